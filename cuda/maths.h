@@ -1,0 +1,93 @@
+// Elementary functions from minimax polynomials. The error bounds are in docs/kernels.md.
+#pragma once
+#include "lanes.h"
+
+namespace ne {
+
+constexpr float PI = 3.14159265358979f;
+
+// Accurate for |x| <= 1e5.
+template <class V>
+NE_FUNCTION void sincos(V x, V& sine, V& cosine) {
+  // x = k pi/2 + r, with pi/2 in three parts so that r keeps its relative accuracy.
+  V rounded = fma(x, 0.636619772f, ROUNDER);
+  V k = rounded - ROUNDER;
+#if defined(NE_CUDA) || defined(NE_HAS_FMA)
+  V r = fma(k, 1.7151245e-15f, fma(k, 4.371139e-08f, fma(k, -1.5707964f, x)));
+#else
+  V r = ((x - k * 1.5703125f) - k * 4.837512969970703e-4f) - k * 7.549789954891882e-8f;
+#endif
+  V r2 = r * r;
+  V s = fma(r * r2, fma(fma(r2, -0.000194984841f, 0.00833203629f), r2, -0.166666526f), r);
+  V c = fma(fma(r2, 2.43617478e-05f, -0.00138864439f), r2, 0.0416666126f);
+  c = fma(fma(c, r2, -0.5f), r2, 1.f);
+
+  auto quadrant = bits(rounded);
+  auto swapped = (quadrant & 1) != 0;
+  sine = from_bits(bits(select(swapped, c, s)) ^ ((quadrant & 2) << 30));
+  cosine = from_bits(bits(select(swapped, s, c)) ^ (((quadrant + 1) & 2) << 30));
+}
+
+template <class V>
+NE_FUNCTION V sin(V x) {
+  V sine, cosine;
+  sincos(x, sine, cosine);
+  return sine;
+}
+
+template <class V>
+NE_FUNCTION V cos(V x) {
+  V sine, cosine;
+  sincos(x, sine, cosine);
+  return cosine;
+}
+
+template <class V>
+NE_FUNCTION V tan(V x) {
+  V sine, cosine;
+  sincos(x, sine, cosine);
+  return sine / cosine;
+}
+
+// A ratio of polynomials of degrees 9 and 8. Past the clip, tanh is 1 to within rounding.
+template <class V>
+NE_FUNCTION V tanh(V x) {
+  x = clip(x, -7.99f, 7.99f);
+  V x2 = x * x;
+  V p = fma(fma(fma(fma(x2, 1.34197765e-08f, 2.06612302e-05f), x2, 0.00349899412f), x2, 0.133839786f), x2, 1.f);
+  V q = fma(fma(fma(fma(x2, 7.80471092e-07f, 0.000329103517f), x2, 0.025890199f), x2, 0.467173001f), x2, 1.f);
+  return x * p / q;
+}
+
+// For |x| <= 87.
+template <class V>
+NE_FUNCTION V exp(V x) {
+  // x = k ln 2 + r, and 2^k is built in the exponent bits.
+  V rounded = fma(x, 1.44269504f, ROUNDER);
+  V k = rounded - ROUNDER;
+  V r = fma(k, 2.12194440e-4f, fma(k, -0.693359375f, x));
+  V p = fma(fma(fma(fma(r, 0.00138145671f, 0.00836873766f), r, 0.0416683899f), r, 0.166665205f), r, 0.499999934f);
+  return (fma(p, r * r, r) + 1.f) * from_bits(((bits(rounded) + 127) & 0xff) << 23);
+}
+
+// For positive, finite, normal x.
+template <class V>
+NE_FUNCTION V log(V x) {
+  // x = 2^k m with m in [sqrt(1/2), sqrt(2)), and log m = 2 atanh((m - 1) / (m + 1)).
+  auto shifted = (bits(x) & 0x7fffffff) - 0x3f3504f3;
+  V k = to_float(shifted >> 23);
+  V m = from_bits((shifted & 0x007fffff) + 0x3f3504f3);
+  V s = (m - 1.f) / (m + 1.f);
+  V s2 = s * s;
+  V series = fma(s * s2, fma(fma(s2, 0.298722046f, 0.399775253f), s2, 0.666667765f), s + s);
+  return fma(k, 0.693147181f, series);
+}
+
+// The angle in [-pi, pi] that points the same way as x.
+template <class V>
+NE_FUNCTION V wrap_angle(V x) {
+  V turns = rint(x * 0.159154943f);
+  return fma(turns, 1.7484555e-07f, fma(turns, -6.2831855f, x));
+}
+
+}  // namespace ne

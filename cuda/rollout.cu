@@ -1,0 +1,114 @@
+// Whole episodes, with controller and dynamics in one kernel.
+// The specialization includes a task (see task.h) and network.h or formulas.h.
+//
+// A world is one episode of one member, and a lane runs one world. A lane whose world ends takes the
+// next from the queue, so lanes stay full however uneven the episodes are. No operation mixes lanes:
+// a world's result is the same in any lane, beside any neighbors, on any thread.
+
+namespace ne {
+
+struct Arguments {
+  const float* genomes;      // [members, GENES]
+  const int* groups;         // [members]: which normalizer and which start states
+  const float* normalizers;  // [groups, 2, INPUTS]
+  const float* bounds;       // [4, OUTPUTS]
+  const float* starts;       // [groups, episodes, Task::STATE]
+  float* returns;            // [worlds]; NaN where the world failed
+  float* bonuses;            // [worlds]
+  int* lengths;              // [worlds]
+  double* moments;           // [worlds, 2, INPUTS]: sums of (x - mean) and of its square
+  int episodes;
+  int horizon;
+};
+
+constexpr int TRACKED = NE_MOMENTS ? INPUTS : 0;
+
+struct Pack {
+  Lane state[Task::STATE], memory[MEMORY + 1];
+  Lane means[TRACKED + 1], sums[TRACKED + 1], squares[TRACKED + 1];
+  Lane total, compensation, bonus;
+  IntLane length;
+};
+
+NE_FUNCTION void begin(const Arguments& a, Index world, Pack& pack, Controllers& controllers, int lane) {
+  const Index member = world / a.episodes, group = a.groups[member];
+  const float* normalizer = a.normalizers + group * 2 * INPUTS;
+  const float* start = a.starts + (group * a.episodes + world % a.episodes) * Task::STATE;
+  controllers.assign(lane, a.genomes + member * GENES, normalizer);
+  NE_UNROLL for (int i = 0; i < Task::STATE; i++) set(pack.state[i], lane, start[i]);
+  for (int i = 0; i < MEMORY; i++) set(pack.memory[i], lane, 0.f);
+  NE_UNROLL for (int i = 0; i < TRACKED; i++) {
+    set(pack.means[i], lane, normalizer[i]), set(pack.sums[i], lane, 0.f), set(pack.squares[i], lane, 0.f);
+  }
+  set(pack.total, lane, 0.f), set(pack.compensation, lane, 0.f), set(pack.bonus, lane, 0.f);
+  set(pack.length, lane, 0);
+}
+
+NE_FUNCTION void finish(const Arguments& a, Index world, const Pack& pack, int lane) {
+  const float total = get(pack.total, lane);
+  a.returns[world] = taint(total, total);
+  a.bonuses[world] = get(pack.bonus, lane);
+  a.lengths[world] = get(pack.length, lane);
+  NE_UNROLL for (int i = 0; i < TRACKED; i++) {
+    a.moments[world * 2 * INPUTS + i] = get(pack.sums[i], lane);
+    a.moments[(world * 2 + 1) * INPUTS + i] = get(pack.squares[i], lane);
+  }
+}
+
+// One env step. Returns the lanes whose episodes are over.
+NE_FUNCTION Mask advance(const Arguments& a, Pack& pack, Controllers& controllers, Mask live) {
+  Lane observation[INPUTS], outputs[OUTPUTS] = {}, tainted{};
+  Task::observe(pack.state, observation);
+  NE_UNROLL for (int i = 0; i < INPUTS; i++) tainted = taint(tainted, observation[i]);
+  NE_UNROLL for (int i = 0; i < TRACKED; i++) {
+    const Lane deviation = observation[i] - pack.means[i];
+    pack.sums[i] += deviation;
+    pack.squares[i] = fma(deviation, deviation, pack.squares[i]);
+  }
+
+  controllers.act(live, observation, pack.memory, outputs);
+  NE_UNROLL for (int i = 0; i < OUTPUTS; i++) tainted = taint(tainted, outputs[i]);
+  if constexpr (Task::DISCRETE) {  // the first of the largest outputs
+    Lane largest = outputs[0], choice{};
+    NE_UNROLL for (int i = 1; i < OUTPUTS; i++) {
+      choice = select(outputs[i] > largest, float(i), choice);
+      largest = max(largest, outputs[i]);
+    }
+    outputs[0] = choice;
+  } else {
+    NE_UNROLL for (int i = 0; i < OUTPUTS; i++) outputs[i] = to_action(outputs[i], a.bounds, i);
+  }
+
+  const Outcome outcome = Task::step(pack.state, outputs, live);
+  // Kahan's summation keeps the return of a long episode accurate in float32.
+  const Lane addend = (outcome.reward + tainted) - pack.compensation, total = pack.total + addend;
+  pack.compensation = (total - pack.total) - addend;
+  pack.total = total;
+  pack.bonus += outcome.bonus;
+  pack.length += 1;
+  return outcome.terminated | (pack.length >= a.horizon) | (pack.compensation != pack.compensation);
+}
+
+NE_FUNCTION void run(const Arguments& a, Work& work) {
+  Pack pack{};
+  Controllers controllers;
+  Index worlds[LANES];
+  Mask live{}, over{};
+  for (bool more = true;;) {
+    for (int lane = 0; lane < LANES; lane++) {
+      if (get(live, lane) && !get(over, lane)) continue;
+      if (get(live, lane)) finish(a, worlds[lane], pack, lane);
+      more = more && work.next(worlds[lane]);
+      set(live, lane, more);
+      if (more) begin(a, worlds[lane], pack, controllers, lane);
+    }
+    if (!any(live)) return;
+    controllers.regroup(live);
+    do over = advance(a, pack, controllers, live) & live;
+    while (!any(over));
+  }
+}
+
+}  // namespace ne
+
+NE_ENTRY_POINT

@@ -1,0 +1,27 @@
+// Gymnasium's Pendulum, of unit mass and length. State: angle from upright, angular velocity.
+#include "task.h"
+
+namespace ne {
+
+struct Task {
+  static constexpr int STATE = 2;
+  static constexpr bool DISCRETE = false;
+
+  static NE_FUNCTION void observe(const Lane* state, Lane* observation) {
+    sincos(state[0], observation[1], observation[0]);
+    observation[2] = state[1];
+  }
+
+  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask) {
+    constexpr float DT = 0.05f, MAX_SPIN = 8.f;
+    Lane &angle = state[0], &spin = state[1];
+    const Lane torque = action[0];
+
+    const Lane cost = fma(angle, angle, fma(0.1f * spin, spin, 0.001f * torque * torque));
+    spin = clip(fma(3.f * DT, torque, fma(1.5f * NE_G * DT, sin(angle), spin)), -MAX_SPIN, MAX_SPIN);
+    angle = wrap_angle(fma(DT, spin, angle));  // wrapped, so that float32 keeps its precision
+    return {-cost};
+  }
+};
+
+}  // namespace ne

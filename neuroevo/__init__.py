@@ -1,0 +1,36 @@
+"""Evolves neural and symbolic controllers for control tasks."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from neuroevo.errors import TrainingError, UserError
+
+if TYPE_CHECKING:
+    from neuroevo.api import Run, resume, train
+    from neuroevo.controllers.policy import Policy
+    from neuroevo.controllers.policy_file import load
+    from neuroevo.trees.forest import Forest
+
+__all__ = ["Forest", "Policy", "Run", "TrainingError", "UserError", "load", "resume", "train"]
+
+# Imported on first use: torch takes over a second, and neither `--help` nor a loaded policy needs it.
+_HOMES = {
+    "Forest": "trees.forest",
+    "Policy": "controllers.policy",
+    "Run": "api",
+    "load": "controllers.policy_file",
+    "resume": "api",
+    "train": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("neuroevo")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'neuroevo' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"neuroevo.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

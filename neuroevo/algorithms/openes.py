@@ -1,0 +1,32 @@
+"""OpenAI-ES (Salimans et al., 2017): mirrored sampling, centered ranks, Adam and weight decay."""
+
+from torch import Tensor
+
+from neuroevo.algorithms.base import VectorAlgorithm
+from neuroevo.algorithms.optimizers import adam
+from neuroevo.algorithms.ranking import centered_ranks
+from neuroevo.config import OpenESSettings
+
+
+class OpenES(VectorAlgorithm[OpenESSettings]):
+    Settings = OpenESSettings
+    STATE = ("center", "moments")
+
+    def _start(self) -> None:
+        self.moments = self.center.new_zeros(2, len(self.center))
+
+    @property
+    def sigma(self) -> float:
+        settings = self.settings
+        return max(settings.sigma * settings.sigma_decay**self.generation, min(settings.min_sigma, settings.sigma))
+
+    def _sample(self) -> Tensor:
+        self._noise, population = self._mirrored(self.sigma)
+        return population
+
+    def _update(self, population: Tensor, fitness: Tensor) -> None:
+        settings = self.settings
+        plus, minus = centered_ranks(fitness).chunk(2)
+        gradient = (plus - minus) @ self._noise / (settings.population * self.sigma)  # sum(F noise) / (n sigma)
+        step, self.moments = adam(gradient, self.moments, self.generation + 1, settings.learning_rate)
+        self.center = self.center * (1 - settings.learning_rate * settings.weight_decay) + step

@@ -1,0 +1,34 @@
+"""How population algorithms choose parents."""
+
+import torch
+from torch import Tensor
+
+from neuroevo.algorithms.ranking import best_first, ranks
+from neuroevo.config import PopulationSettings
+from neuroevo.kernels.random import Key
+
+
+def _winners(fitness: Tensor, entrants: Tensor) -> Tensor:
+    """The fittest of each row of members; of equals, the first."""
+    return entrants.gather(1, fitness[entrants].argmax(1, keepdim=True))[:, 0]
+
+
+def _in_proportion(weights: Tensor, count: int, key: Key) -> Tensor:
+    cumulative = weights.double().cumsum(0)
+    return torch.searchsorted(cumulative, key.uniform(count) * cumulative[-1]).clamp(max=len(weights) - 1)
+
+
+def select_parents(fitness: Tensor, count: int, settings: PopulationSettings, key: Key) -> Tensor:
+    """`count` member indices, drawn with replacement. Failed members have a fitness of -inf."""
+    if settings.selection == "tournament":
+        return _winners(fitness, key.below(len(fitness), count, settings.tournament_size))
+    if settings.selection == "truncation":
+        shuffled = (key / "ties").uniform(len(fitness)).argsort(stable=True)
+        survivors = max(1, round(settings.truncation_share * len(fitness)))
+        return shuffled[best_first(fitness[shuffled])[key.below(survivors, count)]]
+    if settings.selection == "rank":
+        return _in_proportion(ranks(fitness) + 1, count, key)
+    # Roulette, on how far each member is above the worst; evenly if all tie.
+    worked = fitness.isfinite()
+    margins = torch.where(worked, fitness - torch.where(worked, fitness, torch.inf).min(), 0.0)
+    return _in_proportion(torch.where(margins.max() > 0, margins, worked + 1e-30), count, key)

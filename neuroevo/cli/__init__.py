@@ -1,0 +1,44 @@
+"""The command line. A command imports torch only when it runs, so `--help` is quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from neuroevo.cli import doctor, listing, replay, resume, train
+from neuroevo.cli.flags import Parser
+from neuroevo.errors import TrainingError, UserError, unknown
+
+COMMANDS = {"train": train, "resume": resume, "replay": replay, "list": listing, "doctor": doctor}
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    if arguments and arguments[0] == "--version":
+        import neuroevo
+
+        print(f"neuroevo {neuroevo.__version__}")
+        return 0
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
+        rows = "".join(f"  {name:<9}{command.__doc__}\n" for name, command in COMMANDS.items())
+        print(f"usage: neuroevo COMMAND [options]\n\n{rows}\n`neuroevo COMMAND --help` lists a command's options.")
+        return 0 if arguments else 2
+    if arguments[0] not in COMMANDS:
+        raise unknown("command", arguments[0], COMMANDS)
+    command = COMMANDS[arguments[0]]
+    parser = Parser(arguments[0], command.__doc__)
+    command.add_arguments(parser)
+    return command.run(**parser.read(arguments[1:])) or 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        status = _dispatch(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as under `| head`; this keeps Python from complaining again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (UserError, TrainingError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UserError) else 1
+    return status

@@ -1,0 +1,76 @@
+"""Check the installation: versions, the compiler, kernels and GPUs."""
+
+import importlib.util
+import platform
+from collections.abc import Callable
+
+from neuroevo.cli.flags import Parser
+from neuroevo.errors import TrainingError, UserError
+from neuroevo.resources import usable_cores, usable_memory
+
+EXTRAS = {"box2d": "Box2D"}  # each extra, and a module that it brings
+
+
+def add_arguments(parser: Parser) -> None:
+    """There are none."""
+
+
+def _compare_with_gymnasium(device: str) -> str:
+    """Builds and runs the kernels of a real rollout."""
+    import numpy as np
+
+    from neuroevo.controllers.policy import TreePolicy
+    from neuroevo.report.replay import replay
+    from neuroevo.sims.task import open_task
+    from neuroevo.trees.text import parse_tree
+
+    task = open_task("Pendulum-v1", {}, 20)
+    policy = TreePolicy(task.info, {}, [parse_tree("tanh(x1) - x2 / 4")])
+    fused, stock = (replay(policy, task, 4, 0, sim, on).returns for sim, on in (("fused", device), (None, "cpu")))
+    if not np.allclose(fused, stock, rtol=1e-3):
+        raise TrainingError(f"the fused kernel scored {fused} where Gymnasium scored {stock}")
+    return "built, ran and agreed with Gymnasium"
+
+
+def run() -> int:
+    import torch
+
+    from neuroevo.console import quietly
+    from neuroevo.kernels import nvrtc
+    from neuroevo.kernels.cache import cache_folder
+    from neuroevo.kernels.compiler import find_compiler
+    from neuroevo.plan import versions
+
+    def extras() -> str:
+        return ", ".join(
+            f"{name} {'yes' if importlib.util.find_spec(module) else 'no'}" for name, module in EXTRAS.items()
+        )
+
+    checks: dict[str, Callable[[], object]] = {
+        "versions": lambda: ", ".join(f"{name} {version}" for name, version in versions().items()),
+        "machine": lambda: (
+            f"{platform.system()} {platform.machine()}, {usable_cores()} cores, {usable_memory() / 2**30:.0f} GiB"
+        ),
+        "extras": extras,
+        "compiler": lambda: find_compiler().version,
+        "kernel cache": cache_folder,
+        "cpu kernels": lambda: _compare_with_gymnasium("cpu"),
+    }
+    if torch.cuda.is_available():
+        names = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+        checks |= {
+            "gpus": lambda: ", ".join(names),
+            "nvrtc": nvrtc.version,
+            "cuda kernels": lambda: _compare_with_gymnasium("cuda"),
+        }
+    else:
+        checks["gpus"] = lambda: "none seen" if torch.version.cuda else "none; this build of torch has no CUDA"
+    status = 0
+    for name, check in checks.items():
+        try:
+            with quietly():
+                print(f"{name:<13} {check()}")
+        except (UserError, TrainingError, OSError) as error:
+            print(f"{name:<13} FAILED: {error}")
+            status = 1
+    return status

@@ -1,0 +1,86 @@
+"""Score a saved policy."""
+
+import contextlib
+import json as json_format
+import math
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+from neuroevo.cli.flags import Parser
+from neuroevo.config import SIMULATORS, require_device_name
+from neuroevo.console import warn
+from neuroevo.controllers.policy import Policy, TreePolicy
+from neuroevo.controllers.policy_file import load
+from neuroevo.options import Settings, fields_of, option
+from neuroevo.runs.progress import return_text
+
+_MAPPINGS = {"Box": "each clipped to its range", "Discrete": "the largest is chosen"}
+
+
+@dataclass(frozen=True)
+class ReplaySettings(Settings):
+    env: str | None = option(None, "another task than the policy's own", "ENV")
+    env_args: dict[str, Any] = option({}, "changes to the env's arguments", "KEY=VALUE")
+    max_episode_steps: int | None = option(None, "another time limit", low=1, high=2**31 - 1)
+    episodes: int = option(10, "episodes to play", low=1, high=10**7)
+    seed: int = option(0, "episode i starts from seed + i", low=0, high=2**62)
+    sim: str | None = option(None, "simulator; stock Gymnasium for a Gymnasium task", choices=SIMULATORS)
+    device: str = option("cpu", "cpu, cuda or cuda:N", "DEVICE")
+
+    def check(self) -> None:
+        require_device_name(self.device)
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.usage = "neuroevo replay POLICY [options]"
+    parser.add_argument("name", metavar="POLICY", help="a policy file, a run folder, or a name from `neuroevo list`")
+    parser.add_argument("--json", action="store_true", help="print the scores as JSON")
+    parser.add_settings("episodes", fields_of(ReplaySettings).values())
+
+
+def print_formulas(policy: Policy) -> None:
+    if isinstance(policy, TreePolicy):
+        mapping = _MAPPINGS.get(policy.task.action_space["type"], "mapped into the action space")
+        print(f"formulas ({policy.nodes} nodes; {mapping}):")
+        for name, formula in zip(policy.task.action_names, policy.formulas, strict=True):
+            print(f"  {name} = {formula}")
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def run(name: str, json: bool = False, **flags: Any) -> None:
+    settings, policy = ReplaySettings(**flags), load(name)
+    from neuroevo.report.replay import replay, task_for
+
+    with contextlib.redirect_stdout(sys.stderr):  # an env may print
+        task = task_for(policy, settings.env, settings.env_args, settings.max_episode_steps)
+        scores = replay(policy, task, settings.episodes, settings.seed, settings.sim, settings.device)
+    if failed := sum(map(math.isnan, scores.returns)):
+        warn(f"{failed} of the episodes met a NaN, an infinity or a simulator error, and have no return")
+    if json:
+        formulas = {"formulas": policy.formulas, "nodes": policy.nodes} if isinstance(policy, TreePolicy) else {}
+        summary = {
+            "env": task.info.env,
+            "sim": scores.sim,
+            "seed": settings.seed,
+            "mean": _finite(scores.mean),
+            "std": _finite(scores.std),
+        }
+        print(
+            json_format.dumps(
+                summary | {"returns": list(map(_finite, scores.returns)), "lengths": scores.lengths} | formulas
+            )
+        )
+        return
+    print_formulas(policy)
+    if settings.episodes <= 20:
+        print(f"{'seed':>6} {'return':>10} {'steps':>7}")
+        for index, (total, length) in enumerate(zip(scores.returns, scores.lengths, strict=True)):
+            print(f"{settings.seed + index:>6} {return_text(total):>10} {length:>7}")
+    print(
+        f"mean return {return_text(scores.mean)}, std {return_text(scores.std)}, "
+        f"from {return_text(min(scores.returns))} to {return_text(max(scores.returns))}, in {settings.episodes} episodes"
+    )

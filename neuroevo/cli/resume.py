@@ -1,0 +1,23 @@
+"""Continue a run from its checkpoint."""
+
+from typing import Any
+
+from neuroevo.cli.flags import Parser
+from neuroevo.cli.train import summarize
+from neuroevo.settings import FIELDS, RESUME_SETTINGS
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.usage = "neuroevo resume DIR [options]"
+    parser.epilog = "Stop rules count from the start of the run. New ones replace all of the old."
+    parser.add_argument("folder", metavar="DIR", help="a run folder")
+    parser.add_argument("--env", help="where the run's env is now, if its file or module has moved")
+    parser.add_settings(
+        "what may change", [FIELDS[name] for name in RESUME_SETTINGS], dict.fromkeys(RESUME_SETTINGS, "")
+    )
+
+
+def run(folder: str, **flags: Any) -> None:
+    from neuroevo.api import resume
+
+    summarize(resume(folder, **flags))

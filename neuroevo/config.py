@@ -1,0 +1,153 @@
+"""Every setting. Flags, TOML files and the Python API all fill these dataclasses."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from neuroevo.errors import UserError
+from neuroevo.options import Settings, option
+
+STOP_RULES = ("generations", "max_env_steps", "time_limit", "target")
+BUILT_IN_POLICIES = ("linear", "mlp", "recurrent", "tree")
+SIMULATORS = ("auto", "fused", "gymnasium")
+
+
+def require_device_name(device: str) -> None:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+        raise UserError(f"--device {device!r} must be auto, cpu, cuda or cuda:N")
+
+
+@dataclass(frozen=True)
+class AlgorithmSettings(Settings):
+    population: int = option(64, "members a generation", low=2)
+
+
+@dataclass(frozen=True)
+class DistributionSettings(AlgorithmSettings):
+    sigma: float = option(0.1, "starting deviation of the search", above=0)
+
+
+@dataclass(frozen=True)
+class MirroredSettings(DistributionSettings):
+    def check(self) -> None:
+        if self.population % 2:
+            raise UserError(
+                f"--population {self.population} must be even for mirrored sampling; "
+                f"use {self.population - 1} or {self.population + 1}"
+            )
+
+
+@dataclass(frozen=True)
+class OpenESSettings(MirroredSettings):
+    learning_rate: float = option(0.03, "step size", above=0)
+    weight_decay: float = option(0.005, "each step shrinks the parameters by learning rate x this", low=0)
+    sigma_decay: float = option(1.0, "factor on sigma each generation", above=0, high=1)
+    min_sigma: float = option(0.01, "where the decay of sigma stops", low=0)
+
+
+@dataclass(frozen=True)
+class PGPESettings(MirroredSettings):
+    optimizer: str = option("clipup", "how the center moves", choices=("clipup", "adam"))
+    learning_rate: float | None = option(None, "step size; half of --max-speed for ClipUp", above=0)
+    max_speed: float | None = option(None, "ClipUp's longest step; sigma x sqrt(parameters) / 15", above=0)
+    momentum: float = option(0.9, "share of the last step that is kept", low=0, high=0.999)
+    sigma_learning_rate: float = option(0.1, "step size of sigma", low=0)
+    max_sigma_change: float = option(0.2, "largest relative change of sigma a generation", above=0, high=0.9)
+    weight_decay: float = option(0.0, "each step shrinks the parameters by learning rate x this", low=0)
+
+
+@dataclass(frozen=True)
+class PopulationSettings(AlgorithmSettings):
+    population: int = option(256, "members a generation", low=2)
+    elite_share: float = option(0.02, "share copied unchanged; above 0 keeps at least one", low=0, high=1)
+    selection: str = option(
+        "tournament", "how parents are chosen", choices=("tournament", "truncation", "roulette", "rank")
+    )
+    tournament_size: int = option(4, "members that compete to be a parent", low=1, high=1024)
+    truncation_share: float = option(0.2, "share that may be parents under truncation", above=0, high=1)
+    crossover_rate: float = option(0.5, "share of children that have two parents", low=0, high=1)
+
+    @property
+    def elites(self) -> int:
+        return max(round(self.elite_share * self.population), int(self.elite_share > 0))
+
+    def check(self) -> None:
+        if self.elites >= self.population:
+            most = int((self.population - 1) / self.population * 1000) / 1000
+            raise UserError(f"--elite-share {self.elite_share} leaves no room for children; use {most} or less")
+
+
+@dataclass(frozen=True)
+class GPSettings(PopulationSettings):
+    max_nodes: int = option(31, "most nodes a tree", low=1, high=4096)
+    functions: tuple[str, ...] = option(
+        ("add", "sub", "mul", "div", "sin", "cos", "tanh"), "what formulas may use, as NAME or NAME:WEIGHT", "NAME"
+    )
+    inputs: tuple[str, ...] = option((), "observations that formulas may read; all if none is named", "NAME")
+    growth: str = option("ramped", "shape of the first trees", choices=("ramped", "grow", "full"))
+    depth: int = option(4, "depth of the deepest first trees", low=0, high=30)
+    constant_range: float = option(2.0, "new constants lie within plus and minus this", above=0)
+    crossover: str = option("one-point", "kind of crossover", choices=("one-point", "leaf-biased", "diversity"))
+    mutations: tuple[str, ...] = option(
+        ("subtree:0.15", "point:0.1", "constant:0.4", "insert:0.1", "delete:0.1"),
+        "mutations, each with the share of children that it changes",
+        "NAME:SHARE",
+    )
+    constant_sigma: float = option(0.3, "relative size of a constant's mutation", above=0)
+    size_penalty: float = option(0.0, "fitness lost a node; reported returns stay raw", low=0)
+
+
+ALGORITHM_SETTINGS: dict[str, type[AlgorithmSettings]] = {
+    "pgpe": PGPESettings,
+    "openes": OpenESSettings,
+    "gp": GPSettings,
+}
+
+
+@dataclass(frozen=True)
+class Config(Settings):
+    """One run. `algorithm` holds the settings of `algo`; in flags and files they sit beside the rest."""
+
+    env: str = option("", "a Gymnasium id, MODULE:ID or FILE.py:FACTORY", "ENV")
+    env_args: dict[str, Any] = option({}, "arguments of the env, read as TOML or else as text", "KEY=VALUE")
+    max_episode_steps: int | None = option(None, "replaces the task's limit", low=1, high=2**31 - 1)
+    algo: str = option("pgpe", "search algorithm", choices=tuple(ALGORITHM_SETTINGS))
+    policy: str = option("mlp", "linear, mlp, recurrent or tree", "KIND")
+    hidden: tuple[int, ...] = option((32,), "widths of the hidden layers", low=1)
+    init: str | None = option(None, "a policy to start from", "POLICY")
+    normalize: bool = option(True, "scale a network's observations by their running mean and deviation")
+    episodes: int = option(2, "episodes a member a generation", low=1)
+    eval_every: int = option(5, "generations between held-out evaluations", low=1)
+    eval_episodes: int = option(20, "episodes of a held-out evaluation", low=1)
+    seed: int = option(0, "decides every random draw", low=0)
+
+    generations: int | None = option(None, "stop at this many generations in all", low=1)
+    max_env_steps: int | None = option(None, "stop at this many env steps", low=1)
+    time_limit: float | None = option(None, "stop after this much training", "SECONDS", above=0)
+    target: float | None = option(None, "stop when the held-out return reaches this", "RETURN")
+
+    sim: str = option("auto", "simulator; auto takes the fastest that has this very task", choices=SIMULATORS)
+    device: str = option("auto", "auto, cpu, cuda or cuda:N", "DEVICE")
+    threads: int = option(0, "CPU threads or worker processes; 0 for one a core", low=0, high=4096)
+
+    logger: tuple[str, ...] = option(("tensorboard",), "dashboards", choices=("tensorboard", "none"))
+    log_every: int = option(0, "generations between dashboard points; 0 thins only fast runs", low=0)
+    checkpoint_every: float = option(30.0, "time between checkpoints", "SECONDS", low=0)
+    out: str | None = option(None, "run folder; a new one under runs/ if not given", "DIR")
+
+    algorithm: AlgorithmSettings = field(default_factory=PGPESettings)
+
+    def check(self) -> None:
+        if not self.env:
+            raise UserError("name a task, as in `neuroevo train CartPole-v1`; `neuroevo list` shows some")
+        require_device_name(self.device)
+        if (self.algo == "gp") != (self.policy == "tree"):
+            raise UserError(
+                f"--algo {self.algo} cannot evolve --policy {self.policy}: gp evolves trees, and only gp does"
+            )
+        if self.policy in ("mlp", "recurrent") and not self.hidden:
+            raise UserError(f"--policy {self.policy} needs at least one --hidden width")
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting that is set, as config.toml holds them."""
+        return self.values() | self.algorithm.values()

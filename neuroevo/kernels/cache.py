@@ -1,0 +1,65 @@
+"""The per-user store of compiled kernels."""
+
+import atexit
+import functools
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from neuroevo.console import say, warn
+from neuroevo.files import write_atomically
+
+_LONG_SOURCE = 60_000  # characters; compiling more than this takes seconds, so it is announced
+
+
+def cache_folder() -> Path:
+    """$NEUROEVO_CACHE, or else the platform's cache folder."""
+    return _writable(os.environ.get("NEUROEVO_CACHE") or platformdirs.user_cache_dir("neuroevo"))
+
+
+@functools.cache
+def _writable(wanted: str) -> Path:
+    folder = Path(wanted).absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        warn(f"cannot cache kernels in {folder} ({error.strerror}); set NEUROEVO_CACHE to a writable folder")
+        folder = Path(tempfile.mkdtemp(prefix="neuroevo-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def _intact(path: Path) -> bool:
+    try:
+        return path.with_suffix(".sha256").read_bytes() == hashlib.sha256(path.read_bytes()).digest()
+    except OSError:
+        return False
+
+
+def cached(name: str, suffix: str, source: str, toolchain: Sequence[str], build: Callable[[], bytes]) -> Path:
+    """The file that `build` makes from `source`, built only if no intact copy exists.
+
+    `toolchain` is everything else that decides the result: compiler, flags and processor.
+    """
+    key = hashlib.sha256("\0".join([source, *toolchain]).encode()).hexdigest()[:24]
+    path = cache_folder() / f"{name}-{key}{suffix}"
+    if not _intact(path):
+        with FileLock(path.with_suffix(".lock")):  # of several ranks, one compiles and the rest wait
+            if not _intact(path):
+                announced, start = len(source) > _LONG_SOURCE, time.perf_counter()
+                if announced:
+                    say(f"compiling the {name} kernel (first use only) ...")
+                content = build()
+                write_atomically(path, content)
+                write_atomically(path.with_suffix(".sha256"), hashlib.sha256(content).digest())
+                if announced:
+                    say(f"compiled in {time.perf_counter() - start:.1f} s")
+    return path

@@ -1,0 +1,99 @@
+"""Finds a C++ compiler and builds kernels for the CPU."""
+
+import functools
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from neuroevo.errors import TrainingError, UserError
+from neuroevo.kernels.cache import cache_folder, cached
+from neuroevo.kernels.source import Kernel
+
+# No fast-math and no contraction: the source spells out each fma, so that every back end rounds alike.
+FLAGS = (
+    *("-x", "c++", "-std=c++20", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"),
+    *("-fno-exceptions", "-fno-rtti", "-fno-stack-protector", "-Wno-psabi", "-shared", "-fPIC", "-s"),
+)
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    version: str
+
+    def build(self, source: str, target: str | None = None) -> bytes:
+        """A shared library for this processor, or for a zig `target` such as aarch64-macos."""
+        native = "-march=native" if platform.machine().lower() in ("x86_64", "amd64") else "-mcpu=native"
+        flags = [*FLAGS, *(["-target", target] if target else [native])]
+        if "windows" not in (target or platform.system().lower()):  # a DLL needs its runtime's entry point
+            flags += ["-nostdlib"] if "macos" not in (target or "") and sys.platform != "darwin" else []
+        with tempfile.TemporaryDirectory(prefix="neuroevo-") as folder:
+            Path(folder, "kernel.cpp").write_text(source, encoding="utf-8")
+            # zig keeps every object file it makes; in the temporary folder they go away with it.
+            caches = {"ZIG_LOCAL_CACHE_DIR": folder, "ZIG_GLOBAL_CACHE_DIR": str(cache_folder() / "zig")}
+            result = subprocess.run(
+                [*self.command, *flags, "kernel.cpp", "-o", "kernel.lib"],
+                cwd=folder,
+                env=os.environ | caches,
+                capture_output=True,
+                text=True,
+                errors="replace",
+            )
+            if result.returncode:
+                raise TrainingError(f"{self.version} could not build a kernel:\n{result.stderr[:4000]}")
+            return Path(folder, "kernel.lib").read_bytes()
+
+
+def bundled_compiler() -> Compiler | None:
+    """The compiler in the ziglang wheel."""
+    spec = importlib.util.find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        return None
+    package = Path(spec.origin).parent
+    release = next(package.parent.glob("ziglang-*.dist-info"), package).name.removesuffix(".dist-info")
+    return Compiler((str(package / "zig"), "cc"), release)
+
+
+def find_compiler() -> Compiler:
+    """$CXX if it is set, else the bundled compiler, else c++."""
+    return _find_compiler(os.environ.get("CXX", ""))
+
+
+@functools.cache
+def _find_compiler(chosen: str) -> Compiler:
+    if not chosen and (bundled := bundled_compiler()):
+        return bundled
+    program, *options = shlex.split(chosen or "c++", posix=os.name == "posix")
+    found = shutil.which(program)
+    if found is None:
+        cause = f"CXX is set to {chosen!r}, which was not found; unset it" if chosen else "install ziglang"
+        raise UserError(f"no C++ compiler: {cause} to use the bundled one")
+    command = (str(Path(found).absolute()), *options)
+    version = subprocess.run([*command, "--version"], capture_output=True, text=True).stdout
+    return Compiler(command, version.partition("\n")[0] or program)
+
+
+@functools.cache
+def processor() -> str:
+    """Tells apart processors that -march=native treats differently, as on a cluster with a shared home."""
+    try:
+        with Path("/proc/cpuinfo").open() as file:
+            first = file.read(16384).partition("\n\n")[0]
+    except OSError:
+        return f"{platform.machine()} {platform.processor()} {platform.node()}"
+    wanted = ("model", "flags", "Features", "CPU part")
+    return "\n".join(line for line in first.splitlines() if line.startswith(wanted))
+
+
+def library_for(kernel: Kernel) -> Path:
+    compiler, source = find_compiler(), kernel.source
+    toolchain = [compiler.version, *compiler.command[1:], *FLAGS, sys.platform, processor()]
+    suffix = ".dll" if os.name == "nt" else ".so"
+    return cached(kernel.name, suffix, source, toolchain, lambda: compiler.build(source))

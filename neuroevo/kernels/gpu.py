@@ -1,0 +1,46 @@
+"""Launches kernels through the CUDA driver, on torch's current stream."""
+
+import ctypes
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from neuroevo.kernels import nvrtc
+from neuroevo.kernels.source import Kernel
+
+_MAX_BLOCKS = 2**20  # beyond this a thread takes several items
+
+
+def _call(name: str, *arguments: Any) -> Any:
+    return nvrtc.checked(name, getattr(nvrtc.bindings("driver"), name)(*arguments))
+
+
+@functools.cache
+def _context(device: int) -> Any:
+    """The device's primary context, which is the one that torch uses."""
+    _call("cuInit", 0)
+    return _call("cuDevicePrimaryCtxRetain", _call("cuDeviceGet", device))
+
+
+@functools.cache
+def _function(kernel: Kernel, device: int) -> Any:
+    """Call with the device's context current."""
+    architecture = "sm_{}{}".format(*torch.cuda.get_device_capability(device))
+    module = _call("cuModuleLoadData", nvrtc.cubin_for(kernel, architecture).read_bytes())
+    return _call("cuModuleGetFunction", module, b"kernel")
+
+
+def launch(kernel: Kernel, items: int, arguments: Mapping[str, Any], device: torch.device) -> None:
+    """Queues one thread an item. Work that torch queues later on the same stream sees the results."""
+    packed, count = kernel.pack(arguments), ctypes.c_int64(items)
+    parameters = (ctypes.c_void_p * 2)(ctypes.addressof(packed), ctypes.addressof(count))
+    grid, block = (min(-(-items // nvrtc.BLOCK), _MAX_BLOCKS), 1, 1), (nvrtc.BLOCK, 1, 1)
+    stream = torch.cuda.current_stream(device).cuda_stream
+    _call("cuCtxPushCurrent", _context(device.index))
+    try:
+        function = _function(kernel, device.index)
+        _call("cuLaunchKernel", function, *grid, *block, 0, stream, ctypes.addressof(parameters), 0)
+    finally:
+        _call("cuCtxPopCurrent")

@@ -1,0 +1,74 @@
+"""Builds kernels for NVIDIA GPUs with NVRTC. It needs no driver, no GPU and no nvcc."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from neuroevo.errors import TrainingError, UserError
+from neuroevo.kernels.cache import cached
+from neuroevo.kernels.source import Kernel, defines
+
+BLOCK = 64  # threads; small, so that modest populations spread over all multiprocessors
+OPTIONS = ("--std=c++20", "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=-v")
+
+
+@dataclass(frozen=True)
+class Build:
+    cubin: bytes
+    log: str  # holds ptxas's report of registers, shared memory and spills
+
+
+def bindings(name: str) -> Any:
+    """A module of cuda.bindings."""
+    try:
+        return __import__(f"cuda.bindings.{name}", fromlist=[name])
+    except ImportError:
+        raise UserError(
+            "the GPU kernels need cuda-bindings and NVRTC, which come with CUDA builds of torch on Linux; "
+            "otherwise run: pip install cuda-bindings nvidia-cuda-nvrtc"
+        ) from None
+
+
+def checked(call: str, result: tuple[Any, ...]) -> Any:
+    """The value that a cuda.bindings call returned beside its status."""
+    status, *values = result
+    if int(status):
+        raise TrainingError(f"{call} failed with {getattr(status, 'name', status)}")
+    return values[0] if len(values) == 1 else tuple(values)
+
+
+def version() -> str:
+    return "{}.{}".format(*checked("nvrtcVersion", bindings("nvrtc").nvrtcVersion()))
+
+
+def cuda_source(kernel: Kernel) -> str:
+    return defines(cuda=True, block=BLOCK) + kernel.source
+
+
+def build(kernel: Kernel, architecture: str) -> Build:
+    """Compiles for an architecture such as sm_90."""
+    nvrtc = bindings("nvrtc")
+
+    def call(name: str, *arguments: Any) -> Any:
+        return checked(name, getattr(nvrtc, name)(*arguments))
+
+    def fetch(what: str) -> bytes:
+        content = bytearray(call(f"nvrtcGet{what}Size", program))
+        call(f"nvrtcGet{what}", program, content)
+        return bytes(content)
+
+    program = call("nvrtcCreateProgram", cuda_source(kernel).encode(), f"{kernel.name}.cu".encode(), 0, [], [])
+    try:
+        options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={architecture}")]
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
+        if int(status):
+            raise TrainingError(f"NVRTC could not build {kernel.name} for {architecture}:\n{log[:4000]}")
+        return Build(fetch("CUBIN"), log)
+    finally:
+        call("nvrtcDestroyProgram", program)
+
+
+def cubin_for(kernel: Kernel, architecture: str) -> Path:
+    toolchain = [version(), architecture, *OPTIONS]
+    return cached(kernel.name, ".cubin", cuda_source(kernel), toolchain, lambda: build(kernel, architecture).cubin)

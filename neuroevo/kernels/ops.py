@@ -1,0 +1,171 @@
+"""The PyTorch operators, one a kernel. Shapes are written beside each `Arguments` in cuda/.
+
+A `specialization` is the text that fixes a kernel's shapes, controller and task.
+"""
+
+import torch
+from torch import Tensor
+
+from neuroevo.kernels import launch as launcher
+from neuroevo.kernels.launch import launch, operator
+from neuroevo.kernels.source import Kernel, defines
+
+Trees = tuple[Tensor, Tensor, Tensor]  # kinds, values and sizes, each [trees, capacity]
+
+
+def _empty_trees(like: Tensor, count: int, capacity: int) -> Trees:
+    kinds, values, sizes = (
+        launcher.uninitialized(like, count, capacity, dtype=dtype)
+        for dtype in (torch.uint8, torch.float32, torch.int16)
+    )
+    return kinds, values, sizes
+
+
+@operator("(Tensor like, int size, int key, bool normal) -> Tensor")
+def noise(like: Tensor, size: int, key: int, normal: bool) -> Tensor:
+    values = launcher.uninitialized(like, size)
+    pairs = 1 if launcher.uses_cuda(like.device) else 64
+    kernel = Kernel("noise", defines(vectors=2, pairs=pairs))
+    launch(kernel, -(-size // (2 * pairs)), 100 * pairs, values=values, size=size, key=key, normal=normal)
+    return values
+
+
+@operator(
+    "(str specialization, Tensor functions, Tensor shares, Tensor variables, int count, int capacity, "
+    "int key, int min_depth, int max_depth, float full_share, float leaf_share, float constant_share, "
+    "float constant_range) -> (Tensor, Tensor, Tensor)"
+)
+def tree_grow(
+    specialization: str,
+    functions: Tensor,
+    shares: Tensor,
+    variables: Tensor,
+    count: int,
+    capacity: int,
+    key: int,
+    min_depth: int,
+    max_depth: int,
+    full_share: float,
+    leaf_share: float,
+    constant_share: float,
+    constant_range: float,
+) -> Trees:
+    kinds, values, sizes = _empty_trees(functions, count, capacity)
+    launch(
+        Kernel("tree_grow", specialization), count, 200 * min(capacity, 2**max_depth),
+        kinds=kinds, values=values, sizes=sizes, functions=functions, shares=shares, variables=variables,
+        key=key, capacity=capacity, function_count=len(functions), variable_count=len(variables),
+        min_depth=min_depth, max_depth=max_depth, full_share=full_share, leaf_share=leaf_share,
+        constant_share=constant_share, constant_range=constant_range,
+    )  # fmt: skip
+    return kinds, values, sizes
+
+
+@operator(
+    "(Tensor kinds, Tensor values, Tensor sizes, Tensor donor_kinds, Tensor donor_values, "
+    "Tensor donor_sizes, Tensor picks) -> (Tensor, Tensor, Tensor)"
+)
+def tree_exchange(
+    kinds: Tensor,
+    values: Tensor,
+    sizes: Tensor,
+    donor_kinds: Tensor,
+    donor_values: Tensor,
+    donor_sizes: Tensor,
+    picks: Tensor,
+) -> Trees:
+    capacity = kinds.shape[-1]
+    child_kinds, child_values, child_sizes = _empty_trees(kinds, len(picks), capacity)
+    launch(
+        Kernel("tree_exchange"), len(picks), 10 * capacity,
+        kinds=kinds, values=values, sizes=sizes, picks=picks,
+        donor_kinds=donor_kinds, donor_values=donor_values, donor_sizes=donor_sizes,
+        child_kinds=child_kinds, child_values=child_values, child_sizes=child_sizes,
+        capacity=capacity, donor_capacity=donor_kinds.shape[-1],
+    )  # fmt: skip
+    return child_kinds, child_values, child_sizes
+
+
+@operator("(str specialization, Tensor kinds, Tensor values, Tensor sizes) -> Tensor")
+def tree_lower(specialization: str, kinds: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
+    count, capacity = kinds.shape
+    programs = launcher.uninitialized(kinds, count, capacity + 1, 2, dtype=torch.int32)
+    launch(
+        Kernel("tree_lower", specialization), count, 30 * capacity,
+        kinds=kinds, values=values, sizes=sizes, programs=programs, capacity=capacity,
+        plans=launcher.uninitialized(kinds, count, capacity, dtype=torch.int32),
+    )  # fmt: skip
+    return programs
+
+
+@operator(
+    "(str specialization, Tensor genomes, Tensor groups, Tensor normalizers, Tensor bounds, "
+    "Tensor observations, Tensor(a!) status, Tensor(b!) memory, Tensor(c!) moments) -> Tensor"
+)
+def act(
+    specialization: str,
+    genomes: Tensor,
+    groups: Tensor,
+    normalizers: Tensor,
+    bounds: Tensor,
+    observations: Tensor,
+    status: Tensor,
+    memory: Tensor,
+    moments: Tensor,
+) -> Tensor:
+    worlds = len(observations)
+    actions = launcher.uninitialized(genomes, worlds, bounds.shape[1])
+    launch(
+        Kernel("act", specialization), worlds, genomes.shape[1] + 10 * observations.shape[1],
+        genomes=genomes, groups=groups, normalizers=normalizers, bounds=bounds, observations=observations,
+        status=status, memory=memory, moments=moments, actions=actions, episodes=worlds // len(genomes),
+    )  # fmt: skip
+    return actions
+
+
+@operator(
+    "(str specialization, Tensor genomes, Tensor groups, Tensor normalizers, Tensor bounds, Tensor starts, "
+    "int horizon, int tracked, int step_cost, int grain) -> (Tensor, Tensor, Tensor, Tensor)"
+)
+def rollout(
+    specialization: str,
+    genomes: Tensor,
+    groups: Tensor,
+    normalizers: Tensor,
+    bounds: Tensor,
+    starts: Tensor,
+    horizon: int,
+    tracked: int,
+    step_cost: int,
+    grain: int,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Returns, survival bonuses, lengths and the moments of `tracked` inputs, for each member and episode."""
+    members, episodes = len(genomes), starts.shape[1]
+    returns = launcher.uninitialized(genomes, members, episodes)
+    bonuses = launcher.uninitialized(genomes, members, episodes)
+    lengths = launcher.uninitialized(genomes, members, episodes, dtype=torch.int32)
+    moments = launcher.uninitialized(genomes, members, episodes, 2, tracked, dtype=torch.float64)
+    launch(
+        Kernel("rollout", specialization), members * episodes, horizon * (step_cost + genomes.shape[1]), grain,
+        genomes=genomes, groups=groups, normalizers=normalizers, bounds=bounds, starts=starts,
+        returns=returns, bonuses=bonuses, lengths=lengths, moments=moments, episodes=episodes, horizon=horizon,
+    )  # fmt: skip
+    return returns, bonuses, lengths, moments
+
+
+@operator("(str specialization, Tensor states, Tensor actions, int inputs) -> (Tensor, Tensor, Tensor, Tensor)")
+def transition(
+    specialization: str, states: Tensor, actions: Tensor, inputs: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Next states, their observations, rewards and endings."""
+    worlds = len(states)
+    next_states = launcher.uninitialized(states, *states.shape)
+    observations = launcher.uninitialized(states, worlds, inputs)
+    rewards = launcher.uninitialized(states, worlds)
+    terminated = launcher.uninitialized(states, worlds, dtype=torch.bool)
+    launch(
+        Kernel("transition", defines(inputs=inputs, actions=actions.shape[1]) + specialization), worlds, 1000,
+        states=states, actions=actions, next_states=next_states, observations=observations,
+        rewards=rewards, terminated=terminated,
+    )  # fmt: skip
+    return next_states, observations, rewards, terminated

@@ -1,0 +1,111 @@
+"""Assembles a kernel's source, and packs its arguments as that source declares them."""
+
+import ctypes
+import functools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from neuroevo.resources import data_folder
+
+_INCLUDE = re.compile(r'^#include "([\w.]+)"$', re.MULTILINE)
+_ARGUMENTS = re.compile(r"^struct Arguments \{\n(.*?)^\};", re.MULTILINE | re.DOTALL)
+_FIELD = re.compile(r"^\s*(?:const )?([\w ]+?)(\*?) (\w+);", re.MULTILINE)
+_DTYPES = {
+    "bool": "bool",
+    "unsigned char": "uint8",
+    "short": "int16",
+    "int": "int32",
+    "Index": "int64",
+    "float": "float32",
+    "double": "float64",
+}
+
+
+def float_literal(value: float) -> str:
+    """C++ for the nearest float32."""
+    with np.errstate(over="ignore"):
+        rounded = np.float32(value)
+    if not np.isfinite(rounded):
+        return f"ne::from_bits({rounded.view(np.int32)})"
+    text = f"{np.format_float_scientific(rounded, trim='0')}f"
+    return f"({text})" if text.startswith("-") else text
+
+
+def defines(**values: bool | int | float | str) -> str:
+    """One `#define NE_NAME value` line a keyword."""
+
+    def spell(value: bool | int | float | str) -> str:
+        if isinstance(value, float):
+            return float_literal(value)
+        return value if isinstance(value, str) else str(int(value))
+
+    return "".join(f"#define NE_{name.upper()} {spell(value)}\n" for name, value in values.items())
+
+
+def include(*names: str) -> str:
+    return "".join(f'#include "{name}"\n' for name in names)
+
+
+def address(array: Any) -> int:
+    """Where a NumPy array's or a torch tensor's elements start."""
+    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data_ptr())
+
+
+def _inline_includes(text: str, seen: set[str]) -> str:
+    def content(match: re.Match[str]) -> str:
+        name = match[1]
+        if name in seen:
+            return ""
+        seen.add(name)
+        path = data_folder("cuda") / name
+        if not path.exists():
+            path = data_folder("envs") / name
+        return _inline_includes(path.read_text(encoding="utf-8").replace("#pragma once\n", ""), seen)
+
+    return _INCLUDE.sub(content, text)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The file cuda/NAME.cu behind a specialization: the defines and includes that fix its shapes."""
+
+    name: str
+    specialization: str = ""
+
+    @property
+    def source(self) -> str:
+        """One translation unit with no includes, which is all that NVRTC and the cache key need."""
+        return _inline_includes(self.specialization + include(f"{self.name}.cu"), set())
+
+    def pack(self, values: Mapping[str, Any]) -> ctypes.Structure:
+        """The kernel's `Arguments`. The caller keeps the arrays alive until the launch is over."""
+        structure, fields = _signature(self.name)
+        if values.keys() != fields.keys():
+            raise TypeError(f"kernel {self.name} takes {list(fields)}, not {list(values)}")
+        packed = structure()
+        for name, dtype in fields.items():
+            value = values[name]
+            if dtype is not None:
+                dense = value.flags.c_contiguous if isinstance(value, np.ndarray) else value.is_contiguous()
+                if not dense or str(value.dtype).removeprefix("torch.") != dtype:
+                    raise TypeError(f"kernel {self.name} needs {name} as contiguous {dtype}")
+                value = address(value)
+            setattr(packed, name, value)
+        return packed
+
+
+@functools.cache
+def _signature(name: str) -> tuple[type[ctypes.Structure], dict[str, str | None]]:
+    """The C layout of a kernel's `Arguments`, and each field's element type if it is a pointer."""
+    declaration = _ARGUMENTS.findall((data_folder("cuda") / f"{name}.cu").read_text(encoding="utf-8"))[0]
+    layout: list[tuple[str, Any]] = []
+    fields: dict[str, str | None] = {}
+    for c_type, pointer, field in _FIELD.findall(declaration):
+        dtype = _DTYPES[c_type]
+        layout.append((field, ctypes.c_void_p if pointer else np.ctypeslib.as_ctypes_type(dtype)))
+        fields[field] = dtype if pointer else None
+    return type("Arguments", (ctypes.Structure,), {"_fields_": layout}), fields

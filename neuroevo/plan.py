@@ -1,0 +1,107 @@
+"""Turns settings into a run that can start, or says why it cannot, before anything is written or simulated."""
+
+import dataclasses
+import functools
+import importlib.metadata
+import platform
+from dataclasses import dataclass
+
+import torch
+
+from neuroevo.config import Config, GPSettings
+from neuroevo.controllers.controller import Controller, action_bounds, scaling_nodes
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy_file import find_policy, load
+from neuroevo.errors import UserError
+from neuroevo.kernels import cpu
+from neuroevo.resources import usable_memory
+from neuroevo.sims.choose import Route, choose_route
+from neuroevo.sims.simulator import Setup
+from neuroevo.sims.task import Task, require_fit
+
+MAX_LAYER_WIDTH = 2**17  # a layer's values are on a thread's stack
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config  # with what was left to `auto` or to the task filled in
+    setup: Setup
+    route: Route
+    start: Policy | None  # from --init
+
+    @property
+    def controller(self) -> Controller:
+        return self.setup.controller
+
+    def describe(self) -> str:
+        config, threads = self.config, cpu.thread_count()
+        shape = "x".join(map(str, self.controller.hidden))
+        if self.route.name == "gymnasium":
+            where = f"cpu, {threads} worker process{'es' * (threads > 1)}"
+            where += f" (algorithm on {self.route.device})" if self.route.device.type == "cuda" else ""
+        elif self.route.device.type == "cuda":
+            where = f"{self.route.device}, {torch.cuda.get_device_name(self.route.device)}"
+        else:
+            where = f"cpu, {threads} thread{'s' * (threads > 1)}"
+        return (
+            f"{config.env}: {config.algo}, {' '.join(filter(None, [config.policy, shape]))} policy, "
+            f"{config.algorithm.population} members x {config.episodes} episode{'s' * (config.episodes > 1)}; "
+            f"simulator {self.route.name} on {where}"
+        )
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    names = ("neuroevo", "torch", "numpy", "gymnasium", "mujoco")
+    return {"python": platform.python_version()} | {name: importlib.metadata.version(name) for name in names}
+
+
+def _controller(config: Config, task: Task) -> Controller:
+    inputs, outputs = task.info.observations.inputs, task.info.actions.outputs
+    if not isinstance(config.algorithm, GPSettings):
+        return Controller(config.policy, inputs, outputs, () if config.policy == "linear" else config.hidden)
+    limit, reserved = config.algorithm.max_nodes, scaling_nodes(action_bounds(task.info.actions, "tree"))
+    if limit <= reserved:
+        raise UserError(
+            f"--max-nodes {limit} leaves no room: scaling to this task's actions takes {reserved}; use {reserved + 1} or more"
+        )
+    return Controller("tree", inputs, outputs, capacity=limit - reserved)
+
+
+def _require_memory(config: Config, setup: Setup) -> None:
+    controller, members = setup.controller, config.algorithm.population
+    worlds = max(members * config.episodes, config.eval_episodes)
+    # The population, its noise and their temporaries; each world's results and moments; a few copies of the state.
+    needed = 16 * controller.genes * (members + 8) + worlds * (64 + 32 * controller.inputs)
+    on_gpu = setup.device.type == "cuda"
+    available = torch.cuda.get_device_properties(setup.device).total_memory if on_gpu else usable_memory()
+    if needed > 0.8 * available:
+        raise UserError(
+            f"{members:,} members x {config.episodes:,} episodes with {controller.genes:,} parameters need about "
+            f"{needed / 1e9:,.1f} GB of memory, and {setup.device} has {available / 1e9:.1f} GB; "
+            f"lower --population, --episodes or {'--max-nodes' if controller.kind == 'tree' else '--hidden'}"
+        )
+    if max(controller.widths) > MAX_LAYER_WIDTH:
+        raise UserError(f"a layer of {max(controller.widths):,} values is wider than the {MAX_LAYER_WIDTH:,} supported")
+
+
+def make_plan(config: Config, task: Task, needs_start: bool = True) -> Plan:
+    controller = _controller(config, task)
+    worlds = config.algorithm.population * config.episodes
+    route = choose_route(task, config.sim, config.device, worlds, cpu.thread_count())
+    bounds = action_bounds(task.info.actions, controller.kind)
+    setup = Setup(task, controller, bounds, config.normalize and controller.kind != "tree", route.device)
+    _require_memory(config, setup)
+
+    start, init = None, config.init
+    if init and needs_start:
+        start, init = load(init), str(find_policy(init).resolve())
+        require_fit(start.task, task.info)
+        theirs = start.controller
+        if (theirs.kind, theirs.hidden) != (controller.kind, controller.hidden):
+            hidden = " --hidden " + " ".join(map(str, theirs.hidden)) if theirs.hidden else ""
+            raise UserError(f"--init {config.init} needs --policy {theirs.kind}{hidden}")
+    resolved = dataclasses.replace(
+        config, sim=route.name, device=str(route.device), max_episode_steps=task.info.max_episode_steps, init=init
+    )
+    return Plan(resolved, setup, route, start)

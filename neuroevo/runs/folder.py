@@ -1,0 +1,119 @@
+"""The run folder. From the moment that it exists it holds a config, so it can always be resumed."""
+
+import contextlib
+import itertools
+import re
+import shutil
+import time
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from neuroevo.config import Config
+from neuroevo.controllers.policy_file import LAST
+from neuroevo.errors import UserError
+from neuroevo.files import PARTIAL_SUFFIX, partial_name, write_atomically
+from neuroevo.runs.checkpoint import CHECKPOINT
+from neuroevo.runs.metrics import METRICS
+from neuroevo.settings import to_toml
+
+CONFIG, LOCK = "config.toml", ".lock"
+
+
+def _contents(path: Path) -> list[Path]:
+    return [entry for entry in path.iterdir() if entry.name != LOCK and entry.suffix != PARTIAL_SUFFIX]
+
+
+def _in_use(path: Path) -> UserError:
+    if (path / CONFIG).exists():
+        return UserError(
+            f"{path} already holds a run; continue it with `neuroevo resume {path}` or choose another --out"
+        )
+    return UserError(f"{path} exists and is not an empty folder; choose another --out")
+
+
+def _appear(path: Path, config: Config) -> bool:
+    """Makes the folder and its config appear together. False if another run got there first."""
+    partial = partial_name(path)
+    partial.mkdir(parents=True)
+    try:
+        write_atomically(partial / CONFIG, to_toml(config).encode())
+        partial.rename(path)
+    except OSError:
+        if not path.exists():
+            raise
+        return False
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return True
+
+
+def require_run(path: Path) -> Path:
+    """The config of the run in `path`."""
+    if not (path / CONFIG).is_file():
+        raise UserError(
+            f"{path} is not a run folder: " + (f"it has no {CONFIG}" if path.exists() else "it does not exist")
+        )
+    return path / CONFIG
+
+
+def require_unused(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or _contents(path)):
+        raise _in_use(path)
+
+
+class RunFolder:
+    """Holds a run's folder for this process alone. The system frees the lock however the process ends."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.location = path.absolute()  # a callback may change the working folder
+        self._lock = FileLock(self.location / LOCK, timeout=0)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise UserError(f"another process is training in {path}") from None
+        for leftover in path.glob(f".*{PARTIAL_SUFFIX}"):
+            if leftover.is_file():
+                leftover.unlink()
+
+    @classmethod
+    def create(cls, config: Config) -> "RunFolder":
+        try:
+            return cls._create_at(Path(config.out).expanduser(), config) if config.out else cls._create_new(config)
+        except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
+            raise UserError(f"cannot make the run folder {config.out or 'under runs/'}: {error.strerror}") from None
+
+    @classmethod
+    def _create_at(cls, path: Path, config: Config) -> "RunFolder":
+        require_unused(path)
+        if not path.exists() and _appear(path, config):
+            return cls(path)
+        folder = cls(path)
+        if _contents(path):
+            folder.close()
+            raise _in_use(path)
+        folder.write_config(config)
+        return folder
+
+    @classmethod
+    def _create_new(cls, config: Config) -> "RunFolder":
+        task = re.sub(r"[^\w.]+", "-", config.env.rpartition(":")[2]).strip("-.")
+        stem = f"{task}-{config.algo}-{time.strftime('%Y%m%d-%H%M%S')}"
+        paths = (Path("runs", stem + (f"-{count}" if count > 1 else "")) for count in itertools.count(1))
+        return cls(next(path for path in paths if not path.exists() and _appear(path, config)))
+
+    def write_config(self, config: Config) -> None:
+        write_atomically(self.location / CONFIG, to_toml(config).encode())
+
+    def discard(self) -> None:
+        """Removes a new run that a mistake stopped in its first generation, so that the folder is free again."""
+        self.close()
+        for pattern in (CHECKPOINT, LAST, METRICS, "events.out.tfevents.*", CONFIG, LOCK):
+            for file in self.location.glob(pattern):
+                file.unlink()
+        with contextlib.suppress(OSError):  # it stays if anything else was put there
+            self.location.rmdir()
+
+    def close(self) -> None:
+        self._lock.release()

@@ -1,0 +1,58 @@
+"""metrics.jsonl: one JSON object a generation."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from neuroevo.console import warn
+from neuroevo.errors import UserError
+
+METRICS = "metrics.jsonl"
+
+Row = dict[str, Any]
+
+
+def read_metrics(folder: Path) -> list[Row]:
+    """Every complete row. A run that is going on, or was killed, may end in half a line."""
+    path, rows = folder / METRICS, []
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows += [json.loads(line)] if line.strip() else []
+        except ValueError:
+            if number < len(lines):
+                raise UserError(f"{path} is damaged at line {number}") from None
+            warn(f"passing over the half-written last line of {path}")
+    return rows
+
+
+class MetricsFile:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / METRICS
+        self.file = self.path.open("a+b", buffering=0)
+
+    def append(self, row: Row) -> None:
+        line = json.dumps(row, allow_nan=False).encode() + b"\n"
+        while line:  # a nearly full disk takes part of a line without complaint
+            line = line[self.file.write(line) :]
+
+    def rewind(self, row: Row | None) -> None:
+        """Makes `row` the last one, dropping its generation's old row and all later ones."""
+        kept = size = 0
+        with self.path.open("rb") as file:
+            for line in file:
+                if row is None or kept == row["generation"] - 1 or not line.endswith(b"\n"):
+                    break
+                kept, size = kept + 1, size + len(line)
+        self.file.truncate(size)
+        if row is not None:
+            if kept < row["generation"] - 1:
+                warn(f"{self.path} lacks some of the generations before {row['generation']}")
+            self.append(row)
+
+    def sync(self) -> None:
+        os.fsync(self.file.fileno())
+
+    def close(self) -> None:
+        self.file.close()

@@ -1,0 +1,84 @@
+"""Keeps a run's folder, dashboards and progress display up to date."""
+
+import time
+from contextlib import ExitStack, closing
+from typing import Protocol
+
+from neuroevo.config import Config
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy_file import BEST, LAST, save_policy
+from neuroevo.runs.checkpoint import Checkpoint
+from neuroevo.runs.folder import RunFolder
+from neuroevo.runs.metrics import MetricsFile, Row
+from neuroevo.runs.progress import Progress
+
+# With --log-every 0, dashboards get each of the first generations, and then at most one a gap.
+UNTHINNED_GENERATIONS, THINNED_GAP = 100, 0.1
+
+
+class Logger(Protocol):
+    def log(self, row: Row) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Recorder:
+    def __init__(self, folder: RunFolder, config: Config, start: Row | None) -> None:
+        """Continues after `start`, the checkpoint's row, and drops whatever was recorded past it."""
+        self.folder, self.config = folder.location, config
+        self.saved_at = time.monotonic()
+        self.logged: Row = {"generation": 0, "seconds": 0.0}
+        with ExitStack() as stack:
+            self.metrics = stack.enter_context(closing(MetricsFile(self.folder)))
+            self.metrics.rewind(start)
+            self.loggers: list[Logger] = []
+            if "tensorboard" in config.logger:
+                from neuroevo.runs.tensorboard import TensorBoardLogger
+
+                self.loggers.append(
+                    stack.enter_context(closing(TensorBoardLogger(self.folder, start["generation"] if start else 0)))
+                )
+            self.progress = stack.enter_context(closing(Progress(config, start)))
+            self.close = stack.pop_all().close
+        if start:
+            self._log(start)
+
+    def _log(self, row: Row) -> None:
+        for logger in self.loggers:
+            logger.log(row)
+        self.logged = row
+
+    def _is_due(self, row: Row) -> bool:
+        if self.config.log_every:
+            return row["generation"] % self.config.log_every == 0
+        return row["generation"] <= UNTHINNED_GENERATIONS or row["seconds"] - self.logged["seconds"] >= THINNED_GAP
+
+    def record(self, row: Row, best: Policy | None, last: bool) -> None:
+        """The `last` row reaches the dashboards through `finish`."""
+        self.metrics.append(row)
+        if not last and (self._is_due(row) or "eval_return" in row):
+            self._log(row)
+        self.progress.update(row, best and best.details["eval_return"])
+
+    @property
+    def checkpoint_is_due(self) -> bool:
+        return time.monotonic() - self.saved_at >= self.config.checkpoint_every
+
+    def save(self, checkpoint: Checkpoint, last: Policy) -> None:
+        self.metrics.sync()  # the checkpoint must never be ahead of the metrics
+        checkpoint.save(self.folder)
+        self.save_policies(checkpoint.best, last)
+        self.saved_at = time.monotonic()
+
+    def save_policies(self, best: Policy | None, last: Policy) -> None:
+        save_policy(last, self.folder / LAST)
+        if best:
+            save_policy(best, self.folder / BEST)
+
+    def finish(self, row: Row) -> None:
+        """Records the last row again, with the evaluation that the stop may have added."""
+        self.metrics.rewind(row)
+        if self.logged["generation"] != row["generation"]:
+            self._log(row)
+        elif "eval_return" in row.keys() - self.logged.keys():
+            self._log({name: row[name] for name in ("generation", "eval_return")})

@@ -1,0 +1,125 @@
+"""Builds a Config from its layers: defaults, the task's preset, a config file, then flags."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from neuroevo.config import ALGORITHM_SETTINGS, BUILT_IN_POLICIES, STOP_RULES, Config
+from neuroevo.console import warn
+from neuroevo.errors import UserError, unknown
+from neuroevo.files import FORMAT_VERSION, read_text
+from neuroevo.options import Field, canonical_key, fields_of, flag
+from neuroevo.resources import data_folder
+
+Layer = dict[str, Any]  # settings by name, and by algorithm name a table of settings for that algorithm
+
+DEFAULT_STOP = {"generations": 300}
+RESUME_SETTINGS = (*STOP_RULES, "threads", "device", "logger", "log_every", "checkpoint_every")
+
+FIELDS: dict[str, Field] = dict(fields_of(Config))
+for _settings in ALGORITHM_SETTINGS.values():
+    FIELDS |= {name: field for name, field in fields_of(_settings).items() if name not in FIELDS}
+
+
+def read_layer(values: Mapping[str, Any]) -> Layer:
+    """Checks names and values, and puts both in their canonical form. None means not given."""
+    layer: Layer = {}
+    for key, value in values.items():
+        name = canonical_key(key)
+        algo = name.replace("_", "-")
+        if name in layer or algo in layer:
+            raise UserError(f"{name} is set twice")
+        if algo in ALGORITHM_SETTINGS and isinstance(value, Mapping):
+            layer[algo] = read_layer(value)
+        elif name not in FIELDS:
+            raise unknown("setting", key, FIELDS)
+        elif value is not None:
+            layer[name] = FIELDS[name].read(value)
+    if "device" in layer:
+        layer["device"] = layer["device"].lower()
+    if "policy" in layer and ":" not in layer["policy"]:
+        if layer["policy"].lower() not in BUILT_IN_POLICIES:
+            raise unknown("--policy", layer["policy"], BUILT_IN_POLICIES)
+        layer["policy"] = layer["policy"].lower()
+    return layer
+
+
+def read_file(path: Path) -> Layer:
+    text = read_text(path)
+    try:
+        values = tomllib.loads(text)
+        version = values.pop("format_version", FORMAT_VERSION)
+        if version != FORMAT_VERSION:
+            raise UserError(
+                f"format version {version}, and this neuroevo reads up to {FORMAT_VERSION}; upgrade neuroevo"
+            )
+        return read_layer(values)
+    except (tomllib.TOMLDecodeError, UserError) as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def to_toml(config: Config) -> str:
+    values = {name: value for name, value in config.flat().items() if name != "out"}
+    return tomli_w.dumps({"format_version": FORMAT_VERSION, **values})
+
+
+def presets() -> dict[str, Path]:
+    """By task. A file name has -- where its task has a slash."""
+    return {path.stem.replace("--", "/"): path for path in sorted(data_folder("envs").glob("*.toml"))}
+
+
+def _choose_algorithm(layers: list[Layer]) -> str:
+    """The last word wins, and asking for trees or for a network is a word on the algorithm."""
+    algo = neural = Config.algo
+    for layer in layers:
+        if "algo" in layer:
+            algo = layer["algo"]
+        elif "policy" in layer:
+            algo = "gp" if layer["policy"] == "tree" else neural
+        neural = neural if algo == "gp" else algo
+    return algo
+
+
+def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
+    algo = _choose_algorithm([preset, file, flags])
+    preset, file, flags = (layer | layer.get(algo, {}) for layer in (preset, file, flags))
+    if any(rule in file or rule in flags for rule in STOP_RULES):
+        preset = without_stop_rules(preset)
+
+    values: Layer = {"policy": "tree" if algo == "gp" else Config.policy}
+    for layer in (preset, file, flags):
+        inherited = values["policy"]
+        values |= layer
+        overruled = layer is not flags and (layer is preset or "algo" in flags or "policy" in flags)
+        if overruled and (values["policy"] == "tree") != (algo == "gp"):
+            values["policy"] = inherited
+        if layer.get("hidden") and "policy" not in layer and inherited == "linear":
+            values["policy"] = "mlp"
+    values["env_args"] = preset.get("env_args", {}) | file.get("env_args", {}) | flags.get("env_args", {})
+    if not any(rule in values for rule in STOP_RULES):
+        values |= DEFAULT_STOP
+
+    own, common = fields_of(ALGORITHM_SETTINGS[algo]), fields_of(Config)
+    meant = flags | (file if file.get("algo", algo) == algo else {})
+    if unused := [name for name in meant if name in FIELDS and name not in own and name not in common]:
+        warn(f"--algo {algo} has no use for {', '.join(map(flag, unused))}")
+    algorithm = ALGORITHM_SETTINGS[algo](**{name: values[name] for name in own if name in values})
+    return Config(**{name: values[name] for name in common if name in values} | {"algo": algo}, algorithm=algorithm)
+
+
+def without_stop_rules(layer: Layer) -> Layer:
+    return {name: value for name, value in layer.items() if name not in STOP_RULES}
+
+
+def new_config(flags: Layer, file: Layer) -> Config:
+    """The settings of a new run. The layers' `env` must be the task's exact name."""
+    preset = presets().get(flags.get("env") or file.get("env", ""))
+    return combine(read_file(preset) if preset else {}, file, flags)
+
+
+def resumed_config(saved: Layer, flags: Layer) -> Config:
+    """A run's own settings, whatever today's preset says. New stop rules replace all of the old."""
+    return combine({}, without_stop_rules(saved) if flags.keys() & STOP_RULES else saved, flags)

@@ -1,0 +1,1 @@
+"""Tasks, and the simulators that play a population's episodes on them."""

@@ -1,0 +1,59 @@
+"""Plays one episode of a Gymnasium env."""
+
+import math
+import random
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neuroevo.controllers.controller import TaskInfo
+from neuroevo.sims.task import UNLIMITED_HORIZON, endless_episode
+
+FAILED: Any = object()  # what an actor gives in place of an action when its member has diverged
+
+
+class Episode(NamedTuple):
+    total: float  # NaN if the episode failed
+    bonus: float
+    length: int
+
+
+def _mujoco_blew_up(env: Any) -> bool:
+    """MuJoCo resets a world whose state is no longer finite, and only counts a warning."""
+    mujoco, data = sys.modules.get("mujoco"), getattr(env.unwrapped, "data", None)
+    if mujoco is None or not isinstance(data, mujoco.MjData):
+        return False
+    kinds = mujoco.mjtWarning
+    return any(data.warning[kind].number for kind in (kinds.mjWARN_BADQPOS, kinds.mjWARN_BADQVEL, kinds.mjWARN_BADQACC))
+
+
+def seed_global_generators(seed: int) -> None:
+    """Makes envs that draw from the global generators repeatable too."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+
+
+def play_episode(env: Any, task: TaskInfo, seed: int, act: Callable[[Any], Any]) -> Episode:
+    observation, _ = env.reset(seed=seed)
+    total = bonus = 0.0
+    horizon = task.max_episode_steps or UNLIMITED_HORIZON
+    for length in range(1, horizon + 1):
+        action = act(observation)
+        if action is FAILED:
+            return Episode(math.nan, 0.0, length - 1)
+        observation, reward, terminated, truncated, info = env.step(action)
+        total += float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        if "reward_survive" in info:
+            bonus += float(info["reward_survive"])
+        if not math.isfinite(total):
+            return Episode(math.nan, 0.0, length)
+        if terminated or truncated:
+            break
+    else:
+        if task.max_episode_steps is None:
+            raise endless_episode(task.env)
+    return Episode(math.nan if _mujoco_blew_up(env) else total, bonus, length)

@@ -1,0 +1,67 @@
+"""The fused route: controller and dynamics in one kernel, whole episodes a launch."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from neuroevo.kernels import ops
+from neuroevo.kernels.source import defines, include
+from neuroevo.sims.classic import CLASSIC_TASKS
+from neuroevo.sims.simulator import Entrants, Rollouts, Setup, Simulator, Unsupported
+from neuroevo.sims.task import Task
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """A task as the kernels see it."""
+
+    source: str  # defines ne::Task; see cuda/task.h
+    start: Callable[[int], np.ndarray]  # the state that a seed starts from
+    step_cost: int  # rough operations a step
+    vectors: int = 2  # SIMD registers of worlds; a second hides the latency of a short step
+
+    @property
+    def specialization(self) -> str:
+        return defines(vectors=self.vectors) + self.source
+
+
+def fused_dynamics(task: Task) -> Dynamics:
+    classic = CLASSIC_TASKS.get(task.stock or "")
+    if classic is None:
+        raise Unsupported(f"{task.info.env} has no fused dynamics")
+    for argument in task.env.spec.kwargs.keys() - classic.arguments.keys():
+        raise Unsupported(f"the fused dynamics do not honor {argument}")
+    env = task.env.unwrapped
+    constants = {name: float(getattr(env, attribute)) for name, attribute in classic.arguments.items()}
+    continuous = task.info.action_space["type"] == "Box"
+
+    def start(seed: int) -> np.ndarray:
+        env.reset(seed=seed)
+        return env.state
+
+    return Dynamics(defines(**constants, continuous=continuous) + include(classic.header), start, classic.step_cost)
+
+
+class FusedSimulator(Simulator):
+    name = "fused"
+
+    def __init__(self, setup: Setup, dynamics: Dynamics) -> None:
+        self.setup, self.dynamics, self.device = setup, dynamics, setup.device
+        self.specialization = dynamics.specialization + setup.specialization
+        self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
+        self._starts = functools.lru_cache(256)(self._starts_of)  # held-out seeds come back again and again
+
+    def _starts_of(self, seeds: tuple[int, ...]) -> np.ndarray:
+        return np.array([self.dynamics.start(seed) for seed in seeds], np.float32)
+
+    def play(self, entrants: Entrants) -> Rollouts:
+        starts = torch.from_numpy(np.stack([self._starts(seeds) for seeds in entrants.seeds])).to(self.device)
+        returns, bonuses, lengths, moments = ops.rollout(
+            self.specialization, entrants.genomes, entrants.groups, entrants.normalizers, self.bounds, starts,
+            self.setup.task.horizon, self.setup.tracked, self.dynamics.step_cost,
+            min(entrants.episodes, 16),  # a thread takes a member's episodes together, so they share its program
+        )  # fmt: skip
+        return Rollouts(returns.double(), bonuses.double(), lengths, moments)

@@ -1,0 +1,96 @@
+"""Many trees as padded prefix arrays on one device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from neuroevo.errors import UserError
+from neuroevo.kernels import ops
+from neuroevo.trees import tree
+from neuroevo.trees.functions import kernel_table
+from neuroevo.trees.text import format_tree, parse_tree
+from neuroevo.trees.tree import Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """A population whose members each have one tree an output. The arrays are [members, outputs, capacity].
+
+    The kernels trust these arrays, so arrays from outside come in through `from_arrays`, which checks them.
+    """
+
+    kinds: Tensor
+    values: Tensor
+    sizes: Tensor
+
+    @classmethod
+    def from_arrays(cls, kinds: Tensor, values: Tensor, sizes: Tensor, inputs: int) -> "Forest":
+        if kinds.ndim != 3:
+            raise UserError("malformed trees: the arrays must be [members, outputs, capacity]")
+        tree.check_arrays(kinds.cpu().numpy(), values.cpu().numpy(), sizes.cpu().numpy(), inputs)
+        return cls(kinds.contiguous(), values.contiguous(), sizes.contiguous())
+
+    @classmethod
+    def from_trees(cls, members: Sequence[Sequence[Tree]], capacity: int | None = None) -> "Forest":
+        trees = [one for member in members for one in member]
+        if not trees or len({len(member) for member in members}) != 1:
+            raise UserError("a forest needs at least one member, and as many trees in each")
+        largest = max(map(len, trees))
+        if capacity is not None and largest > capacity:
+            raise UserError(f"a formula has {largest} nodes and the limit is {capacity}; raise --max-nodes")
+        arrays = tree.to_arrays(trees, capacity or largest)
+        return cls(*(torch.from_numpy(array).unflatten(0, (len(members), -1)) for array in arrays))
+
+    @classmethod
+    def parse(cls, texts: Sequence[str], names: Sequence[str] | None = None) -> "Forest":
+        """One single-output member a text, over x0, x1, ... and the given names."""
+        return cls.from_trees([[parse_tree(text, names)] for text in ([texts] if isinstance(texts, str) else texts)])
+
+    @classmethod
+    def concatenate(cls, forests: Sequence["Forest"]) -> "Forest":
+        return cls(*(torch.cat(parts) for parts in zip(*(forest.arrays for forest in forests), strict=True)))
+
+    @property
+    def arrays(self) -> ops.Trees:
+        return self.kinds, self.values, self.sizes
+
+    @property
+    def device(self) -> torch.device:
+        return self.kinds.device
+
+    @property
+    def outputs(self) -> int:
+        return self.kinds.shape[1]
+
+    @property
+    def capacity(self) -> int:
+        """The most nodes that a tree may have."""
+        return self.kinds.shape[2]
+
+    @property
+    def nodes(self) -> Tensor:
+        """Each member's node count over all of its trees."""
+        return self.sizes[:, :, 0].sum(1)
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    def __getitem__(self, members: int | slice | Tensor) -> "Forest":
+        chosen = [members] if isinstance(members, int) else members
+        return Forest(*(array[chosen].contiguous() for array in self.arrays))
+
+    def to(self, device: torch.device | str) -> "Forest":
+        return Forest(*(array.to(device) for array in self.arrays))
+
+    def trees(self, member: int) -> list[Tree]:
+        return tree.from_arrays(self.kinds[member].cpu().numpy(), self.values[member].cpu().numpy())
+
+    def formulas(self, member: int, names: Sequence[str] | None = None) -> list[str]:
+        return [format_tree(one, names) for one in self.trees(member)]
+
+    def programs(self) -> Tensor:
+        """The trees lowered for the interpreter, as int32 [members, outputs, capacity + 1, 2]."""
+        programs = ops.tree_lower(kernel_table(), *(array.flatten(0, 1) for array in self.arrays))
+        return programs.unflatten(0, (len(self), self.outputs))

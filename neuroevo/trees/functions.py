@@ -1,0 +1,105 @@
+"""The functions that trees may use. Each is defined once, here, for every consumer.
+
+A definition takes a namespace with NumPy's names, then its operands. With NumPy it computes; with a tracer
+it writes source. The functions are protected: finite operands give a finite result, overflow aside.
+"""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from neuroevo.errors import UserError, unknown
+from neuroevo.kernels import trace
+
+CONSTANT, VARIABLE = 1, 2  # kinds of leaf; 0 is padding
+
+TINY = 1e-9  # a divisor or a logarithm's operand this near to zero counts as zero
+MAX_ANGLE = 1e5  # beyond this, float32 cannot place an angle within its turn to 1%; it counts as zero
+MAX_EXPONENT = 80.0
+
+
+@dataclass(frozen=True)
+class Function:
+    kind: int  # stored in policy files: never reuse or renumber one
+    name: str
+    arity: int
+    define: Callable[..., Any]
+    symbol: str = ""  # for those written between or before their operands
+
+
+def _angle(xp: Any, a: Any) -> Any:
+    return xp.where(xp.abs(a) > MAX_ANGLE, 0.0, a)
+
+
+def _exp(xp: Any, a: Any) -> Any:
+    capped = xp.where(a > MAX_EXPONENT, MAX_EXPONENT, a)
+    return xp.where(a < -MAX_EXPONENT, 0.0, xp.exp(capped))
+
+
+def _log(xp: Any, a: Any, zero: float = TINY) -> Any:
+    size = xp.abs(a)
+    return xp.where(size > zero, xp.log(xp.where(size > 1e38, 1e38, size)), 0.0)
+
+
+def _pow(xp: Any, a: Any, b: Any) -> Any:
+    """The true power wherever that is real and finite, and |a| ** b elsewhere. 0 ** b is 0 unless b is 0."""
+    size = xp.where(xp.abs(a) > 1e-37, _exp(xp, b * _log(xp, a, 1e-37)), xp.where(xp.equal(b, 0.0), 1.0, 0.0))
+    odd = xp.equal(xp.abs(b - 2.0 * xp.rint(0.5 * b)), 1.0) & (xp.abs(b) < MAX_ANGLE)
+    return xp.where(odd & (a < 0.0), -size, size)
+
+
+FUNCTIONS = (
+    Function(3, "add", 2, lambda xp, a, b: a + b, "+"),
+    Function(4, "sub", 2, lambda xp, a, b: a - b, "-"),
+    Function(5, "mul", 2, lambda xp, a, b: a * b, "*"),
+    Function(6, "div", 2, lambda xp, a, b: xp.where(xp.abs(b) > TINY, a / b, 1.0), "/"),
+    Function(7, "neg", 1, lambda xp, a: -a),
+    Function(8, "abs", 1, lambda xp, a: xp.abs(a)),
+    Function(9, "min", 2, lambda xp, a, b: xp.where(b < a, b, a)),
+    Function(10, "max", 2, lambda xp, a, b: xp.where(b > a, b, a)),
+    Function(11, "sqrt", 1, lambda xp, a: xp.sqrt(xp.abs(a))),
+    Function(12, "pow", 2, _pow, "**"),
+    Function(13, "exp", 1, _exp),
+    Function(14, "log", 1, _log),
+    Function(15, "sin", 1, lambda xp, a: xp.sin(_angle(xp, a))),
+    Function(16, "cos", 1, lambda xp, a: xp.cos(_angle(xp, a))),
+    Function(17, "tan", 1, lambda xp, a: xp.tan(_angle(xp, a))),
+    Function(18, "tanh", 1, lambda xp, a: xp.tanh(a)),
+    Function(19, "less", 2, lambda xp, a, b: xp.where(a < b, 1.0, 0.0), "<"),
+    Function(20, "greater", 2, lambda xp, a, b: xp.where(a > b, 1.0, 0.0), ">"),
+    Function(21, "if", 3, lambda xp, a, b, c: xp.where(a > 0.0, b, c)),
+)
+BY_KIND = {function.kind: function for function in FUNCTIONS}
+BY_NAME = {function.name: function for function in FUNCTIONS}
+BY_SYMBOL = {function.symbol: function for function in FUNCTIONS if function.symbol} | {"^": BY_NAME["pow"]}
+ARITIES = [BY_KIND[kind].arity if kind in BY_KIND else 0 for kind in range(max(BY_KIND) + 1)]
+
+
+def weighted_functions(names: Iterable[str]) -> dict[Function, float]:
+    """Reads names or symbols with optional weights, such as ["add", "*", "sin:0.5"]."""
+    chosen: dict[Function, float] = {}
+    for entry in names:
+        name, _, weight = entry.strip().lower().partition(":")
+        function = BY_NAME.get(name) or BY_SYMBOL.get(name)
+        if function is None:
+            raise unknown("function", name, BY_NAME)
+        try:
+            chosen[function] = float(weight or 1)
+        except ValueError:
+            chosen[function] = 0.0
+        if not 0 < chosen[function] < float("inf"):
+            raise UserError(f"the weight in {entry!r} must be a positive number, as in {name}:0.5")
+    if not chosen:
+        raise UserError(f"--functions needs at least one of {', '.join(BY_NAME)}")
+    return chosen
+
+
+@functools.cache
+def kernel_table() -> str:
+    """The NE_FUNCTIONS macro that cuda/tree.h expands."""
+    rows = []
+    for function in FUNCTIONS:
+        body = function.define(trace, *map(trace.Symbol, "abc"[: function.arity]))
+        rows.append(f"{('UNARY', 'BINARY', 'TERNARY')[function.arity - 1]}({function.kind}, {body.text})")
+    return "#define NE_FUNCTIONS(UNARY, BINARY, TERNARY) \\\n  " + " \\\n  ".join(rows) + "\n"
