@@ -49,14 +49,31 @@ NE_FUNCTION V tan(V x) {
   return sine / cosine;
 }
 
-// A ratio of polynomials of degrees 9 and 8. Past the clip, tanh is 1 to within rounding.
+// Replaces COUNT values by their tanh, a ratio of polynomials of degrees 9 and 8. Past the clip, tanh is 1
+// to within rounding. One tanh is a long chain of dependent operations, so several advance side by side.
+template <int COUNT, class V>
+NE_FUNCTION void tanh_each(V* x) {
+  constexpr float P[] = {1.34197765e-08f, 2.06612302e-05f, 0.00349899412f, 0.133839786f, 1.f};
+  constexpr float Q[] = {7.80471092e-07f, 0.000329103517f, 0.025890199f, 0.467173001f, 1.f};
+  V squares[COUNT], sums[COUNT];
+  const auto polynomial = [&](const float* coefficients) __attribute__((always_inline)) {
+    NE_UNROLL for (int i = 0; i < COUNT; i++) sums[i] = splat<V>(coefficients[0]);
+    NE_UNROLL for (int k = 1; k < 5; k++) {
+      NE_UNROLL for (int i = 0; i < COUNT; i++) sums[i] = fma(sums[i], squares[i], coefficients[k]);
+    }
+  };
+  NE_UNROLL for (int i = 0; i < COUNT; i++) x[i] = clip(x[i], -7.99f, 7.99f);
+  NE_UNROLL for (int i = 0; i < COUNT; i++) squares[i] = x[i] * x[i];
+  polynomial(P);
+  NE_UNROLL for (int i = 0; i < COUNT; i++) x[i] *= sums[i];
+  polynomial(Q);
+  NE_UNROLL for (int i = 0; i < COUNT; i++) x[i] /= sums[i];
+}
+
 template <class V>
 NE_FUNCTION V tanh(V x) {
-  x = clip(x, -7.99f, 7.99f);
-  V x2 = x * x;
-  V p = fma(fma(fma(fma(x2, 1.34197765e-08f, 2.06612302e-05f), x2, 0.00349899412f), x2, 0.133839786f), x2, 1.f);
-  V q = fma(fma(fma(fma(x2, 7.80471092e-07f, 0.000329103517f), x2, 0.025890199f), x2, 0.467173001f), x2, 1.f);
-  return x * p / q;
+  tanh_each<1>(&x);
+  return x;
 }
 
 // For |x| <= 87.

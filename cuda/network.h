@@ -21,12 +21,13 @@ NE_FUNCTION void neurons(const V* weights, const V* x, V* y, int first) {
   } else {
     for (int i = 0; i < IN; i++) add_input(i);
   }
-  NE_UNROLL for (int j = 0; j < COUNT; j++) y[first + j] = HIDDEN ? tanh(sums[j]) : sums[j];
+  if constexpr (HIDDEN) tanh_each<COUNT>(sums);
+  NE_UNROLL for (int j = 0; j < COUNT; j++) y[first + j] = sums[j];
 }
 
 template <int IN, int OUT, bool HIDDEN, class V>
 NE_FUNCTION void layer(const V* weights, const V* x, V* y) {
-  constexpr int BLOCK = sizeof(V) == sizeof(float) ? 32 : 4;  // as many sums as fit in registers
+  constexpr int BLOCK = sizeof(V) == sizeof(float) ? 32 : 8;  // as many sums as fit in registers
   if constexpr (IN * OUT <= 256) {
     NE_UNROLL for (int first = 0; first + BLOCK <= OUT; first += BLOCK) neurons<IN, OUT, BLOCK, HIDDEN>(weights, x, y, first);
   } else {

@@ -1,5 +1,3 @@
-import sys
+from neuroevo.cli import program
 
-from neuroevo.cli import main
-
-sys.exit(main())
+program()

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,19 +36,21 @@ def enter(
 ) -> Entrants:
     """One group of entrants a population."""
     rows = [genes_of(part) for part in populations]
-    groups = [part.new_full((len(part),), index, dtype=torch.int32) for index, part in enumerate(rows)]
     genomes = rows[0].contiguous() if len(rows) == 1 else torch.cat(rows)
-    return Entrants(genomes, torch.cat(groups), torch.stack([normalizer.table() for normalizer in normalizers]), seeds)
+    groups = np.arange(len(rows), dtype=np.int32).repeat([len(part) for part in rows])
+    tables = np.array([normalizer.table for normalizer in normalizers])
+    return Entrants(
+        genomes, torch.from_numpy(groups).to(genomes.device), torch.from_numpy(tables).to(genomes.device), seeds
+    )
 
 
 class Island:
     def __init__(self, plan: Plan, index: int) -> None:
         self.plan, self.index = plan, index
         self.key = Key((plan.config.seed, index), plan.setup.device)
-        self.normalizer = Normalizer.identity(plan.controller.inputs, self.key.device)
+        self.normalizer = Normalizer.identity(plan.controller.inputs)
         if isinstance(plan.start, NetworkPolicy):
-            table = torch.from_numpy(plan.start.normalizer).to(self.key.device)
-            self.normalizer = Normalizer.from_table(table, INHERITED_OBSERVATIONS)
+            self.normalizer = Normalizer.from_table(plan.start.normalizer, INHERITED_OBSERVATIONS)
         self.algorithm = self._new_algorithm()
 
     def _new_algorithm(self) -> Algorithm[Any, Any]:
@@ -84,14 +87,14 @@ class Island:
         if isinstance(champion, Forest):
             trees = [scale_tree(*each) for each in zip(champion.trees(0), *setup.bounds[:2], strict=True)]
             return TreePolicy(setup.task.info, details, trees)
-        genome, table = champion[0].cpu().numpy().copy(), self.normalizer.table().cpu().numpy()
+        genome, table = champion[0].cpu().numpy().copy(), self.normalizer.table
         return NetworkPolicy(setup.task.info, setup.controller, details, genome, table)
 
     def state(self) -> dict[str, Tensor]:
-        return self.algorithm.state_dict() | {"normalizer": self.normalizer.state}
+        return self.algorithm.state_dict() | {"normalizer": torch.from_numpy(self.normalizer.state)}
 
     def load(self, state: Mapping[str, Tensor]) -> None:
         if "normalizer" not in state or state["normalizer"].shape != self.normalizer.state.shape:
             raise UserError("the saved normalizer does not fit this task")
         self.algorithm.load_state_dict(state)
-        self.normalizer = Normalizer(state["normalizer"].to(self.key.device))
+        self.normalizer = Normalizer(state["normalizer"].numpy())

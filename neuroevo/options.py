@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import math
 import numbers
 import os
@@ -149,7 +148,6 @@ def _items(value: Any) -> list[Any]:
     return [value]
 
 
-@functools.cache
 def fields_of(settings: type) -> dict[str, Field]:
     fields = {}
     for field in dataclasses.fields(settings):

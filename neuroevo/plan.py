@@ -63,7 +63,8 @@ def _controller(config: Config, task: Task) -> Controller:
     limit, reserved = config.algorithm.max_nodes, scaling_nodes(action_bounds(task.info.actions, "tree"))
     if limit <= reserved:
         raise UserError(
-            f"--max-nodes {limit} leaves no room: scaling to this task's actions takes {reserved}; use {reserved + 1} or more"
+            f"--max-nodes {limit} leaves no room: scaling to this task's actions takes {reserved}; "
+            f"use {reserved + 1} or more"
         )
     return Controller("tree", inputs, outputs, capacity=limit - reserved)
 

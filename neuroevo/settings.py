@@ -107,7 +107,8 @@ def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
     if unused := [name for name in meant if name in FIELDS and name not in own and name not in common]:
         warn(f"--algo {algo} has no use for {', '.join(map(flag, unused))}")
     algorithm = ALGORITHM_SETTINGS[algo](**{name: values[name] for name in own if name in values})
-    return Config(**{name: values[name] for name in common if name in values} | {"algo": algo}, algorithm=algorithm)
+    values["algo"] = algo
+    return Config(**{name: values[name] for name in common if name in values}, algorithm=algorithm)
 
 
 def without_stop_rules(layer: Layer) -> Layer:

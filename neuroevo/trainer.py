@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
+import numpy as np
 
 from neuroevo.config import Config
 from neuroevo.console import warn
@@ -26,7 +26,7 @@ Callback = Callable[[Row], Any]
 def stop_reason(config: Config, row: Row | None) -> str | None:
     if row is None:
         return None
-    if config.target is not None and row.get("eval_return", -torch.inf) >= config.target:
+    if config.target is not None and row.get("eval_return", -np.inf) >= config.target:
         return f"reached the target of {config.target:g}"
     if config.generations is not None and row["generation"] >= config.generations:
         return "reached the limit of generations"
@@ -79,8 +79,9 @@ class Trainer:
         rollouts = self.simulator.play(enter([population], [island.normalizer], [island.training_seeds(generation)]))
 
         returns = rollouts.returns.mean(1)
-        worked = returns.isfinite()
-        scores = returns[worked].cpu()
+        steps, scores = rollouts.lengths.sum(1).cpu().numpy(), returns.cpu().numpy()
+        worked = np.isfinite(scores)
+        scores = scores[worked]
         if not len(scores):
             raise TrainingError(
                 f"all {len(returns)} members failed in generation {generation}: each met a NaN, an infinity or a "
@@ -89,13 +90,13 @@ class Trainer:
         if not self.warned_of_ties and len(scores) == len(returns) and scores.min() == scores.max():
             self._warn_of_ties(generation, float(scores[0]))
         if self.plan.setup.track_moments:
-            steps, moments = int(rollouts.lengths[worked].sum()), rollouts.moments.sum(1)[worked].sum(0)
-            island.normalizer = island.normalizer.updated(steps, moments)
+            moments = rollouts.moments.sum(1).cpu().numpy()[worked].sum(0)
+            island.normalizer = island.normalizer.updated(int(steps[worked].sum()), moments)
         island.algorithm.tell(returns)
 
         row = {
             "generation": generation,
-            "env_steps": (self.row["env_steps"] if self.row else 0) + int(rollouts.lengths.sum()),
+            "env_steps": (self.row["env_steps"] if self.row else 0) + int(steps.sum()),
             "seconds": 0.0,
             "return_mean": float(scores.mean()),
             "return_max": float(scores.max()),
@@ -145,6 +146,6 @@ class Trainer:
         return round(time.perf_counter() - self.started, 6)
 
     def _warn_of_ties(self, generation: int, score: float) -> None:
-        self.warned_of_ties = True
-        if self.best is None or self.config.target is None or score < self.config.target:
+        if self.best is None or score < self.best.details["eval_return"]:  # a tie at the best is a solved task
+            self.warned_of_ties = True
             warn(f"every member scored {score:g} in generation {generation}, so there was nothing to select on")

@@ -1,8 +1,10 @@
 """The command line. A command imports torch only when it runs, so `--help` is quick."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from neuroevo.cli import doctor, listing, replay, resume, train
 from neuroevo.cli.flags import Parser
@@ -27,6 +29,14 @@ def _dispatch(arguments: Sequence[str]) -> int:
     parser = Parser(arguments[0], command.__doc__)
     command.add_arguments(parser)
     return command.run(**parser.read(arguments[1:])) or 0
+
+
+def program() -> NoReturn:
+    """The process's entry point. The collector would spend half a second on torch's objects as they come and go."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

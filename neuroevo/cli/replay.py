@@ -82,5 +82,6 @@ def run(name: str, json: bool = False, **flags: Any) -> None:
             print(f"{settings.seed + index:>6} {return_text(total):>10} {length:>7}")
     print(
         f"mean return {return_text(scores.mean)}, std {return_text(scores.std)}, "
-        f"from {return_text(min(scores.returns))} to {return_text(max(scores.returns))}, in {settings.episodes} episodes"
+        f"from {return_text(min(scores.returns))} to {return_text(max(scores.returns))}, "
+        f"in {settings.episodes} episodes"
     )

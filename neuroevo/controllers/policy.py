@@ -13,7 +13,7 @@ from neuroevo.trees.tree import Tree, evaluate, to_arrays
 
 
 class Policy(abc.ABC):
-    """Call it with a raw observation for an action that `env.step` accepts. Calling it never changes what it learned."""
+    """Call it with a raw observation for an action that `env.step` accepts. It learns nothing more."""
 
     def __init__(self, task: TaskInfo, controller: Controller, details: dict[str, Any]) -> None:
         self.task, self.controller = task, controller

@@ -58,7 +58,7 @@ class Recorder:
         self.metrics.append(row)
         if not last and (self._is_due(row) or "eval_return" in row):
             self._log(row)
-        self.progress.update(row, best and best.details["eval_return"])
+        self.progress.update(row, best.details["eval_return"] if best else None)
 
     @property
     def checkpoint_is_due(self) -> bool:

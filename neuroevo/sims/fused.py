@@ -19,13 +19,8 @@ class Dynamics:
     """A task as the kernels see it."""
 
     source: str  # defines ne::Task; see cuda/task.h
-    start: Callable[[int], np.ndarray]  # the state that a seed starts from
+    starts: Callable[[tuple[int, ...]], np.ndarray]  # the states that seeds start from, as [seeds, state]
     step_cost: int  # rough operations a step
-    vectors: int = 2  # SIMD registers of worlds; a second hides the latency of a short step
-
-    @property
-    def specialization(self) -> str:
-        return defines(vectors=self.vectors) + self.source
 
 
 def fused_dynamics(task: Task) -> Dynamics:
@@ -37,12 +32,9 @@ def fused_dynamics(task: Task) -> Dynamics:
     env = task.env.unwrapped
     constants = {name: float(getattr(env, attribute)) for name, attribute in classic.arguments.items()}
     continuous = task.info.action_space["type"] == "Box"
-
-    def start(seed: int) -> np.ndarray:
-        env.reset(seed=seed)
-        return env.state
-
-    return Dynamics(defines(**constants, continuous=continuous) + include(classic.header), start, classic.step_cost)
+    return Dynamics(
+        defines(**constants, continuous=continuous) + include(classic.header), classic.starts, classic.step_cost
+    )
 
 
 class FusedSimulator(Simulator):
@@ -50,15 +42,16 @@ class FusedSimulator(Simulator):
 
     def __init__(self, setup: Setup, dynamics: Dynamics) -> None:
         self.setup, self.dynamics, self.device = setup, dynamics, setup.device
-        self.specialization = dynamics.specialization + setup.specialization
+        # A second register of worlds halves the cost of a tree's dispatch where members have episodes to fill it.
+        vectors = 2 if setup.controller.kind == "tree" and dynamics.step_cost < 1000 else 1
+        self.specialization = defines(vectors=vectors) + dynamics.source + setup.specialization
         self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
-        self._starts = functools.lru_cache(256)(self._starts_of)  # held-out seeds come back again and again
-
-    def _starts_of(self, seeds: tuple[int, ...]) -> np.ndarray:
-        return np.array([self.dynamics.start(seed) for seed in seeds], np.float32)
+        self._starts = functools.lru_cache(256)(dynamics.starts)  # held-out seeds come back again and again
 
     def play(self, entrants: Entrants) -> Rollouts:
-        starts = torch.from_numpy(np.stack([self._starts(seeds) for seeds in entrants.seeds])).to(self.device)
+        starts = torch.from_numpy(np.array([self._starts(seeds) for seeds in entrants.seeds], np.float32)).to(
+            self.device
+        )
         returns, bonuses, lengths, moments = ops.rollout(
             self.specialization, entrants.genomes, entrants.groups, entrants.normalizers, self.bounds, starts,
             self.setup.task.horizon, self.setup.tracked, self.dynamics.step_cost,

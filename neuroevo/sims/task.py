@@ -83,6 +83,14 @@ def _make_with(factory: EnvFactory, arguments: Mapping[str, Any]) -> Any:
     return factory(**arguments)
 
 
+def portable_spec(spec: EnvSpec) -> EnvSpec:
+    """Workers have no __main__ of the user's, so an entry point there must travel as the class itself."""
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        creator: Any = load_env_creator(spec.entry_point)
+        return dataclasses.replace(spec, entry_point=creator)
+    return spec
+
+
 def _registered_spec(name: str) -> EnvSpec | None:
     """None where MODULE:NAME names a factory and not an id."""
     module, _, env_id = name.rpartition(":")
@@ -95,10 +103,7 @@ def _registered_spec(name: str) -> EnvSpec | None:
     if env_id not in gym.registry:
         hint = "" if module else " (name an env of your own as MODULE:ID or FILE.py:FACTORY)"
         raise UserError(f"{unknown('task', env_id, gym.registry)}{hint}")
-    spec = gym.registry[env_id]
-    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):  # workers have no such module
-        return dataclasses.replace(spec, entry_point=load_env_creator(spec.entry_point))
-    return spec
+    return portable_spec(gym.registry[env_id])
 
 
 def _check_arguments(creator: Any, arguments: Mapping[str, Any]) -> None:

@@ -67,7 +67,8 @@ class Player:
         self.act = self._actor(cpu.bind(Kernel("act", controller.specialization(briefing.track_moments)), self.arrays))
 
     def _actor(self, control: Callable[[], None]) -> Callable[[Any], Any]:
-        flatten, decode = self.task.observations.flatten, self.task.actions.decode
+        flatten = self.task.observations.flatten
+        decode: Callable[[np.ndarray], Any] = self.task.actions.decode
         inputs, outputs, status = (self.arrays["observations"], self.arrays["actions"], self.arrays["status"].data)
         if self.task.action_space["type"] == "Box" and self.task.action_space["dtype"] == "float32":
             outputs, decode = outputs.reshape(self.task.action_space["shape"]), np.array  # already clipped

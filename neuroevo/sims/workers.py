@@ -5,7 +5,6 @@ the user's script again, so it works from notebooks and from scripts without a m
 """
 
 import contextlib
-import dataclasses
 import os
 import pickle
 import subprocess
@@ -19,12 +18,12 @@ import cloudpickle
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium.envs.registration import load_env_creator
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.kernels import cpu
 from neuroevo.kernels.cache import cache_folder
 from neuroevo.sims.simulator import Entrants, Rollouts, Setup, Simulator
+from neuroevo.sims.task import portable_spec
 from neuroevo.sims.worker import Briefing, Job
 
 _START = "import sys; sys.path.insert(0, sys.argv[1]); from neuroevo.sims.worker import main; main()"
@@ -34,12 +33,9 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 def _own_specs() -> list[bytes]:
     specs = []
     for spec in gym.registry.values():
-        entry_point = spec.entry_point
-        if not str(getattr(entry_point, "__module__", entry_point)).startswith("gymnasium."):
+        if not str(getattr(spec.entry_point, "__module__", spec.entry_point)).startswith("gymnasium."):
             with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
-                if isinstance(entry_point, str) and entry_point.startswith("__main__:"):
-                    entry_point = load_env_creator(entry_point)
-                specs.append(cloudpickle.dumps(dataclasses.replace(spec, entry_point=entry_point)))
+                specs.append(cloudpickle.dumps(portable_spec(spec)))
     return specs
 
 
