@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from neuroevo.errors import TrainingError, UserError
+from neuroevo.resources import VERSION
 
 if TYPE_CHECKING:
     from neuroevo.api import Run, resume, train
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from neuroevo.controllers.policy_file import load
     from neuroevo.trees.forest import Forest
 
+__version__ = VERSION
 __all__ = ["Forest", "Policy", "Run", "TrainingError", "UserError", "load", "resume", "train"]
 
 # Imported on first use: torch takes over a second, and neither `--help` nor a loaded policy needs it.
@@ -25,8 +27,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return importlib.import_module("importlib.metadata").version("neuroevo")
     if name not in _HOMES:
         raise AttributeError(f"module 'neuroevo' has no attribute {name!r}")
     return getattr(importlib.import_module(f"neuroevo.{_HOMES[name]}"), name)

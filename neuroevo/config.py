@@ -24,7 +24,7 @@ class AlgorithmSettings(Settings):
 
 @dataclass(frozen=True)
 class DistributionSettings(AlgorithmSettings):
-    sigma: float = option(0.1, "starting deviation of the search", above=0)
+    sigma: float = option(0.25, "starting deviation of the search", above=0)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class MirroredSettings(DistributionSettings):
 
 @dataclass(frozen=True)
 class OpenESSettings(MirroredSettings):
-    learning_rate: float = option(0.03, "step size", above=0)
+    learning_rate: float = option(0.05, "step size", above=0)
     weight_decay: float = option(0.005, "each step shrinks the parameters by learning rate x this", low=0)
     sigma_decay: float = option(1.0, "factor on sigma each generation", above=0, high=1)
     min_sigma: float = option(0.01, "where the decay of sigma stops", low=0)

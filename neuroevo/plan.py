@@ -1,5 +1,6 @@
 """Turns settings into a run that can start, or says why it cannot, before anything is written or simulated."""
 
+import contextlib
 import dataclasses
 import functools
 import importlib.metadata
@@ -14,7 +15,7 @@ from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import find_policy, load
 from neuroevo.errors import UserError
 from neuroevo.kernels import cpu
-from neuroevo.resources import usable_memory
+from neuroevo.resources import VERSION, usable_memory
 from neuroevo.sims.choose import Route, choose_route
 from neuroevo.sims.simulator import Setup
 from neuroevo.sims.task import Task, require_fit
@@ -52,8 +53,11 @@ class Plan:
 
 @functools.cache
 def versions() -> dict[str, str]:
-    names = ("neuroevo", "torch", "numpy", "gymnasium", "mujoco")
-    return {"python": platform.python_version()} | {name: importlib.metadata.version(name) for name in names}
+    found = {"python": platform.python_version(), "neuroevo": VERSION}
+    for name in ("torch", "numpy", "gymnasium", "mujoco"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[name] = importlib.metadata.version(name)
+    return found
 
 
 def _controller(config: Config, task: Task) -> Controller:

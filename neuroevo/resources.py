@@ -1,9 +1,11 @@
-"""Where the shipped data is, and how much of the machine this process may use."""
+"""The package's version, where its shipped data is, and how much of the machine this process may use."""
 
 import math
 import os
 from pathlib import Path
 from typing import Literal
+
+VERSION = "0.1.0"
 
 
 def data_folder(name: Literal["cuda", "envs", "policies"]) -> Path:

@@ -9,15 +9,14 @@ from typing import NoReturn
 from neuroevo.cli import doctor, listing, replay, resume, train
 from neuroevo.cli.flags import Parser
 from neuroevo.errors import TrainingError, UserError, unknown
+from neuroevo.resources import VERSION
 
 COMMANDS = {"train": train, "resume": resume, "replay": replay, "list": listing, "doctor": doctor}
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
     if arguments and arguments[0] == "--version":
-        import neuroevo
-
-        print(f"neuroevo {neuroevo.__version__}")
+        print(f"neuroevo {VERSION}")
         return 0
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         rows = "".join(f"  {name:<9}{command.__doc__}\n" for name, command in COMMANDS.items())

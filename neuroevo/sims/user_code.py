@@ -16,6 +16,7 @@ from neuroevo.errors import UserError, unknown
 UNNAMED = "<python>"  # stands in for an object that only the program that made it can supply
 
 _importing: ContextVar[str | None] = ContextVar("importing", default=None)
+imported_files: list[str] = []  # workers import these too, so that the classes in them can be found
 
 
 def names_a_file(reference: str) -> bool:
@@ -76,6 +77,7 @@ def _import_file(path: Path) -> ModuleType:
     except BaseException:
         del sys.modules[name]
         raise
+    imported_files.append(str(path))
     return module
 
 

@@ -21,6 +21,7 @@ from neuroevo.controllers.controller import Controller, TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.kernels import cpu
 from neuroevo.kernels.source import Kernel
+from neuroevo.sims import user_code
 from neuroevo.sims.episode import FAILED, Episode, play_episode, seed_global_generators
 
 LIVE = 1  # see cuda/act.cu
@@ -116,7 +117,10 @@ def main() -> None:
             replies.flush()
 
     try:
-        sys.path[:] = pickle.loads(inbox.get())
+        sys.path[:], files = pickle.loads(inbox.get())
+        for file in files:
+            with contextlib.suppress(UserError):  # if it is needed and gone, making the env says so
+                user_code.import_module(file)
         player = Player(pickle.loads(inbox.get()))
         while job := pickle.loads(inbox.get()):
             reply(player.play(job))

@@ -22,6 +22,7 @@ import torch
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.kernels import cpu
 from neuroevo.kernels.cache import cache_folder
+from neuroevo.sims import user_code
 from neuroevo.sims.simulator import Entrants, Rollouts, Setup, Simulator
 from neuroevo.sims.task import portable_spec
 from neuroevo.sims.worker import Briefing, Job
@@ -57,7 +58,7 @@ class _Worker:
 
     def play(self, briefing: bytes, job: Job) -> Any:
         if not self.briefed:
-            self.send(pickle.dumps(sys.path))
+            self.send(pickle.dumps((sys.path, user_code.imported_files)))
             self.send(briefing)
             self.briefed = True
         self.send(pickle.dumps(job))

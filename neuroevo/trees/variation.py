@@ -5,7 +5,6 @@ capacity is a copy of its parent.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -42,8 +41,8 @@ class Grammar:
         self.functions = torch.tensor([(f.kind, f.arity) for f in weights], dtype=torch.int32, device=device)
         self.arities = torch.tensor(ARITIES, device=device)
         # Cumulative weights: row 0 over all functions, row n over those of arity n.
-        rows = [accumulate(w * (arity in (0, f.arity)) for f, w in weights.items()) for arity in range(4)]
-        self.cumulative = torch.tensor([list(row) for row in rows], dtype=torch.float32, device=device)
+        rows = [[w * (arity in (0, f.arity)) for f, w in weights.items()] for arity in range(4)]
+        self.cumulative = torch.tensor(rows, dtype=torch.float32).cumsum(1).to(device)
         self.shares = self.cumulative[0] / self.cumulative[0, -1]
 
     def grow(self, key: Key, count: int, capacity: int, depths: tuple[int, int], full_share: float) -> Forest:

@@ -1,0 +1,1 @@
+"""Speed measurements. Each benchmark takes a device and returns its figures by name."""

@@ -1,0 +1,118 @@
+"""The fused classic control tasks and the worker route."""
+
+import json
+import multiprocessing
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import psutil
+
+from benchmarks.measure import Figures, history, steady_rate, training_rate
+from neuroevo.resources import usable_cores
+from neuroevo.sims.task import quiet_mujoco
+
+PGPE = {"algo": "pgpe", "policy": "mlp", "hidden": 16, "episodes": 16}
+
+
+def _population(device: str) -> int:
+    return 256 if device == "cpu" else 16384
+
+
+def pgpe(device: str) -> Figures:
+    """Env steps a second: PGPE, MLP of 16, 256 members (16,384 on a GPU) x 16 episodes."""
+    tasks = ("Pendulum-v1", "CartPole-v1", "Acrobot-v1")
+    return {env: training_rate(env, device=device, population=_population(device), **PGPE) for env in tasks}
+
+
+def gp(device: str) -> Figures:
+    """Env steps a second: GP on Pendulum, trees of up to 31 nodes, 256 members (16,384 on a GPU) x 16 episodes."""
+    settings = {"algo": "gp", "functions": "+ - * / sin cos", "max_nodes": 31, "episodes": 16, "device": device}
+    history("Pendulum-v1", generations=1, **settings)
+    rows = history("Pendulum-v1", population=_population(device), time_limit=4, **settings)
+    return {"steps_per_second": steady_rate(rows), "mean_nodes": statistics.mean(row["nodes_mean"] for row in rows)}
+
+
+def _command(*arguments: str | Path) -> str:
+    return subprocess.run(
+        [sys.executable, "-m", "neuroevo", *arguments], capture_output=True, text=True, check=True
+    ).stdout
+
+
+def solve(device: str) -> Figures:
+    """Seconds for a whole process to solve CartPole with a warm cache, the median of 3."""
+    times = []
+    with tempfile.TemporaryDirectory() as folder:
+        for run in range(4):
+            start = time.perf_counter()
+            _command("train", "CartPole-v1", "--device", device, "--out", Path(folder, str(run)))
+            times.append(time.perf_counter() - start)
+    return {"seconds": statistics.median(times[1:])}
+
+
+def scores(device: str) -> Figures:
+    """Each preset's policy on 100 episodes of stock Gymnasium, for seeds 0 to 2."""
+    figures: Figures = {}
+    for env in ("CartPole-v1", "Pendulum-v1"):
+        for algo in ("pgpe", "openes", "gp"):
+            for seed in "012":
+                with tempfile.TemporaryDirectory() as folder:
+                    _command("train", env, "--algo", algo, "--seed", seed, "--device", device, "--out", folder)
+                    mean = json.loads(_command("replay", folder, "--episodes", "100", "--json"))["mean"]
+                figures.setdefault(f"{env} {algo}", {})[seed] = mean
+    return figures
+
+
+def _bare_stepping(seconds: float) -> float:
+    quiet_mujoco()
+    env = gym.make("HalfCheetah-v5")
+    env.reset(seed=0)
+    actions, steps, start = [env.action_space.sample() for _ in range(1000)], 0, time.perf_counter()
+    while time.perf_counter() - start < seconds:
+        for action in actions:
+            env.step(action)
+        env.reset()
+        steps += len(actions)
+    return steps / (time.perf_counter() - start)
+
+
+def workers(device: str) -> Figures:
+    """The worker route with a linear policy on HalfCheetah, against bare Gymnasium in as many processes."""
+    pairs = []
+    with multiprocessing.get_context("spawn").Pool(usable_cores()) as pool:
+        for _ in range(3):
+            bare = sum(pool.map(_bare_stepping, [5.0] * usable_cores(), 1))
+            rows = history("HalfCheetah-v5", sim="gymnasium", policy="linear", population=32, episodes=1, generations=6)
+            pairs.append((steady_rate(rows), bare))
+    ours, bare = sorted(pairs, key=lambda pair: pair[0] / pair[1])[1]
+    return {"steps_per_second": ours, "bare_gymnasium": bare, "ratio": ours / bare}
+
+
+def scaling(device: str) -> Figures:
+    """Time for ten times the population and ten times the generations, and memory along the longer run."""
+
+    def seconds(algo: str, population: int, generations: int, **more: object) -> float:
+        rows = history("Pendulum-v1", algo=algo, device=device, population=population, generations=generations, **more)
+        return rows[-1]["seconds"]
+
+    figures: Figures = {}
+    for algo in ("pgpe", "openes", "gp"):
+        memory: list[int] = []
+
+        def watch(row: dict[str, float], memory: list[int] = memory) -> None:
+            if row["generation"] in (200, 2000):
+                memory.append(psutil.Process().memory_info().rss)
+
+        seconds(algo, 256, 5)
+        before, crowded, longer = (
+            seconds(algo, 256, 200),
+            seconds(algo, 2560, 200),
+            seconds(algo, 256, 2000, callbacks=watch),
+        )
+        base = (before + seconds(algo, 256, 200)) / 2
+        figures[algo] = {"population": crowded / base, "generations": longer / base, "memory": memory[1] / memory[0]}
+    return figures

@@ -1,0 +1,50 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from neuroevo.errors import UserError
+from neuroevo.kernels.cache import cached
+from neuroevo.kernels.compiler import find_compiler
+
+
+@pytest.fixture
+def builds(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEUROEVO_CACHE", str(tmp_path / "cache"))
+    return []
+
+
+def fetch(builds, source="source", toolchain=("compiler",)):
+    def build():
+        builds.append(source)
+        time.sleep(0.05)
+        return b"machine code"
+
+    return cached("kernel", ".so", source, toolchain, build)
+
+
+def test_concurrent_callers_build_once(builds):
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: fetch(builds).read_bytes(), range(4))) == {b"machine code"}
+    assert len(builds) == 1
+
+
+def test_source_and_toolchain_decide_the_entry(builds):
+    assert len({fetch(builds), fetch(builds), fetch(builds, "other"), fetch(builds, toolchain=["newer"])}) == 3
+
+
+def test_a_half_written_entry_is_built_again(builds):
+    fetch(builds).write_bytes(b"mach")
+    assert fetch(builds).read_bytes() == b"machine code"
+
+
+def test_an_unusable_cache_folder_costs_only_a_warning(builds, tmp_path, capsys):
+    (tmp_path / "cache").write_text("a file is in the way")
+    assert fetch(builds).read_bytes() == b"machine code"
+    assert "NEUROEVO_CACHE" in capsys.readouterr().err
+
+
+def test_a_missing_compiler_is_named(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(UserError, match="no-such-compiler"):
+        find_compiler()

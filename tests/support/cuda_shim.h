@@ -1,0 +1,83 @@
+// Just enough of CUDA to run a __global__ function on the host, with a thread for each CUDA thread.
+#include <pthread.h>
+
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+#include <vector>
+
+#define __device__
+#define __global__
+#define __forceinline__ inline
+#define __noinline__ static
+#define __launch_bounds__(threads)
+#define __shared__ static
+#define __constant__
+
+struct Dim { unsigned x; };
+static thread_local Dim threadIdx, blockIdx;
+static Dim blockDim, gridDim;
+static pthread_barrier_t block_barrier, warp_barriers[32];
+
+inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
+inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
+inline float __fmaf_rn(float a, float b, float c) { return std::fmaf(a, b, c); }
+inline float __fsqrt_rn(float x) { return std::sqrt(x); }
+inline void __syncthreads() { pthread_barrier_wait(&block_barrier); }
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int distance) {
+  static T posted[1024];
+  if (mask != 0xffffffffu) std::abort();
+  pthread_barrier_t* warp = &warp_barriers[threadIdx.x / 32];
+  posted[threadIdx.x] = value;
+  pthread_barrier_wait(warp);
+  value = posted[threadIdx.x ^ distance];
+  pthread_barrier_wait(warp);
+  return value;
+}
+
+// KERNEL SOURCE
+
+static long long read_number() {
+  long long number;
+  if (std::fread(&number, sizeof number, 1, stdin) != 1) std::abort();
+  return number;
+}
+
+// Reads a launch from standard input, runs it, and writes its arrays back to standard output.
+// Each array gets an allocation of exactly its size, so that AddressSanitizer sees any overrun.
+int main() {
+  gridDim.x = read_number();
+  blockDim.x = read_number();
+  const long long count = read_number();
+  ne::Arguments arguments;
+  if (read_number() != sizeof arguments || std::fread(&arguments, sizeof arguments, 1, stdin) != 1) std::abort();
+  std::vector<std::pair<char*, long long>> arrays(read_number());
+  for (auto& [array, size] : arrays) {
+    const long long offset = read_number();
+    array = static_cast<char*>(std::malloc(size = read_number()));
+    if (size && std::fread(array, size, 1, stdin) != 1) std::abort();
+    std::memcpy(reinterpret_cast<char*>(&arguments) + offset, &array, sizeof array);
+  }
+
+  pthread_barrier_init(&block_barrier, nullptr, blockDim.x);
+  for (auto& barrier : warp_barriers) pthread_barrier_init(&barrier, nullptr, 32);
+  std::vector<std::thread> threads;
+  for (unsigned thread = 0; thread < blockDim.x; thread++) {
+    threads.emplace_back([&, thread] {
+      threadIdx.x = thread;
+      for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) {
+        kernel(arguments, count);
+        __syncthreads();  // the next block reuses this one's shared memory
+      }
+    });
+  }
+  for (auto& thread : threads) thread.join();
+  for (auto& [array, size] : arrays) {
+    std::fwrite(array, 1, size, stdout);
+    std::free(array);
+  }
+}

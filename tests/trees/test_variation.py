@@ -1,0 +1,97 @@
+import pytest
+import torch
+
+from neuroevo import Forest, UserError
+from neuroevo.trees.functions import BY_KIND, BY_NAME, CONSTANT, VARIABLE
+from neuroevo.trees.tree import fold
+from neuroevo.trees.variation import MUTATIONS, Grammar, cross, exchange, random_forest
+from support.helpers import key, random_trees
+
+GRAMMAR = Grammar(range(3), tuple(BY_NAME))
+
+
+def checked(forest):
+    return Forest.from_arrays(*forest.arrays, 3)
+
+
+def changed(one, other):
+    return (one.kinds != other.kinds) | (one.values != other.values)
+
+
+def depths(forest):
+    return {fold(forest.trees(i)[0], lambda node: 0, lambda f, parts: 1 + max(parts)) for i in range(len(forest))}
+
+
+def test_exchange_replaces_one_subtree_or_nothing(device):
+    recipients = Forest.parse(["x0 * x1 + sin(x2)"] * 5).to(device)
+    donors = Forest.parse(["cos(x0 - 1)"] * 5).to(device)
+    nodes, donor_nodes = torch.tensor([[0, 1, 5, 2, -1], [0, 1, 3, 0, 0]], device=device)
+    children = checked(exchange(recipients, nodes, donors, donor_nodes))
+    unchanged = "x0 * x1 + sin(x2)"  # the fourth child would not fit
+    expected = ["cos(x0 - 1)", "x0 - 1 + sin(x2)", "x0 * x1 + sin(1)", unchanged, unchanged]
+    assert [children.formulas(i)[0] for i in range(5)] == expected
+
+
+def test_growth_methods_give_their_shapes():
+    grammar = Grammar([1], ["add", "mul"])
+    full, grown, ramped = (random_forest(grammar, key(0), 400, 1, 63, 4, how) for how in ("full", "grow", "ramped"))
+    assert set(full.nodes.tolist()) == {31}
+    assert depths(grown) == depths(ramped) == {1, 2, 3, 4}
+    assert set(full.values[full.kinds == VARIABLE].tolist()) == {1}
+
+
+def test_functions_are_drawn_by_weight():
+    forest = random_forest(Grammar([0], ["+:3", "sub"]), key(0), 2000, 1, 7, 2, "full")
+    adds, subs = ((forest.kinds == BY_NAME[name].kind).sum() for name in ("add", "sub"))
+    assert adds + subs == 6000 and adds / subs == pytest.approx(3, rel=0.1)
+
+
+@pytest.mark.parametrize("capacity", [1, 2, 3, 8, 40])
+def test_every_operator_keeps_trees_valid_and_within_the_limit(capacity):
+    forest, members = checked(random_trees(200, outputs=2, capacity=capacity)), torch.arange(200)
+    for step in range(5):
+        for name, mutate in MUTATIONS.items():
+            forest = checked(mutate(forest, GRAMMAR, key(step, name)))
+        for kind in ("one-point", "leaf-biased", "diversity"):
+            forest = checked(cross(forest, members, members.roll(1), members >= 0, kind, GRAMMAR, key(step, kind)))
+    assert forest.kinds.shape == (200, 2, capacity)
+
+
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_each_mutation_does_what_it_says(name):
+    before = Forest.from_trees([Forest.parse(["if(x0, 1.5 * x1 - 0.25, sin(x2 + 3) / 7)"]).trees(0)] * 300, 40)
+    after = checked(MUTATIONS[name](before, GRAMMAR, key(name)))
+    growth, edits = after.nodes - before.nodes, changed(before, after).sum((1, 2))
+    assert (edits > 0).float().mean() > 0.6
+    if name == "subtree":
+        assert growth.min() < 0 < growth.max()
+    elif name in ("hoist", "delete"):
+        assert growth.max() < 0 and set(after.values.flatten().tolist()) <= set(before.values.flatten().tolist())
+    elif name == "insert":
+        assert set(growth.tolist()) == {1, 2, 3}
+    else:
+        assert torch.equal(after.sizes, before.sizes) and (edits.max() > 1) == name.startswith("multi")
+        if name.endswith("constant"):
+            assert (before.kinds[changed(before, after)] == CONSTANT).all() and torch.equal(after.kinds, before.kinds)
+            assert max(len(repr(value)) for value in map(str, after.values.numpy().flat)) <= 13
+
+
+def test_crossover_takes_from_the_mates_same_output():
+    parent, mate = (Forest.parse(texts) for texts in (["x0 + x0", "x0 + x0"], ["x1 * x1", "x2 - x2"]))
+    forest = Forest.from_trees([[one.trees(0)[0], one.trees(1)[0]] for one in (parent, mate)], 9)
+    zeros = torch.zeros(200, dtype=torch.long)
+    children = cross(forest, zeros, zeros + 1, torch.arange(200) < 150, "one-point", GRAMMAR, key(0))
+    assert changed(children, forest[0]).any(2).sum(1).tolist() == [1] * 150 + [0] * 50
+    assert [set(children.values[:, output].flatten().tolist()) for output in (0, 1)] == [{0, 1}, {0, 2}]
+
+
+@pytest.mark.parametrize(
+    ("array", "position", "value"),
+    [(0, 0, max(BY_KIND) + 1), (0, 0, BY_NAME["if"].kind), (0, 2, 0), (0, 7, 1), (1, 2, 3), (1, 2, -1), (1, 2, 0.5),
+     (1, 3, torch.nan), (2, 0, 5), (2, 0, 9), (2, 0, 0), (2, 1, 2), (2, 2, -1), (2, 4, 30000)],
+)  # fmt: skip
+def test_malformed_arrays_are_refused(array, position, value):
+    arrays = checked(Forest.from_trees([Forest.parse(["x0 * 2 + sin(x2)"]).trees(0)], 8)).arrays
+    arrays[array][0, 0, position] = value
+    with pytest.raises(UserError, match="malformed"):
+        Forest.from_arrays(*arrays, 3)
