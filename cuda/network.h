@@ -8,6 +8,14 @@
 
 namespace ne {
 
+// On CUDA the weights of unrolled layers stay in registers for a whole episode, so all of them must fit.
+template <int WEIGHTS>
+#ifdef NE_CUDA
+constexpr bool UNROLLED = GENES <= 168;
+#else
+constexpr bool UNROLLED = WEIGHTS <= 256;
+#endif
+
 // Neurons [first, first + COUNT) of a layer, accumulated side by side.
 template <int IN, int OUT, int COUNT, bool HIDDEN, class V>
 NE_FUNCTION void neurons(const V* weights, const V* x, V* y, int first) {
@@ -16,10 +24,10 @@ NE_FUNCTION void neurons(const V* weights, const V* x, V* y, int first) {
   const auto add_input = [&](int i) __attribute__((always_inline)) {
     NE_UNROLL for (int j = 0; j < COUNT; j++) sums[j] = fma(weights[i * OUT + first + j], x[i], sums[j]);
   };
-  if constexpr (IN * OUT <= 256) {
+  if constexpr (UNROLLED<IN * OUT>) {
     NE_UNROLL for (int i = 0; i < IN; i++) add_input(i);
   } else {
-    for (int i = 0; i < IN; i++) add_input(i);
+    NE_ROLLED for (int i = 0; i < IN; i++) add_input(i);
   }
   if constexpr (HIDDEN) tanh_each<COUNT>(sums);
   NE_UNROLL for (int j = 0; j < COUNT; j++) y[first + j] = sums[j];
@@ -28,7 +36,7 @@ NE_FUNCTION void neurons(const V* weights, const V* x, V* y, int first) {
 template <int IN, int OUT, bool HIDDEN, class V>
 NE_FUNCTION void layer(const V* weights, const V* x, V* y) {
   constexpr int BLOCK = sizeof(V) == sizeof(float) ? 32 : 8;  // as many sums as fit in registers
-  if constexpr (IN * OUT <= 256) {
+  if constexpr (UNROLLED<IN * OUT>) {
     NE_UNROLL for (int first = 0; first + BLOCK <= OUT; first += BLOCK) neurons<IN, OUT, BLOCK, HIDDEN>(weights, x, y, first);
   } else {
     for (int first = 0; first + BLOCK <= OUT; first += BLOCK) neurons<IN, OUT, BLOCK, HIDDEN>(weights, x, y, first);

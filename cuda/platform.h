@@ -48,8 +48,9 @@ struct Scratch {
   }
 };
 
+// Asking for only one resident block keeps ptxas from spilling to gain occupancy.
 #define NE_ENTRY_POINT                                                               \
-  extern "C" __global__ void __launch_bounds__(NE_BLOCK)                             \
+  extern "C" __global__ void __launch_bounds__(NE_BLOCK, 1)                          \
       kernel(const ne::Arguments arguments, const ne::Index count) {                 \
     ne::Work work{ne::Index(blockIdx.x) * blockDim.x + threadIdx.x, count};          \
     ne::run(arguments, work);                                                        \
@@ -85,6 +86,9 @@ struct Scratch {
 
 #ifdef _WIN32
 #define NE_EXPORT __declspec(dllexport)
+// Stands in for the C runtime, which zig would otherwise spend minutes building.
+extern "C" int DllMainCRTStartup(void*, unsigned, void*) { return 1; }
+extern "C" int _DllMainCRTStartup(void*, unsigned, void*) { return 1; }
 #else
 #define NE_EXPORT __attribute__((visibility("default")))
 #endif

@@ -15,8 +15,8 @@ namespace ne {
 
 struct Outcome {
   Lane reward;  // NaN if the simulation broke down
-  Mask terminated;
-  Lane bonus;   // the part of the reward that is paid for staying alive
+  Mask terminated = {};
+  Lane bonus = {};  // the part of the reward that is paid for staying alive
 };
 
 }  // namespace ne

@@ -32,8 +32,8 @@ class Compiler:
         """A shared library for this processor, or for a zig `target` such as aarch64-macos."""
         native = "-march=native" if platform.machine().lower() in ("x86_64", "amd64") else "-mcpu=native"
         flags = [*FLAGS, *(["-target", target] if target else [native])]
-        if "windows" not in (target or platform.system().lower()):  # a DLL needs its runtime's entry point
-            flags += ["-nostdlib"] if "macos" not in (target or "") and sys.platform != "darwin" else []
+        if "macos" not in (target or sys.platform.replace("darwin", "macos")):  # macOS insists on libSystem
+            flags.append("-nostdlib")
         with tempfile.TemporaryDirectory(prefix="neuroevo-") as folder:
             Path(folder, "kernel.cpp").write_text(source, encoding="utf-8")
             # zig keeps every object file it makes; in the temporary folder they go away with it.

@@ -12,7 +12,7 @@
 #define __global__
 #define __forceinline__ inline
 #define __noinline__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static
 #define __constant__
 
