@@ -10,13 +10,30 @@ if TYPE_CHECKING:
     from neuroevo.api import Run, resume, train
     from neuroevo.controllers.policy import Policy
     from neuroevo.controllers.policy_file import load
+    from neuroevo.sims.batched import BatchedTask, uniform
+    from neuroevo.sims.mujoco_task import MujocoTask
     from neuroevo.trees.forest import Forest
 
 __version__ = VERSION
-__all__ = ["Forest", "Policy", "Run", "TrainingError", "UserError", "load", "resume", "train"]
+__all__ = [
+    "BatchedTask",
+    "Forest",
+    "MujocoTask",
+    "Policy",
+    "Run",
+    "TrainingError",
+    "UserError",
+    "load",
+    "resume",
+    "train",
+    "uniform",
+]
 
 # Imported on first use: torch takes over a second, and neither `--help` nor a loaded policy needs it.
 _HOMES = {
+    "BatchedTask": "sims.batched",
+    "MujocoTask": "sims.mujoco_task",
+    "uniform": "sims.batched",
     "Forest": "trees.forest",
     "Policy": "controllers.policy",
     "Run": "api",

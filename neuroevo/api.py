@@ -1,11 +1,12 @@
 """Starts and resumes runs. The command line calls these too."""
 
+import copy
 import dataclasses
 import functools
 import os
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,14 @@ from typing import Any
 import torch
 
 from neuroevo import settings as layers
+from neuroevo import user_code
 from neuroevo.config import Config
 from neuroevo.console import quietly, say
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import BEST, load
 from neuroevo.errors import UserError
 from neuroevo.kernels import cpu
+from neuroevo.kernels.launch import torch_threads
 from neuroevo.options import flag
 from neuroevo.plan import make_plan
 from neuroevo.resources import usable_cores
@@ -27,8 +30,7 @@ from neuroevo.runs.folder import RunFolder, require_run, require_unused
 from neuroevo.runs.metrics import Row, read_metrics
 from neuroevo.runs.recorder import Recorder
 from neuroevo.runs.signals import stopping_on_signals
-from neuroevo.sims import user_code
-from neuroevo.sims.task import EnvFactory, canonical_name, open_task
+from neuroevo.sims.catalog import EnvFactory, canonical_name, open_task
 from neuroevo.trainer import Callback, Trainer
 
 PathLike = str | os.PathLike[str]
@@ -41,13 +43,14 @@ class Run:
     path: Path
     stop_reason: str
     last_row: Row
+    _module: torch.nn.Module | None = None
 
     @functools.cached_property
     def best(self) -> Policy:
         """The policy with the best held-out return."""
         if not (self.path / BEST).exists():
             raise UserError(f"the run in {self.path} has no best policy: every held-out evaluation failed")
-        return load(self.path)
+        return load(self.path, copy.deepcopy(self._module))
 
     @functools.cached_property
     def history(self) -> list[Row]:
@@ -58,6 +61,7 @@ class Run:
 def train(
     env: str | EnvFactory | None = None,
     *,
+    policy: str | torch.nn.Module | None = None,
     config: PathLike | None = None,
     callbacks: Callback | Sequence[Callback] = (),
     quiet: bool = False,
@@ -69,29 +73,31 @@ def train(
     """
     user_code.refuse_while_importing()
     file = layers.read_file(Path(config).expanduser()) if config else {}
-    flags = layers.read_layer(settings)
+    module = None if isinstance(policy, str) else policy
+    flags = layers.read_layer(settings | {"policy": policy if module is None else user_code.UNNAMED})
     flags["env"] = _name_of(file.get("env", "") if env is None else env)
     if init := flags.get("init", file.get("init")):  # the controller is then that policy's, unless another is asked for
-        controller = load(init).controller
-        file = {"policy": controller.kind} | ({"hidden": controller.hidden} if controller.hidden else {}) | file
+        start = load(init)
+        file = {"policy": start.kind} | ({"hidden": start.controller.hidden} if start.controller.hidden else {}) | file
     chosen = layers.new_config(flags, file)
     if chosen.out:
         require_unused(Path(chosen.out).expanduser())
     with quietly(quiet):
-        return _run(chosen, None if isinstance(env, str) else env, None, callbacks)
+        return _run(chosen, None if isinstance(env, str) else env, module, None, callbacks)
 
 
 def resume(
     path: PathLike,
     *,
     env: str | EnvFactory | None = None,
+    policy: torch.nn.Module | None = None,
     callbacks: Callback | Sequence[Callback] = (),
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
     """Continues a run from its checkpoint. Stop rules count from the run's start; new ones replace all the old.
 
-    `env` is needed only if the run's own name for it no longer leads to it.
+    `env` and `policy` are needed only if the run has no names that lead to them.
     """
     user_code.refuse_while_importing()
     flags = layers.read_layer(settings)
@@ -102,7 +108,7 @@ def resume(
     config_file = require_run(Path(path).expanduser())
     with quietly(quiet), closing(RunFolder(config_file.parent)) as folder:
         chosen = layers.resumed_config(layers.read_file(config_file), flags)
-        return _run(chosen, None if isinstance(env, str) else env, folder, callbacks)
+        return _run(chosen, None if isinstance(env, str) else env, policy, folder, callbacks)
 
 
 def _name_of(env: str | EnvFactory) -> str:
@@ -113,28 +119,21 @@ def _name_of(env: str | EnvFactory) -> str:
     return user_code.reference_to(env)
 
 
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    """Our kernels take the cores. torch keeps one thread, since its sums change with the number of threads."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with cpu.using_threads(count or usable_cores()):
-            yield
-    finally:
-        torch.set_num_threads(before)
-
-
 def _run(
-    config: Config, factory: EnvFactory | None, folder: RunFolder | None, callbacks: Callback | Sequence[Callback]
+    config: Config,
+    factory: EnvFactory | None,
+    module: torch.nn.Module | None,
+    folder: RunFolder | None,
+    callbacks: Callback | Sequence[Callback],
 ) -> Run:
     with ExitStack() as stack:
         stack.enter_context(stopping_on_signals())
-        stack.enter_context(_threads(config.threads))
+        stack.enter_context(cpu.using_threads(config.threads or usable_cores()))
+        stack.enter_context(torch_threads(1))  # its sums change with the number of threads
         task = open_task(config.env, config.env_args, config.max_episode_steps, factory)
-        stack.callback(task.env.close)
+        stack.callback(task.close)
         saved = Checkpoint.load(folder.path) if folder else None
-        plan = make_plan(config, task, needs_start=saved is None)
+        plan = make_plan(config, task, module, needs_start=saved is None)
         say(plan.describe())
         trainer = Trainer(plan, stack.enter_context(plan.route.open(plan.setup)), saved)
 
@@ -156,4 +155,4 @@ def _run(
                 say(f"stopped; continue with: neuroevo resume {shlex.quote(str(folder.path))}")
             raise
         assert trainer.row is not None
-        return Run(folder.location, reason, trainer.row)
+        return Run(folder.location, reason, trainer.row, plan.setup.network.module if plan.setup.network else None)

@@ -9,7 +9,7 @@ from neuroevo.options import Settings, option
 
 STOP_RULES = ("generations", "max_env_steps", "time_limit", "target")
 BUILT_IN_POLICIES = ("linear", "mlp", "recurrent", "tree")
-SIMULATORS = ("auto", "fused", "gymnasium")
+SIMULATORS = ("auto", "fused", "mujoco", "mjx", "warp", "gymnasium", "brax", "playground", "torch")
 
 
 def require_device_name(device: str) -> None:
@@ -108,15 +108,16 @@ ALGORITHM_SETTINGS: dict[str, type[AlgorithmSettings]] = {
 class Config(Settings):
     """One run. `algorithm` holds the settings of `algo`; in flags and files they sit beside the rest."""
 
-    env: str = option("", "a Gymnasium id, MODULE:ID or FILE.py:FACTORY", "ENV")
+    env: str = option("", "a Gymnasium id, brax/NAME, playground/NAME, MODULE:ID or FILE.py:FACTORY", "ENV")
     env_args: dict[str, Any] = option({}, "arguments of the env, read as TOML or else as text", "KEY=VALUE")
     max_episode_steps: int | None = option(None, "replaces the task's limit", low=1, high=2**31 - 1)
     algo: str = option("pgpe", "search algorithm", choices=tuple(ALGORITHM_SETTINGS))
-    policy: str = option("mlp", "linear, mlp, recurrent or tree", "KIND")
+    policy: str = option("mlp", "linear, mlp, recurrent, tree, or MODULE:FACTORY for a torch module", "KIND")
     hidden: tuple[int, ...] = option((32,), "widths of the hidden layers", low=1)
     init: str | None = option(None, "a policy to start from", "POLICY")
     normalize: bool = option(True, "scale a network's observations by their running mean and deviation")
     episodes: int = option(2, "episodes a member a generation", low=1)
+    survival_scale: float = option(1.0, "share of the survival bonus that counts for selection", low=0)
     eval_every: int = option(5, "generations between held-out evaluations", low=1)
     eval_episodes: int = option(20, "episodes of a held-out evaluation", low=1)
     seed: int = option(0, "decides every random draw", low=0)

@@ -12,7 +12,7 @@ from torch import Tensor
 from neuroevo.algorithms import VECTOR_ALGORITHMS, Algorithm, GeneticProgramming
 from neuroevo.controllers.controller import scale_tree, unscale_tree
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.controllers.policy import NetworkPolicy, Policy, TreePolicy
+from neuroevo.controllers.policy import ModulePolicy, NetworkPolicy, Policy, TreePolicy
 from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key
 from neuroevo.plan import Plan
@@ -49,7 +49,7 @@ class Island:
         self.plan, self.index = plan, index
         self.key = Key((plan.config.seed, index), plan.setup.device)
         self.normalizer = Normalizer.identity(plan.controller.inputs)
-        if isinstance(plan.start, NetworkPolicy):
+        if isinstance(plan.start, NetworkPolicy | ModulePolicy):
             self.normalizer = Normalizer.from_table(plan.start.normalizer, INHERITED_OBSERVATIONS)
         self.algorithm = self._new_algorithm()
 
@@ -66,6 +66,8 @@ class Island:
 
     def _first_center(self) -> Tensor:
         """Hidden layers start with LeCun's scale, and the last layer at zero: the middle of the action space."""
+        if self.plan.setup.network:
+            return self.plan.setup.network.genome().to(self.key.device)
         if isinstance(self.plan.start, NetworkPolicy):
             return torch.from_numpy(self.plan.start.genome).to(self.key.device)
         center = torch.zeros(self.plan.controller.genes, device=self.key.device)
@@ -88,6 +90,9 @@ class Island:
             trees = [scale_tree(*each) for each in zip(champion.trees(0), *setup.bounds[:2], strict=True)]
             return TreePolicy(setup.task.info, details, trees)
         genome, table = champion[0].cpu().numpy().copy(), self.normalizer.table
+        if setup.network:
+            details = details | {"policy": self.plan.config.policy, "normalize": setup.network.normalize}
+            return ModulePolicy(setup.task.info, setup.controller, details, setup.network.state(genome), table)
         return NetworkPolicy(setup.task.info, setup.controller, details, genome, table)
 
     def state(self) -> dict[str, Tensor]:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import torch
 
-from neuroevo.config import Config, GPSettings
+from neuroevo.config import BUILT_IN_POLICIES, Config, GPSettings
 from neuroevo.controllers.controller import Controller, action_bounds, scaling_nodes
+from neuroevo.controllers.module import OwnNetwork, build_module
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import find_policy, load
 from neuroevo.errors import UserError
@@ -21,6 +22,7 @@ from neuroevo.sims.simulator import Setup
 from neuroevo.sims.task import Task, require_fit
 
 MAX_LAYER_WIDTH = 2**17  # a layer's values are on a thread's stack
+WORLD_BYTES = {"mujoco": 500, "mjx": 4000, "warp": 4000}  # an engine's state for a world, a degree of freedom
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,16 @@ class Plan:
 @functools.cache
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version(), "neuroevo": VERSION}
-    for name in ("torch", "numpy", "gymnasium", "mujoco"):
+    for name in ("torch", "numpy", "gymnasium", "mujoco", "jax", "brax", "playground", "warp-lang"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             found[name] = importlib.metadata.version(name)
     return found
 
 
-def _controller(config: Config, task: Task) -> Controller:
+def _controller(config: Config, task: Task, network: OwnNetwork | None) -> Controller:
     inputs, outputs = task.info.observations.inputs, task.info.actions.outputs
+    if network:
+        return Controller("module", inputs, outputs, parameters=len(network.genome()))
     if not isinstance(config.algorithm, GPSettings):
         return Controller(config.policy, inputs, outputs, () if config.policy == "linear" else config.hidden)
     limit, reserved = config.algorithm.max_nodes, scaling_nodes(action_bounds(task.info.actions, "tree"))
@@ -73,11 +77,13 @@ def _controller(config: Config, task: Task) -> Controller:
     return Controller("tree", inputs, outputs, capacity=limit - reserved)
 
 
-def _require_memory(config: Config, setup: Setup) -> None:
+def _require_memory(config: Config, setup: Setup, sim: str) -> None:
     controller, members = setup.controller, config.algorithm.population
     worlds = max(members * config.episodes, config.eval_episodes)
     # The population, its noise and their temporaries; each world's results and moments; a few copies of the state.
     needed = 16 * controller.genes * (members + 8) + worlds * (64 + 32 * controller.inputs)
+    if setup.task.definition and sim != "gymnasium":
+        needed += worlds * WORLD_BYTES.get(sim, 0) * setup.task.definition.model.nv
     on_gpu = setup.device.type == "cuda"
     available = torch.cuda.get_device_properties(setup.device).total_memory if on_gpu else usable_memory()
     if needed > 0.8 * available:
@@ -90,22 +96,31 @@ def _require_memory(config: Config, setup: Setup) -> None:
         raise UserError(f"a layer of {max(controller.widths):,} values is wider than the {MAX_LAYER_WIDTH:,} supported")
 
 
-def make_plan(config: Config, task: Task, needs_start: bool = True) -> Plan:
-    controller = _controller(config, task)
+def _start(init: str, config: Config, task: Task, network: OwnNetwork | None) -> Policy:
+    start = load(init, network.module if network else None)
+    require_fit(start.task, task.info)
+    hidden = start.controller.hidden
+    if not network and (start.kind != config.policy or (hidden and hidden != config.hidden)):
+        widths = " --hidden " + " ".join(map(str, hidden)) if hidden else ""
+        raise UserError(f"--init {init} needs --policy {start.kind}{widths}")
+    return start
+
+
+def make_plan(config: Config, task: Task, module: torch.nn.Module | None = None, needs_start: bool = True) -> Plan:
+    network = None
+    if config.policy not in BUILT_IN_POLICIES:
+        module = build_module(config.policy, task.info, config.seed) if module is None else module
+        network = OwnNetwork.adopt(module, task.info, config.normalize)
+    controller = _controller(config, task, network)
     worlds = config.algorithm.population * config.episodes
-    route = choose_route(task, config.sim, config.device, worlds, cpu.thread_count())
+    route = choose_route(task, config.sim, config.device, worlds, cpu.thread_count(), bool(network))
     bounds = action_bounds(task.info.actions, controller.kind)
-    setup = Setup(task, controller, bounds, config.normalize and controller.kind != "tree", route.device)
-    _require_memory(config, setup)
+    setup = Setup(task, controller, bounds, config.normalize and controller.kind != "tree", route.device, network)
+    _require_memory(config, setup, route.name)
 
     start, init = None, config.init
     if init and needs_start:
-        start, init = load(init), str(find_policy(init).resolve())
-        require_fit(start.task, task.info)
-        theirs = start.controller
-        if (theirs.kind, theirs.hidden) != (controller.kind, controller.hidden):
-            hidden = " --hidden " + " ".join(map(str, theirs.hidden)) if theirs.hidden else ""
-            raise UserError(f"--init {config.init} needs --policy {theirs.kind}{hidden}")
+        start, init = _start(init, config, task, network), str(find_policy(init).resolve())
     resolved = dataclasses.replace(
         config, sim=route.name, device=str(route.device), max_episode_steps=task.info.max_episode_steps, init=init
     )

@@ -13,6 +13,7 @@ from neuroevo.errors import UserError, unknown
 from neuroevo.files import FORMAT_VERSION, read_text
 from neuroevo.options import Field, canonical_key, fields_of, flag
 from neuroevo.resources import data_folder
+from neuroevo.user_code import UNNAMED, absolute_reference
 
 Layer = dict[str, Any]  # settings by name, and by algorithm name a table of settings for that algorithm
 
@@ -40,7 +41,9 @@ def read_layer(values: Mapping[str, Any]) -> Layer:
             layer[name] = FIELDS[name].read(value)
     if "device" in layer:
         layer["device"] = layer["device"].lower()
-    if "policy" in layer and ":" not in layer["policy"]:
+    if ":" in layer.get("policy", ""):
+        layer["policy"] = absolute_reference(layer["policy"])
+    elif layer.get("policy", UNNAMED) != UNNAMED:
         if layer["policy"].lower() not in BUILT_IN_POLICIES:
             raise unknown("--policy", layer["policy"], BUILT_IN_POLICIES)
         layer["policy"] = layer["policy"].lower()
@@ -99,6 +102,8 @@ def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
         if layer.get("hidden") and "policy" not in layer and inherited == "linear":
             values["policy"] = "mlp"
     values["env_args"] = preset.get("env_args", {}) | file.get("env_args", {}) | flags.get("env_args", {})
+    if values["policy"] not in BUILT_IN_POLICIES and "normalize" not in file | flags:
+        values["normalize"] = False  # a user's module was made, and perhaps trained, for raw observations
     if not any(rule in values for rule in STOP_RULES):
         values |= DEFAULT_STOP
 

@@ -92,6 +92,10 @@ class Trainer:
         if self.plan.setup.track_moments:
             moments = rollouts.moments.sum(1).cpu().numpy()[worked].sum(0)
             island.normalizer = island.normalizer.updated(int(steps[worked].sum()), moments)
+        if (scale := self.config.survival_scale) != 1:
+            if generation == 1 and not rollouts.bonuses.any():
+                warn(f"{self.config.env} reports no survival bonus, so --survival-scale changes nothing")
+            returns = returns - (1 - scale) * rollouts.bonuses.mean(1)
         island.algorithm.tell(returns)
 
         row = {

@@ -20,7 +20,13 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="also run the tests that are too long for CI")
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("exhaustive") and not item.config.getoption("--exhaustive"):
+        pytest.skip("needs --exhaustive")
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
 

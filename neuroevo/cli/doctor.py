@@ -8,7 +8,7 @@ from neuroevo.cli.flags import Parser
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.resources import usable_cores, usable_memory
 
-EXTRAS = {"box2d": "Box2D"}  # each extra, and a module that it brings
+EXTRAS = {"box2d": "Box2D", "jax": "brax", "warp": "mujoco_warp"}  # each extra, and a module that it brings
 
 
 def add_arguments(parser: Parser) -> None:
@@ -21,7 +21,7 @@ def _compare_with_gymnasium(device: str) -> str:
 
     from neuroevo.controllers.policy import TreePolicy
     from neuroevo.report.replay import replay
-    from neuroevo.sims.task import open_task
+    from neuroevo.sims.catalog import open_task
     from neuroevo.trees.text import parse_tree
 
     task = open_task("Pendulum-v1", {}, 20)

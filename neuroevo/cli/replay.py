@@ -11,7 +11,6 @@ from neuroevo.cli.flags import Parser
 from neuroevo.config import SIMULATORS, require_device_name
 from neuroevo.console import warn
 from neuroevo.controllers.policy import Policy, TreePolicy
-from neuroevo.controllers.policy_file import load
 from neuroevo.options import Settings, fields_of, option
 from neuroevo.runs.progress import return_text
 
@@ -23,9 +22,10 @@ class ReplaySettings(Settings):
     env: str | None = option(None, "another task than the policy's own", "ENV")
     env_args: dict[str, Any] = option({}, "changes to the env's arguments", "KEY=VALUE")
     max_episode_steps: int | None = option(None, "another time limit", low=1, high=2**31 - 1)
+    policy: str | None = option(None, "what makes the module, for the weights of a torch module", "MODULE:FACTORY")
     episodes: int = option(10, "episodes to play", low=1, high=10**7)
     seed: int = option(0, "episode i starts from seed + i", low=0, high=2**62)
-    sim: str | None = option(None, "simulator; stock Gymnasium for a Gymnasium task", choices=SIMULATORS)
+    sim: str | None = option(None, "simulator; by default stock Gymnasium, or else the task's own", choices=SIMULATORS)
     device: str = option("cpu", "cpu, cuda or cuda:N", "DEVICE")
 
     def check(self) -> None:
@@ -52,10 +52,11 @@ def _finite(value: float) -> float | None:
 
 
 def run(name: str, json: bool = False, **flags: Any) -> None:
-    settings, policy = ReplaySettings(**flags), load(name)
-    from neuroevo.report.replay import replay, task_for
+    settings = ReplaySettings(**flags)
+    from neuroevo.report.replay import replay, runnable_policy, task_for
 
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
+        policy = runnable_policy(name, settings.policy)
         task = task_for(policy, settings.env, settings.env_args, settings.max_episode_steps)
         scores = replay(policy, task, settings.episodes, settings.seed, settings.sim, settings.device)
     if failed := sum(map(math.isnan, scores.returns)):

@@ -1,1 +1,1 @@
-"""Controllers, the spaces that they act in, and the policy file. None of it imports torch."""
+"""Controllers, the spaces that they act in, and the policy file. Only `module` imports torch."""

@@ -45,6 +45,7 @@ class Controller:
     outputs: int
     hidden: tuple[int, ...] = ()
     capacity: int = 0  # nodes a tree
+    parameters: int = 0  # of a user's module, whose kind is "module"
 
     @property
     def memory(self) -> int:
@@ -59,7 +60,7 @@ class Controller:
         """32-bit words a member: a network's parameters, or the trees' programs."""
         if self.kind == "tree":
             return self.outputs * (self.capacity + 1) * 2
-        return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
+        return self.parameters or sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
 
     def layers(self, genome: Any) -> list[Any]:
         """Views of a network's genome as [inputs + 1, outputs] a layer, biases last."""
@@ -83,12 +84,14 @@ def action_bounds(space: Space, kind: str) -> np.ndarray:
     """Scale, offset, low and high of each output as float32 [4, outputs], as training applies them.
 
     A saved formula must be the action itself, so scaling costs it nodes. Trees therefore go unscaled where
-    the range is near -1 to 1 anyway.
+    the range is near -1 to 1 anyway. A user's module gives the action itself.
     """
     bounds = space.bounds()
     if kind == "tree":
         ordinary = (bounds[0] >= 0.25) & (bounds[0] <= 4) & (abs(bounds[1]) <= bounds[0])
         bounds[:2, ordinary] = [[1.0], [0.0]]
+    if kind == "module":
+        bounds[:2] = [[1.0], [0.0]]
     return bounds.astype(np.float32)
 
 

@@ -1,4 +1,4 @@
-"""Trained policies. They run on NumPy alone."""
+"""Trained policies. The built-in kinds run on NumPy alone."""
 
 import abc
 from collections.abc import Sequence
@@ -29,6 +29,11 @@ class Policy(abc.ABC):
             outputs = self.outputs(inputs)
             return self.task.actions.decode(outputs if np.isfinite(outputs).all() else np.nan_to_num(outputs))
 
+    @property
+    def kind(self) -> str:
+        """As --policy spells it."""
+        return self.controller.kind
+
     def reset(self) -> None:  # noqa: B027
         """Forgets the episode so far. Call it between episodes."""
 
@@ -41,7 +46,7 @@ class Policy(abc.ABC):
         """What the policy file stores."""
 
     def __repr__(self) -> str:
-        return f"<{self.controller.kind} policy for {self.task.env}>"
+        return f"<{self.kind} policy for {self.task.env}>"
 
 
 class NetworkPolicy(Policy):
@@ -77,6 +82,46 @@ class NetworkPolicy(Policy):
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"genome": self.genome, "normalizer": self.normalizer}
+
+
+class ModulePolicy(Policy):
+    """The weights of a user's torch module. It can act once `attach` has loaded them into such a module."""
+
+    def __init__(
+        self,
+        task: TaskInfo,
+        controller: Controller,
+        details: dict[str, Any],
+        state: dict[str, np.ndarray],
+        normalizer: np.ndarray,
+    ) -> None:
+        super().__init__(task, controller, details)
+        self.state, self.normalizer = state, normalizer
+        self.module: Any = None
+        self.network: Any = None
+
+    @property
+    def kind(self) -> str:
+        return self.details["policy"]
+
+    def attach(self, module: Any) -> None:
+        import torch
+
+        from neuroevo.controllers.module import OwnNetwork
+
+        try:
+            module.load_state_dict({name: torch.tensor(array) for name, array in self.state.items()})
+        except (RuntimeError, AttributeError) as error:
+            raise UserError(f"the saved weights do not fit this module: {error}") from None
+        self.module, self.network = module, OwnNetwork.adopt(module, self.task, self.details["normalize"])
+
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        if self.network is None:
+            raise UserError(f"this policy holds the weights of {self.kind}; load it with neuroevo.load(path, module)")
+        return self.network.run_numpy(inputs, self.normalizer)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"normalizer": self.normalizer} | {f"state/{name}": array for name, array in self.state.items()}
 
 
 class TreePolicy(Policy):

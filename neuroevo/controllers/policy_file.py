@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neuroevo.controllers.controller import Controller, TaskInfo
-from neuroevo.controllers.policy import NetworkPolicy, Policy, TreePolicy
+from neuroevo.controllers.policy import ModulePolicy, NetworkPolicy, Policy, TreePolicy
 from neuroevo.errors import UserError, unknown
 from neuroevo.files import load_arrays, save_arrays
 from neuroevo.resources import data_folder
@@ -36,6 +36,9 @@ def rebuild(arrays: dict[str, np.ndarray], description: dict[str, Any]) -> Polic
         if arrays["kinds"].shape[:-1] != (controller.outputs,):
             raise UserError("there is not one tree an output")
         return TreePolicy(task, details, from_arrays(arrays["kinds"], arrays["values"]))
+    if controller.kind == "module":
+        state = {name.removeprefix("state/"): array for name, array in arrays.items() if name != "normalizer"}
+        return ModulePolicy(task, controller, details, state, arrays["normalizer"])
     genome, normalizer = arrays["genome"], arrays["normalizer"]
     if (genome.shape, normalizer.shape) != ((controller.genes,), (2, controller.inputs)):
         raise UserError("the weights do not fit the controller")
@@ -67,11 +70,19 @@ def find_policy(name: str | os.PathLike[str]) -> Path:
     raise unknown("policy file, run folder or shipped policy", str(name), shipped)
 
 
-def load(policy: str | os.PathLike[str]) -> Policy:
-    """Loads a policy file, a run folder's best policy, or a shipped policy by name."""
+def load(policy: str | os.PathLike[str], module: Any = None) -> Policy:
+    """Loads a policy file, a run folder's best policy, or a shipped policy by name.
+
+    The weights of an evolved torch module go into `module`.
+    """
     path = find_policy(policy)
     arrays, description = load_arrays(path, "policy")
     try:
-        return rebuild(arrays, description)
+        loaded = rebuild(arrays, description)
     except (LookupError, TypeError, ValueError) as error:
         raise UserError(f"{path} is not a valid policy: {error}") from None
+    if module is not None:
+        if not isinstance(loaded, ModulePolicy):
+            raise UserError(f"{path} holds a {loaded.kind} policy, not the weights of a module")
+        loaded.attach(module)
+    return loaded

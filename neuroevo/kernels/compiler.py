@@ -14,7 +14,6 @@ from pathlib import Path
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.kernels.cache import cache_folder, cached
-from neuroevo.kernels.source import Kernel
 
 # No fast-math and no contraction: the source spells out each fma, so that every back end rounds alike.
 FLAGS = (
@@ -92,8 +91,8 @@ def processor() -> str:
     return "\n".join(line for line in first.splitlines() if line.startswith(wanted))
 
 
-def library_for(kernel: Kernel) -> Path:
-    compiler, source = find_compiler(), kernel.source
+def library_for(name: str, source: str) -> Path:
+    compiler = find_compiler()
     toolchain = [compiler.version, *compiler.command[1:], *FLAGS, sys.platform, processor()]
     suffix = ".dll" if os.name == "nt" else ".so"
-    return cached(kernel.name, suffix, source, toolchain, lambda: compiler.build(source))
+    return cached(name, suffix, source, toolchain, lambda: compiler.build(source))

@@ -46,7 +46,7 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
 
 @functools.cache
 def load(kernel: Kernel) -> Callable[..., None]:
-    function = ctypes.CDLL(str(library_for(kernel))).kernel
+    function = ctypes.CDLL(str(library_for(kernel.name, kernel.source))).kernel
     function.restype = None
     return function
 

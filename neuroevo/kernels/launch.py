@@ -1,6 +1,7 @@
 """Registers kernels as PyTorch operators, and sends each launch to its tensors' device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -25,6 +26,16 @@ def operator(schema: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         return getattr(torch.ops.neuroevo, function.__name__).default
 
     return register
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def uses_cuda(device: torch.device) -> bool:

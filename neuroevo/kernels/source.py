@@ -55,7 +55,10 @@ def address(array: Any) -> int:
     return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data_ptr())
 
 
-def _inline_includes(text: str, seen: set[str]) -> str:
+def inline_includes(text: str, seen: set[str] | None = None) -> str:
+    """One translation unit with no includes, which is all that NVRTC and the cache key need."""
+    seen = set() if seen is None else seen
+
     def content(match: re.Match[str]) -> str:
         name = match[1]
         if name in seen:
@@ -64,7 +67,7 @@ def _inline_includes(text: str, seen: set[str]) -> str:
         path = data_folder("cuda") / name
         if not path.exists():
             path = data_folder("envs") / name
-        return _inline_includes(path.read_text(encoding="utf-8").replace("#pragma once\n", ""), seen)
+        return inline_includes(path.read_text(encoding="utf-8").replace("#pragma once\n", ""), seen)
 
     return _INCLUDE.sub(content, text)
 
@@ -78,8 +81,7 @@ class Kernel:
 
     @property
     def source(self) -> str:
-        """One translation unit with no includes, which is all that NVRTC and the cache key need."""
-        return _inline_includes(self.specialization + include(f"{self.name}.cu"), set())
+        return inline_includes(self.specialization + include(f"{self.name}.cu"))
 
     def pack(self, values: Mapping[str, Any]) -> ctypes.Structure:
         """The kernel's `Arguments`. The caller keeps the arrays alive until the launch is over."""

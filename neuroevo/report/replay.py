@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from neuroevo.console import say
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy import ModulePolicy, Policy
+from neuroevo.controllers.policy_file import load
+from neuroevo.sims.catalog import canonical_name, open_task
 from neuroevo.sims.episode import play_episode, seed_global_generators
-from neuroevo.sims.task import Task, canonical_name, open_task, require_fit
-from neuroevo.sims.user_code import UNNAMED
+from neuroevo.sims.task import Task, require_fit
+from neuroevo.user_code import UNNAMED
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,16 @@ class Scores:
     @property
     def std(self) -> float:
         return float(np.std(self.returns))
+
+
+def runnable_policy(name: str, factory: str | None = None) -> Policy:
+    """Loads a policy and, if it is the weights of a user's module, builds that module."""
+    policy = load(name)
+    if isinstance(policy, ModulePolicy):
+        from neuroevo.controllers.module import build_module
+
+        policy.attach(build_module(factory or policy.kind, policy.task, 0))
+    return policy
 
 
 def task_for(policy: Policy, env: str | None, env_args: Mapping[str, Any], horizon: int | None) -> Task:
@@ -53,12 +65,13 @@ def _in_gymnasium(policy: Policy, task: Task, seeds: range) -> Scores:
 def replay(policy: Policy, task: Task, episodes: int, seed: int, sim: str | None, device: str) -> Scores:
     """Episode i starts as env.reset(seed=seed + i) does. Without `sim`, in the task's reference simulator."""
     seeds = range(seed, seed + episodes)
-    with closing(task.env):
-        if sim in (None, "gymnasium") and not device.startswith("cuda"):
+    sim = sim or ("auto" if device.startswith("cuda") else task.reference)
+    with closing(task):
+        if sim == "gymnasium" == task.reference and not device.startswith("cuda"):
             say(f"{task.info.env}: simulator gymnasium on cpu")
             return _in_gymnasium(policy, task, seeds)
         from neuroevo.sims.scoring import score_policy
 
-        rollouts, simulator = score_policy(policy, task, tuple(seeds), sim or "auto", device)
+        rollouts, simulator = score_policy(policy, task, tuple(seeds), sim, device)
         say(f"{task.info.env}: simulator {simulator.name} on {simulator.device}")
         return Scores(rollouts.returns[0].tolist(), rollouts.lengths[0].tolist(), simulator.name)

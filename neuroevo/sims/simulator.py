@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from neuroevo.controllers.controller import Controller
+from neuroevo.controllers.module import OwnNetwork
 from neuroevo.sims.task import Task
 from neuroevo.trees.forest import Forest
 
@@ -25,6 +26,7 @@ class Setup:
     bounds: np.ndarray  # float32 [4, outputs], from `action_bounds`
     track_moments: bool
     device: torch.device
+    network: OwnNetwork | None = None
 
     @property
     def specialization(self) -> str:

@@ -1,4 +1,4 @@
-"""A worker process: plays whole episodes for the trainer that started it. It does not import torch.
+"""A worker process: plays whole episodes for the trainer that started it.
 
 Messages are pickles on its standard input and output, between two processes of one run.
 """
@@ -17,11 +17,11 @@ from typing import IO, Any
 import gymnasium as gym
 import numpy as np
 
+from neuroevo import user_code
 from neuroevo.controllers.controller import Controller, TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.kernels import cpu
 from neuroevo.kernels.source import Kernel
-from neuroevo.sims import user_code
 from neuroevo.sims.episode import FAILED, Episode, play_episode, seed_global_generators
 
 LIVE = 1  # see cuda/act.cu
@@ -35,6 +35,7 @@ class Briefing:
     controller: Controller
     bounds: np.ndarray
     track_moments: bool
+    network: Any  # the OwnNetwork, if the controller is a user's module; only then is torch imported
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,22 @@ class Player:
             "actions": np.zeros(controller.outputs, np.float32),
             "episodes": 1,
         }
-        self.act = self._actor(cpu.bind(Kernel("act", controller.specialization(briefing.track_moments)), self.arrays))
+        self.network = briefing.network
+        if self.network:
+            self.act = self._actor(self._run_module)
+        else:
+            kernel = Kernel("act", controller.specialization(briefing.track_moments))
+            self.act = self._actor(cpu.bind(kernel, self.arrays))
+
+    def _run_module(self) -> None:
+        """What cuda/act.cu does, around a user's module."""
+        arrays = self.arrays
+        outputs = self.network.run_numpy(arrays["observations"], arrays["normalizers"])
+        arrays["status"][:] = np.isfinite(arrays["observations"]).all() and np.isfinite(outputs).all()
+        arrays["actions"][:] = outputs.clip(*arrays["bounds"][2:])
+        if self.tracked:
+            deviations = arrays["observations"].astype(np.float64) - arrays["normalizers"][0]
+            arrays["moments"] += [deviations, deviations**2]
 
     def _actor(self, control: Callable[[], None]) -> Callable[[Any], Any]:
         flatten = self.task.observations.flatten
@@ -89,6 +105,8 @@ class Player:
         for index, (member, seed) in enumerate(job.episodes):
             arrays["genomes"][:], arrays["normalizers"][:] = job.genomes[member], job.normalizers[member]
             arrays["status"][:], arrays["memory"][:], arrays["moments"][:] = LIVE, 0, 0
+            if self.network:
+                self.network.load(arrays["genomes"])
             seed_global_generators(seed)
             episodes.append(play_episode(self.env, self.task, seed, self.act))
             moments[index] = arrays["moments"]

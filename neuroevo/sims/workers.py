@@ -19,12 +19,12 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from neuroevo import user_code
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.kernels import cpu
 from neuroevo.kernels.cache import cache_folder
-from neuroevo.sims import user_code
+from neuroevo.sims.catalog import portable_spec
 from neuroevo.sims.simulator import Entrants, Rollouts, Setup, Simulator
-from neuroevo.sims.task import portable_spec
 from neuroevo.sims.worker import Briefing, Job
 
 _START = "import sys; sys.path.insert(0, sys.argv[1]); from neuroevo.sims.worker import main; main()"
@@ -81,7 +81,9 @@ class WorkerSimulator(Simulator):
 
     def __init__(self, setup: Setup) -> None:
         task, self.setup = setup.task, setup
-        briefing = Briefing(task.make, _own_specs(), task.info, setup.controller, setup.bounds, setup.track_moments)
+        briefing = Briefing(
+            task.make, _own_specs(), task.info, setup.controller, setup.bounds, setup.track_moments, setup.network
+        )
         try:
             self.briefing = cloudpickle.dumps(briefing)
         except (pickle.PicklingError, TypeError) as error:

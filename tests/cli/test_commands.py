@@ -77,7 +77,7 @@ def test_flags_and_keywords_give_the_same_run(cli):
         ("train CartPole-v1 --device tpu", "cuda:N"),
         ("train CartPole-v1 --device cuda:99", "--device cuda:99"),
         ("train CartPole-v1 --config missing.toml", "cannot read missing.toml"),
-        ("train FrozenLake-v1 --sim fused", "no fused dynamics"),
+        ("train FrozenLake-v1 --sim fused", "runs on --sim gymnasium"),
         ("resume nowhere", "does not exist"),
         ("replay nowhere/run", "no policy file or run folder"),
         ("replay cartpol", "did you mean cartpole"),

@@ -6,9 +6,9 @@ import torch
 
 from neuroevo.kernels import ops
 from neuroevo.kernels.source import defines
+from neuroevo.sims.catalog import open_task
 from neuroevo.sims.episode import play_episode
 from neuroevo.sims.fused import fused_dynamics
-from neuroevo.sims.task import open_task
 from support.helpers import Contestants
 from support.workloads import CLASSIC, KINDS
 

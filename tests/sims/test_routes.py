@@ -7,13 +7,13 @@ import torch
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.island import enter
 from neuroevo.kernels import cpu
+from neuroevo.sims.catalog import open_task
 from neuroevo.sims.episode import play_episode
 from neuroevo.sims.fused import Dynamics, FusedSimulator
 from neuroevo.sims.simulator import Rollouts
-from neuroevo.sims.task import open_task
 from support.helpers import TOYS, Contestants, assert_same_rollouts
 
-ROUTES = [("fused", "CartPole-v1"), ("gymnasium", "CartPole-v1")]
+ROUTES = [("fused", "CartPole-v1"), ("gymnasium", "CartPole-v1"), ("mujoco", "InvertedPendulum-v5")]
 every_route = pytest.mark.parametrize(("sim", "env"), ROUTES)
 
 STAGGERED = """
@@ -87,10 +87,11 @@ def test_each_group_has_its_own_normalizer_and_starts(sim, env):
 
 
 @pytest.mark.parametrize("kind", ["linear", "mlp", "recurrent", "tree"])
-def test_workers_match_the_numpy_policy(kind):
+@pytest.mark.parametrize("sim", ["gymnasium", "mujoco"])
+def test_episodes_match_the_numpy_policy(sim, kind):
     task = open_task("Hopper-v5", {}, 12)
     contestants = Contestants(task, kind, 3, scale=0.2)
-    rollouts = contestants.play("gymnasium", [3])
+    rollouts = contestants.play(sim, [3])
     expected = [play_episode(task.env, task.info, 3, contestants.policy(member)) for member in range(3)]
     np.testing.assert_allclose(
         torch.cat([rollouts.returns, rollouts.bonuses, rollouts.lengths], 1), expected, rtol=1e-4

@@ -4,8 +4,8 @@ import torch
 
 from neuroevo.kernels import ops
 from neuroevo.kernels.source import defines
+from neuroevo.sims.catalog import open_task
 from neuroevo.sims.fused import fused_dynamics
-from neuroevo.sims.task import open_task
 from neuroevo.trees.variation import MUTATIONS, Grammar
 from support.helpers import CPU, Contestants, key, random_trees
 

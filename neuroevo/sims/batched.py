@@ -1,0 +1,39 @@
+"""The protocol of simulators that step many worlds at once, on torch tensors."""
+
+from typing import Any, Protocol, runtime_checkable
+
+import torch
+from torch import Tensor
+
+
+@runtime_checkable
+class BatchedTask(Protocol):
+    """It may also have `max_episode_steps`, `observation_names`, `action_names` and `close()`."""
+
+    observation_space: Any  # of one world: a Gymnasium Box
+    action_space: Any  # of one world: a Box of floats, or Discrete
+
+    def reset(self, seeds: Tensor) -> Tensor:
+        """Makes one world a seed, on the seeds' device, and gives their observations. Equal seeds start alike."""
+
+    def step(self, actions: Tensor, live: Tensor) -> tuple[Tensor, ...]:
+        """Gives observations, rewards, endings and optionally the survival bonus within each reward.
+
+        Nothing reads the results of worlds outside `live`, so they may be stepped, skipped or reset.
+        A reward of NaN fails that world's member.
+        """
+
+
+def uniform(seeds: Tensor, count: int) -> Tensor:
+    """Float32 [worlds, count] in [0, 1), a function of each world's seed alone, for drawing start states."""
+
+    def shifted(x: Tensor, bits: int) -> Tensor:
+        return (x >> bits) & ((1 << 64 - bits) - 1)
+
+    def mixed(x: Tensor) -> Tensor:  # SplitMix64's finalizer; int64 wraps as uint64 does
+        x = (x ^ shifted(x, 30)) * (0xBF58476D1CE4E5B9 - 2**64)
+        x = (x ^ shifted(x, 27)) * (0x94D049BB133111EB - 2**64)
+        return x ^ shifted(x, 31)
+
+    steps = torch.arange(1, count + 1, device=seeds.device) * (0x9E3779B97F4A7C15 - 2**64)
+    return shifted(mixed(mixed(seeds)[:, None] + steps), 40).float() / 2**24

@@ -1,0 +1,105 @@
+"""Users' own torch modules as controllers."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import neuroevo
+from neuroevo import UserError
+from support.helpers import ROOT, TOYS, outcome
+
+POINT_MASS = f"{ROOT}/envs/point_mass.py:PointMass"
+FACTORY = """
+from torch import nn
+
+def make_net(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, 6), nn.BatchNorm1d(6), nn.ReLU(), nn.Dropout(), nn.Linear(6, outputs))
+"""
+
+
+class Gated(nn.Module):
+    """Branches on its input, which torch.vmap cannot follow."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer, self.frozen = nn.Linear(4, 2), nn.Parameter(torch.rand(2), requires_grad=False)
+
+    def forward(self, x):
+        return self.layer(x) * self.frozen if x.abs().max() < 100 else x[:, :2]
+
+
+@pytest.mark.parametrize(("env", "sim", "enough"), [(POINT_MASS, "torch", -40), ("CartPole-v1", "gymnasium", 100)])
+def test_a_named_factory_trains_resumes_and_replays(env, sim, enough, cli):
+    Path("nets.py").write_text(FACTORY)
+    small = (
+        "--population",
+        24,
+        "--episodes",
+        2,
+        "--eval-episodes",
+        5,
+        "--max-episode-steps",
+        150 if sim == "gymnasium" else 100,
+    )
+    assert (
+        f"simulator {sim}"
+        in cli("train", env, "--policy", "nets.py:make_net", *small, "--generations", 5, "--out", "run").err
+    )
+    cli("resume", "run", "--generations", 20)
+    assert json.loads(cli("replay", "run", "--json").out)["mean"] > enough
+    with pytest.raises(UserError, match=r"neuroevo.load\(path, module\)"):
+        neuroevo.load("run")(np.zeros(4))
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize("sim", ["mujoco", "gymnasium"])
+def test_a_module_is_evolved_from_its_weights_and_loaded_back(sim, normalize, train):
+    module = nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.Linear(3, 1))
+    before = torch.nn.utils.parameters_to_vector(module.parameters()).detach().clone()
+    settings = {"sim": sim, "sigma": 1e-3, "generations": 2, "population": 4, "normalize": normalize or None}
+    run = train("InvertedDoublePendulum-v5", policy=nn.Linear(9, 1), **settings)  # its reward tells members apart
+    assert (run.best.normalizer[1] != 1).any() == normalize
+
+    run = train("InvertedPendulum-v5", policy=module, **settings)
+    assert torch.equal(torch.nn.utils.parameters_to_vector(module.parameters()), before)  # the user's is untouched
+    fresh = nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.Linear(3, 1))
+    policy, x = neuroevo.load(run.path, fresh), np.float32([0.1, 0.2, -0.3, 0.4])
+    assert (torch.nn.utils.parameters_to_vector(fresh.parameters()) - before).abs().max() < 0.01
+    assert policy(x) == run.best(x) and (policy(x) == fresh(torch.from_numpy(x)).item()) != normalize
+
+
+def test_both_routes_score_a_module_alike(train):
+    module = nn.Linear(9, 1)
+    runs = [
+        train("InvertedDoublePendulum-v5", policy=module, sim=sim, normalize=True, population=4)
+        for sim in ("mujoco", "gymnasium")
+    ]
+    np.testing.assert_allclose(*([row["return_mean"] for row in run.history] for run in runs), rtol=1e-3)
+
+
+def test_a_module_that_vmap_cannot_batch_runs_member_by_member(train, cli, capsys):
+    module, settings = Gated(), {"population": 4, "max_episode_steps": 5}
+    straight = train(POINT_MASS, policy=module, **settings)
+    assert capsys.readouterr().err.count("one by one") == 1
+    half = train(POINT_MASS, policy=module, generations=2, **settings)
+    assert "--policy" in cli("resume", half.path, status=2).err
+    assert outcome(neuroevo.resume(half.path, policy=module, generations=4)) == outcome(straight)
+    assert torch.equal(neuroevo.load(straight.path, Gated()).module.frozen, module.frozen)
+
+
+@pytest.mark.parametrize(
+    ("module", "message"),
+    [
+        (nn.Linear(5, 1), r"observations \[batch, 2\]"),
+        (nn.Linear(2, 3), r"\[batch, 1\]"),
+        (nn.AvgPool1d(2), "no trainable"),
+        (len, "torch.nn.Module"),
+    ],
+)
+def test_a_module_that_does_not_fit_is_refused(module, message, train):
+    with pytest.raises(UserError, match=message):
+        train(f"{TOYS}:Toy-v0", policy=module)
