@@ -108,7 +108,8 @@ NE_FUNCTION auto fma(A a, B b, C c) {
 template <class M, class A, class B>
 NE_FUNCTION auto select(M mask, A a, B b) {
   using V = decltype(to_float(mask) + a + b);
-  return mask ? splat<V>(a) : splat<V>(b);
+  if constexpr (sizeof(M) > sizeof(int)) return mask < 0 ? splat<V>(a) : splat<V>(b);  // blends read the sign bit
+  else return mask ? splat<V>(a) : splat<V>(b);
 }
 
 // A NaN in the first operand passes through min, max and clip.

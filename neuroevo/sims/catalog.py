@@ -22,7 +22,7 @@ from neuroevo.trees.text import variable_names
 EnvFactory = Callable[..., Any]
 
 JAX_FAMILIES = ("brax", "playground")
-MUJOCO_SIMULATORS = ("warp", "mjx", "mujoco")
+MUJOCO_SIMULATORS = ("fused", "warp", "mjx", "mujoco")
 
 
 def canonical_name(env: str) -> str:

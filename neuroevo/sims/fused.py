@@ -1,8 +1,6 @@
 """The fused route: controller and dynamics in one kernel, whole episodes a launch."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,23 +8,16 @@ import torch
 from neuroevo.kernels import ops
 from neuroevo.kernels.source import defines, include
 from neuroevo.sims.classic import CLASSIC_TASKS
-from neuroevo.sims.simulator import Entrants, Rollouts, Setup, Simulator, Unsupported
+from neuroevo.sims.simulator import Dynamics, Entrants, Rollouts, Setup, Simulator, Unsupported
 from neuroevo.sims.task import Task
 
 
-@dataclass(frozen=True)
-class Dynamics:
-    """A task as the kernels see it."""
-
-    source: str  # defines ne::Task; see cuda/task.h
-    starts: Callable[[tuple[int, ...]], np.ndarray]  # the states that seeds start from, as [seeds, state]
-    step_cost: int  # rough operations a step
-
-
 def fused_dynamics(task: Task) -> Dynamics:
-    classic = CLASSIC_TASKS.get(task.stock or "")
-    if classic is None:
-        raise Unsupported(f"{task.info.env} has no fused dynamics")
+    if task.definition:
+        from neuroevo.sims.fused_mujoco import mujoco_dynamics
+
+        return mujoco_dynamics(task.definition)
+    classic = CLASSIC_TASKS[task.stock or ""]
     for argument in task.env.spec.kwargs.keys() - classic.arguments.keys():
         raise Unsupported(f"the fused dynamics do not honor {argument}")
     env = task.env.unwrapped

@@ -4,21 +4,13 @@ import abc
 import os
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import mujoco
 import numpy as np
 from gymnasium import spaces
 
 Array = Any  # of NumPy, JAX or torch, with worlds along its first axis
-
-
-class Transition(NamedTuple):
-    observation: Array
-    reward: Array
-    terminated: Array
-    bonus: Array
-    position: Array
 
 
 class MujocoTask(abc.ABC):
@@ -94,12 +86,15 @@ class MujocoTask(abc.ABC):
         qpos, qvel = zip(*(self.start(seed) for seed in distinct.tolist()), strict=True)
         return np.array(qpos)[places], np.array(qvel)[places]
 
-    def transition(self, xp: Any, data: Any, action: Array, position_before: Array) -> Transition:
-        """All that an engine needs after it has stepped the physics."""
-        position, healthy = self.position(xp, data), self.healthy(xp, data)
-        reward = self.reward(xp, data, action, (position - position_before) / self.dt)
+    def outcome(self, xp: Any, data: Any, action: Array, velocity: Array) -> tuple[Array, Array, Array, Array]:
+        """Observations, rewards, endings and survival bonuses."""
+        reward, healthy = self.reward(xp, data, action, velocity), self.healthy(xp, data)
         nothing = xp.zeros_like(reward)
         bonus = nothing + self.survival_bonus if healthy is None else xp.where(healthy, self.survival_bonus, nothing)
         ends = healthy is not None and self.ends_when_unhealthy
-        terminated = xp.logical_not(healthy) if ends else xp.less(nothing, 0.0)
-        return Transition(self.observe(xp, data), reward + bonus, terminated, bonus, position + 0.0)
+        return self.observe(xp, data), reward + bonus, xp.logical_not(healthy) if ends else xp.less(nothing, 0.0), bonus
+
+    def transition(self, xp: Any, data: Any, action: Array, position_before: Array) -> tuple[Array, ...]:
+        """The outcome of a step that an engine has just made, and the position for the next."""
+        position = self.position(xp, data) + 0.0  # a copy, since engines write over their arrays
+        return *self.outcome(xp, data, action, (position - position_before) / self.dt), position

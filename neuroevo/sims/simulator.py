@@ -1,7 +1,7 @@
 """The one interface behind which every route plays episodes."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,6 +17,15 @@ from neuroevo.trees.forest import Forest
 
 class Unsupported(Exception):
     """A simulator does not implement this very task. The text says what it lacks."""
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """A task as the kernels see it."""
+
+    source: str  # defines ne::Task; see cuda/task.h
+    starts: Callable[[tuple[int, ...]], np.ndarray]  # the states that seeds start from, as [seeds, state]
+    step_cost: int  # rough operations a step
 
 
 @dataclass(frozen=True)

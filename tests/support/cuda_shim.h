@@ -11,7 +11,6 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
-#define __noinline__ static
 #define __launch_bounds__(...)
 #define __shared__ static
 #define __constant__
