@@ -1,7 +1,6 @@
 """Starts and resumes runs. The command line calls these too."""
 
 import copy
-import dataclasses
 import functools
 import os
 import shlex
@@ -16,7 +15,7 @@ import torch
 from neuroevo import settings as layers
 from neuroevo import user_code
 from neuroevo.config import Config
-from neuroevo.console import quietly, say
+from neuroevo.console import quietly, say, warn
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import BEST, load
 from neuroevo.errors import UserError
@@ -28,10 +27,15 @@ from neuroevo.resources import usable_cores
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.folder import RunFolder, require_run, require_unused
 from neuroevo.runs.metrics import Row, read_metrics
+from neuroevo.runs.progress import return_text
 from neuroevo.runs.recorder import Recorder
 from neuroevo.runs.signals import stopping_on_signals
 from neuroevo.sims.catalog import EnvFactory, canonical_name, open_task
+from neuroevo.sims.scoring import judge
+from neuroevo.sims.task import Task
 from neuroevo.trainer import Callback, Trainer
+
+JUDGED_EPISODES = 16
 
 PathLike = str | os.PathLike[str]
 
@@ -119,6 +123,16 @@ def _name_of(env: str | EnvFactory) -> str:
     return user_code.reference_to(env)
 
 
+def _let_mujoco_judge(best: Policy, task: Task, config: Config) -> None:
+    verdict = judge(best, task, tuple(range(JUDGED_EPISODES)), config.device)
+    scores = f"{return_text(verdict.fused)} fused and {return_text(verdict.mujoco)} in MuJoCo itself"
+    say(f"on {verdict.episodes} new episodes the best policy scores {scores}")
+    if not verdict.agree:
+        warn(
+            f"the simulators disagree on the best policy: {scores}. Trust MuJoCo's score, and train with --sim mujoco."
+        )
+
+
 def _run(
     config: Config,
     factory: EnvFactory | None,
@@ -137,7 +151,7 @@ def _run(
         say(plan.describe())
         trainer = Trainer(plan, stack.enter_context(plan.route.open(plan.setup)), saved)
 
-        config = dataclasses.replace(plan.config, algorithm=trainer.island.resolved_settings())
+        config = plan.config
         is_new = folder is None
         if folder is None:
             folder = stack.enter_context(closing(RunFolder.create(config)))
@@ -155,4 +169,6 @@ def _run(
                 say(f"stopped; continue with: neuroevo resume {shlex.quote(str(folder.path))}")
             raise
         assert trainer.row is not None
+        if config.sim == "fused" and task.definition and trainer.best:
+            _let_mujoco_judge(trainer.best, task, config)
         return Run(folder.location, reason, trainer.row, plan.setup.network.module if plan.setup.network else None)

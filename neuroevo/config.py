@@ -1,8 +1,9 @@
 """Every setting. Flags, TOML files and the Python API all fill these dataclasses."""
 
+import math
 import re
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from neuroevo.errors import UserError
 from neuroevo.options import Settings, option
@@ -19,7 +20,11 @@ def require_device_name(device: str) -> None:
 
 @dataclass(frozen=True)
 class AlgorithmSettings(Settings):
-    population: int = option(64, "members a generation", low=2)
+    population: int = option(64, "members a generation, on each island", low=2)
+
+    def resolved(self, parameters: int) -> Self:
+        """With the settings that depend on the number of parameters filled in."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -55,26 +60,78 @@ class PGPESettings(MirroredSettings):
     max_sigma_change: float = option(0.2, "largest relative change of sigma a generation", above=0, high=0.9)
     weight_decay: float = option(0.0, "each step shrinks the parameters by learning rate x this", low=0)
 
+    def resolved(self, parameters: int) -> Self:
+        # ClipUp's rule of thumb: the search starts 15 of its longest steps wide.
+        speed = self.max_speed or 2 * (self.learning_rate or 0) or self.sigma * math.sqrt(parameters) / 15
+        rate = self.learning_rate or (speed / 2 if self.optimizer == "clipup" else 0.03)
+        return replace(self, max_speed=speed, learning_rate=rate)
+
+
+@dataclass(frozen=True)
+class ARSSettings(MirroredSettings):
+    sigma: float = option(0.05, "starting deviation of the search", above=0)
+    learning_rate: float = option(0.03, "step size", above=0)
+    top_share: float = option(0.5, "share of the directions, the best, that make the step", above=0, high=1)
+    anneal: float = option(1.0, "factor on sigma and the step size each generation", above=0, high=1)
+    anneal_floor: float = option(0.2, "share of their first values at which annealing stops", low=0, high=1)
+
+
+@dataclass(frozen=True)
+class SNESSettings(DistributionSettings):
+    learning_rate: float = option(1.0, "step size", above=0)
+    sigma_learning_rate: float | None = option(None, "step size of sigma; by default the paper's", low=0)
+
+    def _usual_rate(self, parameters: int) -> float:
+        return (3 + math.log(parameters)) / (5 * math.sqrt(parameters))
+
+    def resolved(self, parameters: int) -> Self:
+        given = self.sigma_learning_rate
+        return replace(self, sigma_learning_rate=self._usual_rate(parameters) if given is None else given)
+
+
+@dataclass(frozen=True)
+class XNESSettings(SNESSettings):
+    def _usual_rate(self, parameters: int) -> float:
+        return 3 * super()._usual_rate(parameters) / parameters
+
+
+@dataclass(frozen=True)
+class CMASettings(DistributionSettings):
+    pass
+
 
 @dataclass(frozen=True)
 class PopulationSettings(AlgorithmSettings):
     population: int = option(256, "members a generation", low=2)
     elite_share: float = option(0.02, "share copied unchanged; above 0 keeps at least one", low=0, high=1)
     selection: str = option(
-        "tournament", "how parents are chosen", choices=("tournament", "truncation", "roulette", "rank")
+        "tournament", "how parents are chosen", choices=("tournament", "truncation", "roulette", "rank", "cellular")
     )
     tournament_size: int = option(4, "members that compete to be a parent", low=1, high=1024)
     truncation_share: float = option(0.2, "share that may be parents under truncation", above=0, high=1)
     crossover_rate: float = option(0.5, "share of children that have two parents", low=0, high=1)
+    replacement: str = option("generational", "aging has no elites", choices=("generational", "aging"))
+    lifetime: int = option(4, "generations in which a member may be a parent under aging", low=1, high=1000)
+
+    @property
+    def aging(self) -> bool:
+        return self.replacement == "aging"
 
     @property
     def elites(self) -> int:
-        return max(round(self.elite_share * self.population), int(self.elite_share > 0))
+        return 0 if self.aging else max(round(self.elite_share * self.population), int(self.elite_share > 0))
 
     def check(self) -> None:
         if self.elites >= self.population:
             most = int((self.population - 1) / self.population * 1000) / 1000
             raise UserError(f"--elite-share {self.elite_share} leaves no room for children; use {most} or less")
+
+
+@dataclass(frozen=True)
+class GASettings(PopulationSettings):
+    sigma: float = option(0.25, "starting deviation of the search", above=0)
+    sigma_range: float = option(30.0, "a child's mutation is from sigma / this to sigma", low=1)
+    mutation_rate: float = option(0.5, "share of a child's parameters that mutate", low=0, high=1)
 
 
 @dataclass(frozen=True)
@@ -101,6 +158,12 @@ ALGORITHM_SETTINGS: dict[str, type[AlgorithmSettings]] = {
     "pgpe": PGPESettings,
     "openes": OpenESSettings,
     "gp": GPSettings,
+    "ars": ARSSettings,
+    "snes": SNESSettings,
+    "xnes": XNESSettings,
+    "cmaes": CMASettings,
+    "sep-cmaes": CMASettings,
+    "ga": GASettings,
 }
 
 

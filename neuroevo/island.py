@@ -1,6 +1,5 @@
 """One search: an algorithm with its own normalizer and its own random streams."""
 
-import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -74,11 +73,6 @@ class Island:
         for depth, layer in enumerate(self.plan.controller.layers(center)[:-1]):
             layer[:-1] = (self.key / "weights" / depth).normal(*layer[:-1].shape) / math.sqrt(len(layer) - 1)
         return center
-
-    def resolved_settings(self) -> Any:
-        """The run's algorithm settings, with those that were left to be derived filled in."""
-        given, derived = self.plan.config.algorithm, self.algorithm.settings.values()
-        return dataclasses.replace(given, **(derived | given.values()))
 
     def training_seeds(self, generation: int) -> tuple[int, ...]:
         return episode_seeds(self.key / generation / "starts", self.plan.config.episodes, TRAINING_SEEDS)

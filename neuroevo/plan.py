@@ -82,6 +82,8 @@ def _require_memory(config: Config, setup: Setup, sim: str) -> None:
     worlds = max(members * config.episodes, config.eval_episodes)
     # The population, its noise and their temporaries; each world's results and moments; a few copies of the state.
     needed = 16 * controller.genes * (members + 8) + worlds * (64 + 32 * controller.inputs)
+    if config.algo in ("cmaes", "xnes"):
+        needed += 64 * controller.genes**2  # a covariance and its factors
     if setup.task.definition and sim != "gymnasium":
         needed += worlds * WORLD_BYTES.get(sim, 0) * setup.task.definition.model.nv
     on_gpu = setup.device.type == "cuda"
@@ -122,6 +124,11 @@ def make_plan(config: Config, task: Task, module: torch.nn.Module | None = None,
     if init and needs_start:
         start, init = _start(init, config, task, network), str(find_policy(init).resolve())
     resolved = dataclasses.replace(
-        config, sim=route.name, device=str(route.device), max_episode_steps=task.info.max_episode_steps, init=init
+        config,
+        sim=route.name,
+        device=str(route.device),
+        max_episode_steps=task.info.max_episode_steps,
+        init=init,
+        algorithm=config.algorithm.resolved(controller.genes),
     )
     return Plan(resolved, setup, route, start)

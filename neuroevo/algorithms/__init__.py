@@ -1,12 +1,40 @@
 """Search algorithms. Each is usable alone: ask for a population, score it, tell the scores."""
 
+from collections.abc import Callable
 from typing import Any
 
-from neuroevo.algorithms.base import Algorithm, VectorAlgorithm
+from torch import Tensor
+
+from neuroevo.algorithms.ars import ARS
+from neuroevo.algorithms.base import Algorithm
+from neuroevo.algorithms.cmaes import CMAES, SepCMAES
+from neuroevo.algorithms.ga import GeneticAlgorithm
 from neuroevo.algorithms.gp import GeneticProgramming
 from neuroevo.algorithms.openes import OpenES
 from neuroevo.algorithms.pgpe import PGPE
+from neuroevo.algorithms.snes import SNES
+from neuroevo.algorithms.xnes import XNES
 
-__all__ = ["PGPE", "Algorithm", "GeneticProgramming", "OpenES"]
+__all__ = [
+    "ARS",
+    "CMAES",
+    "PGPE",
+    "SNES",
+    "XNES",
+    "Algorithm",
+    "GeneticAlgorithm",
+    "GeneticProgramming",
+    "OpenES",
+    "SepCMAES",
+]
 
-VECTOR_ALGORITHMS: dict[str, type[VectorAlgorithm[Any]]] = {"pgpe": PGPE, "openes": OpenES}
+VECTOR_ALGORITHMS: dict[str, Callable[..., Algorithm[Tensor, Any]]] = {
+    "pgpe": PGPE,
+    "openes": OpenES,
+    "ars": ARS,
+    "snes": SNES,
+    "xnes": XNES,
+    "cmaes": CMAES,
+    "sep-cmaes": SepCMAES,
+    "ga": GeneticAlgorithm,
+}

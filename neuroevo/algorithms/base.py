@@ -23,7 +23,6 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
     """
 
     Settings: ClassVar[Any]
-    STATE: ClassVar[tuple[str, ...]]  # the attributes that are saved
 
     def __init__(self, seed: int | Key, device: torch.device, settings: Mapping[str, Any]) -> None:
         self.settings: S = self.Settings.from_keywords(settings)
@@ -50,14 +49,13 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         self._asked = None
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {"generation": torch.tensor(self.generation)} | {name: getattr(self, name) for name in self.STATE}
+        return {"generation": torch.tensor(self.generation)} | self._state()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         for name, tensor in self.state_dict().items():
             if name not in state or (state[name].shape, state[name].dtype) != (tensor.shape, tensor.dtype):
                 raise UserError(f"the saved {name} does not fit these settings")
-        for name in self.STATE:
-            setattr(self, name, state[name].to(self.seed.device))
+        self._restore({name: state[name].to(self.seed.device) for name in self._state()})
         self.generation = int(state["generation"])
         self._asked = None
 
@@ -67,6 +65,12 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         """The algorithm's best guess, as a population of one."""
 
     @abc.abstractmethod
+    def _state(self) -> dict[str, Tensor]: ...
+
+    @abc.abstractmethod
+    def _restore(self, state: dict[str, Tensor]) -> None: ...
+
+    @abc.abstractmethod
     def _sample(self) -> Genomes: ...
 
     @abc.abstractmethod
@@ -74,20 +78,37 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         """`fitness` is float64, and -inf for members that failed."""
 
 
-class VectorAlgorithm(Algorithm[Tensor, S]):
-    """Searches over float32 vectors from a starting `center`. Populations are [members, parameters]."""
+def as_center(center: Any) -> Tensor:
+    center = torch.as_tensor(center)
+    if center.ndim != 1 or not len(center):
+        raise UserError(f"center must be a vector, not shape {list(center.shape)}")
+    return center.detach().to(torch.float32, copy=True)
+
+
+class Distribution(Algorithm[Tensor, S]):
+    """Moves a Gaussian over float32 vectors from a starting `center`. Populations are [members, parameters]."""
+
+    STATE: ClassVar[tuple[str, ...]]  # the attributes that are saved
 
     def __init__(self, center: Tensor, *, seed: int | Key = 0, **settings: Any) -> None:
-        center = torch.as_tensor(center)
-        if center.ndim != 1 or not len(center):
-            raise UserError(f"center must be a vector, not shape {list(center.shape)}")
-        super().__init__(seed, center.device, settings)
-        self.center = center.detach().to(torch.float32, copy=True)
+        self.center = as_center(center)
+        super().__init__(seed, self.center.device, settings)
+        self.settings = self.settings.resolved(len(self.center))
         self._start()
 
-    @abc.abstractmethod
     def _start(self) -> None:
         """Sets up the rest of the state."""
+
+    def move_to(self, center: Tensor) -> None:
+        """Searches afresh around another center, with the starting spread."""
+        self.center, self._asked = center, None
+        self._start()
+
+    def _state(self) -> dict[str, Tensor]:
+        return {name: getattr(self, name) for name in self.STATE}
+
+    def _restore(self, state: dict[str, Tensor]) -> None:
+        vars(self).update(state)
 
     @property
     def champion(self) -> Tensor:

@@ -1,14 +1,13 @@
 """Tree genetic programming (Koza, 1992): elites, selection, subtree crossover and mutation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from neuroevo.algorithms.base import Algorithm
+from neuroevo.algorithms.population import Arrays, PopulationAlgorithm
 from neuroevo.algorithms.ranking import best_first
-from neuroevo.algorithms.selection import select_parents
 from neuroevo.config import GPSettings
 from neuroevo.errors import UserError, unknown
 from neuroevo.kernels.random import Key
@@ -18,11 +17,11 @@ from neuroevo.trees.tree import Tree
 from neuroevo.trees.variation import MUTATIONS, Grammar, cross, mutation_shares, random_forest, used_variables
 
 
-class GeneticProgramming(Algorithm[Forest, GPSettings]):
+class GeneticProgramming(PopulationAlgorithm[Forest, GPSettings]):
     """Evolves one tree an output over `variables`, a count or their names. `start` seeds half of the members."""
 
     Settings = GPSettings
-    STATE = ("kinds", "values", "sizes", "best_kinds", "best_values", "best_sizes")
+    PARTS = ("kinds", "values", "sizes")
 
     def __init__(
         self,
@@ -52,8 +51,7 @@ class GeneticProgramming(Algorithm[Forest, GPSettings]):
             copies = given[torch.arange(len(given), max(len(given), chosen.population // 2)) % len(given)]
             self._mutate(copies)
             forest = Forest.concatenate([given, copies, forest[len(given) + len(copies) :]])
-        self.kinds, self.values, self.sizes = forest.arrays
-        self.best_kinds, self.best_values, self.best_sizes = forest[0].arrays
+        self._populate(forest.arrays)
 
     def _allowed_variables(self) -> list[int]:
         indices = {f"x{i}": i for i in range(len(self.names))} | {name: i for i, name in enumerate(self.names)}
@@ -62,32 +60,27 @@ class GeneticProgramming(Algorithm[Forest, GPSettings]):
                 raise unknown("input", name, self.names)
         return sorted({indices[name] for name in self.settings.inputs or self.names})
 
-    @property
-    def champion(self) -> Forest:
-        return Forest(self.best_kinds, self.best_values, self.best_sizes)
+    def genomes(self, arrays: Arrays) -> Forest:
+        return Forest(*arrays)
 
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        super().load_state_dict(state)
-        for forest in (self._sample(), self.champion):
-            Forest.from_arrays(*forest.arrays, len(self.names))
+    def _restore(self, state: dict[str, Tensor]) -> None:
+        super()._restore(state)
+        for kinds, values, sizes in (self.members, self.best, self.elders):
+            Forest.from_arrays(kinds, values, sizes, len(self.names))
 
-    def _sample(self) -> Forest:
-        return Forest(self.kinds, self.values, self.sizes)
-
-    def _update(self, population: Forest, fitness: Tensor) -> None:
-        settings, size, nodes = self.settings, self.settings.population, population.nodes
-        fitness = fitness - settings.size_penalty * nodes
+    def _merit(self, population: Forest, fitness: Tensor) -> tuple[Tensor, Tensor]:
+        nodes = population.nodes
+        fitness = fitness - self.settings.size_penalty * nodes
         # Among equals the smaller is the elite. Parents ignore size, or a plateau would shrink every tree to a leaf.
         smallest_first = nodes.argsort(stable=True)
-        order = smallest_first[best_first(fitness[smallest_first])]
-        self.best_kinds, self.best_values, self.best_sizes = population[order[:1]].arrays
+        return fitness, smallest_first[best_first(fitness[smallest_first])]
 
-        parents, mates = (select_parents(fitness, size, settings, self.key(role)) for role in ("parents", "mates"))
-        crossed = self.key("crossed").uniform(size) < settings.crossover_rate
-        parents[: settings.elites], crossed[: settings.elites] = order[: settings.elites], False
-        children = cross(population, parents, mates, crossed, settings.crossover, self.grammar, self.key("cross"))
-        self._mutate(children[settings.elites :])
-        self.kinds, self.values, self.sizes = children.arrays
+    def _breed(self, pool: Arrays, parents: Tensor, mates: Tensor, crossed: Tensor) -> Arrays:
+        children = cross(
+            Forest(*pool), parents, mates, crossed, self.settings.crossover, self.grammar, self.key("cross")
+        )
+        self._mutate(children)
+        return children.arrays
 
     def _mutate(self, children: Forest) -> None:
         """In place. Each mutation takes a run of members from a random start, and one tree of each."""

@@ -1,19 +1,21 @@
 """OpenAI-ES (Salimans et al., 2017): mirrored sampling, centered ranks, Adam and weight decay."""
 
+import torch
 from torch import Tensor
 
-from neuroevo.algorithms.base import VectorAlgorithm
+from neuroevo.algorithms.base import Distribution
 from neuroevo.algorithms.optimizers import adam
 from neuroevo.algorithms.ranking import centered_ranks
 from neuroevo.config import OpenESSettings
 
 
-class OpenES(VectorAlgorithm[OpenESSettings]):
+class OpenES(Distribution[OpenESSettings]):
     Settings = OpenESSettings
-    STATE = ("center", "moments")
+    STATE = ("center", "moments", "steps")
 
     def _start(self) -> None:
         self.moments = self.center.new_zeros(2, len(self.center))
+        self.steps = torch.tensor(0)  # since the moments began
 
     @property
     def sigma(self) -> float:
@@ -25,8 +27,8 @@ class OpenES(VectorAlgorithm[OpenESSettings]):
         return population
 
     def _update(self, population: Tensor, fitness: Tensor) -> None:
-        settings = self.settings
+        settings, self.steps = self.settings, self.steps + 1
         plus, minus = centered_ranks(fitness).chunk(2)
         gradient = (plus - minus) @ self._noise / (settings.population * self.sigma)  # sum(F noise) / (n sigma)
-        step, self.moments = adam(gradient, self.moments, self.generation + 1, settings.learning_rate)
+        step, self.moments = adam(gradient, self.moments, int(self.steps), settings.learning_rate)
         self.center = self.center * (1 - settings.learning_rate * settings.weight_decay) + step

@@ -1,38 +1,31 @@
 """PGPE (Sehnke et al., 2010) with symmetric sampling, one sigma a parameter, and ClipUp or Adam."""
 
-import math
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
-from neuroevo.algorithms.base import VectorAlgorithm
+from neuroevo.algorithms.base import Distribution
 from neuroevo.algorithms.optimizers import adam, clipup
 from neuroevo.algorithms.ranking import centered_ranks
 from neuroevo.config import PGPESettings
 
-RADIUS_IN_STEPS = 15  # ClipUp's rule of thumb: the search starts this many of its longest steps wide
 
-
-class PGPE(VectorAlgorithm[PGPESettings]):
+class PGPE(Distribution[PGPESettings]):
     Settings = PGPESettings
-    STATE = ("center", "sigma", "moments")
+    STATE = ("center", "sigma", "moments", "steps")
 
     def _start(self) -> None:
         settings = self.settings
-        radius = settings.sigma * math.sqrt(len(self.center))
-        self.max_speed = settings.max_speed or 2 * (settings.learning_rate or 0) or radius / RADIUS_IN_STEPS
-        self.rate = settings.learning_rate or (self.max_speed / 2 if settings.optimizer == "clipup" else 0.03)
-        self.settings = replace(settings, learning_rate=self.rate, max_speed=self.max_speed)
+        self.rate, self.max_speed = settings.learning_rate or 0.0, settings.max_speed or 0.0
         self.sigma = torch.full_like(self.center, settings.sigma)
         self.moments = self.center.new_zeros(2 if settings.optimizer == "adam" else 1, len(self.center))
+        self.steps = torch.tensor(0)  # since the moments began
 
     def _sample(self) -> Tensor:
         self._noise, population = self._mirrored(self.sigma)
         return population
 
     def _update(self, population: Tensor, fitness: Tensor) -> None:
-        settings = self.settings
+        settings, self.steps = self.settings, self.steps + 1
         plus, minus = centered_ranks(fitness).chunk(2)
         # With e = sigma noise, a pair gives e (r+ - r-) / 2 for the center, and for sigma
         # (e^2 - sigma^2) / sigma ((r+ + r-) / 2 - baseline). Centered ranks have a baseline of zero.
@@ -41,7 +34,7 @@ class PGPE(VectorAlgorithm[PGPESettings]):
         sigma_gradient = (plus + minus) @ (self._noise.square() - 1) * scale
 
         if settings.optimizer == "adam":
-            step, self.moments = adam(gradient, self.moments, self.generation + 1, self.rate, settings.momentum)
+            step, self.moments = adam(gradient, self.moments, int(self.steps), self.rate, settings.momentum)
         else:
             step = clipup(gradient, self.moments[0], self.rate, self.max_speed, settings.momentum)
             self.moments = step[None]

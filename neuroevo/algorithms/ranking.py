@@ -1,5 +1,7 @@
 """Ranks, so that algorithms do not depend on the scale of fitness."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -18,3 +20,18 @@ def centered_ranks(fitness: Tensor) -> Tensor:
 def best_first(fitness: Tensor) -> Tensor:
     """Member indices; ties keep their order."""
     return fitness.argsort(descending=True, stable=True)
+
+
+def weights_by_rank(fitness: Tensor, weights: Tensor) -> Tensor:
+    """Each member's weight, given the weights from the best rank to the worst. Ties share their mean."""
+    ordered, totals = (-fitness).sort().values, torch.nn.functional.pad(weights.cumsum(0), (1, 0))
+    first, end = torch.searchsorted(ordered, -fitness), torch.searchsorted(ordered, -fitness, right=True)
+    return (totals[end] - totals[first]) / (end - first)
+
+
+def nes_utilities(fitness: Tensor) -> Tensor:
+    """Wierstra et al. (2014), section 3.1. They sum to zero, and are all zero if all tie."""
+    places = torch.arange(1, len(fitness) + 1, dtype=torch.float64, device=fitness.device)
+    weights = (math.log(len(fitness) / 2 + 1) - places.log()).clamp(min=0)
+    utilities = weights_by_rank(fitness, weights / weights.sum()) - 1 / len(fitness)
+    return (utilities * (fitness.min() < fitness.max())).float()

@@ -1,5 +1,7 @@
 """How population algorithms choose parents."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -18,10 +20,22 @@ def _in_proportion(weights: Tensor, count: int, key: Key) -> Tensor:
     return torch.searchsorted(cumulative, key.uniform(count) * cumulative[-1]).clamp(max=len(weights) - 1)
 
 
+def _neighbors(cells: int, layers: int, count: int, key: Key) -> Tensor:
+    """For each cell of a square grid that wraps around, `count` draws from itself and the eight cells about it.
+
+    Under aging, a cell has a member in each of `layers` generations.
+    """
+    rows, columns = (key / "steps").below(3, 2, cells, count) - 1
+    places = torch.arange(cells, device=key.device)[:, None] + rows * math.isqrt(cells) + columns
+    return places % cells + cells * (key / "layer").below(layers, cells, count)
+
+
 def select_parents(fitness: Tensor, count: int, settings: PopulationSettings, key: Key) -> Tensor:
     """`count` member indices, drawn with replacement. Failed members have a fitness of -inf."""
     if settings.selection == "tournament":
         return _winners(fitness, key.below(len(fitness), count, settings.tournament_size))
+    if settings.selection == "cellular":
+        return _winners(fitness, _neighbors(count, len(fitness) // count, settings.tournament_size, key))
     if settings.selection == "truncation":
         shuffled = (key / "ties").uniform(len(fitness)).argsort(stable=True)
         survivors = max(1, round(settings.truncation_share * len(fitness)))

@@ -10,7 +10,7 @@ import numpy as np
 from neuroevo.physics import symbols
 
 
-def _mapped(function: Callable[..., Any], arity: int = 1) -> Callable[..., "Traced"]:
+def _mapped(function: Callable[..., Any], arity: int = 1) -> Callable[..., Any]:
     each = np.frompyfunc(function, arity, 1)
     return lambda *arrays: np.asarray(each(*(np.asarray(array, object) for array in arrays)), object).view(Traced)
 

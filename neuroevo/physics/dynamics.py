@@ -71,8 +71,8 @@ def smooth_force(
     """qfrc_smooth: `applied`, springs, dampers and fluid, less the bias of mj_rne."""
     mechanism, model, motions = pose.mechanism, pose.mechanism.model, pose.motions(qvel)
     forces, torques = [], []  # what it would take to move each link with qacc = 0
-    for link, own in enumerate(inertias):
-        acceleration, spin, spin_rate = motions[link].acceleration, motions[link].spin, motions[link].spin_rate
+    for index, own in enumerate(inertias):
+        acceleration, spin, spin_rate = motions[index].acceleration, motions[index].spin, motions[index].spin_rate
         forces.append(acceleration * own.mass + cross(spin_rate, own.moment) + cross(spin, cross(spin, own.moment)))
         torques.append(own.tensor @ spin_rate + cross(spin, own.tensor @ spin) + cross(own.moment, acceleration))
     for body, center in enumerate(mechanism.centers):

@@ -93,10 +93,7 @@ class Pose:
     def subtree_center(self, root: int) -> np.ndarray:
         """subtree_com of a tree's root body."""
         masses = self.mechanism.model.body_mass * (self.mechanism.model.body_rootid == root)
-        return sum(
-            self.position(center) * share
-            for center, share in zip(self.mechanism.centers, masses / masses.sum(), strict=True)
-        )
+        return masses / masses.sum() @ np.array([self.position(center) for center in self.mechanism.centers], object)
 
     def jacobian(self, links: list[int], arm: np.ndarray) -> np.ndarray:
         """mj_jac as [3, nv], over a lineage, for the point at `arm` from its first link's anchor."""

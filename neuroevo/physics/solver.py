@@ -54,7 +54,7 @@ def spring_and_damper(softness: Softness, timestep: float) -> tuple[float, float
 
 
 class Rows:
-    """One limit's or contact's rows. Which of them push is remembered from one solve to the next, as its first guess."""
+    """One limit's or contact's rows. Which of them pushed in one solve is the first guess of the next."""
 
     def __init__(self, source: Any) -> None:
         self.source = source

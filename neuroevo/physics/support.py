@@ -36,7 +36,8 @@ _NAMES = {
     "npair": "explicit contact pairs",
     "na": "actuator dynamics",
 }
-_PLAIN = '<mujoco><worldbody><body><joint name="j"/><geom size="1"/></body></worldbody><actuator><motor joint="j"/></actuator></mujoco>'
+_PLAIN = """<mujoco><worldbody><body><joint name="j"/><geom size="1"/></body></worldbody>
+<actuator><motor joint="j"/></actuator></mujoco>"""
 
 
 class UnsupportedModel(Exception):

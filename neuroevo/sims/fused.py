@@ -35,6 +35,7 @@ class FusedSimulator(Simulator):
         self.setup, self.dynamics, self.device = setup, dynamics, setup.device
         # A second register of worlds halves the cost of a tree's dispatch where members have episodes to fill it.
         vectors = 2 if setup.controller.kind == "tree" and dynamics.step_cost < 1000 else 1
+        self.grain = 16 if dynamics.step_cost < 1000 else 1
         self.specialization = defines(vectors=vectors) + dynamics.source + setup.specialization
         self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
         self._starts = functools.lru_cache(256)(dynamics.starts)  # held-out seeds come back again and again
@@ -46,6 +47,6 @@ class FusedSimulator(Simulator):
         returns, bonuses, lengths, moments = ops.rollout(
             self.specialization, entrants.genomes, entrants.groups, entrants.normalizers, self.bounds, starts,
             self.setup.task.horizon, self.setup.tracked, self.dynamics.step_cost,
-            min(entrants.episodes, 16),  # a thread takes a member's episodes together, so they share its program
+            min(entrants.episodes, self.grain),  # episodes that a thread takes together share their member's program
         )  # fmt: skip
         return Rollouts(returns.double(), bonuses.double(), lengths, moments)

@@ -1,5 +1,7 @@
 """Plays a saved policy on one of the training simulators."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 
@@ -33,3 +35,23 @@ def score_policy(
     entrants = Entrants(genomes, genomes.new_zeros(1, dtype=torch.int32), table[None].to(route.device), [seeds])
     with route.open(Setup(task, policy.controller, bounds, False, route.device, network)) as simulator:
         return simulator.play(entrants), simulator
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A policy's mean returns from the same starts, in the fused engine and in MuJoCo itself."""
+
+    fused: float
+    mujoco: float
+    episodes: int
+    agree: bool
+
+
+def judge(policy: Policy, task: Task, seeds: tuple[int, ...], device: str) -> Verdict:
+    """Long episodes drift apart by chaos, so means agree if they are within 2% or three standard errors."""
+    fused, real = (
+        score_policy(policy, task, seeds, *where)[0].returns[0].cpu()
+        for where in (("fused", device), ("mujoco", "cpu"))
+    )
+    allowed = max(0.02 * abs(float(real.mean())), 3 * float((fused - real).std()) / len(seeds) ** 0.5)
+    return Verdict(float(fused.mean()), float(real.mean()), len(seeds), abs(float((fused - real).mean())) <= allowed)

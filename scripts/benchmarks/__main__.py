@@ -2,12 +2,26 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import classic
+from benchmarks import classic, mujoco_tasks
 from benchmarks.measure import machine, rounded
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for benchmark in (classic.pgpe, classic.gp, classic.solve, classic.workers, classic.scaling, classic.scores)
+    for benchmark in (
+        classic.pgpe,
+        classic.gp,
+        classic.solve,
+        classic.workers,
+        classic.scaling,
+        classic.scores,
+        mujoco_tasks.lockstep,
+        mujoco_tasks.brax,
+        mujoco_tasks.mjx,
+        mujoco_tasks.warp,
+        mujoco_tasks.fused,
+        mujoco_tasks.controllers,
+        mujoco_tasks.budgets,
+    )
 }
 
 

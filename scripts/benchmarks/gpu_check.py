@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[2]
-BUDGET, STEP_LIMIT = 460, 180  # seconds
+BUDGET, STEP_LIMIT = 460, 150  # seconds
 DESCRIBE = "import torch; print(torch.cuda.get_device_name(), 'with torch', torch.__version__)"
 STEPS = {
     "tests": ["-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider"],
-    **{name: ["-m", "benchmarks", name, "--device", "cuda"] for name in ("pgpe", "gp")},
+    **{
+        name: ["-m", "benchmarks", name, "--device", "cuda"]
+        for name in ("pgpe", "gp", "controllers", "warp", "brax", "mjx")
+    },
 }
 
 

@@ -57,6 +57,13 @@ def test_a_saved_state_resumes_exactly(name, device):
 @every_algorithm
 @pytest.mark.parametrize("fault", [torch.nan, torch.inf, -torch.inf])
 def test_failed_members_rank_last(name, fault):
+    if name == "ars":  # it uses values, not ranks: of a pair whose first member fails, it must move to the second
+        ars = make(name, population=2)
+        second = ars.ask()[1]
+        ars.tell([fault, -5.0])
+        assert torch.cosine_similarity(ars.center, second, 0) > 0.999
+        return
+
     def with_failures(value):
         return lambda population: score(population).index_fill(0, torch.tensor([0, 3, 17]), value)
 
@@ -76,6 +83,39 @@ def test_misuse_is_explained(name):
         make(name).tell([1.0, 2.0])
     with pytest.raises(UserError, match="did you mean population"):
         make(name, populaton=4)
+
+
+@pytest.mark.parametrize("name", VECTOR_ALGORITHMS)
+def test_the_champion_stays_put_when_all_tie(name):
+    algorithm = make(name, **({"weight_decay": 0} if name == "openes" else {}))
+    assert not advance(algorithm, 5, lambda population: torch.ones(32)).champion.any()
+
+
+@pytest.mark.parametrize("name", ["ga", "gp"])
+@pytest.mark.parametrize(
+    "settings", [{"selection": "cellular"}, {"replacement": "aging"}, {"selection": "cellular", "replacement": "aging"}]
+)
+def test_grids_and_aging_maximize_and_resume(name, settings):
+    straight, resumed = advance(make(name, **settings), 6), make(name, **settings)
+    resumed.load_state_dict(straight.state_dict())
+    assert same_state(advance(resumed, 3), advance(straight, 3))
+    assert score(advance(straight, 40 if name == "gp" else 200).champion) > -0.02
+
+
+def test_on_a_grid_parents_are_neighbors():
+    parents = select_parents(key(0).normal(100), 100, GPSettings(selection="cellular"), key(1))
+    assert set(((parents - torch.arange(100) + 50) % 100 - 50).tolist()) == {-11, -10, -9, -1, 0, 1, 9, 10, 11}
+
+
+def test_under_aging_even_the_fittest_dies():
+    ga = make(
+        "ga", replacement="aging", lifetime=3, crossover_rate=0, tournament_size=1000, sigma_range=1, mutation_rate=1
+    )
+    founder, near = ga.ask()[5], []
+    for generation in range(5):
+        ga.tell(torch.eye(32)[5] * 9 if generation == 0 else ga.ask()[:, 0])
+        near.append(bool((ga.ask().mean(0) - founder).norm() < 0.25))
+    assert near == [True, True, True, False, False]
 
 
 def test_ties_share_a_rank():
@@ -100,4 +140,5 @@ def test_gp_keeps_its_limits_and_elites_under_random_fitness():
         population, fitness = Forest.from_arrays(*gp.ask().arrays, 3), key(generation).normal(30)
         assert population.capacity == 7 and "x1" not in str(population.formulas(generation % 30))
         gp.tell(fitness)
-        assert gp.ask().trees(0) == gp.champion.trees(0) == population.trees(int(fitness.argmax()))
+        best = int(fitness.argmax())
+        assert gp.ask().trees(best) == gp.champion.trees(0) == population.trees(best)

@@ -21,7 +21,8 @@ from support.mujoco_envs import engine, needs
 
 POINT_MASS, CRAWLER = f"{ROOT}/envs/point_mass.py:PointMass", f"{ROOT}/envs/crawler.py:make_crawler"
 ENGINES = ["mujoco", pytest.param("mjx", marks=needs("mjx")), pytest.param("warp", marks=needs("warp"))]
-BRAX = "ant fast halfcheetah hopper humanoid humanoidstandup inverted_pendulum inverted_double_pendulum pusher reacher swimmer walker2d"
+BRAX = """ant fast halfcheetah hopper humanoid humanoidstandup inverted_pendulum inverted_double_pendulum pusher reacher
+    swimmer walker2d"""
 
 
 class Countdown:
@@ -176,6 +177,11 @@ class TestJax:
         task = open_task("brax/ant", {"backend": "spring"}, 3)
         assert Contestants(task, "tree", 2).play("brax", [0]).bonuses.tolist() == [[3], [3]]
 
+    def test_a_playground_task_trains_and_replays(self, sim, train, cli):
+        run = train("playground/cartpolebalance", max_episode_steps=5, algo="gp", generations=1)
+        result = cli("replay", run.path, "--json")
+        assert "simulator playground" in result.err and 4 < json.loads(result.out)["mean"] <= 5
+
     def test_mistakes(self, sim, cli):
         assert "did you mean brax/ant" in cli("train", "brax/aunt", status=2).err
         assert "backend" in cli("train", "brax/ant", "--env-args", "backend=jelly", status=2).err
@@ -199,8 +205,10 @@ class TestJax:
     ("env", "sim", "threshold"),
     [
         pytest.param("brax/inverted_pendulum", "brax", 950, marks=needs("brax")),
-        pytest.param("playground/CartpoleBalance", "playground", 900, marks=needs("playground")),
-        pytest.param("InvertedPendulum-v5", "mjx", 950, marks=needs("mjx")),
+        pytest.param(
+            "playground/CartpoleBalance", "playground", 900, marks=[*needs("playground"), pytest.mark.exhaustive]
+        ),
+        pytest.param("InvertedPendulum-v5", "mjx", 950, marks=[*needs("mjx"), pytest.mark.exhaustive]),
     ],
 )
 def test_jax_simulators_learn(env, sim, threshold, algo, cli):

@@ -56,6 +56,7 @@ WORKLOADS = {
     "rollout-linear": lambda device=CPU: rollout("MountainCarContinuous-v0", "linear", device),
     "rollout-recurrent": lambda device=CPU: rollout("Acrobot-v1", "recurrent", device),
     "rollout-wide": lambda device=CPU: rollout("Pendulum-v1", "mlp", device, (40, 33)),
+    "rollout-hopper": lambda device=CPU: rollout("Hopper-v5", "linear", device),
     "rollout-tree": lambda device=CPU: rollout("CartPole-v1", "tree", device),
 }
 
