@@ -16,8 +16,6 @@ struct Arguments {
   int episodes;
 };
 
-enum Status { ENDED, LIVE, FAILED };
-
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index world; work.next(world);) {
     float* action = a.actions + world * OUTPUTS;

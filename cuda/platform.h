@@ -26,6 +26,8 @@ namespace ne {
 
 using Index = long long;
 
+enum Status { ENDED, LIVE, FAILED };  // of a world that is stepped outside our kernels
+
 #ifdef NE_CUDA
 
 // Hands each thread its items of [0, count), a grid apart.

@@ -3,9 +3,8 @@
 import copy
 import functools
 import os
-import shlex
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,27 +14,18 @@ import torch
 from neuroevo import settings as layers
 from neuroevo import user_code
 from neuroevo.config import Config
-from neuroevo.console import quietly, say, warn
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import BEST, load
 from neuroevo.errors import UserError
-from neuroevo.kernels import cpu
-from neuroevo.kernels.launch import torch_threads
 from neuroevo.options import flag
-from neuroevo.plan import make_plan
-from neuroevo.resources import usable_cores
-from neuroevo.runs.checkpoint import Checkpoint
-from neuroevo.runs.folder import RunFolder, require_run, require_unused
+from neuroevo.parallel.local import local_team
+from neuroevo.parallel.team import Team
+from neuroevo.runs.folder import CONFIG, require_run
 from neuroevo.runs.metrics import Row, read_metrics
-from neuroevo.runs.progress import return_text
-from neuroevo.runs.recorder import Recorder
-from neuroevo.runs.signals import stopping_on_signals
-from neuroevo.sims.catalog import EnvFactory, canonical_name, open_task
-from neuroevo.sims.scoring import judge
-from neuroevo.sims.task import Task
-from neuroevo.trainer import Callback, Trainer
-
-JUDGED_EPISODES = 16
+from neuroevo.session import Request, take_part
+from neuroevo.signals import stopping_on_signals
+from neuroevo.sims.catalog import EnvFactory, canonical_name
+from neuroevo.trainer import Callback
 
 PathLike = str | os.PathLike[str]
 
@@ -47,6 +37,7 @@ class Run:
     path: Path
     stop_reason: str
     last_row: Row
+    rank: int = 0  # under torchrun, of the process that got this
     _module: torch.nn.Module | None = None
 
     @functools.cached_property
@@ -83,11 +74,15 @@ def train(
     if init := flags.get("init", file.get("init")):  # the controller is then that policy's, unless another is asked for
         start = load(init)
         file = {"policy": start.kind} | ({"hidden": start.controller.hidden} if start.controller.hidden else {}) | file
+    if "WANDB_SWEEP_ID" in os.environ and "logger" not in file | flags:  # the agent needs the run's metrics
+        flags["logger"] = (*Config.logger, "wandb")
     chosen = layers.new_config(flags, file)
-    if chosen.out:
-        require_unused(Path(chosen.out).expanduser())
-    with quietly(quiet):
-        return _run(chosen, None if isinstance(env, str) else env, module, None, callbacks)
+    if under_torchrun() and not chosen.out:
+        raise UserError("under torchrun, name the run's folder with --out, so that a restart finds it")
+    path = Path(chosen.out).expanduser() if chosen.out else None
+    return _launch(
+        Request(chosen, path, {}, None if isinstance(env, str) else env, module, quiet), chosen.values(), callbacks
+    )
 
 
 def resume(
@@ -109,10 +104,11 @@ def resume(
         raise UserError(f"{flag(name)} cannot change in a resumed run; start a new one with --init {path}")
     if env is not None:
         flags["env"] = _name_of(env)
-    config_file = require_run(Path(path).expanduser())
-    with quietly(quiet), closing(RunFolder(config_file.parent)) as folder:
-        chosen = layers.resumed_config(layers.read_file(config_file), flags)
-        return _run(chosen, None if isinstance(env, str) else env, policy, folder, callbacks)
+    folder = Path(path).expanduser()
+    # Under torchrun, a new node gets the run from the others.
+    saved = {} if under_torchrun() and not (folder / CONFIG).exists() else layers.read_file(require_run(folder))
+    request = Request(None, folder, flags, None if isinstance(env, str) else env, policy, quiet)
+    return _launch(request, saved | ({"processes": 1} if under_torchrun() else {}) | flags, callbacks)
 
 
 def _name_of(env: str | EnvFactory) -> str:
@@ -123,52 +119,21 @@ def _name_of(env: str | EnvFactory) -> str:
     return user_code.reference_to(env)
 
 
-def _let_mujoco_judge(best: Policy, task: Task, config: Config) -> None:
-    verdict = judge(best, task, tuple(range(JUDGED_EPISODES)), config.device)
-    scores = f"{return_text(verdict.fused)} fused and {return_text(verdict.mujoco)} in MuJoCo itself"
-    say(f"on {verdict.episodes} new episodes the best policy scores {scores}")
-    if not verdict.agree:
-        warn(
-            f"the simulators disagree on the best policy: {scores}. Trust MuJoCo's score, and train with --sim mujoco."
+def under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def _launch(request: Request, settings: layers.Layer, callbacks: Callback | Sequence[Callback]) -> Run:
+    processes, timeout = settings.get("processes", 1), settings.get("rank_timeout", Config.rank_timeout)
+    place: AbstractContextManager[Team]
+    if under_torchrun():
+        if processes > 1:
+            raise UserError("torchrun starts the ranks itself; use its --nproc-per-node and not --processes")
+        place = closing(Team.from_torchrun(timeout))
+    else:
+        place = (
+            local_team(processes, timeout, functools.partial(take_part, request)) if processes > 1 else closing(Team())
         )
-
-
-def _run(
-    config: Config,
-    factory: EnvFactory | None,
-    module: torch.nn.Module | None,
-    folder: RunFolder | None,
-    callbacks: Callback | Sequence[Callback],
-) -> Run:
-    with ExitStack() as stack:
-        stack.enter_context(stopping_on_signals())
-        stack.enter_context(cpu.using_threads(config.threads or usable_cores()))
-        stack.enter_context(torch_threads(1))  # its sums change with the number of threads
-        task = open_task(config.env, config.env_args, config.max_episode_steps, factory)
-        stack.callback(task.close)
-        saved = Checkpoint.load(folder.path) if folder else None
-        plan = make_plan(config, task, module, needs_start=saved is None)
-        say(plan.describe())
-        trainer = Trainer(plan, stack.enter_context(plan.route.open(plan.setup)), saved)
-
-        config = plan.config
-        is_new = folder is None
-        if folder is None:
-            folder = stack.enter_context(closing(RunFolder.create(config)))
-            say(f"writing to {folder.path}")
-        else:
-            folder.write_config(config)
-            say(f"resuming {folder.path} after generation {trainer.row['generation'] if trainer.row else 0}")
-        try:
-            with closing(Recorder(folder, config, trainer.row)) as recorder:
-                reason = trainer.run(recorder, [callbacks] if callable(callbacks) else callbacks)
-        except BaseException as error:
-            if isinstance(error, UserError) and trainer.row is None and is_new:
-                folder.discard()
-            else:
-                say(f"stopped; continue with: neuroevo resume {shlex.quote(str(folder.path))}")
-            raise
-        assert trainer.row is not None
-        if config.sim == "fused" and task.definition and trainer.best:
-            _let_mujoco_judge(trainer.best, task, config)
-        return Run(folder.location, reason, trainer.row, plan.setup.network.module if plan.setup.network else None)
+    with stopping_on_signals(), place as team:
+        outcome = take_part(request, team, [callbacks] if callable(callbacks) else callbacks)
+    return Run(outcome.path, outcome.stop_reason, outcome.row, team.rank, outcome.module)

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from neuroevo.errors import UserError
-from neuroevo.options import Settings, option
+from neuroevo.errors import UserError, unknown
+from neuroevo.options import Settings, canonical_key, fields_of, option
 
 STOP_RULES = ("generations", "max_env_steps", "time_limit", "target")
 BUILT_IN_POLICIES = ("linear", "mlp", "recurrent", "tree")
@@ -192,9 +192,26 @@ class Config(Settings):
 
     sim: str = option("auto", "simulator; auto takes the fastest that has this very task", choices=SIMULATORS)
     device: str = option("auto", "auto, cpu, cuda or cuda:N", "DEVICE")
-    threads: int = option(0, "CPU threads or worker processes; 0 for one a core", low=0, high=4096)
+    threads: int = option(0, "CPU threads or worker processes a rank; 0 to share out the cores", low=0, high=4096)
 
-    logger: tuple[str, ...] = option(("tensorboard",), "dashboards", choices=("tensorboard", "none"))
+    islands: int = option(1, "searches that run side by side", low=1, high=2**20)
+    topology: str = option("ring", "who sends migrants to whom", choices=("ring", "torus", "full", "random"))
+    migration_every: int = option(20, "generations between migrations; 0 for none", low=0)
+    migrants: int = option(1, "members that an island takes in, or centers that it tries", low=1)
+    migrant_choice: str = option("best", "which members leave", choices=("best", "random"))
+    migrant_replacement: str = option("worst", "which children they replace", choices=("worst", "random"))
+    adoption: str = option("lagging", "when a distribution moves to a migrant", choices=("lagging", "better"))
+    island_settings: dict[str, Any] = option({}, "settings that the islands take in turn", "KEY=[A,B]")
+    restart_after: int = option(0, "generations without progress until an island starts again; 0 for never", low=0)
+    processes: int = option(1, "ranks to start on this machine", low=1, high=1024)
+    rank_timeout: float = option(1800.0, "longest wait for another rank", "SECONDS", above=0, high=10**7)
+
+    logger: tuple[str, ...] = option(("tensorboard",), "dashboards", choices=("tensorboard", "wandb", "none"))
+    wandb_project: str | None = option(None, "else $WANDB_PROJECT, else neuroevo", "NAME")
+    wandb_entity: str | None = option(None, "else $WANDB_ENTITY", "NAME")
+    wandb_group: str | None = option(None, "else $WANDB_RUN_GROUP", "NAME")
+    wandb_name: str | None = option(None, "else $WANDB_NAME, else the folder's name", "NAME")
+    wandb_tags: tuple[str, ...] = option((), "else $WANDB_TAGS", "TAG")
     log_every: int = option(0, "generations between dashboard points; 0 thins only fast runs", low=0)
     checkpoint_every: float = option(30.0, "time between checkpoints", "SECONDS", low=0)
     out: str | None = option(None, "run folder; a new one under runs/ if not given", "DIR")
@@ -211,6 +228,37 @@ class Config(Settings):
             )
         if self.policy in ("mlp", "recurrent") and not self.hidden:
             raise UserError(f"--policy {self.policy} needs at least one --hidden width")
+
+    def of_island(self, index: int) -> "Config":
+        """With this island's turn of each of --island-settings."""
+        varied = fields_of(type(self.algorithm)).keys() - {"max_nodes"} | {"survival_scale"}
+        own: dict[str, Any] = {}
+        for key, values in self.island_settings.items():
+            if canonical_key(key) not in varied:
+                raise unknown(f"island setting of {self.algo}:", key, sorted(varied))
+            if not isinstance(values, list) or not values:
+                raise UserError(f"--island-settings {key} must be a list, as in 'sigma=[0.1, 0.3]'")
+            own[canonical_key(key)] = values[index % len(values)]
+        scale = own.pop("survival_scale", self.survival_scale)
+        return (
+            replace(self, survival_scale=scale, algorithm=replace(self.algorithm, **own))
+            if self.island_settings
+            else self
+        )
+
+    def stop_reason(self, row: dict[str, Any] | None) -> str | None:
+        """Which stop rule a row of metrics meets."""
+        if row is None:
+            return None
+        if self.target is not None and row.get("eval_return", -math.inf) >= self.target:
+            return f"reached the target of {self.target:g}"
+        if self.generations is not None and row["generation"] >= self.generations:
+            return "reached the limit of generations"
+        if self.max_env_steps is not None and row["env_steps"] >= self.max_env_steps:
+            return "reached the limit of env steps"
+        if self.time_limit is not None and row["seconds"] >= self.time_limit:
+            return "reached the time limit"
+        return None
 
     def flat(self) -> dict[str, Any]:
         """Every setting that is set, as config.toml holds them."""

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 _quiet = ContextVar("quiet", default=False)
+_muted = ContextVar("muted", default=False)
 
 
 def is_quiet() -> bool:
-    return _quiet.get()
+    return _quiet.get() or _muted.get()
 
 
 @contextmanager
@@ -22,10 +23,21 @@ def quietly(quiet: bool = True) -> Iterator[None]:
         _quiet.reset(token)
 
 
+@contextmanager
+def muted(mute: bool) -> Iterator[None]:
+    """Holds back warnings too, for a rank that would only repeat rank 0."""
+    token = _muted.set(mute)
+    try:
+        yield
+    finally:
+        _muted.reset(token)
+
+
 def say(message: str) -> None:
     if not is_quiet():
         print(message, file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr, flush=True)
+    if not _muted.get():
+        print(f"warning: {message}", file=sys.stderr, flush=True)

@@ -56,17 +56,17 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _checksum(arrays: Mapping[str, np.ndarray]) -> int:
-    checksum = 0
+def checksum(arrays: Mapping[str, np.ndarray]) -> int:
+    total = 0
     for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
-    return checksum
+        total = zlib.crc32(arrays[name].tobytes(), total)
+    return total
 
 
 def save_arrays(path: Path, kind: str, arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> None:
     """Writes a safetensors file. The same content always gives the same bytes."""
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    header = {"kind": kind, "format_version": FORMAT_VERSION, "crc32": _checksum(contiguous), **details}
+    header = {"kind": kind, "format_version": FORMAT_VERSION, "crc32": checksum(contiguous), **details}
     write_atomically(path, safetensors.numpy.save(contiguous, {"neuroevo": json.dumps(header)}))
 
 
@@ -87,6 +87,6 @@ def load_arrays(path: Path, kind: str) -> tuple[dict[str, np.ndarray], dict[str,
         raise UserError(f"{path} is truncated, damaged or not a {kind} file ({error})") from None
     except OSError as error:
         raise UserError(f"cannot read {path}: {error}") from None
-    if header.get("crc32") != _checksum(arrays):
+    if header.get("crc32") != checksum(arrays):
         raise UserError(f"{path} is damaged: its checksum does not match its content")
     return arrays, header

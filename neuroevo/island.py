@@ -1,7 +1,8 @@
-"""One search: an algorithm with its own normalizer and its own random streams."""
+"""One search: an algorithm with its own normalizer, random streams and best policy."""
 
+import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,11 @@ from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import ModulePolicy, NetworkPolicy, Policy, TreePolicy
 from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key
-from neuroevo.plan import Plan
-from neuroevo.sims.simulator import Entrants, genes_of
+from neuroevo.plan import Plan, versions
+from neuroevo.runs.checkpoint import IslandState
+from neuroevo.runs.metrics import Row
+from neuroevo.sims.simulator import BONUS, MOMENTS, RETURN, STEPS
 from neuroevo.trees.forest import Forest
-
-Genomes = Tensor | Forest
 
 # Episode seeds. Replays count up from 0, so the three kinds never share a start.
 HELD_OUT_SEEDS, TRAINING_SEEDS = range(2**29, 2**30), range(2**30, 2**31)
@@ -30,70 +31,126 @@ def episode_seeds(key: Key, count: int, among: range) -> tuple[int, ...]:
     return tuple(among[(first + episode) % len(among)] for episode in range(count))
 
 
-def enter(
-    populations: Sequence[Genomes], normalizers: Sequence[Normalizer], seeds: Sequence[tuple[int, ...]]
-) -> Entrants:
-    """One group of entrants a population."""
-    rows = [genes_of(part) for part in populations]
-    genomes = rows[0].contiguous() if len(rows) == 1 else torch.cat(rows)
-    groups = np.arange(len(rows), dtype=np.int32).repeat([len(part) for part in rows])
-    tables = np.array([normalizer.table for normalizer in normalizers])
-    return Entrants(
-        genomes, torch.from_numpy(groups).to(genomes.device), torch.from_numpy(tables).to(genomes.device), seeds
-    )
+@dataclass(frozen=True)
+class Standing:
+    """How an island has fared since it last started."""
+
+    restarts: float = 0
+    latest: float = -math.inf  # held-out return
+    highest: float = -math.inf
+    improved_in: float = 0  # generation
+    at_last_migration: float = -math.inf  # its center's return when migrants were last scored against it
 
 
 class Island:
     def __init__(self, plan: Plan, index: int) -> None:
-        self.plan, self.index = plan, index
+        self.plan, self.index, self.config = plan, index, plan.config.of_island(index)
         self.key = Key((plan.config.seed, index), plan.setup.device)
-        self.normalizer = Normalizer.identity(plan.controller.inputs)
+        self.best: Policy | None = None
+        self.start(Standing())
+
+    def start(self, standing: Standing) -> None:
+        plan, settings = self.plan, self.config.algorithm.values()
+        key = self.key / "restart" / int(standing.restarts) if standing.restarts else self.key
+        self.standing, self.normalizer = standing, Normalizer.identity(plan.controller.inputs)
         if isinstance(plan.start, NetworkPolicy | ModulePolicy):
             self.normalizer = Normalizer.from_table(plan.start.normalizer, INHERITED_OBSERVATIONS)
-        self.algorithm = self._new_algorithm()
-
-    def _new_algorithm(self) -> Algorithm[Any, Any]:
-        plan, settings = self.plan, self.plan.config.algorithm.values()
         if plan.controller.kind != "tree":
-            return VECTOR_ALGORITHMS[plan.config.algo](self._first_center(), seed=self.key, **settings)
+            self.algorithm: Algorithm[Any, Any] = VECTOR_ALGORITHMS[plan.config.algo](
+                self._first_center(key), seed=key, **settings
+            )
+            return
         start = []
         if isinstance(plan.start, TreePolicy):
             start = [[unscale_tree(*each) for each in zip(plan.start.trees, *plan.setup.bounds[:2], strict=True)]]
         settings["max_nodes"] = plan.controller.capacity
         names = plan.setup.task.info.observation_names
-        return GeneticProgramming(names, plan.controller.outputs, seed=self.key, start=start, **settings)
+        self.algorithm = GeneticProgramming(names, plan.controller.outputs, seed=key, start=start, **settings)
 
-    def _first_center(self) -> Tensor:
+    def _first_center(self, key: Key) -> Tensor:
         """Hidden layers start with LeCun's scale, and the last layer at zero: the middle of the action space."""
         if self.plan.setup.network:
-            return self.plan.setup.network.genome().to(self.key.device)
+            return self.plan.setup.network.genome().to(key.device)
         if isinstance(self.plan.start, NetworkPolicy):
-            return torch.from_numpy(self.plan.start.genome).to(self.key.device)
-        center = torch.zeros(self.plan.controller.genes, device=self.key.device)
+            return torch.from_numpy(self.plan.start.genome).to(key.device)
+        center = torch.zeros(self.plan.controller.genes, device=key.device)
         for depth, layer in enumerate(self.plan.controller.layers(center)[:-1]):
-            layer[:-1] = (self.key / "weights" / depth).normal(*layer[:-1].shape) / math.sqrt(len(layer) - 1)
+            layer[:-1] = (key / "weights" / depth).normal(*layer[:-1].shape) / math.sqrt(len(layer) - 1)
         return center
 
     def training_seeds(self, generation: int) -> tuple[int, ...]:
-        return episode_seeds(self.key / generation / "starts", self.plan.config.episodes, TRAINING_SEEDS)
+        return episode_seeds(self.key / generation / "starts", self.config.episodes, TRAINING_SEEDS)
 
-    def policy(self, details: dict[str, Any]) -> Policy:
+    def learn(self, scores: np.ndarray) -> Row:
+        """Takes the whole population's `member_scores`, and reports on the generation."""
+        population, worked = self.algorithm.ask(), scores[np.isfinite(scores[:, RETURN])]
+        report: Row = {"env_steps": int(scores[:, STEPS].sum()), "failed": len(scores) - len(worked)}
+        if len(worked):
+            returns = worked[:, RETURN]
+            report |= {"return_mean": float(returns.mean()), "return_max": float(returns.max())}
+            report |= {
+                "tied": bool(len(worked) == len(scores) and np.ptp(returns) == 0),
+                "paid": bool(worked[:, BONUS].any()),
+            }
+            if self.plan.setup.track_moments:
+                self.normalizer = self.normalizer.updated(
+                    int(worked[:, STEPS].sum()), worked[:, MOMENTS].sum(0).reshape(2, -1)
+                )
+        if isinstance(population, Forest):
+            report["nodes_mean"] = float(population.nodes.double().mean())
+        self.algorithm.tell(torch.from_numpy(scores[:, RETURN] - (1 - self.config.survival_scale) * scores[:, BONUS]))
+        return report
+
+    def note_evaluation(self, score: float, row: Row) -> None:
+        """Keeps the champion if its held-out return is this island's best so far."""
+        self.standing = dataclasses.replace(self.standing, latest=score)
+        if score > self.standing.highest:
+            self.standing = dataclasses.replace(self.standing, highest=score, improved_in=row["generation"])
+        if self.best is None or score > self.best.details["eval_return"]:
+            self.best = self.policy(row, eval_return=score)
+
+    def restart_if_stalled(self, generation: int) -> None:
+        if 0 < self.config.restart_after <= generation - self.standing.improved_in:
+            self.start(Standing(self.standing.restarts + 1, improved_in=generation))
+
+    def policy(self, row: Row | None, **details: Any) -> Policy:
         """The champion, with the normalizer that it is scored with."""
-        champion, setup = self.algorithm.champion, self.plan.setup
+        champion, setup, config = self.algorithm.champion, self.plan.setup, self.config
+        details |= {name: row[name] if row else 0 for name in ("generation", "env_steps")}
+        details |= {
+            "algo": config.algo,
+            "seed": config.seed,
+            "island": self.index,
+            "sim": config.sim,
+            "versions": versions(),
+        }
         if isinstance(champion, Forest):
             trees = [scale_tree(*each) for each in zip(champion.trees(0), *setup.bounds[:2], strict=True)]
             return TreePolicy(setup.task.info, details, trees)
         genome, table = champion[0].cpu().numpy().copy(), self.normalizer.table
         if setup.network:
-            details = details | {"policy": self.plan.config.policy, "normalize": setup.network.normalize}
+            details |= {"policy": config.policy, "normalize": setup.network.normalize}
             return ModulePolicy(setup.task.info, setup.controller, details, setup.network.state(genome), table)
         return NetworkPolicy(setup.task.info, setup.controller, details, genome, table)
 
-    def state(self) -> dict[str, Tensor]:
-        return self.algorithm.state_dict() | {"normalizer": torch.from_numpy(self.normalizer.state)}
+    def state(self) -> IslandState:
+        own = {
+            "normalizer": self.normalizer.state,
+            "standing": np.array(list(vars(self.standing).values()), np.float64),
+        }
+        return IslandState(
+            self.algorithm.state_dict() | {name: torch.from_numpy(array) for name, array in own.items()}, self.best
+        )
 
-    def load(self, state: Mapping[str, Tensor]) -> None:
-        if "normalizer" not in state or state["normalizer"].shape != self.normalizer.state.shape:
+    def load(self, state: IslandState) -> None:
+        tensors = state.tensors
+        if (
+            not tensors.keys() >= {"normalizer", "standing"}
+            or tensors["normalizer"].shape != self.normalizer.state.shape
+        ):
             raise UserError("the saved normalizer does not fit this task")
-        self.algorithm.load_state_dict(state)
-        self.normalizer = Normalizer(state["normalizer"].numpy())
+        standing = Standing(*tensors["standing"].tolist())
+        if standing.restarts != self.standing.restarts:
+            self.start(standing)
+        self.algorithm.load_state_dict(tensors)
+        self.standing, self.normalizer, self.best = standing, Normalizer(tensors["normalizer"].numpy()), state.best

@@ -4,18 +4,21 @@ import contextlib
 import dataclasses
 import functools
 import importlib.metadata
+import importlib.util
 import platform
 from dataclasses import dataclass
 
 import torch
 
-from neuroevo.config import BUILT_IN_POLICIES, Config, GPSettings
+from neuroevo.config import BUILT_IN_POLICIES, Config, GPSettings, PopulationSettings
 from neuroevo.controllers.controller import Controller, action_bounds, scaling_nodes
 from neuroevo.controllers.module import OwnNetwork, build_module
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import find_policy, load
-from neuroevo.errors import UserError
+from neuroevo.errors import UserError, missing_extra
 from neuroevo.kernels import cpu
+from neuroevo.parallel.layout import Layout
+from neuroevo.parallel.team import Team
 from neuroevo.resources import VERSION, usable_memory
 from neuroevo.sims.choose import Route, choose_route
 from neuroevo.sims.simulator import Setup
@@ -30,6 +33,7 @@ class Plan:
     config: Config  # with what was left to `auto` or to the task filled in
     setup: Setup
     route: Route
+    layout: Layout
     start: Policy | None  # from --init
 
     @property
@@ -46,9 +50,12 @@ class Plan:
             where = f"{self.route.device}, {torch.cuda.get_device_name(self.route.device)}"
         else:
             where = f"cpu, {threads} thread{'s' * (threads > 1)}"
+        if self.layout.ranks > 1:
+            where += f", in each of {self.layout.ranks} ranks"
+        islands = f"{config.islands} islands of " * (config.islands > 1)
         return (
             f"{config.env}: {config.algo}, {' '.join(filter(None, [config.policy, shape]))} policy, "
-            f"{config.algorithm.population} members x {config.episodes} episode{'s' * (config.episodes > 1)}; "
+            f"{islands}{config.algorithm.population} members x {config.episodes} episode{'s' * (config.episodes > 1)}; "
             f"simulator {self.route.name} on {where}"
         )
 
@@ -77,8 +84,8 @@ def _controller(config: Config, task: Task, network: OwnNetwork | None) -> Contr
     return Controller("tree", inputs, outputs, capacity=limit - reserved)
 
 
-def _require_memory(config: Config, setup: Setup, sim: str) -> None:
-    controller, members = setup.controller, config.algorithm.population
+def _require_memory(config: Config, setup: Setup, sim: str, members: int) -> None:
+    controller = setup.controller
     worlds = max(members * config.episodes, config.eval_episodes)
     # The population, its noise and their temporaries; each world's results and moments; a few copies of the state.
     needed = 16 * controller.genes * (members + 8) + worlds * (64 + 32 * controller.inputs)
@@ -108,17 +115,55 @@ def _start(init: str, config: Config, task: Task, network: OwnNetwork | None) ->
     return start
 
 
-def make_plan(config: Config, task: Task, module: torch.nn.Module | None = None, needs_start: bool = True) -> Plan:
+def _held_members(config: Config, layout: Layout) -> int:
+    """Also refuses what the islands or the ranks cannot do with their populations."""
+    held = 0
+    for index in range(config.islands):
+        own = config.of_island(index).algorithm
+        room = own.population - own.elites if isinstance(own, PopulationSettings) else own.population
+        if config.islands > 1 and config.migrants > room:
+            raise UserError(f"--migrants {config.migrants} is more than an island has room for; use {room} or fewer")
+        if len(layout.holders(index)) > own.population:
+            raise UserError(
+                f"{len(layout.holders(index))} ranks cannot share {own.population} members; raise --population"
+            )
+        held += own.population * (index in layout.held)
+    return held
+
+
+def _route(config: Config, task: Task, team: Team, worlds: int, own_network: bool) -> Route:
+    """Each rank on a machine has the GPU of its own number."""
+    route = choose_route(task, config.sim, config.device, worlds, cpu.thread_count(), own_network)
+    if route.device.type == "cpu" or team.size == 1:
+        return route
+    if team.local_size > torch.cuda.device_count() or (":" in config.device and team.local_size > 1):
+        gpus = 1 if ":" in config.device else torch.cuda.device_count()
+        raise UserError(
+            f"{team.local_size} ranks on this machine need a GPU each, and --device {config.device} has {gpus}"
+        )
+    device = route.device if ":" in config.device else torch.device("cuda", team.local_rank)
+    torch.cuda.set_device(device)
+    return dataclasses.replace(route, device=device)
+
+
+def make_plan(
+    config: Config, task: Task, team: Team, module: torch.nn.Module | None = None, needs_start: bool = True
+) -> Plan:
     network = None
     if config.policy not in BUILT_IN_POLICIES:
         module = build_module(config.policy, task.info, config.seed) if module is None else module
         network = OwnNetwork.adopt(module, task.info, config.normalize)
     controller = _controller(config, task, network)
-    worlds = config.algorithm.population * config.episodes
-    route = choose_route(task, config.sim, config.device, worlds, cpu.thread_count(), bool(network))
+    layout = Layout(config.islands, team.size, team.rank)
+    members = _held_members(config, layout)
+    # The same on every rank, so that all choose alike.
+    worlds = -(-config.algorithm.population * config.islands // team.size) * config.episodes
+    route = _route(config, task, team, worlds, bool(network))
+    if "wandb" in config.logger and not importlib.util.find_spec("wandb"):
+        raise missing_extra("--logger wandb", "wandb")
     bounds = action_bounds(task.info.actions, controller.kind)
     setup = Setup(task, controller, bounds, config.normalize and controller.kind != "tree", route.device, network)
-    _require_memory(config, setup, route.name)
+    _require_memory(config, setup, route.name, members)
 
     start, init = None, config.init
     if init and needs_start:
@@ -126,9 +171,9 @@ def make_plan(config: Config, task: Task, module: torch.nn.Module | None = None,
     resolved = dataclasses.replace(
         config,
         sim=route.name,
-        device=str(route.device),
+        device=str(route.device) if team.size == 1 else route.device.type,
         max_episode_steps=task.info.max_episode_steps,
         init=init,
         algorithm=config.algorithm.resolved(controller.genes),
     )
-    return Plan(resolved, setup, route, start)
+    return Plan(resolved, setup, route, layout, start)

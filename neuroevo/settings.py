@@ -18,7 +18,16 @@ from neuroevo.user_code import UNNAMED, absolute_reference
 Layer = dict[str, Any]  # settings by name, and by algorithm name a table of settings for that algorithm
 
 DEFAULT_STOP = {"generations": 300}
-RESUME_SETTINGS = (*STOP_RULES, "threads", "device", "logger", "log_every", "checkpoint_every")
+RESUME_SETTINGS = (
+    *STOP_RULES,
+    "threads",
+    "processes",
+    "rank_timeout",
+    "device",
+    "logger",
+    "log_every",
+    "checkpoint_every",
+)
 
 FIELDS: dict[str, Field] = dict(fields_of(Config))
 for _settings in ALGORITHM_SETTINGS.values():

@@ -1,155 +1,209 @@
-"""The one loop: ask, evaluate, tell, record."""
+"""The one loop: ask, evaluate, tell, record. Every rank runs it, on the islands that it holds."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from neuroevo.config import Config
 from neuroevo.console import warn
 from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy_file import describe, rebuild
 from neuroevo.errors import TrainingError
-from neuroevo.island import HELD_OUT_SEEDS, Island, enter, episode_seeds
+from neuroevo.island import HELD_OUT_SEEDS, Island, episode_seeds
 from neuroevo.kernels.random import Key
-from neuroevo.plan import Plan, versions
-from neuroevo.runs.checkpoint import Checkpoint
-from neuroevo.runs.metrics import Row
+from neuroevo.migration import migrate
+from neuroevo.parallel.team import Team
+from neuroevo.plan import Plan
+from neuroevo.runs.checkpoint import Checkpoint, IslandState, best_of
+from neuroevo.runs.metrics import Row, evaluated_row, generation_row
 from neuroevo.runs.recorder import Recorder
-from neuroevo.runs.signals import holding_signals
-from neuroevo.sims.simulator import Simulator
-from neuroevo.trees.forest import Forest
+from neuroevo.signals import holding_signals
+from neuroevo.sims.simulator import Simulator, enter, member_scores
 
 Callback = Callable[[Row], Any]
 
 
-def stop_reason(config: Config, row: Row | None) -> str | None:
-    if row is None:
-        return None
-    if config.target is not None and row.get("eval_return", -np.inf) >= config.target:
-        return f"reached the target of {config.target:g}"
-    if config.generations is not None and row["generation"] >= config.generations:
-        return "reached the limit of generations"
-    if config.max_env_steps is not None and row["env_steps"] >= config.max_env_steps:
-        return "reached the limit of env steps"
-    if config.time_limit is not None and row["seconds"] >= config.time_limit:
-        return "reached the time limit"
-    return None
-
-
 class Trainer:
-    def __init__(self, plan: Plan, simulator: Simulator, saved: Checkpoint | None) -> None:
-        self.plan, self.config, self.simulator = plan, plan.config, simulator
-        self.island = Island(plan, 0)
-        if saved:
-            self.island.load(saved.islands[0])
-        self.row, self.best = (saved.row, saved.best) if saved else (None, None)
+    def __init__(self, plan: Plan, simulator: Simulator, team: Team, saved: Checkpoint | None) -> None:
+        self.config, self.layout, self.simulator, self.team = plan.config, plan.layout, simulator, team
+        self.islands = [Island(plan, index) for index in plan.layout.held]
+        for island in self.islands if saved else ():
+            island.load(saved.islands[island.index])  # type: ignore[union-attr]
+        self.row = saved.row if saved else None
+        self.best = best_of(saved.islands) if saved else None  # of all islands, as of the last checkpoint
+        self.leader = (self.best.details["eval_return"], self.best.details["island"]) if self.best else (-math.inf, 0)
         held_out = Key((self.config.seed, "held out"), plan.setup.device)
         self.held_out_seeds = episode_seeds(held_out, self.config.eval_episodes, HELD_OUT_SEEDS)
         self.warned_of_ties = False
-        self.checkpoint = self._snapshot()
+        self._take_snapshot()
 
-    def run(self, recorder: Recorder, callbacks: Sequence[Callback]) -> str:
+    def run(self, recorder: Recorder | None, callbacks: Sequence[Callback]) -> str:
         """Trains until a stop rule holds, and says which. However it ends, the last whole generation is saved."""
+        self.recorder, reason = recorder, self.config.stop_reason(self.row)
         self.started = time.perf_counter() - (self.row["seconds"] if self.row else 0.0)
-        reason = stop_reason(self.config, self.row)
         try:
+            anyone_may_stop = any(self.team.gather(bool(callbacks)))
             while not reason:
-                self.row = self._generation()
-                reason = stop_reason(self.config, self.row)
-                recorder.record(self.row, self.best, last=reason is not None)
-                self.checkpoint = self._snapshot()
-                if recorder.checkpoint_is_due:
-                    self._save(recorder)
-                if True in [callback(dict(self.row)) is True for callback in callbacks]:
+                self.row, checkpoint_is_due = self._generation()
+                self._take_snapshot()
+                reason = self.config.stop_reason(self.row)
+                if recorder:
+                    recorder.record(self.row, self.leader[0], last=reason is not None)
+                if checkpoint_is_due:
+                    self._save()
+                if anyone_may_stop and any(
+                    self.team.gather(True in [call(dict(self.row)) is True for call in callbacks])
+                ):
                     reason = reason or "stopped by a callback"
-        except BaseException:
-            try:
-                self._save(recorder)
-            except (OSError, RuntimeError) as error:
-                warn(f"the last checkpoint stands, since a new one could not be saved: {error}")
+        except BaseException as error:
+            self._save_after(error)
             raise
-        self._save(recorder)
-        self._finish(recorder)
+        self._save()
+        self._finish()
         return reason
 
-    def _generation(self) -> Row:
-        island, generation = self.island, self.row["generation"] + 1 if self.row else 1
-        population = island.algorithm.ask()
-        rollouts = self.simulator.play(enter([population], [island.normalizer], [island.training_seeds(generation)]))
+    def _generation(self) -> tuple[Row, bool]:
+        config, generation = self.config, self.row["generation"] + 1 if self.row else 1
+        reports = [island.learn(scores) for island, scores in zip(self.islands, self._play(generation), strict=True)]
+        evaluations = self._evaluate() if generation % config.eval_every == 0 else []
 
-        returns = rollouts.returns.mean(1)
-        steps, scores = rollouts.lengths.sum(1).cpu().numpy(), returns.cpu().numpy()
-        worked = np.isfinite(scores)
-        scores = scores[worked]
-        if not len(scores):
-            raise TrainingError(
-                f"all {len(returns)} members failed in generation {generation}: each met a NaN, an infinity or a "
-                "simulator error. Check the env, or lower --sigma and --learning-rate."
-            )
-        if not self.warned_of_ties and len(scores) == len(returns) and scores.min() == scores.max():
-            self._warn_of_ties(generation, float(scores[0]))
-        if self.plan.setup.track_moments:
-            moments = rollouts.moments.sum(1).cpu().numpy()[worked].sum(0)
-            island.normalizer = island.normalizer.updated(int(steps[worked].sum()), moments)
-        if (scale := self.config.survival_scale) != 1:
-            if generation == 1 and not rollouts.bonuses.any():
-                warn(f"{self.config.env} reports no survival bonus, so --survival-scale changes nothing")
-            returns = returns - (1 - scale) * rollouts.bonuses.mean(1)
-        island.algorithm.tell(returns)
+        # Rank 0's clock decides for all when to save and when to stop.
+        clock = [self._seconds(), bool(self.recorder and self.recorder.checkpoint_is_due)]
+        messages = self.team.gather([reports if self.layout.speaks else [], evaluations, clock])
+        reports, evaluations = ([item for message in messages for item in message[part]] for part in (0, 1))
+        seconds, checkpoint_is_due = messages[0][2]
+        self._check(reports, generation)
+        row = self._note(generation_row(self.row, reports, seconds), evaluations)
 
-        row = {
-            "generation": generation,
-            "env_steps": (self.row["env_steps"] if self.row else 0) + int(steps.sum()),
-            "seconds": 0.0,
-            "return_mean": float(scores.mean()),
-            "return_max": float(scores.max()),
-            "failed": len(returns) - len(scores),
-        }
-        if isinstance(population, Forest):
-            row["nodes_mean"] = float(population.nodes.double().mean())
-        if generation % self.config.eval_every == 0:
-            row = self._evaluate(row)
-        return row | {"seconds": self._seconds()}
+        if config.islands > 1 and config.migration_every and generation % config.migration_every == 0:
+            form = [report.get("return_mean", -math.inf) for report in reports]
+            steps, row["migrations"] = migrate(self.islands, form, generation, self.simulator, self.team, self.layout)
+            row["env_steps"] += steps
+        for island in self.islands if evaluations else ():
+            if config.islands == 1 or island.index != self.leader[1]:
+                island.restart_if_stalled(generation)
+        return row, checkpoint_is_due
 
-    def _evaluate(self, row: Row) -> Row:
-        """Scores the champion on the held-out episodes, and keeps it if it is the best so far."""
-        island = self.island
-        rollouts = self.simulator.play(enter([island.algorithm.champion], [island.normalizer], [self.held_out_seeds]))
-        row = row | {"env_steps": row["env_steps"] + int(rollouts.lengths.sum())}
-        if failed := int(rollouts.returns.isnan().sum()):
-            return row | {"eval_failed": failed}
-        row["eval_return"] = float(rollouts.returns.mean())
-        if self.best is None or row["eval_return"] > self.best.details["eval_return"]:
-            self.best = self._policy(row)
+    def _play(self, generation: int) -> list[np.ndarray]:
+        """The scores of each held island's whole population. This rank's members are played in one batch."""
+        islands, layout = self.islands, self.layout
+        shares = [
+            island.algorithm.ask()[layout.share(island.index, island.config.algorithm.population)] for island in islands
+        ]
+        entrants = enter(
+            shares, [island.normalizer for island in islands], [island.training_seeds(generation) for island in islands]
+        )
+        scores = member_scores(self.simulator.play(entrants))
+        if layout.sharded:  # each holder made the same noise, so only scores and moments need to travel
+            parts = self.team.gather(scores)
+            return [np.concatenate([parts[rank] for rank in layout.holders(islands[0].index)])]
+        return np.split(scores, np.cumsum([len(share) for share in shares])[:-1])
+
+    def _evaluate(self) -> list[Row]:
+        """Scores the champions on the held-out episodes."""
+        if not self.layout.speaks:
+            return []
+        champions, normalizers = zip(
+            *((island.algorithm.champion, island.normalizer) for island in self.islands), strict=True
+        )
+        rollouts = self.simulator.play(enter(champions, normalizers, [self.held_out_seeds] * len(champions)))
+        return [
+            {
+                "env_steps": int(lengths.sum()),
+                "eval_return": float(returns.mean()),
+                "eval_failed": int(np.isnan(returns).sum()),
+            }
+            for returns, lengths in zip(rollouts.returns.cpu().numpy(), rollouts.lengths.cpu().numpy(), strict=True)
+        ]
+
+    def _note(self, row: Row, evaluations: list[Row]) -> Row:
+        """Takes in every island's evaluation."""
+        row = evaluated_row(row, evaluations)
+        for index, evaluation in enumerate(evaluations):
+            if not evaluation["eval_failed"] and evaluation["eval_return"] > self.leader[0]:
+                self.leader = evaluation["eval_return"], index
+        for island in self.islands if evaluations else ():
+            if not evaluations[island.index]["eval_failed"]:
+                island.note_evaluation(evaluations[island.index]["eval_return"], row)
         return row
 
-    def _finish(self, recorder: Recorder) -> None:
-        """A stop between evaluations adds one. It stays out of the checkpoint, so a resumed run is unaffected."""
-        assert self.row is not None
-        if self.row["generation"] % self.config.eval_every:
-            self.row = self._evaluate(self.row) | {"seconds": self._seconds()}
-            recorder.save_policies(self.best, self._policy(self.row))
-        recorder.finish(self.row)
-
-    def _snapshot(self) -> Checkpoint:
-        return Checkpoint(self.row, [self.island.state()], self.best)
-
-    def _save(self, recorder: Recorder) -> None:
-        with holding_signals():
-            self.row, self.best = self.checkpoint.row, self.checkpoint.best
-            self.island.load(self.checkpoint.islands[0])  # undoes a generation that was cut short
-            recorder.save(self.checkpoint, self._policy(self.row or {"generation": 0, "env_steps": 0}))
-
-    def _policy(self, row: Row) -> Policy:
-        details = {name: row[name] for name in ("generation", "env_steps", "eval_return") if name in row}
-        made_by = {"algo": self.config.algo, "seed": self.config.seed, "sim": self.config.sim, "versions": versions()}
-        return self.island.policy(details | made_by)
+    def _check(self, reports: list[Row], generation: int) -> None:
+        if not any("return_mean" in report for report in reports):
+            raise TrainingError(
+                f"all {sum(report['failed'] for report in reports)} members failed in generation {generation}: "
+                "each met a NaN, an infinity or a simulator error. "
+                "Check the env, or lower --sigma and --learning-rate."
+            )
+        if generation == 1 and self.config.survival_scale != 1 and not any(report.get("paid") for report in reports):
+            warn(f"{self.config.env} reports no survival bonus, so --survival-scale changes nothing")
+        tied = [report["return_max"] for report in reports if report.get("tied")]
+        # A tie at the best return so far is a solved task.
+        if not self.warned_of_ties and tied and not -math.inf < self.leader[0] <= tied[0]:
+            self.warned_of_ties = True
+            warn(f"every member scored {tied[0]:g} in generation {generation}, so there was nothing to select on")
 
     def _seconds(self) -> float:
         return round(time.perf_counter() - self.started, 6)
 
-    def _warn_of_ties(self, generation: int, score: float) -> None:
-        if self.best is None or score < self.best.details["eval_return"]:  # a tie at the best is a solved task
-            self.warned_of_ties = True
-            warn(f"every member scored {score:g} in generation {generation}, so there was nothing to select on")
+    def _take_snapshot(self) -> None:
+        self.snapshot = self.row, [island.state() for island in self.islands]
+
+    def _gather_checkpoint(self) -> tuple[Checkpoint, Policy]:
+        """Every island's state, and the champion of the one that did best in its latest evaluation."""
+        states = [island.state() for island in self.islands]
+        champions = [(island.standing.latest, island.policy(self.row)) for island in self.islands]
+        if self.team.size > 1:
+            sent = [
+                [state.pack(), score, policy.arrays(), describe(policy)]
+                for state, (score, policy) in zip(states, champions, strict=True)
+            ]
+            fingerprint = [self.row, states[0].checksum() if self.layout.sharded else 0]
+            messages = self.team.gather([sent if self.layout.speaks and self.config.islands > 1 else [], fingerprint])
+            for rank, (_, (row, checksum)) in enumerate(messages):
+                if row != self.row or (
+                    rank in self.layout.holders(self.islands[0].index) and checksum != fingerprint[1]
+                ):
+                    raise TrainingError(
+                        f"ranks {self.team.rank} and {rank} have drifted apart; do they run on unlike processors?"
+                    )
+            if received := [item for message in messages for item in message[0]]:
+                states = [IslandState.unpack(*item[0]) for item in received]
+                champions = [(item[1], rebuild(*item[2:])) for item in received]
+        self.best = best_of(states)
+        return Checkpoint(self.row, states), max(champions, key=lambda champion: champion[0])[1]
+
+    def _save(self) -> None:
+        with holding_signals():
+            checkpoint, last = self._gather_checkpoint()
+            if self.recorder:
+                self.recorder.save(checkpoint, self.best, last)
+
+    def _save_after(self, error: BaseException) -> None:
+        """Undoes a generation that was cut short, and saves the one before."""
+        with holding_signals():
+            self.team.tell_of(error)
+            self.row, states = self.snapshot
+            try:
+                for island, state in zip(self.islands, states, strict=True):
+                    island.load(state)
+                if not self.team.broken:
+                    self._save()
+            except (OSError, RuntimeError) as cause:
+                warn(f"the last checkpoint stands, since a new one could not be saved: {cause}")
+            self.team.told = True
+
+    def _finish(self) -> None:
+        """A stop between evaluations adds one. It stays out of the checkpoint, so a resumed run is unaffected."""
+        assert self.row is not None
+        if self.row["generation"] % self.config.eval_every:
+            messages = self.team.gather([self._evaluate(), self._seconds()])
+            self.row = self._note(
+                self.row | {"seconds": messages[0][1]}, [item for part, _ in messages for item in part]
+            )
+            last = self._gather_checkpoint()[1]
+            if self.recorder:
+                self.recorder.save_policies(self.best, last)
+        if self.recorder:
+            self.recorder.finish(self.row, self.best)

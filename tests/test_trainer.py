@@ -70,7 +70,7 @@ def test_failed_members_are_counted_and_bred_out(algo, fault, where, train):
     failed = [row["failed"] for row in run.history]
     assert sum(failed[:3]) > 1.5 * sum(failed[-3:]) and failed[0] > 0
     assert {row["return_max"] for row in run.history} == {row["return_mean"] for row in run.history} == {-10}
-    assert abs(Checkpoint.load(run.path).islands[0]["normalizer"][1]).max() < 1
+    assert abs(Checkpoint.load(run.path).islands[0].tensors["normalizer"][1]).max() < 1
 
 
 def test_when_all_members_fail_the_run_stops_and_can_be_resumed(train):

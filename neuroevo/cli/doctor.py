@@ -8,7 +8,12 @@ from neuroevo.cli.flags import Parser
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.resources import usable_cores, usable_memory
 
-EXTRAS = {"box2d": "Box2D", "jax": "brax", "warp": "mujoco_warp"}  # each extra, and a module that it brings
+EXTRAS = {
+    "box2d": "Box2D",
+    "jax": "brax",
+    "warp": "mujoco_warp",
+    "wandb": "wandb",
+}  # each extra, and a module that it brings
 
 
 def add_arguments(parser: Parser) -> None:

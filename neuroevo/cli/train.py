@@ -52,6 +52,8 @@ def _program() -> str:
 
 
 def summarize(run: "Run") -> None:
+    if run.rank:
+        return
     row = run.last_row
     print(
         f"{run.stop_reason}: {row['generation']} generations, {count_text(row['env_steps'])} env steps, "

@@ -51,38 +51,34 @@ def load(kernel: Kernel) -> Callable[..., None]:
     return function
 
 
-def launch(kernel: Kernel, items: int, cost: int, arguments: Mapping[str, Any], grain: int = 0) -> None:
-    """Runs `items` items of about `cost` operations each. A thread takes `grain` items at a time."""
-    function, packed = load(kernel), kernel.pack(arguments)
+def prepare(kernel: Kernel, items: int, cost: int, arguments: Mapping[str, Any], grain: int = 0) -> Callable[[], None]:
+    """A call that runs `items` items of about `cost` operations each. The caller keeps the arrays alive.
+
+    A thread takes `grain` items at a time.
+    """
     queue = _Queue(0, items, grain or max(1, _WORTH_A_GRAIN // cost))
-    share = functools.partial(function, ctypes.byref(packed), ctypes.byref(queue))
+    share = functools.partial(load(kernel), ctypes.byref(kernel.pack(arguments)), ctypes.byref(queue))
     threads = max(1, min(thread_count(), -(-items // queue.grain), items * cost // _WORTH_A_THREAD))
     # Python handles signals only between calls, so the caller joins in only if the launch is short.
     joins_in = items * cost < _NOTICEABLE * threads
-    if threads == 1 and joins_in:
-        share()
-        return
-    pool, helpers = _pool(thread_count(), os.getpid()), []
-    try:
-        for _ in range(threads - joins_in):
-            helpers.append(pool.submit(share))
-        if joins_in:
-            share()
-        for helper in helpers:
-            helper.result()
-    except BaseException:
-        queue.count = 0  # the helpers stop at their next item; the arrays must outlive them
-        wait(helpers)
-        raise
 
-
-def bind(kernel: Kernel, arguments: Mapping[str, Any]) -> Callable[[], None]:
-    """A cheap call that runs item 0 on the caller's thread. The caller keeps the arrays alive."""
-    function, queue = load(kernel), _Queue(0, 1, 2)
-    packed, queue_pointer = ctypes.byref(kernel.pack(arguments)), ctypes.byref(queue)
-
-    def call() -> None:
+    def run_alone() -> None:
         queue.taken = 0
-        function(packed, queue_pointer)
+        share()
 
-    return call
+    def run_with_helpers() -> None:
+        queue.taken = 0
+        pool, helpers = _pool(thread_count(), os.getpid()), []
+        try:
+            for _ in range(threads - joins_in):
+                helpers.append(pool.submit(share))
+            if joins_in:
+                share()
+            for helper in helpers:
+                helper.result()
+        except BaseException:
+            queue.count = 0  # the helpers stop at their next item; the arrays must outlive them
+            wait(helpers)
+            raise
+
+    return run_alone if threads == 1 and joins_in else run_with_helpers

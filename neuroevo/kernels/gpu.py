@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -32,15 +32,19 @@ def _function(kernel: Kernel, device: int) -> Any:
     return _call("cuModuleGetFunction", module, b"kernel")
 
 
-def launch(kernel: Kernel, items: int, arguments: Mapping[str, Any], device: torch.device) -> None:
-    """Queues one thread an item. Work that torch queues later on the same stream sees the results."""
-    packed, count = kernel.pack(arguments), ctypes.c_int64(items)
-    parameters = (ctypes.c_void_p * 2)(ctypes.addressof(packed), ctypes.addressof(count))
+def prepare(kernel: Kernel, items: int, arguments: Mapping[str, Any], device: torch.device) -> Callable[[], None]:
+    """A call that queues one thread an item. Work that torch queues later on the same stream sees the results."""
+    values = kernel.pack(arguments), ctypes.c_int64(items)
     grid, block = (min(-(-items // nvrtc.BLOCK), _MAX_BLOCKS), 1, 1), (nvrtc.BLOCK, 1, 1)
-    stream = torch.cuda.current_stream(device).cuda_stream
-    _call("cuCtxPushCurrent", _context(device.index))
-    try:
-        function = _function(kernel, device.index)
-        _call("cuLaunchKernel", function, *grid, *block, 0, stream, ctypes.addressof(parameters), 0)
-    finally:
-        _call("cuCtxPopCurrent")
+
+    def run() -> None:
+        parameters = (ctypes.c_void_p * 2)(*map(ctypes.addressof, values))
+        stream = torch.cuda.current_stream(device).cuda_stream
+        _call("cuCtxPushCurrent", _context(device.index))
+        try:
+            function = _function(kernel, device.index)
+            _call("cuLaunchKernel", function, *grid, *block, 0, stream, ctypes.addressof(parameters), 0)
+        finally:
+            _call("cuCtxPopCurrent")
+
+    return run

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from neuroevo.kernels.source import Kernel
 
 # torch.library.custom_op would import dynamo, which adds seconds to start-up.
 _LIBRARY = torch.library.Library("neuroevo", "DEF")
+_recorded: ContextVar[list[Any] | None] = ContextVar("recorded", default=None)
 
 
 def operator(schema: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -55,7 +57,23 @@ def launch(kernel: Kernel, items: int, cost: int, grain: int = 0, /, **arguments
     (device,) = devices
     if device.type == "meta" or not items:
         return
-    if uses_cuda(device):
-        gpu.launch(kernel, items, arguments, device)
+    run = (
+        gpu.prepare(kernel, items, arguments, device)
+        if uses_cuda(device)
+        else cpu.prepare(kernel, items, cost, arguments, grain)
+    )
+    if (recorded := _recorded.get()) is None:
+        run()
     else:
-        cpu.launch(kernel, items, cost, arguments, grain)
+        recorded.append((run, arguments))
+
+
+def prepared(operator: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable[[], None]]:
+    """An operator's outputs, not yet filled, and a call that runs it on these same tensors at little cost."""
+    recorded: list[tuple[Callable[[], None], Any]] = []
+    token = _recorded.set(recorded)
+    try:
+        outputs = operator(*arguments)
+    finally:
+        _recorded.reset(token)
+    return outputs, lambda: recorded[0][0]()  # the record also keeps the tensors alive

@@ -116,11 +116,18 @@ def act(
     worlds = len(observations)
     actions = launcher.uninitialized(genomes, worlds, bounds.shape[1])
     launch(
-        Kernel("act", specialization), worlds, genomes.shape[1] + 10 * observations.shape[1],
+        Kernel("act", specialization), worlds, genomes.shape[1] // 2 + 4 * observations.shape[1],
         genomes=genomes, groups=groups, normalizers=normalizers, bounds=bounds, observations=observations,
         status=status, memory=memory, moments=moments, actions=actions, episodes=worlds // len(genomes),
     )  # fmt: skip
     return actions
+
+
+@operator("(Tensor signals, Tensor(a!) status, Tensor(b!) live, Tensor(c!) totals) -> ()")
+def tally(signals: Tensor, status: Tensor, live: Tensor, totals: Tensor) -> None:
+    launch(
+        Kernel("tally"), len(status), 10, signals=signals, status=status, live=live, totals=totals, worlds=len(status)
+    )
 
 
 @operator(

@@ -17,11 +17,11 @@ from neuroevo.runs.checkpoint import CHECKPOINT
 from neuroevo.runs.metrics import METRICS
 from neuroevo.settings import to_toml
 
-CONFIG, LOCK = "config.toml", ".lock"
+CONFIG, LOCK, JOB = "config.toml", ".lock", ".job"
 
 
 def _contents(path: Path) -> list[Path]:
-    return [entry for entry in path.iterdir() if entry.name != LOCK and entry.suffix != PARTIAL_SUFFIX]
+    return [entry for entry in path.iterdir() if entry.name not in (LOCK, JOB) and entry.suffix != PARTIAL_SUFFIX]
 
 
 def _in_use(path: Path) -> UserError:
@@ -32,11 +32,13 @@ def _in_use(path: Path) -> UserError:
     return UserError(f"{path} exists and is not an empty folder; choose another --out")
 
 
-def _appear(path: Path, config: Config) -> bool:
+def _appear(path: Path, config: Config, job: str = "") -> bool:
     """Makes the folder and its config appear together. False if another run got there first."""
     partial = partial_name(path)
     partial.mkdir(parents=True)
     try:
+        if job:
+            write_atomically(partial / JOB, job.encode())
         write_atomically(partial / CONFIG, to_toml(config).encode())
         partial.rename(path)
     except OSError:
@@ -78,21 +80,24 @@ class RunFolder:
                 leftover.unlink()
 
     @classmethod
-    def create(cls, config: Config) -> "RunFolder":
+    def create(cls, path: Path | None, config: Config, job: str = "") -> "RunFolder":
+        """At `path`, or else under runs/. `job` is the torchrun job that may carry it on."""
         try:
-            return cls._create_at(Path(config.out).expanduser(), config) if config.out else cls._create_new(config)
+            return cls._create_at(path, config, job) if path else cls._create_new(config)
         except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
-            raise UserError(f"cannot make the run folder {config.out or 'under runs/'}: {error.strerror}") from None
+            raise UserError(f"cannot make the run folder {path or 'under runs/'}: {error.strerror}") from None
 
     @classmethod
-    def _create_at(cls, path: Path, config: Config) -> "RunFolder":
+    def _create_at(cls, path: Path, config: Config, job: str) -> "RunFolder":
         require_unused(path)
-        if not path.exists() and _appear(path, config):
+        if not path.exists() and _appear(path, config, job):
             return cls(path)
         folder = cls(path)
         if _contents(path):
             folder.close()
             raise _in_use(path)
+        if job:
+            write_atomically(path / JOB, job.encode())
         folder.write_config(config)
         return folder
 
@@ -109,7 +114,7 @@ class RunFolder:
     def discard(self) -> None:
         """Removes a new run that a mistake stopped in its first generation, so that the folder is free again."""
         self.close()
-        for pattern in (CHECKPOINT, LAST, METRICS, "events.out.tfevents.*", CONFIG, LOCK):
+        for pattern in (CHECKPOINT, LAST, METRICS, "events.out.tfevents.*", CONFIG, JOB, LOCK):
             for file in self.location.glob(pattern):
                 file.unlink()
         with contextlib.suppress(OSError):  # it stays if anything else was put there

@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,41 @@ from neuroevo.errors import UserError
 METRICS = "metrics.jsonl"
 
 Row = dict[str, Any]
+
+
+def _by_island(reports: list[Row], names: tuple[str, ...]) -> Row:
+    listed = enumerate(reports if len(reports) > 1 else ())
+    return {f"island{index}/{name}": report[name] for index, report in listed for name in names if name in report}
+
+
+def generation_row(previous: Row | None, reports: list[Row], seconds: float) -> Row:
+    """From each island's report. Means are over islands, each counting once."""
+
+    def values(name: str) -> list[float]:
+        return [report[name] for report in reports if name in report]
+
+    row = {
+        "generation": previous["generation"] + 1 if previous else 1,
+        "env_steps": (previous["env_steps"] if previous else 0) + sum(values("env_steps")),
+        "seconds": seconds,
+        "return_mean": statistics.fmean(values("return_mean")),
+        "return_max": max(values("return_max")),
+        "failed": sum(values("failed")),
+    }
+    if values("nodes_mean"):
+        row["nodes_mean"] = statistics.fmean(values("nodes_mean"))
+    return row | _by_island(reports, ("return_mean", "return_max"))
+
+
+def evaluated_row(row: Row, evaluations: list[Row]) -> Row:
+    """With each island's held-out return, and the highest."""
+    row = row | {"env_steps": row["env_steps"] + sum(each["env_steps"] for each in evaluations)}
+    if failed := sum(each["eval_failed"] for each in evaluations):
+        row["eval_failed"] = failed
+    sound = [{} if each["eval_failed"] else each for each in evaluations]
+    if any(sound):
+        row["eval_return"] = max(each["eval_return"] for each in sound if each)
+    return row | _by_island(sound, ("eval_return",))
 
 
 def read_metrics(folder: Path) -> list[Row]:

@@ -6,13 +6,17 @@ from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from neuroevo.config import Config
+from neuroevo.controllers.policy import Policy, TreePolicy
 from neuroevo.runs.metrics import Row
 
 
 class TensorBoardLogger:
-    def __init__(self, folder: Path, first_generation: int) -> None:
+    def __init__(self, folder: Path, config: Config, first_generation: int) -> None:
         # TensorBoard reads files in the order of their names, and two starts may fall in one second.
         earlier = sum(1 for _ in folder.glob("events.out.tfevents.*"))
         self.file = (folder / f"events.out.tfevents.{int(time.time())}.{earlier:04}").open("wb", buffering=0)
@@ -20,6 +24,10 @@ class TensorBoardLogger:
         self._write(file_version="brain.Event:2")
         # Makes TensorBoard drop what an earlier attempt logged from this generation on.
         self._write(step=first_generation, session_log=SessionLog(status=SessionLog.START))
+        plain = {
+            name: value if isinstance(value, int | float | str) else str(value) for name, value in config.flat().items()
+        }
+        self._write(step=first_generation, summary=hparams_pb(plain))
 
     def _write(self, **fields: Any) -> None:
         self.writer.write(Event(wall_time=time.time(), **fields).SerializeToString())
@@ -27,6 +35,14 @@ class TensorBoardLogger:
     def log(self, row: Row) -> None:
         values = [Summary.Value(tag=name, simple_value=value) for name, value in row.items() if name != "generation"]
         self._write(step=row["generation"], summary=Summary(value=values))
+
+    def log_policy(self, policy: Policy, row: Row) -> None:
+        if isinstance(policy, TreePolicy):  # indented, so that Markdown leaves the asterisks alone
+            lines = (
+                f"    {name} = {formula}"
+                for name, formula in zip(policy.task.action_names, policy.formulas, strict=True)
+            )
+            self._write(step=row["generation"], summary=text_pb("formulas", "\n".join(lines)))
 
     def close(self) -> None:
         self.file.close()

@@ -20,7 +20,7 @@ class BatchedTask(Protocol):
         """Gives observations, rewards, endings and optionally the survival bonus within each reward.
 
         Nothing reads the results of worlds outside `live`, so they may be stepped, skipped or reset.
-        A reward of NaN fails that world's member.
+        A reward of NaN fails that world's member. The next step writes over `actions` and `live`: copy what you keep.
         """
 
 

@@ -1,6 +1,5 @@
 """Opens the task that a user names."""
 
-import dataclasses
 import functools
 import inspect
 import sys
@@ -14,6 +13,7 @@ from neuroevo import user_code
 from neuroevo.controllers.controller import TaskInfo
 from neuroevo.controllers.spaces import build_space
 from neuroevo.errors import UserError, missing_extra, unknown
+from neuroevo.processes import portable_spec
 from neuroevo.sims.classic import CLASSIC_TASKS
 from neuroevo.sims.gym_spaces import describe_space
 from neuroevo.sims.task import Task, quiet_mujoco
@@ -44,14 +44,6 @@ def _make_registered(spec: EnvSpec, arguments: Mapping[str, Any], horizon: int |
 def _make_with(factory: EnvFactory, arguments: Mapping[str, Any]) -> Any:
     quiet_mujoco()
     return factory(**arguments)
-
-
-def portable_spec(spec: EnvSpec) -> EnvSpec:
-    """Workers have no __main__ of the user's, so an entry point there must travel as the class itself."""
-    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-        creator: Any = load_env_creator(spec.entry_point)
-        return dataclasses.replace(spec, entry_point=creator)
-    return spec
 
 
 def _registered_spec(name: str) -> EnvSpec | None:

@@ -8,15 +8,16 @@ from torch import Tensor
 from neuroevo.controllers.module import member_outputs
 from neuroevo.errors import UserError
 from neuroevo.kernels import cpu, ops
-from neuroevo.kernels.launch import torch_threads
+from neuroevo.kernels.launch import prepared, torch_threads
 from neuroevo.sims.batched import BatchedTask
 from neuroevo.sims.simulator import Entrants, Rollouts, Setup, Simulator
 from neuroevo.sims.task import endless_episode
 
-ENDED, LIVE, FAILED = range(3)  # see cuda/act.cu
+ENDED, LIVE, FAILED = range(3)  # see cuda/platform.h
 GPU_CHECK_INTERVAL = 32  # asking whether any world is live makes the host wait for the GPU
+_RESULTS = ("observations", "rewards", "endings", "bonuses")
 
-Actor = Callable[[Tensor], Tensor]
+Actor = tuple[Tensor, Callable[[], None]]  # the outputs, and a call that fills them from the observations
 
 
 class LockstepSimulator(Simulator):
@@ -24,18 +25,20 @@ class LockstepSimulator(Simulator):
         self.setup, self.name, self.device, self.worlds = setup, name, setup.device, worlds
         self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
 
-    def _kernel_actor(self, entrants: Entrants, status: Tensor, moments: Tensor) -> Actor:
+    def _kernel_actor(self, entrants: Entrants, observations: Tensor, status: Tensor, moments: Tensor) -> Actor:
         memory = self.bounds.new_zeros(len(status), self.setup.controller.memory)
         fixed = (self.setup.specialization, entrants.genomes, entrants.groups, entrants.normalizers, self.bounds)
-        return lambda observations: ops.act(*fixed, observations, status, memory, moments)
+        return prepared(ops.act, *fixed, observations, status, memory, moments)
 
-    def _module_actor(self, entrants: Entrants, status: Tensor, moments: Tensor) -> Actor:
+    def _module_actor(self, entrants: Entrants, observations: Tensor, status: Tensor, moments: Tensor) -> Actor:
         """What cuda/act.cu does, around a user's module."""
         assert self.setup.network is not None
         run = member_outputs(self.setup.network, entrants.genomes)
         mean, inverse = entrants.normalizers[entrants.groups].repeat_interleave(entrants.episodes, 0).unbind(1)
 
-        def act(observations: Tensor) -> Tensor:
+        actions = self.bounds.new_empty(len(status), self.setup.controller.outputs)
+
+        def act() -> None:
             inputs = observations
             if self.setup.network and self.setup.network.normalize:
                 deviations = torch.where((status == LIVE)[:, None], observations.double() - mean, 0.0)
@@ -44,9 +47,9 @@ class LockstepSimulator(Simulator):
             outputs = run(inputs)
             finite = observations.isfinite().all(1) & outputs.isfinite().all(1)
             status.masked_fill_((status == LIVE) & ~finite, FAILED)
-            return torch.where((status == LIVE)[:, None], outputs, 0.0).clamp(self.bounds[2], self.bounds[3])
+            torch.clamp(outputs.where((status == LIVE)[:, None], 0.0), self.bounds[2], self.bounds[3], out=actions)
 
-        return act
+        return actions, act
 
     def _checked(self, value: Tensor, what: str, *shape: int) -> Tensor:
         if not isinstance(value, Tensor) or value.shape != shape or value.device != self.device:
@@ -65,35 +68,29 @@ class LockstepSimulator(Simulator):
         task, members = self.setup.task, len(entrants.genomes)
         seeds = torch.tensor(entrants.seeds, device=self.device)[entrants.groups].flatten()
         count, space = len(seeds), task.info.action_space
-        status = torch.full_like(seeds, LIVE, dtype=torch.uint8)
-        lengths = torch.zeros_like(seeds, dtype=torch.int32)
-        returns, bonuses = torch.zeros(2, count, dtype=torch.float64, device=self.device)
-        moments = returns.new_zeros(count, 2, self.setup.tracked)
-        act = (self._module_actor if self.setup.network else self._kernel_actor)(entrants, status, moments)
-        check_interval = GPU_CHECK_INTERVAL if self.device.type == "cuda" else 1
+        first = self._checked(self.worlds.reset(seeds), "observations", count, *task.info.observation_space["shape"])
+        observations = first.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
+        status, live = torch.full_like(seeds, LIVE, dtype=torch.uint8), torch.ones_like(seeds, dtype=torch.bool)
+        signals, totals = torch.zeros(2, 3, count, dtype=torch.float64, device=self.device)
+        moments = totals.new_zeros(count, 2, self.setup.tracked)
 
-        observations = self.worlds.reset(seeds)
-        self._checked(observations, "observations", count, *task.info.observation_space["shape"])
+        # The buffers stay the same throughout, so that a step costs little beyond the simulator's own work.
+        actor = self._module_actor if self.setup.network else self._kernel_actor
+        outputs, act = actor(entrants, observations.view(count, -1), status, moments)
+        _, tally = prepared(ops.tally, signals, status, live, totals)
+        buffers, shaped = (observations, *signals), outputs.view(count, *space.get("shape", [-1]))
+        any_live, interval = (live.any, GPU_CHECK_INTERVAL) if self.device.type == "cuda" else (live.numpy().any, 1)
         for step in range(task.horizon):
-            outputs = act(observations.reshape(count, -1).float().contiguous())
-            live = status == LIVE
-            if step % check_interval == 0 and not live.any():
+            act()
+            results = self.worlds.step(outputs.argmax(1) + space["starts"][0] if "starts" in space else shaped, live)
+            for buffer, result, name in zip(buffers, results, _RESULTS, strict=False):
+                buffer.copy_(result if step else self._checked(result, name, *buffer.shape))
+            tally()
+            if step % interval == 0 and not any_live():
                 break
-            actions = (
-                outputs.argmax(1) + space["starts"][0] if "starts" in space else outputs.view(count, *space["shape"])
-            )
-            observations, rewards, endings, *bonus = self.worlds.step(actions, live)
-            if step == 0:
-                self._checked(rewards, "rewards", count)
-                self._checked(endings, "endings", count)
-            returns += rewards.where(live, 0)
-            if bonus:
-                bonuses += bonus[0].where(live, 0)
-            lengths += live
-            status.masked_fill_(live.logical_and(endings.logical_or(returns.isnan())), ENDED)
-        else:
-            if task.info.max_episode_steps is None and (status == LIVE).any():
-                raise endless_episode(task.info.env)
+        if task.info.max_episode_steps is None and any_live():
+            raise endless_episode(task.info.env)
 
-        returns = returns.where(returns.isfinite() & (status != FAILED), torch.nan)
-        return Rollouts(*(tensor.unflatten(0, (members, -1)) for tensor in (returns, bonuses, lengths, moments)))
+        returns, lengths, bonuses = totals
+        results = returns.where(status != FAILED, torch.nan), bonuses, lengths.int(), moments
+        return Rollouts(*(tensor.unflatten(0, (members, -1)) for tensor in results))

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from neuroevo.controllers.controller import Controller
 from neuroevo.controllers.module import OwnNetwork
+from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.sims.task import Task
 from neuroevo.trees.forest import Forest
 
@@ -65,12 +66,35 @@ class Entrants:
         return len(self.seeds[0])
 
 
+def enter(
+    populations: Sequence[Tensor | Forest], normalizers: Sequence[Normalizer], seeds: Sequence[tuple[int, ...]]
+) -> Entrants:
+    """One group of entrants a population."""
+    rows = [genes_of(part) for part in populations]
+    genomes = rows[0].contiguous() if len(rows) == 1 else torch.cat(rows)
+    groups = torch.from_numpy(np.arange(len(rows), dtype=np.int32).repeat([len(part) for part in rows]))
+    tables = torch.from_numpy(np.array([normalizer.table for normalizer in normalizers]))
+    return Entrants(genomes, groups.to(genomes.device), tables.to(genomes.device), seeds)
+
+
 @dataclass(frozen=True)
 class Rollouts:
     returns: Tensor  # float64 [members, episodes]; NaN where the episode failed
     bonuses: Tensor  # float64 [members, episodes]: the part of the return that was paid for surviving
     lengths: Tensor  # int32 [members, episodes]
     moments: Tensor  # float64 [members, episodes, 2, tracked]: sums of (x - mean) and of its square
+
+
+RETURN, BONUS, STEPS, MOMENTS = 0, 1, 2, slice(3, None)  # the columns of `member_scores`
+
+
+def member_scores(rollouts: Rollouts) -> np.ndarray:
+    """A row a member: its mean return and bonus, and its sums of steps and moments."""
+    columns = torch.stack([rollouts.returns, rollouts.bonuses, rollouts.lengths.double()], 2)
+    # Unlike sum, cumsum adds in one order whatever the number of members.
+    scores = torch.cat([columns, rollouts.moments.flatten(2)], 2).cumsum(1)[:, -1].cpu().numpy().copy()
+    scores[:, :STEPS] /= columns.shape[1]
+    return scores
 
 
 class Simulator(abc.ABC):

@@ -14,23 +14,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO, Any
 
-import gymnasium as gym
 import numpy as np
 
-from neuroevo import user_code
 from neuroevo.controllers.controller import Controller, TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.kernels import cpu
 from neuroevo.kernels.source import Kernel
 from neuroevo.sims.episode import FAILED, Episode, play_episode, seed_global_generators
 
-LIVE = 1  # see cuda/act.cu
+LIVE = 1  # see cuda/platform.h
 
 
 @dataclass(frozen=True)
 class Briefing:
     make: Callable[[], Any]
-    registered: list[bytes]  # the user's own Gymnasium specs, which `make` may look up
     task: TaskInfo
     controller: Controller
     bounds: np.ndarray
@@ -47,10 +44,6 @@ class Job:
 
 class Player:
     def __init__(self, briefing: Briefing) -> None:
-        for content in briefing.registered:
-            with contextlib.suppress(ImportError, AttributeError):  # then `make` says what is missing, if it matters
-                spec = pickle.loads(content)
-                gym.registry.setdefault(spec.id, spec)
         controller, self.task = briefing.controller, briefing.task
         self.env = briefing.make()
         self.tracked = controller.inputs * briefing.track_moments
@@ -71,7 +64,7 @@ class Player:
             self.act = self._actor(self._run_module)
         else:
             kernel = Kernel("act", controller.specialization(briefing.track_moments))
-            self.act = self._actor(cpu.bind(kernel, self.arrays))
+            self.act = self._actor(cpu.prepare(kernel, 1, 1, self.arrays))
 
     def _run_module(self) -> None:
         """What cuda/act.cu does, around a user's module."""
@@ -135,11 +128,7 @@ def main() -> None:
             replies.flush()
 
     try:
-        sys.path[:], files = pickle.loads(inbox.get())
-        for file in files:
-            with contextlib.suppress(UserError):  # if it is needed and gone, making the env says so
-                user_code.import_module(file)
-        player = Player(pickle.loads(inbox.get()))
+        player = Player(pickle.loads(inbox.get()).open())
         while job := pickle.loads(inbox.get()):
             reply(player.play(job))
         player.env.close()

@@ -1,54 +1,28 @@
-"""The worker route: processes play whole episodes of any Gymnasium env.
-
-They are started afresh and sent the env by cloudpickle. Unlike multiprocessing's spawn, that does not run
-the user's script again, so it works from notebooks and from scripts without a main guard.
-"""
+"""The worker route: processes play whole episodes of any Gymnasium env."""
 
 import contextlib
-import os
 import pickle
 import subprocess
-import sys
 import threading
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from pathlib import Path
 from typing import Any
 
-import cloudpickle
-import gymnasium as gym
 import numpy as np
 import torch
 
-from neuroevo import user_code
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.kernels import cpu
 from neuroevo.kernels.cache import cache_folder
-from neuroevo.sims.catalog import portable_spec
+from neuroevo.processes import Parcel, start_python
 from neuroevo.sims.simulator import Entrants, Rollouts, Setup, Simulator
 from neuroevo.sims.worker import Briefing, Job
 
-_START = "import sys; sys.path.insert(0, sys.argv[1]); from neuroevo.sims.worker import main; main()"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-
-def _own_specs() -> list[bytes]:
-    specs = []
-    for spec in gym.registry.values():
-        if not str(getattr(spec.entry_point, "__module__", spec.entry_point)).startswith("gymnasium."):
-            with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
-                specs.append(cloudpickle.dumps(portable_spec(spec)))
-    return specs
 
 
 class _Worker:
     def __init__(self) -> None:
-        self.process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2])],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD | {"NEUROEVO_CACHE": str(cache_folder())},
-            start_new_session=True,  # Ctrl-C is the trainer's to handle
-        )
+        self.process = start_python("neuroevo.sims.worker", _ONE_THREAD | {"NEUROEVO_CACHE": str(cache_folder())})
         self.briefed = False
 
     def send(self, content: bytes) -> None:
@@ -58,7 +32,6 @@ class _Worker:
 
     def play(self, briefing: bytes, job: Job) -> Any:
         if not self.briefed:
-            self.send(pickle.dumps((sys.path, user_code.imported_files)))
             self.send(briefing)
             self.briefed = True
         self.send(pickle.dumps(job))
@@ -81,13 +54,8 @@ class WorkerSimulator(Simulator):
 
     def __init__(self, setup: Setup) -> None:
         task, self.setup = setup.task, setup
-        briefing = Briefing(
-            task.make, _own_specs(), task.info, setup.controller, setup.bounds, setup.track_moments, setup.network
-        )
-        try:
-            self.briefing = cloudpickle.dumps(briefing)
-        except (pickle.PicklingError, TypeError) as error:
-            raise UserError(f"the env's factory cannot be sent to worker processes: {error}") from None
+        briefing = Briefing(task.make, task.info, setup.controller, setup.bounds, setup.track_moments, setup.network)
+        self.briefing = pickle.dumps(Parcel.of(briefing))
         self.workers: list[_Worker] = []
 
     def play(self, entrants: Entrants) -> Rollouts:

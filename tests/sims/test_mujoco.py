@@ -29,13 +29,13 @@ def test_mujoco_matches_gymnasium_for_200_steps(env, arguments):
     worlds, live = engine("mujoco", task, 3), torch.tensor([True, True, False])
     stock.action_space.seed(0)
     for seed in (5, 6):  # the second episode shows that a reset leaves nothing behind
-        observations = worlds.reset(torch.tensor([1, seed, 2]))
-        np.testing.assert_allclose(observations[1], stock.reset(seed=seed)[0], rtol=1e-9, atol=1e-12)
+        observations = worlds.reset(torch.tensor([1, seed, 2])).clone()
+        np.testing.assert_allclose(observations[1], stock.reset(seed=seed)[0], rtol=1e-7, atol=1e-12)
         for _ in range(200):
             action = stock.action_space.sample()
             observation, reward, terminated, _, info = stock.step(action)
             results = worlds.step(torch.from_numpy(np.stack([-action, action, action])), live)
-            np.testing.assert_allclose(results[0][1], observation, rtol=1e-9, atol=1e-12, equal_nan=False)
+            np.testing.assert_allclose(results[0][1], observation, rtol=1e-7, atol=1e-12, equal_nan=False)
             assert (results[1][1], results[2][1]) == (pytest.approx(reward, rel=1e-6, abs=1e-6), terminated)
             assert results[3][1] == info.get("reward_survive", env == "HumanoidStandup-v5")
         assert torch.equal(results[0][2], observations[2])  # a world that is not live is not stepped

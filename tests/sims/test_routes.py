@@ -5,12 +5,11 @@ import pytest
 import torch
 
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.island import enter
 from neuroevo.kernels import cpu
 from neuroevo.sims.catalog import open_task
 from neuroevo.sims.episode import play_episode
 from neuroevo.sims.fused import FusedSimulator
-from neuroevo.sims.simulator import Dynamics, Rollouts
+from neuroevo.sims.simulator import Dynamics, Rollouts, enter
 from support.helpers import TOYS, Contestants, assert_same_rollouts
 
 ROUTES = [("fused", "CartPole-v1"), ("gymnasium", "CartPole-v1"), ("mujoco", "InvertedPendulum-v5")]

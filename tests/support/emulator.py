@@ -45,7 +45,7 @@ def build_program(source, sanitizer):
 
 class Driver:
     def __init__(self, sanitizer):
-        self.sanitizer, self.contexts, self.launched = sanitizer, [], []
+        self.sanitizer, self.contexts, self.launched, self.calls = sanitizer, [], [], {}
 
     def cuInit(self, flags):
         return (OK,)
@@ -75,11 +75,11 @@ class Driver:
         assert self.contexts and (gy, gz, by, bz, shared, stream, extra) == (1, 1, 1, 1, 0, STREAM, 0)
         assert 0 < blocks < 2**31 and threads == nvrtc.BLOCK
         arguments, count = (ctypes.c_void_p * 2).from_address(parameters)
-        layout = type(self.packed)
+        layout, values = self.calls[arguments]
         received = layout.from_address(arguments)
         arrays = [
             (getattr(layout, name).offset, getattr(received, name) or 0, value.nbytes)
-            for name, value in self.values.items()
+            for name, value in values.items()
             if isinstance(value, torch.Tensor)
         ]
         message = struct.pack("4q", blocks, threads, ctypes.c_int64.from_address(count).value, ctypes.sizeof(layout))
@@ -105,9 +105,10 @@ def emulate_cuda(monkeypatch, sanitizer=None):
     driver, pack = Driver(sanitizer), Kernel.pack
 
     def watched_pack(kernel, values):
-        driver.values, driver.packed = values, pack(kernel, values)
+        packed = pack(kernel, values)
+        driver.calls[ctypes.addressof(packed)] = type(packed), values  # the driver itself gets only pointers
         driver.launched.append(kernel.name)
-        return driver.packed
+        return packed
 
     def source_as_image(kernel, architecture):
         return SimpleNamespace(read_bytes=lambda: nvrtc.cuda_source(kernel).encode())

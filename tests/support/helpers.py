@@ -7,11 +7,10 @@ import torch
 from neuroevo.controllers.controller import Controller, action_bounds
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import NetworkPolicy, TreePolicy
-from neuroevo.island import enter
 from neuroevo.kernels.random import Key
 from neuroevo.runs.metrics import read_metrics
 from neuroevo.sims.choose import choose_route
-from neuroevo.sims.simulator import Setup
+from neuroevo.sims.simulator import Setup, enter
 from neuroevo.trees.functions import BY_NAME
 from neuroevo.trees.variation import Grammar, random_forest
 

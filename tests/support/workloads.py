@@ -42,6 +42,14 @@ def act(kind, device=CPU):
     return [actions, status, memory, moments]
 
 
+def tally(device=CPU):
+    signals = (key(4, device=device).normal(3, 70).double() * 2).round()
+    status, totals = (torch.arange(70, device=device) % 3).to(torch.uint8), torch.ones_like(signals)
+    live = torch.ones(70, dtype=torch.bool, device=device)
+    ops.tally(signals, status, live, totals)
+    return [status, live, totals]
+
+
 def transition(device=CPU):
     source = defines(vectors=1) + fused_dynamics(open_task("Pendulum-v1", {}, None)).source
     return list(ops.transition(source, key(1, device=device).normal(70, 2), key(2, device=device).normal(70, 1), 3))
@@ -50,6 +58,7 @@ def transition(device=CPU):
 WORKLOADS = {
     "noise": noise,
     "trees": trees,
+    "tally": tally,
     "transition": transition,
     "act-recurrent": lambda device=CPU: act("recurrent", device),
     "act-tree": lambda device=CPU: act("tree", device),

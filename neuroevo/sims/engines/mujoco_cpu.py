@@ -1,6 +1,5 @@
 """MuJoCo itself, in float64 on threads. Only live worlds are stepped."""
 
-import contextlib
 from types import SimpleNamespace
 from typing import Any
 
@@ -42,16 +41,28 @@ class MujocoWorlds:
         batch.forward()
         for name in sensed:  # not computed yet, so they hold what another world left
             getattr(self.data, name)[:] = 0
-        self.position = task.position(np, self.data).copy()
-        return torch.from_numpy(task.observe(np, self.data))
+        self.position, observations = task.position(np, self.data).copy(), task.observe(np, self.data)
+        self.results = [observations.astype(np.float32), *np.zeros((3, count))]
+        self.tensors = tuple(map(torch.from_numpy, self.results))
+        return self.tensors[0]
 
     def step(self, actions: Tensor, live: Tensor) -> tuple[Tensor, ...]:
-        batch = self.batch
+        batch, mask = self.batch, live.numpy()
         self.controls[:] = actions.numpy()
-        with contextlib.suppress(SimulationError):  # `status` says where
-            batch.step(live.numpy(), self.task.frame_skip)
+        try:
+            batch.step(mask, self.task.frame_skip)
+            faulty = np.count_nonzero(batch.warning)
+        except SimulationError:
+            faulty = True
+        # Picking out the live worlds costs more than it saves until there are few of them.
+        ids = mask.nonzero()[0]
+        rows, data = slice(None), self.data
+        if len(ids) < len(mask) // 2:
+            rows, data = ids, SimpleNamespace(**{name: array.take(ids, 0) for name, array in vars(data).items()})  # type: ignore[assignment]
         with np.errstate(all="ignore"):
-            *results, self.position = self.task.transition(np, self.data, self.controls, self.position)
-        if batch.warning.any() or batch.status.any():
-            results[1] = np.where(batch.warning[:, _FAULTS, 1].any(1) | (batch.status != 0), np.nan, results[1])
-        return tuple(map(torch.from_numpy, results))
+            results = self.task.transition(np, data, self.controls[rows], self.position[rows])
+            for array, result in zip([*self.results, self.position], results, strict=True):
+                array[rows] = result
+        if faulty:
+            self.results[1][batch.warning[:, _FAULTS, 1].any(1) | (batch.status != 0)] = np.nan
+        return self.tensors

@@ -13,6 +13,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from mujoco.batch import SimulationError
 
 from neuroevo.errors import TrainingError
 from neuroevo.kernels.compiler import library_for
@@ -99,4 +100,5 @@ class SensingBatch:
         ]
         words = [*functions, steps, len(self.outputs), *itertools.chain(*self.outputs.values())]
         plan = (ctypes.c_void_p * len(words))(*words)
-        self.c.mjb_apply(self.handle, ctypes.c_void_p(ids.ctypes.data), len(ids), self.own.step_and_sense, plan, 1)
+        if self.c.mjb_apply(self.handle, ctypes.c_void_p(ids.ctypes.data), len(ids), self.own.step_and_sense, plan, 1):
+            raise SimulationError(np.flatnonzero(self.status), "see its status")

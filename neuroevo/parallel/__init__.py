@@ -1,0 +1,1 @@
+"""Many processes: which rank holds what, how ranks talk, and how local ones are started."""

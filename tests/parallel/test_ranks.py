@@ -1,0 +1,262 @@
+"""Many ranks give the run that one rank gives, and survive each other's deaths."""
+
+import os
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import torch
+
+import neuroevo
+from neuroevo import TrainingError, UserError, plan
+from neuroevo.parallel import wire
+from neuroevo.parallel.layout import Layout
+from neuroevo.parallel.team import Team
+from neuroevo.runs.checkpoint import Checkpoint
+from neuroevo.settings import new_config
+from neuroevo.sims.catalog import open_task
+from support.helpers import TOYS, outcome, rows_written, wait_until
+from support.toy_envs import Toy
+
+ISLANDS = {
+    "islands": 4,
+    "migration_every": 2,
+    "migrants": 2,
+    "adoption": "better",
+    "restart_after": 4,
+    "generations": 9,
+}
+LONG = ("train", "Pendulum-v1", "--islands", 4, "--population", 32, "--migration-every", 3, "--generations", 201)
+LONG += ("--checkpoint-every", 0.05, "--eval-episodes", 8, "--rank-timeout", 60)
+TORCHRUN = (sys.executable, "-m", "torch.distributed.run", "--monitor-interval", "0.05", "--rdzv-backend", "c10d")
+
+
+def test_messages_survive_the_wire():
+    message = {
+        "a": [np.arange(6, dtype=np.int16).reshape(2, 3), b"\n\0", -np.inf],
+        "b\n": {"c": np.zeros((0, 2)), "d": np.array(7)},
+    }
+    assert repr(wire.decode(wire.encode(message))) == repr(message)
+
+
+@pytest.mark.parametrize("islands", [1, 2, 5])
+@pytest.mark.parametrize("ranks", [1, 2, 3, 7])
+def test_every_member_is_played_once_and_every_island_spoken_for_once(islands, ranks):
+    layouts = [Layout(islands, ranks, rank) for rank in range(ranks)]
+    played = [
+        (island, member)
+        for layout in layouts
+        for island in layout.held
+        for member in range(10)[layout.share(island, 10)]
+    ]
+    assert played == [(island, member) for island in range(islands) for member in range(10)]
+    assert [island for layout in layouts if layout.speaks for island in layout.held] == list(range(islands))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ["pgpe", "openes", "gp"])
+def test_any_number_of_ranks_gives_the_same_bits(algo, train):
+    expected = outcome(train(algo=algo, **ISLANDS))
+    assert sum(row.get("migrations", 0) for row in expected[0]) > 0
+    assert outcome(train(algo=algo, processes=2, **ISLANDS)) == expected
+    half = train(algo=algo, processes=3, **ISLANDS | {"generations": 5})
+    assert outcome(neuroevo.resume(half.path, generations=9, processes=2 if algo == "gp" else 1)) == expected
+    assert outcome(train(algo=algo, processes=2)) == outcome(train(algo=algo))
+
+
+@pytest.mark.slow
+def test_three_ranks_share_two_islands_of_a_scripts_own_env_and_stop_together(train):
+    settings = ISLANDS | {"islands": 2, "population": 4, "threads": 1, "callbacks": lambda row: row["generation"] == 5}
+    runs = [train(lambda: Toy(gain=3.0), processes=processes, **settings) for processes in (1, 3)]
+    assert outcome(runs[0]) == outcome(runs[1]) and len(runs[1].history) == 5
+
+
+@pytest.mark.slow
+def test_a_sharded_population_sends_no_parameters_and_listens_on_loopback(train, monkeypatch):
+    sizes, addresses, exchange = [], set(), Team._exchange
+    monkeypatch.setattr(Team, "_exchange", lambda team, message: sizes.append(len(message)) or exchange(team, message))
+
+    def look(row):
+        for process in (psutil.Process(), *psutil.Process().children()):
+            addresses.update(each.laddr.ip for each in process.net_connections() if each.status == "LISTEN")
+
+    train(hidden=(64, 64), processes=2, callbacks=look)
+    assert max(sizes) < 4000 and addresses == {"127.0.0.1"}  # one genome is 17,924 bytes
+
+
+@pytest.mark.slow
+def test_an_env_that_fails_on_any_rank_stops_all_with_its_error(train):
+    settings = {"env_args": {"flag": Path("flag").absolute(), "how": "raise"}, "population": 4, "islands": 2}
+    expected, before = outcome(train(f"{TOYS}:Doomed", **settings)), psutil.Process().children()
+    with pytest.raises(TrainingError, match="the gearbox seized"):
+        train(
+            f"{TOYS}:Doomed",
+            out="run",
+            processes=2,
+            callbacks=lambda row: row["generation"] == 2 and Path("flag").touch(),
+            **settings,
+        )
+    assert psutil.Process().children() == before and Checkpoint.load(Path("run")).row["generation"] == 2
+    Path("flag").unlink()
+    assert outcome(neuroevo.resume("run", processes=1)) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("victim", "number", "status", "message"),
+    [
+        (0, signal.SIGINT, 130, "resume"),
+        (1, signal.SIGTERM, 143, "resume"),
+        (1, signal.SIGKILL, 1, "probably died"),
+        (1, signal.SIGSTOP, 1, "no word from rank 1 in 8 s"),
+    ],
+)
+def test_a_signal_to_one_rank_ends_all_and_loses_nothing(victim, number, status, message, cli, start):
+    cli(*LONG, "--out", "alone")
+    process = start(*LONG, "--processes", 2, "--rank-timeout", 8, "--out", "run")
+    wait_until(lambda: rows_written("run") >= 5)
+    ranks = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
+    ranks[victim].send_signal(number)
+    _, err = process.communicate(timeout=60)
+    assert process.returncode == status and message in err and "Traceback" not in err and not ranks[1].is_running()
+    cli("resume", "run", "--processes", 1)
+    assert outcome("run") == outcome("alone")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture
+def torchrun():
+    agents = []
+
+    def begin(*arguments, prefix=(), interface="lo", address="127.0.0.1"):
+        command = [*prefix, *TORCHRUN, "--local-addr", address, *arguments]
+        with Path(f"agent{len(agents)}.log").open("w") as log:
+            agents.append(
+                psutil.Popen(
+                    list(map(str, command)), env=os.environ | {"GLOO_SOCKET_IFNAME": interface}, stdout=log, stderr=log
+                )
+            )
+        return agents[-1]
+
+    yield begin
+    for agent in agents:
+        if agent.poll() is None:
+            for process in (*agent.children(recursive=True), agent):
+                process.kill()
+        agent.wait()
+
+
+def one_node(ranks):
+    return "--nproc-per-node", ranks, "--rdzv-endpoint", f"127.0.0.1:{free_port()}", "--rdzv-id", "job"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trial", [0, *(pytest.param(trial, marks=pytest.mark.exhaustive) for trial in range(1, 20))])
+def test_torchrun_carries_on_after_kill_9(trial, cli, torchrun):
+    generator = random.Random(trial)
+    cli(*LONG, "--out", "alone")
+    agent = torchrun(*one_node(2), "--max-restarts", 3, "-m", "neuroevo", *LONG, "--out", "run")
+    goal = generator.randint(-40, 150)  # before the first generation in a fifth of the trials
+    wait_until(lambda: len(agent.children()) == 2 and rows_written("run") >= goal)
+    time.sleep(generator.uniform(0, 0.01 if goal > 0 else 2))
+    generator.choice(agent.children()).kill()
+    assert agent.wait(150) == 0, Path("agent0.log").read_text()
+    assert outcome("run") == outcome("alone")
+
+
+@pytest.mark.slow
+def test_ranks_with_different_settings_are_refused(torchrun):
+    Path("script.py").write_text(
+        "import os, neuroevo\nneuroevo.train('CartPole-v1', seed=os.environ['RANK'], out='run')"
+    )
+    assert torchrun(*one_node(2), "script.py").wait(100) != 0
+    assert (
+        "differ in --seed: rank 0 has 0 and rank 1 has 1" in Path("agent0.log").read_text() and not Path("run").exists()
+    )
+
+
+def test_torchrun_needs_a_named_folder(cli, monkeypatch):
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "job")
+    assert "--out" in cli("train", "CartPole-v1", status=2).err
+
+
+def test_more_ranks_than_gpus_are_refused(monkeypatch):
+    for name, value in {"is_available": True, "device_count": 2, "current_device": 0}.items():
+        monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
+    with pytest.raises(UserError, match="3 ranks on this machine need a GPU each, and --device cuda has 2"):
+        plan.make_plan(
+            new_config({"env": "CartPole-v1", "device": "cuda"}, {}),
+            open_task("CartPole-v1", {}, None),
+            Team(0, 3, 0, 3),
+        )
+
+
+@pytest.fixture
+def two_hosts():
+    """Two network namespaces joined by a cable, as the command prefix that runs a program in each."""
+    names = [f"neuroevo{os.getpid()}{side}" for side in "ab"]
+    if not shutil.which("ip") or subprocess.run(["ip", "netns", "add", names[0]], capture_output=True).returncode:
+        pytest.skip("needs iproute2 and the right to make network namespaces")
+    try:
+        commands = [
+            f"netns add {names[1]}",
+            f"link add cable netns {names[0]} type veth peer name cable netns {names[1]}",
+        ]
+        for index, name in enumerate(names, 1):
+            commands += [
+                f"-n {name} addr add 10.77.0.{index}/24 dev cable",
+                f"-n {name} link set cable up",
+                f"-n {name} link set lo up",
+            ]
+        for command in commands:
+            subprocess.run(["ip", *command.split()], check=True)
+        yield [("ip", "netns", "exec", name) for name in names]
+    finally:
+        for name in names:
+            subprocess.run(["ip", "netns", "del", name])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shared_disk", [False, True])
+def test_two_nodes_finish_though_the_second_is_replaced(shared_disk, two_hosts, cli, torchrun):
+    def node(index):
+        meeting = ("--rdzv-endpoint", "10.77.0.1:29400", "--rdzv-id", "job", "--max-restarts", 3, "--nnodes", 2)
+        meeting += ("--rdzv-conf", f"is_host={int(index == 0)},keep_alive_interval=1,keep_alive_max_attempt=5")
+        folder = "run0" if shared_disk else f"run{index}"
+        return torchrun(
+            *meeting,
+            "-m",
+            "neuroevo",
+            *LONG,
+            "--out",
+            folder,
+            prefix=two_hosts[index],
+            interface="cable",
+            address=f"10.77.0.{index + 1}",
+        )
+
+    cli(*LONG, "--out", "alone")
+    agents = [node(0), node(1)]
+    if not shared_disk:
+        wait_until(lambda: rows_written("run1") >= 60)
+        for process in (agents[1], *agents[1].children()):
+            process.kill()
+        agents[1].wait()
+        shutil.rmtree("run1")  # the machine that takes its place has an empty disk
+        agents[1] = node(1)
+    assert [agent.wait(200) for agent in agents] == [0, 0], Path("agent0.log").read_text()
+    assert outcome("run0") == outcome("alone") == outcome("run0" if shared_disk else "run1")
+    assert shared_disk or "resuming run0 after generation" in Path("agent0.log").read_text()

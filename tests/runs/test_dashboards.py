@@ -1,0 +1,122 @@
+"""W&B through its real client, offline or against a closed port on loopback; and TensorBoard."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from neuroevo.runs.metrics import read_metrics
+from support.helpers import ROOT, rows_written, wait_until
+from support.mujoco_envs import needs
+
+SMALL = ("train", "Pendulum-v1", "--population", 8, "--eval-episodes", 2, "--islands", 2, "--out", "run")
+
+
+def logged_to_wandb(file):
+    command = [sys.executable, "-m", "wandb", "leet", "history", str(file), "--keys", "*"]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def finish(process):
+    _, err = process.communicate(timeout=120)
+    assert process.returncode == 0, err
+    return err
+
+
+def test_tensorboard_has_the_series_settings_and_formulas(train):
+    run = train(islands=2, algo="gp", generations=9, log_every=4, eval_every=6)
+    events = EventAccumulator(str(run.path)).Reload()
+    assert set(events.Tags()["scalars"]) == run.last_row.keys() - {"generation"}
+    assert [event.step for event in events.Scalars("island1/return_mean")] == [4, 6, 8, 9] and len(run.history) == 9
+    assert b"max_nodes" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+    assert run.best.formulas[0].encode() in events.Tensors("formulas")[0].tensor_proto.string_val[0]
+
+
+@pytest.mark.parametrize("library", [pytest.param("wandb", marks=needs("wandb"))])
+class TestWandb:
+    @pytest.fixture(autouse=True)
+    def on_loopback_only(self, monkeypatch, tmp_path):
+        for name in [name for name in os.environ if name.startswith("WANDB_")]:
+            monkeypatch.delenv(name)
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+            variables = {"MODE": "offline", "ERROR_REPORTING": "false", "BASE_URL": url, "INIT_TIMEOUT": "3"}
+            variables |= dict.fromkeys(("X_DISABLE_STATS", "X_DISABLE_META", "X_DISABLE_MACHINE_INFO"), "true")
+            variables |= {"X_STATS_COREWEAVE_METADATA_BASE_URL": url}
+            variables |= {f"{name}_DIR": str(tmp_path / name) for name in ("CACHE", "CONFIG", "DATA")}
+            for name, value in variables.items():
+                monkeypatch.setenv(f"WANDB_{name}", value)
+            monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+            yield
+
+    def test_one_run_has_every_row_of_each_island_across_a_kill(self, library, start):
+        options = ("--algo", "gp", "--logger", "wandb", "--log-every", 1, "--checkpoint-every", 0, "--generations", 150)
+        naming = (
+            "--wandb-project",
+            "gaits",
+            "--wandb-group",
+            "herd",
+            "--wandb-name",
+            "first try",
+            "--wandb-tags",
+            "tag-one",
+        )
+        process = start(*SMALL, *options, *naming, "--processes", 2)
+        wait_until(lambda: rows_written("run") >= 20)
+        process.kill()
+        process.wait()
+        finish(start("resume", "run", "--generations", 160))
+        finish(start("resume", "run", "--generations", 163, "--processes", 1))
+
+        files = sorted(Path("run/wandb").glob("offline-run-*/*.wandb"))
+        assert len(files) == 3 and len({file.name for file in files}) == 1
+        rows = [json.loads(line) for file in files[1:] for line in logged_to_wandb(file).splitlines()]
+        logged = {row["generation"]: row for row in rows if "island1/return_mean" in row}
+        for row in read_metrics(Path("run")):
+            assert {name: logged[row["generation"]][name] for name in row} == pytest.approx(row)
+        content = files[-1].read_bytes()
+        assert all(
+            word in content for word in (b"gaits", b"herd", b"first try", b"tag-one", b"max_nodes", b"best.safetensors")
+        )
+        (table,) = files[-1].parent.rglob("formulas*.table.json")
+        assert json.loads(table.read_text())["data"][0][0] == "torque"
+
+    @pytest.mark.parametrize(("key", "message"), [("", "no login"), ("k" * 40, "cannot be reached")])
+    def test_without_a_login_or_a_service_training_goes_on(self, library, key, message, start, monkeypatch):
+        monkeypatch.delenv("WANDB_MODE")
+        monkeypatch.setenv("WANDB_API_KEY", key) if key else None
+        assert message in finish(start(*SMALL, "--logger", "wandb", "--generations", 3, stdin=subprocess.DEVNULL))
+        (file,) = Path("run/wandb").glob("offline-run-*/*.wandb")
+        assert rows_written("run") == logged_to_wandb(file).count("island0/return_mean") == 3
+
+    def test_the_example_sweep_runs_as_an_agent_would_start_it(self, library, start, monkeypatch):
+        import yaml
+
+        sweep = yaml.safe_load((ROOT / "envs/wandb_sweep.yaml").read_text())
+        values = {
+            name: each["values"][0] if "values" in each else each["min"] for name, each in sweep["parameters"].items()
+        }
+        Path("sweep.yaml").write_text(
+            yaml.safe_dump({"wandb_version": 1} | {name: {"value": value} for name, value in values.items()})
+        )
+        for name, value in {
+            "SWEEP_ID": "abc",
+            "RUN_ID": "agent123",
+            "PROJECT": "tuning",
+            "SWEEP_PARAM_PATH": "sweep.yaml",
+        }.items():
+            monkeypatch.setenv(f"WANDB_{name}", value)
+        assert sweep["command"][0] == "neuroevo" and sweep["command"][-1] == "${args}"
+        finish(
+            start(*sweep["command"][1:-1], *(f"--{name}={value}" for name, value in values.items()), "--generations=5")
+        )
+        (file,) = Path("runs").glob("*/wandb/offline-run-*/run-agent123.wandb")
+        assert sweep["metric"]["name"] in logged_to_wandb(file)
+        assert tomllib.loads((file.parents[2] / "config.toml").read_text())["hidden"] == values["hidden"]
