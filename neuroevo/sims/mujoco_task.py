@@ -1,6 +1,7 @@
 """A task on a MuJoCo model, written once for every engine."""
 
 import abc
+import functools
 import os
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -54,7 +55,7 @@ class MujocoTask(abc.ABC):
         """Which worlds may go on; None for all."""
         return None
 
-    @property
+    @functools.cached_property
     def dt(self) -> float:
         return self.model.opt.timestep * self.frame_skip
 

@@ -2,7 +2,7 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import classic, mujoco_tasks
+from benchmarks import classic, mujoco_tasks, parallel
 from benchmarks.measure import machine, rounded
 
 BENCHMARKS = {
@@ -21,6 +21,8 @@ BENCHMARKS = {
         mujoco_tasks.fused,
         mujoco_tasks.controllers,
         mujoco_tasks.budgets,
+        parallel.ranks,
+        parallel.loggers,
     )
 }
 

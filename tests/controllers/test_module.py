@@ -47,7 +47,21 @@ def test_a_named_factory_trains_resumes_and_replays(env, sim, enough, cli):
     )
     assert (
         f"simulator {sim}"
-        in cli("train", env, "--policy", "nets.py:make_net", *small, "--generations", 5, "--out", "run").err
+        in cli(
+            "train",
+            env,
+            "--policy",
+            "nets.py:make_net",
+            "--sigma",
+            0.5,
+            "--max-speed",
+            1,
+            *small,
+            "--generations",
+            5,
+            "--out",
+            "run",
+        ).err
     )
     cli("resume", "run", "--generations", 20)
     assert json.loads(cli("replay", "run", "--json").out)["mean"] > enough
@@ -60,7 +74,15 @@ def test_a_named_factory_trains_resumes_and_replays(env, sim, enough, cli):
 def test_a_module_is_evolved_from_its_weights_and_loaded_back(sim, normalize, train):
     module = nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.Linear(3, 1))
     before = torch.nn.utils.parameters_to_vector(module.parameters()).detach().clone()
-    settings = {"sim": sim, "sigma": 1e-3, "generations": 2, "population": 4, "normalize": normalize or None}
+    settings = {
+        "sim": sim,
+        "sigma": 1e-3,
+        "max_speed": 1e-3,
+        "algo": "pgpe",
+        "generations": 2,
+        "population": 4,
+        "normalize": normalize or None,
+    }
     run = train("InvertedDoublePendulum-v5", policy=nn.Linear(9, 1), **settings)  # its reward tells members apart
     assert (run.best.normalizer[1] != 1).any() == normalize
 
@@ -81,10 +103,10 @@ def test_both_routes_score_a_module_alike(train):
     np.testing.assert_allclose(*([row["return_mean"] for row in run.history] for run in runs), rtol=1e-3)
 
 
-def test_a_module_that_vmap_cannot_batch_runs_member_by_member(train, cli, capsys):
+def test_a_module_that_vmap_cannot_batch_runs_member_by_member(train, cli, capfd):
     module, settings = Gated(), {"population": 4, "max_episode_steps": 5}
     straight = train(POINT_MASS, policy=module, **settings)
-    assert capsys.readouterr().err.count("one by one") == 1
+    assert capfd.readouterr().err.count("one by one") == 1
     half = train(POINT_MASS, policy=module, generations=2, **settings)
     assert "--policy" in cli("resume", half.path, status=2).err
     assert outcome(neuroevo.resume(half.path, policy=module, generations=4)) == outcome(straight)

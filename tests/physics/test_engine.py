@@ -65,7 +65,7 @@ def test_one_step_from_states_that_random_actions_reach(env, request):
 @pytest.mark.parametrize("env", TASKS[:8])
 def test_a_trained_policy_meets_the_same_physics_and_scores_the_same(env, request, cli):
     exhaustive = request.config.getoption("--exhaustive")
-    run = neuroevo.train(env, max_env_steps=(1e7 if exhaustive else 1e6) / (3 if env == "Ant-v5" else 1), quiet=True)
+    run = neuroevo.train(env, max_env_steps=(1e7 if exhaustive else 1e6) // (3 if env == "Ant-v5" else 1), quiet=True)
     assert_steps_agree(open_task(env, {}, None), 10_000 if exhaustive else 600, run.best)
     episodes = 100 if exhaustive else 8
     fused, stock = (
@@ -91,6 +91,7 @@ def changed_robot(env, seed):
         body.pos *= generator.uniform(0.9, 1.1)
     for motor in spec.actuators:
         motor.gear[0] *= generator.uniform(0.5, 1.5)
+    spec.compiler.settotalmass = -1  # deprecated, and it would undo the change of masses
     tail = spec.bodies[1].add_body(pos=[-0.1, 0, 0])
     tail.add_joint(name="tail", axis=[0, 0, 1] if env == "Swimmer-v5" else [0, 1, 0], range=[-1, 1], damping=0.5)
     tail.add_geom(type=mujoco.mjtGeom.mjGEOM_CAPSULE, size=[0.04, 0, 0], fromto=[0, 0, 0, -0.4, 0, 0.1])

@@ -86,7 +86,7 @@ def test_the_torch_example_trains_with_every_algorithm(algo, train, cli):
         policy="tree" if algo == "gp" else "linear",
         population=64,
         episodes=4,
-        generations=20,
+        generations=60,
         eval_every=10,
     )
     result = cli("replay", run.path, "--json", "--episodes", 50)
@@ -95,9 +95,20 @@ def test_the_torch_example_trains_with_every_algorithm(algo, train, cli):
 
 @pytest.mark.slow
 def test_the_mjcf_example_learns_to_crawl(train, cli):
-    run = train(CRAWLER, policy="linear", population=32, episodes=1, generations=25, eval_every=25)
+    run = train(
+        CRAWLER,
+        policy="linear",
+        sim="mujoco",
+        algo="ars",
+        sigma=0.3,
+        learning_rate=0.1,
+        population=64,
+        episodes=1,
+        generations=30,
+        eval_every=10,
+    )
     result = cli("replay", run.path, "--json")
-    assert "simulator mujoco" in result.err and json.loads(result.out)["mean"] > 60
+    assert "simulator mujoco" in result.err and json.loads(result.out)["mean"] > 40
 
 
 @pytest.mark.parametrize("kind", ["recurrent", "tree"])

@@ -22,7 +22,28 @@ _FAULTS = [
 _AFTER_CONSTRAINTS = {"cfrc_ext", "cfrc_int", "cacc"}  # mj_step leaves these to mj_rnePostConstraint
 
 
+class _QuickNumpy:
+    """NumPy without the Python wrappers that, on a few worlds, cost more than the arithmetic."""
+
+    def __getattr__(self, name: str) -> Any:
+        return vars(self).setdefault(name, getattr(np, name))
+
+    @staticmethod
+    def all(array: np.ndarray, axis: int | None = None) -> np.ndarray:
+        return np.logical_and.reduce(array, axis)
+
+    @staticmethod
+    def clip(array: np.ndarray, low: float, high: float) -> np.ndarray:
+        return np.minimum(np.maximum(array, low), high)
+
+    @staticmethod
+    def zeros_like(array: np.ndarray) -> np.ndarray:
+        return np.zeros(array.shape, array.dtype)
+
+
 class MujocoWorlds:
+    xp = _QuickNumpy()
+
     def __init__(self, task: MujocoTask) -> None:
         quiet_mujoco()
         self.task, self.batches = task, dict[int, Any]()
@@ -51,7 +72,7 @@ class MujocoWorlds:
         self.controls[:] = actions.numpy()
         try:
             batch.step(mask, self.task.frame_skip)
-            faulty = np.count_nonzero(batch.warning)
+            faulty = bool(np.count_nonzero(batch.warning))
         except SimulationError:
             faulty = True
         # Picking out the live worlds costs more than it saves until there are few of them.
@@ -60,7 +81,7 @@ class MujocoWorlds:
         if len(ids) < len(mask) // 2:
             rows, data = ids, SimpleNamespace(**{name: array.take(ids, 0) for name, array in vars(data).items()})  # type: ignore[assignment]
         with np.errstate(all="ignore"):
-            results = self.task.transition(np, data, self.controls[rows], self.position[rows])
+            results = self.task.transition(self.xp, data, self.controls[rows], self.position[rows])
             for array, result in zip([*self.results, self.position], results, strict=True):
                 array[rows] = result
         if faulty:

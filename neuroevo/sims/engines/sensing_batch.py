@@ -7,6 +7,7 @@ where Gymnasium sees the last. The C interface behind it can run a function on e
 import ctypes
 import functools
 import itertools
+import operator
 import weakref
 from pathlib import Path
 from typing import Any
@@ -77,10 +78,11 @@ class SensingBatch:
         shape = array.shape
         if name not in _STATE:
             rows = self.c.mjb_output(self.handle, name.encode(), None, None)
-            if array.size:  # MuJoCo fills outputs after its own calls only, so find the field's pointer in mjData
-                words = ctypes.cast(self.template._address, ctypes.POINTER(ctypes.c_int64))
-                field = next(i for i in itertools.count() if words[i] == array.ctypes.data)
-                self.outputs[name] = field, array.size, rows
+            if (
+                array.size and name not in self.outputs
+            ):  # MuJoCo fills outputs after its own calls only, so find the field's pointer in mjData
+                words: Any = ctypes.cast(self.template._address, ctypes.POINTER(ctypes.c_int64))
+                self.outputs[name] = operator.indexOf(words, array.ctypes.data), array.size, rows
             return _view(rows, np.float64, (self.count, *shape))
         first = self.c.mjb_stateComponent(self.handle, int(getattr(mujoco.mjtState, _STATE[name])), None)
         stride = self.c.mjb_nstate(self.handle)

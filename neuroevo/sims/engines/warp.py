@@ -41,6 +41,7 @@ class WarpWorlds:
         try:
             with warp.ScopedDevice(str(device)):
                 self.model = mujoco_warp.put_model(self.host_model)
+            self.model.opt.warn_overflow = 0  # its kernels would print to stdout; such worlds are counted as failed
         except NotImplementedError as error:
             raise UserError(f"MuJoCo Warp cannot run this model: {error}; use --sim mujoco") from None
 
