@@ -63,6 +63,7 @@ class WandbLogger:
                     return self.wandb.init(**options, settings=settings)
                 except Exception as error:
                     warn(f"W&B cannot be reached, so this run is logged offline: {str(error)[:200]}")
+                    self.wandb.teardown()  # its service still holds the run's id
             options["mode"] = "offline"
         return self.wandb.init(**options | {"resume": None}, settings=settings)
 

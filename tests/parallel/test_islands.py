@@ -126,7 +126,8 @@ def test_when_one_island_reaches_the_target_all_stop(train):
     run = train(
         "CartPole-v1",
         islands=2,
-        island_settings={"max_speed": [1e-9, 0.3], "sigma": [1e-9, 0.5]},
+        island_settings={"learning_rate": [1e-60, 0.1], "sigma": [0.1, 0.5]},
+        algo="ars",
         migration_every=0,
         target=400,
         generations=99,

@@ -231,7 +231,9 @@ def two_hosts():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("shared_disk", [False, True])
-def test_two_nodes_finish_though_the_second_is_replaced(shared_disk, two_hosts, cli, torchrun):
+def test_two_nodes_finish_though_the_second_is_replaced(shared_disk, two_hosts, cli, torchrun, monkeypatch):
+    monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")  # see docs/parallel.md
+
     def node(index):
         meeting = ("--rdzv-endpoint", "10.77.0.1:29400", "--rdzv-id", "job", "--max-restarts", 3, "--nnodes", 2)
         meeting += ("--rdzv-conf", f"is_host={int(index == 0)},keep_alive_interval=1,keep_alive_max_attempt=5")

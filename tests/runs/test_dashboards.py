@@ -19,8 +19,8 @@ SMALL = ("train", "Pendulum-v1", "--population", 8, "--eval-episodes", 2, "--isl
 
 
 def logged_to_wandb(file):
-    command = [sys.executable, "-m", "wandb", "leet", "history", str(file), "--keys", "*"]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    command = [sys.executable, "-m", "wandb", "leet", "history", str(file), "--keys", "*", "--limit", "1000"]
+    return json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)["rows"]
 
 
 def finish(process):
@@ -77,7 +77,7 @@ class TestWandb:
 
         files = sorted(Path("run/wandb").glob("offline-run-*/*.wandb"))
         assert len(files) == 3 and len({file.name for file in files}) == 1
-        rows = [json.loads(line) for file in files[1:] for line in logged_to_wandb(file).splitlines()]
+        rows = [row for file in files[1:] for row in logged_to_wandb(file)]
         logged = {row["generation"]: row for row in rows if "island1/return_mean" in row}
         for row in read_metrics(Path("run")):
             assert {name: logged[row["generation"]][name] for name in row} == pytest.approx(row)
@@ -94,7 +94,7 @@ class TestWandb:
         monkeypatch.setenv("WANDB_API_KEY", key) if key else None
         assert message in finish(start(*SMALL, "--logger", "wandb", "--generations", 3, stdin=subprocess.DEVNULL))
         (file,) = Path("run/wandb").glob("offline-run-*/*.wandb")
-        assert rows_written("run") == logged_to_wandb(file).count("island0/return_mean") == 3
+        assert rows_written("run") == len(logged_to_wandb(file)) == 3
 
     def test_the_example_sweep_runs_as_an_agent_would_start_it(self, library, start, monkeypatch):
         import yaml
@@ -118,5 +118,5 @@ class TestWandb:
             start(*sweep["command"][1:-1], *(f"--{name}={value}" for name, value in values.items()), "--generations=5")
         )
         (file,) = Path("runs").glob("*/wandb/offline-run-*/run-agent123.wandb")
-        assert sweep["metric"]["name"] in logged_to_wandb(file)
+        assert sweep["metric"]["name"] in logged_to_wandb(file)[-1]
         assert tomllib.loads((file.parents[2] / "config.toml").read_text())["hidden"] == values["hidden"]
