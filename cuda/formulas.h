@@ -7,7 +7,10 @@ namespace ne {
 
 template <class V, class Variables>
 NE_FUNCTION V output_of(const float* genome, int output, Variables variable) {
-  return interpret<V>(reinterpret_cast<const Instruction*>(genome) + output * (GENES / 2 / OUTPUTS), variable);
+  const Instruction* program = reinterpret_cast<const Instruction*>(genome) + output * (GENES / 2 / OUTPUTS);
+  V result;
+  interpret<1>(program, [&](int input, int) { return variable(input); }, &result);
+  return result;
 }
 
 NE_FUNCTION void control(const float* genome, const float*, const float* observation, float*, float* outputs) {

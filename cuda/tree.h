@@ -29,55 +29,61 @@ enum Opcode {
 
 // Larger children run first, so a pending result shrinks what is left to a half, or two of them to a
 // third. The 4,096 nodes that a tree may have leave at most 2 log3(4096) < 16 pending.
-constexpr int STACK_DEPTH = 17;
+#ifndef NE_STACK_DEPTH
+#define NE_STACK_DEPTH 17
+#endif
 
-// Runs a program. `variable(i)` gives input i as a V.
-template <class V, class Variables>
-NE_FUNCTION V interpret(const Instruction* program, Variables variable) {
-  Scratch<V, STACK_DEPTH, Instruction> stack;
-  V result{};
+// Runs a program on ROWS lanes at once. `variable(i, r)` gives input i in lane r.
+template <int ROWS, class V, class Variables>
+NE_FUNCTION void interpret(const Instruction* program, Variables variable, V* result) {
+  Scratch<V, NE_STACK_DEPTH * ROWS, Instruction> stack;
+#define NE_EACH NE_UNROLL for (int r = 0; r < ROWS; r++)
+  NE_EACH result[r] = V{};
   for (;; program++) {
     const Instruction instruction = *program;
-    const int slot = instruction.code >> 16, operand = instruction.operand;
+    const int slot = (instruction.code >> 16) * ROWS, operand = instruction.operand;
     switch (instruction.code & 0xffff) {
 #define NE_CASE(opcode, operands, ...) \
-  case opcode: {                       \
-    const V operands;                  \
-    result = __VA_ARGS__;              \
-    break;                             \
-  }
+  case opcode:                         \
+    NE_EACH {                          \
+      const V operands;                \
+      result[r] = __VA_ARGS__;         \
+    }                                  \
+    break;
 #define NE_BOTH(first, second) a = first, b = second
-#define NE_SLOTS a = stack[operand & 0xff], b = stack[operand >> 8 & 0xff], c = stack[operand >> 16]
-#define NE_UNARY(kind, ...) NE_CASE(kind * FORMS, a = result, __VA_ARGS__)
-#define NE_BINARY(kind, ...)                                                                           \
-  NE_CASE(kind * FORMS + RIGHT_CONSTANT, NE_BOTH(result, splat<V>(from_bits(operand))), __VA_ARGS__)   \
-  NE_CASE(kind * FORMS + RIGHT_VARIABLE, NE_BOTH(result, variable(operand)), __VA_ARGS__)              \
-  NE_CASE(kind * FORMS + RIGHT_STACK, NE_BOTH(result, stack[slot]), __VA_ARGS__)                       \
-  NE_CASE(kind * FORMS + LEFT_CONSTANT, NE_BOTH(splat<V>(from_bits(operand)), result), __VA_ARGS__)    \
-  NE_CASE(kind * FORMS + LEFT_VARIABLE, NE_BOTH(variable(operand), result), __VA_ARGS__)               \
-  NE_CASE(kind * FORMS + LEFT_STACK, NE_BOTH(stack[slot], result), __VA_ARGS__)
-#define NE_TERNARY(kind, ...) \
-  case kind * FORMS: {        \
-    stack[slot] = result;     \
-    const V NE_SLOTS;         \
-    result = __VA_ARGS__;     \
-    break;                    \
-  }
+#define NE_CONSTANT splat<V>(from_bits(operand))
+#define NE_SLOT(shift) stack[(operand >> shift & 0xff) * ROWS + r]
+#define NE_UNARY(kind, ...) NE_CASE(kind * FORMS, a = result[r], __VA_ARGS__)
+#define NE_BINARY(kind, ...)                                                                      \
+  NE_CASE(kind * FORMS + RIGHT_CONSTANT, NE_BOTH(result[r], NE_CONSTANT), __VA_ARGS__)            \
+  NE_CASE(kind * FORMS + RIGHT_VARIABLE, NE_BOTH(result[r], variable(operand, r)), __VA_ARGS__)   \
+  NE_CASE(kind * FORMS + RIGHT_STACK, NE_BOTH(result[r], stack[slot + r]), __VA_ARGS__)           \
+  NE_CASE(kind * FORMS + LEFT_CONSTANT, NE_BOTH(NE_CONSTANT, result[r]), __VA_ARGS__)             \
+  NE_CASE(kind * FORMS + LEFT_VARIABLE, NE_BOTH(variable(operand, r), result[r]), __VA_ARGS__)    \
+  NE_CASE(kind * FORMS + LEFT_STACK, NE_BOTH(stack[slot + r], result[r]), __VA_ARGS__)
+#define NE_TERNARY(kind, ...)                                     \
+  case kind * FORMS:                                              \
+    NE_EACH {                                                     \
+      stack[slot + r] = result[r];                                \
+      const V a = NE_SLOT(0), b = NE_SLOT(8), c = NE_SLOT(16);    \
+      result[r] = __VA_ARGS__;                                    \
+    }                                                             \
+    break;
       NE_FUNCTIONS(NE_UNARY, NE_BINARY, NE_TERNARY)
       case PUSH_CONSTANT:
-        stack[slot] = result;
+        NE_EACH stack[slot + r] = result[r];
         [[fallthrough]];
       case LOAD_CONSTANT:
-        result = splat<V>(from_bits(operand));
+        NE_EACH result[r] = NE_CONSTANT;
         break;
       case PUSH_VARIABLE:
-        stack[slot] = result;
+        NE_EACH stack[slot + r] = result[r];
         [[fallthrough]];
       case LOAD_VARIABLE:
-        result = variable(operand);
+        NE_EACH result[r] = variable(operand, r);
         break;
       default:
-        return result;
+        return;
     }
   }
 }

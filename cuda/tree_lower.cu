@@ -8,7 +8,7 @@ struct Arguments {
   const float* values;         // [trees, capacity]
   const short* sizes;          // [trees, capacity]
   int* plans;                  // [trees, capacity], scratch
-  int* programs;               // [trees, capacity + 1, 2]
+  int* programs;               // [trees, capacity + 1, 2]; the last operand is how many inputs the tree needs
   int capacity;
 };
 
@@ -22,7 +22,12 @@ NE_FUNCTION void lower(const unsigned char* kinds, const float* values, const sh
     return kinds[node] == CONSTANT ? bits(values[node]) : int(values[node]);
   };
   const int length = sizes[0];
-  for (int node = 0; node < length; node++) program[node] = {END, 0};
+  int inputs = 0;
+  for (int node = 0; node < length; node++) {
+    program[node] = {END, 0};
+    const int needed = int(kinds[node] == VARIABLE ? values[node] + 1.f : 0.f);
+    inputs = needed > inputs ? needed : inputs;
+  }
 
   // Parents come before children in prefix order, so one pass places every node after its operands.
   plans[0] = plan(0, 0);
@@ -71,7 +76,8 @@ NE_FUNCTION void lower(const unsigned char* kinds, const float* values, const sh
   for (int node = 0; node < length; node++) {
     if (program[node].code != END) program[kept++] = program[node];
   }
-  while (kept <= capacity) program[kept++] = {END, 0};
+  while (kept < capacity) program[kept++] = {END, 0};
+  program[capacity] = {END, inputs};
 }
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {

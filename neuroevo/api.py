@@ -14,6 +14,7 @@ import torch
 from neuroevo import settings as layers
 from neuroevo import user_code
 from neuroevo.config import Config
+from neuroevo.controllers.formula_file import is_formula_file
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import BEST, load
 from neuroevo.errors import UserError
@@ -71,7 +72,10 @@ def train(
     module = None if isinstance(policy, str) else policy
     flags = layers.read_layer(settings | {"policy": policy if module is None else user_code.UNNAMED})
     flags["env"] = _name_of(file.get("env", "") if env is None else env)
-    if init := flags.get("init", file.get("init")):  # the controller is then that policy's, unless another is asked for
+    init = flags.get("init", file.get("init"))  # the controller is then that policy's, unless another is asked for
+    if init and is_formula_file(init):
+        file = {"policy": "tree"} | file
+    elif init:
         start = load(init)
         file = {"policy": start.kind} | ({"hidden": start.controller.hidden} if start.controller.hidden else {}) | file
     if "WANDB_SWEEP_ID" in os.environ and "logger" not in file | flags:  # the agent needs the run's metrics

@@ -151,6 +151,7 @@ class GPSettings(PopulationSettings):
         "NAME:SHARE",
     )
     constant_sigma: float = option(0.3, "relative size of a constant's mutation", above=0)
+    tuning_share: float = option(0.0, "share of the members that tune the champion's constants", low=0, high=0.9)
     size_penalty: float = option(0.0, "fitness lost a node; reported returns stay raw", low=0)
 
 
@@ -177,7 +178,7 @@ class Config(Settings):
     algo: str = option("pgpe", "search algorithm", choices=tuple(ALGORITHM_SETTINGS))
     policy: str = option("mlp", "linear, mlp, recurrent, tree, or MODULE:FACTORY for a torch module", "KIND")
     hidden: tuple[int, ...] = option((32,), "widths of the hidden layers", low=1)
-    init: str | None = option(None, "a policy to start from", "POLICY")
+    init: str | None = option(None, "a policy, or a .txt file of formulas, to start from", "POLICY")
     normalize: bool = option(True, "scale a network's observations by their running mean and deviation")
     episodes: int = option(2, "episodes a member a generation", low=1)
     survival_scale: float = option(1.0, "share of the survival bonus that counts for selection", low=0)

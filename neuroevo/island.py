@@ -17,9 +17,11 @@ from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key
 from neuroevo.plan import Plan, versions
 from neuroevo.runs.checkpoint import IslandState
+from neuroevo.runs.front import pareto_front
 from neuroevo.runs.metrics import Row
 from neuroevo.sims.simulator import BONUS, MOMENTS, RETURN, STEPS
 from neuroevo.trees.forest import Forest
+from neuroevo.trees.simplify import simplify
 
 # Episode seeds. Replays count up from 0, so the three kinds never share a start.
 HELD_OUT_SEEDS, TRAINING_SEEDS = range(2**29, 2**30), range(2**30, 2**31)
@@ -47,6 +49,8 @@ class Island:
         self.plan, self.index, self.config = plan, index, plan.config.of_island(index)
         self.key = Key((plan.config.seed, index), plan.setup.device)
         self.best: Policy | None = None
+        self.front: list[TreePolicy] = []
+        self._simplified: tuple[Any, Any] = None, None  # the last finalists, and their contenders
         self.start(Standing())
 
     def start(self, standing: Standing) -> None:
@@ -101,21 +105,40 @@ class Island:
         self.algorithm.tell(torch.from_numpy(scores[:, RETURN] - (1 - self.config.survival_scale) * scores[:, BONUS]))
         return report
 
-    def note_evaluation(self, score: float, row: Row) -> None:
-        """Keeps the champion if its held-out return is this island's best so far."""
-        self.standing = dataclasses.replace(self.standing, latest=score)
-        if score > self.standing.highest:
-            self.standing = dataclasses.replace(self.standing, highest=score, improved_in=row["generation"])
-        if self.best is None or score > self.best.details["eval_return"]:
-            self.best = self.policy(row, eval_return=score)
+    def contenders(self) -> Tensor | Forest:
+        """What a held-out evaluation plays: the champion, and for trees some smaller ones, all simplified."""
+        if not isinstance(self.algorithm, GeneticProgramming):
+            return self.algorithm.champion
+        finalists = self.algorithm.contenders
+        if self._simplified[0] is not finalists.kinds:
+            members = dict.fromkeys(tuple(finalists.trees(index)) for index in range(len(finalists)))
+            short = dict.fromkeys(tuple(map(simplify, member)) for member in members)
+            self._simplified = finalists.kinds, Forest.from_trees(list(short), finalists.capacity).to(finalists.device)
+        return self._simplified[1]
+
+    def note_evaluation(self, scores: list[float], row: Row) -> None:
+        """Takes each contender's held-out return, and keeps the best so far and the front."""
+        scored = {index: score for index, score in enumerate(scores) if math.isfinite(score)}
+        if not scored:
+            return
+        winner = max(scored, key=scored.__getitem__)
+        self.standing = dataclasses.replace(self.standing, latest=scored[winner])
+        if scored[winner] > self.standing.highest:
+            self.standing = dataclasses.replace(self.standing, highest=scored[winner], improved_in=row["generation"])
+        if self.plan.controller.kind == "tree":
+            policies: list[Any] = [self.policy(row, index, eval_return=score) for index, score in scored.items()]
+            self.front = pareto_front([*self.front, *policies])
+            self.best = self.front[-1]
+        elif self.best is None or scored[winner] > self.best.details["eval_return"]:
+            self.best = self.policy(row, eval_return=scored[winner])
 
     def restart_if_stalled(self, generation: int) -> None:
         if 0 < self.config.restart_after <= generation - self.standing.improved_in:
             self.start(Standing(self.standing.restarts + 1, improved_in=generation))
 
-    def policy(self, row: Row | None, **details: Any) -> Policy:
-        """The champion, with the normalizer that it is scored with."""
-        champion, setup, config = self.algorithm.champion, self.plan.setup, self.config
+    def policy(self, row: Row | None, contender: int = 0, **details: Any) -> Policy:
+        """The champion or another contender, with the normalizer that it is scored with."""
+        champion, setup, config = self.contenders(), self.plan.setup, self.config
         details |= {name: row[name] if row else 0 for name in ("generation", "env_steps")}
         details |= {
             "algo": config.algo,
@@ -125,7 +148,7 @@ class Island:
             "versions": versions(),
         }
         if isinstance(champion, Forest):
-            trees = [scale_tree(*each) for each in zip(champion.trees(0), *setup.bounds[:2], strict=True)]
+            trees = [scale_tree(*each) for each in zip(champion.trees(contender), *setup.bounds[:2], strict=True)]
             return TreePolicy(setup.task.info, details, trees)
         genome, table = champion[0].cpu().numpy().copy(), self.normalizer.table
         if setup.network:
@@ -139,7 +162,8 @@ class Island:
             "standing": np.array(list(vars(self.standing).values()), np.float64),
         }
         return IslandState(
-            self.algorithm.state_dict() | {name: torch.from_numpy(array) for name, array in own.items()}, self.best
+            self.algorithm.state_dict() | {name: torch.from_numpy(array) for name, array in own.items()},
+            self.front or ([self.best] if self.best else []),
         )
 
     def load(self, state: IslandState) -> None:
@@ -154,3 +178,4 @@ class Island:
             self.start(standing)
         self.algorithm.load_state_dict(tensors)
         self.standing, self.normalizer, self.best = standing, Normalizer(tensors["normalizer"].numpy()), state.best
+        self.front = [policy for policy in state.kept if isinstance(policy, TreePolicy)]

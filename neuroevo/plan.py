@@ -12,6 +12,7 @@ import torch
 
 from neuroevo.config import BUILT_IN_POLICIES, Config, GPSettings, PopulationSettings
 from neuroevo.controllers.controller import Controller, action_bounds, scaling_nodes
+from neuroevo.controllers.formula_file import is_formula_file, read_formulas
 from neuroevo.controllers.module import OwnNetwork, build_module
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import find_policy, load
@@ -106,7 +107,11 @@ def _require_memory(config: Config, setup: Setup, sim: str, members: int) -> Non
 
 
 def _start(init: str, config: Config, task: Task, network: OwnNetwork | None) -> Policy:
-    start = load(init, network.module if network else None)
+    start = (
+        read_formulas(find_policy(init), task.info)
+        if is_formula_file(init)
+        else load(init, network.module if network else None)
+    )
     require_fit(start.task, task.info)
     hidden = start.controller.hidden
     if not network and (start.kind != config.policy or (hidden and hidden != config.hidden)):

@@ -16,11 +16,11 @@ from neuroevo.kernels.random import Key
 from neuroevo.migration import migrate
 from neuroevo.parallel.team import Team
 from neuroevo.plan import Plan
-from neuroevo.runs.checkpoint import Checkpoint, IslandState, best_of
+from neuroevo.runs.checkpoint import Checkpoint, IslandState, kept_policies
 from neuroevo.runs.metrics import Row, evaluated_row, generation_row
 from neuroevo.runs.recorder import Recorder
 from neuroevo.signals import holding_signals
-from neuroevo.sims.simulator import Simulator, enter, member_scores
+from neuroevo.sims.simulator import RETURN, STEPS, Simulator, enter, member_scores
 
 Callback = Callable[[Row], Any]
 
@@ -32,12 +32,16 @@ class Trainer:
         for island in self.islands if saved else ():
             island.load(saved.islands[island.index])  # type: ignore[union-attr]
         self.row = saved.row if saved else None
-        self.best = best_of(saved.islands) if saved else None  # of all islands, as of the last checkpoint
+        self.kept = kept_policies(saved.islands if saved else ())  # of all islands, as of the last checkpoint
         self.leader = (self.best.details["eval_return"], self.best.details["island"]) if self.best else (-math.inf, 0)
         held_out = Key((self.config.seed, "held out"), plan.setup.device)
         self.held_out_seeds = episode_seeds(held_out, self.config.eval_episodes, HELD_OUT_SEEDS)
         self.warned_of_ties = False
         self._take_snapshot()
+
+    @property
+    def best(self) -> Policy | None:
+        return self.kept[-1] if self.kept else None
 
     def run(self, recorder: Recorder | None, callbacks: Sequence[Callback]) -> str:
         """Trains until a stop rule holds, and says which. However it ends, the last whole generation is saved."""
@@ -102,31 +106,29 @@ class Trainer:
         return np.split(scores, np.cumsum([len(share) for share in shares])[:-1])
 
     def _evaluate(self) -> list[Row]:
-        """Scores the champions on the held-out episodes."""
+        """Scores each island's contenders on the held-out episodes."""
         if not self.layout.speaks:
             return []
-        champions, normalizers = zip(
-            *((island.algorithm.champion, island.normalizer) for island in self.islands), strict=True
+        contenders, normalizers = (
+            [island.contenders() for island in self.islands],
+            [island.normalizer for island in self.islands],
         )
-        rollouts = self.simulator.play(enter(champions, normalizers, [self.held_out_seeds] * len(champions)))
-        return [
-            {
-                "env_steps": int(lengths.sum()),
-                "eval_return": float(returns.mean()),
-                "eval_failed": int(np.isnan(returns).sum()),
-            }
-            for returns, lengths in zip(rollouts.returns.cpu().numpy(), rollouts.lengths.cpu().numpy(), strict=True)
-        ]
+        rollouts = self.simulator.play(enter(contenders, normalizers, [self.held_out_seeds] * len(contenders)))
+        evaluations = []
+        for part in np.split(member_scores(rollouts), np.cumsum(list(map(len, contenders)))[:-1]):
+            scores = part[:, RETURN].tolist()
+            best = max(filter(math.isfinite, scores), default=None)
+            evaluations.append({"env_steps": int(part[:, STEPS].sum()), "scores": scores, "eval_return": best})
+        return evaluations
 
     def _note(self, row: Row, evaluations: list[Row]) -> Row:
         """Takes in every island's evaluation."""
         row = evaluated_row(row, evaluations)
         for index, evaluation in enumerate(evaluations):
-            if not evaluation["eval_failed"] and evaluation["eval_return"] > self.leader[0]:
+            if evaluation["eval_return"] is not None and evaluation["eval_return"] > self.leader[0]:
                 self.leader = evaluation["eval_return"], index
         for island in self.islands if evaluations else ():
-            if not evaluations[island.index]["eval_failed"]:
-                island.note_evaluation(evaluations[island.index]["eval_return"], row)
+            island.note_evaluation(evaluations[island.index]["scores"], row)
         return row
 
     def _check(self, reports: list[Row], generation: int) -> None:
@@ -171,14 +173,14 @@ class Trainer:
             if received := [item for message in messages for item in message[0]]:
                 states = [IslandState.unpack(*item[0]) for item in received]
                 champions = [(item[1], rebuild(*item[2:])) for item in received]
-        self.best = best_of(states)
+        self.kept = kept_policies(states)
         return Checkpoint(self.row, states), max(champions, key=lambda champion: champion[0])[1]
 
     def _save(self) -> None:
         with holding_signals():
             checkpoint, last = self._gather_checkpoint()
             if self.recorder:
-                self.recorder.save(checkpoint, self.best, last)
+                self.recorder.save(checkpoint, self.kept, last)
 
     def _save_after(self, error: BaseException) -> None:
         """Undoes a generation that was cut short, and saves the one before."""
@@ -204,6 +206,6 @@ class Trainer:
             )
             last = self._gather_checkpoint()[1]
             if self.recorder:
-                self.recorder.save_policies(self.best, last)
+                self.recorder.save_policies(self.kept, last)
         if self.recorder:
             self.recorder.finish(self.row, self.best)

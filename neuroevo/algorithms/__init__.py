@@ -7,6 +7,7 @@ from torch import Tensor
 
 from neuroevo.algorithms.ars import ARS
 from neuroevo.algorithms.base import Algorithm
+from neuroevo.algorithms.breeder import Breeder
 from neuroevo.algorithms.cmaes import CMAES, SepCMAES
 from neuroevo.algorithms.ga import GeneticAlgorithm
 from neuroevo.algorithms.gp import GeneticProgramming
@@ -22,6 +23,7 @@ __all__ = [
     "SNES",
     "XNES",
     "Algorithm",
+    "Breeder",
     "GeneticAlgorithm",
     "GeneticProgramming",
     "OpenES",

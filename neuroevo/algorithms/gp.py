@@ -7,20 +7,30 @@ import torch
 from torch import Tensor
 
 from neuroevo.algorithms.population import Arrays, PopulationAlgorithm
-from neuroevo.algorithms.ranking import best_first
+from neuroevo.algorithms.ranking import best_first, nes_utilities
 from neuroevo.config import GPSettings
-from neuroevo.errors import UserError, unknown
+from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key
 from neuroevo.trees.forest import Forest
+from neuroevo.trees.functions import CONSTANT
 from neuroevo.trees.text import variable_names
 from neuroevo.trees.tree import Tree
-from neuroevo.trees.variation import MUTATIONS, Grammar, cross, mutation_shares, random_forest, used_variables
+from neuroevo.trees.variation import (
+    MUTATIONS,
+    cross,
+    grammar_for,
+    mutation_shares,
+    random_forest,
+    round_constants,
+    used_variables,
+)
 
 
 class GeneticProgramming(PopulationAlgorithm[Forest, GPSettings]):
     """Evolves one tree an output over `variables`, a count or their names. `start` seeds half of the members."""
 
     Settings = GPSettings
+    FINALISTS = 6
     PARTS = ("kinds", "values", "sizes")
 
     def __init__(
@@ -36,29 +46,19 @@ class GeneticProgramming(PopulationAlgorithm[Forest, GPSettings]):
         super().__init__(seed, torch.device(device), settings)
         chosen = self.settings
         self.names = variable_names(None, variables) if isinstance(variables, int) else tuple(variables)
-        allowed = self._allowed_variables()
-        self.grammar = Grammar(
-            allowed, chosen.functions, chosen.constant_range, chosen.constant_sigma, self.seed.device
-        )
+        self.grammar = grammar_for(self.names, chosen, self.seed.device)
         self.mutations = mutation_shares(chosen.mutations)
         forest = random_forest(
             self.grammar, self.key("first"), chosen.population, outputs, chosen.max_nodes, chosen.depth, chosen.growth
         )
         if start:
             given = Forest.from_trees(start, chosen.max_nodes).to(self.seed.device)[: chosen.population]
-            if forbidden := used_variables(given) - set(allowed):
+            if forbidden := used_variables(given) - set(self.grammar.variables.tolist()):
                 raise UserError(f"the starting formulas read x{min(forbidden)}, which is not among the inputs")
             copies = given[torch.arange(len(given), max(len(given), chosen.population // 2)) % len(given)]
             self._mutate(copies)
             forest = Forest.concatenate([given, copies, forest[len(given) + len(copies) :]])
         self._populate(forest.arrays)
-
-    def _allowed_variables(self) -> list[int]:
-        indices = {f"x{i}": i for i in range(len(self.names))} | {name: i for i, name in enumerate(self.names)}
-        for name in self.settings.inputs:
-            if name not in indices:
-                raise unknown("input", name, self.names)
-        return sorted({indices[name] for name in self.settings.inputs or self.names})
 
     def genomes(self, arrays: Arrays) -> Forest:
         return Forest(*arrays)
@@ -68,12 +68,52 @@ class GeneticProgramming(PopulationAlgorithm[Forest, GPSettings]):
         for kinds, values, sizes in (self.members, self.best, self.elders):
             Forest.from_arrays(kinds, values, sizes, len(self.names))
 
-    def _merit(self, population: Forest, fitness: Tensor) -> tuple[Tensor, Tensor]:
+    @property
+    def contenders(self) -> Forest:
+        """The champion, then members from along the last generation's front of fitness against size."""
+        return Forest(*self.best)
+
+    def _merit(self, population: Forest, fitness: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         nodes = population.nodes
-        fitness = fitness - self.settings.size_penalty * nodes
+        merit, smallest_first = fitness - self.settings.size_penalty * nodes, nodes.argsort(stable=True)
         # Among equals the smaller is the elite. Parents ignore size, or a plateau would shrink every tree to a leaf.
-        smallest_first = nodes.argsort(stable=True)
-        return fitness, smallest_first[best_first(fitness[smallest_first])]
+        order = smallest_first[best_first(merit[smallest_first])]
+        # The fittest member within each of some sizes, spaced evenly in their logarithm.
+        ordered, (smallest, largest) = nodes[smallest_first], (nodes.min(), nodes[fitness.argmax()])
+        steps = torch.arange(1, self.FINALISTS, device=nodes.device) / (self.FINALISTS - 1)
+        ends = torch.searchsorted(ordered, (smallest * (largest / smallest) ** steps + 0.5).long(), right=True) - 1
+        front = smallest_first[fitness[smallest_first].cummax(0).indices[ends]]
+        return merit, order, torch.cat([order[:1], front])
+
+    def _update(self, population: Forest, fitness: Tensor) -> None:
+        super()._update(population, fitness)
+        if count := int(self.settings.tuning_share * len(population)) // 2 * 2:
+            self._tune(population[-count:], fitness[-count:])
+
+    def _tune(self, probes: Forest, fitness: Tensor) -> None:
+        """An evolution strategy on the champion's constants, whose mirrored probes are the last members.
+
+        While the champion keeps its shape, the center is the weighted mean of the better probes.
+        """
+        champion, count = self.champion, len(probes)
+        constants = champion.kinds == CONSTANT
+        alike = ((probes.kinds == champion.kinds) & (constants | (probes.values == champion.values))).flatten(1).all(1)
+        weights = nes_utilities(fitness.where(alike, -torch.inf)).clamp(min=0) * alike
+        mean = (weights[:, None, None] * probes.values).sum(0) / weights.sum()
+        center = torch.where(constants & (alike.sum() > count // 2) & (weights.sum() > 0), mean, champion.values)
+
+        scales = self.settings.constant_sigma * 10 ** -self.key("probe scales").uniform(count // 2, 1, 1)
+        steps = (
+            scales
+            * (center.abs() + 0.05 * self.settings.constant_range)
+            * self.key("probes").normal(count // 2, *center.shape[1:])
+        )
+        values = torch.where(constants, round_constants(center + torch.cat([steps, -steps])), center)
+        values[-1] = torch.where(constants, round_constants(center), center)[0]
+        elites = torch.zeros(self.settings.population, dtype=torch.bool, device=center.device)
+        elites[self._last[1][: self.settings.elites]] = True
+        for array, new in zip(self.members, (champion.kinds, values, champion.sizes), strict=True):
+            array[-count:] = torch.where(elites[-count:, None, None], array[-count:], new)
 
     def _breed(self, pool: Arrays, parents: Tensor, mates: Tensor, crossed: Tensor) -> Arrays:
         children = cross(

@@ -22,6 +22,7 @@ class PopulationAlgorithm(Algorithm[Genomes, S]):
     Each member is then scored once, and may be a parent for `lifetime` generations.
     """
 
+    FINALISTS = 1  # members of a generation that are kept for held-out evaluation
     PARTS: tuple[str, ...]  # names of the arrays of a genome
 
     @abc.abstractmethod
@@ -31,13 +32,14 @@ class PopulationAlgorithm(Algorithm[Genomes, S]):
     def _breed(self, pool: Arrays, parents: Tensor, mates: Tensor, crossed: Tensor) -> Arrays:
         """New arrays with one child for each parent."""
 
-    def _merit(self, population: Genomes, fitness: Tensor) -> tuple[Tensor, Tensor]:
-        """The fitness to select on, and the members from best to worst."""
-        return fitness, best_first(fitness)
+    def _merit(self, population: Genomes, fitness: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The fitness to select on, the members from best to worst, and the FINALISTS, champion first."""
+        order = best_first(fitness)
+        return fitness, order, order[:1]
 
     def _populate(self, members: Arrays) -> None:
         size, elder_generations = self.settings.population, (self.settings.lifetime - 1) * self.settings.aging
-        self.members, self.best = members, tuple(array[:1] for array in members)
+        self.members, self.best = members, tuple(array[[0] * self.FINALISTS] for array in members)
         self.elders = tuple(torch.cat([array[:0], *[array] * elder_generations]) for array in members)
         self.elder_fitness = torch.full(
             (size * elder_generations,), -torch.inf, dtype=torch.float64, device=self.seed.device
@@ -60,15 +62,15 @@ class PopulationAlgorithm(Algorithm[Genomes, S]):
 
     @property
     def champion(self) -> Genomes:
-        return self.genomes(self.best)
+        return self.genomes(tuple(array[:1] for array in self.best))
 
     def _sample(self) -> Genomes:
         return self.genomes(self.members)
 
     def _update(self, population: Any, fitness: Tensor) -> None:
         settings, scored = self.settings, self.members
-        fitness, order = self._merit(population, fitness)
-        self.best = tuple(array[order[:1]] for array in scored)
+        fitness, order, finalists = self._merit(population, fitness)
+        self.best = tuple(array[finalists] for array in scored)
         pool = scored
         if settings.aging:
             pool = tuple(torch.cat(parts) for parts in zip(scored, self.elders, strict=True))

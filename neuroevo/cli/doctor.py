@@ -13,6 +13,7 @@ EXTRAS = {
     "jax": "brax",
     "warp": "mujoco_warp",
     "wandb": "wandb",
+    "sklearn": "sklearn",
 }  # each extra, and a module that it brings
 
 

@@ -34,7 +34,11 @@ class ReplaySettings(Settings):
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "neuroevo replay POLICY [options]"
-    parser.add_argument("name", metavar="POLICY", help="a policy file, a run folder, or a name from `neuroevo list`")
+    parser.add_argument(
+        "name",
+        metavar="POLICY",
+        help="a policy file, a run folder, a .txt file of formulas, or a name from `neuroevo list`",
+    )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
     parser.add_settings("episodes", fields_of(ReplaySettings).values())
 
@@ -53,11 +57,10 @@ def _finite(value: float) -> float | None:
 
 def run(name: str, json: bool = False, **flags: Any) -> None:
     settings = ReplaySettings(**flags)
-    from neuroevo.report.replay import replay, runnable_policy, task_for
+    from neuroevo.report.replay import open_policy, replay
 
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
-        policy = runnable_policy(name, settings.policy)
-        task = task_for(policy, settings.env, settings.env_args, settings.max_episode_steps)
+        policy, task = open_policy(name, settings.policy, settings.env, settings.env_args, settings.max_episode_steps)
         scores = replay(policy, task, settings.episodes, settings.seed, settings.sim, settings.device)
     if failed := sum(map(math.isnan, scores.returns)):
         warn(f"{failed} of the episodes met a NaN, an infinity or a simulator error, and have no return")

@@ -1,5 +1,6 @@
 """Evolve a policy for a task."""
 
+import json
 import os
 import shlex
 import shutil
@@ -12,6 +13,7 @@ from neuroevo.cli.replay import print_formulas
 from neuroevo.config import ALGORITHM_SETTINGS, Config
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.options import fields_of
+from neuroevo.runs.front import FRONT
 from neuroevo.runs.progress import count_text, duration_text, return_text
 from neuroevo.settings import FIELDS, read_layer
 
@@ -67,6 +69,9 @@ def summarize(run: "Run") -> None:
         f"best held-out return {return_text(best.details['eval_return'])}, in generation {best.details['generation']}"
     )
     print_formulas(best)
+    if (run.path / FRONT).exists() and len(front := json.loads((run.path / FRONT).read_text())) > 1:
+        sizes = ", ".join(f"{entry['nodes']}: {return_text(entry['eval_return'])}" for entry in front)
+        print(f"returns by nodes, in {FRONT}: {sizes}")
     print(f"replay it with: {_program()} replay {_short(run.path)}")
 
 

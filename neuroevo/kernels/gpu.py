@@ -25,11 +25,14 @@ def _context(device: int) -> Any:
 
 
 @functools.cache
-def _function(kernel: Kernel, device: int) -> Any:
-    """Call with the device's context current."""
+def _function(kernel: Kernel, device: int) -> tuple[Any, Any]:
+    """The entry point, and the address of its `constants` if it has them. Call with the device's context current."""
     architecture = "sm_{}{}".format(*torch.cuda.get_device_capability(device))
     module = _call("cuModuleLoadData", nvrtc.cubin_for(kernel, architecture).read_bytes())
-    return _call("cuModuleGetFunction", module, b"kernel")
+    has_constants = "NE_CONSTANT_PROGRAMS" in kernel.specialization
+    return _call("cuModuleGetFunction", module, b"kernel"), _call("cuModuleGetGlobal", module, b"constants")[
+        0
+    ] if has_constants else None
 
 
 def prepare(kernel: Kernel, items: int, arguments: Mapping[str, Any], device: torch.device) -> Callable[[], None]:
@@ -42,7 +45,15 @@ def prepare(kernel: Kernel, items: int, arguments: Mapping[str, Any], device: to
         stream = torch.cuda.current_stream(device).cuda_stream
         _call("cuCtxPushCurrent", _context(device.index))
         try:
-            function = _function(kernel, device.index)
+            function, constants = _function(kernel, device.index)
+            if constants is not None:  # on the same stream, so after the last launch that read them
+                _call(
+                    "cuMemcpyDtoDAsync",
+                    constants,
+                    arguments["programs"].data_ptr(),
+                    arguments["programs"].nbytes,
+                    stream,
+                )
             _call("cuLaunchKernel", function, *grid, *block, 0, stream, ctypes.addressof(parameters), 0)
         finally:
             _call("cuCtxPopCurrent")

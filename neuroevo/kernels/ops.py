@@ -123,6 +123,26 @@ def act(
     return actions
 
 
+@operator(
+    "(str specialization, Tensor programs, Tensor columns, Tensor targets, int rows, int chunk, int team, int sums) "
+    "-> (Tensor, Tensor)"
+)
+def tree_data(
+    specialization: str, programs: Tensor, columns: Tensor, targets: Tensor, rows: int, chunk: int, team: int, sums: int
+) -> tuple[Tensor, Tensor]:
+    """Predictions if `sums` is 0, and otherwise that many sums for each tree and chunk."""
+    trees, length, padded = *programs.shape[:2], columns.shape[1]
+    chunks = -(-padded // chunk)
+    predictions = launcher.uninitialized(columns, trees, 0 if sums else padded)
+    totals = launcher.uninitialized(columns, trees, chunks, sums, dtype=torch.float64)
+    launch(
+        Kernel("tree_data", specialization), trees * chunks * team, length * (4 + min(chunk, padded) // 4),
+        programs=programs, columns=columns, targets=targets, predictions=predictions, sums=totals,
+        trees=trees, rows=rows, padded=padded, chunk=chunk, length=length, outputs=max(1, len(targets)),
+    )  # fmt: skip
+    return predictions, totals
+
+
 @operator("(Tensor signals, Tensor(a!) status, Tensor(b!) live, Tensor(c!) totals) -> ()")
 def tally(signals: Tensor, status: Tensor, live: Tensor, totals: Tensor) -> None:
     launch(

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from neuroevo.console import say
+from neuroevo.controllers.formula_file import is_formula_file, read_formulas
 from neuroevo.controllers.policy import ModulePolicy, Policy
-from neuroevo.controllers.policy_file import load
+from neuroevo.controllers.policy_file import find_policy, load
+from neuroevo.errors import UserError
 from neuroevo.sims.catalog import canonical_name, open_task
 from neuroevo.sims.episode import play_episode, seed_global_generators
 from neuroevo.sims.task import Task, require_fit
@@ -51,6 +53,18 @@ def task_for(policy: Policy, env: str | None, env_args: Mapping[str, Any], horiz
     task = open_task(name, arguments, horizon or (own.max_episode_steps if same else None))
     require_fit(policy.task, task.info)
     return task
+
+
+def open_policy(
+    name: str, factory: str | None, env: str | None, env_args: Mapping[str, Any], horizon: int | None
+) -> tuple[Policy, Task]:
+    if not is_formula_file(name):
+        policy = runnable_policy(name, factory)
+        return policy, task_for(policy, env, env_args, horizon)
+    if env is None:
+        raise UserError(f"name the task for the formulas in {name} with --env")
+    task = open_task(canonical_name(env), env_args, horizon)
+    return read_formulas(find_policy(name), task.info), task
 
 
 def _in_gymnasium(policy: Policy, task: Task, seeds: range) -> Scores:

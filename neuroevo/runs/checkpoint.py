@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy import Policy, TreePolicy
 from neuroevo.controllers.policy_file import describe, rebuild
 from neuroevo.errors import UserError
 from neuroevo.files import checksum, load_arrays, save_arrays
+from neuroevo.runs.front import pareto_front
 from neuroevo.runs.metrics import Row
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -25,29 +26,35 @@ def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 @dataclass(frozen=True)
 class IslandState:
     tensors: dict[str, Tensor]
-    best: Policy | None
+    kept: Sequence[Policy]  # its best policy last; before that, for trees, the rest of its front
 
-    def pack(self) -> tuple[dict[str, np.ndarray], dict[str, Any] | None]:
+    @property
+    def best(self) -> Policy | None:
+        return self.kept[-1] if self.kept else None
+
+    def pack(self) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
         arrays = {f"state/{name}": tensor.cpu().numpy() for name, tensor in self.tensors.items()}
-        if self.best is None:
-            return arrays, None
-        return arrays | {f"best/{name}": array for name, array in self.best.arrays().items()}, describe(self.best)
+        for index, policy in enumerate(self.kept):
+            arrays |= {f"policy{index}/{name}": array for name, array in policy.arrays().items()}
+        return arrays, list(map(describe, self.kept))
 
     @classmethod
-    def unpack(cls, arrays: dict[str, np.ndarray], best: dict[str, Any] | None) -> "IslandState":
+    def unpack(cls, arrays: dict[str, np.ndarray], policies: list[dict[str, Any]]) -> "IslandState":
         tensors = {name: torch.tensor(array) for name, array in _under("state/", arrays).items()}
-        return cls(tensors, rebuild(_under("best/", arrays), best) if best else None)
+        return cls(tensors, [rebuild(_under(f"policy{i}/", arrays), each) for i, each in enumerate(policies)])
 
     def checksum(self) -> int:
         return checksum(self.pack()[0])
 
 
-def best_of(islands: Sequence[IslandState]) -> Policy | None:
-    """Of equals, the earliest."""
-    policies = [island.best for island in islands if island.best]
-    return max(
-        policies, key=lambda policy: (policy.details["eval_return"], -policy.details["generation"]), default=None
+def kept_policies(islands: Sequence[IslandState]) -> list[Policy]:
+    """The run's best policy last, and of equals the earliest; before it, for trees, the rest of the run's front."""
+    policies = sorted(
+        (policy for island in islands for policy in island.kept), key=lambda each: each.details["generation"]
     )
+    if trees := [policy for policy in policies if isinstance(policy, TreePolicy)]:
+        return list(pareto_front(trees))
+    return [max(policies, key=lambda policy: policy.details["eval_return"])] if policies else []
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ class Checkpoint:
         arrays = {
             f"island{index}/{name}": array for index, (own, _) in enumerate(packed) for name, array in own.items()
         }
-        return arrays, {"row": self.row, "best": [best for _, best in packed]}
+        return arrays, {"row": self.row, "policies": [policies for _, policies in packed]}
 
     @classmethod
     def unpack(cls, arrays: dict[str, np.ndarray], details: dict[str, Any]) -> "Checkpoint":
@@ -69,7 +76,7 @@ class Checkpoint:
             by_island.setdefault(name.partition("/")[0], {})[name.partition("/")[2]] = array
         return cls(
             details["row"],
-            [IslandState.unpack(by_island[f"island{i}"], best) for i, best in enumerate(details["best"])],
+            [IslandState.unpack(by_island[f"island{i}"], kept) for i, kept in enumerate(details["policies"])],
         )
 
     def save(self, folder: Path) -> None:

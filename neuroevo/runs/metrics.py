@@ -41,9 +41,9 @@ def generation_row(previous: Row | None, reports: list[Row], seconds: float) -> 
 def evaluated_row(row: Row, evaluations: list[Row]) -> Row:
     """With each island's held-out return, and the highest."""
     row = row | {"env_steps": row["env_steps"] + sum(each["env_steps"] for each in evaluations)}
-    if failed := sum(each["eval_failed"] for each in evaluations):
+    if failed := sum(each["eval_return"] is None for each in evaluations):
         row["eval_failed"] = failed
-    sound = [{} if each["eval_failed"] else each for each in evaluations]
+    sound = [{} if each["eval_return"] is None else each for each in evaluations]
     if any(sound):
         row["eval_return"] = max(each["eval_return"] for each in sound if each)
     return row | _by_island(sound, ("eval_return",))

@@ -6,10 +6,11 @@ from contextlib import ExitStack, closing
 from typing import Protocol
 
 from neuroevo.config import Config
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy import Policy, TreePolicy
 from neuroevo.controllers.policy_file import BEST, LAST, save_policy
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.folder import RunFolder
+from neuroevo.runs.front import save_front
 from neuroevo.runs.metrics import MetricsFile, Row, read_metrics
 from neuroevo.runs.progress import Progress
 
@@ -76,16 +77,18 @@ class Recorder:
     def checkpoint_is_due(self) -> bool:
         return time.monotonic() - self.saved_at >= self.config.checkpoint_every
 
-    def save(self, checkpoint: Checkpoint, best: Policy | None, last: Policy) -> None:
+    def save(self, checkpoint: Checkpoint, kept: list[Policy], last: Policy) -> None:
         self.metrics.sync()  # the checkpoint must never be ahead of the metrics
         checkpoint.save(self.folder)
-        self.save_policies(best, last)
+        self.save_policies(kept, last)
         self.saved_at = time.monotonic()
 
-    def save_policies(self, best: Policy | None, last: Policy) -> None:
+    def save_policies(self, kept: list[Policy], last: Policy) -> None:
         save_policy(last, self.folder / LAST)
-        if best:
-            save_policy(best, self.folder / BEST)
+        if kept:
+            save_policy(kept[-1], self.folder / BEST)
+        if front := [policy for policy in kept if isinstance(policy, TreePolicy)]:
+            save_front(self.folder, front)
 
     def finish(self, row: Row, best: Policy | None) -> None:
         """Records the last row again, with the evaluation that the stop may have added."""

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from neuroevo.errors import UserError
 from neuroevo.kernels import ops
-from neuroevo.trees import tree
+from neuroevo.trees import data, tree
 from neuroevo.trees.functions import kernel_table
+from neuroevo.trees.simplify import simplify
 from neuroevo.trees.text import format_tree, parse_tree
 from neuroevo.trees.tree import Tree
+from neuroevo.trees.tuning import tune_constants
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +92,37 @@ class Forest:
 
     def formulas(self, member: int, names: Sequence[str] | None = None) -> list[str]:
         return [format_tree(one, names) for one in self.trees(member)]
+
+    def predict(self, x: Any, strategy: str = "auto") -> Tensor:
+        """From x [rows, inputs] to [members, rows, outputs], on the forest's device."""
+        table = data.as_table(x, "x", self.device)
+        return data.run_programs(self.programs(), table, None, data.PREDICTIONS, strategy).transpose(1, 2)
+
+    def loss(self, x: Any, y: Any, strategy: str = "auto") -> Tensor:
+        """Each member's mean squared error against y [rows] or [rows, outputs]. No prediction is stored."""
+        table, targets = data.as_table(x, "x", self.device), data.as_table(y, "y", self.device)
+        errors = data.run_programs(self.programs(), table, targets, data.SQUARED_ERRORS, strategy)
+        return (errors.sum((1, 2)) / targets.numel()).float()
+
+    def simplified(self) -> "Forest":
+        """With the same protected meaning in no more nodes. It runs on the host, a tree at a time."""
+        members = [[simplify(one) for one in self.trees(member)] for member in range(len(self))]
+        return Forest.from_trees(members, self.capacity).to(self.device)
+
+    def tuned(self, x: Any, y: Any, steps: int = 20) -> "Forest":
+        """With constants fitted to the data by Levenberg-Marquardt. It runs on the host, a tree at a time."""
+        self.loss(x, y)  # checks the data
+        table, targets = (
+            data.as_table(values, name, torch.device("cpu")).numpy() for values, name in ((x, "x"), (y, "y"))
+        )
+        members = [
+            [
+                tune_constants(one, table, target, steps)
+                for one, target in zip(self.trees(member), targets.T, strict=True)
+            ]
+            for member in range(len(self))
+        ]
+        return Forest.from_trees(members, self.capacity).to(self.device)
 
     def programs(self) -> Tensor:
         """The trees lowered for the interpreter, as int32 [members, outputs, capacity + 1, 2]."""

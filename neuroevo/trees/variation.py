@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from neuroevo.config import GPSettings
 from neuroevo.errors import UserError, unknown
 from neuroevo.kernels import ops
 from neuroevo.kernels.random import Key
@@ -52,6 +53,16 @@ class Grammar:
             full_share, LEAF_SHARE, CONSTANT_SHARE, self.constant_range,
         )  # fmt: skip
         return Forest(*(array.unsqueeze(1) for array in arrays))
+
+
+def grammar_for(names: Sequence[str], settings: GPSettings, device: torch.device) -> Grammar:
+    """Over the named inputs, or those of them that the settings allow."""
+    indices = {f"x{i}": i for i in range(len(names))} | {name: i for i, name in enumerate(names)}
+    for name in settings.inputs:
+        if name not in indices:
+            raise unknown("input", name, names)
+    allowed = sorted({indices[name] for name in settings.inputs or names})
+    return Grammar(allowed, settings.functions, settings.constant_range, settings.constant_sigma, device)
 
 
 def random_forest(

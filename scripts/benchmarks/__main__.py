@@ -2,7 +2,7 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import classic, mujoco_tasks, parallel
+from benchmarks import classic, mujoco_tasks, parallel, trees
 from benchmarks.measure import machine, rounded
 
 BENCHMARKS = {
@@ -23,6 +23,10 @@ BENCHMARKS = {
         mujoco_tasks.budgets,
         parallel.ranks,
         parallel.loggers,
+        trees.gpops,
+        trees.strategies,
+        trees.generation,
+        trees.regression,
     )
 }
 

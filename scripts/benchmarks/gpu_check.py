@@ -15,7 +15,7 @@ STEPS = {
     "tests": ["-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider"],
     **{
         name: ["-m", "benchmarks", name, "--device", "cuda"]
-        for name in ("pgpe", "gp", "controllers", "warp", "brax", "mjx")
+        for name in ("pgpe", "gp", "strategies", "controllers", "warp", "brax", "mjx")
     },
 }
 

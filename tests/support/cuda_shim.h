@@ -62,6 +62,9 @@ int main() {
     std::memcpy(reinterpret_cast<char*>(&arguments) + offset, &array, sizeof array);
   }
 
+#ifdef NE_CONSTANT_PROGRAMS
+  if (!std::fread(constants, 1, sizeof constants, stdin)) std::abort();
+#endif
   pthread_barrier_init(&block_barrier, nullptr, blockDim.x);
   for (auto& barrier : warp_barriers) pthread_barrier_init(&barrier, nullptr, 32);
   std::vector<std::thread> threads;

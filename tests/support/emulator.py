@@ -44,6 +44,8 @@ def build_program(source, sanitizer):
 
 
 class Driver:
+    constants = b""
+
     def __init__(self, sanitizer):
         self.sanitizer, self.contexts, self.launched, self.calls = sanitizer, [], [], {}
 
@@ -71,6 +73,15 @@ class Driver:
         assert name == b"kernel"
         return OK, module
 
+    def cuModuleGetGlobal(self, module, name):
+        assert name == b"constants"
+        return OK, "constants", 64_000
+
+    def cuMemcpyDtoDAsync(self, to, source, size, stream):
+        assert (to, stream) == ("constants", STREAM) and size <= 64_000
+        self.constants = ctypes.string_at(source, size)
+        return (OK,)
+
     def cuLaunchKernel(self, program, blocks, gy, gz, threads, by, bz, shared, stream, parameters, extra):
         assert self.contexts and (gy, gz, by, bz, shared, stream, extra) == (1, 1, 1, 1, 0, STREAM, 0)
         assert 0 < blocks < 2**31 and threads == nvrtc.BLOCK
@@ -86,6 +97,7 @@ class Driver:
         message += bytes(received) + struct.pack("q", len(arrays))
         for offset, address, size in arrays:
             message += struct.pack("2q", offset, size) + ctypes.string_at(address, size)
+        message += self.constants
         # ThreadSanitizer cannot map its shadow memory under the address randomization of recent kernels.
         prefix = ["setarch", platform.machine(), "-R"] if self.sanitizer and shutil.which("setarch") else []
         result = subprocess.run([*prefix, program], input=message, capture_output=True, timeout=300)

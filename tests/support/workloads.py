@@ -1,11 +1,15 @@
 """Small calls that between them launch every kernel."""
 
+import functools
+
 import torch
 
+from neuroevo import Forest
 from neuroevo.kernels import ops
 from neuroevo.kernels.source import defines
 from neuroevo.sims.catalog import open_task
 from neuroevo.sims.fused import fused_dynamics
+from neuroevo.trees.data import STRATEGIES
 from neuroevo.trees.variation import MUTATIONS, Grammar
 from support.helpers import CPU, Contestants, key, random_trees
 
@@ -42,6 +46,16 @@ def act(kind, device=CPU):
     return [actions, status, memory, moments]
 
 
+def data(strategy, device=CPU):
+    forest, x = (
+        random_trees(9, outputs=2, functions=("add", "mul", "tanh", "if"), device=device),
+        key(1, device=device).normal(150, 3),
+    )
+    # Back ends add the squares in different orders, so the errors are whole numbers, whose sums are exact.
+    whole = Forest.parse(["x0 * x1 - x2", "if(x0, x1, 3)"]).to(device)
+    return [forest.predict(x, strategy), whole.loss((2 * x).round(), x[:, 0].round(), strategy)]
+
+
 def tally(device=CPU):
     signals = (key(4, device=device).normal(3, 70).double() * 2).round()
     status, totals = (torch.arange(70, device=device) % 3).to(torch.uint8), torch.ones_like(signals)
@@ -59,6 +73,7 @@ WORKLOADS = {
     "noise": noise,
     "trees": trees,
     "tally": tally,
+    **{f"data-{name}": functools.partial(data, name) for name in STRATEGIES},
     "transition": transition,
     "act-recurrent": lambda device=CPU: act("recurrent", device),
     "act-tree": lambda device=CPU: act("tree", device),
