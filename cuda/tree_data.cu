@@ -62,7 +62,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     const float* targets = a.targets + tree % a.outputs * a.padded;
     Lane sums[NE_SUMS + 1] = {};
 
-    for (Index first = chunk * a.chunk; first < (chunk + 1) * a.chunk && first < a.padded; first += TILE) {
+    for (Index first = chunk * a.chunk; first < (chunk + 1) * a.chunk && first < a.rows; first += TILE) {
       const auto row = [&](int r) { return first + own + r * NE_TEAM * LANES; };
       Lane results[NE_ROWS];
       interpret<NE_ROWS>(program, [&](int input, int r) { return load(a.columns + input * a.padded + row(r)); }, results);

@@ -33,7 +33,8 @@ class Trainer:
             island.load(saved.islands[island.index])  # type: ignore[union-attr]
         self.row = saved.row if saved else None
         self.kept = kept_policies(saved.islands if saved else ())  # of all islands, as of the last checkpoint
-        self.leader = (self.best.details["eval_return"], self.best.details["island"]) if self.best else (-math.inf, 0)
+        bests = [island.best for island in saved.islands] if saved else [None] * self.config.islands
+        self.records = [best.details["eval_return"] if best else -math.inf for best in bests]  # of each island
         held_out = Key((self.config.seed, "held out"), plan.setup.device)
         self.held_out_seeds = episode_seeds(held_out, self.config.eval_episodes, HELD_OUT_SEEDS)
         self.warned_of_ties = False
@@ -54,7 +55,7 @@ class Trainer:
                 self._take_snapshot()
                 reason = self.config.stop_reason(self.row)
                 if recorder:
-                    recorder.record(self.row, self.leader[0], last=reason is not None)
+                    recorder.record(self.row, max(self.records), last=reason is not None)
                 if checkpoint_is_due:
                     self._save()
                 if anyone_may_stop and any(
@@ -86,7 +87,7 @@ class Trainer:
             steps, row["migrations"] = migrate(self.islands, form, generation, self.simulator, self.team, self.layout)
             row["env_steps"] += steps
         for island in self.islands if evaluations else ():
-            if config.islands == 1 or island.index != self.leader[1]:
+            if config.islands == 1 or island.index != np.argmax(self.records):
                 island.restart_if_stalled(generation)
         return row, checkpoint_is_due
 
@@ -125,8 +126,8 @@ class Trainer:
         """Takes in every island's evaluation."""
         row = evaluated_row(row, evaluations)
         for index, evaluation in enumerate(evaluations):
-            if evaluation["eval_return"] is not None and evaluation["eval_return"] > self.leader[0]:
-                self.leader = evaluation["eval_return"], index
+            if evaluation["eval_return"] is not None:
+                self.records[index] = max(self.records[index], evaluation["eval_return"])
         for island in self.islands if evaluations else ():
             island.note_evaluation(evaluations[island.index]["scores"], row)
         return row
@@ -142,7 +143,7 @@ class Trainer:
             warn(f"{self.config.env} reports no survival bonus, so --survival-scale changes nothing")
         tied = [report["return_max"] for report in reports if report.get("tied")]
         # A tie at the best return so far is a solved task.
-        if not self.warned_of_ties and tied and not -math.inf < self.leader[0] <= tied[0]:
+        if not self.warned_of_ties and tied and not -math.inf < max(self.records) <= tied[0]:
             self.warned_of_ties = True
             warn(f"every member scored {tied[0]:g} in generation {generation}, so there was nothing to select on")
 

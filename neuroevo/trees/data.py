@@ -18,8 +18,8 @@ PREDICTIONS, SQUARED_ERRORS, MOMENTS = 0, 1, 3  # how many sums a tree gives; se
 STRATEGIES = ("pairs", "tiles", "constant")
 FEW_ROWS, MANY_ROWS = 8, 2**18  # from here on, one launch's few hundred trees fill a GPU
 CONSTANT_INSTRUCTIONS = 8000  # 64 KB
-CPU_VECTORS, GPU_ROWS = 8, 4  # a thread's lanes
-TILE_MULTIPLE = 128  # rows in any tile divide this, from NEON's 32 to AVX-512's and a warp's 128
+CPU_VECTORS, GPU_ROWS = 12, 4  # a thread's lanes; AVX2 then has four registers left for the arithmetic
+TILE_MULTIPLE = 384  # rows in any tile divide this: NEON's 48, AVX2's 96, AVX-512's 192 and a warp's 128
 
 
 def as_table(values: Any, name: str, device: torch.device) -> Tensor:
@@ -68,7 +68,7 @@ def run_programs(programs: Tensor, x: Tensor, y: Tensor | None, sums: int, strat
 
     team, lanes, vectors = (1, 1, 0) if strategy == "pairs" else (32, GPU_ROWS, 0) if on_gpu else (1, CPU_VECTORS, 1)
     padded = rows if strategy == "pairs" else -(-rows // TILE_MULTIPLE) * TILE_MULTIPLE
-    chunk = 1 if strategy == "pairs" else 4096 if on_gpu else 1024
+    chunk = 1 if strategy == "pairs" else 4096 if on_gpu else 3 * TILE_MULTIPLE
     # A shorter stack leaves a GPU's shared memory to more blocks.
     depth = {"stack_depth": int(2 * math.log(max(length, 128), 3)) + 2} if on_gpu else {}
     shape = defines(team=team, rows=lanes, vectors=vectors, sums=sums, **depth)

@@ -114,6 +114,8 @@ def test_every_kernel_compiles_with_nvrtc_and_without_spills(architecture, monke
     for kernel in kernels_of(monkeypatch, *WORKLOADS.values(), *rollouts):
         build = nvrtc.build(kernel, architecture)
         assert build.cubin.startswith(b"\x7fELF")
+        if kernel.name.startswith("tree_") or "formulas.h" in kernel.specialization:
+            assert " 0 bytes stack frame" in build.log, (kernel.name, build.log)  # so no operand stack in local memory
         spills = set(re.findall(r"(\d+) bytes spill", build.log))
         assert spills == {"0"} or "outcome.reward" in kernel.specialization, (kernel.specialization[:400], build.log)
 
