@@ -14,7 +14,6 @@ import torch
 from neuroevo import settings as layers
 from neuroevo import user_code
 from neuroevo.config import Config
-from neuroevo.controllers.formula_file import is_formula_file
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import BEST, load
 from neuroevo.errors import UserError
@@ -72,12 +71,6 @@ def train(
     module = None if isinstance(policy, str) else policy
     flags = layers.read_layer(settings | {"policy": policy if module is None else user_code.UNNAMED})
     flags["env"] = _name_of(file.get("env", "") if env is None else env)
-    init = flags.get("init", file.get("init"))  # the controller is then that policy's, unless another is asked for
-    if init and is_formula_file(init):
-        file = {"policy": "tree"} | file
-    elif init:
-        start = load(init)
-        file = {"policy": start.kind} | ({"hidden": start.controller.hidden} if start.controller.hidden else {}) | file
     if "WANDB_SWEEP_ID" in os.environ and "logger" not in file | flags:  # the agent needs the run's metrics
         flags["logger"] = (*Config.logger, "wandb")
     chosen = layers.new_config(flags, file)
@@ -111,6 +104,9 @@ def resume(
     folder = Path(path).expanduser()
     # Under torchrun, a new node gets the run from the others.
     saved = {} if under_torchrun() and not (folder / CONFIG).exists() else layers.read_file(require_run(folder))
+    was, now = (layer.get("env", user_code.UNNAMED).rpartition(":")[2] for layer in (saved, flags))
+    if user_code.UNNAMED not in (was, now) and was != now:
+        raise UserError(f"the run in {path} is on {was}, not {now}; start a new one with --init {path}")
     request = Request(None, folder, flags, None if isinstance(env, str) else env, policy, quiet)
     return _launch(request, saved | ({"processes": 1} if under_torchrun() else {}) | flags, callbacks)
 

@@ -11,6 +11,7 @@ import types
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
+from pathlib import Path
 from typing import Any
 
 from neuroevo.errors import UserError, unknown
@@ -125,6 +126,8 @@ class Field:
         """The value as it will read back from config.toml, so that a resumed run sees the same."""
         if hasattr(value, "tolist"):
             value = value.tolist()
+        if isinstance(value, str) and value.startswith(("./", "../")) and Path(value).is_file():
+            return str(Path(value).resolve())  # so that `resume` and `replay` find it from any folder
         if isinstance(value, str | numbers.Real):
             return value
         if isinstance(value, os.PathLike):

@@ -11,16 +11,18 @@ from dataclasses import dataclass
 import torch
 
 from neuroevo.config import BUILT_IN_POLICIES, Config, GPSettings, PopulationSettings
+from neuroevo.console import warn
 from neuroevo.controllers.controller import Controller, action_bounds, scaling_nodes
 from neuroevo.controllers.formula_file import is_formula_file, read_formulas
 from neuroevo.controllers.module import OwnNetwork, build_module
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy import ModulePolicy, Policy
 from neuroevo.controllers.policy_file import find_policy, load
 from neuroevo.errors import UserError, missing_extra
 from neuroevo.kernels import cpu
 from neuroevo.parallel.layout import Layout
 from neuroevo.parallel.team import Team
 from neuroevo.resources import VERSION, usable_memory
+from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.sims.choose import Route, choose_route
 from neuroevo.sims.simulator import Setup
 from neuroevo.sims.task import Task, require_fit
@@ -85,13 +87,15 @@ def _controller(config: Config, task: Task, network: OwnNetwork | None) -> Contr
     return Controller("tree", inputs, outputs, capacity=limit - reserved)
 
 
-def _require_memory(config: Config, setup: Setup, sim: str, members: int) -> None:
+def _require_memory(config: Config, setup: Setup, sim: str, members: int, islands: int) -> None:
     controller = setup.controller
-    worlds = max(members * config.episodes, config.eval_episodes)
+    worlds = max(members * config.episodes, islands * config.eval_episodes * (6 if controller.kind == "tree" else 1))
     # The population, its noise and their temporaries; each world's results and moments; a few copies of the state.
     needed = 16 * controller.genes * (members + 8) + worlds * (64 + 32 * controller.inputs)
     if config.algo in ("cmaes", "xnes"):
-        needed += 64 * controller.genes**2  # a covariance and its factors
+        needed += (48 + 16 * islands) * controller.genes**2  # covariances and their factors
+    if isinstance(config.algorithm, PopulationSettings) and config.algorithm.aging:
+        needed += 8 * controller.genes * members * config.algorithm.lifetime
     if setup.task.definition and sim != "gymnasium":
         needed += worlds * WORLD_BYTES.get(sim, 0) * setup.task.definition.model.nv
     on_gpu = setup.device.type == "cuda"
@@ -106,15 +110,15 @@ def _require_memory(config: Config, setup: Setup, sim: str, members: int) -> Non
         raise UserError(f"a layer of {max(controller.widths):,} values is wider than the {MAX_LAYER_WIDTH:,} supported")
 
 
-def _start(init: str, config: Config, task: Task, network: OwnNetwork | None) -> Policy:
-    start = (
-        read_formulas(find_policy(init), task.info)
-        if is_formula_file(init)
-        else load(init, network.module if network else None)
-    )
+def _start(init: str, config: Config, task: Task) -> Policy:
+    start = read_formulas(find_policy(init), task.info) if is_formula_file(init) else load(init)
+    if start.task.env == task.info.env and start.task.env_args != task.info.env_args:
+        warn(f"{init} was trained with the env arguments {start.task.env_args}, and this run has {task.info.env_args}")
     require_fit(start.task, task.info)
     hidden = start.controller.hidden
-    if not network and (start.kind != config.policy or (hidden and hidden != config.hidden)):
+    if start.controller.kind != (config.policy if config.policy in BUILT_IN_POLICIES else "module") or (
+        hidden and hidden != config.hidden
+    ):
         widths = " --hidden " + " ".join(map(str, hidden)) if hidden else ""
         raise UserError(f"--init {init} needs --policy {start.kind}{widths}")
     return start
@@ -152,7 +156,7 @@ def _route(config: Config, task: Task, team: Team, worlds: int, own_network: boo
 
 
 def make_plan(
-    config: Config, task: Task, team: Team, module: torch.nn.Module | None = None, needs_start: bool = True
+    config: Config, task: Task, team: Team, module: torch.nn.Module | None = None, saved: Checkpoint | None = None
 ) -> Plan:
     network = None
     if config.policy not in BUILT_IN_POLICIES:
@@ -168,17 +172,18 @@ def make_plan(
         raise missing_extra("--logger wandb", "wandb")
     bounds = action_bounds(task.info.actions, controller.kind)
     setup = Setup(task, controller, bounds, config.normalize and controller.kind != "tree", route.device, network)
-    _require_memory(config, setup, route.name, members)
+    _require_memory(config, setup, route.name, members, len(layout.held))
 
-    start, init = None, config.init
-    if init and needs_start:
-        start, init = _start(init, config, task, network), str(find_policy(init).resolve())
+    start, init = saved.start if saved else None, config.init
+    if init and not saved:
+        start, init = _start(init, config, task), str(find_policy(init).resolve())
+    if network and isinstance(start, ModulePolicy):
+        start.attach(network.module)
     resolved = dataclasses.replace(
         config,
         sim=route.name,
         device=str(route.device) if team.size == 1 else route.device.type,
         max_episode_steps=task.info.max_episode_steps,
         init=init,
-        algorithm=config.algorithm.resolved(controller.genes),
     )
     return Plan(resolved, setup, route, layout, start)

@@ -1,6 +1,7 @@
 """One rank's part in a run, from opening the task to the last checkpoint."""
 
 import dataclasses
+import math
 import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -87,6 +88,8 @@ def _train(request: Request, team: Team, callbacks: Sequence[Callback], stack: E
     storage = stack.enter_context(closing(Storage(request.path, team, resuming=request.config is None)))
     saved_settings, saved = storage.recover()
     config = request.config or layers.resumed_config(saved_settings, request.flags)
+    if saved and saved.row and request.flags.get("generations", math.inf) < saved.row["generation"]:
+        raise UserError(f"--generations is the run's total, and it has done {saved.row['generation']} already")
     if saved and len(saved.islands) != config.islands:
         raise UserError(f"the checkpoint has {len(saved.islands)} islands, which does not fit these settings")
 
@@ -94,8 +97,10 @@ def _train(request: Request, team: Team, callbacks: Sequence[Callback], stack: E
     task = stack.enter_context(
         closing(open_task(config.env, config.env_args, config.max_episode_steps, request.factory))
     )
-    plan = make_plan(config, task, team, request.module, needs_start=saved is None or config.restart_after > 0)
+    plan = make_plan(config, task, team, request.module, saved)
     _require_agreement(plan, team)
+    for policy in (policy for island in (saved.islands if saved else ()) for policy in island.kept):
+        policy.task = dataclasses.replace(policy.task, env=config.env)  # the env's file may have moved
     team.device = plan.route.device
     say(plan.describe())
     trainer = Trainer(plan, stack.enter_context(plan.route.open(plan.setup)), team, saved)

@@ -9,6 +9,8 @@ import tomli_w
 
 from neuroevo.config import ALGORITHM_SETTINGS, BUILT_IN_POLICIES, STOP_RULES, Config
 from neuroevo.console import warn
+from neuroevo.controllers.formula_file import is_formula_file
+from neuroevo.controllers.policy_file import load
 from neuroevo.errors import UserError, unknown
 from neuroevo.files import FORMAT_VERSION, read_text
 from neuroevo.options import Field, canonical_key, fields_of, flag
@@ -120,6 +122,8 @@ def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
     meant = flags | (file if file.get("algo", algo) == algo else {})
     if unused := [name for name in meant if name in FIELDS and name not in own and name not in common]:
         warn(f"--algo {algo} has no use for {', '.join(map(flag, unused))}")
+    if "hidden" in flags and values["policy"] not in ("mlp", "recurrent"):
+        warn(f"--policy {values['policy']} has no use for --hidden")
     algorithm = ALGORITHM_SETTINGS[algo](**{name: values[name] for name in own if name in values})
     values["algo"] = algo
     return Config(**{name: values[name] for name in common if name in values}, algorithm=algorithm)
@@ -129,9 +133,26 @@ def without_stop_rules(layer: Layer) -> Layer:
     return {name: value for name, value in layer.items() if name not in STOP_RULES}
 
 
+def _differ(env: str | None, other: str | None) -> bool:
+    return bool(env and other and env.rpartition(":")[2].lower() != other.rpartition(":")[2].lower())
+
+
+def _controller_of(init: str) -> Layer:
+    """The settings that give a run the controller of the policy that it starts from."""
+    if is_formula_file(init):
+        return {"policy": "tree"}
+    start = load(init)
+    layer: Layer = {"policy": start.kind} | ({"hidden": start.controller.hidden} if start.controller.hidden else {})
+    return layer | ({"normalize": start.details["normalize"]} if "normalize" in start.details else {})
+
+
 def new_config(flags: Layer, file: Layer) -> Config:
     """The settings of a new run. The layers' `env` must be the task's exact name."""
     preset = presets().get(flags.get("env") or file.get("env", ""))
+    if init := flags.get("init", file.get("init")):
+        file = _controller_of(init) | file
+    if "max_episode_steps" in file.keys() - flags.keys() and _differ(flags.get("env"), file.get("env")):
+        warn(f"the config's limit of {file['max_episode_steps']} steps, set for {file['env']}, applies here too")
     return combine(read_file(preset) if preset else {}, file, flags)
 
 

@@ -25,6 +25,11 @@ from neuroevo.sims.simulator import RETURN, STEPS, Simulator, enter, member_scor
 Callback = Callable[[Row], Any]
 
 
+def _says_stop(answer: Any) -> bool:
+    """True as Python, NumPy or torch spells it. Other values may be whatever a callback's last expression gave."""
+    return (answer.item() if getattr(answer, "shape", None) == () else answer) is True
+
+
 class Trainer:
     def __init__(self, plan: Plan, simulator: Simulator, team: Team, saved: Checkpoint | None) -> None:
         self.config, self.layout, self.simulator, self.team = plan.config, plan.layout, simulator, team
@@ -58,9 +63,8 @@ class Trainer:
                     recorder.record(self.row, max(self.records), last=reason is not None)
                 if checkpoint_is_due:
                     self._save()
-                if anyone_may_stop and any(
-                    self.team.gather(True in [call(dict(self.row)) is True for call in callbacks])
-                ):
+                answers = [_says_stop(callback(dict(self.row))) for callback in callbacks]
+                if anyone_may_stop and any(self.team.gather(any(answers))):
                     reason = reason or "stopped by a callback"
         except BaseException as error:
             self._save_after(error)
@@ -71,6 +75,9 @@ class Trainer:
 
     def _generation(self) -> tuple[Row, bool]:
         config, generation = self.config, self.row["generation"] + 1 if self.row else 1
+        for island in self.islands if (generation - 1) % config.eval_every == 0 else ():
+            if config.restart_after and (config.islands == 1 or island.index != np.argmax(self.records)):
+                island.restart_if_stalled(generation - 1)
         reports = [island.learn(scores) for island, scores in zip(self.islands, self._play(generation), strict=True)]
         evaluations = self._evaluate() if generation % config.eval_every == 0 else []
 
@@ -86,9 +93,6 @@ class Trainer:
             form = [report.get("return_mean", -math.inf) for report in reports]
             steps, row["migrations"] = migrate(self.islands, form, generation, self.simulator, self.team, self.layout)
             row["env_steps"] += steps
-        for island in self.islands if evaluations else ():
-            if config.islands == 1 or island.index != np.argmax(self.records):
-                island.restart_if_stalled(generation)
         return row, checkpoint_is_due
 
     def _play(self, generation: int) -> list[np.ndarray]:
@@ -175,7 +179,9 @@ class Trainer:
                 states = [IslandState.unpack(*item[0]) for item in received]
                 champions = [(item[1], rebuild(*item[2:])) for item in received]
         self.kept = kept_policies(states)
-        return Checkpoint(self.row, states), max(champions, key=lambda champion: champion[0])[1]
+        return Checkpoint(self.row, states, self.islands[0].plan.start), max(
+            champions, key=lambda champion: champion[0]
+        )[1]
 
     def _save(self) -> None:
         with holding_signals():

@@ -1,9 +1,11 @@
 import json
 import random
+import shutil
 import tomllib
 from collections import Counter
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -145,3 +147,40 @@ def test_a_run_too_large_for_memory_is_refused_with_an_estimate(settings, train)
     with pytest.raises(UserError, match=r"need about [\d,.]+ GB"):
         train(**settings)
     assert not list(Path().iterdir())
+
+
+def test_a_run_does_not_need_its_init_policy_again(train):
+    teacher = train(generations=1)
+    settings = {"init": teacher.path, "eval_every": 1, "restart_after": 1, "sigma": 1e-9}
+    straight, half = train(generations=7, **settings), train(generations=1, **settings)
+    shutil.rmtree(teacher.path)
+    assert outcome(neuroevo.resume(half.path, generations=7)) == outcome(straight)
+    assert Checkpoint.load(straight.path).islands[0].tensors["standing"][0] > 0  # it did restart
+
+
+def test_a_restart_does_not_replace_the_last_champion(train):
+    run = train("CartPole-v1", generations=2, eval_every=1, restart_after=1, max_episode_steps=12, sigma=1.0, seed=1)
+    assert neuroevo.load(run.path / "last.safetensors").genome.any()
+
+
+@pytest.mark.parametrize(("answer", "generations"), [(np.True_, 1), (torch.tensor(True), 1), (np.False_, 4), (1, 4)])
+def test_only_true_stops_a_run(answer, generations, train):
+    assert len(train(callbacks=lambda row: answer).history) == generations
+
+
+def test_resume_refuses_another_task_or_a_total_already_passed(train, cli):
+    run = train("CartPole-v1")
+    assert "is on CartPole-v1, not CartPole-v0" in cli("resume", run.path, "--env", "CartPole-v0", status=2).err
+    assert "has done 4 already" in cli("resume", run.path, "--generations", 3, status=2).err
+
+
+def test_a_run_follows_its_files(train, cli, monkeypatch):
+    Path("old.py").write_text(
+        "import gymnasium\ndef make(**more): return gymnasium.make('InvertedPendulum-v5', **more)"
+    )
+    shutil.copy(gym.make("InvertedPendulum-v5").unwrapped.fullpath, "robot.xml")
+    run = train("old.py:make", env_args="xml_file=./robot.xml", population=2, generations=2)
+    moved = Path("old.py").rename("new.py").absolute()
+    monkeypatch.chdir(run.path)
+    cli("resume", ".", "--env", f"{moved}:make")
+    assert "mean return" in cli("replay", ".").out and neuroevo.load(".").task.env == f"{moved}:make"

@@ -61,13 +61,16 @@ def kept_policies(islands: Sequence[IslandState]) -> list[Policy]:
 class Checkpoint:
     row: Row | None  # the last generation's; None before the first
     islands: list[IslandState]
+    start: Policy | None  # from --init, whose file may change or go; restarts and a module's buffers need it
 
     def pack(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         packed = [island.pack() for island in self.islands]
         arrays = {
             f"island{index}/{name}": array for index, (own, _) in enumerate(packed) for name, array in own.items()
         }
-        return arrays, {"row": self.row, "policies": [policies for _, policies in packed]}
+        start_arrays, start = IslandState({}, [self.start] if self.start else []).pack()
+        arrays |= {f"start/{name}": array for name, array in start_arrays.items()}
+        return arrays, {"row": self.row, "start": start, "policies": [policies for _, policies in packed]}
 
     @classmethod
     def unpack(cls, arrays: dict[str, np.ndarray], details: dict[str, Any]) -> "Checkpoint":
@@ -77,6 +80,7 @@ class Checkpoint:
         return cls(
             details["row"],
             [IslandState.unpack(by_island[f"island{i}"], kept) for i, kept in enumerate(details["policies"])],
+            IslandState.unpack(by_island.get("start", {}), details["start"]).best,
         )
 
     def save(self, folder: Path) -> None:

@@ -61,17 +61,27 @@ def _registered_spec(name: str) -> EnvSpec | None:
     return portable_spec(gym.registry[env_id])
 
 
-def _check_arguments(creator: Any, arguments: Mapping[str, Any]) -> None:
-    if not arguments:
+def _check_arguments(creator: Any, arguments: Mapping[str, Any], required: bool = False) -> None:
+    try:
+        parameters = inspect.signature(creator).parameters
+    except ValueError:  # some built-in callables have none
         return
-    parameters = inspect.signature(creator).parameters
+    for key, parameter in parameters.items() if required else ():
+        if (
+            parameter.default is parameter.empty
+            and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+            and key not in arguments
+        ):
+            raise UserError(f"the env needs the argument {key}; give it as --env-args {key}=VALUE")
     if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
         for key in arguments.keys() - parameters.keys():
             raise unknown("env argument", key, parameters)
     for key, value in arguments.items():
         default = parameters[key].default if key in parameters else None
-        if isinstance(value, str) and type(default) in (bool, float):
-            raise UserError(f"env argument {key}={value!r} is text, and its default is {default!r}")
+        if isinstance(value, str | list | dict) and type(default) in (bool, float):
+            raise UserError(
+                f"env argument {key}={value!r} is {'text' if isinstance(value, str) else 'no number'}, and its default is {default!r}"
+            )
 
 
 def _declared_horizon(env: Any) -> int | None:
@@ -104,7 +114,7 @@ def _maker(
         return functools.partial(getattr(jax_envs, f"open_{family}"), name, arguments), None
     spec = None if factory else _registered_spec(name)
     if spec is None:
-        _check_arguments(factory or user_code.find_factory(name), arguments)
+        _check_arguments(factory or user_code.find_factory(name), arguments, required=True)
         return functools.partial(
             _make_with, factory or functools.partial(user_code.call_factory, name), arguments
         ), None

@@ -125,3 +125,14 @@ def test_a_module_that_vmap_cannot_batch_runs_member_by_member(train, cli, capfd
 def test_a_module_that_does_not_fit_is_refused(module, message, train):
     with pytest.raises(UserError, match=message):
         train(f"{TOYS}:Toy-v0", policy=module)
+
+
+def test_init_brings_a_modules_normalizer_and_buffers_and_a_resume_keeps_them(train):
+    teacher = train(POINT_MASS, policy=Gated(), normalize=True, max_episode_steps=5)
+    module, settings = Gated(), {"init": teacher.path, "max_episode_steps": 5, "population": 2}
+    straight, half = (
+        train(POINT_MASS, policy=module, **settings),
+        train(POINT_MASS, policy=module, generations=2, **settings),
+    )
+    assert outcome(neuroevo.resume(half.path, policy=module, generations=4)) == outcome(straight)
+    assert straight.best.details["normalize"] and torch.equal(straight.best.module.frozen, teacher.best.module.frozen)

@@ -105,6 +105,13 @@ def test_a_member_acts_the_same_behind_its_new_homes_normalizer():
 def test_islands_take_their_settings_in_turn(train):
     run = train(islands=3, island_settings=["sigma=[0.01, 1]", "population=[4, 8, 6]"], generations=1, eval_every=1)
     sigmas = [float(island.tensors["sigma"].mean()) for island in Checkpoint.load(run.path).islands]
+    steps = [
+        float(island.tensors["center"].norm())
+        for island in Checkpoint.load(
+            train("CartPole-v1", islands=2, island_settings="sigma=[0.01, 1]", generations=1).path
+        ).islands
+    ]
+    assert steps[1] == pytest.approx(100 * steps[0])  # each island's step follows from its own sigma
     assert sigmas == pytest.approx([0.01, 1, 0.01], rel=0.2) and run.history[0]["env_steps"] == (18 * 2 + 3 * 4) * 200
 
 

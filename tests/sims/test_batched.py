@@ -193,6 +193,9 @@ class TestJax:
         result = cli("replay", run.path, "--json")
         assert "simulator playground" in result.err and 4 < json.loads(result.out)["mean"] <= 5
 
+    def test_braxs_swimmer_runs_on_this_jax(self, sim):
+        assert Contestants(open_task("brax/swimmer", {}, 2), "linear", 1).play("brax", [0]).returns.isfinite().all()
+
     def test_mistakes(self, sim, cli):
         assert "did you mean brax/ant" in cli("train", "brax/aunt", status=2).err
         assert "backend" in cli("train", "brax/ant", "--env-args", "backend=jelly", status=2).err

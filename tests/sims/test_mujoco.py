@@ -42,9 +42,9 @@ def test_mujoco_matches_gymnasium_for_200_steps(env, arguments):
 
 
 # The median and the 90th percentile of the largest error in an observation, relative to 1 + its size.
-TOLERANCES = dict.fromkeys(TASKS, (1e-4, 2e-3)) | dict.fromkeys(("Humanoid-v5", "HumanoidStandup-v5"), (2e-3, 5e-2))
+TOLERANCE = (1e-4, 1e-3)
 # MJX turns the friction pyramid of a steep capsule on a plane to the world's axes, where MuJoCo follows the capsule.
-THREE_DIMENSIONAL, MJX_FRICTION_TOLERANCE = ("Ant-v5", "Humanoid-v5", "HumanoidStandup-v5"), (2e-2, 1.0)
+MJX_ANT_TOLERANCE = (2e-2, 1.0)
 
 
 @pytest.mark.slow
@@ -65,7 +65,7 @@ def test_one_step_from_gymnasiums_states(env, sim, device, capsys):
         part.cpu().numpy()
         for part in worlds.step(torch.from_numpy(actions).to(device), torch.ones(64, dtype=torch.bool, device=device))
     ]
-    tolerances = TOLERANCES[env] if sim == "warp" or env not in THREE_DIMENSIONAL else MJX_FRICTION_TOLERANCE
+    tolerances = MJX_ANT_TOLERANCE if (env, sim) == ("Ant-v5", "mjx") else TOLERANCE
     assert ("Newton" in capsys.readouterr().err) == env.startswith("Humanoid")
     errors = (
         (abs(results[0] - observations) / (1 + abs(observations))).max(1),

@@ -86,6 +86,8 @@ def test_a_run_on_an_unnamed_factory_resumes_when_given_it_again(train):
         (["CartPol-v1"], "did you mean CartPole-v1"),
         (["Pendulum-v1", "--env-args", "gg=3"], "did you mean g?"),
         (["Pendulum-v1", "--env-args", "g=strong"], "is text"),
+        (["Pendulum-v1", "--env-args", "g=[1, 2]"], "is no number"),
+        ([f"{TOYS}:Spaced"], "--env-args space=VALUE"),
         (["Hopper-v5", "--env-args", "colour=3"], "colour"),
         ([f"{TOYS}:Spaced", "--env-args", "space=Sequence"], "Sequence"),
         ([f"{TOYS}:Spaced", "--env-args", "space=Graph"], "Graph"),

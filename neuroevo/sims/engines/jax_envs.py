@@ -1,5 +1,6 @@
 """Brax's and MuJoCo Playground's own envs, without their training wrappers, which reset worlds by themselves."""
 
+import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -57,6 +58,23 @@ def _lookup(name: str, known: Any) -> str:
     return by_lower[short.lower()]
 
 
+class _OlderNumpy:
+    """jax.numpy with the keywords of `clip` that JAX has dropped."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_jax("Brax").numpy, name)
+
+    def clip(self, array: Any, a_min: Any = None, a_max: Any = None, **limits: Any) -> Any:
+        return import_jax("Brax").numpy.clip(array, **{"min": a_min, "max": a_max} | limits)
+
+
+def _mend_clips() -> None:
+    """In the modules that still use those keywords: Brax's swimmer and two of Playground's manipulation tasks."""
+    for name, module in list(sys.modules.items()):
+        if name.endswith(("brax.fluid", "leap_hand.reorient", "franka_emika_panda_robotiq.push_cube")):
+            vars(module)["jp"] = _OlderNumpy()
+
+
 def open_brax(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
     import_jax(name)
     import mujoco
@@ -67,6 +85,7 @@ def open_brax(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
         from brax import envs
     except ImportError:
         raise missing_extra(name, "jax") from None
+    _mend_clips()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Brax System")  # that its pipelines are no longer maintained
         return JaxEnv(name, envs.get_environment(_lookup(name, envs._envs), **arguments), 1000)
@@ -79,6 +98,7 @@ def open_playground(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
         from mujoco_playground._src.mjx_env import MENAGERIE_PATH
     except ImportError:
         raise missing_extra(name, "jax") from None
+    _mend_clips()
     short = _lookup(name, registry.ALL_ENVS)
     if short not in dm_control_suite.ALL_ENVS and not MENAGERIE_PATH.exists():
         raise UserError(
