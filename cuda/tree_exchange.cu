@@ -19,6 +19,19 @@ struct Arguments {
   int donor_capacity;
 };
 
+struct Cut {
+  int at, removed, added, length, capacity;
+};
+
+template <class T>
+NE_FUNCTION void splice(const T* __restrict__ recipient, const T* __restrict__ graft, T* __restrict__ child, Cut cut) {
+  int node = 0;
+  for (; node < cut.at; node++) child[node] = recipient[node];
+  for (; node < cut.at + cut.added; node++) child[node] = graft[node - cut.at];
+  for (; node < cut.length - cut.removed + cut.added; node++) child[node] = recipient[node + cut.removed - cut.added];
+  for (; node < cut.capacity; node++) child[node] = 0;
+}
+
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index child; work.next(child);) {
     const Index* pick = a.picks + 4 * child;
@@ -33,26 +46,14 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     }
     if (length - removed + added > a.capacity) cut = removed = added = 0;
 
-    const auto write = [&](int node, unsigned char kind, float value, int size) {
-      a.child_kinds[to + node] = kind;
-      a.child_values[to + node] = value;
-      a.child_sizes[to + node] = short(size);
-    };
-    int node = 0;
-    for (; node < cut; node++) {  // the nodes before the cut whose subtrees reach it are its ancestors
-      const Index from = recipient + node;
-      const int size = a.sizes[from];
-      write(node, a.kinds[from], a.values[from], node + size > cut ? size - removed + added : size);
+    const Index graft = donor + (added ? pick[3] : 0);
+    const Cut where{cut, removed, added, length, a.capacity};
+    splice(a.kinds + recipient, a.donor_kinds + graft, a.child_kinds + to, where);
+    splice(a.values + recipient, a.donor_values + graft, a.child_values + to, where);
+    splice(a.sizes + recipient, a.donor_sizes + graft, a.child_sizes + to, where);
+    for (int node = 0; node < cut; node++) {  // the nodes before the cut whose subtrees reach it are its ancestors
+      if (node + a.sizes[recipient + node] > cut) a.child_sizes[to + node] += short(added - removed);
     }
-    for (; node < cut + added; node++) {
-      const Index from = donor + pick[3] + node - cut;
-      write(node, a.donor_kinds[from], a.donor_values[from], a.donor_sizes[from]);
-    }
-    for (; node < length - removed + added; node++) {
-      const Index from = recipient + node + removed - added;
-      write(node, a.kinds[from], a.values[from], a.sizes[from]);
-    }
-    for (; node < a.capacity; node++) write(node, 0, 0.f, 0);
   }
 }
 

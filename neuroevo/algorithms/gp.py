@@ -75,7 +75,7 @@ class GeneticProgramming(PopulationAlgorithm[Forest, GPSettings]):
 
     def _merit(self, population: Forest, fitness: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         nodes = population.nodes
-        merit, smallest_first = fitness - self.settings.size_penalty * nodes, nodes.argsort(stable=True)
+        merit, smallest_first = fitness - self.settings.size_penalty * nodes, nodes.int().argsort(stable=True)
         # Among equals the smaller is the elite. Parents ignore size, or a plateau would shrink every tree to a leaf.
         order = smallest_first[best_first(merit[smallest_first])]
         # The fittest member within each of some sizes, spaced evenly in their logarithm.

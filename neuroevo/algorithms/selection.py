@@ -12,7 +12,7 @@ from neuroevo.kernels.random import Key
 
 def _winners(fitness: Tensor, entrants: Tensor) -> Tensor:
     """The fittest of each row of members; of equals, the first."""
-    return entrants.gather(1, fitness[entrants].argmax(1, keepdim=True))[:, 0]
+    return entrants.gather(1, fitness.take(entrants).argmax(1, keepdim=True))[:, 0]
 
 
 def _in_proportion(weights: Tensor, count: int, key: Key) -> Tensor:

@@ -80,7 +80,8 @@ def _check_arguments(creator: Any, arguments: Mapping[str, Any], required: bool 
         default = parameters[key].default if key in parameters else None
         if isinstance(value, str | list | dict) and type(default) in (bool, float):
             raise UserError(
-                f"env argument {key}={value!r} is {'text' if isinstance(value, str) else 'no number'}, and its default is {default!r}"
+                f"env argument {key}={value!r} is {'text' if isinstance(value, str) else 'no number'}, "
+                f"and its default is {default!r}"
             )
 
 

@@ -1,5 +1,6 @@
 """Many trees as padded prefix arrays on one device."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -80,8 +81,13 @@ class Forest:
     def __len__(self) -> int:
         return len(self.kinds)
 
-    def __getitem__(self, members: int | slice | Tensor) -> "Forest":
-        chosen = [members] if isinstance(members, int) else members
+    def __getitem__(self, members: Any) -> "Forest":
+        if isinstance(members, Tensor) and members.dtype == torch.int64 and members.ndim == 1:  # the quicker way
+            rows = members.to(self.device)
+            return Forest(*(array.index_select(0, rows + len(self) * (rows < 0)) for array in self.arrays))
+        chosen: Any = (
+            [operator.index(members)] if getattr(members, "ndim", 1) == 0 or isinstance(members, int) else members
+        )
         return Forest(*(array[chosen].contiguous() for array in self.arrays))
 
     def to(self, device: torch.device | str) -> "Forest":

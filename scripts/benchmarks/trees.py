@@ -12,7 +12,6 @@ import torch
 from benchmarks.measure import Figures
 from neuroevo import Forest
 from neuroevo.algorithms import Breeder, GeneticProgramming
-from neuroevo.kernels.launch import torch_threads
 from neuroevo.trees.data import STRATEGIES
 
 ARITHMETIC = "+ - * /"
@@ -81,14 +80,13 @@ def generation(device: str) -> Figures:
     y, figures = x[:, 0] * x[:, 1] + x[:, 2].sin(), {}
     for population in (50_000, 500_000):
         search, times = GeneticProgramming(10, device=device, population=population, max_nodes=64, depth=6), []
-        with torch_threads(1):
-            for _ in range(6):
-                start = time.perf_counter()
-                losses = search.ask().loss(x, y).cpu()
-                evaluated = time.perf_counter()
-                search.tell(-losses)
-                nodes = float(search.ask().nodes.float().mean())
-                times.append((evaluated - start, time.perf_counter() - evaluated, nodes))
+        for _ in range(6):
+            start = time.perf_counter()
+            losses = search.ask().loss(x, y).cpu()
+            evaluated = time.perf_counter()
+            search.tell(-losses)
+            nodes = float(search.ask().nodes.float().mean())
+            times.append((evaluated - start, time.perf_counter() - evaluated, nodes))
         figures[str(population)] = dict(
             zip(("evaluation", "breeding", "mean_nodes"), np.median(times[1:], 0).tolist(), strict=True)
         )
