@@ -7,9 +7,12 @@ from neuroevo.errors import TrainingError, UserError
 from neuroevo.resources import VERSION
 
 if TYPE_CHECKING:
-    from neuroevo.api import Run, resume, train
+    from neuroevo.api import Run, distill, resume, train
     from neuroevo.controllers.policy import Policy
     from neuroevo.controllers.policy_file import load
+    from neuroevo.report.export import export
+    from neuroevo.report.export.sympy import to_sympy
+    from neuroevo.report.export.torch import to_torch
     from neuroevo.sims.batched import BatchedTask, uniform
     from neuroevo.sims.mujoco_task import MujocoTask
     from neuroevo.trees.forest import Forest
@@ -23,8 +26,12 @@ __all__ = [
     "Run",
     "TrainingError",
     "UserError",
+    "distill",
+    "export",
     "load",
     "resume",
+    "to_sympy",
+    "to_torch",
     "train",
     "uniform",
 ]
@@ -38,6 +45,10 @@ _HOMES = {
     "Policy": "controllers.policy",
     "Run": "api",
     "load": "controllers.policy_file",
+    "distill": "api",
+    "export": "report.export",
+    "to_sympy": "report.export.sympy",
+    "to_torch": "report.export.torch",
     "resume": "api",
     "train": "api",
 }

@@ -14,8 +14,10 @@ import torch
 from neuroevo import settings as layers
 from neuroevo import user_code
 from neuroevo.config import Config
+from neuroevo.controllers.formula_file import is_formula_file
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import BEST, load
+from neuroevo.controllers.teacher import Act, names_a_function, teacher_name
 from neuroevo.errors import UserError
 from neuroevo.options import flag
 from neuroevo.parallel.local import local_team
@@ -66,10 +68,55 @@ def train(
 
     Each callback is given every generation's row, and stops the run by returning True.
     """
-    user_code.refuse_while_importing()
-    file = layers.read_file(Path(config).expanduser()) if config else {}
     module = None if isinstance(policy, str) else policy
     flags = layers.read_layer(settings | {"policy": policy if module is None else user_code.UNNAMED})
+    return _start(env, _read_config(config), flags, callbacks, quiet, module=module)
+
+
+def distill(
+    teacher: PathLike | Act,
+    env: str | EnvFactory | None = None,
+    *,
+    config: PathLike | None = None,
+    callbacks: Callback | Sequence[Callback] = (),
+    quiet: bool = False,
+    **settings: Any,
+) -> Run:
+    """Makes short formulas that act like `teacher`, and improves them on the true return.
+
+    The teacher is a policy, as for `load`, or any function from an observation to an action. `env` is by default
+    a policy's own task. `settings` are the flags of `neuroevo distill`.
+    """
+    act, file = teacher if callable(teacher) else None, _read_config(config)
+    if not callable(teacher) and not isinstance(teacher, str | os.PathLike):
+        raise UserError(f"the teacher must be a policy or a function, not a {type(teacher).__name__}")
+    name = user_code.reference_to(teacher) if callable(teacher) else teacher_name(os.fspath(teacher))
+    flags = layers.read_layer(settings | {"algo": "distill", "teacher": name})
+    policy = act if act or names_a_function(name) or is_formula_file(name) else load(name)
+    if isinstance(policy, Policy):
+        own, named = policy.task, _name_of(env) if env else file.get("env", policy.task.env)
+        if own.is_named(named):
+            inherited = layers.read_layer({"env": own.env, "max_episode_steps": own.max_episode_steps})
+            file = inherited | file | {"env_args": own.env_args | file.get("env_args", {})}
+    elif not env and "env" not in file:
+        raise UserError("this teacher does not say what its task is; name it with --env, or pass env=")
+    return _start(env, file, flags, callbacks, quiet, teacher=act)
+
+
+def _read_config(config: PathLike | None) -> layers.Layer:
+    user_code.refuse_while_importing()
+    return layers.read_file(Path(config).expanduser()) if config else {}
+
+
+def _start(
+    env: str | EnvFactory | None,
+    file: layers.Layer,
+    flags: layers.Layer,
+    callbacks: Callback | Sequence[Callback],
+    quiet: bool,
+    module: torch.nn.Module | None = None,
+    teacher: Act | None = None,
+) -> Run:
     flags["env"] = _name_of(file.get("env", "") if env is None else env)
     if "WANDB_SWEEP_ID" in os.environ and "logger" not in file | flags:  # the agent needs the run's metrics
         flags["logger"] = (*Config.logger, "wandb")
@@ -77,9 +124,8 @@ def train(
     if under_torchrun() and not chosen.out:
         raise UserError("under torchrun, name the run's folder with --out, so that a restart finds it")
     path = Path(chosen.out).expanduser() if chosen.out else None
-    return _launch(
-        Request(chosen, path, {}, None if isinstance(env, str) else env, module, quiet), chosen.values(), callbacks
-    )
+    request = Request(chosen, path, {}, None if isinstance(env, str) else env, module, quiet, teacher)
+    return _launch(request, chosen.values(), callbacks)
 
 
 def resume(

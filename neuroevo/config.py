@@ -118,12 +118,17 @@ class PopulationSettings(AlgorithmSettings):
         return self.replacement == "aging"
 
     @property
+    def bred(self) -> int:
+        """Members that selection and variation make."""
+        return self.population
+
+    @property
     def elites(self) -> int:
-        return 0 if self.aging else max(round(self.elite_share * self.population), int(self.elite_share > 0))
+        return 0 if self.aging else max(round(self.elite_share * self.bred), int(self.elite_share > 0))
 
     def check(self) -> None:
-        if self.elites >= self.population:
-            most = int((self.population - 1) / self.population * 1000) / 1000
+        if self.elites >= self.bred:
+            most = int((self.bred - 1) / self.bred * 1000) / 1000
             raise UserError(f"--elite-share {self.elite_share} leaves no room for children; use {most} or less")
 
 
@@ -155,6 +160,28 @@ class GPSettings(PopulationSettings):
     size_penalty: float = option(0.0, "fitness lost a node; reported returns stay raw", low=0)
 
 
+@dataclass(frozen=True)
+class DistillSettings(GPSettings):
+    teacher: str | None = option(None, "the policy or function to imitate", "POLICY")
+    population: int = option(256, "members a generation", low=8)
+    max_nodes: int = option(25, "most nodes a tree", low=1, high=4096)
+    imitation_rounds: int = option(3, "times that states are collected and formulas fitted to them", low=1, high=1000)
+    imitation_steps: int = option(3000, "states collected a round", low=10, high=10**7)
+    tuning_share: float = option(0.6, "share of the members that tune the leader's constants", low=0, high=0.9)
+    sigma: float = option(0.1, "how much tuning changes the actions at first", above=0)
+    min_sigma: float = option(0.02, "and at the least", low=0)
+    prune_every: int = option(8, "generations between prunings, of which there are about ten", low=1)
+
+    @property
+    def probes(self) -> int:
+        return min(max(4, round(self.tuning_share * self.population)), self.population - 4)
+
+    @property
+    def bred(self) -> int:
+        return self.population - self.probes
+
+
+TREE_ALGORITHMS = ("gp", "distill")
 ALGORITHM_SETTINGS: dict[str, type[AlgorithmSettings]] = {
     "pgpe": PGPESettings,
     "openes": OpenESSettings,
@@ -165,6 +192,7 @@ ALGORITHM_SETTINGS: dict[str, type[AlgorithmSettings]] = {
     "cmaes": CMASettings,
     "sep-cmaes": CMASettings,
     "ga": GASettings,
+    "distill": DistillSettings,
 }
 
 
@@ -214,6 +242,7 @@ class Config(Settings):
     wandb_name: str | None = option(None, "else $WANDB_NAME, else the folder's name", "NAME")
     wandb_tags: tuple[str, ...] = option((), "else $WANDB_TAGS", "TAG")
     log_every: int = option(0, "generations between dashboard points; 0 thins only fast runs", low=0)
+    clip: bool = option(False, "at the end, film the best policy for the dashboards")
     checkpoint_every: float = option(30.0, "time between checkpoints", "SECONDS", low=0)
     out: str | None = option(None, "run folder; a new one under runs/ if not given", "DIR")
 
@@ -223,16 +252,18 @@ class Config(Settings):
         if not self.env:
             raise UserError("name a task, as in `neuroevo train CartPole-v1`; `neuroevo list` shows some")
         require_device_name(self.device)
-        if (self.algo == "gp") != (self.policy == "tree"):
+        if (self.algo in TREE_ALGORITHMS) != (self.policy == "tree"):
             raise UserError(
-                f"--algo {self.algo} cannot evolve --policy {self.policy}: gp evolves trees, and only gp does"
+                f"--algo {self.algo} cannot evolve --policy {self.policy}: trees and --algo gp or distill go together"
             )
+        if self.algo == "distill" and self.init:
+            raise UserError("a distillation starts from its teacher, and takes no --init")
         if self.policy in ("mlp", "recurrent") and not self.hidden:
             raise UserError(f"--policy {self.policy} needs at least one --hidden width")
 
     def of_island(self, index: int) -> "Config":
         """With this island's turn of each of --island-settings."""
-        varied = fields_of(type(self.algorithm)).keys() - {"max_nodes"} | {"survival_scale"}
+        varied = fields_of(type(self.algorithm)).keys() - {"max_nodes", "teacher"} | {"survival_scale"}
         own: dict[str, Any] = {}
         for key, values in self.island_settings.items():
             if canonical_key(key) not in varied:

@@ -33,6 +33,11 @@ def muted(mute: bool) -> Iterator[None]:
         _muted.reset(token)
 
 
+def printable(text: str) -> str:
+    """With line breaks and other control characters escaped, so that a user's text stays on its line."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
 def say(message: str) -> None:
     if not is_quiet():
         print(message, file=sys.stderr, flush=True)

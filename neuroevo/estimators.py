@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from neuroevo.algorithms import GeneticProgramming
 from neuroevo.errors import UserError, missing_extra
@@ -36,13 +35,6 @@ except ImportError:
 __all__ = ["SymbolicClassifier", "SymbolicRegressor", "SymbolicTransformer"]
 
 TUNING_ROWS = 4096  # Levenberg-Marquardt runs on the host, so it takes a sample
-
-
-def _explained(forest: Forest, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    """The share of a standardized y's variance that each tree explains, once scaled and shifted (Keijzer, 2003)."""
-    squares, total, products = (data.run_programs(forest.programs(), x, y, data.MOMENTS)[:, 0] / len(x)).unbind(1)
-    variance = squares - total.square()
-    return torch.where(variance > 1e-3 * squares, products.square() / variance, 0 * squares)  # else it is rounding
 
 
 def _column(tree: Tree, x: np.ndarray) -> np.ndarray:
@@ -102,7 +94,7 @@ class _Symbolic(BaseEstimator):
         with torch_threads(1):
             for generation in range(1, max(1, self.generations) + 1):
                 population = search.ask()
-                search.tell(fitness := _explained(population, table, target))
+                search.tell(fitness := data.explained_variance(population.programs(), table, target))
                 if finished := generation >= self.generations or time.monotonic() > deadline:
                     population = population[fitness.nan_to_num(-1).argsort(descending=True, stable=True)]
                 if finished or generation & (generation - 1) == 0:  # early, small formulas too

@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,22 @@ PARTIAL_SUFFIX = ".partial"
 def partial_name(path: Path) -> Path:
     """A fresh hidden name beside `path`, to build under before renaming."""
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+
+
+def output_path(name: str | os.PathLike[str], suffixes: Sequence[str]) -> Path:
+    """A file that the user asked for, checked before the work that fills it."""
+    path = Path(name).expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise UserError(f"{name} must end in {' or '.join(suffixes)}")
+    if path.is_dir():
+        raise UserError(f"{path} is a folder")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        (trial := partial_name(path)).touch()
+        trial.unlink()
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+    return path
 
 
 def write_atomically(path: Path, content: bytes) -> None:

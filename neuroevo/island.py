@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from neuroevo.algorithms import VECTOR_ALGORITHMS, Algorithm, GeneticProgramming
+from neuroevo.algorithms.distillation import Distillation
 from neuroevo.controllers.controller import scale_tree, unscale_tree
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import ModulePolicy, NetworkPolicy, Policy, TreePolicy
@@ -64,11 +65,13 @@ class Island:
                 self._first_center(key), seed=key, **settings
             )
             return
+        names, settings["max_nodes"] = plan.setup.task.info.observation_names, plan.node_limit
+        if plan.lesson:
+            self.algorithm = Distillation(names, plan.lesson, seed=key, **settings)
+            return
         start = []
         if isinstance(plan.start, TreePolicy):
             start = [[unscale_tree(*each) for each in zip(plan.start.trees, *plan.setup.bounds[:2], strict=True)]]
-        settings["max_nodes"] = plan.controller.capacity
-        names = plan.setup.task.info.observation_names
         self.algorithm = GeneticProgramming(names, plan.controller.outputs, seed=key, start=start, **settings)
 
     def _first_center(self, key: Key) -> Tensor:
@@ -81,6 +84,11 @@ class Island:
         for depth, layer in enumerate(self.plan.controller.layers(center)[:-1]):
             layer[:-1] = (key / "weights" / depth).normal(*layer[:-1].shape) / math.sqrt(len(layer) - 1)
         return center
+
+    @property
+    def migrating(self) -> Algorithm[Any, Any]:
+        """The search that sends and takes migrants."""
+        return self.algorithm.genetic if isinstance(self.algorithm, Distillation) else self.algorithm
 
     def training_seeds(self, generation: int) -> tuple[int, ...]:
         return episode_seeds(self.key / generation / "starts", self.config.episodes, TRAINING_SEEDS)
@@ -107,7 +115,7 @@ class Island:
 
     def contenders(self) -> Tensor | Forest:
         """What a held-out evaluation plays: the champion, and for trees some smaller ones, all simplified."""
-        if not isinstance(self.algorithm, GeneticProgramming):
+        if not isinstance(self.algorithm, GeneticProgramming | Distillation):
             return self.algorithm.champion
         finalists = self.algorithm.contenders
         if self._simplified[0] is not finalists.kinds:
@@ -129,6 +137,8 @@ class Island:
             policies: list[Any] = [self.policy(row, index, eval_return=score) for index, score in scored.items()]
             self.front = pareto_front([*self.front, *policies])
             self.best = self.front[-1]
+            if isinstance(self.algorithm, Distillation):
+                self.algorithm.reconsider(self._simplified[1], scores)
         elif self.best is None or scored[winner] > self.best.details["eval_return"]:
             self.best = self.policy(row, eval_return=scored[winner])
 
@@ -149,6 +159,8 @@ class Island:
         }
         if isinstance(champion, Forest):
             trees = [scale_tree(*each) for each in zip(champion.trees(contender), *setup.bounds[:2], strict=True)]
+            lesson = self.plan.lesson
+            details["origin"] = "evolved" if lesson is None else "pruned" if lesson.linear else "distilled"
             return TreePolicy(setup.task.info, details, trees)
         genome, table = champion[0].cpu().numpy().copy(), self.normalizer.table
         if setup.network:

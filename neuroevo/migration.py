@@ -27,7 +27,7 @@ PATIENCE = 5  # and by more than the home would gain in this many intervals at i
 
 
 def _offer(island: Island, key: Key) -> Offer:
-    algorithm, config = island.algorithm, island.config
+    algorithm, config = island.migrating, island.config
     if isinstance(algorithm, PopulationAlgorithm):
         arrays = algorithm.emigrants(config.migrants, config.migrant_choice, key / island.index / "leaving")
     else:
@@ -47,7 +47,7 @@ def refolded(genomes: np.ndarray, theirs: np.ndarray, ours: np.ndarray, island: 
 
 def _settle_members(island: Island, offers: list[Offer], key: Key) -> None:
     """Takes each source's first migrant, then each one's second, up to --migrants in all."""
-    assert isinstance(island.algorithm, PopulationAlgorithm)
+    assert isinstance(island.migrating, PopulationAlgorithm)
     groups, first = [], int(key / island.index / "first") % len(offers)
     for offer in (offers[first:] + offers[:first])[: island.config.migrants]:
         genomes, *rest = offer["arrays"]
@@ -58,7 +58,7 @@ def _settle_members(island: Island, offers: list[Offer], key: Key) -> None:
         torch.from_numpy(np.stack(parts, 1)).flatten(0, 1)[: island.config.migrants].to(key.device)
         for parts in zip(*groups, strict=True)
     )
-    island.algorithm.immigrate(arrivals, island.config.migrant_replacement, key / island.index / "places")
+    island.migrating.immigrate(arrivals, island.config.migrant_replacement, key / island.index / "places")
 
 
 def adopts(home: np.ndarray, migrant: np.ndarray, earlier: float, rule: str) -> bool:
@@ -100,7 +100,7 @@ def migrate(
     speaking = islands if layout.speaks else []
     offers = [offer for part in team.gather([_offer(island, key) for island in speaking]) for offer in part]
     senders = {island.index: sources(config.topology, island.index, config.islands, key) for island in islands}
-    if isinstance(islands[0].algorithm, PopulationAlgorithm):
+    if isinstance(islands[0].migrating, PopulationAlgorithm):
         for island in islands:
             _settle_members(island, [offers[source] for source in senders[island.index]], key)
         return 0, config.islands
@@ -113,9 +113,9 @@ def migrate(
     for island in islands:
         trial = trials[island.index]
         island.standing = dataclasses.replace(island.standing, at_last_migration=trial["score"])
-        if trial["source"] is not None and isinstance(island.algorithm, Distribution):
+        if trial["source"] is not None and isinstance(island.migrating, Distribution):
             offer = offers[trial["source"]]
-            island.algorithm.move_to(torch.tensor(offer["arrays"][0][0], device=key.device))
+            island.migrating.move_to(torch.tensor(offer["arrays"][0][0], device=key.device))
             island.normalizer = Normalizer(offer["normalizer"])
             island.standing = dataclasses.replace(island.standing, improved_in=generation)
     return sum(trial["steps"] for trial in trials), sum(trial["source"] is not None for trial in trials)

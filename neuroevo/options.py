@@ -41,6 +41,15 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def value_text(value: Any) -> str:
+    """A setting's value as a flag would give it."""
+    if isinstance(value, dict):
+        return " ".join(f"{key}={item}" for key, item in value.items())
+    if isinstance(value, tuple):
+        return " ".join(map(str, value))
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def canonical_key(key: str) -> str:
     return (
         re.sub(r"[-\s]+", "_", key.strip().lower().lstrip("-"))

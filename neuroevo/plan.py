@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import torch
 
+from neuroevo.algorithms.distillation import Lesson, room_for
 from neuroevo.config import BUILT_IN_POLICIES, Config, GPSettings, PopulationSettings
 from neuroevo.console import warn
 from neuroevo.controllers.controller import Controller, action_bounds, scaling_nodes
@@ -38,10 +39,17 @@ class Plan:
     route: Route
     layout: Layout
     start: Policy | None  # from --init
+    lesson: Lesson | None = None  # from the teacher of a distillation
 
     @property
     def controller(self) -> Controller:
         return self.setup.controller
+
+    @property
+    def node_limit(self) -> int:
+        """The nodes that --max-nodes leaves a tree before its scaling."""
+        assert isinstance(self.config.algorithm, GPSettings)
+        return self.config.algorithm.max_nodes - scaling_nodes(self.setup.bounds)
 
     def describe(self) -> str:
         config, threads = self.config, cpu.thread_count()
@@ -84,12 +92,13 @@ def _controller(config: Config, task: Task, network: OwnNetwork | None) -> Contr
             f"--max-nodes {limit} leaves no room: scaling to this task's actions takes {reserved}; "
             f"use {reserved + 1} or more"
         )
-    return Controller("tree", inputs, outputs, capacity=limit - reserved)
+    capacity = room_for(limit - reserved) if config.algo == "distill" else limit - reserved
+    return Controller("tree", inputs, outputs, capacity=capacity)
 
 
 def _require_memory(config: Config, setup: Setup, sim: str, members: int, islands: int) -> None:
     controller = setup.controller
-    worlds = max(members * config.episodes, islands * config.eval_episodes * (6 if controller.kind == "tree" else 1))
+    worlds = max(members * config.episodes, islands * config.eval_episodes * (7 if controller.kind == "tree" else 1))
     # The population, its noise and their temporaries; each world's results and moments; a few copies of the state.
     needed = 16 * controller.genes * (members + 8) + worlds * (64 + 32 * controller.inputs)
     if config.algo in ("cmaes", "xnes"):
@@ -129,7 +138,7 @@ def _held_members(config: Config, layout: Layout) -> int:
     held = 0
     for index in range(config.islands):
         own = config.of_island(index).algorithm
-        room = own.population - own.elites if isinstance(own, PopulationSettings) else own.population
+        room = own.bred - own.elites if isinstance(own, PopulationSettings) else own.population
         if config.islands > 1 and config.migrants > room:
             raise UserError(f"--migrants {config.migrants} is more than an island has room for; use {room} or fewer")
         if len(layout.holders(index)) > own.population:

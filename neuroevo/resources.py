@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from pathlib import Path
 from typing import Literal
 
@@ -35,3 +36,7 @@ def usable_memory() -> int:
     import psutil
 
     return min([psutil.virtual_memory().total, *_container_limit("memory.max")])
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import shlex
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -11,22 +12,28 @@ from pathlib import Path
 import torch
 
 from neuroevo import settings as layers
+from neuroevo.algorithms.distillation import Lesson
 from neuroevo.config import Config
 from neuroevo.console import muted, quietly, say, warn
 from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.teacher import Act, Teacher, find_teacher
 from neuroevo.errors import UserError
+from neuroevo.imitation import Imitation
 from neuroevo.kernels import cpu
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.options import flag
 from neuroevo.parallel.team import Team
 from neuroevo.plan import Plan, make_plan, versions
 from neuroevo.resources import usable_cores
+from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.progress import return_text
 from neuroevo.runs.recorder import Recorder
 from neuroevo.signals import stopping_on_signals
 from neuroevo.sims.catalog import EnvFactory, open_task
 from neuroevo.sims.scoring import judge
+from neuroevo.sims.simulator import Simulator
+from neuroevo.sims.task import require_fit
 from neuroevo.storage import Storage
 from neuroevo.trainer import Callback, Trainer
 
@@ -43,6 +50,7 @@ class Request:
     factory: EnvFactory | None
     module: torch.nn.Module | None
     quiet: bool
+    teacher: Act | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,20 @@ def _let_mujoco_judge(best: Policy, plan: Plan) -> None:
     say(f"on {verdict.episodes} new episodes the best policy scores {scores}")
     if not verdict.agree:
         warn(f"the simulators disagree on the best policy: {scores}. Trust MuJoCo's, and train with --sim mujoco.")
+
+
+def _lesson(plan: Plan, simulator: Simulator, team: Team, act: Act | None, saved: Checkpoint | None) -> Lesson:
+    """Rank 0 imitates for all, since a teacher need not answer alike twice."""
+    if saved:
+        return Lesson.from_state(saved.islands[0].tensors)
+    task, arrays = plan.setup.task.info, {}
+    if team.rank == 0:
+        act = act or find_teacher(plan.config.algorithm.values().get("teacher"), task)
+        if isinstance(act, Policy):
+            require_fit(act.task, task)
+        lesson = Imitation(plan, simulator, Teacher(act, task)).run()
+        arrays = {name: tensor.numpy() for name, tensor in lesson.state_dict().items()}
+    return Lesson.from_state({name: torch.tensor(array) for name, array in team.gather(arrays)[0].items()})
 
 
 def take_part(request: Request, team: Team, callbacks: Sequence[Callback] = ()) -> Outcome:
@@ -103,7 +125,12 @@ def _train(request: Request, team: Team, callbacks: Sequence[Callback], stack: E
         policy.task = dataclasses.replace(policy.task, env=config.env)  # the env's file may have moved
     team.device = plan.route.device
     say(plan.describe())
-    trainer = Trainer(plan, stack.enter_context(plan.route.open(plan.setup)), team, saved)
+    simulator, seconds_before = stack.enter_context(plan.route.open(plan.setup)), 0.0
+    if config.algo == "distill":
+        began = time.perf_counter()
+        plan = dataclasses.replace(plan, lesson=_lesson(plan, simulator, team, request.teacher, saved))
+        seconds_before = time.perf_counter() - began
+    trainer = Trainer(plan, simulator, team, saved)
 
     folder = storage.open(plan.config)
     done = trainer.row["generation"] if trainer.row else 0
@@ -114,7 +141,7 @@ def _train(request: Request, team: Team, callbacks: Sequence[Callback], stack: E
             loggers = tuple(name for name in config.logger if name != "wandb" or team.rank == 0)
             recorded = dataclasses.replace(plan.config, logger=loggers)
             recorder = recording.enter_context(closing(Recorder(folder, recorded, trainer.row))) if folder else None
-            reason = trainer.run(recorder, callbacks)
+            reason = trainer.run(recorder, callbacks, seconds_before)
     except BaseException as error:
         if isinstance(error, UserError) and trainer.row is None and not saved_settings:
             storage.discard()

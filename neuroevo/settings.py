@@ -7,7 +7,7 @@ from typing import Any
 
 import tomli_w
 
-from neuroevo.config import ALGORITHM_SETTINGS, BUILT_IN_POLICIES, STOP_RULES, Config
+from neuroevo.config import ALGORITHM_SETTINGS, BUILT_IN_POLICIES, STOP_RULES, TREE_ALGORITHMS, Config
 from neuroevo.console import warn
 from neuroevo.controllers.formula_file import is_formula_file
 from neuroevo.controllers.policy_file import load
@@ -28,6 +28,7 @@ RESUME_SETTINGS = (
     "device",
     "logger",
     "log_every",
+    "clip",
     "checkpoint_every",
 )
 
@@ -92,8 +93,8 @@ def _choose_algorithm(layers: list[Layer]) -> str:
         if "algo" in layer:
             algo = layer["algo"]
         elif "policy" in layer:
-            algo = "gp" if layer["policy"] == "tree" else neural
-        neural = neural if algo == "gp" else algo
+            algo = neural if layer["policy"] != "tree" else algo if algo in TREE_ALGORITHMS else "gp"
+        neural = neural if algo in TREE_ALGORITHMS else algo
     return algo
 
 
@@ -103,12 +104,12 @@ def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
     if any(rule in file or rule in flags for rule in STOP_RULES):
         preset = without_stop_rules(preset)
 
-    values: Layer = {"policy": "tree" if algo == "gp" else Config.policy}
+    values: Layer = {"policy": "tree" if algo in TREE_ALGORITHMS else Config.policy}
     for layer in (preset, file, flags):
         inherited = values["policy"]
         values |= layer
         overruled = layer is not flags and (layer is preset or "algo" in flags or "policy" in flags)
-        if overruled and (values["policy"] == "tree") != (algo == "gp"):
+        if overruled and (values["policy"] == "tree") != (algo in TREE_ALGORITHMS):
             values["policy"] = inherited
         if layer.get("hidden") and "policy" not in layer and inherited == "linear":
             values["policy"] = "mlp"

@@ -43,17 +43,20 @@ class Trainer:
         held_out = Key((self.config.seed, "held out"), plan.setup.device)
         self.held_out_seeds = episode_seeds(held_out, self.config.eval_episodes, HELD_OUT_SEEDS)
         self.warned_of_ties = False
+        self.steps_before = plan.lesson.env_steps if plan.lesson else 0  # spent on imitation
         self._take_snapshot()
 
     @property
     def best(self) -> Policy | None:
         return self.kept[-1] if self.kept else None
 
-    def run(self, recorder: Recorder | None, callbacks: Sequence[Callback]) -> str:
+    def run(self, recorder: Recorder | None, callbacks: Sequence[Callback], seconds_before: float) -> str:
         """Trains until a stop rule holds, and says which. However it ends, the last whole generation is saved."""
         self.recorder, reason = recorder, self.config.stop_reason(self.row)
-        self.started = time.perf_counter() - (self.row["seconds"] if self.row else 0.0)
+        self.started = time.perf_counter() - (self.row["seconds"] if self.row else seconds_before)
         try:
+            if self.steps_before and not self.row:  # from here on the run needs no teacher
+                self._save()
             anyone_may_stop = any(self.team.gather(bool(callbacks)))
             while not reason:
                 self.row, checkpoint_is_due = self._generation()
@@ -87,7 +90,9 @@ class Trainer:
         reports, evaluations = ([item for message in messages for item in message[part]] for part in (0, 1))
         seconds, checkpoint_is_due = messages[0][2]
         self._check(reports, generation)
-        row = self._note(generation_row(self.row, reports, seconds), evaluations)
+        row = generation_row(self.row, reports, seconds)
+        row["env_steps"] += self.steps_before if generation == 1 else 0
+        row = self._note(row, evaluations)
 
         if config.islands > 1 and config.migration_every and generation % config.migration_every == 0:
             form = [report.get("return_mean", -math.inf) for report in reports]

@@ -71,8 +71,11 @@ class CMAES(Distribution[CMASettings]):
         if self.separable:
             self.root = self.covariance.sqrt()
         elif self.generation % max(1, int(1 / (10 * n * (self.c_one + self.c_mu)))) == 0:
-            values, vectors = torch.linalg.eigh(self.covariance)
-            self.root = (vectors * values.clamp(min=1e-300).sqrt()) @ vectors.T
+            self.set_covariance(self.covariance)
+
+    def set_covariance(self, covariance: Tensor) -> None:
+        values, vectors = torch.linalg.eigh(covariance)
+        self.covariance, self.root = covariance, (vectors * values.clamp(min=1e-300).sqrt()) @ vectors.T
 
 
 class SepCMAES(CMAES):

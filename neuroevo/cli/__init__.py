@@ -6,12 +6,22 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from neuroevo.cli import doctor, listing, replay, resume, sweep, train
+from neuroevo.cli import compare, distill, doctor, export, listing, replay, resume, sweep, train
 from neuroevo.cli.flags import Parser
 from neuroevo.errors import TrainingError, UserError, unknown
 from neuroevo.resources import VERSION
 
-COMMANDS = {"train": train, "resume": resume, "replay": replay, "sweep": sweep, "list": listing, "doctor": doctor}
+COMMANDS = {
+    "train": train,
+    "resume": resume,
+    "replay": replay,
+    "compare": compare,
+    "export": export,
+    "distill": distill,
+    "sweep": sweep,
+    "list": listing,
+    "doctor": doctor,
+}
 
 
 def _dispatch(arguments: Sequence[str]) -> int:

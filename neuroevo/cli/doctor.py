@@ -10,6 +10,7 @@ from neuroevo.resources import usable_cores, usable_memory
 
 EXTRAS = {
     "box2d": "Box2D",
+    "export": "onnx",
     "jax": "brax",
     "warp": "mujoco_warp",
     "wandb": "wandb",

@@ -6,11 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from neuroevo.errors import UserError, unknown
-from neuroevo.options import Field, canonical_key, flag
-
-
-def default_text(value: Any) -> str:
-    return " ".join(map(str, value)) if isinstance(value, tuple | dict) else "" if value is None else str(value).lower()
+from neuroevo.options import Field, canonical_key, flag, value_text
 
 
 class Parser(argparse.ArgumentParser):
@@ -28,7 +24,7 @@ class Parser(argparse.ArgumentParser):
     def add_settings(self, title: str, fields: Iterable[Field], defaults: dict[str, str] | None = None) -> None:
         group = self.add_argument_group(title)
         for field in fields:
-            default = (defaults or {}).get(field.name, default_text(field.default))
+            default = (defaults or {}).get(field.name, value_text(field.default))
             options: dict[str, Any] = {
                 "help": (field.option.help + (f" [{default}]" if default else "")).replace("%", "%%"),
                 "metavar": field.option.metavar

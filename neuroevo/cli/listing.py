@@ -1,8 +1,7 @@
 """Show the tasks with presets, the algorithms and the shipped policies."""
 
-from collections.abc import Sequence
-
 from neuroevo.cli.flags import Parser
+from neuroevo.cli.output import print_table
 from neuroevo.config import ALGORITHM_SETTINGS, BUILT_IN_POLICIES, Config
 from neuroevo.controllers.policy_file import load, shipped_policies
 from neuroevo.runs.progress import return_text
@@ -13,12 +12,6 @@ def add_arguments(parser: Parser) -> None:
     """There are none."""
 
 
-def print_table(rows: Sequence[Sequence[str]], indent: str = "  ") -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
-
-
 def run() -> None:
     print("Tasks with presets (any other Gymnasium id, MODULE:ID or FILE.py:FACTORY trains too)")
     rows = [("task", "default", "has settings for")]
@@ -27,11 +20,11 @@ def run() -> None:
         rows.append(
             (task, preset.get("algo", Config.algo), ", ".join(algo for algo in ALGORITHM_SETTINGS if algo in preset))
         )
-    print_table(rows)
+    print_table(rows, "  ")
     print(f"\nAlgorithms: {', '.join(ALGORITHM_SETTINGS)}\nControllers: {', '.join(BUILT_IN_POLICIES)}")
     print("\nShipped policies (neuroevo replay NAME)")
     policies = [("name", "task", "controller", "held-out return")]
     for name, path in shipped_policies().items():
         policy = load(path)
         policies.append((name, policy.task.env, policy.controller.kind, return_text(policy.details["eval_return"])))
-    print_table(policies)
+    print_table(policies, "  ")

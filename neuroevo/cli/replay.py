@@ -1,20 +1,21 @@
-"""Score a saved policy."""
+"""Score, watch or film a saved policy."""
 
 import contextlib
-import json as json_format
 import math
 import sys
 from dataclasses import dataclass
 from typing import Any
 
 from neuroevo.cli.flags import Parser
+from neuroevo.cli.output import print_formulas, print_json
 from neuroevo.config import SIMULATORS, require_device_name
 from neuroevo.console import warn
-from neuroevo.controllers.policy import Policy, TreePolicy
+from neuroevo.controllers.policy import TreePolicy
+from neuroevo.files import output_path
 from neuroevo.options import Settings, fields_of, option
+from neuroevo.report.viewing import Viewing
+from neuroevo.resources import has_display
 from neuroevo.runs.progress import return_text
-
-_MAPPINGS = {"Box": "each clipped to its range", "Discrete": "the largest is chosen"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,12 @@ class ReplaySettings(Settings):
     seed: int = option(0, "episode i starts from seed + i", low=0, high=2**62)
     sim: str | None = option(None, "simulator; by default stock Gymnasium, or else the task's own", choices=SIMULATORS)
     device: str = option("cpu", "cpu, cuda or cuda:N", "DEVICE")
+
+    window: bool | None = option(None, "watch it live; by default, at a terminal that has a display")
+    video: str | None = option(None, "write an .mp4 or .gif file", "FILE")
+    video_episodes: int = option(1, "episodes in the video", low=1)
+    width: int = option(480, "of MuJoCo's pictures, in pixels", low=16, high=4096)
+    trajectories: str | None = option(None, "write every step to an .npz file", "FILE")
 
     def check(self) -> None:
         require_device_name(self.device)
@@ -43,25 +50,18 @@ def add_arguments(parser: Parser) -> None:
     parser.add_settings("episodes", fields_of(ReplaySettings).values())
 
 
-def print_formulas(policy: Policy) -> None:
-    if isinstance(policy, TreePolicy):
-        mapping = _MAPPINGS.get(policy.task.action_space["type"], "mapped into the action space")
-        print(f"formulas ({policy.nodes} nodes; {mapping}):")
-        for name, formula in zip(policy.task.action_names, policy.formulas, strict=True):
-            print(f"  {name} = {formula}")
-
-
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
-
-
 def run(name: str, json: bool = False, **flags: Any) -> None:
     settings = ReplaySettings(**flags)
+    video = None if settings.video is None else output_path(settings.video, (".mp4", ".gif"))
+    trajectories = None if settings.trajectories is None else output_path(settings.trajectories, (".npz",))
+    wants_numbers = json or video or trajectories or settings.sim or not (sys.stdout.isatty() and has_display())
+    window = False if settings.window is None and wants_numbers else settings.window
     from neuroevo.report.replay import open_policy, replay
 
+    viewing = Viewing(video, settings.video_episodes, settings.width, window, trajectories)
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
         policy, task = open_policy(name, settings.policy, settings.env, settings.env_args, settings.max_episode_steps)
-        scores = replay(policy, task, settings.episodes, settings.seed, settings.sim, settings.device)
+        scores = replay(policy, task, settings.episodes, settings.seed, settings.sim, settings.device, viewing)
     if failed := sum(map(math.isnan, scores.returns)):
         warn(f"{failed} of the episodes met a NaN, an infinity or a simulator error, and have no return")
     if json:
@@ -70,14 +70,10 @@ def run(name: str, json: bool = False, **flags: Any) -> None:
             "env": task.info.env,
             "sim": scores.sim,
             "seed": settings.seed,
-            "mean": _finite(scores.mean),
-            "std": _finite(scores.std),
+            "mean": scores.mean,
+            "std": scores.std,
         }
-        print(
-            json_format.dumps(
-                summary | {"returns": list(map(_finite, scores.returns)), "lengths": scores.lengths} | formulas
-            )
-        )
+        print_json(summary | {"returns": scores.returns, "lengths": scores.lengths} | formulas)
         return
     print_formulas(policy)
     if settings.episodes <= 20:

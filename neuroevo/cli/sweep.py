@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from neuroevo.cli.flags import Parser
-from neuroevo.cli.listing import print_table
+from neuroevo.cli.output import print_table
 from neuroevo.errors import UserError
 from neuroevo.runs.metrics import read_metrics
 from neuroevo.runs.progress import count_text, return_text
@@ -65,5 +65,5 @@ def run(tasks: list[str], out: str = "runs/sweep", config: str | None = None, **
                 "" if best is None else return_text(best),
             )
         )
-    print_table(table, indent="")
+    print_table(table)
     return int("failed" in states)

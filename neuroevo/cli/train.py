@@ -1,6 +1,5 @@
 """Evolve a policy for a task."""
 
-import json
 import os
 import shlex
 import shutil
@@ -8,12 +7,12 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from neuroevo.cli.flags import Parser, default_text
-from neuroevo.cli.replay import print_formulas
+from neuroevo.cli.flags import Parser
+from neuroevo.cli.output import print_formulas
 from neuroevo.config import ALGORITHM_SETTINGS, Config
 from neuroevo.errors import TrainingError, UserError
-from neuroevo.options import fields_of
-from neuroevo.runs.front import FRONT
+from neuroevo.options import fields_of, value_text
+from neuroevo.runs.front import FRONT, read_front
 from neuroevo.runs.progress import count_text, duration_text, return_text
 from neuroevo.settings import FIELDS, read_layer
 
@@ -26,7 +25,7 @@ def _algorithm_defaults(name: str) -> str:
     users: dict[str, list[str]] = {}
     for algo, settings in ALGORITHM_SETTINGS.items():
         if name in fields_of(settings):
-            users.setdefault(default_text(fields_of(settings)[name].default), []).append(algo)
+            users.setdefault(value_text(fields_of(settings)[name].default), []).append(algo)
     return "; ".join(", ".join(algos) + (f": {default}" if default else "") for default, algos in users.items())
 
 
@@ -69,7 +68,7 @@ def summarize(run: "Run") -> None:
         f"best held-out return {return_text(best.details['eval_return'])}, in generation {best.details['generation']}"
     )
     print_formulas(best)
-    if (run.path / FRONT).exists() and len(front := json.loads((run.path / FRONT).read_text())) > 1:
+    if len(front := read_front(run.path)) > 1:
         sizes = ", ".join(f"{entry['nodes']}: {return_text(entry['eval_return'])}" for entry in front)
         print(f"returns by nodes, in {FRONT}: {sizes}")
     print(f"replay it with: {_program()} replay {_short(run.path)}")

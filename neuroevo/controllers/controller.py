@@ -11,6 +11,7 @@ from neuroevo.controllers.spaces import Description, Space, build_space
 from neuroevo.kernels.source import defines, include
 from neuroevo.trees.functions import kernel_table
 from neuroevo.trees.tree import Tree, apply, constant, variable
+from neuroevo.user_code import UNNAMED
 
 INPUT_CLIP = 10.0  # deviations; an observation that has hardly varied must not swamp the rest when it does
 
@@ -34,6 +35,10 @@ class TaskInfo:
     @functools.cached_property
     def actions(self) -> Space:
         return build_space(self.action_space)
+
+    def is_named(self, env: str) -> bool:
+        """The same env may be reached by another module or file than in training."""
+        return env.rpartition(":")[2] == self.env.rpartition(":")[2] or self.env == UNNAMED
 
 
 @dataclass(frozen=True)

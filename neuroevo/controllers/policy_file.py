@@ -1,4 +1,4 @@
-"""Saves and loads policies. Loading one runs and imports nothing that the file names."""
+"""Saves and loads policies. `load` runs and imports nothing that the file names."""
 
 import dataclasses
 import os
@@ -86,3 +86,13 @@ def load(policy: str | os.PathLike[str], module: Any = None) -> Policy:
             raise UserError(f"{path} holds a {loaded.kind} policy, not the weights of a module")
         loaded.attach(module)
     return loaded
+
+
+def runnable_policy(name: str, factory: str | None = None) -> Policy:
+    """Loads a policy and, if it is the weights of a user's module, imports and builds that module."""
+    policy = load(name)
+    if isinstance(policy, ModulePolicy):
+        from neuroevo.controllers.module import build_module
+
+        policy.attach(build_module(factory or policy.kind, policy.task, 0))
+    return policy

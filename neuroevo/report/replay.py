@@ -9,13 +9,13 @@ import numpy as np
 
 from neuroevo.console import say
 from neuroevo.controllers.formula_file import is_formula_file, read_formulas
-from neuroevo.controllers.policy import ModulePolicy, Policy
-from neuroevo.controllers.policy_file import find_policy, load
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy_file import find_policy, runnable_policy
 from neuroevo.errors import UserError
+from neuroevo.report.viewing import Viewing
 from neuroevo.sims.catalog import canonical_name, open_task
-from neuroevo.sims.episode import play_episode, seed_global_generators
+from neuroevo.sims.episode import Episode, play_policy
 from neuroevo.sims.task import Task, require_fit
-from neuroevo.user_code import UNNAMED
 
 
 @dataclass(frozen=True)
@@ -33,22 +33,11 @@ class Scores:
         return float(np.std(self.returns))
 
 
-def runnable_policy(name: str, factory: str | None = None) -> Policy:
-    """Loads a policy and, if it is the weights of a user's module, builds that module."""
-    policy = load(name)
-    if isinstance(policy, ModulePolicy):
-        from neuroevo.controllers.module import build_module
-
-        policy.attach(build_module(factory or policy.kind, policy.task, 0))
-    return policy
-
-
 def task_for(policy: Policy, env: str | None, env_args: Mapping[str, Any], horizon: int | None) -> Task:
     """The policy's own task, with its arguments and time limit, or else another that it fits."""
     own = policy.task
     name = canonical_name(env) if env else own.env
-    # The same env may be reached by another module or file than in training.
-    same = name.rpartition(":")[2] == own.env.rpartition(":")[2] or own.env == UNNAMED
+    same = own.is_named(name)
     arguments = {**own.env_args, **env_args} if same else env_args
     task = open_task(name, arguments, horizon or (own.max_episode_steps if same else None))
     require_fit(policy.task, task.info)
@@ -67,23 +56,31 @@ def open_policy(
     return read_formulas(find_policy(name), task.info), task
 
 
-def _in_gymnasium(policy: Policy, task: Task, seeds: range) -> Scores:
-    episodes = []
-    for seed in seeds:
-        policy.reset()
-        seed_global_generators(seed)
-        episodes.append(play_episode(task.env, task.info, seed, policy))
-    return Scores([episode.total for episode in episodes], [episode.length for episode in episodes], "gymnasium")
+def _scores(episodes: list[Episode], task: Task) -> Scores:
+    say(f"{task.info.env}: simulator {task.reference} on cpu")
+    return Scores([episode.total for episode in episodes], [episode.length for episode in episodes], task.reference)
 
 
-def replay(policy: Policy, task: Task, episodes: int, seed: int, sim: str | None, device: str) -> Scores:
+def replay(
+    policy: Policy, task: Task, episodes: int, seed: int, sim: str | None, device: str, viewing: Viewing | None = None
+) -> Scores:
     """Episode i starts as env.reset(seed=seed + i) does. Without `sim`, in the task's reference simulator."""
-    seeds = range(seed, seed + episodes)
+    seeds, played = range(seed, seed + episodes), []
     sim = sim or ("auto" if device.startswith("cuda") else task.reference)
+    in_reference = sim == task.reference and not device.startswith("cuda")
     with closing(task):
-        if sim == "gymnasium" == task.reference and not device.startswith("cuda"):
-            say(f"{task.info.env}: simulator gymnasium on cpu")
-            return _in_gymnasium(policy, task, seeds)
+        if viewing:
+            from neuroevo.report.watch import watch
+
+            if not in_reference:
+                if viewing.trajectories:
+                    raise UserError(f"--trajectories come from --sim {task.reference} on the CPU")
+                say(f"the pictures come from --sim {task.reference}, and the scores from --sim {sim}")
+            played = watch(policy, task, seeds, viewing)
+        if in_reference and sim == "gymnasium":
+            played += [play_policy(policy, task.env, task.info, each) for each in seeds[len(played) :]]
+        if in_reference and len(played) == episodes:
+            return _scores(played, task)
         from neuroevo.sims.scoring import score_policy
 
         rollouts, simulator = score_policy(policy, task, tuple(seeds), sim, device)

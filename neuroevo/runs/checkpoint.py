@@ -13,10 +13,9 @@ from neuroevo.controllers.policy import Policy, TreePolicy
 from neuroevo.controllers.policy_file import describe, rebuild
 from neuroevo.errors import UserError
 from neuroevo.files import checksum, load_arrays, save_arrays
+from neuroevo.runs.folder import CHECKPOINT
 from neuroevo.runs.front import pareto_front
 from neuroevo.runs.metrics import Row
-
-CHECKPOINT = "checkpoint.safetensors"
 
 
 def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -13,11 +13,10 @@ from neuroevo.config import Config
 from neuroevo.controllers.policy_file import LAST
 from neuroevo.errors import UserError
 from neuroevo.files import PARTIAL_SUFFIX, partial_name, write_atomically
-from neuroevo.runs.checkpoint import CHECKPOINT
 from neuroevo.runs.metrics import METRICS
 from neuroevo.settings import to_toml
 
-CONFIG, LOCK, JOB = "config.toml", ".lock", ".job"
+CONFIG, CHECKPOINT, LOCK, JOB = "config.toml", "checkpoint.safetensors", ".lock", ".job"
 
 
 def _contents(path: Path) -> list[Path]:
@@ -59,6 +58,17 @@ def require_run(path: Path) -> Path:
     return path / CONFIG
 
 
+def is_in_use(path: Path) -> bool:
+    """Whether a process is training there."""
+    if not (path / LOCK).exists():
+        return False
+    try:
+        with FileLock(path / LOCK, timeout=0):
+            return False
+    except OSError as error:  # also if the folder is not ours to write
+        return isinstance(error, Timeout)
+
+
 def require_unused(path: Path) -> None:
     if path.exists() and (not path.is_dir() or _contents(path)):
         raise _in_use(path)
@@ -70,7 +80,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.location = path.absolute()  # a callback may change the working folder
-        self._lock = FileLock(self.location / LOCK, timeout=0)
+        self._lock = FileLock(self.location / LOCK, timeout=0.3)  # `is_in_use` holds it for a moment
         try:
             self._lock.acquire()
         except Timeout:

@@ -3,7 +3,9 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+from neuroevo.console import warn
 from neuroevo.controllers.policy import TreePolicy
 from neuroevo.controllers.policy_file import save_policy
 from neuroevo.files import write_atomically
@@ -35,3 +37,18 @@ def save_front(folder: Path, front: list[TreePolicy]) -> None:
     write_atomically(folder / FRONT, json.dumps(listing, indent=2).encode())
     for stale in set(folder.glob("front/*-nodes-*-*.safetensors")) - {folder / entry["policy"] for entry in listing}:
         stale.unlink()
+
+
+def read_front(folder: Path) -> list[dict[str, Any]]:
+    """The listing; empty if the run has none."""
+    if not (folder / FRONT).exists():
+        return []
+    try:
+        return [
+            {"nodes": int(each["nodes"]), "eval_return": float(each["eval_return"])}
+            | {"formulas": list(map(str, each["formulas"]))}
+            for each in json.loads((folder / FRONT).read_bytes())
+        ]
+    except (LookupError, TypeError, ValueError):
+        warn(f"passing over {folder / FRONT}, which is damaged")
+        return []

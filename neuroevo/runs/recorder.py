@@ -3,12 +3,14 @@
 import math
 import time
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Protocol
 
 from neuroevo.config import Config
 from neuroevo.controllers.policy import Policy, TreePolicy
 from neuroevo.controllers.policy_file import BEST, LAST, save_policy
 from neuroevo.runs.checkpoint import Checkpoint
+from neuroevo.runs.clip import film_best
 from neuroevo.runs.folder import RunFolder
 from neuroevo.runs.front import save_front
 from neuroevo.runs.metrics import MetricsFile, Row, read_metrics
@@ -22,6 +24,8 @@ class Logger(Protocol):
     def log(self, row: Row) -> None: ...
 
     def log_policy(self, policy: Policy, row: Row) -> None: ...
+
+    def log_clip(self, gif: Path, row: Row) -> None: ...
 
     def close(self) -> None: ...
 
@@ -99,3 +103,6 @@ class Recorder:
             self._log({name: row[name] for name in ("generation", *(row.keys() - self.logged.keys()))})
         for logger in self.loggers if best else ():
             logger.log_policy(best, row)  # type: ignore[arg-type]
+        if self.config.clip and best and (gif := film_best(self.folder, self.config.max_episode_steps)):
+            for logger in self.loggers:
+                logger.log_clip(gif, row)

@@ -1,5 +1,6 @@
 """Writes TensorBoard events: one record a row, from the training thread, so that a failed write is seen."""
 
+import struct
 import time
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,12 @@ class TensorBoardLogger:
                 for name, formula in zip(policy.task.action_names, policy.formulas, strict=True)
             )
             self._write(step=row["generation"], summary=text_pb("formulas", "\n".join(lines)))
+
+    def log_clip(self, gif: Path, row: Row) -> None:
+        content = gif.read_bytes()
+        width, height = struct.unpack_from("<HH", content, 6)
+        image = Summary.Image(width=width, height=height, colorspace=3, encoded_image_string=content)
+        self._write(step=row["generation"], summary=Summary(value=[Summary.Value(tag="clip", image=image)]))
 
     def close(self) -> None:
         self.file.close()

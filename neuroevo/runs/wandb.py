@@ -95,6 +95,11 @@ class WandbLogger:
                 artifact.add_file(str(self.folder / BEST))
                 self.run.log_artifact(artifact)
 
+    def log_clip(self, gif: Path, row: Row) -> None:
+        if self.run:
+            with self._guarded():
+                self.run.log({"clip": self.wandb.Video(str(gif), format="gif"), "env_steps": row["env_steps"]})
+
     def close(self) -> None:
         if self.run:
             with self._guarded():

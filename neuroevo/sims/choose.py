@@ -39,7 +39,7 @@ def _cuda_device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
-def _worlds(sim: str, task: Task, device: torch.device, count: int) -> Any:
+def open_worlds(sim: str, task: Task, device: torch.device, count: int) -> Any:
     if sim == "mujoco":
         from neuroevo.sims.engines.mujoco_cpu import MujocoWorlds
 
@@ -65,7 +65,7 @@ def _opener(sim: str, task: Task, worlds: int, own_network: bool) -> Opener:
     if lacks := getattr(task.definition, "lacks", None):
         raise Unsupported(f"the batched definition of {task.info.env} does not honor {', '.join(lacks)}")
     if sim != "fused":
-        return lambda setup: LockstepSimulator(setup, sim, _worlds(sim, task, setup.device, worlds))
+        return lambda setup: LockstepSimulator(setup, sim, open_worlds(sim, task, setup.device, worlds))
     if own_network:
         raise Unsupported("a torch module cannot run inside a fused kernel")
     return functools.partial(FusedSimulator, dynamics=fused_dynamics(task))

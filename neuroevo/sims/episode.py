@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroevo.controllers.controller import TaskInfo
+from neuroevo.controllers.policy import Policy
 from neuroevo.sims.task import UNLIMITED_HORIZON, endless_episode
 
 FAILED: Any = object()  # what an actor gives in place of an action when its member has diverged
@@ -57,3 +58,12 @@ def play_episode(env: Any, task: TaskInfo, seed: int, act: Callable[[Any], Any])
         if task.max_episode_steps is None:
             raise endless_episode(task.env)
     return Episode(math.nan if _mujoco_blew_up(env) else total, bonus, length)
+
+
+def play_policy(
+    policy: Policy, env: Any, task: TaskInfo, seed: int, going: Callable[[], Any] = lambda: True
+) -> Episode:
+    """From a fresh memory. The episode fails as soon as `going()` is false."""
+    policy.reset()
+    seed_global_generators(seed)
+    return play_episode(env, task, seed, lambda observation: policy(observation) if going() else FAILED)

@@ -86,3 +86,10 @@ def run_programs(programs: Tensor, x: Tensor, y: Tensor | None, sums: int, strat
     ]
     result = parts[0] if len(parts) == 1 else torch.cat(parts)
     return (result.sum(1) if sums else result[:, :rows]).unflatten(0, (members, outputs))
+
+
+def explained_variance(programs: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """The share of a standardized y's variance that each tree explains, once scaled and shifted (Keijzer, 2003)."""
+    squares, total, products = (run_programs(programs, x, y, MOMENTS)[:, 0] / len(x)).unbind(1)
+    variance = squares - total.square()
+    return torch.where(variance > 1e-3 * squares, products.square() / variance, 0 * squares)  # else it is rounding

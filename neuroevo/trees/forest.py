@@ -90,6 +90,10 @@ class Forest:
         )
         return Forest(*(array[chosen].contiguous() for array in self.arrays))
 
+    def widened(self, capacity: int) -> "Forest":
+        """The same trees with room for more nodes."""
+        return Forest(*(torch.nn.functional.pad(array, (0, capacity - self.capacity)) for array in self.arrays))
+
     def to(self, device: torch.device | str) -> "Forest":
         return Forest(*(array.to(device) for array in self.arrays))
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from neuroevo.errors import UserError, unknown
-from neuroevo.kernels import trace
+from neuroevo.kernels.source import float_literal
+from neuroevo.kernels.trace import Symbol, Tracer, text_tracer
 
 CONSTANT, VARIABLE = 1, 2  # kinds of leaf; 0 is padding
 
@@ -26,6 +27,10 @@ class Function:
     arity: int
     define: Callable[..., Any]
     symbol: str = ""  # for those written between or before their operands
+
+    def spelled(self, tracer: Tracer) -> str:
+        """The definition as an expression over a, b and c."""
+        return self.define(tracer, *(Symbol(tracer, name) for name in "abc"[: self.arity])).text
 
 
 def _angle(xp: Any, a: Any) -> Any:
@@ -98,8 +103,8 @@ def weighted_functions(names: Iterable[str]) -> dict[Function, float]:
 @functools.cache
 def kernel_table() -> str:
     """The NE_FUNCTIONS macro that cuda/tree.h expands."""
-    rows = []
-    for function in FUNCTIONS:
-        body = function.define(trace, *map(trace.Symbol, "abc"[: function.arity]))
-        rows.append(f"{('UNARY', 'BINARY', 'TERNARY')[function.arity - 1]}({function.kind}, {body.text})")
+    tracer = text_tracer(float_literal, "{}", {"where": "select({}, {}, {})"})
+    rows = [
+        f"{('UNARY', 'BINARY', 'TERNARY')[each.arity - 1]}({each.kind}, {each.spelled(tracer)})" for each in FUNCTIONS
+    ]
     return "#define NE_FUNCTIONS(UNARY, BINARY, TERNARY) \\\n  " + " \\\n  ".join(rows) + "\n"

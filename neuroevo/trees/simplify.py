@@ -10,7 +10,7 @@ from neuroevo.trees.functions import BY_NAME, CONSTANT, TINY, Function
 from neuroevo.trees.tree import Tree, apply, constant, evaluate, fold
 
 _NEVER_NEGATIVE = {BY_NAME[name].kind for name in ("abs", "sqrt", "exp", "less", "greater")}
-_NEG, _ABS = BY_NAME["neg"].kind, BY_NAME["abs"].kind
+_NEG, _ABS, _MUL = (BY_NAME[name].kind for name in ("neg", "abs", "mul"))
 ZERO, ONE, MINUS_ONE = constant(0), constant(1), constant(-1)
 
 
@@ -38,6 +38,10 @@ def _binary(name: str, a: Tree, b: Tree) -> Tree | None:
             return a if b == ZERO else b if name == "add" else _negated(b)
         if b[0].kind == _NEG:
             return _rewrite(BY_NAME["sub" if name == "add" else "add"], [a, b[1:]])
+        weight = int(b[0].kind == _MUL)  # where a leading constant would be
+        if b[weight].kind == CONSTANT and b[weight].value < 0:  # a + -2 * x reads better as a - 2 * x
+            positive = b[:weight] + constant(-b[weight].value) + b[weight + 1 :]
+            return _rewrite(BY_NAME["sub" if name == "add" else "add"], [a, positive])
         if name == "add" and a[0].kind == _NEG:
             return _rewrite(BY_NAME["sub"], [b, a[1:]])
     if name == "mul":

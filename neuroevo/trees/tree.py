@@ -33,6 +33,15 @@ def apply(name: str, *operands: Tree) -> Tree:
     return sum(operands, (Node(BY_NAME[name].kind),))
 
 
+def constants_of(tree: Tree) -> list[float]:
+    return [node.value for node in tree if node.kind == CONSTANT]
+
+
+def with_constants(tree: Tree, values: Sequence[float]) -> Tree:
+    remaining = iter(values)
+    return tuple(constant(next(remaining))[0] if node.kind == CONSTANT else node for node in tree)
+
+
 def fold(tree: Tree, leaf: Callable[[Node], T], branch: Callable[[Function, list[T]], T]) -> T:
     """Combines a tree from the leaves up, without recursion."""
     stack: list[T] = []

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from neuroevo.trees.functions import CONSTANT
-from neuroevo.trees.tree import Node, Tree, constant, fold
+from neuroevo.trees.tree import Node, Tree, constants_of, fold, with_constants
 
 
 def _values(tree: Tree, constants: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -20,15 +20,27 @@ def _values(tree: Tree, constants: np.ndarray, x: np.ndarray) -> np.ndarray:
     )
 
 
+def _linearized(tree: Tree, constants: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values [rows], and their derivatives [constants, rows]."""
+    nudges = 1e-7 * (abs(constants) + 1e-3)
+    values = _values(tree, np.vstack([constants, constants + np.diag(nudges)]), x)
+    return values[0], (values[1:] - values[0]) / nudges[:, None]
+
+
+@np.errstate(all="ignore")
+def sensitivities(tree: Tree, x: np.ndarray) -> np.ndarray:
+    """The derivative of the tree by each of its constants, as [constants, rows]."""
+    return _linearized(tree, np.array(constants_of(tree)), x.astype(np.float64))[1]
+
+
 @np.errstate(all="ignore")
 def tune_constants(tree: Tree, x: np.ndarray, y: np.ndarray, steps: int = 20) -> Tree:
     """A tree of the same shape whose squared error on (x, y) is no larger."""
-    constants = np.array([node.value for node in tree if node.kind == CONSTANT])
+    constants = np.array(constants_of(tree))
     x, count, damping = x.astype(np.float64), len(constants), 1e-2
     for _ in range(steps * bool(count)):
-        nudges = 1e-7 * (abs(constants) + 1e-3)
-        values = _values(tree, np.vstack([constants, constants + np.diag(nudges)]), x)
-        residuals, jacobian = y - values[0], (values[1:] - values[0]) / nudges[:, None]
+        values, jacobian = _linearized(tree, constants, x)
+        residuals = y - values
         curvature, error = jacobian @ jacobian.T, residuals @ residuals
         if not np.isfinite(curvature).all() or not np.isfinite(error):
             break
@@ -45,5 +57,4 @@ def tune_constants(tree: Tree, x: np.ndarray, y: np.ndarray, steps: int = 20) ->
         if not errors[best] < error * (1 - 1e-6):
             break
         constants, damping = trials[best], max(dampings[best], 1e-9)
-    tuned = iter(constants)
-    return tuple(constant(next(tuned))[0] if node.kind == CONSTANT else node for node in tree)
+    return with_constants(tree, constants.tolist())

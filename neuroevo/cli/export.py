@@ -1,0 +1,21 @@
+"""Write a policy as Python, C, ONNX, LaTeX or SVG."""
+
+from neuroevo.cli.flags import Parser
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.usage = "neuroevo export POLICY --out FILE [--prefix NAME]"
+    parser.add_argument("name", metavar="POLICY", help="a policy file, a run folder, or a name from `neuroevo list`")
+    parser.add_argument(
+        "--out",
+        required=True,
+        metavar="FILE",
+        help=".py (NumPy alone), .c and its .h (C99) or .onnx; for formulas also .tex or .svg",
+    )
+    parser.add_argument("--prefix", metavar="NAME", help="starts each name in C [policy]")
+
+
+def run(name: str, out: str, prefix: str = "policy") -> None:
+    from neuroevo.report.export import export
+
+    print(f"wrote {export(name, out, prefix=prefix)}")

@@ -1,0 +1,38 @@
+"""What several commands print."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from neuroevo.console import printable
+from neuroevo.controllers.policy import Policy, TreePolicy
+
+_MAPPINGS = {"Box": "each clipped to its range", "Discrete": "the largest is chosen"}
+
+
+def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_formulas(policy: Policy) -> None:
+    if isinstance(policy, TreePolicy):
+        mapping = _MAPPINGS.get(policy.task.action_space["type"], "mapped into the action space")
+        print(f"formulas ({policy.nodes} nodes; {mapping}):")
+        for name, formula in zip(policy.task.action_names, policy.formulas, strict=True):
+            print(printable(f"  {name} = {formula}"))
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _strict(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_strict, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_json(value: Any) -> None:
+    """With null for NaN and the infinities, which JSON lacks."""
+    print(json.dumps(_strict(value)))
