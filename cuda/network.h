@@ -11,7 +11,7 @@ namespace ne {
 // On CUDA the weights of unrolled layers stay in registers for a whole episode, so all of them must fit.
 template <int WEIGHTS>
 #ifdef NE_CUDA
-constexpr bool UNROLLED = GENES <= 168;
+constexpr bool UNROLLED = GENES <= 128;
 #else
 constexpr bool UNROLLED = WEIGHTS <= 256;
 #endif

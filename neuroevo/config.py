@@ -203,12 +203,16 @@ class Config(Settings):
     env: str = option("", "a Gymnasium id, brax/NAME, playground/NAME, MODULE:ID or FILE.py:FACTORY", "ENV")
     env_args: dict[str, Any] = option({}, "arguments of the env, read as TOML or else as text", "KEY=VALUE")
     max_episode_steps: int | None = option(None, "replaces the task's limit", low=1, high=2**31 - 1)
+    preset: str = option("cpu", "gpu enlarges the task's preset for a GPU", choices=("cpu", "gpu"))
     algo: str = option("pgpe", "search algorithm", choices=tuple(ALGORITHM_SETTINGS))
     policy: str = option("mlp", "linear, mlp, recurrent, tree, or MODULE:FACTORY for a torch module", "KIND")
     hidden: tuple[int, ...] = option((32,), "widths of the hidden layers", low=1)
     init: str | None = option(None, "a policy, or a .txt file of formulas, to start from", "POLICY")
     normalize: bool = option(True, "scale a network's observations by their running mean and deviation")
     episodes: int = option(2, "episodes a member a generation", low=1)
+    training_horizon: int | None = option(
+        None, "steps at which training episodes are cut, but not held-out ones", low=1, high=2**31 - 1
+    )
     survival_scale: float = option(1.0, "share of the survival bonus that counts for selection", low=0)
     eval_every: int = option(5, "generations between held-out evaluations", low=1)
     eval_episodes: int = option(20, "episodes of a held-out evaluation", low=1)

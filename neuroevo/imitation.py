@@ -25,14 +25,14 @@ from neuroevo.island import TRAINING_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
 from neuroevo.plan import Plan
 from neuroevo.runs.progress import return_text
-from neuroevo.sims.episode import FAILED, play_episode, seed_global_generators
+from neuroevo.sims.episode import FAILED, keeping_global_generators, play_episode, seed_global_generators
 from neuroevo.sims.one_world import single_env
 from neuroevo.sims.simulator import RETURN, STEPS, Simulator, enter, member_scores
 from neuroevo.trees.data import explained_variance
 from neuroevo.trees.forest import Forest
-from neuroevo.trees.functions import VARIABLE, weighted_functions
+from neuroevo.trees.functions import VARIABLE
 from neuroevo.trees.simplify import simplify
-from neuroevo.trees.sums import TERM_NODES, fit_sum
+from neuroevo.trees.sums import TERM_NODES, allows_sums, fit_sum
 from neuroevo.trees.tree import Tree, apply, evaluate, variable
 from neuroevo.trees.tuning import tune_constants
 from neuroevo.trees.variation import grammar_for
@@ -52,8 +52,7 @@ class Imitation:
         self.key, self.steps = Key((plan.config.seed, "imitation"), plan.setup.device), 0
         allowed = grammar_for(self.task.observation_names, self.settings, torch.device("cpu")).variables.tolist()
         self.variables = [variable(index) for index in allowed]
-        names = {function.name for function in weighted_functions(self.settings.functions)}
-        self.sums = {"add", "mul"} <= names
+        self.sums = allows_sums(self.settings.functions)
 
     def _collect(self, student: Policy | None, key: Key) -> list[np.ndarray]:
         """States, the teacher's outputs there, and their sides."""
@@ -81,7 +80,11 @@ class Imitation:
 
     def _search(self, score: Callable[[Forest], Tensor], nodes: int, key: Key) -> list[Tree]:
         """Genetic programming on the data. Gives its front along the way, and the champion last."""
-        options: dict[str, Any] = {"functions": self.settings.functions, "inputs": self.settings.inputs, "size_penalty": 1e-3}
+        options: dict[str, Any] = {
+            "functions": self.settings.functions,
+            "inputs": self.settings.inputs,
+            "size_penalty": 1e-3,
+        }
         search = GeneticProgramming(
             self.task.observation_names, seed=key, population=SEARCH_POPULATION, max_nodes=nodes, **options
         )
@@ -122,9 +125,10 @@ class Imitation:
         self.steps += int(scores[:, STEPS].sum())
         return np.nan_to_num(scores[:, RETURN], nan=-np.inf).tolist()
 
+    @keeping_global_generators()
     def run(self) -> Lesson:
         scale, offset = self.plan.setup.bounds[:2]
-        rounds, draw = self.settings.imitation_rounds, np.random.default_rng(int(self.key))
+        rounds, draw = self.settings.imitation_rounds, np.random.default_rng(int(self.key) % 2**64)
         visits: list[list[np.ndarray]] = []
         ranked: list[tuple[float, Member]] = []
         student = None

@@ -23,6 +23,7 @@ from neuroevo.runs.metrics import Row
 from neuroevo.sims.simulator import BONUS, MOMENTS, RETURN, STEPS
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.simplify import simplify
+from neuroevo.trees.sums import allows_sums, merge_terms
 
 # Episode seeds. Replays count up from 0, so the three kinds never share a start.
 HELD_OUT_SEEDS, TRAINING_SEEDS = range(2**29, 2**30), range(2**30, 2**31)
@@ -120,7 +121,8 @@ class Island:
         finalists = self.algorithm.contenders
         if self._simplified[0] is not finalists.kinds:
             members = dict.fromkeys(tuple(finalists.trees(index)) for index in range(len(finalists)))
-            short = dict.fromkeys(tuple(map(simplify, member)) for member in members)
+            shorten = merge_terms if self.plan.lesson and allows_sums(self.algorithm.settings.functions) else simplify
+            short = dict.fromkeys(tuple(map(shorten, member)) for member in members)
             self._simplified = finalists.kinds, Forest.from_trees(list(short), finalists.capacity).to(finalists.device)
         return self._simplified[1]
 

@@ -86,6 +86,16 @@ def presets() -> dict[str, Path]:
     return {path.stem.replace("--", "/"): path for path in sorted(data_folder("envs").glob("*.toml"))}
 
 
+def read_preset(env: str, variant: str = "cpu") -> Layer:
+    """Empty if the task has none. The `gpu` variant is laid over the preset and over each algorithm's table in it."""
+    preset = read_file(presets()[env]) if env in presets() else {}
+    if variant == "cpu":
+        return preset
+    tables = tomllib.loads(read_text(data_folder("envs") / "gpu" / "sizes.toml"))
+    larger = read_layer(tables["default"] | tables.get(env, {}))
+    return {name: value | larger if name in ALGORITHM_SETTINGS else value for name, value in preset.items()} | larger
+
+
 def _choose_algorithm(layers: list[Layer]) -> str:
     """The last word wins, and asking for trees or for a network is a word on the algorithm."""
     algo = neural = Config.algo
@@ -149,12 +159,14 @@ def _controller_of(init: str) -> Layer:
 
 def new_config(flags: Layer, file: Layer) -> Config:
     """The settings of a new run. The layers' `env` must be the task's exact name."""
-    preset = presets().get(flags.get("env") or file.get("env", ""))
+    preset = read_preset(flags.get("env") or file.get("env", ""), (file | flags).get("preset", Config.preset))
+    if flags.get("preset") == "gpu":
+        warn("--preset gpu is untuned: its sizes have not run on a GPU")
     if init := flags.get("init", file.get("init")):
         file = _controller_of(init) | file
     if "max_episode_steps" in file.keys() - flags.keys() and _differ(flags.get("env"), file.get("env")):
         warn(f"the config's limit of {file['max_episode_steps']} steps, set for {file['env']}, applies here too")
-    return combine(read_file(preset) if preset else {}, file, flags)
+    return combine(preset, file, flags)
 
 
 def resumed_config(saved: Layer, flags: Layer) -> Config:

@@ -106,9 +106,8 @@ class Trainer:
         shares = [
             island.algorithm.ask()[layout.share(island.index, island.config.algorithm.population)] for island in islands
         ]
-        entrants = enter(
-            shares, [island.normalizer for island in islands], [island.training_seeds(generation) for island in islands]
-        )
+        seeds = [island.training_seeds(generation) for island in islands]
+        entrants = enter(shares, [island.normalizer for island in islands], seeds, self.config.training_horizon)
         scores = member_scores(self.simulator.play(entrants))
         if layout.sharded:  # each holder made the same noise, so only scores and moments need to travel
             parts = self.team.gather(scores)

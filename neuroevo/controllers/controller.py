@@ -1,7 +1,7 @@
 """A controller's shape, and the task that it was made for."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +13,7 @@ from neuroevo.trees.functions import kernel_table
 from neuroevo.trees.tree import Tree, apply, constant, variable
 from neuroevo.user_code import UNNAMED
 
+UNLIMITED_HORIZON = 10_000  # steps that an episode may take when nothing limits it
 INPUT_CLIP = 10.0  # deviations; an observation that has hardly varied must not swamp the rest when it does
 
 
@@ -28,6 +29,10 @@ class TaskInfo:
     max_episode_steps: int | None = None
     env_args: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def horizon(self) -> int:
+        return self.max_episode_steps or UNLIMITED_HORIZON
+
     @functools.cached_property
     def observations(self) -> Space:
         return build_space(self.observation_space)
@@ -35,6 +40,9 @@ class TaskInfo:
     @functools.cached_property
     def actions(self) -> Space:
         return build_space(self.action_space)
+
+    def cut_at(self, horizon: int | None) -> "TaskInfo":
+        return replace(self, max_episode_steps=min(horizon, self.max_episode_steps or horizon)) if horizon else self
 
     def is_named(self, env: str) -> bool:
         """The same env may be reached by another module or file than in training."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from neuroevo import settings as layers
 from neuroevo.console import printable, warn
+from neuroevo.controllers.policy_file import BEST
 from neuroevo.errors import UserError
 from neuroevo.options import value_text
 from neuroevo.runs.folder import CONFIG, is_in_use, require_run
@@ -98,7 +99,7 @@ def half_width(values: np.ndarray) -> np.ndarray:
     count = np.isfinite(values).sum(0)
     with np.errstate(all="ignore"):
         variance = np.nansum((values - np.nansum(values, 0) / count) ** 2, 0) / (count - 1)
-        series = 1.96 + 2.372 / (count - 1) + 3.2 / (count - 1) ** 2  # within 0.3% from 4 degrees of freedom on
+        series = np.polyval([1.59, 2.556, 2.823, 2.372, 1.96], 1 / (count - 1))  # Cornish-Fisher; within 0.1%
         quantile = np.select([count < 2, count == 2, count == 3, count == 4], [np.nan, 12.706, 4.303, 3.182], series)
         return quantile * np.sqrt(variance / count)
 
@@ -134,7 +135,11 @@ class Group:
 
 
 def _essence(record: Record) -> dict[str, Any]:
-    return {name: value for name, value in record.settings.items() if not name.startswith(_BOOKKEEPING)}
+    idle = _BOOKKEEPING + ("hidden",) * (record.settings["policy"] not in ("mlp", "recurrent"))
+    own = {name: value for name, value in record.settings.items() if not name.startswith(idle)}
+    if Path(own.get("teacher", "")).name == BEST:  # each seed's formula may come from that seed's network
+        own["teacher"] = str(Path(own["teacher"]).parent).removesuffix(str(record.settings["seed"]))
+    return own
 
 
 def _task(record: Record) -> str:

@@ -12,6 +12,7 @@ from PIL import Image
 
 from neuroevo.errors import UserError
 from neuroevo.files import partial_name, write_atomically
+from neuroevo.resources import has_display
 
 FRAME_SECONDS = 0.03  # the least between frames; steps in between are not drawn
 
@@ -75,8 +76,9 @@ class Window:
         self.pygame, self.step_seconds, self.is_open = pygame, step_seconds, True
         self.due, self.drawn, self.screen = 0.0, 0.0, None
         try:
-            pygame.display.init()
-            if pygame.display.get_driver() == "offscreen":
+            if has_display():
+                pygame.display.init()
+            if not has_display() or pygame.display.get_driver() == "offscreen":
                 raise pygame.error("there is no display")
         except pygame.error as error:
             raise UserError(f"cannot open a window ({error}); write a video with --video FILE.mp4") from None

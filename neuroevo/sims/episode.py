@@ -1,16 +1,17 @@
 """Plays one episode of a Gymnasium env."""
 
+import contextlib
 import math
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neuroevo.controllers.controller import TaskInfo
 from neuroevo.controllers.policy import Policy
-from neuroevo.sims.task import UNLIMITED_HORIZON, endless_episode
+from neuroevo.sims.task import endless_episode
 
 FAILED: Any = object()  # what an actor gives in place of an action when its member has diverged
 
@@ -38,11 +39,24 @@ def seed_global_generators(seed: int) -> None:
         torch.default_generator.manual_seed(seed)
 
 
+@contextlib.contextmanager
+def keeping_global_generators() -> Iterator[None]:
+    """For episodes that are played in the user's own process."""
+    import torch
+
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
 def play_episode(env: Any, task: TaskInfo, seed: int, act: Callable[[Any], Any]) -> Episode:
     observation, _ = env.reset(seed=seed)
     total = bonus = 0.0
-    horizon = task.max_episode_steps or UNLIMITED_HORIZON
-    for length in range(1, horizon + 1):
+    for length in range(1, task.horizon + 1):
         action = act(observation)
         if action is FAILED:
             return Episode(math.nan, 0.0, length - 1)

@@ -46,7 +46,7 @@ class FusedSimulator(Simulator):
         )
         returns, bonuses, lengths, moments = ops.rollout(
             self.specialization, entrants.genomes, entrants.groups, entrants.normalizers, self.bounds, starts,
-            self.setup.task.horizon, self.setup.tracked, self.dynamics.step_cost,
+            self.setup.task.info.cut_at(entrants.horizon).horizon, self.setup.tracked, self.dynamics.step_cost,
             min(entrants.episodes, self.grain),  # episodes that a thread takes together share their member's program
         )  # fmt: skip
         return Rollouts(returns.double(), bonuses.double(), lengths, moments)

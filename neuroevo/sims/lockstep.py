@@ -65,10 +65,10 @@ class LockstepSimulator(Simulator):
             return self._play(entrants)
 
     def _play(self, entrants: Entrants) -> Rollouts:
-        task, members = self.setup.task, len(entrants.genomes)
+        task, members = self.setup.task.info.cut_at(entrants.horizon), len(entrants.genomes)
         seeds = torch.tensor(entrants.seeds, device=self.device)[entrants.groups].flatten()
-        count, space = len(seeds), task.info.action_space
-        first = self._checked(self.worlds.reset(seeds), "observations", count, *task.info.observation_space["shape"])
+        count, space = len(seeds), task.action_space
+        first = self._checked(self.worlds.reset(seeds), "observations", count, *task.observation_space["shape"])
         observations = first.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
         status, live = torch.full_like(seeds, LIVE, dtype=torch.uint8), torch.ones_like(seeds, dtype=torch.bool)
         signals, totals = torch.zeros(2, 3, count, dtype=torch.float64, device=self.device)
@@ -88,8 +88,8 @@ class LockstepSimulator(Simulator):
             tally()
             if step % interval == 0 and not any_live():
                 break
-        if task.info.max_episode_steps is None and any_live():
-            raise endless_episode(task.info.env)
+        if task.max_episode_steps is None and any_live():
+            raise endless_episode(task.env)
 
         returns, lengths, bonuses = totals
         results = returns.where(status != FAILED, torch.nan), bonuses, lengths.int(), moments

@@ -60,6 +60,7 @@ class Entrants:
     groups: Tensor  # int32 [members]
     normalizers: Tensor  # float32 [groups, 2, inputs]
     seeds: Sequence[tuple[int, ...]]  # [groups][episodes]; an episode starts as env.reset(seed=seed) does
+    horizon: int | None = None  # cuts episodes short of the task's own limit
 
     @property
     def episodes(self) -> int:
@@ -67,14 +68,17 @@ class Entrants:
 
 
 def enter(
-    populations: Sequence[Tensor | Forest], normalizers: Sequence[Normalizer], seeds: Sequence[tuple[int, ...]]
+    populations: Sequence[Tensor | Forest],
+    normalizers: Sequence[Normalizer],
+    seeds: Sequence[tuple[int, ...]],
+    horizon: int | None = None,
 ) -> Entrants:
     """One group of entrants a population."""
     rows = [genes_of(part) for part in populations]
     genomes = rows[0].contiguous() if len(rows) == 1 else torch.cat(rows)
     groups = torch.from_numpy(np.arange(len(rows), dtype=np.int32).repeat([len(part) for part in rows]))
     tables = torch.from_numpy(np.array([normalizer.table for normalizer in normalizers]))
-    return Entrants(genomes, groups.to(genomes.device), tables.to(genomes.device), seeds)
+    return Entrants(genomes, groups.to(genomes.device), tables.to(genomes.device), seeds, horizon)
 
 
 @dataclass(frozen=True)

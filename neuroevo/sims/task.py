@@ -4,10 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from neuroevo.controllers.controller import TaskInfo
+from neuroevo.controllers.controller import UNLIMITED_HORIZON, TaskInfo
 from neuroevo.errors import UserError
-
-UNLIMITED_HORIZON = 10_000  # steps that an episode may take when nothing limits it
 
 
 @dataclass(frozen=True)
@@ -18,10 +16,6 @@ class Task:
     stock: str | None  # the entry point, if this is Gymnasium's own env with no wrappers added
     simulators: tuple[str, ...]  # those that may have it, fastest first
     definition: Any = None  # its MujocoTask, if it has one
-
-    @property
-    def horizon(self) -> int:
-        return self.info.max_episode_steps or UNLIMITED_HORIZON
 
     @property
     def reference(self) -> str:

@@ -40,6 +40,7 @@ class Job:
     genomes: np.ndarray  # [members, genes]
     normalizers: np.ndarray  # [members, 2, inputs]
     episodes: list[tuple[int, int]]  # member, seed
+    horizon: int | None
 
 
 class Player:
@@ -95,13 +96,14 @@ class Player:
 
     def play(self, job: Job) -> tuple[list[Episode], np.ndarray]:
         arrays, episodes, moments = self.arrays, [], np.zeros((len(job.episodes), 2, self.tracked))
+        task = self.task.cut_at(job.horizon)
         for index, (member, seed) in enumerate(job.episodes):
             arrays["genomes"][:], arrays["normalizers"][:] = job.genomes[member], job.normalizers[member]
             arrays["status"][:], arrays["memory"][:], arrays["moments"][:] = LIVE, 0, 0
             if self.network:
                 self.network.load(arrays["genomes"])
             seed_global_generators(seed)
-            episodes.append(play_episode(self.env, self.task, seed, self.act))
+            episodes.append(play_episode(self.env, task, seed, self.act))
             moments[index] = arrays["moments"]
         return episodes, moments
 

@@ -79,7 +79,7 @@ class WorkerSimulator(Simulator):
                 seeds = [
                     (i // episodes - members.start, entrants.seeds[groups[i // episodes]][i % episodes]) for i in share
                 ]
-                job = Job(genomes[members], normalizers[groups[members]], seeds)
+                job = Job(genomes[members], normalizers[groups[members]], seeds, entrants.horizon)
                 results[first : share.stop], moments[first : share.stop] = worker.play(self.briefing, job)
 
         with ThreadPoolExecutor(len(self.workers)) as pool:

@@ -1,18 +1,24 @@
 """Formulas that are sums of weighted terms, and fitting one to data within a limit of nodes."""
 
 import functools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.trees.functions import BY_NAME
+from neuroevo.trees.functions import BY_NAME, CONSTANT, weighted_functions
+from neuroevo.trees.simplify import simplify
 from neuroevo.trees.tree import Tree, apply, constant, evaluate, to_arrays
 
 TERM_NODES = 3  # what a term adds to its feature: a weight, a product and a sum
 NEGLIGIBLE = 1e-4  # a term must explain this share of the target's variance
-_ADD = BY_NAME["add"].kind
+_ADD, _SUB, _MUL = (BY_NAME[name].kind for name in ("add", "sub", "mul"))
+
+
+def allows_sums(functions: Sequence[str]) -> bool:
+    return {"add", "mul"} <= {function.name for function in weighted_functions(functions)}
 
 
 def total(terms: Sequence[Tree]) -> Tree:
@@ -27,6 +33,34 @@ def terms_of(tree: Tree) -> list[Tree]:
         terms.append(tree[start : start + sizes[start]])
         start += sizes[start]
     return terms
+
+
+def _weighted_terms(tree: Tree) -> Iterator[tuple[float, Tree]]:
+    """A sum's terms, each as its weight and its feature. A constant's feature is empty."""
+    sizes, pending = to_arrays([tree], len(tree))[2][0].tolist(), [(0, 1.0)]
+    while pending:
+        start, sign = pending.pop()
+        term = tree[start : start + sizes[start]]
+        if term[0].kind in (_ADD, _SUB):
+            pending += [(start + 1 + sizes[start + 1], sign if term[0].kind == _ADD else -sign), (start + 1, sign)]
+        elif term[0].kind == _MUL and term[1].kind == CONSTANT:
+            yield sign * term[1].value, term[2:]
+        elif term[0].kind == _MUL and sizes[start + 1] == len(term) - 2 and term[-1].kind == CONSTANT:
+            yield sign * term[-1].value, term[1:-1]
+        else:
+            yield (sign * term[0].value, ()) if term[0].kind == CONSTANT else (sign, term)
+
+
+def merge_terms(tree: Tree) -> Tree:
+    """Simplified, and with like terms added up if that is shorter. This regroups, so rounding may differ."""
+    tree, weights = simplify(tree), defaultdict[Tree, float](float)
+    for weight, feature in _weighted_terms(tree):
+        weights[feature] += weight
+    if max(map(abs, weights.values())) > 1e38:
+        return tree
+    short = {feature: constant(float(f"{weight:.6g}")) for feature, weight in weights.items()}
+    merged = total([apply("mul", weight, feature) if feature else weight for feature, weight in short.items()])
+    return min(tree, simplify(merged), key=len)
 
 
 def _select(columns: Tensor, costs: Tensor, y: Tensor, budget: int) -> list[int]:

@@ -15,6 +15,9 @@ from neuroevo.kernels import ops
 from neuroevo.kernels.random import Key
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import ARITIES, CONSTANT, VARIABLE, kernel_table, weighted_functions
+from neuroevo.trees.simplify import ZERO
+from neuroevo.trees.sums import allows_sums
+from neuroevo.trees.tree import apply, variable
 
 CONSTANT_SHARE = 0.3  # of new leaves
 LEAF_SHARE = 0.3  # of the nodes that the grow method draws
@@ -37,6 +40,7 @@ class Grammar:
         weights = weighted_functions(functions)
         if not variables or min(variables) < 0:
             raise UserError("formulas need at least one input")
+        self.has_sums = allows_sums(functions)
         self.constant_range, self.constant_sigma = constant_range, constant_sigma
         self.variables = torch.tensor(variables, dtype=torch.int32, device=device)
         self.functions = torch.tensor([(f.kind, f.arity) for f in weights], dtype=torch.int32, device=device)
@@ -160,6 +164,21 @@ def mutate_insert(forest: Forest, grammar: Grammar, key: Key) -> Forest:
     return exchange(forest, torch.where(fits, nodes, -1), wrapped, torch.zeros_like(nodes))
 
 
+def mutate_term(forest: Forest, grammar: Grammar, key: Key) -> Forest:
+    """Turns a tree a into a + c * x. Inputs differ in scale, so c ranges over three powers of ten."""
+    roots = torch.zeros_like(_rows(forest))
+    if forest.capacity < 5 or not grammar.has_sums:
+        return forest
+    size, sign = (key / "weight").uniform(2, len(roots))
+    weights = round_constants(grammar.constant_range * 10 ** (3 * size - 2.2) * (sign - 0.5).sign())
+    sums = Forest.from_trees([[apply("add", ZERO, apply("mul", ZERO, variable(0)))]], forest.capacity)
+    sums = sums.to(forest.device)[roots]
+    sums.values[:, 0, 3] = weights
+    sums.values[:, 0, 4] = grammar.variables[(key / "input").below(len(grammar.variables), len(roots))]
+    fits = _sizes(forest) + 4 <= forest.capacity
+    return exchange(forest, torch.where(fits, roots, -1), exchange(sums, roots + 1, forest, roots), roots)
+
+
 def mutate_delete(forest: Forest, grammar: Grammar, key: Key) -> Forest:
     """Replaces a function by one of its operands."""
     nodes = _node_where(forest.sizes > 1, key / "node")
@@ -237,6 +256,7 @@ MUTATIONS: dict[str, Mutation] = {
     "subtree": mutate_subtree,
     "hoist": mutate_hoist,
     "insert": mutate_insert,
+    "term": mutate_term,
     "delete": mutate_delete,
     "point": mutate_point,
     "multi-point": mutate_multi_point,

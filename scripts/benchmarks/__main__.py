@@ -2,7 +2,7 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import classic, mujoco_tasks, parallel, trees
+from benchmarks import classic, mujoco_tasks, parallel, peers, reports, trees
 from benchmarks.measure import machine, rounded
 
 BENCHMARKS = {
@@ -27,6 +27,11 @@ BENCHMARKS = {
         trees.strategies,
         trees.generation,
         trees.regression,
+        reports.compare,
+        peers.evosax,
+        peers.kozax,
+        peers.evotorch,
+        peers.operon,
     )
 }
 
@@ -36,16 +41,17 @@ def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", epilog=listing, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help="benchmarks to run; all if none is named")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--out", type=Path, help="also write the figures to this JSON file")
+    parser.add_argument("--out", type=Path, help="also add the figures to this JSON file")
     arguments = parser.parse_args()
     for name in set(arguments.names) - BENCHMARKS.keys():
         parser.error(f"unknown benchmark {name}; choose from {', '.join(BENCHMARKS)}")
-    results = {"machine": rounded(machine()), "device": arguments.device}
     for name in arguments.names or BENCHMARKS:
-        results[name] = rounded(BENCHMARKS[name](arguments.device))
-        print(json.dumps({name: results[name]}), flush=True)
+        figures = rounded(BENCHMARKS[name](arguments.device))
+        print(json.dumps({name: figures}), flush=True)
         if arguments.out:
-            arguments.out.write_text(json.dumps(results, indent=2) + "\n")
+            results = json.loads(arguments.out.read_text()) if arguments.out.exists() else {}
+            results[name] = {"figures": figures, "device": arguments.device, "machine": machine()}
+            arguments.out.write_text(json.dumps(results, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -3,8 +3,6 @@
 import json
 import multiprocessing
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,10 +10,11 @@ from pathlib import Path
 import gymnasium as gym
 import psutil
 
-from benchmarks.measure import Figures, history, steady_rate, training_rate
+from benchmarks.measure import Figures, command, history, steady_rate, training_rate
 from neuroevo.resources import usable_cores
 from neuroevo.sims.task import quiet_mujoco
 
+TASKS = ("Pendulum-v1", "CartPole-v1", "Acrobot-v1")
 PGPE = {"algo": "pgpe", "policy": "mlp", "hidden": 16, "episodes": 16}
 
 
@@ -25,8 +24,7 @@ def _population(device: str) -> int:
 
 def pgpe(device: str) -> Figures:
     """Env steps a second: PGPE, MLP of 16, 256 members (16,384 on a GPU) x 16 episodes."""
-    tasks = ("Pendulum-v1", "CartPole-v1", "Acrobot-v1")
-    return {env: training_rate(env, device=device, population=_population(device), **PGPE) for env in tasks}
+    return {env: training_rate(env, device=device, population=_population(device), **PGPE) for env in TASKS}
 
 
 def gp(device: str) -> Figures:
@@ -37,19 +35,13 @@ def gp(device: str) -> Figures:
     return {"steps_per_second": steady_rate(rows), "mean_nodes": statistics.mean(row["nodes_mean"] for row in rows)}
 
 
-def _command(*arguments: str | Path) -> str:
-    return subprocess.run(
-        [sys.executable, "-m", "neuroevo", *arguments], capture_output=True, text=True, check=True
-    ).stdout
-
-
 def solve(device: str) -> Figures:
     """Seconds for a whole process to solve CartPole with a warm cache, the median of 3."""
     times = []
     with tempfile.TemporaryDirectory() as folder:
         for run in range(4):
             start = time.perf_counter()
-            _command("train", "CartPole-v1", "--device", device, "--out", Path(folder, str(run)))
+            command("train", "CartPole-v1", "--device", device, "--out", Path(folder, str(run)))
             times.append(time.perf_counter() - start)
     return {"seconds": statistics.median(times[1:])}
 
@@ -61,8 +53,8 @@ def scores(device: str) -> Figures:
         for algo in ("pgpe", "openes", "gp"):
             for seed in "012":
                 with tempfile.TemporaryDirectory() as folder:
-                    _command("train", env, "--algo", algo, "--seed", seed, "--device", device, "--out", folder)
-                    mean = json.loads(_command("replay", folder, "--episodes", "100", "--json"))["mean"]
+                    command("train", env, "--algo", algo, "--seed", seed, "--device", device, "--out", folder)
+                    mean = json.loads(command("replay", folder, "--episodes", "100", "--json"))["mean"]
                 figures.setdefault(f"{env} {algo}", {})[seed] = mean
     return figures
 

@@ -1,7 +1,9 @@
 """What the benchmarks share."""
 
-import os
 import platform
+import shlex
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,15 @@ from neuroevo.plan import versions
 from neuroevo.resources import usable_cores
 
 Figures = dict[str, Any]
+
+
+def command(*arguments: object) -> str:
+    """What `neuroevo ARGUMENTS` prints, from a process of its own."""
+    words = [sys.executable, "-m", "neuroevo", *map(str, arguments)]
+    result = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(f"{shlex.join(words[2:])} failed:\n{result.stderr[-2000:]}")
+    return result.stdout
 
 
 def history(env: str, **settings: Any) -> list[dict[str, Any]]:
@@ -34,7 +45,7 @@ def training_rate(env: str, seconds: float = 4, **settings: Any) -> float:
 def machine() -> Figures:
     info = Path("/proc/cpuinfo").read_text().splitlines() if platform.system() == "Linux" else []
     name = next((line.partition(":")[2].strip() for line in info if line.startswith("model name")), platform.machine())
-    return {"processor": name, "cores": usable_cores(), "load": os.getloadavg()[0], "versions": versions()}
+    return {"processor": name, "cores": usable_cores(), "versions": versions()}
 
 
 def rounded(value: Any) -> Any:

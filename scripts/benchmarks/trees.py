@@ -14,7 +14,9 @@ from neuroevo import Forest
 from neuroevo.algorithms import Breeder, GeneticProgramming
 from neuroevo.trees.data import STRATEGIES
 
-ARITHMETIC = "+ - * /"
+ARITHMETIC = "add sub mul div"
+FUNCTION_SETS = {"arithmetic": ARITHMETIC, "transcendental": ARITHMETIC + " sin cos tanh"}
+SHAPES = ((1024, 2000), (65536, 250))  # rows and trees
 
 
 def _seconds(call: Callable[[], Any], device: str, budget: float = 0.6) -> float:
@@ -29,7 +31,7 @@ def _seconds(call: Callable[[], Any], device: str, budget: float = 0.6) -> float
     return statistics.median(times[1:])
 
 
-def _trees_of_57_nodes(count: int, functions: str, device: str) -> Forest:
+def trees_of_57_nodes(count: int, functions: str, device: str) -> Forest:
     breeder, found = (
         Breeder(10, device=device, functions=functions, max_nodes=65, depth=5 if functions == ARITHMETIC else 8),
         [],
@@ -40,7 +42,7 @@ def _trees_of_57_nodes(count: int, functions: str, device: str) -> Forest:
     return Forest.concatenate(found)[:count]
 
 
-def _rate(forest: Forest, rows: int, device: str, strategy: str = "auto") -> float:
+def rate(forest: Forest, rows: int, device: str, strategy: str = "auto") -> float:
     table = (2 * torch.rand(rows, 11, generator=torch.Generator().manual_seed(0)) - 1).to(device)
     return int(forest.nodes.sum()) * rows / _seconds(lambda: forest.loss(table[:, :10], table[:, 10], strategy), device)
 
@@ -48,25 +50,23 @@ def _rate(forest: Forest, rows: int, device: str, strategy: str = "auto") -> flo
 def gpops(device: str) -> Figures:
     """GPops/s of forest.loss for trees of about 57 nodes: 2,000 on 1,024 rows, and 250 on 65,536."""
     figures = {}
-    for functions in (ARITHMETIC, ARITHMETIC + " sin cos tanh"):
-        forest = _trees_of_57_nodes(2000, functions, device)
-        figures[functions] = {"mean_nodes": float(forest.nodes.float().mean())}
-        figures[functions] |= {
-            str(rows): _rate(forest[:count], rows, device) for rows, count in ((1024, 2000), (65536, 250))
-        }
+    for name, functions in FUNCTION_SETS.items():
+        forest = trees_of_57_nodes(2000, functions, device)
+        figures[name] = {"mean_nodes": float(forest.nodes.float().mean())}
+        figures[name] |= {str(rows): rate(forest[:count], rows, device) for rows, count in SHAPES}
     return figures
 
 
 def strategies(device: str) -> Figures:
     """GPops/s of each strategy over a grid of trees x rows."""
     most = 1e8 if device == "cpu" else 2e10  # trees x rows
-    forest = _trees_of_57_nodes(10_000 if device == "cpu" else 100_000, ARITHMETIC, device)
+    forest = trees_of_57_nodes(10_000 if device == "cpu" else 100_000, ARITHMETIC, device)
     grid = [
         (trees, rows) for trees in (100, 10_000, 100_000) for rows in (4, 1024, 65536, 2**20) if trees * rows <= most
     ]
     return {
         strategy: {
-            f"{trees}x{rows}": _rate(forest[:trees], rows, device, strategy)
+            f"{trees}x{rows}": rate(forest[:trees], rows, device, strategy)
             for trees, rows in grid
             if trees <= len(forest) and (strategy != "pairs" or trees * rows <= 2e7)
         }

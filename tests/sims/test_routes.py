@@ -63,6 +63,12 @@ def test_results_depend_on_neither_threads_nor_neighbors(sim, env, kind):
 
 
 @every_route
+def test_a_training_horizon_cuts_only_the_training_episodes(sim, env, train):
+    (row,) = train(env, sim=sim, threads=1, training_horizon=2, generations=1).history
+    assert row["return_max"] == 2 < row["eval_return"]
+
+
+@every_route
 def test_a_diverged_member_costs_only_itself(sim, env):
     contestants = Contestants(open_task(env, {}, 60), "mlp", 9)
     with contestants.simulator(sim) as simulator:

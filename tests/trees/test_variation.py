@@ -69,6 +69,10 @@ def test_each_mutation_does_what_it_says(name):
         assert growth.max() < 0 and set(after.values.flatten().tolist()) <= set(before.values.flatten().tolist())
     elif name == "insert":
         assert set(growth.tolist()) == {1, 2, 3}
+    elif name == "term":
+        assert torch.equal(after.kinds[:, :, 1:15], before.kinds[:, :, :14]) and set(growth.tolist()) == {4}
+        weights, inputs = after.values[:, 0, 16], after.values[:, 0, 17]
+        assert weights.min() < -5 and weights.max() > 5 and weights.abs().min() < 0.05 and len(inputs.unique()) == 3
     else:
         assert torch.equal(after.sizes, before.sizes) and (edits.max() > 1) == name.startswith("multi")
         if name.endswith("constant"):

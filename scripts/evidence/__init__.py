@@ -1,0 +1,1 @@
+"""Makes results/ and policies/ from the presets."""

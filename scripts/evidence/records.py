@@ -1,0 +1,84 @@
+"""Runs one job and scores it. results/runs.jsonl has a line for each that has finished."""
+
+import contextlib
+import io
+import json
+import shlex
+import shutil
+import statistics
+from pathlib import Path
+from typing import Any
+
+import neuroevo
+from benchmarks.measure import machine
+from evidence.jobs import Job
+from neuroevo.cli import main
+from neuroevo.files import write_atomically
+from neuroevo.runs.metrics import read_metrics
+
+RECORDS = Path("results/runs.jsonl")
+EPISODES, CURVE_POINTS = 100, 12
+
+Record = dict[str, Any]
+
+
+def read_records(jobs: list[Job]) -> dict[str, Record]:
+    """Those that today's jobs and presets would make."""
+    lines = RECORDS.read_text().splitlines() if RECORDS.exists() else []
+    saved = {record["name"]: record for record in map(json.loads, lines)}
+    return {job.name: saved[job.name] for job in jobs if saved.get(job.name, {}).get("fingerprint") == job.fingerprint}
+
+
+def add_record(record: Record) -> None:
+    lines = RECORDS.read_text().splitlines() if RECORDS.exists() else []
+    lines = [line for line in lines if json.loads(line)["name"] != record["name"]] + [json.dumps(record)]
+    write_atomically(RECORDS, "".join(f"{line}\n" for line in sorted(lines)).encode())
+
+
+def _command(job: Job, *words: object) -> str:
+    log = job.folder.with_suffix(".log")
+    with log.open("a") as file, contextlib.redirect_stderr(file), contextlib.redirect_stdout(io.StringIO()) as out:
+        status = main(list(map(str, words)))
+    if status:
+        raise KeyboardInterrupt if status > 128 else RuntimeError(f"{job.name} failed; see {log}")
+    return out.getvalue()
+
+
+def _train(job: Job) -> None:
+    mark = job.folder.with_suffix(".fingerprint")
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    if (job.folder / "config.toml").exists() and mark.exists() and mark.read_text() == str(job.fingerprint):
+        _command(job, "resume", job.folder)
+        return
+    shutil.rmtree(job.folder, ignore_errors=True)
+    mark.write_text(str(job.fingerprint))
+    _command(job, *shlex.split(job.command), "--threads", 1, "--device", "cpu", "--out", job.folder)
+
+
+def run_job(job: Job) -> Record:
+    if job.teacher:
+        _train(job.teacher)  # only if its folder is gone
+    _train(job)
+    where = ("--sim", "fused") if job.group.startswith("studies") else ()
+    scores = json.loads(_command(job, "replay", job.folder, "--episodes", EPISODES, "--json", *where))
+    rows, best = read_metrics(job.folder), neuroevo.load(job.folder)
+    evaluated = [row for row in rows if "eval_return" in row]
+    curve = [
+        max((round(row["eval_return"], 1) for row in evaluated if row["env_steps"] <= steps), default=None)
+        for steps in (rows[-1]["env_steps"] * point / CURVE_POINTS for point in range(1, CURVE_POINTS + 1))
+    ]
+    return {
+        "name": job.name,
+        "command": f"neuroevo {job.command}",
+        "fingerprint": job.fingerprint,
+        "mean": round(scores["mean"], 2),
+        "std": round(scores["std"], 2),
+        "median_of_first_5": round(statistics.median(scores["returns"][:5]), 2),
+        "env_steps": rows[-1]["env_steps"],
+        "seconds": round(rows[-1]["seconds"], 1),
+        "algo": best.details["algo"],
+        "kind": " ".join([best.details.get("origin", best.kind), *map(str, best.controller.hidden)]),
+        "nodes": scores.get("nodes"),
+        "curve": curve,
+        "machine": machine(),
+    }

@@ -1,0 +1,94 @@
+"""evosax's PGPE on gymnax: `evosax_pgpe.py CORES TASK [CACHE]`. With a cache folder it trains to a return of 475.
+
+This is tuned well past evosax's own GymnaxProblem: no resets inside an episode, no keys a step, a first layer that
+XLA can fuse, members spread over the cores, and a loop that ends with the last episode.
+"""
+
+import json
+import os
+import sys
+import time
+from typing import Any
+
+CORES, TASK, CACHE = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
+os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={CORES}"
+
+import gymnax
+import jax
+import jax.numpy as jnp
+import optax
+from evosax.algorithms import PGPE
+
+MEMBERS, EPISODES, HIDDEN = 256, 16, 16
+env, rules = gymnax.make(TASK)
+inputs, endless = env.observation_space(rules).shape[0], TASK == "Pendulum-v1"
+Array = jax.Array
+
+
+def control(net: dict[str, Array], observation: Array) -> Array:
+    hidden = net["first_bias"]
+    for index in range(inputs):
+        hidden += net["first"][index] * observation[index]
+    outputs = jnp.tanh(hidden) @ net["last"] + net["last_bias"]
+    return 2 * jnp.tanh(outputs) if endless else outputs.argmax()
+
+
+def episode(net: dict[str, Array], key: Array) -> dict[str, Any]:
+    observation, state = env.reset_env(key, rules)
+    return {"observation": observation, "state": state, "total": 0.0, "length": 0, "going": True}
+
+
+def advance(net: dict[str, Array], world: dict[str, Any]) -> dict[str, Any]:
+    observation, state, reward, ended, *_ = env.step_env(
+        jax.random.key(0), world["state"], control(net, world["observation"]), rules
+    )
+    counts = {"total": world["total"] + reward * world["going"], "length": world["length"] + world["going"]}
+    going = world["going"] & ~ended & (counts["length"] < rules.max_steps_in_episode)
+    return counts | {"observation": observation, "state": state, "going": going}
+
+
+def play(nets: dict[str, Array], keys: Array) -> tuple[Array, Array]:
+    """Each member's mean return and live steps."""
+    worlds = jax.vmap(lambda net: jax.vmap(episode, (None, 0))(net, keys))(nets)
+    worlds = jax.tree.map(lambda array: array.astype(array.dtype), worlds)
+    step = jax.vmap(jax.vmap(advance, (None, 0)))
+    if endless:
+        worlds = jax.lax.fori_loop(0, rules.max_steps_in_episode, lambda _, each: step(nets, each), worlds)
+    else:
+        worlds = jax.lax.while_loop(lambda each: each["going"].any(), lambda each: step(nets, each), worlds)
+    return worlds["total"].mean(1), worlds["length"].sum(1)
+
+
+def main() -> None:
+    if CACHE:
+        jax.config.update("jax_compilation_cache_dir", CACHE[0])
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    first = jax.random.normal(jax.random.key(1), (inputs, HIDDEN)) / inputs**0.5
+    start = {"first": first, "first_bias": jnp.zeros(HIDDEN), "last_bias": jnp.zeros(env.num_actions)}
+    start["last"] = jnp.zeros((HIDDEN, env.num_actions))
+    search = PGPE(MEMBERS, start, optimizer=optax.adam(0.1))
+    settings = search.default_params.replace(std_init=0.3)
+    mesh, split, whole = jax.sharding.Mesh(jax.devices(), ("cores",)), jax.P("cores"), jax.P()
+    play_on_all = jax.shard_map(play, mesh=mesh, in_specs=(split, whole), out_specs=split, check_vma=False)
+
+    def generation(state: Any, number: int) -> tuple[Any, Array, Array]:
+        key = jax.random.fold_in(jax.random.key(0), number)
+        keys = jax.random.split(key, 1 + EPISODES + 100)
+        nets, state = search.ask(keys[0], state, settings)
+        returns, steps = play_on_all(nets, keys[1 : 1 + EPISODES])
+        state = search.tell(key, nets, -returns, state, settings)[0]
+        center = jax.tree.map(lambda array: array[None], search.get_mean(state))
+        return state, steps.sum(), play(center, keys[-100:])[0][0] if CACHE else returns.mean()
+
+    everywhere = jax.NamedSharding(mesh, whole)
+    state = jax.tree.map(lambda array: jnp.array(array, array.dtype), search.init(jax.random.key(2), start, settings))
+    run = jax.jit(generation, out_shardings=everywhere)
+    state, _, score = jax.block_until_ready(run(jax.device_put(state, everywhere), 0))
+    began, steps, number = time.perf_counter(), 0, 0
+    while (score < 475 and number < 200) if CACHE else time.perf_counter() - began < 4:
+        state, live, score = run(state, number := number + 1)
+        steps += int(live)
+    print(json.dumps({"rate": steps / (time.perf_counter() - began), "return": float(score)}))
+
+
+main()

@@ -1,0 +1,132 @@
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import neuroevo
+from neuroevo.algorithms.pruning import PruningSearch
+from neuroevo.config import DistillSettings
+from neuroevo.trees.sums import fit_sum, merge_terms, terms_of
+from neuroevo.trees.text import format_tree, parse_tree
+from neuroevo.trees.tree import evaluate, variable
+from support.helpers import ROOT, TOYS, key, outcome
+
+SMALL = {"population": 24, "episodes": 2, "eval_episodes": 4, "eval_every": 2, "generations": 4, "quiet": True}
+SMALL |= {"imitation_rounds": 1, "imitation_steps": 300, "prune_every": 2}
+
+
+def mean_return(cli, policy, episodes=30):
+    return json.loads(cli("replay", policy, "--episodes", episodes, "--json").out)["mean"]
+
+
+def balance(observation):
+    return int(observation[2] + 0.3 * observation[3] + 0.05 * observation[1] + 0.02 * observation[0] > 0)
+
+
+@pytest.mark.slow
+def test_with_no_settings_a_network_becomes_a_formula_as_good(cli):
+    out = cli("distill", "pendulum", "--out", "run").out
+    best, front = neuroevo.load("run"), json.loads(Path("run/front.json").read_text())
+    assert best.nodes <= 25 and best.details["origin"] == "distilled" and best.formulas[0] in out
+    assert len(front) > 1 and mean_return(cli, "run") > mean_return(cli, "pendulum") - 25
+
+
+@pytest.mark.slow
+def test_a_linear_teacher_is_pruned_and_keeps_its_return(cli):
+    teacher = neuroevo.train("Swimmer-v5", algo="cmaes", policy="linear", sigma=0.5, target=330, quiet=True)
+    best = neuroevo.distill(teacher.path, max_nodes=13, max_env_steps=6e6, out="run", quiet=True).best
+    assert max(map(len, best.trees)) <= 13 and best.details["origin"] == "pruned"
+    assert mean_return(cli, "run", 3) > 300
+
+
+def test_any_function_can_teach_and_the_callers_generators_are_left_alone(cli):
+    def draws():
+        return random.random(), np.random.random(), torch.rand(1).item()
+
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(5)
+    run = neuroevo.distill(lambda x: torch.tensor(balance(x)), "CartPole-v1", inputs="x0 x1 x2 x3", **SMALL)
+    after = draws()
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(5)
+    assert after == draws() and mean_return(cli, run.path, 5) > 450
+    assert run.history[0]["env_steps"] > 300  # imitation counts
+
+
+@pytest.mark.parametrize("settings", [{}, pytest.param({"islands": 2, "migration_every": 2}, marks=pytest.mark.slow)])
+def test_it_resumes_exactly_without_its_teacher(settings, train):
+    teacher = train("Acrobot-v1", policy="linear", out="teacher").path
+    settings = SMALL | {"max_nodes": 9} | settings
+    whole, part = (neuroevo.distill(teacher, **settings | {"generations": count}) for count in (8, 3))
+    teacher.rename("gone")
+    neuroevo.resume(part.path, generations=8, threads=1, processes=settings.get("islands", 1), quiet=True)
+    assert outcome(part) == outcome(whole)
+
+
+def test_functions_and_inputs_are_kept_to():
+    formula = neuroevo.distill("pendulum", functions="- tanh", inputs="x1 x2", **SMALL).best.formulas[0]
+    assert not [word for word in ("cos_angle", "*", "/", "sin(", "cos(") if word in formula]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("space", ["box", "integers", "multi_discrete", "dict"])
+def test_other_spaces_give_valid_actions(space):
+    options = SMALL | {"env_args": {"space": space}, "max_episode_steps": 20, "threads": 1, "generations": 2}
+    assert neuroevo.distill(lambda observation: observation, f"{TOYS}:Spaced", **options).last_row["failed"] == 0
+
+
+def test_a_named_function_teaches_on_a_batched_task(cli):
+    Path("steer.py").write_text("def home(x):\n    return -4 * x[:2] - 2 * x[2:]\n")
+    options = ("--generations", 2, "--imitation-rounds", 1, "--imitation-steps", 300, "--out", "run")
+    cli("distill", "steer.py:home", "--env", f"{ROOT}/envs/point_mass.py:PointMass", *options)
+    assert mean_return(cli, "run", 5) > -15  # standing still scores about -75
+
+
+@pytest.mark.parametrize(
+    ("teacher", "env", "message"),
+    [
+        (balance, None, "does not say what its task is"),
+        (lambda x: [1.0, 2.0], "Pendulum-v1", "no action of Pendulum-v1"),
+        (lambda x: [np.nan], "Pendulum-v1", "not finite"),
+        ("cartpole", "Pendulum-v1", "CartPole-v1"),
+        (3, "Pendulum-v1", "a policy or a function"),
+    ],
+)
+def test_a_teacher_that_does_not_fit_is_refused(teacher, env, message):
+    with pytest.raises(neuroevo.UserError, match=message):
+        neuroevo.distill(teacher, env, out="run", **SMALL)
+    assert not list(Path().glob("run/*"))
+
+
+def test_a_sum_is_recovered_through_a_clip():
+    x = np.random.default_rng(0).normal(size=(2000, 5)).astype(np.float32)
+    exact = 2 * x[:, 1] - 0.5 * x[:, 3] + 0.25
+    y = exact.clip(-1, 1)
+    tree = fit_sum([variable(index) for index in range(5)], x, y, np.sign(exact - y), 9)
+    assert len(terms_of(tree)) == 3
+    np.testing.assert_allclose(evaluate(tree, x), exact, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("text", "merged"),
+    [
+        ("2 * x0 + 3.5 - (x0 * 0.5 - sin(x1) + 1)", "1.5 * x0 + 2.5 + sin(x1)"),
+        ("x0 * (x1 * 2) + x1 - x1", "x0 * (x1 * 2)"),
+        ("3e38 * x0 + 3e38 * x0 + 1", "2 * (3e+38 * x0) + 1"),
+    ],
+)
+def test_like_terms_are_merged(text, merged):
+    assert format_tree(merge_terms(parse_tree(text))) == merged
+
+
+def test_pruning_drops_a_redundant_term_and_its_twin_makes_up_for_it():
+    x = np.random.default_rng(0).normal(size=(500, 3)).astype(np.float32)
+    x[:, 2] = x[:, 0]
+    search = PruningSearch(DistillSettings(), x, 15, key(0))
+    search.start([parse_tree("2 * x0 + 0.4 * x1 + 1 * x2")])
+    (pruned,) = search.within(7)
+    assert "x2" not in format_tree(pruned)
+    np.testing.assert_allclose(evaluate(pruned, x), 3 * x[:, 0] + 0.4 * x[:, 1], atol=0.1)
