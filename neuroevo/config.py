@@ -210,9 +210,7 @@ class Config(Settings):
     init: str | None = option(None, "a policy, or a .txt file of formulas, to start from", "POLICY")
     normalize: bool = option(True, "scale a network's observations by their running mean and deviation")
     episodes: int = option(2, "episodes a member a generation", low=1)
-    training_horizon: int | None = option(
-        None, "steps at which training episodes are cut, but not held-out ones", low=1, high=2**31 - 1
-    )
+    training_horizon: int = option(0, "steps at which training episodes are cut; 0 for never", low=0, high=2**31 - 1)
     survival_scale: float = option(1.0, "share of the survival bonus that counts for selection", low=0)
     eval_every: int = option(5, "generations between held-out evaluations", low=1)
     eval_episodes: int = option(20, "episodes of a held-out evaluation", low=1)

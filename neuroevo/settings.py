@@ -108,9 +108,15 @@ def _choose_algorithm(layers: list[Layer]) -> str:
     return algo
 
 
+def _for_algorithm(layer: Layer, algo: str) -> Layer:
+    own = layer.get(algo, {})
+    widened = {"policy": "mlp"} if own.get("hidden") and layer.get("policy") == "linear" else {}
+    return layer | widened | own
+
+
 def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
     algo = _choose_algorithm([preset, file, flags])
-    preset, file, flags = (layer | layer.get(algo, {}) for layer in (preset, file, flags))
+    preset, file, flags = (_for_algorithm(layer, algo) for layer in (preset, file, flags))
     if any(rule in file or rule in flags for rule in STOP_RULES):
         preset = without_stop_rules(preset)
 

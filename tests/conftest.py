@@ -9,6 +9,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import neuroevo
+from neuroevo import user_code
 from neuroevo.cli import main
 from neuroevo.kernels import launch
 from support.emulator import emulate_cuda
@@ -36,6 +37,7 @@ def isolated(tmp_path, monkeypatch):
     """Each test works in its own folder, and a kernel's outputs start as poison."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    monkeypatch.setattr(user_code, "imported_files", [])  # or every later worker would import them
 
     def poisoned(like, *shape, dtype=torch.float32):
         return like.new_full(shape, torch.nan if dtype.is_floating_point else 113, dtype=dtype)

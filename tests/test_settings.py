@@ -101,3 +101,15 @@ def test_every_preset_is_valid_and_survives_being_saved(task):
     for algo in ALGORITHM_SETTINGS:
         config = new_config({"env": task, "algo": algo, "env_args": {'"odd"\nkey': "'''\\"}}, {})
         assert config_from(to_toml(config)) == config
+        large = new_config({"env": task, "algo": algo, "preset": "gpu"}, {})
+        assert large.algorithm.population >= 128 and large.max_env_steps > (config.max_env_steps or 0)
+
+
+def test_widths_in_an_algorithms_table_overrule_a_linear_policy_above_it():
+    file = read_layer({"policy": "linear", "ars": {"hidden": [8]}})
+    assert [new_config({"env": "A", "algo": algo}, file).policy for algo in ("ars", "pgpe")] == ["mlp", "linear"]
+
+
+def test_the_gpu_preset_says_that_it_is_untuned_and_yields_to_flags(capfd):
+    config = new_config({"env": "Hopper-v5", "preset": "gpu", "episodes": 3}, {})
+    assert (config.algorithm.population, config.episodes) == (8192, 3) and "untuned" in capfd.readouterr().err

@@ -12,13 +12,12 @@ import torch
 
 import neuroevo
 from neuroevo import TrainingError, UserError
-from neuroevo.config import ALGORITHM_SETTINGS
 from neuroevo.island import HELD_OUT_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
 from neuroevo.runs.checkpoint import Checkpoint
-from support.helpers import TOYS, outcome
+from support.helpers import SEARCHES, TOYS, outcome
 
-every_algorithm = pytest.mark.parametrize("algo", ALGORITHM_SETTINGS)
+every_algorithm = pytest.mark.parametrize("algo", SEARCHES)
 
 
 @pytest.mark.slow

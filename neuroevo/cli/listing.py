@@ -23,8 +23,9 @@ def run() -> None:
     print_table(rows, "  ")
     print(f"\nAlgorithms: {', '.join(ALGORITHM_SETTINGS)}\nControllers: {', '.join(BUILT_IN_POLICIES)}")
     print("\nShipped policies (neuroevo replay NAME)")
-    policies = [("name", "task", "controller", "held-out return")]
+    policies = [("name", "task", "is", "return")]
     for name, path in shipped_policies().items():
         policy = load(path)
-        policies.append((name, policy.task.env, policy.controller.kind, return_text(policy.details["eval_return"])))
+        kind = f"{policy.details['origin']} formula" if "origin" in policy.details else policy.kind
+        policies.append((name, policy.task.env, kind, return_text(policy.details["score"])))
     print_table(policies, "  ")

@@ -41,7 +41,7 @@ class TaskInfo:
     def actions(self) -> Space:
         return build_space(self.action_space)
 
-    def cut_at(self, horizon: int | None) -> "TaskInfo":
+    def cut_at(self, horizon: int) -> "TaskInfo":
         return replace(self, max_episode_steps=min(horizon, self.max_episode_steps or horizon)) if horizon else self
 
     def is_named(self, env: str) -> bool:

@@ -60,7 +60,7 @@ class Entrants:
     groups: Tensor  # int32 [members]
     normalizers: Tensor  # float32 [groups, 2, inputs]
     seeds: Sequence[tuple[int, ...]]  # [groups][episodes]; an episode starts as env.reset(seed=seed) does
-    horizon: int | None = None  # cuts episodes short of the task's own limit
+    horizon: int = 0  # above 0, cuts episodes short of the task's own limit
 
     @property
     def episodes(self) -> int:
@@ -71,7 +71,7 @@ def enter(
     populations: Sequence[Tensor | Forest],
     normalizers: Sequence[Normalizer],
     seeds: Sequence[tuple[int, ...]],
-    horizon: int | None = None,
+    horizon: int = 0,
 ) -> Entrants:
     """One group of entrants a population."""
     rows = [genes_of(part) for part in populations]

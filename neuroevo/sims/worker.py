@@ -40,7 +40,7 @@ class Job:
     genomes: np.ndarray  # [members, genes]
     normalizers: np.ndarray  # [members, 2, inputs]
     episodes: list[tuple[int, int]]  # member, seed
-    horizon: int | None
+    horizon: int
 
 
 class Player:

@@ -7,12 +7,12 @@ from neuroevo import Forest, UserError
 from neuroevo.algorithms import VECTOR_ALGORITHMS, GeneticProgramming
 from neuroevo.algorithms.ranking import centered_ranks
 from neuroevo.algorithms.selection import select_parents
-from neuroevo.config import ALGORITHM_SETTINGS, GPSettings
+from neuroevo.config import GPSettings
 from neuroevo.trees.tree import evaluate
-from support.helpers import CPU, key
+from support.helpers import CPU, SEARCHES, key
 
 X = key("rows").normal(24, 2).numpy()
-every_algorithm = pytest.mark.parametrize("name", ALGORITHM_SETTINGS)
+every_algorithm = pytest.mark.parametrize("name", SEARCHES)
 
 
 def make(name, device=CPU, **settings):

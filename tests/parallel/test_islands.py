@@ -4,7 +4,6 @@ import torch
 
 import neuroevo
 from neuroevo import UserError
-from neuroevo.config import ALGORITHM_SETTINGS
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import NetworkPolicy
 from neuroevo.island import Island
@@ -15,7 +14,7 @@ from neuroevo.plan import make_plan
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.settings import new_config
 from neuroevo.sims.catalog import open_task
-from support.helpers import key, outcome
+from support.helpers import SEARCHES, key, outcome
 
 
 def test_topologies():
@@ -27,7 +26,7 @@ def test_topologies():
     assert {senders("random", 4, migration)[2][0] for migration in range(40)} == {0, 1, 3}
 
 
-@pytest.mark.parametrize("algo", ALGORITHM_SETTINGS)
+@pytest.mark.parametrize("algo", SEARCHES)
 def test_every_algorithm_migrates_each_generation_and_resumes(algo, train):
     settings = {
         "algo": algo,

@@ -13,10 +13,9 @@ from gymnasium import spaces
 
 import neuroevo
 from neuroevo import UserError
-from neuroevo.config import ALGORITHM_SETTINGS
 from neuroevo.sims.catalog import open_task
 from neuroevo.sims.engines import jax_worlds
-from support.helpers import ROOT, Contestants, outcome
+from support.helpers import ROOT, SEARCHES, Contestants, outcome
 from support.mujoco_envs import engine, needs
 
 POINT_MASS, CRAWLER = f"{ROOT}/envs/point_mass.py:PointMass", f"{ROOT}/envs/crawler.py:make_crawler"
@@ -78,7 +77,7 @@ def test_uniform_depends_on_the_seed_alone():
     assert abs(np.corrcoef([draws[1:, 0], draws[:-1, 0], draws[:-1, 1]]) - np.eye(3)).max() < 0.03
 
 
-@pytest.mark.parametrize("algo", ALGORITHM_SETTINGS)
+@pytest.mark.parametrize("algo", SEARCHES)
 def test_the_torch_example_trains_with_every_algorithm(algo, train, cli):
     run = train(
         POINT_MASS,

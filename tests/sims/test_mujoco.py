@@ -108,7 +108,8 @@ def test_observations_and_actions_have_their_joints_names():
 @pytest.mark.parametrize("sim", ["mujoco", "gymnasium"])
 def test_the_survival_bonus_is_scaled_for_selection_only(sim, train):
     settings = {"sim": sim, "policy": "linear", "episodes": 1, "generations": 3, "eval_every": 1, "eval_episodes": 1}
-    scaled = train("Hopper-v5", survival_scale=0.25, **settings)
+    settings |= {"algo": "ars", "survival_scale": 1}
+    scaled = train("Hopper-v5", **settings | {"survival_scale": 0.25})
     paid_less, usual = train("Hopper-v5", env_args={"healthy_reward": 0.25}, **settings), train("Hopper-v5", **settings)
     steps = [[row["env_steps"] for row in run.history] for run in (scaled, paid_less, usual)]
     assert steps[0] == steps[1] != steps[2]  # it searches as if the bonus were smaller

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from neuroevo.config import ALGORITHM_SETTINGS
 from neuroevo.controllers.controller import Controller, action_bounds
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import NetworkPolicy, TreePolicy
@@ -16,6 +17,7 @@ from neuroevo.trees.variation import Grammar, random_forest
 
 ROOT = Path(__file__).parents[2]
 CPU = torch.device("cpu")
+SEARCHES = [algo for algo in ALGORITHM_SETTINGS if algo != "distill"]  # those that need no teacher
 TOYS = "support.toy_envs"
 
 

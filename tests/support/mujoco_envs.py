@@ -22,7 +22,7 @@ def needs(sim):
 
 
 def engine(sim, task, count, device=CPU):
-    return choose._worlds(sim, task, device, count)
+    return choose.open_worlds(sim, task, device, count)
 
 
 def visited(task, count, policy=None, every=3):

@@ -70,8 +70,8 @@ def test_each_mutation_does_what_it_says(name):
     elif name == "insert":
         assert set(growth.tolist()) == {1, 2, 3}
     elif name == "term":
-        assert torch.equal(after.kinds[:, :, 1:15], before.kinds[:, :, :14]) and set(growth.tolist()) == {4}
-        weights, inputs = after.values[:, 0, 16], after.values[:, 0, 17]
+        assert all(after.trees(i)[0][1:-3] == before.trees(i)[0] for i in range(300)) and set(growth.tolist()) == {4}
+        weights, inputs = after.values[:, 0, int(before.nodes[0]) + 2 :][:, :2].T
         assert weights.min() < -5 and weights.max() > 5 and weights.abs().min() < 0.05 and len(inputs.unique()) == 3
     else:
         assert torch.equal(after.sizes, before.sizes) and (edits.max() > 1) == name.startswith("multi")

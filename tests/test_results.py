@@ -1,0 +1,54 @@
+"""The shipped policies and results/ are what the presets make."""
+
+import json
+import statistics
+from pathlib import Path
+
+import pytest
+
+import neuroevo
+from evidence import jobs, records
+from evidence.page import write_page
+from evidence.zoo import write_zoo
+from neuroevo.controllers.policy_file import shipped_policies
+from support.helpers import ROOT
+from support.mujoco_envs import needs
+
+
+def marks(name):
+    extra = {"brax": "brax", "lunarlander": "Box2D"}.get(name.partition("-")[0])
+    return needs(extra) if extra else [] if name.removesuffix("-formula") in jobs.CLASSIC else [pytest.mark.slow]
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=marks(name)) for name in shipped_policies()])
+def test_each_shipped_policy_scores_as_recorded(name, cli):
+    """Gaits are chaotic, so another processor's rounding may change an episode."""
+    policy, returns = neuroevo.load(name), json.loads(cli("replay", name, "--episodes", 5, "--json").out)["returns"]
+    assert statistics.median(returns) == pytest.approx(policy.details["median_of_first_5"], rel=0.1)
+    assert policy.details["command"].startswith(f"neuroevo train {policy.task.env}")
+    assert name.endswith("-formula") == (policy.details.get("origin") in ("evolved", "distilled", "pruned"))
+
+
+def test_the_shipped_policies_are_small():
+    assert sum(path.stat().st_size for path in shipped_policies().values()) < 5e6
+    for name in jobs.SCORED.keys() & shipped_policies().keys():
+        assert max(map(len, neuroevo.load(f"{name}-formula").trees)) <= 25
+
+
+def test_the_results_come_from_todays_presets(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    recorded = [json.loads(line)["name"] for line in records.RECORDS.read_text().splitlines()]
+    assert sorted(records.read_records(jobs.all_jobs())) == sorted(recorded), "run scripts/results"
+
+
+def test_a_job_is_recorded_and_shipped_and_a_changed_one_is_done_again():
+    for folder in ("results", "policies"):
+        Path(folder).mkdir()
+    job, changed = (jobs.Job("scores/cartpole/network", 0, "CartPole-v1", flags) for flags in ("", "--sigma 1"))
+    records.add_record(record := records.run_job(job))
+    assert record["mean"] > 475 and records.run_job(job) == record  # the second finds the run finished
+    assert records.read_records([job]) == {job.name: record} and not records.read_records([changed])
+    write_zoo([job], {job.name: record})
+    write_page(jobs.all_jobs(), {job.name: record})
+    assert neuroevo.load("policies/cartpole.safetensors").details["score"] == record["mean"]
+    assert f"| CartPole-v1 | pgpe, linear | {record['mean']:.1f} |" in Path("results/README.md").read_text()
