@@ -22,7 +22,6 @@ __all__ = [
     "PGPE",
     "SNES",
     "XNES",
-    "Algorithm",
     "Breeder",
     "GeneticAlgorithm",
     "GeneticProgramming",

@@ -104,7 +104,7 @@ def fused(device: str) -> Figures:
 def controllers(device: str) -> Figures:
     """Fused MuJoCo with trees of about 30 nodes an action and an MLP 32x32, against a linear policy."""
     trees = {"algo": "gp", "episodes": 1, "max_nodes": 31, "growth": "full", "depth": 4, "functions": "+ - * /"}
-    trees |= {"crossover_rate": 0, "mutations": "point:0.5 constant:0.5"}  # so that every tree keeps its 31 nodes
+    trees |= {"crossover_rate": 0, "tuning_share": 0, "mutations": "point:0.5 constant:0.5"}  # so all keep 31 nodes
     kinds = {"linear": LINEAR, "tree": trees, "mlp": LINEAR | {"policy": "mlp", "hidden": (32, 32)}}
     common = {"sim": "fused", "device": device, "population": 128 if device == "cpu" else 32768}
     figures = {}

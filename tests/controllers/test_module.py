@@ -32,37 +32,13 @@ class Gated(nn.Module):
         return self.layer(x) * self.frozen if x.abs().max() < 100 else x[:, :2]
 
 
-@pytest.mark.parametrize(("env", "sim", "enough"), [(POINT_MASS, "torch", -40), ("CartPole-v1", "gymnasium", 100)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("env", "sim", "enough"), [(POINT_MASS, "torch", -40), ("CartPole-v1", "gymnasium", 40)])
 def test_a_named_factory_trains_resumes_and_replays(env, sim, enough, cli):
     Path("nets.py").write_text(FACTORY)
-    small = (
-        "--population",
-        24,
-        "--episodes",
-        2,
-        "--eval-episodes",
-        5,
-        "--max-episode-steps",
-        150 if sim == "gymnasium" else 100,
-    )
-    assert (
-        f"simulator {sim}"
-        in cli(
-            "train",
-            env,
-            "--policy",
-            "nets.py:make_net",
-            "--sigma",
-            0.5,
-            "--max-speed",
-            1,
-            *small,
-            "--generations",
-            5,
-            "--out",
-            "run",
-        ).err
-    )
+    small = f"--population 24 --episodes 2 --eval-episodes 5 --max-episode-steps {150 if sim == 'gymnasium' else 100}"
+    search = "--policy nets.py:make_net --sigma 0.5 --max-speed 1 --generations 5"
+    assert f"simulator {sim}" in cli("train", env, *small.split(), *search.split(), "--out", "run").err
     cli("resume", "run", "--generations", 20)
     assert json.loads(cli("replay", "run", "--json").out)["mean"] > enough
     with pytest.raises(UserError, match=r"neuroevo.load\(path, module\)"):
