@@ -92,6 +92,22 @@ struct Scratch {
 #define NE_EXPORT __declspec(dllexport)
 // Stands in for the C runtime, which zig would otherwise spend minutes building.
 extern "C" int DllMainCRTStartup(void*, unsigned, void*) { return 1; }
+#ifdef __x86_64__
+// Windows grows a stack a page at a time, so each page of a frame of rax bytes is touched in turn.
+asm("___chkstk_ms: push %rcx; xor %ecx, %ecx\n"
+    "1: add $4096, %rcx; cmp %rax, %rcx; ja 2f\n"
+    "   neg %rcx; cmpb $0, (%rsp,%rcx); neg %rcx; jmp 1b\n"
+    "2: pop %rcx; ret");
+#endif
+// The compiler emits calls to these. Volatile keeps it from turning their own loops into such calls.
+extern "C" void* memset(void* to, int value, __SIZE_TYPE__ count) {
+  while (count--) static_cast<volatile char*>(to)[count] = char(value);
+  return to;
+}
+extern "C" void* memcpy(void* to, const void* from, __SIZE_TYPE__ count) {
+  while (count--) static_cast<volatile char*>(to)[count] = static_cast<const char*>(from)[count];
+  return to;
+}
 extern "C" int _DllMainCRTStartup(void*, unsigned, void*) { return 1; }
 #else
 #define NE_EXPORT __attribute__((visibility("default")))

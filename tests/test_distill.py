@@ -78,6 +78,7 @@ def test_other_spaces_give_valid_actions(space):
     assert neuroevo.distill(lambda observation: observation, f"{TOYS}:Spaced", **options).last_row["failed"] == 0
 
 
+@pytest.mark.slow
 def test_a_named_function_teaches_on_a_batched_task(cli):
     Path("steer.py").write_text("def home(x):\n    return -4 * x[:2] - 2 * x[2:]\n")
     options = ("--generations", 2, "--imitation-rounds", 1, "--imitation-steps", 300, "--out", "run")

@@ -31,8 +31,8 @@ def test_each_shipped_policy_scores_as_recorded(name, cli):
 
 def test_the_shipped_policies_are_small():
     assert sum(path.stat().st_size for path in shipped_policies().values()) < 5e6
-    for name in jobs.SCORED.keys() & shipped_policies().keys():
-        assert max(map(len, neuroevo.load(f"{name}-formula").trees)) <= 25
+    for name in {f"{task}-formula" for task in jobs.SCORED} & shipped_policies().keys():
+        assert max(map(len, neuroevo.load(name).trees)) <= 25
 
 
 def test_the_results_come_from_todays_presets(monkeypatch):
@@ -41,6 +41,7 @@ def test_the_results_come_from_todays_presets(monkeypatch):
     assert sorted(records.read_records(jobs.all_jobs())) == sorted(recorded), "run scripts/results"
 
 
+@pytest.mark.slow
 def test_a_job_is_recorded_and_shipped_and_a_changed_one_is_done_again():
     for folder in ("results", "policies"):
         Path(folder).mkdir()

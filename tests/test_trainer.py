@@ -39,6 +39,7 @@ def test_training_on_a_gpu_learns_and_resumes(algo, train):
 
 @every_algorithm
 @pytest.mark.parametrize("sim", ["fused", "gymnasium"])
+@pytest.mark.slow
 def test_a_seed_gives_one_run_whatever_the_threads_and_callbacks(algo, sim, train):
     def meddle(row):
         random.random(), np.random.rand(), torch.rand(3)
@@ -64,6 +65,7 @@ def test_ten_generations_and_ten_more_equal_twenty(algo, train):
 
 @pytest.mark.parametrize("algo", ["pgpe", "gp"])
 @pytest.mark.parametrize(("fault", "where"), [("nan", "reward"), ("inf", "reward"), ("inf", "observation")])
+@pytest.mark.slow
 def test_failed_members_are_counted_and_bred_out(algo, fault, where, train):
     settings = {"sigma": 1.0, "policy": "linear"} if algo == "pgpe" else {}
     arguments = {"fault": fault, "where": where}

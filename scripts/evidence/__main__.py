@@ -6,6 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from evidence.jobs import Job, all_jobs
 from evidence.records import Record, add_record, read_records, run_job
 from neuroevo.resources import usable_cores
+from neuroevo.signals import stopping_on_signals
 
 ABOUT = """Each run takes one core. A run that has a line in results/runs.jsonl for today's preset is skipped, and
 one that was stopped is resumed from runs/results/. To repeat a run, delete its line and its folder."""
@@ -15,7 +16,7 @@ def work(waiting: list[Job], processes: int) -> bool:
     """Says whether all went well."""
     running: dict[Future[Record], Job] = {}
     sound = True
-    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
+    with stopping_on_signals(), ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
         while waiting or running:
             unfinished = [*waiting, *running.values()]
             for job in [job for job in waiting if job.teacher not in unfinished][: processes - len(running)]:

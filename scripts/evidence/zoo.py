@@ -1,9 +1,11 @@
 """Copies each task's best network and best formula into policies/, and films the README's clip."""
 
+import re
 import tempfile
 import textwrap
 from pathlib import Path
 
+from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont, ImageSequence
 
 import neuroevo
@@ -41,20 +43,19 @@ def _ship(path: Path, job: Job, record: Record) -> bool:
 def _film(name: str) -> None:
     """The gait, with its formulas beside it."""
     policy, frames = neuroevo.load(name), []
-    lines = [
-        line
-        for action, formula in zip(policy.task.action_names, policy.formulas, strict=True)
-        for line in (*textwrap.wrap(f"{action} = {formula.replace(' * ', '*')}", 62, subsequent_indent="    "), "")
-    ]
+    lines: list[str] = []
+    for action, formula in zip(policy.task.action_names, policy.formulas, strict=True):
+        terms = re.sub(r" ([-+]) ", " \\1\u00a0", formula.replace(" * ", "*"))  # a sign stays with its term
+        lines += [*textwrap.wrap(f"{action:5} = {terms}", 76, subsequent_indent=" " * 8), ""]
+    font = ImageFont.truetype(findfont("DejaVu Sans Mono"), 12)
     lines.append(f"{policy.task.env}: return {number(policy.details['score'])} with {policy.nodes} nodes")
     with tempfile.TemporaryDirectory() as folder:
         video = Path(folder, "gait.gif")
         command("replay", name, "--video", video, "--episodes", 1, "--max-episode-steps", 640, "--width", 280)
         for frame in ImageSequence.Iterator(Image.open(video)):
-            canvas = Image.new("RGB", (frame.width + 470, frame.height), "white")
+            canvas = Image.new("RGB", (frame.width + 580, frame.height), "white")
             canvas.paste(frame.convert("RGB"))
-            font = ImageFont.load_default(14)
-            ImageDraw.Draw(canvas).text((frame.width + 14, 4), "\n".join(lines), "#222", font, spacing=3)
+            ImageDraw.Draw(canvas).text((frame.width + 14, 10), "\n".join(lines), "#222", font, spacing=3)
             frames.append(canvas)
     palette = frames[0].quantize(64)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames[-70:])
@@ -68,7 +69,8 @@ def write_zoo(jobs: list[Job], records: dict[str, Record]) -> None:
         for job in sorted(finished, key=lambda job: records[job.name]["mean"])
     }
     for name, job in best.items():
-        if _ship(ZOO / f"{name}.safetensors", job, records[job.name]) and name == "hopper-formula":
+        changed = _ship(ZOO / f"{name}.safetensors", job, records[job.name])
+        if name == "hopper-formula" and (changed or not CLIP.exists()):
             _film(name)
     policies = {
         path.stem: neuroevo.load(path) for path in sorted(ZOO.glob("*.safetensors"), key=lambda path: path.stem)

@@ -132,6 +132,7 @@ REACHED |= {"snes": (1e-9, 1e-9, 1), "sep-cmaes": (1e-9, 1e-9, 0.1), "xnes": (1e
 
 
 @pytest.mark.parametrize("name", VECTOR_ALGORITHMS)
+@pytest.mark.slow
 def test_sphere_ellipsoid_and_rosenbrock(name):
     settings = {"ars": {"anneal": 0.995, "anneal_floor": 0}, "openes": {"sigma_decay": 0.99}}.get(name, {})
     for problem, bound in zip(PROBLEMS.values(), REACHED[name], strict=True):

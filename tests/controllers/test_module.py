@@ -47,6 +47,7 @@ def test_a_named_factory_trains_resumes_and_replays(env, sim, enough, cli):
 
 @pytest.mark.parametrize("normalize", [False, True])
 @pytest.mark.parametrize("sim", ["mujoco", "gymnasium"])
+@pytest.mark.slow
 def test_a_module_is_evolved_from_its_weights_and_loaded_back(sim, normalize, train):
     module = nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.Linear(3, 1))
     before = torch.nn.utils.parameters_to_vector(module.parameters()).detach().clone()
@@ -70,6 +71,7 @@ def test_a_module_is_evolved_from_its_weights_and_loaded_back(sim, normalize, tr
     assert policy(x) == run.best(x) and (policy(x) == fresh(torch.from_numpy(x)).item()) != normalize
 
 
+@pytest.mark.slow
 def test_both_routes_score_a_module_alike(train):
     module = nn.Linear(9, 1)
     runs = [

@@ -27,6 +27,7 @@ def assert_identical(results, expected):
         assert torch.equal(result.cpu(), wanted)
 
 
+@pytest.mark.slow
 def test_the_workloads_reach_every_kernel(monkeypatch):
     launched = {kernel.name for kernel in kernels_of(monkeypatch, *WORKLOADS.values())}
     assert launched == {path.stem for path in (ROOT / "cuda").glob("*.cu")}
@@ -111,7 +112,11 @@ def test_every_kernel_compiles_with_nvrtc_and_without_spills(architecture, monke
         for env in CLASSIC
         for kind in ("linear", "mlp", "tree")
     ]
-    for kernel in kernels_of(monkeypatch, *WORKLOADS.values(), *rollouts):
+    kernels = [each for each in kernels_of(monkeypatch, *WORKLOADS.values(), *rollouts) if each.name != "tree_data"]
+    with monkeypatch.context() as patch:
+        emulate_cuda(patch)  # the data kernel has other shapes on a GPU
+        kernels += kernels_of(patch, *(call for name, call in WORKLOADS.items() if name.startswith("data")))
+    for kernel in dict.fromkeys(kernels):
         build = nvrtc.build(kernel, architecture)
         assert build.cubin.startswith(b"\x7fELF")
         if kernel.name.startswith("tree_") or "formulas.h" in kernel.specialization:

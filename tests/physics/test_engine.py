@@ -57,6 +57,7 @@ def assert_steps_agree(task, count, policy=None):
 
 
 @pytest.mark.parametrize("env", FUSED)
+@pytest.mark.slow
 def test_one_step_from_states_that_random_actions_reach(env, request):
     assert_steps_agree(open_task(env, {}, None), 10_000 if request.config.getoption("--exhaustive") else 600)
 
@@ -244,6 +245,7 @@ def test_a_reward_that_cannot_be_traced_goes_to_mujoco(capsys):
     assert "arctan2" in capsys.readouterr().err.partition("so this runs on --sim mujoco")[0]
 
 
+@pytest.mark.slow
 def test_mujoco_judges_a_fused_run(cli, monkeypatch):
     command = ("train", f"{ROOT}/envs/crawler.py:make_crawler", "--policy", "linear", "--generations", 15)
     err = cli(*command).err

@@ -69,6 +69,7 @@ def test_the_page_is_whole_and_names_stay_text(train, cli):
     assert np.asarray(Image.open("plots.png")).std() > 10
 
 
+@pytest.mark.slow
 def test_running_and_interrupted_runs_are_read(start, cli):
     process = start("train", "Pendulum-v1", "--population", 8, "--generations", 10**8, "--out", "run")
     wait_until(lambda: rows_written("run") > 10)

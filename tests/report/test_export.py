@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import functools
 import runpy
 import subprocess
 import sys
@@ -28,6 +29,12 @@ from support.toy_envs import SPACES
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror"]
 KINDS = ("linear", "mlp", "recurrent", "tree")
 EPISODE = 50  # observations between resets
+
+
+@functools.cache
+def samples_of(space):
+    SPACES[space].seed(0)
+    return [SPACES[space].sample() for _ in range(10_000)]
 
 
 def spaced_policy(kind, space):
@@ -128,9 +135,7 @@ ROUTES = (through_python, through_c, through_onnx, through_torch)
     "space", [name if name == "box" else pytest.param(name, marks=pytest.mark.slow) for name in SPACES]
 )
 def test_every_export_gives_the_actions_of_the_policy(kind, space):
-    policy, source = spaced_policy(kind, space), SPACES[space]
-    source.seed(0)
-    observations = [source.sample() for _ in range(10_000)]
+    policy, observations = spaced_policy(kind, space), samples_of(space)
     x = np.empty((len(observations), policy.controller.inputs), np.float32)
     for observation, row in zip(observations, x, strict=True):
         policy.task.observations.flatten(observation, row)
@@ -256,6 +261,7 @@ def test_a_torch_export_can_be_trained_further():
     assert all(parameter.grad.any() for parameter in module.parameters())
 
 
+@pytest.mark.slow
 def test_a_module_policy_keeps_its_normalizer_in_torch(train):
     policy, x = train(policy=torch.nn.Linear(3, 1), normalize=True, sim="gymnasium", threads=1).best, [0.6, 0.8, 2.0]
     assert neuroevo.to_torch(policy)(torch.tensor(x)).item() == pytest.approx(policy(x)[0], abs=1e-5)

@@ -104,6 +104,7 @@ def test_ctrl_c_does_not_wait_for_a_long_generation(task, start):
 
 
 @pytest.mark.parametrize(("how", "message"), [("raise", "ZeroDivisionError: the gearbox seized"), ("die", "status 7")])
+@pytest.mark.slow
 def test_a_failing_env_ends_the_run_with_its_own_error(how, message, cli, train):
     settings = {"env_args": {"flag": Path("flag").absolute(), "how": how}, "population": 4}
     expected, before = outcome(train(f"{TOYS}:Doomed", **settings)), psutil.Process().children()

@@ -78,6 +78,7 @@ def test_uniform_depends_on_the_seed_alone():
 
 
 @pytest.mark.parametrize("algo", SEARCHES)
+@pytest.mark.slow
 def test_the_torch_example_trains_with_every_algorithm(algo, train, cli):
     run = train(
         POINT_MASS,
@@ -143,6 +144,7 @@ def test_cuda_that_the_engine_cannot_see_is_an_error(sim):
 
 
 @pytest.mark.parametrize("env", ["brax/ant", "playground/CartpoleBalance"])
+@pytest.mark.slow
 def test_a_missing_extra_names_its_install_command(env):
     program = "import sys; sys.modules['jax'] = None; from neuroevo.cli import program; program()"
     result = subprocess.run([sys.executable, "-c", program, "train", env], capture_output=True, text=True)

@@ -106,6 +106,7 @@ def test_observations_and_actions_have_their_joints_names():
 
 
 @pytest.mark.parametrize("sim", ["mujoco", "gymnasium"])
+@pytest.mark.slow
 def test_the_survival_bonus_is_scaled_for_selection_only(sim, train):
     settings = {"sim": sim, "policy": "linear", "episodes": 1, "generations": 3, "eval_every": 1, "eval_episodes": 1}
     settings |= {"algo": "ars", "survival_scale": 1}

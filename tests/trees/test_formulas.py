@@ -17,6 +17,7 @@ BALANCE = "# leans into the fall\npush_right = pole_angle + 0.5 * pole_angular_v
 
 
 @pytest.mark.parametrize("penalty", [0, 30])
+@pytest.mark.slow
 def test_the_front_lists_raw_returns_that_replay_matches(penalty, train, cli):
     run = train(
         algo="gp",
