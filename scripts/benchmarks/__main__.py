@@ -37,7 +37,9 @@ BENCHMARKS = {
 
 
 def main() -> None:
-    listing = "\n".join(f"  {name:<12}{benchmark.__doc__}" for name, benchmark in BENCHMARKS.items())
+    listing = "\n".join(
+        f"  {name:<12}{str(benchmark.__doc__).splitlines()[0]}" for name, benchmark in BENCHMARKS.items()
+    )
     parser = argparse.ArgumentParser("scripts/benchmark", epilog=listing, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help="benchmarks to run; all if none is named")
     parser.add_argument("--device", default="cpu")

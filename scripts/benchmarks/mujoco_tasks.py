@@ -102,15 +102,21 @@ def fused(device: str) -> Figures:
 
 
 def controllers(device: str) -> Figures:
-    """Fused MuJoCo with trees of about 30 nodes an action and an MLP 32x32, against a linear policy."""
+    """Fused MuJoCo with trees of about 30 nodes an action and an MLP 32x32, against a linear policy.
+
+    Random trees fall within a few steps, and breeding then takes most of the time. So it also plays with no falls.
+    """
     trees = {"algo": "gp", "episodes": 1, "max_nodes": 31, "growth": "full", "depth": 4, "functions": "+ - * /"}
     trees |= {"crossover_rate": 0, "tuning_share": 0, "mutations": "point:0.5 constant:0.5"}  # so all keep 31 nodes
     kinds = {"linear": LINEAR, "tree": trees, "mlp": LINEAR | {"policy": "mlp", "hidden": (32, 32)}}
     common = {"sim": "fused", "device": device, "population": 128 if device == "cpu" else 32768}
     figures = {}
-    for env in PLANAR:
-        rates = {kind: training_rate(env, 3, **common | settings) for kind, settings in kinds.items()}
-        figures[env] = rates | {f"{kind}_share": rates[kind] / rates["linear"] for kind in ("tree", "mlp")}
+    endless = {"env_args": {"terminate_when_unhealthy": False}}
+    for env, more in [*((env, {}) for env in PLANAR), ("Hopper-v5", endless), ("Walker2d-v5", endless)]:
+        rates = {kind: training_rate(env, 3, **common | more | settings) for kind, settings in kinds.items()}
+        figures[env + ", no falls" * bool(more)] = rates | {
+            f"{kind}_share": rates[kind] / rates["linear"] for kind in ("tree", "mlp")
+        }
     return figures
 
 

@@ -10,11 +10,13 @@ import time
 
 import torch
 from evotorch.algorithms import PGPE
+from evotorch.decorators import pass_info
 from evotorch.neuroevolution import GymNE
 
 CORES, TASK, POLICY = int(sys.argv[1]), sys.argv[2], sys.argv[3]
 
 
+@pass_info
 def network(obs_length: int, act_length: int, **_: object) -> torch.nn.Module:
     layers, width = [], obs_length
     for hidden in (64, 64) if POLICY == "mlp" else ():

@@ -15,9 +15,10 @@ import pyoperon
 CORES, TREES, ROWS = map(int, sys.argv[1:4])
 table = np.random.default_rng(0).uniform(-1, 1, (11, ROWS)).astype(np.float32).T
 dataset, random = pyoperon.Dataset(table), pyoperon.RandomGenerator(0)
-grammar = pyoperon.PrimitiveSet()
+problem = pyoperon.Problem(dataset)
 kinds = [getattr(pyoperon.NodeType, name.title()) for name in ("constant", "variable", *sys.argv[4:])]
-grammar.SetConfig(sum(map(int, kinds)))
+problem.ConfigurePrimitiveSet(sum(map(int, kinds)))
+grammar = problem.PrimitiveSet
 grow = pyoperon.BalancedTreeCreator(grammar, [each.Hash for each in dataset.Variables if each.Index < 10], 0.0)
 forest = [grow(random, 50 + index % 15, 1, 100) for index in range(TREES)]
 weigh = pyoperon.NormalCoefficientInitializer()
