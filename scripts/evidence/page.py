@@ -54,7 +54,7 @@ def _method(runs: list[Record | None]) -> str:
     done = [run for run in runs if run]
     sizes = "/".join(str(run["nodes"]) for run in done if run["nodes"])
     return (
-        "not run" if not done else f"{done[0]['kind']}, {sizes} nodes" if sizes else "{algo}, {kind}".format(**done[0])
+        "-" if not done else f"{done[0]['kind']}, {sizes} nodes" if sizes else "{algo}, {kind}".format(**done[0])
     )
 
 
