@@ -17,7 +17,7 @@ PEERS = {
     "evosax": ("evosax + gymnax", "PGPE, MLP of 16, {}", "steps/s"),
     "kozax": ("Kozax, rollouts alone", "GP, {}", "steps/s"),
     "evotorch": ("EvoTorch", "PGPE, {}", "steps/s"),
-    "operon": ("Operon", "trees of 57 nodes, {} rows", "GPops/s"),
+    "operon": ("Operon", "trees of 57 nodes, {} rows", "nodes x rows/s"),
 }
 
 Groups = dict[str, list[Record | None]]  # by seed; None for a run that has not finished
