@@ -53,9 +53,7 @@ def _costs(runs: list[Record | None]) -> list[str]:
 def _method(runs: list[Record | None]) -> str:
     done = [run for run in runs if run]
     sizes = "/".join(str(run["nodes"]) for run in done if run["nodes"])
-    return (
-        "-" if not done else f"{done[0]['kind']}, {sizes} nodes" if sizes else "{algo}, {kind}".format(**done[0])
-    )
+    return "-" if not done else f"{done[0]['kind']}, {sizes} nodes" if sizes else "{algo}, {kind}".format(**done[0])
 
 
 def _scores(groups: Groups) -> str:
