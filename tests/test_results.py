@@ -23,8 +23,12 @@ def marks(name):
 @pytest.mark.parametrize("name", [pytest.param(name, marks=marks(name)) for name in shipped_policies()])
 def test_each_shipped_policy_scores_as_recorded(name, cli):
     """Gaits are chaotic, so another processor's rounding may change an episode."""
-    policy, returns = neuroevo.load(name), json.loads(cli("replay", name, "--episodes", 5, "--json").out)["returns"]
-    assert statistics.median(returns) == pytest.approx(policy.details["median_of_first_5"], rel=0.1)
+    policy, batched = neuroevo.load(name), name.startswith("brax")  # whose rounding also changes with the batch
+    scores = json.loads(cli("replay", name, "--episodes", 100 if batched else 5, "--json").out)
+    if batched:
+        assert scores["mean"] == pytest.approx(policy.details["score"], rel=0.1)
+    else:
+        assert statistics.median(scores["returns"]) == pytest.approx(policy.details["median_of_first_5"], rel=0.1)
     assert policy.details["command"].startswith(f"neuroevo train {policy.task.env}")
     assert name.endswith("-formula") == (policy.details.get("origin") in ("evolved", "distilled", "pruned"))
 
