@@ -234,6 +234,7 @@ class Config(Settings):
     adoption: str = option("lagging", "when a distribution moves to a migrant", choices=("lagging", "better"))
     island_settings: dict[str, Any] = option({}, "settings that the islands take in turn", "KEY=[A,B]")
     restart_after: int = option(0, "generations without progress until an island starts again; 0 for never", low=0)
+    restart_gain: float = option(0.0, "share by which the held-out return must rise to count as progress", low=0)
     processes: int = option(1, "ranks to start on this machine", low=1, high=1024)
     rank_timeout: float = option(1800.0, "longest wait for another rank", "SECONDS", above=0, high=10**7)
 

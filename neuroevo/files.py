@@ -6,7 +6,7 @@ import uuid
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors
@@ -16,6 +16,8 @@ from neuroevo.errors import UserError
 
 FORMAT_VERSION = 1
 PARTIAL_SUFFIX = ".partial"
+
+Array = TypeVar("Array")
 
 
 def partial_name(path: Path) -> Path:
@@ -70,6 +72,11 @@ def read_text(path: Path) -> str:
     except UnicodeError:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """One part of a file's arrays, by the rest of their names."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def checksum(arrays: Mapping[str, np.ndarray]) -> int:

@@ -21,7 +21,7 @@ from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import Policy, TreePolicy
 from neuroevo.controllers.teacher import Teacher
 from neuroevo.errors import TrainingError
-from neuroevo.island import TRAINING_SEEDS, episode_seeds
+from neuroevo.islands.island import TRAINING_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
 from neuroevo.plan import Plan
 from neuroevo.runs.progress import return_text

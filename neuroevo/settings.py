@@ -108,27 +108,24 @@ def _choose_algorithm(layers: list[Layer]) -> str:
     return algo
 
 
-def _for_algorithm(layer: Layer, algo: str) -> Layer:
-    own = layer.get(algo, {})
-    widened = {"policy": "mlp"} if own.get("hidden") and layer.get("policy") == "linear" else {}
-    return layer | widened | own
+def _overlaid(below: Layer, layer: Layer) -> Layer:
+    """Hidden widths on top of a linear policy ask for an MLP."""
+    widened = {"policy": "mlp"} if layer.get("hidden") and below.get("policy") == "linear" else {}
+    return below | widened | layer
 
 
 def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
     algo = _choose_algorithm([preset, file, flags])
-    preset, file, flags = (_for_algorithm(layer, algo) for layer in (preset, file, flags))
+    preset, file, flags = (_overlaid(layer, layer.get(algo, {})) for layer in (preset, file, flags))
     if any(rule in file or rule in flags for rule in STOP_RULES):
         preset = without_stop_rules(preset)
 
     values: Layer = {"policy": "tree" if algo in TREE_ALGORITHMS else Config.policy}
     for layer in (preset, file, flags):
-        inherited = values["policy"]
-        values |= layer
+        inherited, values = values["policy"], _overlaid(values, layer)
         overruled = layer is not flags and (layer is preset or "algo" in flags or "policy" in flags)
         if overruled and (values["policy"] == "tree") != (algo in TREE_ALGORITHMS):
             values["policy"] = inherited
-        if layer.get("hidden") and "policy" not in layer and inherited == "linear":
-            values["policy"] = "mlp"
     values["env_args"] = preset.get("env_args", {}) | file.get("env_args", {}) | flags.get("env_args", {})
     if values["policy"] not in BUILT_IN_POLICIES and "normalize" not in file | flags:
         values["normalize"] = False  # a user's module was made, and perhaps trained, for raw observations

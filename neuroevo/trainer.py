@@ -11,9 +11,10 @@ from neuroevo.console import warn
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import describe, rebuild
 from neuroevo.errors import TrainingError
-from neuroevo.island import HELD_OUT_SEEDS, Island, episode_seeds
+from neuroevo.islands import make_island
+from neuroevo.islands.island import HELD_OUT_SEEDS, episode_seeds
+from neuroevo.islands.migration import migrate
 from neuroevo.kernels.random import Key
-from neuroevo.migration import migrate
 from neuroevo.parallel.team import Team
 from neuroevo.plan import Plan
 from neuroevo.runs.checkpoint import Checkpoint, IslandState, kept_policies
@@ -33,7 +34,7 @@ def _says_stop(answer: Any) -> bool:
 class Trainer:
     def __init__(self, plan: Plan, simulator: Simulator, team: Team, saved: Checkpoint | None) -> None:
         self.config, self.layout, self.simulator, self.team = plan.config, plan.layout, simulator, team
-        self.islands = [Island(plan, index) for index in plan.layout.held]
+        self.islands = [make_island(plan, index) for index in plan.layout.held]
         for island in self.islands if saved else ():
             island.load(saved.islands[island.index])  # type: ignore[union-attr]
         self.row = saved.row if saved else None

@@ -12,7 +12,7 @@ import torch
 
 import neuroevo
 from neuroevo import TrainingError, UserError
-from neuroevo.island import HELD_OUT_SEEDS, episode_seeds
+from neuroevo.islands.island import HELD_OUT_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
 from neuroevo.runs.checkpoint import Checkpoint
 from support.helpers import SEARCHES, TOYS, outcome

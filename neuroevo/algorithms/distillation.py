@@ -17,6 +17,7 @@ from neuroevo.algorithms.gp import GeneticProgramming
 from neuroevo.algorithms.pruning import PruningSearch
 from neuroevo.config import DistillSettings, GPSettings
 from neuroevo.errors import UserError
+from neuroevo.files import under
 from neuroevo.kernels.random import Key
 from neuroevo.options import fields_of
 from neuroevo.trees.forest import Forest
@@ -31,10 +32,6 @@ _SIGNS = (BY_NAME["add"].kind, BY_NAME["sub"].kind)  # a weight's sign decides b
 def room_for(limit: int) -> int:
     """The nodes that a formula may have before it is pruned."""
     return min(int(2.5 * limit), MAX_NODES)
-
-
-def _under(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
 
 
 def _shape(trees: Sequence[Tree]) -> list[list[Any]]:
@@ -58,7 +55,7 @@ class Lesson:
     @classmethod
     def from_state(cls, state: Mapping[str, Tensor]) -> "Lesson":
         try:
-            own = _under("lesson_", state)
+            own = under("lesson_", state)
             students = Forest.from_arrays(own["kinds"], own["values"], own["sizes"], own["states"].shape[1])
             return cls(students, own["states"], int(own["counts"][0]), bool(own["counts"][1]))
         except LookupError:
@@ -117,8 +114,8 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         return named | self.lesson.state_dict()
 
     def _restore(self, state: dict[str, Tensor]) -> None:
-        self.leader.load_state_dict(_under("leader_", state))
-        self.genetic.load_state_dict(_under("genetic_", state))
+        self.leader.load_state_dict(under("leader_", state))
+        self.genetic.load_state_dict(under("genetic_", state))
         self._changed()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:

@@ -12,14 +12,10 @@ from torch import Tensor
 from neuroevo.controllers.policy import Policy, TreePolicy
 from neuroevo.controllers.policy_file import describe, rebuild
 from neuroevo.errors import UserError
-from neuroevo.files import checksum, load_arrays, save_arrays
+from neuroevo.files import checksum, load_arrays, save_arrays, under
 from neuroevo.runs.folder import CHECKPOINT
 from neuroevo.runs.front import pareto_front
 from neuroevo.runs.metrics import Row
-
-
-def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 @dataclass(frozen=True)
@@ -39,8 +35,8 @@ class IslandState:
 
     @classmethod
     def unpack(cls, arrays: dict[str, np.ndarray], policies: list[dict[str, Any]]) -> "IslandState":
-        tensors = {name: torch.tensor(array) for name, array in _under("state/", arrays).items()}
-        return cls(tensors, [rebuild(_under(f"policy{i}/", arrays), each) for i, each in enumerate(policies)])
+        tensors = {name: torch.tensor(array) for name, array in under("state/", arrays).items()}
+        return cls(tensors, [rebuild(under(f"policy{i}/", arrays), each) for i, each in enumerate(policies)])
 
     def checksum(self) -> int:
         return checksum(self.pack()[0])

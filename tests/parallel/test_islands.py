@@ -6,15 +6,15 @@ import neuroevo
 from neuroevo import UserError
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import NetworkPolicy
-from neuroevo.island import Island
-from neuroevo.migration import adopts, migrate
+from neuroevo.islands import make_island
+from neuroevo.islands.migration import adopts, migrate
 from neuroevo.parallel.layout import sources
 from neuroevo.parallel.team import Team
 from neuroevo.plan import make_plan
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.settings import new_config
 from neuroevo.sims.catalog import open_task
-from support.helpers import SEARCHES, key, outcome
+from support.helpers import ROOT, SEARCHES, key, outcome
 
 
 def test_topologies():
@@ -54,7 +54,7 @@ def test_without_migration_an_island_is_the_run_that_it_would_be_alone(train):
 def two_islands(**settings):
     config = new_config({"env": "CartPole-v1", "islands": 2, "eval_episodes": 8, "population": 8} | settings, {})
     plan = make_plan(config, open_task("CartPole-v1", {}, None), Team())
-    islands = [Island(plan, index) for index in range(2)]
+    islands = [make_island(plan, index) for index in range(2)]
     return islands, lambda: migrate(islands, [0, 0], 1, plan.route.open(plan.setup), Team(), plan.layout)
 
 
@@ -126,6 +126,14 @@ def test_a_stalled_island_restarts_but_not_the_leader(train):
         max_episode_steps=5,
     )
     assert [island.tensors["standing"][0] for island in Checkpoint.load(run.path).islands] == [0, 2, 2]
+
+
+@pytest.mark.parametrize(("gain", "restarts"), [(0, 0), (0.5, 1)])
+def test_a_gain_that_is_too_small_is_no_progress(gain, restarts, train):
+    creeping = {"policy": "linear", "population": 64, "max_speed": 0.005, "generations": 8, "eval_every": 1}
+    run = train(f"{ROOT}/envs/point_mass.py:PointMass", restart_after=4, restart_gain=gain, **creeping)
+    assert run.history[3]["eval_return"] > run.history[0]["eval_return"]
+    assert Checkpoint.load(run.path).islands[0].tensors["standing"][0] == restarts
 
 
 def test_when_one_island_reaches_the_target_all_stop(train):

@@ -9,7 +9,7 @@ import torch
 import neuroevo
 from neuroevo import Forest
 from neuroevo.algorithms import GeneticProgramming
-from neuroevo.island import HELD_OUT_SEEDS, episode_seeds
+from neuroevo.islands.island import HELD_OUT_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
 from support.helpers import CPU
 

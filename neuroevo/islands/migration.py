@@ -14,7 +14,7 @@ import torch
 from neuroevo.algorithms.base import Distribution
 from neuroevo.algorithms.population import PopulationAlgorithm
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.island import TRAINING_SEEDS, Island, episode_seeds
+from neuroevo.islands.island import TRAINING_SEEDS, Island, episode_seeds
 from neuroevo.kernels.random import Key
 from neuroevo.parallel.layout import Layout, sources
 from neuroevo.parallel.team import Team
