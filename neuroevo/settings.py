@@ -175,3 +175,10 @@ def new_config(flags: Layer, file: Layer) -> Config:
 def resumed_config(saved: Layer, flags: Layer) -> Config:
     """A run's own settings, whatever today's preset says. New stop rules replace all of the old."""
     return combine({}, without_stop_rules(saved) if flags.keys() & STOP_RULES else saved, flags)
+
+
+def changed_settings(one: Layer, other: Layer) -> list[str]:
+    """Those that a resume could not change. A setting that is newer than a saved file has its default there."""
+    first, second = (resumed_config(read_layer(layer), {}).flat() for layer in (one, other))
+    names = (first.keys() | second.keys()) - {*RESUME_SETTINGS, "env", "out"}  # an env's file may have moved
+    return sorted(name for name in names if first.get(name) != second.get(name))

@@ -15,13 +15,6 @@ from neuroevo.runs.folder import CONFIG, JOB, RunFolder, require_run, require_un
 from neuroevo.runs.metrics import METRICS
 
 
-def _essence(settings: layers.Layer) -> dict[str, Any]:
-    """What makes two folders the same run."""
-    return layers.read_layer(
-        {name: value for name, value in settings.items() if name not in (*layers.RESUME_SETTINGS, "env", "out")}
-    )
-
-
 class Storage:
     def __init__(self, path: Path | None, team: Team, resuming: bool) -> None:
         """`path` is None for a new folder under runs/."""
@@ -81,7 +74,7 @@ class Storage:
         ):
             raise UserError(damaged[0])
         self.settings = layers.read_layer(everyone[source]["settings"])
-        if any(_essence(each["settings"]) != _essence(self.settings) for each in everyone.values()):
+        if any(layers.changed_settings(each["settings"], self.settings) for each in everyone.values()):
             raise UserError(f"{self.path} holds different runs on different nodes")
         if team.size > 1:
             metrics = self.path / METRICS
@@ -97,7 +90,7 @@ class Storage:
 
     def open(self, config: Config) -> RunFolder | None:
         """This rank's folder, made or brought up to date. None if another rank writes it."""
-        if self.settings and not self.resuming and _essence(self.settings) != _essence(config.flat()):
+        if self.settings and not self.resuming and layers.changed_settings(self.settings, config.flat()):
             raise UserError(f"{self.path} holds this job's run with other settings; choose another --out")
         if self.folder:
             self.folder.write_config(config)

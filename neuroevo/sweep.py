@@ -1,7 +1,6 @@
 """Queues runs over devices, each in a process of its own, so that one that fails costs only itself."""
 
 import itertools
-import re
 import subprocess
 import sys
 import time
@@ -16,6 +15,7 @@ from neuroevo.errors import UserError
 from neuroevo.files import write_atomically
 from neuroevo.options import flag
 from neuroevo.resources import usable_cores
+from neuroevo.runs.folder import CONFIG, folder_name
 from neuroevo.signals import stopping_on_signals
 from neuroevo.sims.catalog import canonical_name
 
@@ -31,15 +31,15 @@ class Job:
     @property
     def finished(self) -> bool:
         done = self.file(".done")
-        return (
-            done.exists() and self.folder.exists() and done.read_text(encoding="utf-8") == layers.to_toml(self.config)
-        )
+        if not (done.exists() and self.folder.exists()):
+            return False
+        return layers.resumed_config(layers.read_file(done), {}).flat() == self.config.flat()
 
     def start(self, device: str, threads: int) -> "subprocess.Popen[bytes]":
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(self.file(".toml"), layers.to_toml(self.config).encode())
         command = ["train", "--config", str(self.file(".toml")), "--out", str(self.folder), "--device", device]
-        if (self.folder / "config.toml").exists():
+        if (self.folder / CONFIG).exists():
             rules = [f"{flag(name)}={value}" for name, value in self.config.values().items() if name in STOP_RULES]
             command = ["resume", str(self.folder), *rules, *(["--device", device] if device != "auto" else [])]
         command += ["--threads", str(self.config.threads or threads)]
@@ -47,10 +47,6 @@ class Job:
             return subprocess.Popen(
                 [sys.executable, "-m", "neuroevo", *command], stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
-
-
-def _fixed(layer: layers.Layer) -> layers.Layer:
-    return {name: value for name, value in layer.items() if name not in layers.RESUME_SETTINGS}
 
 
 def plan_sweep(
@@ -65,15 +61,15 @@ def plan_sweep(
     jobs: dict[Path, Job] = {}
     for seed, task, algo in itertools.product(seeds, map(canonical_name, tasks), algos):
         config = layers.new_config(flags | layers.read_layer({"env": task, "algo": algo, "seed": seed}), file)
-        name = re.sub(r"[^\w.]+", "-", task.rpartition(":")[2]).strip("-.")
+        name = folder_name(task)
         group = f"{name}-{config.algo}"
         config = replace(config, wandb_group=config.wandb_group or group, wandb_name=f"{group}-seed{seed}", out=None)
         job = Job(config, out / name / config.algo / f"seed{seed}")
         if jobs.setdefault(job.folder, job) != job:
             raise UserError(f"two of the tasks would share the folder {job.folder}")
         if job.folder.exists() and job.file(".toml").exists():
-            before, now = _fixed(layers.read_file(job.file(".toml"))), _fixed(config.flat())
-            for setting in sorted(name for name in before | now if before.get(name) != now.get(name)):
+            saved = layers.read_file(job.file(".toml"))
+            for setting in ["env"] if saved["env"] != task else layers.changed_settings(saved, config.flat()):
                 raise UserError(f"{job.folder} was started with another {flag(setting)}; choose another --out")
     return list(jobs.values())
 

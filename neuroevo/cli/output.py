@@ -21,8 +21,8 @@ def print_formulas(policy: Policy) -> None:
     if isinstance(policy, TreePolicy):
         mapping = _MAPPINGS.get(policy.task.action_space["type"], "mapped into the action space")
         print(f"formulas ({policy.nodes} nodes; {mapping}):")
-        for name, formula in zip(policy.task.action_names, policy.formulas, strict=True):
-            print(printable(f"  {name} = {formula}"))
+        for equation in policy.equations:
+            print(printable(f"  {equation}"))
 
 
 def _strict(value: Any) -> Any:

@@ -136,6 +136,10 @@ class TreePolicy(Policy):
         return [format_tree(tree, self.task.observation_names) for tree in self.trees]
 
     @property
+    def equations(self) -> list[str]:
+        return [f"{name} = {formula}" for name, formula in zip(self.task.action_names, self.formulas, strict=True)]
+
+    @property
     def nodes(self) -> int:
         return sum(map(len, self.trees))
 

@@ -19,6 +19,10 @@ from neuroevo.settings import to_toml
 CONFIG, CHECKPOINT, LOCK, JOB = "config.toml", "checkpoint.safetensors", ".lock", ".job"
 
 
+def folder_name(env: str) -> str:
+    return re.sub(r"[^\w.]+", "-", env.rpartition(":")[2]).strip("-.")
+
+
 def _contents(path: Path) -> list[Path]:
     return [entry for entry in path.iterdir() if entry.name not in (LOCK, JOB) and entry.suffix != PARTIAL_SUFFIX]
 
@@ -113,8 +117,7 @@ class RunFolder:
 
     @classmethod
     def _create_new(cls, config: Config) -> "RunFolder":
-        task = re.sub(r"[^\w.]+", "-", config.env.rpartition(":")[2]).strip("-.")
-        stem = f"{task}-{config.algo}-{time.strftime('%Y%m%d-%H%M%S')}"
+        stem = f"{folder_name(config.env)}-{config.algo}-{time.strftime('%Y%m%d-%H%M%S')}"
         paths = (Path("runs", stem + (f"-{count}" if count > 1 else "")) for count in itertools.count(1))
         return cls(next(path for path in paths if not path.exists() and _appear(path, config)))
 

@@ -39,10 +39,7 @@ class TensorBoardLogger:
 
     def log_policy(self, policy: Policy, row: Row) -> None:
         if isinstance(policy, TreePolicy):  # indented, so that Markdown leaves the asterisks alone
-            lines = (
-                f"    {name} = {formula}"
-                for name, formula in zip(policy.task.action_names, policy.formulas, strict=True)
-            )
+            lines = (f"    {equation}" for equation in policy.equations)
             self._write(step=row["generation"], summary=text_pb("formulas", "\n".join(lines)))
 
     def log_clip(self, gif: Path, row: Row) -> None:

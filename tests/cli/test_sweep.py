@@ -19,6 +19,8 @@ def test_a_sweep_outlives_a_failed_run_and_picks_up_where_it_was(cli):
     assert "the gearbox seized" in first.err + Path("sweep/Doomed/pgpe/seed0.log").read_text()
     assert [line.split()[1] for line in first.out.splitlines()[1:]] == ["failed", "finished"]
     Path("flag").unlink()
+    for file in Path("sweep").glob("*/pgpe/seed0.[td]*"):  # as a release that lacked this setting wrote them
+        file.write_text(file.read_text().replace("restart_gain = 0.0\n", ""))
     assert [line.split()[1] for line in cli(*command).out.splitlines()[1:]] == ["finished", "skipped"]
     assert "resuming" in Path("sweep/Doomed/pgpe/seed0.log").read_text()
     assert "another --sigma" in cli(*command, "--sigma", 9, status=2).err

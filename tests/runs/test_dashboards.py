@@ -88,6 +88,11 @@ class TestWandb:
         (table,) = files[-1].parent.rglob("formulas*.table.json")
         assert json.loads(table.read_text())["data"][0][0] == "torque"
 
+    def test_the_clip_is_logged(self, library, start):
+        finish(start(*SMALL, "--logger", "wandb", "--clip", "--generations", 2, "--max-episode-steps", 10))
+        (video,) = Path("run/wandb").rglob("media/videos/clip*.gif")
+        assert video.read_bytes() == Path("run/clip.gif").read_bytes()
+
     @pytest.mark.parametrize(("key", "message"), [("", "no login"), ("k" * 40, "cannot be reached")])
     def test_without_a_login_or_a_service_training_goes_on(self, library, key, message, start, monkeypatch):
         monkeypatch.delenv("WANDB_MODE")
