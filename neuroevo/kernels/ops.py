@@ -12,6 +12,8 @@ from neuroevo.kernels.source import Kernel, defines
 
 Trees = tuple[Tensor, Tensor, Tensor]  # kinds, values and sizes, each [trees, capacity]
 
+_NOISE = {pairs: Kernel("noise", defines(vectors=2, pairs=pairs)) for pairs in (1, 64)}  # by the pairs in an item
+
 
 def _empty_trees(like: Tensor, count: int, capacity: int) -> Trees:
     kinds, values, sizes = (
@@ -25,8 +27,7 @@ def _empty_trees(like: Tensor, count: int, capacity: int) -> Trees:
 def noise(like: Tensor, size: int, key: int, normal: bool) -> Tensor:
     values = launcher.uninitialized(like, size)
     pairs = 1 if launcher.uses_cuda(like.device) else 64
-    kernel = Kernel("noise", defines(vectors=2, pairs=pairs))
-    launch(kernel, -(-size // (2 * pairs)), 100 * pairs, values=values, size=size, key=key, normal=normal)
+    launch(_NOISE[pairs], -(-size // (2 * pairs)), 100 * pairs, values=values, size=size, key=key, normal=normal)
     return values
 
 

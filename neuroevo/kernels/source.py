@@ -88,16 +88,21 @@ class Kernel:
         structure, fields = _signature(self.name)
         if values.keys() != fields.keys():
             raise TypeError(f"kernel {self.name} takes {list(fields)}, not {list(values)}")
-        packed = structure()
+        packed = []
         for name, dtype in fields.items():
             value = values[name]
             if dtype is not None:
                 dense = value.flags.c_contiguous if isinstance(value, np.ndarray) else value.is_contiguous()
-                if not dense or str(value.dtype).removeprefix("torch.") != dtype:
+                if not dense or _dtype_name(value.dtype) != dtype:
                     raise TypeError(f"kernel {self.name} needs {name} as contiguous {dtype}")
                 value = address(value)
-            setattr(packed, name, value)
-        return packed
+            packed.append(value)
+        return structure(*packed)
+
+
+@functools.cache
+def _dtype_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 @functools.cache

@@ -59,7 +59,7 @@ def _data(task: MujocoTask, mechanism: Mechanism, stepped: Stepped, shift: np.nd
 class _Tracer:
     def __init__(self, task: MujocoTask) -> None:
         require_supported(task.model)
-        self.task, self.mechanism = task, Mechanism(task.model)
+        self.task, self.mechanism, self.data = task, Mechanism(task.model), mujoco.MjData(task.model)
         self.inputs = task.observation_space.shape[0]
         # Each step starts these coordinates from zero, or far from the origin float32 would blur the step's length.
         # The task's position must then move with them, which is known only of the built-in ones.
@@ -96,7 +96,7 @@ class _Tracer:
 
     def starts(self, seeds: tuple[int, ...]) -> np.ndarray:
         """MuJoCo itself makes the first observation."""
-        task, data, rows = self.task, mujoco.MjData(self.task.model), []
+        task, data, rows = self.task, self.data, []
         world = SimpleNamespace(**{name: getattr(data, name)[None] for name in task.fields})
         for seed in seeds:
             qpos, qvel = task.start(seed)
