@@ -145,7 +145,13 @@ def test_every_kernel_cross_compiles(target, magic, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize(
+    "name",  # g++ takes up to a minute to optimize the interpreter
+    [
+        pytest.param(name, marks=[pytest.mark.exhaustive] * (name in ("rollout-tree", "data-tiles")))
+        for name in WORKLOADS
+    ],
+)
 def test_another_compiler_gives_the_same_bits(name, monkeypatch):
     expected = WORKLOADS[name]()
     monkeypatch.setenv("CXX", "g++")

@@ -17,6 +17,7 @@ import torch
 
 import neuroevo
 from neuroevo import TrainingError, UserError, plan
+from neuroevo.cli import main
 from neuroevo.parallel import wire
 from neuroevo.parallel.layout import Layout
 from neuroevo.parallel.team import Team
@@ -37,6 +38,14 @@ ISLANDS = {
 LONG = ("train", "Pendulum-v1", "--islands", 4, "--population", 32, "--migration-every", 3, "--generations", 201)
 LONG += ("--checkpoint-every", 0.05, "--eval-episodes", 8, "--rank-timeout", 60)
 TORCHRUN = (sys.executable, "-m", "torch.distributed.run", "--monitor-interval", "0.05", "--rdzv-backend", "c10d")
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    """The outcome of the long run on one rank."""
+    folder = tmp_path_factory.mktemp("alone") / "run"
+    assert main([*map(str, LONG), "--out", str(folder)]) == 0
+    return outcome(folder)
 
 
 def test_messages_survive_the_wire():
@@ -119,8 +128,7 @@ def test_an_env_that_fails_on_any_rank_stops_all_with_its_error(train):
         (1, signal.SIGSTOP, 1, "no word from rank 1 in 8 s"),
     ],
 )
-def test_a_signal_to_one_rank_ends_all_and_loses_nothing(victim, number, status, message, cli, start):
-    cli(*LONG, "--out", "alone")
+def test_a_signal_to_one_rank_ends_all_and_loses_nothing(victim, number, status, message, alone, cli, start):
     process = start(*LONG, "--processes", 2, "--rank-timeout", 8, "--out", "run")
     wait_until(lambda: rows_written("run") >= 5)
     ranks = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
@@ -128,7 +136,7 @@ def test_a_signal_to_one_rank_ends_all_and_loses_nothing(victim, number, status,
     _, err = process.communicate(timeout=60)
     assert process.returncode == status and message in err and "Traceback" not in err and not ranks[1].is_running()
     cli("resume", "run", "--processes", 1)
-    assert outcome("run") == outcome("alone")
+    assert outcome("run") == alone
 
 
 def free_port():
@@ -165,16 +173,15 @@ def one_node(ranks):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("trial", [0, *(pytest.param(trial, marks=pytest.mark.exhaustive) for trial in range(1, 20))])
-def test_torchrun_carries_on_after_kill_9(trial, cli, torchrun):
+def test_torchrun_carries_on_after_kill_9(trial, alone, torchrun):
     generator = random.Random(trial)
-    cli(*LONG, "--out", "alone")
     agent = torchrun(*one_node(2), "--max-restarts", 3, "-m", "neuroevo", *LONG, "--out", "run")
     goal = generator.randint(-40, 150)  # before the first generation in a fifth of the trials
     wait_until(lambda: len(agent.children()) == 2 and rows_written("run") >= goal)
     time.sleep(generator.uniform(0, 0.01 if goal > 0 else 2))
     generator.choice(agent.children()).kill()
     assert agent.wait(150) == 0, Path("agent0.log").read_text()
-    assert outcome("run") == outcome("alone")
+    assert outcome("run") == alone
 
 
 @pytest.mark.slow
@@ -231,7 +238,7 @@ def two_hosts():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("shared_disk", [False, True])
-def test_two_nodes_finish_though_the_second_is_replaced(shared_disk, two_hosts, cli, torchrun, monkeypatch):
+def test_two_nodes_finish_though_the_second_is_replaced(shared_disk, two_hosts, alone, torchrun, monkeypatch):
     monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")  # see docs/parallel.md
 
     def node(index):
@@ -250,7 +257,6 @@ def test_two_nodes_finish_though_the_second_is_replaced(shared_disk, two_hosts, 
             address=f"10.77.0.{index + 1}",
         )
 
-    cli(*LONG, "--out", "alone")
     agents = [node(0), node(1)]
     if not shared_disk:
         wait_until(lambda: rows_written("run1") >= 60)
@@ -260,5 +266,5 @@ def test_two_nodes_finish_though_the_second_is_replaced(shared_disk, two_hosts, 
         shutil.rmtree("run1")  # the machine that takes its place has an empty disk
         agents[1] = node(1)
     assert [agent.wait(200) for agent in agents] == [0, 0], Path("agent0.log").read_text()
-    assert outcome("run0") == outcome("alone") == outcome("run0" if shared_disk else "run1")
+    assert outcome("run0") == alone == outcome("run0" if shared_disk else "run1")
     assert shared_disk or "resuming run0 after generation" in Path("agent0.log").read_text()

@@ -63,7 +63,9 @@ def test_one_step_from_states_that_random_actions_reach(env, request):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env", TASKS[:8])
+@pytest.mark.parametrize(
+    "env", [pytest.param(env, marks=[pytest.mark.exhaustive] * (env == "Ant-v5")) for env in TASKS[:8]]
+)
 def test_a_trained_policy_meets_the_same_physics_and_scores_the_same(env, request, cli):
     exhaustive = request.config.getoption("--exhaustive")
     run = neuroevo.train(env, max_env_steps=(1e7 if exhaustive else 1e6) // (3 if env == "Ant-v5" else 1), quiet=True)

@@ -32,9 +32,9 @@ EPISODE = 50  # observations between resets
 
 
 @functools.cache
-def samples_of(space):
+def samples_of(space, count):
     SPACES[space].seed(0)
-    return [SPACES[space].sample() for _ in range(10_000)]
+    return [SPACES[space].sample() for _ in range(count)]
 
 
 def spaced_policy(kind, space):
@@ -134,8 +134,9 @@ ROUTES = (through_python, through_c, through_onnx, through_torch)
 @pytest.mark.parametrize(
     "space", [name if name == "box" else pytest.param(name, marks=pytest.mark.slow) for name in SPACES]
 )
-def test_every_export_gives_the_actions_of_the_policy(kind, space):
-    policy, observations = spaced_policy(kind, space), samples_of(space)
+def test_every_export_gives_the_actions_of_the_policy(kind, space, request):
+    count = 10_000 if request.config.getoption("--exhaustive") else 1_000
+    policy, observations = spaced_policy(kind, space), samples_of(space, count)
     x = np.empty((len(observations), policy.controller.inputs), np.float32)
     for observation, row in zip(observations, x, strict=True):
         policy.task.observations.flatten(observation, row)

@@ -45,13 +45,19 @@ def test_mujoco_matches_gymnasium_for_200_steps(env, arguments):
 TOLERANCE = (1e-4, 1e-3)
 # MJX turns the friction pyramid of a steep capsule on a plane to the world's axes, where MuJoCo follows the capsule.
 MJX_ANT_TOLERANCE = (2e-2, 1.0)
+# On a CPU, MJX takes minutes to compile a model with contacts and RK4.
+IN_CI = {"mjx": ("HalfCheetah-v5",), "warp": ("Hopper-v5", "Ant-v5")}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("sim", [pytest.param(sim, marks=needs(sim)) for sim in ("mjx", "warp")])
 @pytest.mark.parametrize(
-    "env", [pytest.param(env, marks=[] if env in ("Hopper-v5", "Ant-v5") else pytest.mark.exhaustive) for env in TASKS]
+    ("env", "sim"),
+    [
+        pytest.param(env, sim, marks=[*needs(sim), *[pytest.mark.exhaustive] * (env not in IN_CI[sim])])
+        for env in TASKS
+        for sim in IN_CI
+    ],
 )
 def test_one_step_from_gymnasiums_states(env, sim, device, capsys):
     task, device = open_task(env, {}, None), torch.device(device)
