@@ -31,7 +31,13 @@ CLASSIC = {
     "mountaincar-continuous": "MountainCarContinuous-v0",
     "inverted-pendulum": "InvertedPendulum-v5",
 }
-SINGLE = {"brax-ant": ("brax/ant", ""), "humanoid": ("Humanoid-v5", "--time-limit 1800")}
+SINGLE = {
+    "pusher": ("Pusher-v5", ""),
+    "humanoid": ("Humanoid-v5", "--time-limit 1800"),
+    "humanoid-standup": ("HumanoidStandup-v5", ""),
+    "brax-ant": ("brax/ant", ""),
+    "brax-halfcheetah": ("brax/halfcheetah", ""),
+}
 # Where each teacher's training stops.
 TEACHERS = {"pendulum": -170, "swimmer": 345, "hopper": 3100, "halfcheetah": 5000}
 TASKS = {name: env for name, (env, *_) in (SCORED | SINGLE).items()} | CLASSIC
