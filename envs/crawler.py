@@ -8,8 +8,12 @@ MODEL = """
 <mujoco>
   <option timestep="0.01"/>
   <default><geom type="capsule" size="0.05" conaffinity="0"/><motor gear="25" ctrlrange="-1 1"/></default>
+  <asset>
+    <texture name="tiles" type="2d" builtin="checker" rgb1="0.2 0.3 0.4" rgb2="0.1 0.2 0.3" width="64" height="64"/>
+    <material name="floor" texture="tiles" texrepeat="2 2" texuniform="true"/>
+  </asset>
   <worldbody>
-    <light pos="0 -2 4" directional="true"/> <geom type="plane" size="40 2 0.1" conaffinity="1"/>
+    <light pos="0 -2 4" directional="true"/> <geom type="plane" size="40 2 0.1" conaffinity="1" material="floor"/>
     <body pos="0 0 0.1">
       <joint type="slide" axis="1 0 0"/> <joint type="slide" axis="0 0 1"/> <joint axis="0 1 0"/>
       <geom fromto="-0.2 0 0 0.2 0 0"/>

@@ -82,7 +82,7 @@ def read_records(paths: Sequence[Path]) -> list[Record]:
     if not records:
         raise UserError(faults[0])
     for fault in faults:
-        warn(f"passing over a folder: {fault}")
+        warn(f"passing over a path: {fault}")
     return records
 
 

@@ -47,6 +47,14 @@ def gl_backend() -> str:
     )
 
 
+def _radius(model: mujoco.MjModel, root: int) -> float:
+    """Of a sphere around a robot at rest. The model's own extent counts the scenery too."""
+    mujoco.mj_kinematics(model, data := mujoco.MjData(model))
+    mujoco.mj_comPos(model, data)
+    reaches = np.linalg.norm(data.geom_xpos - data.subtree_com[root], axis=1) + model.geom_rbound
+    return float(reaches[model.body_rootid[model.geom_bodyid] == root].max(initial=0)) or model.stat.extent
+
+
 def _camera(model: mujoco.MjModel, view: Mapping[str, Any]) -> mujoco.MjvCamera:
     """The model's camera that follows its robot, or else the task's view, or else one that follows the first body."""
     camera = mujoco.MjvCamera()
@@ -58,9 +66,22 @@ def _camera(model: mujoco.MjModel, view: Mapping[str, Any]) -> mujoco.MjvCamera:
         for name, value in view.items():
             setattr(camera, name, value)
     elif len(roams := np.flatnonzero(np.isin(model.jnt_type, _TRAVELING) & ~model.jnt_limited.astype(bool))):
-        camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, model.jnt_bodyid[roams[0]]
-        camera.distance, camera.elevation = 1.5 * camera.distance, -20
+        root = model.body_rootid[model.jnt_bodyid[roams[0]]]
+        camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, root
+        camera.distance, camera.elevation = 4 * _radius(model, root), -20
     return camera
+
+
+def _keep_floors_underfoot(model: mujoco.MjModel, data: mujoco.MjData) -> None:
+    """A plane is endless but is drawn with edges. A tiled one follows a robot that nears them, by whole tiles."""
+    for geom in np.flatnonzero((model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE) & (model.geom_matid >= 0)):
+        material, reach = model.geom_matid[geom], model.geom_size[geom, :2]
+        repeats = model.mat_texrepeat[material]
+        if model.mat_texid[material].max() >= 0 and reach.all() and repeats.all():
+            tile = 2 / repeats * (1 if model.mat_texuniform[material] else reach)
+            axes = data.geom_xmat[geom].reshape(3, 3)[:, :2]
+            robot = (data.subtree_com[0] - data.geom_xpos[geom]) @ axes
+            data.geom_xpos[geom] += axes @ (np.round((robot - robot.clip(-reach / 2, reach / 2)) / tile) * tile)
 
 
 class Scene:
@@ -89,6 +110,7 @@ class Scene:
             getattr(data, name)[:] = values
         for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight, mujoco.mj_tendon):
             stage(model, data)
+        _keep_floors_underfoot(model, data)
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(model, data, mujoco.MjvOption(), None, self.camera, everything, self.scene)
         area, pixels = mujoco.MjrRect(0, 0, self.width, self.height), np.empty((self.height, self.width, 3), np.uint8)

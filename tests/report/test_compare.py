@@ -89,6 +89,6 @@ def test_what_is_not_a_run_is_named(train, cli):
     for name, content in {"empty": "", "damaged": "{\n{}\n", "foreign": "[1]\n"}.items():
         (shutil.copytree(run.path, Path(name)) / "metrics.jsonl").write_text(content)
     result = cli("compare", "run", "notes", "absent", "empty", "damaged", "foreign", "--out", "page.html")
-    assert result.err.count("passing over a folder") == 4 and "2 (1 interrupted)" in result.out
+    assert result.err.count("passing over a path") == 4 and "2 (1 interrupted)" in result.out
     cli("compare", "empty", "--out", "plots.png")
     assert ".html" in cli("compare", "run", "--out", "page.pdf", status=2).err

@@ -4,10 +4,12 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import gymnasium as gym
 import imageio_ffmpeg
+import mujoco
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
@@ -66,6 +68,30 @@ def test_each_kind_of_task_is_filmed_with_no_display(env, start):
     assert "wrote clip.mp4" in process.communicate(timeout=300)[1] and process.returncode == 0
     frames = frames_of("clip.mp4")[0].astype(int)
     assert frames[0].std() > 5 and abs(frames[0] - frames[-1]).max() > 20
+
+
+def test_a_model_without_a_camera_is_framed_by_its_robot_and_not_its_floor():
+    robot = '<body pos="0 0 1"><freejoint/><geom size="0.5"/></body>'
+    world = f'<mujoco><worldbody><geom type="plane" size="100 100 1"/>{robot}</worldbody></mujoco>'
+    assert 1 < scene._camera(mujoco.MjModel.from_xml_string(world), {}).distance < 3
+
+
+FAR_AWAY = """
+import gymnasium as gym, numpy as np
+from neuroevo.report.scene import Scene
+model = gym.make("HalfCheetah-v5").unwrapped.model
+scene = Scene(model, 160, {})
+np.save("pictures.npy", [scene.draw({"qpos": model.qpos0 + x * np.eye(model.nq)[0]}) for x in (0, 300, 300.33)])
+scene.close()
+"""
+
+
+@pytest.mark.slow
+def test_the_floor_stays_under_a_robot_that_runs_off_its_edge():
+    subprocess.run([sys.executable, "-c", FAR_AWAY], check=True)
+    # The floor ends at 40 m, and 300 m is a whole number of its tiles.
+    start, far, further = np.load("pictures.npy")[:, 90:].astype(int)
+    assert abs(far - start).mean() < 3 and abs(further - far).mean() > 30
 
 
 def test_without_opengl_the_error_names_a_package(cli, monkeypatch):
