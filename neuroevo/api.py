@@ -42,6 +42,9 @@ class Run:
     rank: int = 0  # under torchrun, of the process that got this
     _module: torch.nn.Module | None = None
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     @functools.cached_property
     def best(self) -> Policy:
         """The policy with the best held-out return."""
@@ -142,12 +145,12 @@ def resume(
     `env` and `policy` are needed only if the run has no names that lead to them.
     """
     user_code.refuse_while_importing()
-    flags = layers.read_layer(settings)
+    flags, path = layers.read_layer(settings), Path(path)
     for name in flags.keys() - set(layers.RESUME_SETTINGS):
         raise UserError(f"{flag(name)} cannot change in a resumed run; start a new one with --init {path}")
     if env is not None:
         flags["env"] = _name_of(env)
-    folder = Path(path).expanduser()
+    folder = path.expanduser()
     # Under torchrun, a new node gets the run from the others.
     saved = {} if under_torchrun() and not (folder / CONFIG).exists() else layers.read_file(require_run(folder))
     was, now = (layer.get("env", user_code.UNNAMED).rpartition(":")[2] for layer in (saved, flags))

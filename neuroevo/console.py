@@ -33,6 +33,10 @@ def muted(mute: bool) -> Iterator[None]:
         _muted.reset(token)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def printable(text: str) -> str:
     """With line breaks and other control characters escaped, so that a user's text stays on its line."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -89,8 +89,9 @@ class Field:
             return _BOOLEANS[str(value).strip().lower()]
         if kind is not str:
             return self._number(kind, value)
-        if not isinstance(value, str | os.PathLike | int) or isinstance(value, bool):
-            raise self._refuse(value, "text")
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if not isinstance(value, str | int) or isinstance(value, bool):
+            raise self._refuse(value, "a path or a name" if self.option.metavar == "POLICY" else "text")
         if not self.option.choices:
             return str(value).strip()
         choice = str(value).strip().lower().replace("_", "-")

@@ -12,7 +12,7 @@ import torch
 
 from neuroevo.algorithms.distillation import Lesson, room_for
 from neuroevo.config import BUILT_IN_POLICIES, Config, GPSettings, PopulationSettings
-from neuroevo.console import warn
+from neuroevo.console import counted, warn
 from neuroevo.controllers.controller import Controller, action_bounds, scaling_nodes
 from neuroevo.controllers.formula_file import is_formula_file, read_formulas
 from neuroevo.controllers.module import OwnNetwork, build_module
@@ -60,13 +60,13 @@ class Plan:
         elif self.route.device.type == "cuda":
             where = f"{self.route.device}, {torch.cuda.get_device_name(self.route.device)}"
         else:
-            where = f"cpu, {threads} thread{'s' * (threads > 1)}"
+            where = f"cpu, {counted(threads, 'thread')}"
         if self.layout.ranks > 1:
             where += f", in each of {self.layout.ranks} ranks"
         islands = f"{config.islands} islands of " * (config.islands > 1)
         return (
             f"{config.env}: {config.algo}, {' '.join(filter(None, [config.policy, shape]))} policy, "
-            f"{islands}{config.algorithm.population} members x {config.episodes} episode{'s' * (config.episodes > 1)}; "
+            f"{islands}{config.algorithm.population} members x {counted(config.episodes, 'episode')}; "
             f"simulator {self.route.name} on {where}"
         )
 

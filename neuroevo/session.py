@@ -90,6 +90,8 @@ def _lesson(plan: Plan, simulator: Simulator, team: Team, act: Act | None, saved
         act = act or find_teacher(plan.config.algorithm.values().get("teacher"), task)
         if isinstance(act, Policy):
             require_fit(act.task, task)
+            if act.task == task and "eval_return" in act.details:
+                say(f"the teacher's held-out return was {return_text(act.details['eval_return'])}")
         lesson = Imitation(plan, simulator, Teacher(act, task)).run()
         arrays = {name: tensor.numpy() for name, tensor in lesson.state_dict().items()}
     return Lesson.from_state({name: torch.tensor(array) for name, array in team.gather(arrays)[0].items()})

@@ -28,9 +28,10 @@ def balance(observation):
 
 @pytest.mark.slow
 def test_with_no_settings_a_network_becomes_a_formula_as_good(cli):
-    out = cli("distill", "pendulum", "--out", "run").out
+    result = cli("distill", "pendulum", "--out", "run")
+    assert f"teacher's held-out return was {neuroevo.load('pendulum').details['eval_return']:.1f}" in result.err
     best, front = neuroevo.load("run"), json.loads(Path("run/front.json").read_text())
-    assert best.nodes <= 25 and best.details["origin"] == "distilled" and best.formulas[0] in out
+    assert best.nodes <= 25 and best.details["origin"] == "distilled" and best.formulas[0] in result.out
     assert len(front) > 1 and mean_return(cli, "run") > mean_return(cli, "pendulum") - 25
 
 
@@ -64,6 +65,21 @@ def test_it_resumes_exactly_without_its_teacher(settings, train):
     teacher.rename("gone")
     neuroevo.resume(part.path, generations=8, threads=1, processes=settings.get("islands", 1), quiet=True)
     assert outcome(part) == outcome(whole)
+
+
+def test_a_run_stands_for_its_folder(train):
+    run = train(policy="linear", generations=2)
+    assert neuroevo.load(run).details == run.best.details and neuroevo.export(run, "a.c").exists()
+    assert neuroevo.resume(run, generations=3, quiet=True).last_row["generation"] == 3
+    for later in (train(policy="linear", init=run, out="second"), neuroevo.distill(run, **SMALL)):
+        assert str(run.path.name) in (later.path / "config.toml").read_text()
+
+
+@pytest.mark.parametrize(("file", "advice"), [("formula.txt", "need a task"), ("teacher.py", "FILE.py:FUNCTION")])
+def test_text_given_as_a_policy_file_is_not_called_damaged(file, advice):
+    Path(file).write_text("x0\n")
+    with pytest.raises(neuroevo.UserError, match=advice):
+        neuroevo.load(file)
 
 
 def test_functions_and_inputs_are_kept_to():

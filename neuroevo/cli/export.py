@@ -10,7 +10,7 @@ def add_arguments(parser: Parser) -> None:
         "--out",
         required=True,
         metavar="FILE",
-        help=".py (NumPy alone), .c and its .h (C99) or .onnx; for formulas also .tex or .svg",
+        help=".py (NumPy alone), .c (C99), .h (its header) or .onnx; for formulas also .tex or .svg",
     )
     parser.add_argument("--prefix", metavar="NAME", help="starts each name in C [policy]")
 

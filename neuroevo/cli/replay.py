@@ -9,7 +9,7 @@ from typing import Any
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.output import print_formulas, print_json
 from neuroevo.config import SIMULATORS, require_device_name
-from neuroevo.console import warn
+from neuroevo.console import counted, warn
 from neuroevo.controllers.policy import TreePolicy
 from neuroevo.files import output_path
 from neuroevo.options import Settings, fields_of, option
@@ -83,5 +83,5 @@ def run(name: str, json: bool = False, **flags: Any) -> None:
     print(
         f"mean return {return_text(scores.mean)}, std {return_text(scores.std)}, "
         f"from {return_text(min(scores.returns))} to {return_text(max(scores.returns))}, "
-        f"in {settings.episodes} episodes"
+        f"in {counted(settings.episodes, 'episode')}"
     )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.output import print_formulas
 from neuroevo.config import ALGORITHM_SETTINGS, Config
+from neuroevo.console import counted
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.options import fields_of, value_text
 from neuroevo.runs.front import FRONT, read_front
@@ -57,7 +58,7 @@ def summarize(run: "Run") -> None:
         return
     row = run.last_row
     print(
-        f"{run.stop_reason}: {row['generation']} generations, {count_text(row['env_steps'])} env steps, "
+        f"{run.stop_reason}: {counted(row['generation'], 'generation')}, {count_text(row['env_steps'])} env steps, "
         f"{duration_text(row['seconds'])}"
     )
     try:

@@ -117,7 +117,7 @@ class ModulePolicy(Policy):
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         if self.network is None:
-            raise UserError(f"this policy holds the weights of {self.kind}; load it with neuroevo.load(path, module)")
+            raise UserError(f"this policy holds the weights of {self.kind}; load it with neuroevo.load(policy, module)")
         return self.network.run_numpy(inputs, self.normalizer)
 
     def arrays(self) -> dict[str, np.ndarray]:

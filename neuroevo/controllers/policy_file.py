@@ -15,6 +15,10 @@ from neuroevo.resources import data_folder
 from neuroevo.trees.tree import check_arrays, from_arrays
 
 BEST, LAST = "best.safetensors", "last.safetensors"
+_NOT_POLICIES = {
+    ".txt": "formulas as text need a task, so only replay, distill and --init take them",
+    ".py": "distill takes a function in it as FILE.py:FUNCTION",
+}
 
 
 def describe(policy: Policy) -> dict[str, Any]:
@@ -76,6 +80,8 @@ def load(policy: str | os.PathLike[str], module: Any = None) -> Policy:
     The weights of an evolved torch module go into `module`.
     """
     path = find_policy(policy)
+    if advice := _NOT_POLICIES.get(path.suffix.lower()):
+        raise UserError(f"{path} is not a policy file; {advice}")
     arrays, description = load_arrays(path, "policy")
     try:
         loaded = rebuild(arrays, description)

@@ -65,6 +65,9 @@ class Progress:
         self.due = now + (LIVE_INTERVAL if self.live else PLAIN_INTERVAL)
         earlier, left = self.shown[0], seconds_left(self.config, self.shown[0], row)
         rate = (row["env_steps"] - earlier["env_steps"]) / max(row["seconds"] - earlier["seconds"], 1e-9)
+        if not earlier["generation"]:  # compiling and imitation say nothing of the pace to come
+            self.shown.clear()
+            left = math.inf
         self.shown.append(row)
         parts = [
             f"generation {row['generation']}" + (f"/{self.config.generations}" if self.config.generations else ""),

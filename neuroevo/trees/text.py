@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from neuroevo.console import counted
 from neuroevo.errors import UserError, unknown
 from neuroevo.trees.functions import BY_NAME, BY_SYMBOL, CONSTANT, Function
 from neuroevo.trees.tree import MAX_NODES, Node, Tree, apply, constant, fold, variable
@@ -168,7 +169,7 @@ class _Parser:
         if bracket.function:
             name, arity = bracket.function.name, bracket.function.arity
             if bracket.commas + 1 != arity:
-                self.fail(f"{name} takes {arity} operand{'s' * (arity > 1)}, not {bracket.commas + 1}", bracket.column)
+                self.fail(f"{name} takes {counted(arity, 'operand')}, not {bracket.commas + 1}", bracket.column)
             self.reduce(bracket.function, column)
         return True
 

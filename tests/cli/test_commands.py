@@ -13,7 +13,7 @@ import torch
 import neuroevo
 from neuroevo.cli import COMMANDS
 from neuroevo.controllers.policy_file import shipped_policies
-from neuroevo.runs.progress import seconds_left
+from neuroevo.runs import progress
 from neuroevo.settings import new_config
 from support.helpers import outcome
 
@@ -126,7 +126,16 @@ def test_progress_is_one_live_line_at_a_terminal():
     assert process.wait() == 0 and shown.count(b" left") > shown.count(b"\n") and b"\x1b[2K" in shown
 
 
+def test_time_left_leaves_out_a_slow_start(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "PLAIN_INTERVAL", 0)
+    shown = progress.Progress(new_config({"env": "A", "generations": 12}, {}), None)
+    for n in (1, 2):
+        shown.update({"generation": n, "env_steps": n, "seconds": 100.0 + n, "return_mean": 0, "failed": 0}, None)
+    first, second = capsys.readouterr().err.splitlines()
+    assert "left" not in first and second.endswith("| 10.0 s left")
+
+
 def test_time_left_is_that_of_the_nearest_budget():
     config = new_config({"env": "A", "generations": 100, "max_env_steps": 4000}, {})
     earlier, row = ({"generation": n, "env_steps": 100 * n, "seconds": 2.0 * n} for n in (10, 20))
-    assert seconds_left(config, earlier, row) == 40
+    assert progress.seconds_left(config, earlier, row) == 40

@@ -19,7 +19,7 @@ def _content(policy: Policy, suffix: str, prefix: str) -> bytes:
     if isinstance(policy, ModulePolicy):
         raise UserError(
             "this policy is a torch module of your own; get it with its normalizer and action mapping from "
-            "neuroevo.to_torch(neuroevo.load(path, module)), and export that with torch"
+            "neuroevo.to_torch(neuroevo.load(policy, module)), and export that with torch"
         )
     if suffix == ".onnx":
         from neuroevo.report.export.onnx import onnx_model

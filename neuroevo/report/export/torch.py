@@ -49,7 +49,7 @@ class PolicyModule(nn.Module):
         self.policy, self.memory_size = policy, policy.controller.memory
         if isinstance(policy, ModulePolicy):
             if policy.network is None:
-                raise UserError(f"this policy holds the weights of {policy.kind}; use neuroevo.load(path, module)")
+                raise UserError(f"this policy holds the weights of {policy.kind}; use neuroevo.load(policy, module)")
             self.network = copy.deepcopy(policy.network.module)
         self.register_buffer("anchor", torch.zeros(()), persistent=False)  # follows the module's device and type
         self(torch.zeros(policy.controller.inputs))
