@@ -41,7 +41,7 @@ def test_a_named_factory_trains_resumes_and_replays(env, sim, enough, cli):
     assert f"simulator {sim}" in cli("train", env, *small.split(), *search.split(), "--out", "run").err
     cli("resume", "run", "--generations", 20)
     assert json.loads(cli("replay", "run", "--json").out)["mean"] > enough
-    with pytest.raises(UserError, match=r"neuroevo.load\(path, module\)"):
+    with pytest.raises(UserError, match=r"neuroevo.load\(policy, module\)"):
         neuroevo.load("run")(np.zeros(4))
 
 
