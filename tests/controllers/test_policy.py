@@ -8,10 +8,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-import neuroevo
 from neuroevo import UserError, files
 from neuroevo.controllers.normalizer import Normalizer
-from support.helpers import ROOT
 
 ALONE = """
 import json, sys
@@ -78,13 +76,3 @@ def test_damaged_and_foreign_files_get_plain_errors(train, cli, monkeypatch):
     files.save_arrays(path, "policy", arrays, details | {"format_version": 99})
     assert "upgrade neuroevo" in cli("replay", path, status=2).err
     assert "not a neuroevo policy" in cli("replay", path.with_name("checkpoint.safetensors"), status=2).err
-
-
-@pytest.mark.parametrize("folder", sorted((ROOT / "tests/fixtures").glob("format*/*")), ids=lambda path: path.name)
-def test_runs_of_every_format_version_still_open_and_resume(folder):
-    expected = json.loads((folder / "expected.json").read_text())
-    policy = neuroevo.load(shutil.copytree(folder, "run"))
-    np.testing.assert_allclose([policy(x) for x in expected["observations"]], expected["actions"], atol=1e-5)
-    history = neuroevo.resume("run", generations=5, quiet=True).history
-    assert history[:4] == [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
-    assert history[4]["return_mean"] == pytest.approx(expected["next_return_mean"], rel=1e-3)

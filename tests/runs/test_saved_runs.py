@@ -1,0 +1,60 @@
+"""Runs saved in every format version open whole, act alike and go on alike."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import neuroevo
+from fixtures.make_samples import SAVED_GENERATIONS, SWEEP
+from support.helpers import ROOT
+from support.nets import small_mlp
+
+FIXTURES = ROOT / "tests/fixtures"
+RUNS = sorted(path.parent for path in FIXTURES.glob("format*/*/expected.json"))
+SWEEPS = sorted(FIXTURES.glob("format*/sweep"))
+
+
+def sample_name(path):
+    return f"{path.parent.name}-{path.name}"
+
+
+def saved_rows(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("folder", RUNS, ids=sample_name)
+def test_a_saved_run_loads_replays_and_resumes(folder, cli):
+    expected = json.loads((folder / "expected.json").read_text())
+    shutil.copytree(folder, "run")
+    policy = neuroevo.load("run", small_mlp(3, 1) if folder.name == "module" else None)
+    actions = [policy(observation) for observation in expected["observations"]]
+    np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
+    for file in [Path("run/last.safetensors"), *Path("run").glob("front/*")]:
+        assert neuroevo.load(file).task.env == "Pendulum-v1"
+    assert np.isfinite(json.loads(cli("replay", "run", "--episodes", 1, "--json").out)["mean"])
+    (group,) = json.loads(cli("compare", "run", "--json").out)["groups"]
+    assert group["best_median"] == policy.details["eval_return"]
+
+    means = [expected["next_return_mean"], *expected.get("later_return_means", ())]
+    history = neuroevo.resume("run", generations=SAVED_GENERATIONS + len(means), quiet=True).history
+    assert history[:SAVED_GENERATIONS] == saved_rows(folder)
+    later = [row["return_mean"] for row in history[SAVED_GENERATIONS:]]
+    assert later == pytest.approx(means, rel=1e-3)
+
+
+@pytest.mark.parametrize("folder", SWEEPS, ids=sample_name)
+def test_a_saved_sweep_is_known_to_be_finished(folder, cli):
+    shutil.copytree(folder, "sweep")
+    assert cli(*SWEEP.split(), "--generations", SAVED_GENERATIONS).out.count("skipped") == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", SWEEPS, ids=sample_name)
+def test_a_saved_sweep_goes_on(folder, cli):
+    shutil.copytree(folder, "sweep")
+    assert cli(*SWEEP.split(), "--generations", SAVED_GENERATIONS + 1).out.count("finished") == 2
+    run = "Pendulum-v1/ars/seed1"
+    assert saved_rows(Path("sweep", run))[:-1] == saved_rows(folder / run)
