@@ -25,7 +25,9 @@ class Cartpole:
     max_episode_steps = 200
 
     def __init__(self) -> None:
-        self.scenes: dict[int, tuple[Any, Any]] = {}  # training and evaluation differ in their numbers of worlds
+        self.scenes: dict[
+            int, tuple[Any, Any]
+        ] = {}  # training and evaluation differ in their numbers of worlds
 
     def _build(self, worlds: int, device: torch.device) -> tuple[Any, Any]:
         if not self.scenes:

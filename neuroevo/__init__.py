@@ -4,17 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from neuroevo.errors import TrainingError, UserError
-from neuroevo.resources import VERSION
+from neuroevo.system.resources import VERSION
 
 if TYPE_CHECKING:
     from neuroevo.api import Run, distill, resume, train
     from neuroevo.controllers.policy import Policy
     from neuroevo.controllers.policy_file import load
-    from neuroevo.report.export import export
-    from neuroevo.report.export.sympy import to_sympy
-    from neuroevo.report.export.torch import to_torch
-    from neuroevo.sims.batched import BatchedTask, uniform
-    from neuroevo.sims.mujoco_task import MujocoTask
+    from neuroevo.exporters import export
+    from neuroevo.exporters.sympy import to_sympy
+    from neuroevo.exporters.torch import to_torch
+    from neuroevo.tasks.batched import BatchedTask, uniform
+    from neuroevo.tasks.mujoco_task import MujocoTask
     from neuroevo.trees.forest import Forest
 
 __version__ = VERSION
@@ -38,17 +38,17 @@ __all__ = [
 
 # Imported on first use: torch takes over a second, and neither `--help` nor a loaded policy needs it.
 _HOMES = {
-    "BatchedTask": "sims.batched",
-    "MujocoTask": "sims.mujoco_task",
-    "uniform": "sims.batched",
+    "BatchedTask": "tasks.batched",
+    "MujocoTask": "tasks.mujoco_task",
+    "uniform": "tasks.batched",
     "Forest": "trees.forest",
     "Policy": "controllers.policy",
     "Run": "api",
     "load": "controllers.policy_file",
     "distill": "api",
-    "export": "report.export",
-    "to_sympy": "report.export.sympy",
-    "to_torch": "report.export.torch",
+    "export": "exporters",
+    "to_sympy": "exporters.sympy",
+    "to_torch": "exporters.torch",
     "resume": "api",
     "train": "api",
 }

@@ -11,23 +11,23 @@ from typing import Any
 
 import torch
 
-from neuroevo import settings as layers
-from neuroevo import user_code
-from neuroevo.config import Config
 from neuroevo.controllers.formula_file import is_formula_file
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import BEST, load
-from neuroevo.controllers.teacher import Act, names_a_function, teacher_name
+from neuroevo.distillation.teachers import Act, names_a_function, teacher_name
 from neuroevo.errors import UserError
-from neuroevo.options import flag
 from neuroevo.parallel.local import local_team
 from neuroevo.parallel.team import Team
 from neuroevo.runs.folder import CONFIG, require_run
 from neuroevo.runs.metrics import Row, read_metrics
-from neuroevo.session import Request, take_part
-from neuroevo.signals import stopping_on_signals
-from neuroevo.sims.catalog import EnvFactory, canonical_name
-from neuroevo.trainer import Callback
+from neuroevo.settings import layers
+from neuroevo.settings.config import Config
+from neuroevo.settings.fields import flag
+from neuroevo.system import user_code
+from neuroevo.system.signals import stopping_on_signals
+from neuroevo.tasks.catalog import EnvFactory, canonical_name
+from neuroevo.training.session import Request, take_part
+from neuroevo.training.trainer import Callback
 
 PathLike = str | os.PathLike[str]
 
@@ -49,7 +49,9 @@ class Run:
     def best(self) -> Policy:
         """The policy with the best held-out return."""
         if not (self.path / BEST).exists():
-            raise UserError(f"the run in {self.path} has no best policy: every held-out evaluation failed")
+            raise UserError(
+                f"the run in {self.path} has no best policy: every held-out evaluation failed"
+            )
         return load(self.path, copy.deepcopy(self._module))
 
     @functools.cached_property
@@ -72,7 +74,9 @@ def train(
     Each callback is given every generation's row, and stops the run by returning True.
     """
     module = None if isinstance(policy, str) else policy
-    flags = layers.read_layer(settings | {"policy": policy if module is None else user_code.UNNAMED})
+    flags = layers.read_layer(
+        settings | {"policy": policy if module is None else user_code.UNNAMED}
+    )
     return _start(env, _read_config(config), flags, callbacks, quiet, module=module)
 
 
@@ -92,17 +96,25 @@ def distill(
     """
     act, file = teacher if callable(teacher) else None, _read_config(config)
     if not callable(teacher) and not isinstance(teacher, str | os.PathLike):
-        raise UserError(f"the teacher must be a policy or a function, not a {type(teacher).__name__}")
-    name = user_code.reference_to(teacher) if callable(teacher) else teacher_name(os.fspath(teacher))
+        raise UserError(
+            f"the teacher must be a policy or a function, not a {type(teacher).__name__}"
+        )
+    name = (
+        user_code.reference_to(teacher) if callable(teacher) else teacher_name(os.fspath(teacher))
+    )
     flags = layers.read_layer(settings | {"algo": "distill", "teacher": name})
     policy = act if act or names_a_function(name) or is_formula_file(name) else load(name)
     if isinstance(policy, Policy):
         own, named = policy.task, _name_of(env) if env else file.get("env", policy.task.env)
         if own.is_named(named):
-            inherited = layers.read_layer({"env": own.env, "max_episode_steps": own.max_episode_steps})
+            inherited = layers.read_layer(
+                {"env": own.env, "max_episode_steps": own.max_episode_steps}
+            )
             file = inherited | file | {"env_args": own.env_args | file.get("env_args", {})}
     elif not env and "env" not in file:
-        raise UserError("this teacher does not say what its task is; name it with --env, or pass env=")
+        raise UserError(
+            "this teacher does not say what its task is; name it with --env, or pass env="
+        )
     return _start(env, file, flags, callbacks, quiet, teacher=act)
 
 
@@ -121,13 +133,19 @@ def _start(
     teacher: Act | None = None,
 ) -> Run:
     flags["env"] = _name_of(file.get("env", "") if env is None else env)
-    if "WANDB_SWEEP_ID" in os.environ and "logger" not in file | flags:  # the agent needs the run's metrics
+    if (
+        "WANDB_SWEEP_ID" in os.environ and "logger" not in file | flags
+    ):  # the agent needs the run's metrics
         flags["logger"] = (*Config.logger, "wandb")
     chosen = layers.new_config(flags, file)
     if under_torchrun() and not chosen.out:
-        raise UserError("under torchrun, name the run's folder with --out, so that a restart finds it")
+        raise UserError(
+            "under torchrun, name the run's folder with --out, so that a restart finds it"
+        )
     path = Path(chosen.out).expanduser() if chosen.out else None
-    request = Request(chosen, path, {}, None if isinstance(env, str) else env, module, quiet, teacher)
+    request = Request(
+        chosen, path, {}, None if isinstance(env, str) else env, module, quiet, teacher
+    )
     return _launch(request, chosen.values(), callbacks)
 
 
@@ -147,24 +165,36 @@ def resume(
     user_code.refuse_while_importing()
     flags, path = layers.read_layer(settings), Path(path)
     for name in flags.keys() - set(layers.RESUME_SETTINGS):
-        raise UserError(f"{flag(name)} cannot change in a resumed run; start a new one with --init {path}")
+        raise UserError(
+            f"{flag(name)} cannot change in a resumed run; start a new one with --init {path}"
+        )
     if env is not None:
         flags["env"] = _name_of(env)
     folder = path.expanduser()
     # Under torchrun, a new node gets the run from the others.
-    saved = {} if under_torchrun() and not (folder / CONFIG).exists() else layers.read_file(require_run(folder))
+    saved = (
+        {}
+        if under_torchrun() and not (folder / CONFIG).exists()
+        else layers.read_file(require_run(folder))
+    )
     was, now = (layer.get("env", user_code.UNNAMED).rpartition(":")[2] for layer in (saved, flags))
     if user_code.UNNAMED not in (was, now) and was != now:
-        raise UserError(f"the run in {path} is on {was}, not {now}; start a new one with --init {path}")
+        raise UserError(
+            f"the run in {path} is on {was}, not {now}; start a new one with --init {path}"
+        )
     request = Request(None, folder, flags, None if isinstance(env, str) else env, policy, quiet)
-    return _launch(request, saved | ({"processes": 1} if under_torchrun() else {}) | flags, callbacks)
+    return _launch(
+        request, saved | ({"processes": 1} if under_torchrun() else {}) | flags, callbacks
+    )
 
 
 def _name_of(env: str | EnvFactory) -> str:
     if isinstance(env, str):
         return canonical_name(env.strip())
     if not callable(env):
-        raise UserError(f"env must be a task's name or a function that makes the env, not a {type(env).__name__}")
+        raise UserError(
+            f"env must be a task's name or a function that makes the env, not a {type(env).__name__}"
+        )
     return user_code.reference_to(env)
 
 
@@ -172,16 +202,25 @@ def under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ
 
 
-def _launch(request: Request, settings: layers.Layer, callbacks: Callback | Sequence[Callback]) -> Run:
-    processes, timeout = settings.get("processes", 1), settings.get("rank_timeout", Config.rank_timeout)
+def _launch(
+    request: Request, settings: layers.Layer, callbacks: Callback | Sequence[Callback]
+) -> Run:
+    processes, timeout = (
+        settings.get("processes", 1),
+        settings.get("rank_timeout", Config.rank_timeout),
+    )
     place: AbstractContextManager[Team]
     if under_torchrun():
         if processes > 1:
-            raise UserError("torchrun starts the ranks itself; use its --nproc-per-node and not --processes")
+            raise UserError(
+                "torchrun starts the ranks itself; use its --nproc-per-node and not --processes"
+            )
         place = closing(Team.from_torchrun(timeout))
     else:
         place = (
-            local_team(processes, timeout, functools.partial(take_part, request)) if processes > 1 else closing(Team())
+            local_team(processes, timeout, functools.partial(take_part, request))
+            if processes > 1
+            else closing(Team())
         )
     with stopping_on_signals(), place as team:
         outcome = take_part(request, team, [callbacks] if callable(callbacks) else callbacks)

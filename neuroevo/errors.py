@@ -23,4 +23,6 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
 
 
 def missing_extra(what: str, extra: str) -> UserError:
-    return UserError(f'{what} needs the {extra} extra; in a neuroevo checkout run: pip install ".[{extra}]"')
+    return UserError(
+        f'{what} needs the {extra} extra; in a neuroevo checkout run: pip install ".[{extra}]"'
+    )

@@ -45,7 +45,9 @@ def _fitted(tree: Tree, x: np.ndarray, y: np.ndarray) -> Tree:
     """offset + scale * tree, with every constant fitted."""
     values = _column(tree, x)
     scale = np.mean((values - values.mean()) * y) / values.var() if values.var() > 1e-20 else 0.0
-    scaled = apply("add", constant(y.mean() - scale * values.mean()), apply("mul", constant(scale), tree))
+    scaled = apply(
+        "add", constant(y.mean() - scale * values.mean()), apply("mul", constant(scale), tree)
+    )
     return simplify(tune_constants(scaled, x, y))
 
 
@@ -67,13 +69,22 @@ class _Symbolic(BaseEstimator):
             max_nodes,
             functions,
         )
-        self.time_limit, self.settings, self.device, self.random_state = time_limit, settings, device, random_state
+        self.time_limit, self.settings, self.device, self.random_state = (
+            time_limit,
+            settings,
+            device,
+            random_state,
+        )
 
     def _checked(self, X: Any, **options: Any) -> Any:
         checked = validate_data(self, X, dtype=np.float64, ensure_all_finite=False, **options)
         x = checked[0] if "y" in options else checked
         for column in np.flatnonzero(~(abs(x) < 3e38).all(0)):
-            label = repr(self.feature_names_in_[column]) if hasattr(self, "feature_names_in_") else column
+            label = (
+                repr(self.feature_names_in_[column])
+                if hasattr(self, "feature_names_in_")
+                else column
+            )
             raise UserError(f"column {label} of X has NaN, inf or a value too large for float32")
         return checked
 
@@ -85,7 +96,9 @@ class _Symbolic(BaseEstimator):
             "max_nodes": self.max_nodes,
             "functions": self.functions,
         }
-        search = GeneticProgramming(x.shape[1], seed=seed, device=self.device, **options | (self.settings or {}))
+        search = GeneticProgramming(
+            x.shape[1], seed=seed, device=self.device, **options | (self.settings or {})
+        )
         table, target = (
             data.as_table(x, "X", search.seed.device),
             data.as_table((y - y.mean()) / (y.std() or 1), "y", search.seed.device),
@@ -94,11 +107,18 @@ class _Symbolic(BaseEstimator):
         with torch_threads(1):
             for generation in range(1, max(1, self.generations) + 1):
                 population = search.ask()
-                search.tell(fitness := data.explained_variance(population.programs(), table, target))
+                search.tell(
+                    fitness := data.explained_variance(population.programs(), table, target)
+                )
                 if finished := generation >= self.generations or time.monotonic() > deadline:
-                    population = population[fitness.nan_to_num(-1).argsort(descending=True, stable=True)]
+                    population = population[
+                        fitness.nan_to_num(-1).argsort(descending=True, stable=True)
+                    ]
                 if finished or generation & (generation - 1) == 0:  # early, small formulas too
-                    fronts += [simplify(search.contenders.trees(i)[0]) for i in range(len(search.contenders))]
+                    fronts += [
+                        simplify(search.contenders.trees(i)[0])
+                        for i in range(len(search.contenders))
+                    ]
                 if finished:
                     break
         return population, list(dict.fromkeys(fronts))
@@ -108,13 +128,16 @@ class _Symbolic(BaseEstimator):
         center, spread = self._scaling(x)
         scaled = (x - center) / spread
         sample = np.random.default_rng(0).permutation(len(x))[:TUNING_ROWS]
-        trees = [_fitted(tree, scaled[sample], y[sample]) for tree in self._evolve(scaled, y, searches)[1]]
+        trees = [
+            _fitted(tree, scaled[sample], y[sample])
+            for tree in self._evolve(scaled, y, searches)[1]
+        ]
 
         def cost(tree: Tree) -> float:
             with np.errstate(all="ignore"):
-                return len(x) * np.log(np.mean((_column(tree, scaled) - y) ** 2) + 1e-12 * y.var() + 1e-300) + 2 * len(
-                    tree
-                )
+                return len(x) * np.log(
+                    np.mean((_column(tree, scaled) - y) ** 2) + 1e-12 * y.var() + 1e-300
+                ) + 2 * len(tree)
 
         return self._on_raw_columns(min(trees, key=cost), center, spread)
 
@@ -131,10 +154,14 @@ class _Symbolic(BaseEstimator):
             if node.kind != VARIABLE:
                 return (node,)
             return apply(
-                "div", apply("sub", (node,), constant(center[int(node.value)])), constant(spread[int(node.value)])
+                "div",
+                apply("sub", (node,), constant(center[int(node.value)])),
+                constant(spread[int(node.value)]),
             )
 
-        return simplify(fold(tree, leaf, lambda function, operands: apply(function.name, *operands)))
+        return simplify(
+            fold(tree, leaf, lambda function, operands: apply(function.name, *operands))
+        )
 
     def _keep(self, trees: list[Tree]) -> None:
         names = variable_names(list(getattr(self, "feature_names_in_", ())), self.n_features_in_)
@@ -168,7 +195,12 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):
         if len(self.classes_) < 2:
             raise UserError("y has only one class")
         told_apart = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
-        self._keep([self._search(x, np.where(y == label, 1.0, -1.0), len(told_apart)) for label in told_apart])
+        self._keep(
+            [
+                self._search(x, np.where(y == label, 1.0, -1.0), len(told_apart))
+                for label in told_apart
+            ]
+        )
         self.link_ = LogisticRegression(C=100).fit(self._scores(X), y)
         return self
 
@@ -199,7 +231,16 @@ class SymbolicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Sy
         device: str = "cpu",
         random_state: Any = None,
     ) -> None:
-        super().__init__(population, generations, max_nodes, functions, time_limit, settings, device, random_state)
+        super().__init__(
+            population,
+            generations,
+            max_nodes,
+            functions,
+            time_limit,
+            settings,
+            device,
+            random_state,
+        )
         self.n_components = n_components
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -208,12 +249,18 @@ class SymbolicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Sy
         scaled = (x - center) / spread
         population, _ = self._evolve(scaled, y.astype(np.float64), 1)
         trees = list(
-            dict.fromkeys(simplify(population.trees(i)[0]) for i in range(min(len(population), 40 * self.n_components)))
+            dict.fromkeys(
+                simplify(population.trees(i)[0])
+                for i in range(min(len(population), 40 * self.n_components))
+            )
         )
         values = np.stack([_column(tree, scaled[:TUNING_ROWS]) for tree in trees])
         values -= values.mean(1, keepdims=True)
         values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-300)
-        likeness, chosen = np.where(values.any(1), abs(values @ values.T), 2.0), [0]  # a constant is of no use
+        likeness, chosen = (
+            np.where(values.any(1), abs(values @ values.T), 2.0),
+            [0],
+        )  # a constant is of no use
         while len(chosen) < self.n_components:
             chosen.append(int(likeness[chosen].max(0).argmin()))
         self._keep([self._on_raw_columns(trees[index], center, spread) for index in chosen])

@@ -9,20 +9,26 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import neuroevo
-from neuroevo import user_code
 from neuroevo.cli import main
 from neuroevo.kernels import launch
+from neuroevo.system import user_code
 from support.emulator import emulate_cuda
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--exhaustive", action="store_true", help="also run the tests that are too long for CI")
+    parser.addoption(
+        "--exhaustive", action="store_true", help="also run the tests that are too long for CI"
+    )
 
 
 def pytest_runtest_setup(item):
@@ -46,7 +52,11 @@ def isolated(tmp_path, monkeypatch):
 
 
 @pytest.fixture(
-    params=["cpu", pytest.param("emulated", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)]
+    params=[
+        "cpu",
+        pytest.param("emulated", marks=pytest.mark.slow),
+        pytest.param("cuda", marks=pytest.mark.gpu),
+    ]
 )
 def device(request, monkeypatch):
     """Runs a test on each back end of the kernels."""
@@ -79,7 +89,9 @@ def start():
     def begin(*arguments, **options):
         command = [sys.executable, "-m", "neuroevo", *map(str, arguments)]
         processes.append(
-            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+            subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+            )
         )
         return processes[-1]
 
@@ -94,7 +106,13 @@ def train():
     """neuroevo.train, small and quiet."""
 
     def run(env="Pendulum-v1", **settings):
-        small = {"population": 16, "episodes": 2, "eval_episodes": 4, "eval_every": 2, "generations": 4}
+        small = {
+            "population": 16,
+            "episodes": 2,
+            "eval_episodes": 4,
+            "eval_every": 2,
+            "generations": 4,
+        }
         return neuroevo.train(env, quiet=True, **small | settings)
 
     return run

@@ -7,14 +7,21 @@ import pytest
 import torch
 
 import neuroevo
-from neuroevo.algorithms.pruning import PruningSearch
-from neuroevo.config import DistillSettings
+from neuroevo.distillation.pruning import PruningSearch
+from neuroevo.settings.config import DistillSettings
 from neuroevo.trees.sums import fit_sum, merge_terms, terms_of
 from neuroevo.trees.text import format_tree, parse_tree
 from neuroevo.trees.tree import evaluate, variable
 from support.helpers import ROOT, TOYS, key, outcome
 
-SMALL = {"population": 24, "episodes": 2, "eval_episodes": 4, "eval_every": 2, "generations": 4, "quiet": True}
+SMALL = {
+    "population": 24,
+    "episodes": 2,
+    "eval_episodes": 4,
+    "eval_every": 2,
+    "generations": 4,
+    "quiet": True,
+}
 SMALL |= {"imitation_rounds": 1, "imitation_steps": 300, "prune_every": 2}
 
 
@@ -23,22 +30,35 @@ def mean_return(cli, policy, episodes=30):
 
 
 def balance(observation):
-    return int(observation[2] + 0.3 * observation[3] + 0.05 * observation[1] + 0.02 * observation[0] > 0)
+    return int(
+        observation[2] + 0.3 * observation[3] + 0.05 * observation[1] + 0.02 * observation[0] > 0
+    )
 
 
 @pytest.mark.slow
 def test_with_no_settings_a_network_becomes_a_formula_as_good(cli):
     result = cli("distill", "pendulum", "--out", "run")
-    assert f"teacher's held-out return was {neuroevo.load('pendulum').details['eval_return']:.1f}" in result.err
+    assert (
+        f"teacher's held-out return was {neuroevo.load('pendulum').details['eval_return']:.1f}"
+        in result.err
+    )
     best, front = neuroevo.load("run"), json.loads(Path("run/front.json").read_text())
-    assert best.nodes <= 25 and best.details["origin"] == "distilled" and best.formulas[0] in result.out
+    assert (
+        best.nodes <= 25
+        and best.details["origin"] == "distilled"
+        and best.formulas[0] in result.out
+    )
     assert len(front) > 1 and mean_return(cli, "run") > mean_return(cli, "pendulum") - 25
 
 
 @pytest.mark.slow
 def test_a_linear_teacher_is_pruned_and_keeps_its_return(cli):
-    teacher = neuroevo.train("Swimmer-v5", algo="cmaes", policy="linear", sigma=0.5, target=330, quiet=True)
-    best = neuroevo.distill(teacher.path, max_nodes=13, max_env_steps=6e6, out="run", quiet=True).best
+    teacher = neuroevo.train(
+        "Swimmer-v5", algo="cmaes", policy="linear", sigma=0.5, target=330, quiet=True
+    )
+    best = neuroevo.distill(
+        teacher.path, max_nodes=13, max_env_steps=6e6, out="run", quiet=True
+    ).best
     assert max(map(len, best.trees)) <= 13 and best.details["origin"] == "pruned"
     assert mean_return(cli, "run", 3) > 300
 
@@ -49,7 +69,9 @@ def test_any_function_can_teach_and_the_callers_generators_are_left_alone(cli):
 
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(5)
-    run = neuroevo.distill(lambda x: torch.tensor(balance(x)), "CartPole-v1", inputs="x0 x1 x2 x3", **SMALL)
+    run = neuroevo.distill(
+        lambda x: torch.tensor(balance(x)), "CartPole-v1", inputs="x0 x1 x2 x3", **SMALL
+    )
     after = draws()
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(5)
@@ -57,13 +79,19 @@ def test_any_function_can_teach_and_the_callers_generators_are_left_alone(cli):
     assert run.history[0]["env_steps"] > 300  # imitation counts
 
 
-@pytest.mark.parametrize("settings", [{}, pytest.param({"islands": 2, "migration_every": 2}, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "settings", [{}, pytest.param({"islands": 2, "migration_every": 2}, marks=pytest.mark.slow)]
+)
 def test_it_resumes_exactly_without_its_teacher(settings, train):
     teacher = train("Acrobot-v1", policy="linear", out="teacher").path
     settings = SMALL | {"max_nodes": 9} | settings
-    whole, part = (neuroevo.distill(teacher, **settings | {"generations": count}) for count in (8, 3))
+    whole, part = (
+        neuroevo.distill(teacher, **settings | {"generations": count}) for count in (8, 3)
+    )
     teacher.rename("gone")
-    neuroevo.resume(part.path, generations=8, threads=1, processes=settings.get("islands", 1), quiet=True)
+    neuroevo.resume(
+        part.path, generations=8, threads=1, processes=settings.get("islands", 1), quiet=True
+    )
     assert outcome(part) == outcome(whole)
 
 
@@ -75,7 +103,9 @@ def test_a_run_stands_for_its_folder(train):
         assert str(run.path.name) in (later.path / "config.toml").read_text()
 
 
-@pytest.mark.parametrize(("file", "advice"), [("formula.txt", "need a task"), ("teacher.py", "FILE.py:FUNCTION")])
+@pytest.mark.parametrize(
+    ("file", "advice"), [("formula.txt", "need a task"), ("teacher.py", "FILE.py:FUNCTION")]
+)
 def test_text_given_as_a_policy_file_is_not_called_damaged(file, advice):
     Path(file).write_text("x0\n")
     with pytest.raises(neuroevo.UserError, match=advice):
@@ -83,21 +113,42 @@ def test_text_given_as_a_policy_file_is_not_called_damaged(file, advice):
 
 
 def test_functions_and_inputs_are_kept_to():
-    formula = neuroevo.distill("pendulum", functions="- tanh", inputs="x1 x2", **SMALL).best.formulas[0]
+    formula = neuroevo.distill(
+        "pendulum", functions="- tanh", inputs="x1 x2", **SMALL
+    ).best.formulas[0]
     assert not [word for word in ("cos_angle", "*", "/", "sin(", "cos(") if word in formula]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("space", ["box", "integers", "multi_discrete", "dict"])
 def test_other_spaces_give_valid_actions(space):
-    options = SMALL | {"env_args": {"space": space}, "max_episode_steps": 20, "threads": 1, "generations": 2}
-    assert neuroevo.distill(lambda observation: observation, f"{TOYS}:Spaced", **options).last_row["failed"] == 0
+    options = SMALL | {
+        "env_args": {"space": space},
+        "max_episode_steps": 20,
+        "threads": 1,
+        "generations": 2,
+    }
+    assert (
+        neuroevo.distill(lambda observation: observation, f"{TOYS}:Spaced", **options).last_row[
+            "failed"
+        ]
+        == 0
+    )
 
 
 @pytest.mark.slow
 def test_a_named_function_teaches_on_a_batched_task(cli):
     Path("steer.py").write_text("def home(x):\n    return -4 * x[:2] - 2 * x[2:]\n")
-    options = ("--generations", 2, "--imitation-rounds", 1, "--imitation-steps", 300, "--out", "run")
+    options = (
+        "--generations",
+        2,
+        "--imitation-rounds",
+        1,
+        "--imitation-steps",
+        300,
+        "--out",
+        "run",
+    )
     cli("distill", "steer.py:home", "--env", f"{ROOT}/envs/point_mass.py:PointMass", *options)
     assert mean_return(cli, "run", 5) > -15  # standing still scores about -75
 

@@ -24,7 +24,9 @@ def blocks(page, language):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "(?:sh|python|toml)")], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if blocks(page, "(?:sh|python|toml)")],
+    ids=lambda page: page.name,
 )
 def test_samples_run(page, cli, tmp_path):
     """Blocks marked `sh` are quick. Long or many-machine commands are in blocks marked `bash`."""
@@ -36,7 +38,9 @@ def test_samples_run(page, cli, tmp_path):
         (tmp_path / "sample.toml").write_text(config)
         assert "replay it with" in cli("train", "--config", "sample.toml", "--generations", 1).out
     if samples := blocks(page, "python"):
-        result = subprocess.run([sys.executable, "-c", "\n".join(samples)], capture_output=True, text=True)
+        result = subprocess.run(
+            [sys.executable, "-c", "\n".join(samples)], capture_output=True, text=True
+        )
         assert result.returncode == 0, result.stderr
 
 

@@ -9,7 +9,9 @@ from sklearn.utils.estimator_checks import check_estimator
 from neuroevo import Forest, UserError
 from neuroevo.estimators import SymbolicClassifier, SymbolicRegressor, SymbolicTransformer
 
-FRAME = pd.DataFrame(np.random.default_rng(0).uniform([-2, 900], [2, 1100], (200, 2)), columns=["tip speed", "mass"])
+FRAME = pd.DataFrame(
+    np.random.default_rng(0).uniform([-2, 900], [2, 1100], (200, 2)), columns=["tip speed", "mass"]
+)
 TARGET = 3 * FRAME["tip speed"] ** 2 + 0.02 * FRAME["mass"]
 
 

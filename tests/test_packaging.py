@@ -14,7 +14,9 @@ from support.helpers import ROOT
 
 
 def run(*command, **options):
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+    result = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, **options
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -23,7 +25,11 @@ def run(*command, **options):
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_install_trains_and_replays_without_a_compiler(route, tmp_path):
     source, venv = tmp_path / "source", tmp_path / "venv"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".venv", ".git", ".*_cache", "__pycache__", "tests"))
+    shutil.copytree(
+        ROOT,
+        source,
+        ignore=shutil.ignore_patterns(".venv", ".git", ".*_cache", "__pycache__", "tests"),
+    )
     pip = (sys.executable, "-m", "pip", "-q")
     offline = ("--no-deps", "--no-index", "--no-build-isolation")
     if route == "wheel":
@@ -37,17 +43,37 @@ def test_an_install_trains_and_replays_without_a_compiler(route, tmp_path):
 
     # The new environment borrows this one's dependencies, but not its editable neuroevo.
     run(sys.executable, "-m", "venv", "--without-pip", venv)
-    (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(
+        "\n".join(site.getsitepackages())
+    )
     run(venv / "bin/python", "-m", "pip", "install", "-q", "--ignore-installed", *offline, package)
     shutil.rmtree(source)
 
     elsewhere = tmp_path / "elsewhere"
     for name in ("cuda", "envs", "policies"):  # users have folders of these names
         (elsewhere / name).mkdir(parents=True)
-    environment = {"PATH": str(venv / "bin"), "NEUROEVO_CACHE": str(tmp_path / "cache"), "HOME": os.devnull}
+    environment = {
+        "PATH": str(venv / "bin"),
+        "NEUROEVO_CACHE": str(tmp_path / "cache"),
+        "HOME": os.devnull,
+    }
     options = {"cwd": elsewhere, "env": environment}
-    assert str(venv) in run(venv / "bin/python", "-c", "import neuroevo; print(neuroevo.__file__)", **options)
+    assert str(venv) in run(
+        venv / "bin/python", "-c", "import neuroevo; print(neuroevo.__file__)", **options
+    )
     run(venv / "bin/neuroevo", "train", "CartPole-v1", "--out", "run", **options)
-    run(venv / "bin/neuroevo", "train", "Blackjack-v1", "--algo", "gp", "--generations", 1, **options)
+    run(
+        venv / "bin/neuroevo",
+        "train",
+        "Blackjack-v1",
+        "--algo",
+        "gp",
+        "--generations",
+        1,
+        **options,
+    )
     for policy in ("run", "cartpole"):
-        assert json.loads(run(venv / "bin/neuroevo", "replay", policy, "--json", **options))["mean"] >= 475
+        assert (
+            json.loads(run(venv / "bin/neuroevo", "replay", policy, "--json", **options))["mean"]
+            >= 475
+        )

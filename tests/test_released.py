@@ -143,7 +143,9 @@ def lacking(thing, names):
     return [name for name in names.split() if not hasattr(thing, name)]
 
 
-@pytest.mark.parametrize(("module", "name"), [(module, name) for module, names in SIGNATURES.items() for name in names])
+@pytest.mark.parametrize(
+    ("module", "name"), [(module, name) for module, names in SIGNATURES.items() for name in names]
+)
 def test_every_released_call_still_binds(module, name):
     """Parameters keep their names, kinds, order and defaults. New ones have defaults."""
     function = importlib.import_module(module)
@@ -161,7 +163,9 @@ def test_every_released_call_still_binds(module, name):
 
 def test_released_names_and_attributes_exist(train):
     exported = "train resume distill load export to_torch to_sympy uniform Run Policy Forest"
-    assert words(f"{exported} MujocoTask BatchedTask UserError TrainingError") <= {*neuroevo.__all__}
+    assert words(f"{exported} MujocoTask BatchedTask UserError TrainingError") <= {
+        *neuroevo.__all__
+    }
     assert words(f"{VECTOR_ALGORITHMS} GeneticProgramming Breeder") <= {*algorithms.__all__}
     assert issubclass(neuroevo.UserError, ValueError)
     assert issubclass(neuroevo.TrainingError, RuntimeError)

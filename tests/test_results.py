@@ -17,20 +17,35 @@ from support.mujoco_envs import needs
 
 def marks(name):
     extra = {"brax": "brax", "lunarlander": "Box2D"}.get(name.partition("-")[0])
-    return needs(extra) if extra else [] if name.removesuffix("-formula") in jobs.CLASSIC else [pytest.mark.slow]
+    return (
+        needs(extra)
+        if extra
+        else []
+        if name.removesuffix("-formula") in jobs.CLASSIC
+        else [pytest.mark.slow]
+    )
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=marks(name)) for name in shipped_policies()])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=marks(name)) for name in shipped_policies()]
+)
 def test_each_shipped_policy_scores_as_recorded(name, cli):
     """Gaits are chaotic, so another processor's rounding may change an episode."""
-    policy, batched = neuroevo.load(name), name.startswith("brax")  # whose rounding also changes with the batch
+    policy, batched = (
+        neuroevo.load(name),
+        name.startswith("brax"),
+    )  # whose rounding also changes with the batch
     scores = json.loads(cli("replay", name, "--episodes", 100 if batched else 5, "--json").out)
     if batched:
         assert scores["mean"] == pytest.approx(policy.details["score"], rel=0.1)
     else:
-        assert statistics.median(scores["returns"]) == pytest.approx(policy.details["median_of_first_5"], rel=0.1)
+        assert statistics.median(scores["returns"]) == pytest.approx(
+            policy.details["median_of_first_5"], rel=0.1
+        )
     assert policy.details["command"].startswith(f"neuroevo train {policy.task.env}")
-    assert name.endswith("-formula") == (policy.details.get("origin") in ("evolved", "distilled", "pruned"))
+    assert name.endswith("-formula") == (
+        policy.details.get("origin") in ("evolved", "distilled", "pruned")
+    )
 
 
 def test_the_shipped_policies_are_small():
@@ -49,11 +64,18 @@ def test_the_results_come_from_todays_presets(monkeypatch):
 def test_a_job_is_recorded_and_shipped_and_a_changed_one_is_done_again():
     for folder in ("results", "policies"):
         Path(folder).mkdir()
-    job, changed = (jobs.Job("scores/cartpole/network", 0, "CartPole-v1", flags) for flags in ("", "--sigma 1"))
+    job, changed = (
+        jobs.Job("scores/cartpole/network", 0, "CartPole-v1", flags) for flags in ("", "--sigma 1")
+    )
     records.add_record(record := records.run_job(job))
-    assert record["mean"] > 475 and records.run_job(job) == record  # the second finds the run finished
+    assert (
+        record["mean"] > 475 and records.run_job(job) == record
+    )  # the second finds the run finished
     assert records.read_records([job]) == {job.name: record} and not records.read_records([changed])
     write_zoo([job], {job.name: record})
     write_page(jobs.all_jobs(), {job.name: record})
     assert neuroevo.load("policies/cartpole.safetensors").details["score"] == record["mean"]
-    assert f"| CartPole-v1 | pgpe, linear | {record['mean']:.1f} |" in Path("results/README.md").read_text()
+    assert (
+        f"| CartPole-v1 | pgpe, linear | {record['mean']:.1f} |"
+        in Path("results/README.md").read_text()
+    )

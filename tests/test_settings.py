@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from neuroevo import UserError
-from neuroevo.config import ALGORITHM_SETTINGS
-from neuroevo.settings import combine, new_config, presets, read_file, read_layer, to_toml
+from neuroevo.settings.config import ALGORITHM_SETTINGS
+from neuroevo.settings.layers import combine, new_config, presets, read_file, read_layer, to_toml
 
 CLEAN = """env = "Pendulum-v1"
 algo = "pgpe"
@@ -62,9 +62,23 @@ def test_mistakes_name_their_cause(old, new, message):
 
 
 def test_layers_override_in_order():
-    preset = {"env": "A", "seed": 1, "episodes": 1, "sigma": 1.0, "target": 5.0, "openes": {"eval_every": 9, "seed": 2}}
-    config = combine(preset, {"algo": "openes", "episodes": 2, "sigma": 2.0, "generations": 7}, {"sigma": 3.0})
-    assert (config.seed, config.eval_every, config.episodes, config.algorithm.sigma) == (2, 9, 2, 3.0)
+    preset = {
+        "env": "A",
+        "seed": 1,
+        "episodes": 1,
+        "sigma": 1.0,
+        "target": 5.0,
+        "openes": {"eval_every": 9, "seed": 2},
+    }
+    config = combine(
+        preset, {"algo": "openes", "episodes": 2, "sigma": 2.0, "generations": 7}, {"sigma": 3.0}
+    )
+    assert (config.seed, config.eval_every, config.episodes, config.algorithm.sigma) == (
+        2,
+        9,
+        2,
+        3.0,
+    )
     assert (config.target, config.generations) == (None, 7)
 
 
@@ -90,7 +104,16 @@ def test_a_setting_of_another_algorithm_gets_a_warning(capsys):
 
 def test_env_arguments_are_toml_or_else_text():
     words = ["a=1", "b=2.5", "c=False", "d=[1, inf]", "e=robot.xml", 'f="7"', "g=x=y", "h="]
-    expected = {"a": 1, "b": 2.5, "c": False, "d": [1, float("inf")], "e": "robot.xml", "f": "7", "g": "x=y", "h": ""}
+    expected = {
+        "a": 1,
+        "b": 2.5,
+        "c": False,
+        "d": [1, float("inf")],
+        "e": "robot.xml",
+        "f": "7",
+        "g": "x=y",
+        "h": "",
+    }
     assert read_layer({"env_args": words}) == {"env_args": expected}
     with pytest.raises(UserError, match="cannot be saved"):
         read_layer({"env_args": {"a": object()}})
@@ -102,14 +125,22 @@ def test_every_preset_is_valid_and_survives_being_saved(task):
         config = new_config({"env": task, "algo": algo, "env_args": {'"odd"\nkey': "'''\\"}}, {})
         assert config_from(to_toml(config)) == config
         large = new_config({"env": task, "algo": algo, "preset": "gpu"}, {})
-        assert large.algorithm.population >= 128 and large.max_env_steps > (config.max_env_steps or 0)
+        assert large.algorithm.population >= 128 and large.max_env_steps > (
+            config.max_env_steps or 0
+        )
 
 
 def test_widths_in_an_algorithms_table_overrule_a_linear_policy_above_it():
     file = read_layer({"policy": "linear", "ars": {"hidden": [8]}})
-    assert [new_config({"env": "A", "algo": algo}, file).policy for algo in ("ars", "pgpe")] == ["mlp", "linear"]
+    assert [new_config({"env": "A", "algo": algo}, file).policy for algo in ("ars", "pgpe")] == [
+        "mlp",
+        "linear",
+    ]
 
 
 def test_the_gpu_preset_says_that_it_is_untuned_and_yields_to_flags(capfd):
     config = new_config({"env": "Hopper-v5", "preset": "gpu", "episodes": 3}, {})
-    assert (config.algorithm.population, config.episodes) == (8192, 3) and "untuned" in capfd.readouterr().err
+    assert (config.algorithm.population, config.episodes) == (
+        8192,
+        3,
+    ) and "untuned" in capfd.readouterr().err

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from neuroevo.algorithms.base import Distribution
 from neuroevo.algorithms.ranking import best_first
-from neuroevo.config import ARSSettings
+from neuroevo.settings.config import ARSSettings
 
 
 class ARS(Distribution[ARSSettings]):
@@ -24,13 +24,17 @@ class ARS(Distribution[ARSSettings]):
         worked = fitness.isfinite()
         worst = fitness.where(worked, torch.inf).min()
         pairs = (
-            fitness.where(worked, worst - (fitness.max() - worst + 1) / len(fitness)).nan_to_num(0, 0, 0).view(2, -1)
+            fitness.where(worked, worst - (fitness.max() - worst + 1) / len(fitness))
+            .nan_to_num(0, 0, 0)
+            .view(2, -1)
         )
         top = best_first(pairs.amax(0))[
             : max(1, round(self.settings.top_share * pairs.shape[1]))
         ]  # Algorithm 2, line 6
         plus, minus = pairs[:, top]
-        weights = (plus - minus) / (len(top) * pairs[:, top].std(correction=0).clamp(min=1e-30))  # line 7
+        weights = (plus - minus) / (
+            len(top) * pairs[:, top].std(correction=0).clamp(min=1e-30)
+        )  # line 7
         self.center = self.center + self.settings.learning_rate * self._annealed() * (
             weights.float() @ self._noise[top]
         )

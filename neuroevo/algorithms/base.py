@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from neuroevo.config import AlgorithmSettings
 from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key
+from neuroevo.settings.config import AlgorithmSettings
 
 Genomes = TypeVar("Genomes")
 S = TypeVar("S", bound=AlgorithmSettings)
@@ -43,7 +43,9 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         """Takes one fitness a member, in the order of `ask`. NaN and infinities rank last."""
         scores = torch.as_tensor(fitness, dtype=torch.float64, device=self.seed.device).detach()
         if scores.shape != (self.settings.population,):
-            raise UserError(f"tell needs {self.settings.population} fitness values, not shape {list(scores.shape)}")
+            raise UserError(
+                f"tell needs {self.settings.population} fitness values, not shape {list(scores.shape)}"
+            )
         self._update(self.ask(), scores.nan_to_num(-torch.inf, -torch.inf, -torch.inf))
         self.generation += 1
         self._asked = None
@@ -53,7 +55,10 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         for name, tensor in self.state_dict().items():
-            if name not in state or (state[name].shape, state[name].dtype) != (tensor.shape, tensor.dtype):
+            if name not in state or (state[name].shape, state[name].dtype) != (
+                tensor.shape,
+                tensor.dtype,
+            ):
                 raise UserError(f"the saved {name} does not fit these settings")
         self._restore({name: state[name].to(self.seed.device) for name in self._state()})
         self.generation = int(state["generation"])

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from neuroevo.algorithms.selection import select_parents
-from neuroevo.config import GPSettings
 from neuroevo.errors import UserError, unknown
 from neuroevo.kernels.random import Key
+from neuroevo.settings.config import GPSettings
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.text import variable_names
 from neuroevo.trees.variation import MUTATIONS, cross, grammar_for, random_forest
@@ -22,7 +22,12 @@ class Breeder:
     """
 
     def __init__(
-        self, variables: int | Sequence[str], *, seed: int = 0, device: torch.device | str = "cpu", **settings: Any
+        self,
+        variables: int | Sequence[str],
+        *,
+        seed: int = 0,
+        device: torch.device | str = "cpu",
+        **settings: Any,
     ) -> None:
         self.settings, self.seed, self.calls = (
             GPSettings.from_keywords(settings),
@@ -39,7 +44,13 @@ class Breeder:
     def random(self, members: int, outputs: int = 1) -> Forest:
         settings = self.settings
         return random_forest(
-            self.grammar, self._key(), members, outputs, settings.max_nodes, settings.depth, settings.growth
+            self.grammar,
+            self._key(),
+            members,
+            outputs,
+            settings.max_nodes,
+            settings.depth,
+            settings.growth,
         )
 
     def select(self, fitness: Tensor, count: int | None = None) -> Tensor:
@@ -47,7 +58,9 @@ class Breeder:
         scores = fitness.to(self.seed.device).nan_to_num(-torch.inf, -torch.inf, -torch.inf)
         if self.settings.selection == "cellular" and count not in (None, len(scores)):
             raise UserError("cellular selection draws one parent for each member")
-        return select_parents(scores, len(scores) if count is None else count, self.settings, self._key())
+        return select_parents(
+            scores, len(scores) if count is None else count, self.settings, self._key()
+        )
 
     def cross(self, forest: Forest, parents: Tensor, mates: Tensor) -> Forest:
         """A child for each parent, with a subtree from its mate."""
@@ -55,7 +68,9 @@ class Breeder:
         if both.numel() and (both.min() < 0 or both.max() >= len(forest)):
             raise UserError(f"parents and mates must be from 0 to {len(forest) - 1}")
         crossed = torch.ones_like(both[0], dtype=torch.bool)
-        return cross(forest, both[0], both[1], crossed, self.settings.crossover, self.grammar, self._key())
+        return cross(
+            forest, both[0], both[1], crossed, self.settings.crossover, self.grammar, self._key()
+        )
 
     def mutate(self, forest: Forest, kind: str) -> Forest:
         """Changes every tree by one kind of mutation."""

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from neuroevo.algorithms.base import Distribution
 from neuroevo.algorithms.ranking import weights_by_rank
-from neuroevo.config import CMASettings
+from neuroevo.settings.config import CMASettings
 
 
 class CMAES(Distribution[CMASettings]):
@@ -22,7 +22,9 @@ class CMAES(Distribution[CMASettings]):
         ones = self.sigma.new_ones(n)
         self.covariance = self.root = ones if self.separable else ones.diag()  # root is C^(1/2)
 
-        weights = (math.log((size + 1) / 2) - torch.arange(1, size + 1, dtype=torch.float64).log()).clamp(min=0)
+        weights = (
+            math.log((size + 1) / 2) - torch.arange(1, size + 1, dtype=torch.float64).log()
+        ).clamp(min=0)
         self.weights = (weights / weights.sum()).to(ones.device)
         mass = self.mass = 1 / float(self.weights.square().sum())  # mu_eff
         self.c_sigma = (mass + 2) / (n + mass + 5)
@@ -54,18 +56,23 @@ class CMAES(Distribution[CMASettings]):
         self.center = (self.center + self.sigma * step).float()
 
         # C^(-1/2) step is the weighted noise, since the root is symmetric.
-        self.sigma_path = (1 - c_sigma) * self.sigma_path + math.sqrt(c_sigma * (2 - c_sigma) * self.mass) * (
-            weights @ self._noise
-        )
+        self.sigma_path = (1 - c_sigma) * self.sigma_path + math.sqrt(
+            c_sigma * (2 - c_sigma) * self.mass
+        ) * (weights @ self._noise)
         length = self.sigma_path.norm() / self.expected_length
         self.sigma = self.sigma * torch.exp(c_sigma / self.damping * (length - 1))
 
         steady = (
             length / math.sqrt(1 - (1 - c_sigma) ** (2 * self.generation + 2)) < 1.4 + 2 / (n + 1)
         ).double()  # h_sigma
-        self.path = (1 - c_path) * self.path + steady * math.sqrt(c_path * (2 - c_path) * self.mass) * step
+        self.path = (1 - c_path) * self.path + steady * math.sqrt(
+            c_path * (2 - c_path) * self.mass
+        ) * step
         kept = 1 - self.c_one - self.c_mu + self.c_one * (1 - steady) * c_path * (2 - c_path)
-        rank_one, rank_mu = self._products(weights.new_ones(1), self.path[None]), self._products(weights, self._steps)
+        rank_one, rank_mu = (
+            self._products(weights.new_ones(1), self.path[None]),
+            self._products(weights, self._steps),
+        )
         self.covariance = kept * self.covariance + self.c_one * rank_one + self.c_mu * rank_mu
 
         if self.separable:
@@ -75,7 +82,10 @@ class CMAES(Distribution[CMASettings]):
 
     def set_covariance(self, covariance: Tensor) -> None:
         values, vectors = torch.linalg.eigh(covariance)
-        self.covariance, self.root = covariance, (vectors * values.clamp(min=1e-300).sqrt()) @ vectors.T
+        self.covariance, self.root = (
+            covariance,
+            (vectors * values.clamp(min=1e-300).sqrt()) @ vectors.T,
+        )
 
 
 class SepCMAES(CMAES):

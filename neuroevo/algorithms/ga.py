@@ -7,8 +7,8 @@ from torch import Tensor
 
 from neuroevo.algorithms.base import as_center
 from neuroevo.algorithms.population import Arrays, PopulationAlgorithm
-from neuroevo.config import GASettings
 from neuroevo.kernels.random import Key
+from neuroevo.settings.config import GASettings
 
 
 class GeneticAlgorithm(PopulationAlgorithm[Tensor, GASettings]):
@@ -20,7 +20,9 @@ class GeneticAlgorithm(PopulationAlgorithm[Tensor, GASettings]):
     def __init__(self, center: Tensor, *, seed: int | Key = 0, **settings: Any) -> None:
         center = as_center(center)
         super().__init__(seed, center.device, settings)
-        others = center + self.settings.sigma * self.key("first").normal(self.settings.population - 1, len(center))
+        others = center + self.settings.sigma * self.key("first").normal(
+            self.settings.population - 1, len(center)
+        )
         self._populate((torch.cat([center[None], others]),))
 
     def genomes(self, arrays: Arrays) -> Tensor:
@@ -30,7 +32,9 @@ class GeneticAlgorithm(PopulationAlgorithm[Tensor, GASettings]):
         (members,), settings = pool, self.settings
         shape = len(parents), members.shape[1]
         children = torch.where(
-            crossed[:, None] & (self.key("genes").uniform(*shape) < 0.5), members[mates], members[parents]
+            crossed[:, None] & (self.key("genes").uniform(*shape) < 0.5),
+            members[mates],
+            members[parents],
         )
         # Each child has its own step size, so that some explore while others refine.
         sigma = settings.sigma * settings.sigma_range ** -self.key("scale").uniform(len(parents), 1)

@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 
 
-def adam(gradient: Tensor, moments: Tensor, count: int, rate: float, momentum: float = 0.9) -> tuple[Tensor, Tensor]:
+def adam(
+    gradient: Tensor, moments: Tensor, count: int, rate: float, momentum: float = 0.9
+) -> tuple[Tensor, Tensor]:
     """Kingma and Ba (2015). `moments` is [2, parameters] and `count` starts at 1. Gives the step and new moments."""
     first = momentum * moments[0] + (1 - momentum) * gradient
     second = 0.999 * moments[1] + 0.001 * gradient.square()
@@ -12,7 +14,9 @@ def adam(gradient: Tensor, moments: Tensor, count: int, rate: float, momentum: f
     return step, torch.stack([first, second])
 
 
-def clipup(gradient: Tensor, velocity: Tensor, rate: float, max_speed: float, momentum: float) -> Tensor:
+def clipup(
+    gradient: Tensor, velocity: Tensor, rate: float, max_speed: float, momentum: float
+) -> Tensor:
     """Toklu, Liskowski and Srivastava (2020): momentum on the gradient's direction, with a speed limit."""
     velocity = momentum * velocity + gradient * (rate / gradient.norm().clamp(min=1e-30))
     return velocity * (max_speed / velocity.norm().clamp(min=max_speed))

@@ -6,7 +6,7 @@ from torch import Tensor
 from neuroevo.algorithms.base import Distribution
 from neuroevo.algorithms.optimizers import adam, clipup
 from neuroevo.algorithms.ranking import centered_ranks
-from neuroevo.config import PGPESettings
+from neuroevo.settings.config import PGPESettings
 
 
 class PGPE(Distribution[PGPESettings]):
@@ -17,7 +17,9 @@ class PGPE(Distribution[PGPESettings]):
         settings = self.settings
         self.rate, self.max_speed = settings.learning_rate or 0.0, settings.max_speed or 0.0
         self.sigma = torch.full_like(self.center, settings.sigma)
-        self.moments = self.center.new_zeros(2 if settings.optimizer == "adam" else 1, len(self.center))
+        self.moments = self.center.new_zeros(
+            2 if settings.optimizer == "adam" else 1, len(self.center)
+        )
         self.steps = torch.tensor(0)  # since the moments began
 
     def _sample(self) -> Tensor:
@@ -34,10 +36,14 @@ class PGPE(Distribution[PGPESettings]):
         sigma_gradient = (plus + minus) @ (self._noise.square() - 1) * scale
 
         if settings.optimizer == "adam":
-            step, self.moments = adam(gradient, self.moments, int(self.steps), self.rate, settings.momentum)
+            step, self.moments = adam(
+                gradient, self.moments, int(self.steps), self.rate, settings.momentum
+            )
         else:
             step = clipup(gradient, self.moments[0], self.rate, self.max_speed, settings.momentum)
             self.moments = step[None]
         self.center = self.center * (1 - self.rate * settings.weight_decay) + step
         limit = settings.max_sigma_change * self.sigma
-        self.sigma = self.sigma + (settings.sigma_learning_rate * sigma_gradient).clamp(-limit, limit)
+        self.sigma = self.sigma + (settings.sigma_learning_rate * sigma_gradient).clamp(
+            -limit, limit
+        )

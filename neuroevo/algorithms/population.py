@@ -9,8 +9,8 @@ from torch import Tensor
 from neuroevo.algorithms.base import Algorithm, Genomes
 from neuroevo.algorithms.ranking import best_first
 from neuroevo.algorithms.selection import select_parents
-from neuroevo.config import PopulationSettings
 from neuroevo.kernels.random import Key
+from neuroevo.settings.config import PopulationSettings
 
 S = TypeVar("S", bound=PopulationSettings)
 Arrays = tuple[Tensor, ...]  # genomes as tensors with members along the first axis
@@ -38,9 +38,14 @@ class PopulationAlgorithm(Algorithm[Genomes, S]):
         return fitness, order, order[:1]
 
     def _populate(self, members: Arrays) -> None:
-        size, elder_generations = self.settings.population, (self.settings.lifetime - 1) * self.settings.aging
+        size, elder_generations = (
+            self.settings.population,
+            (self.settings.lifetime - 1) * self.settings.aging,
+        )
         self.members, self.best = members, tuple(array[[0] * self.FINALISTS] for array in members)
-        self.elders = tuple(torch.cat([array[:0], *[array] * elder_generations]) for array in members)
+        self.elders = tuple(
+            torch.cat([array[:0], *[array] * elder_generations]) for array in members
+        )
         self.elder_fitness = torch.full(
             (size * elder_generations,), -torch.inf, dtype=torch.float64, device=self.seed.device
         )
@@ -79,7 +84,8 @@ class PopulationAlgorithm(Algorithm[Genomes, S]):
             self.elder_fitness = fitness[: -settings.population]
 
         parents, mates = (
-            select_parents(fitness, settings.population, settings, self.key(role)) for role in ("parents", "mates")
+            select_parents(fitness, settings.population, settings, self.key(role))
+            for role in ("parents", "mates")
         )
         crossed = self.key("crossed").uniform(settings.population) < settings.crossover_rate
         self.members, elites = self._breed(pool, parents, mates, crossed), order[: settings.elites]
@@ -97,9 +103,10 @@ class PopulationAlgorithm(Algorithm[Genomes, S]):
         """They replace the children of the `worst` parents, or `random` ones, and are scored with the rest."""
         _, order, parent_fitness = self._last
         promise = key.uniform(len(order)).double() if replaced == "random" else parent_fitness
-        places = promise.index_fill(0, order[: self.settings.elites], torch.inf).argsort(stable=True)[
-            : len(arrivals[0])
-        ]
+        places = promise.index_fill(0, order[: self.settings.elites], torch.inf).argsort(
+            stable=True
+        )[: len(arrivals[0])]
         self.members = tuple(
-            array.index_copy(0, places, new) for array, new in zip(self.members, arrivals, strict=True)
+            array.index_copy(0, places, new)
+            for array, new in zip(self.members, arrivals, strict=True)
         )

@@ -9,7 +9,9 @@ from torch import Tensor
 def ranks(fitness: Tensor) -> Tensor:
     """From 0 for the worst to n - 1 for the best. Ties share their mean rank."""
     ordered = fitness.sort().values
-    return (torch.searchsorted(ordered, fitness) + torch.searchsorted(ordered, fitness, right=True) - 1) / 2
+    return (
+        torch.searchsorted(ordered, fitness) + torch.searchsorted(ordered, fitness, right=True) - 1
+    ) / 2
 
 
 def centered_ranks(fitness: Tensor) -> Tensor:
@@ -25,7 +27,10 @@ def best_first(fitness: Tensor) -> Tensor:
 def weights_by_rank(fitness: Tensor, weights: Tensor) -> Tensor:
     """Each member's weight, given the weights from the best rank to the worst. Ties share their mean."""
     ordered, totals = (-fitness).sort().values, torch.nn.functional.pad(weights.cumsum(0), (1, 0))
-    first, end = torch.searchsorted(ordered, -fitness), torch.searchsorted(ordered, -fitness, right=True)
+    first, end = (
+        torch.searchsorted(ordered, -fitness),
+        torch.searchsorted(ordered, -fitness, right=True),
+    )
     return (totals[end] - totals[first]) / (end - first)
 
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from neuroevo.algorithms.ranking import best_first, ranks
-from neuroevo.config import PopulationSettings
 from neuroevo.kernels.random import Key
+from neuroevo.settings.config import PopulationSettings
 
 
 def _winners(fitness: Tensor, entrants: Tensor) -> Tensor:
@@ -17,7 +17,9 @@ def _winners(fitness: Tensor, entrants: Tensor) -> Tensor:
 
 def _in_proportion(weights: Tensor, count: int, key: Key) -> Tensor:
     cumulative = weights.double().cumsum(0)
-    return torch.searchsorted(cumulative, key.uniform(count) * cumulative[-1]).clamp(max=len(weights) - 1)
+    return torch.searchsorted(cumulative, key.uniform(count) * cumulative[-1]).clamp(
+        max=len(weights) - 1
+    )
 
 
 def _neighbors(cells: int, layers: int, count: int, key: Key) -> Tensor:
@@ -35,7 +37,9 @@ def select_parents(fitness: Tensor, count: int, settings: PopulationSettings, ke
     if settings.selection == "tournament":
         return _winners(fitness, key.below(len(fitness), count, settings.tournament_size))
     if settings.selection == "cellular":
-        return _winners(fitness, _neighbors(count, len(fitness) // count, settings.tournament_size, key))
+        return _winners(
+            fitness, _neighbors(count, len(fitness) // count, settings.tournament_size, key)
+        )
     if settings.selection == "truncation":
         shuffled = (key / "ties").uniform(len(fitness)).argsort(stable=True)
         survivors = max(1, round(settings.truncation_share * len(fitness)))

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from neuroevo.algorithms.base import Distribution
 from neuroevo.algorithms.ranking import nes_utilities
-from neuroevo.config import SNESSettings
+from neuroevo.settings.config import SNESSettings
 
 
 class SNES(Distribution[SNESSettings]):
@@ -21,5 +21,7 @@ class SNES(Distribution[SNESSettings]):
 
     def _update(self, population: Tensor, fitness: Tensor) -> None:
         utilities, rate = nes_utilities(fitness), self.settings.sigma_learning_rate or 0.0
-        self.center = self.center + self.settings.learning_rate * self.sigma * (utilities @ self._noise)
+        self.center = self.center + self.settings.learning_rate * self.sigma * (
+            utilities @ self._noise
+        )
         self.sigma = self.sigma * torch.exp(rate / 2 * (utilities @ (self._noise.square() - 1)))

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from neuroevo.algorithms.base import Distribution
 from neuroevo.algorithms.ranking import nes_utilities
-from neuroevo.config import XNESSettings
+from neuroevo.settings.config import XNESSettings
 
 
 class XNES(Distribution[XNESSettings]):
@@ -23,6 +23,10 @@ class XNES(Distribution[XNESSettings]):
 
     def _update(self, population: Tensor, fitness: Tensor) -> None:
         utilities, rate = nes_utilities(fitness), self.settings.sigma_learning_rate or 0.0
-        self.center = self.center + self.settings.learning_rate * (self.factor @ (utilities @ self._noise))
-        gradient = (self._noise.T * utilities) @ self._noise  # G_M = sum u (z z' - I), and the utilities sum to zero
+        self.center = self.center + self.settings.learning_rate * (
+            self.factor @ (utilities @ self._noise)
+        )
+        gradient = (
+            self._noise.T * utilities
+        ) @ self._noise  # G_M = sum u (z z' - I), and the utilities sum to zero
         self.factor = self.factor @ torch.linalg.matrix_exp(rate / 2 * gradient)

@@ -9,7 +9,7 @@ from typing import NoReturn
 from neuroevo.cli import compare, distill, doctor, export, listing, replay, resume, sweep, train
 from neuroevo.cli.flags import Parser
 from neuroevo.errors import TrainingError, UserError, unknown
-from neuroevo.resources import VERSION
+from neuroevo.system.resources import VERSION
 
 COMMANDS = {
     "train": train,
@@ -30,7 +30,9 @@ def _dispatch(arguments: Sequence[str]) -> int:
         return 0
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         rows = "".join(f"  {name:<9}{command.__doc__}\n" for name, command in COMMANDS.items())
-        print(f"usage: neuroevo COMMAND [options]\n\n{rows}\n`neuroevo COMMAND --help` lists a command's options.")
+        print(
+            f"usage: neuroevo COMMAND [options]\n\n{rows}\n`neuroevo COMMAND --help` lists a command's options."
+        )
         return 0 if arguments else 2
     if arguments[0] not in COMMANDS:
         raise unknown("command", arguments[0], COMMANDS)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.output import print_json, print_table
-from neuroevo.console import say, warn
-from neuroevo.files import output_path, write_atomically
-from neuroevo.settings import FIELDS
+from neuroevo.settings.layers import FIELDS
+from neuroevo.system.console import say, warn
+from neuroevo.system.files import output_path, write_atomically
 
 MOST_COLUMNS = 8  # groups whose settings fit side by side
 
@@ -14,17 +14,28 @@ MOST_COLUMNS = 8  # groups whose settings fit side by side
 def add_arguments(parser: Parser) -> None:
     parser.usage = "neuroevo compare DIR... [options]"
     parser.epilog = "Runs that differ only by seed form a group."
-    parser.add_argument("folders", nargs="+", metavar="DIR", help="run folders, or folders that hold some")
-    parser.add_argument("--out", metavar="FILE", help="also write plots, as .png or as one .html page")
-    parser.add_argument("--target", metavar="RETURN", help="time runs to this [theirs, or what every group reached]")
+    parser.add_argument(
+        "folders", nargs="+", metavar="DIR", help="run folders, or folders that hold some"
+    )
+    parser.add_argument(
+        "--out", metavar="FILE", help="also write plots, as .png or as one .html page"
+    )
+    parser.add_argument(
+        "--target", metavar="RETURN", help="time runs to this [theirs, or what every group reached]"
+    )
     parser.add_argument("--json", action="store_true", help="print the table as JSON")
 
 
-def run(folders: list[str], out: str | None = None, target: str | None = None, json: bool = False) -> None:
-    from neuroevo.report.comparison import cautions, group_records, read_records
-    from neuroevo.report.tables import settings_table, summary_table
+def run(
+    folders: list[str], out: str | None = None, target: str | None = None, json: bool = False
+) -> None:
+    from neuroevo.comparison.records import cautions, group_records, read_records
+    from neuroevo.comparison.tables import settings_table, summary_table
 
-    path, goal = None if out is None else output_path(out, (".html", ".png")), FIELDS["target"].read(target)
+    path, goal = (
+        None if out is None else output_path(out, (".html", ".png")),
+        FIELDS["target"].read(target),
+    )
     groups = group_records(read_records([Path(folder).expanduser() for folder in folders]), goal)
     for caution in (found := cautions(groups)):
         warn(caution)
@@ -34,11 +45,15 @@ def run(folders: list[str], out: str | None = None, target: str | None = None, j
         print_table(summary_table(groups))
         if len(settings := settings_table(groups)) > 1:
             print()
-            print_table(settings if len(groups) <= MOST_COLUMNS else list(zip(*settings, strict=True)))
+            print_table(
+                settings if len(groups) <= MOST_COLUMNS else list(zip(*settings, strict=True))
+            )
     if path:
-        from neuroevo.report.page import html_page
-        from neuroevo.report.plots import picture
+        from neuroevo.comparison.page import html_page
+        from neuroevo.comparison.plots import picture
 
         is_page = path.suffix.lower() == ".html"
-        write_atomically(path, html_page(groups, found).encode() if is_page else picture(groups, "png"))
+        write_atomically(
+            path, html_page(groups, found).encode() if is_page else picture(groups, "png")
+        )
         say(f"wrote {path}")

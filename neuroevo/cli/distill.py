@@ -4,16 +4,18 @@ from typing import Any
 
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.train import summarize
-from neuroevo.config import Config, DistillSettings
-from neuroevo.options import fields_of
-from neuroevo.settings import read_layer
+from neuroevo.settings.config import Config, DistillSettings
+from neuroevo.settings.fields import fields_of
+from neuroevo.settings.layers import read_layer
 
 NOT_SETTABLE = ("algo", "policy", "hidden", "init", "normalize", "teacher")
 
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "neuroevo distill POLICY [options]"
-    parser.epilog = "Defaults are in brackets. The task's preset overrides them, then --config, then flags."
+    parser.epilog = (
+        "Defaults are in brackets. The task's preset overrides them, then --config, then flags."
+    )
     parser.add_argument(
         "teacher",
         metavar="POLICY",
@@ -21,7 +23,10 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
     for title, settings in (("formulas and their search", DistillSettings), ("run", Config)):
-        parser.add_settings(title, [field for name, field in fields_of(settings).items() if name not in NOT_SETTABLE])
+        parser.add_settings(
+            title,
+            [field for name, field in fields_of(settings).items() if name not in NOT_SETTABLE],
+        )
 
 
 def run(teacher: str, config: str | None = None, **flags: Any) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from neuroevo.cli.flags import Parser
 from neuroevo.errors import TrainingError, UserError
-from neuroevo.resources import usable_cores, usable_memory
+from neuroevo.system.resources import usable_cores, usable_memory
 
 EXTRAS = {
     "box2d": "Box2D",
@@ -27,13 +27,16 @@ def _compare_with_gymnasium(device: str) -> str:
     import numpy as np
 
     from neuroevo.controllers.policy import TreePolicy
-    from neuroevo.report.replay import replay
-    from neuroevo.sims.catalog import open_task
+    from neuroevo.playback.replay import replay
+    from neuroevo.tasks.catalog import open_task
     from neuroevo.trees.text import parse_tree
 
     task = open_task("Pendulum-v1", {}, 20)
     policy = TreePolicy(task.info, {}, [parse_tree("tanh(x1) - x2 / 4")])
-    fused, stock = (replay(policy, task, 4, 0, sim, on).returns for sim, on in (("fused", device), (None, "cpu")))
+    fused, stock = (
+        replay(policy, task, 4, 0, sim, on).returns
+        for sim, on in (("fused", device), (None, "cpu"))
+    )
     if not np.allclose(fused, stock, rtol=1e-3):
         raise TrainingError(f"the fused kernel scored {fused} where Gymnasium scored {stock}")
     return "built, ran and agreed with Gymnasium"
@@ -42,15 +45,16 @@ def _compare_with_gymnasium(device: str) -> str:
 def run() -> int:
     import torch
 
-    from neuroevo.console import quietly
     from neuroevo.kernels import nvrtc
     from neuroevo.kernels.cache import cache_folder
     from neuroevo.kernels.compiler import find_compiler
-    from neuroevo.plan import versions
+    from neuroevo.system.console import quietly
+    from neuroevo.training.plan import versions
 
     def extras() -> str:
         return ", ".join(
-            f"{name} {'yes' if importlib.util.find_spec(module) else 'no'}" for name, module in EXTRAS.items()
+            f"{name} {'yes' if importlib.util.find_spec(module) else 'no'}"
+            for name, module in EXTRAS.items()
         )
 
     checks: dict[str, Callable[[], object]] = {
@@ -71,7 +75,9 @@ def run() -> int:
             "cuda kernels": lambda: _compare_with_gymnasium("cuda"),
         }
     else:
-        checks["gpus"] = lambda: "none seen" if torch.version.cuda else "none; this build of torch has no CUDA"
+        checks["gpus"] = lambda: (
+            "none seen" if torch.version.cuda else "none; this build of torch has no CUDA"
+        )
     status = 0
     for name, check in checks.items():
         try:

@@ -5,7 +5,9 @@ from neuroevo.cli.flags import Parser
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "neuroevo export POLICY --out FILE [--prefix NAME]"
-    parser.add_argument("name", metavar="POLICY", help="a policy file, a run folder, or a name from `neuroevo list`")
+    parser.add_argument(
+        "name", metavar="POLICY", help="a policy file, a run folder, or a name from `neuroevo list`"
+    )
     parser.add_argument(
         "--out",
         required=True,
@@ -16,6 +18,6 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(name: str, out: str, prefix: str = "policy") -> None:
-    from neuroevo.report.export import export
+    from neuroevo.exporters import export
 
     print(f"wrote {export(name, out, prefix=prefix)}")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from neuroevo.errors import UserError, unknown
-from neuroevo.options import Field, canonical_key, flag, value_text
+from neuroevo.settings.fields import Field, canonical_key, flag, value_text
 
 
 class Parser(argparse.ArgumentParser):
@@ -14,19 +14,26 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, command: str, description: str | None) -> None:
         super().__init__(
-            f"neuroevo {command}", description=description, allow_abbrev=False, argument_default=argparse.SUPPRESS
+            f"neuroevo {command}",
+            description=description,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
         )
         self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse takes -2e2 for a flag
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}; see `{self.prog} --help`")
 
-    def add_settings(self, title: str, fields: Iterable[Field], defaults: dict[str, str] | None = None) -> None:
+    def add_settings(
+        self, title: str, fields: Iterable[Field], defaults: dict[str, str] | None = None
+    ) -> None:
         group = self.add_argument_group(title)
         for field in fields:
             default = (defaults or {}).get(field.name, value_text(field.default))
             options: dict[str, Any] = {
-                "help": (field.option.help + (f" [{default}]" if default else "")).replace("%", "%%"),
+                "help": (field.option.help + (f" [{default}]" if default else "")).replace(
+                    "%", "%%"
+                ),
                 "metavar": field.option.metavar
                 or "|".join(field.option.choices)
                 or ("X" if field.type is float else "N"),
@@ -36,7 +43,10 @@ class Parser(argparse.ArgumentParser):
             elif field.type is bool:
                 options |= {"nargs": "?", "const": "true", "metavar": "true|false"}
                 group.add_argument(
-                    flag(f"no_{field.name}"), dest=field.name, action="store_false", help=argparse.SUPPRESS
+                    flag(f"no_{field.name}"),
+                    dest=field.name,
+                    action="store_false",
+                    help=argparse.SUPPRESS,
                 )
             group.add_argument(flag(field.name), **options)
 

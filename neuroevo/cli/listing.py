@@ -2,10 +2,10 @@
 
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.output import print_table
-from neuroevo.config import ALGORITHM_SETTINGS, BUILT_IN_POLICIES, Config
 from neuroevo.controllers.policy_file import load, shipped_policies
-from neuroevo.runs.progress import return_text
-from neuroevo.settings import presets, read_file
+from neuroevo.settings.config import ALGORITHM_SETTINGS, BUILT_IN_POLICIES, Config
+from neuroevo.settings.layers import presets, read_file
+from neuroevo.system.numbers import return_text
 
 
 def add_arguments(parser: Parser) -> None:
@@ -18,10 +18,16 @@ def run() -> None:
     for task, path in presets().items():
         preset = read_file(path)
         rows.append(
-            (task, preset.get("algo", Config.algo), ", ".join(algo for algo in ALGORITHM_SETTINGS if algo in preset))
+            (
+                task,
+                preset.get("algo", Config.algo),
+                ", ".join(algo for algo in ALGORITHM_SETTINGS if algo in preset),
+            )
         )
     print_table(rows, "  ")
-    print(f"\nAlgorithms: {', '.join(ALGORITHM_SETTINGS)}\nControllers: {', '.join(BUILT_IN_POLICIES)}")
+    print(
+        f"\nAlgorithms: {', '.join(ALGORITHM_SETTINGS)}\nControllers: {', '.join(BUILT_IN_POLICIES)}"
+    )
     print("\nShipped policies (neuroevo replay NAME)")
     policies = [("name", "task", "is", "return")]
     for name, path in shipped_policies().items():

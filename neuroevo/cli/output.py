@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from neuroevo.console import printable
 from neuroevo.controllers.policy import Policy, TreePolicy
+from neuroevo.system.console import printable
 
 _MAPPINGS = {"Box": "each clipped to its range", "Discrete": "the largest is chosen"}
 
@@ -14,7 +14,10 @@ _MAPPINGS = {"Box": "each clipped to its range", "Discrete": "the largest is cho
 def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        print(
+            indent
+            + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
 
 
 def print_formulas(policy: Policy) -> None:

@@ -8,14 +8,14 @@ from typing import Any
 
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.output import print_formulas, print_json
-from neuroevo.config import SIMULATORS, require_device_name
-from neuroevo.console import counted, warn
 from neuroevo.controllers.policy import TreePolicy
-from neuroevo.files import output_path
-from neuroevo.options import Settings, fields_of, option
-from neuroevo.report.viewing import Viewing
-from neuroevo.resources import has_display
-from neuroevo.runs.progress import return_text
+from neuroevo.playback.viewing import Viewing
+from neuroevo.settings.config import SIMULATORS, require_device_name
+from neuroevo.settings.fields import Settings, fields_of, option
+from neuroevo.system.console import counted, warn
+from neuroevo.system.files import output_path
+from neuroevo.system.numbers import return_text
+from neuroevo.system.resources import has_display
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,19 @@ class ReplaySettings(Settings):
     env: str | None = option(None, "another task than the policy's own", "ENV")
     env_args: dict[str, Any] = option({}, "changes to the env's arguments", "KEY=VALUE")
     max_episode_steps: int | None = option(None, "another time limit", low=1, high=2**31 - 1)
-    policy: str | None = option(None, "what makes the module, for the weights of a torch module", "MODULE:FACTORY")
+    policy: str | None = option(
+        None, "what makes the module, for the weights of a torch module", "MODULE:FACTORY"
+    )
     episodes: int = option(10, "episodes to play", low=1, high=10**7)
     seed: int = option(0, "episode i starts from seed + i", low=0, high=2**62)
-    sim: str | None = option(None, "simulator; by default stock Gymnasium, or else the task's own", choices=SIMULATORS)
+    sim: str | None = option(
+        None, "simulator; by default stock Gymnasium, or else the task's own", choices=SIMULATORS
+    )
     device: str = option("cpu", "cpu, cuda or cuda:N", "DEVICE")
 
-    window: bool | None = option(None, "watch it live; by default, at a terminal that has a display")
+    window: bool | None = option(
+        None, "watch it live; by default, at a terminal that has a display"
+    )
     video: str | None = option(None, "write an .mp4 or .gif file", "FILE")
     video_episodes: int = option(1, "episodes in the video", low=1)
     width: int = option(480, "of MuJoCo's pictures, in pixels", low=16, high=4096)
@@ -53,19 +59,33 @@ def add_arguments(parser: Parser) -> None:
 def run(name: str, json: bool = False, **flags: Any) -> None:
     settings = ReplaySettings(**flags)
     video = None if settings.video is None else output_path(settings.video, (".mp4", ".gif"))
-    trajectories = None if settings.trajectories is None else output_path(settings.trajectories, (".npz",))
-    wants_numbers = json or video or trajectories or settings.sim or not (sys.stdout.isatty() and has_display())
+    trajectories = (
+        None if settings.trajectories is None else output_path(settings.trajectories, (".npz",))
+    )
+    wants_numbers = (
+        json or video or trajectories or settings.sim or not (sys.stdout.isatty() and has_display())
+    )
     window = False if settings.window is None and wants_numbers else settings.window
-    from neuroevo.report.replay import open_policy, replay
+    from neuroevo.playback.replay import open_policy, replay
 
     viewing = Viewing(video, settings.video_episodes, settings.width, window, trajectories)
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
-        policy, task = open_policy(name, settings.policy, settings.env, settings.env_args, settings.max_episode_steps)
-        scores = replay(policy, task, settings.episodes, settings.seed, settings.sim, settings.device, viewing)
+        policy, task = open_policy(
+            name, settings.policy, settings.env, settings.env_args, settings.max_episode_steps
+        )
+        scores = replay(
+            policy, task, settings.episodes, settings.seed, settings.sim, settings.device, viewing
+        )
     if failed := sum(map(math.isnan, scores.returns)):
-        warn(f"{failed} of the episodes met a NaN, an infinity or a simulator error, and have no return")
+        warn(
+            f"{failed} of the episodes met a NaN, an infinity or a simulator error, and have no return"
+        )
     if json:
-        formulas = {"formulas": policy.formulas, "nodes": policy.nodes} if isinstance(policy, TreePolicy) else {}
+        formulas = (
+            {"formulas": policy.formulas, "nodes": policy.nodes}
+            if isinstance(policy, TreePolicy)
+            else {}
+        )
         summary = {
             "env": task.info.env,
             "sim": scores.sim,

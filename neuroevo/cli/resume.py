@@ -4,7 +4,7 @@ from typing import Any
 
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.train import summarize
-from neuroevo.settings import FIELDS, RESUME_SETTINGS
+from neuroevo.settings.layers import FIELDS, RESUME_SETTINGS
 
 
 def add_arguments(parser: Parser) -> None:
@@ -13,7 +13,9 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("folder", metavar="DIR", help="a run folder")
     parser.add_argument("--env", help="where the run's env is now, if its file or module has moved")
     parser.add_settings(
-        "what may change", [FIELDS[name] for name in RESUME_SETTINGS], dict.fromkeys(RESUME_SETTINGS, "")
+        "what may change",
+        [FIELDS[name] for name in RESUME_SETTINGS],
+        dict.fromkeys(RESUME_SETTINGS, ""),
     )
 
 

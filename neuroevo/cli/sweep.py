@@ -8,8 +8,8 @@ from neuroevo.cli.flags import Parser
 from neuroevo.cli.output import print_table
 from neuroevo.errors import UserError
 from neuroevo.runs.metrics import read_metrics
-from neuroevo.runs.progress import count_text, return_text
-from neuroevo.settings import FIELDS, read_file, read_layer
+from neuroevo.settings.layers import FIELDS, read_file, read_layer
+from neuroevo.system.numbers import count_text, return_text
 
 _OWN = ("env", "algo", "seed", "device", "out", "processes", "wandb_name")
 
@@ -18,7 +18,9 @@ def add_arguments(parser: Parser) -> None:
     parser.usage = "neuroevo sweep ENV... --algo NAME... --seeds 0-4 [options]"
     parser.epilog = "Launched again, it skips finished runs and resumes the others."
     parser.add_argument("tasks", nargs="+", metavar="ENV")
-    parser.add_argument("--algo", nargs="+", metavar="NAME", help="algorithms [each task's default]")
+    parser.add_argument(
+        "--algo", nargs="+", metavar="NAME", help="algorithms [each task's default]"
+    )
     parser.add_argument("--seeds", nargs="+", metavar="N|A-B", help="seeds and ranges of them [0]")
     parser.add_argument(
         "--devices",
@@ -46,11 +48,20 @@ def _seeds(words: list[str]) -> list[int]:
 
 
 def run(tasks: list[str], out: str = "runs/sweep", config: str | None = None, **flags: Any) -> int:
-    from neuroevo.sweep import plan_sweep, run_sweep
+    from neuroevo.training.sweep import plan_sweep, run_sweep
 
-    algos, seeds, devices = flags.pop("algo", [None]), _seeds(flags.pop("seeds", ["0"])), flags.pop("devices", ["auto"])
+    algos, seeds, devices = (
+        flags.pop("algo", [None]),
+        _seeds(flags.pop("seeds", ["0"])),
+        flags.pop("devices", ["auto"]),
+    )
     jobs = plan_sweep(
-        tasks, algos, seeds, Path(out).expanduser(), read_file(Path(config)) if config else {}, read_layer(flags)
+        tasks,
+        algos,
+        seeds,
+        Path(out).expanduser(),
+        read_file(Path(config)) if config else {},
+        read_layer(flags),
     )
     states = run_sweep(jobs, " ".join(devices).lower().replace(",", " ").split())
     table = [("run", "state", "env steps", "best held-out return")]

@@ -9,12 +9,14 @@ import numpy as np
 
 from neuroevo.controllers.spaces import Description, Space, build_space
 from neuroevo.kernels.source import defines, include
+from neuroevo.system.user_code import UNNAMED
 from neuroevo.trees.functions import kernel_table
 from neuroevo.trees.tree import Tree, apply, constant, variable
-from neuroevo.user_code import UNNAMED
 
 UNLIMITED_HORIZON = 10_000  # steps that an episode may take when nothing limits it
-INPUT_CLIP = 10.0  # deviations; an observation that has hardly varied must not swamp the rest when it does
+INPUT_CLIP = (
+    10.0  # deviations; an observation that has hardly varied must not swamp the rest when it does
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,11 @@ class TaskInfo:
         return build_space(self.action_space)
 
     def cut_at(self, horizon: int) -> "TaskInfo":
-        return replace(self, max_episode_steps=min(horizon, self.max_episode_steps or horizon)) if horizon else self
+        return (
+            replace(self, max_episode_steps=min(horizon, self.max_episode_steps or horizon))
+            if horizon
+            else self
+        )
 
     def is_named(self, env: str) -> bool:
         """The same env may be reached by another module or file than in training."""
@@ -73,24 +79,36 @@ class Controller:
         """32-bit words a member: a network's parameters, or the trees' programs."""
         if self.kind == "tree":
             return self.outputs * (self.capacity + 1) * 2
-        return self.parameters or sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
+        return self.parameters or sum(
+            (inputs + 1) * outputs for inputs, outputs in pairwise(self.widths)
+        )
 
     def layers(self, genome: Any) -> list[Any]:
         """Views of a network's genome as [inputs + 1, outputs] a layer, biases last."""
         layers, start = [], 0
         for inputs, outputs in pairwise(self.widths):
-            layers.append(genome[start : start + (inputs + 1) * outputs].reshape(inputs + 1, outputs))
+            layers.append(
+                genome[start : start + (inputs + 1) * outputs].reshape(inputs + 1, outputs)
+            )
             start += (inputs + 1) * outputs
         return layers
 
     @functools.cache  # noqa: B019 (there are a handful of controllers in a process)
     def specialization(self, track_moments: bool) -> str:
         shape = defines(
-            inputs=self.inputs, outputs=self.outputs, memory=self.memory, genes=self.genes, moments=track_moments
+            inputs=self.inputs,
+            outputs=self.outputs,
+            memory=self.memory,
+            genes=self.genes,
+            moments=track_moments,
         )
         if self.kind == "tree":
             return shape + kernel_table() + include("formulas.h")
-        return shape + defines(widths=", ".join(map(str, self.widths)), input_clip=INPUT_CLIP) + include("network.h")
+        return (
+            shape
+            + defines(widths=", ".join(map(str, self.widths)), input_clip=INPUT_CLIP)
+            + include("network.h")
+        )
 
 
 def action_bounds(space: Space, kind: str) -> np.ndarray:
@@ -119,7 +137,11 @@ def unscale_tree(tree: Tree, scale: float, offset: float) -> Tree:
     for name, inverse, amount, neutral in (("add", "sub", offset, 0), ("mul", "div", scale, 1)):
         if amount != neutral:
             undone = tree[1:-1]
-            tree = undone if apply(name, undone, constant(amount)) == tree else apply(inverse, tree, constant(amount))
+            tree = (
+                undone
+                if apply(name, undone, constant(amount)) == tree
+                else apply(inverse, tree, constant(amount))
+            )
     return tree
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from neuroevo.controllers.controller import TaskInfo
 from neuroevo.controllers.policy import TreePolicy
 from neuroevo.errors import UserError, unknown
-from neuroevo.files import read_text
+from neuroevo.system.files import read_text
 from neuroevo.trees.text import parse_tree
 from neuroevo.trees.tree import Tree
 
@@ -24,7 +24,10 @@ def read_formulas(path: Path, task: TaskInfo) -> TreePolicy:
             continue
         try:
             # Blanking the name keeps the columns of a mistake those of the file.
-            tree, name = parse_tree(" " * len(name + equals) + formula, task.observation_names), name.strip()
+            tree, name = (
+                parse_tree(" " * len(name + equals) + formula, task.observation_names),
+                name.strip(),
+            )
             if equals and name not in task.action_names:
                 raise unknown("output", name, task.action_names)
             if name in named:

@@ -8,7 +8,9 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Normalizer:
-    state: np.ndarray  # float64 [3, inputs]: count, mean, and the sum of squared distances from the mean
+    state: (
+        np.ndarray
+    )  # float64 [3, inputs]: count, mean, and the sum of squared distances from the mean
 
     @classmethod
     def identity(cls, inputs: int) -> "Normalizer":

@@ -27,7 +27,9 @@ class Policy(abc.ABC):
             except (ValueError, TypeError, LookupError) as error:
                 raise UserError(f"this is not an observation of {self.task.env}: {error}") from None
             outputs = self.outputs(inputs)
-            return self.task.actions.decode(outputs if np.isfinite(outputs).all() else np.nan_to_num(outputs))
+            return self.task.actions.decode(
+                outputs if np.isfinite(outputs).all() else np.nan_to_num(outputs)
+            )
 
     @property
     def kind(self) -> str:
@@ -73,7 +75,9 @@ class NetworkPolicy(Policy):
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         x = self.normalized(inputs)
         if self.controller.memory:
-            x = np.concatenate([x, np.broadcast_to(self.memory, (*x.shape[:-1], self.controller.memory))], -1)
+            x = np.concatenate(
+                [x, np.broadcast_to(self.memory, (*x.shape[:-1], self.controller.memory))], -1
+            )
         for depth, layer in enumerate(self.layers[:-1]):
             x = np.tanh(x @ layer[:-1] + layer[-1])
             if depth == 0 and self.controller.memory:
@@ -110,23 +114,34 @@ class ModulePolicy(Policy):
         from neuroevo.controllers.module import OwnNetwork
 
         try:
-            module.load_state_dict({name: torch.tensor(array) for name, array in self.state.items()})
+            module.load_state_dict(
+                {name: torch.tensor(array) for name, array in self.state.items()}
+            )
         except (RuntimeError, AttributeError) as error:
             raise UserError(f"the saved weights do not fit this module: {error}") from None
-        self.module, self.network = module, OwnNetwork.adopt(module, self.task, self.details["normalize"])
+        self.module, self.network = (
+            module,
+            OwnNetwork.adopt(module, self.task, self.details["normalize"]),
+        )
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         if self.network is None:
-            raise UserError(f"this policy holds the weights of {self.kind}; load it with neuroevo.load(policy, module)")
+            raise UserError(
+                f"this policy holds the weights of {self.kind}; load it with neuroevo.load(policy, module)"
+            )
         return self.network.run_numpy(inputs, self.normalizer)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {"normalizer": self.normalizer} | {f"state/{name}": array for name, array in self.state.items()}
+        return {"normalizer": self.normalizer} | {
+            f"state/{name}": array for name, array in self.state.items()
+        }
 
 
 class TreePolicy(Policy):
     def __init__(self, task: TaskInfo, details: dict[str, Any], trees: Sequence[Tree]) -> None:
-        controller = Controller("tree", task.observations.inputs, len(trees), capacity=max(map(len, trees)))
+        controller = Controller(
+            "tree", task.observations.inputs, len(trees), capacity=max(map(len, trees))
+        )
         super().__init__(task, controller, details)
         self.trees = list(trees)
 
@@ -137,7 +152,10 @@ class TreePolicy(Policy):
 
     @property
     def equations(self) -> list[str]:
-        return [f"{name} = {formula}" for name, formula in zip(self.task.action_names, self.formulas, strict=True)]
+        return [
+            f"{name} = {formula}"
+            for name, formula in zip(self.task.action_names, self.formulas, strict=True)
+        ]
 
     @property
     def nodes(self) -> int:
@@ -150,4 +168,10 @@ class TreePolicy(Policy):
         return outputs
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return dict(zip(("kinds", "values", "sizes"), to_arrays(self.trees, self.controller.capacity), strict=True))
+        return dict(
+            zip(
+                ("kinds", "values", "sizes"),
+                to_arrays(self.trees, self.controller.capacity),
+                strict=True,
+            )
+        )

@@ -10,8 +10,8 @@ import numpy as np
 from neuroevo.controllers.controller import Controller, TaskInfo
 from neuroevo.controllers.policy import ModulePolicy, NetworkPolicy, Policy, TreePolicy
 from neuroevo.errors import UserError, unknown
-from neuroevo.files import load_arrays, save_arrays
-from neuroevo.resources import data_folder
+from neuroevo.system.files import load_arrays, save_arrays
+from neuroevo.system.resources import data_folder
 from neuroevo.trees.tree import check_arrays, from_arrays
 
 BEST, LAST = "best.safetensors", "last.safetensors"
@@ -29,10 +29,16 @@ def describe(policy: Policy) -> dict[str, Any]:
 
 def rebuild(arrays: dict[str, np.ndarray], description: dict[str, Any]) -> Policy:
     def with_tuples(values: dict[str, Any]) -> dict[str, Any]:
-        return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+        return {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in values.items()
+        }
 
     task = TaskInfo(**with_tuples(description["task"]))
-    controller, details = Controller(**with_tuples(description["controller"])), dict(description["details"])
+    controller, details = (
+        Controller(**with_tuples(description["controller"])),
+        dict(description["details"]),
+    )
     if (controller.inputs, controller.outputs) != (task.observations.inputs, task.actions.outputs):
         raise UserError("the controller does not fit the task's spaces")
     if controller.kind == "tree":
@@ -41,12 +47,18 @@ def rebuild(arrays: dict[str, np.ndarray], description: dict[str, Any]) -> Polic
             raise UserError("there is not one tree an output")
         return TreePolicy(task, details, from_arrays(arrays["kinds"], arrays["values"]))
     if controller.kind == "module":
-        state = {name.removeprefix("state/"): array for name, array in arrays.items() if name != "normalizer"}
+        state = {
+            name.removeprefix("state/"): array
+            for name, array in arrays.items()
+            if name != "normalizer"
+        }
         return ModulePolicy(task, controller, details, state, arrays["normalizer"])
     genome, normalizer = arrays["genome"], arrays["normalizer"]
     if (genome.shape, normalizer.shape) != ((controller.genes,), (2, controller.inputs)):
         raise UserError("the weights do not fit the controller")
-    return NetworkPolicy(task, controller, details, genome.astype(np.float32), normalizer.astype(np.float32))
+    return NetworkPolicy(
+        task, controller, details, genome.astype(np.float32), normalizer.astype(np.float32)
+    )
 
 
 def save_policy(policy: Policy, path: Path) -> None:

@@ -43,7 +43,9 @@ class Box(Space):
         # The limits are narrowed to what survives a cast from float64.
         largest = 2.0**63 - 1024 if self.whole else min(float(np.finfo(self.dtype).max), 3e38)
         self.low, self.high = (
-            np.broadcast_to(np.array(description[side], np.float64), self.inputs).clip(-largest, largest)
+            np.broadcast_to(np.array(description[side], np.float64), self.inputs).clip(
+                -largest, largest
+            )
             for side in ("low", "high")
         )
 
@@ -54,7 +56,9 @@ class Box(Space):
         out[:] = flat
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
-        action = np.minimum(np.maximum(np.rint(outputs) if self.whole else outputs, self.low), self.high)
+        action = np.minimum(
+            np.maximum(np.rint(outputs) if self.whole else outputs, self.low), self.high
+        )
         return action.astype(self.dtype).reshape(self.shape)
 
     def bounds(self) -> np.ndarray:
@@ -86,7 +90,8 @@ class Choices(Space):
         if self.description["type"] == "Discrete":
             return self.starts[0] + int(outputs.argmax())
         chosen = [
-            start + outputs[a:b].argmax() for start, a, b in zip(self.starts, self.edges, self.edges[1:], strict=False)
+            start + outputs[a:b].argmax()
+            for start, a, b in zip(self.starts, self.edges, self.edges[1:], strict=False)
         ]
         return np.array(chosen, self.description["dtype"]).reshape(self.description["shape"])
 
@@ -145,7 +150,9 @@ class Product(Space):
 
     def decode(self, outputs: np.ndarray) -> Any:
         edges = self.output_edges
-        values = tuple(part.decode(outputs[edges[i] : edges[i + 1]]) for i, part in enumerate(self.parts))
+        values = tuple(
+            part.decode(outputs[edges[i] : edges[i + 1]]) for i, part in enumerate(self.parts)
+        )
         return dict(zip(self.keys, values, strict=True)) if "keys" in self.description else values
 
     def bounds(self) -> np.ndarray:

@@ -13,8 +13,8 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from neuroevo.console import say, warn
-from neuroevo.files import write_atomically
+from neuroevo.system.console import say, warn
+from neuroevo.system.files import write_atomically
 
 _LONG_SOURCE = 60_000  # characters; compiling more than this takes seconds, so it is announced
 
@@ -31,7 +31,9 @@ def _writable(wanted: str) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        warn(f"cannot cache kernels in {folder} ({error.strerror}); set NEUROEVO_CACHE to a writable folder")
+        warn(
+            f"cannot cache kernels in {folder} ({error.strerror}); set NEUROEVO_CACHE to a writable folder"
+        )
         folder = Path(tempfile.mkdtemp(prefix="neuroevo-"))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
@@ -39,12 +41,16 @@ def _writable(wanted: str) -> Path:
 
 def _intact(path: Path) -> bool:
     try:
-        return path.with_suffix(".sha256").read_bytes() == hashlib.sha256(path.read_bytes()).digest()
+        return (
+            path.with_suffix(".sha256").read_bytes() == hashlib.sha256(path.read_bytes()).digest()
+        )
     except OSError:
         return False
 
 
-def cached(name: str, suffix: str, source: str, toolchain: Sequence[str], build: Callable[[], bytes]) -> Path:
+def cached(
+    name: str, suffix: str, source: str, toolchain: Sequence[str], build: Callable[[], bytes]
+) -> Path:
     """The file that `build` makes from `source`, built only if no intact copy exists.
 
     `toolchain` is everything else that decides the result: compiler, flags and processor.
@@ -52,7 +58,9 @@ def cached(name: str, suffix: str, source: str, toolchain: Sequence[str], build:
     key = hashlib.sha256("\0".join([source, *toolchain]).encode()).hexdigest()[:24]
     path = cache_folder() / f"{name}-{key}{suffix}"
     if not _intact(path):
-        with FileLock(path.with_suffix(".lock")):  # of several ranks, one compiles and the rest wait
+        with FileLock(
+            path.with_suffix(".lock")
+        ):  # of several ranks, one compiles and the rest wait
             if not _intact(path):
                 announced, start = len(source) > _LONG_SOURCE, time.perf_counter()
                 if announced:

@@ -17,8 +17,24 @@ from neuroevo.kernels.cache import cache_folder, cached
 
 # No fast-math and no contraction: the source spells out each fma, so that every back end rounds alike.
 FLAGS = (
-    *("-x", "c++", "-std=c++20", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"),
-    *("-fno-exceptions", "-fno-rtti", "-fno-stack-protector", "-Wno-psabi", "-shared", "-fPIC", "-s"),
+    *(
+        "-x",
+        "c++",
+        "-std=c++20",
+        "-O2",
+        "-ffp-contract=off",
+        "-fno-math-errno",
+        "-fno-strict-aliasing",
+    ),
+    *(
+        "-fno-exceptions",
+        "-fno-rtti",
+        "-fno-stack-protector",
+        "-Wno-psabi",
+        "-shared",
+        "-fPIC",
+        "-s",
+    ),
 )
 
 
@@ -29,14 +45,21 @@ class Compiler:
 
     def build(self, source: str, target: str | None = None) -> bytes:
         """A shared library for this processor, or for a zig `target` such as aarch64-macos."""
-        native = "-march=native" if platform.machine().lower() in ("x86_64", "amd64") else "-mcpu=native"
+        native = (
+            "-march=native" if platform.machine().lower() in ("x86_64", "amd64") else "-mcpu=native"
+        )
         flags = [*FLAGS, *(["-target", target] if target else [native])]
-        if "macos" not in (target or sys.platform.replace("darwin", "macos")):  # macOS insists on libSystem
+        if "macos" not in (
+            target or sys.platform.replace("darwin", "macos")
+        ):  # macOS insists on libSystem
             flags.append("-nostdlib")
         with tempfile.TemporaryDirectory(prefix="neuroevo-") as folder:
             Path(folder, "kernel.cpp").write_text(source, encoding="utf-8")
             # zig keeps every object file it makes; in the temporary folder they go away with it.
-            caches = {"ZIG_LOCAL_CACHE_DIR": folder, "ZIG_GLOBAL_CACHE_DIR": str(cache_folder() / "zig")}
+            caches = {
+                "ZIG_LOCAL_CACHE_DIR": folder,
+                "ZIG_GLOBAL_CACHE_DIR": str(cache_folder() / "zig"),
+            }
             result = subprocess.run(
                 [*self.command, *flags, "kernel.cpp", "-o", "kernel.lib"],
                 cwd=folder,
@@ -46,7 +69,9 @@ class Compiler:
                 errors="replace",
             )
             if result.returncode:
-                raise TrainingError(f"{self.version} could not build a kernel:\n{result.stderr[:4000]}")
+                raise TrainingError(
+                    f"{self.version} could not build a kernel:\n{result.stderr[:4000]}"
+                )
             return Path(folder, "kernel.lib").read_bytes()
 
 
@@ -56,7 +81,9 @@ def bundled_compiler() -> Compiler | None:
     if spec is None or spec.origin is None:
         return None
     package = Path(spec.origin).parent
-    release = next(package.parent.glob("ziglang-*.dist-info"), package).name.removesuffix(".dist-info")
+    release = next(package.parent.glob("ziglang-*.dist-info"), package).name.removesuffix(
+        ".dist-info"
+    )
     return Compiler((str(package / "zig"), "cc"), release)
 
 
@@ -72,7 +99,11 @@ def _find_compiler(chosen: str) -> Compiler:
     program, *options = shlex.split(chosen or "c++", posix=os.name == "posix")
     found = shutil.which(program)
     if found is None:
-        cause = f"CXX is set to {chosen!r}, which was not found; unset it" if chosen else "install ziglang"
+        cause = (
+            f"CXX is set to {chosen!r}, which was not found; unset it"
+            if chosen
+            else "install ziglang"
+        )
         raise UserError(f"no C++ compiler: {cause} to use the bundled one")
     command = (str(Path(found).absolute()), *options)
     version = subprocess.run([*command, "--version"], capture_output=True, text=True).stdout

@@ -11,7 +11,7 @@ from typing import Any
 
 from neuroevo.kernels.compiler import library_for
 from neuroevo.kernels.source import Kernel
-from neuroevo.resources import usable_cores
+from neuroevo.system.resources import usable_cores
 
 # Costs are rough counts of arithmetic operations.
 _WORTH_A_THREAD = 1_000_000  # waking a thread takes about as long as this
@@ -51,13 +51,17 @@ def load(kernel: Kernel) -> Callable[..., None]:
     return function
 
 
-def prepare(kernel: Kernel, items: int, cost: int, arguments: Mapping[str, Any], grain: int = 0) -> Callable[[], None]:
+def prepare(
+    kernel: Kernel, items: int, cost: int, arguments: Mapping[str, Any], grain: int = 0
+) -> Callable[[], None]:
     """A call that runs `items` items of about `cost` operations each. The caller keeps the arrays alive.
 
     A thread takes `grain` items at a time.
     """
     queue = _Queue(0, items, grain or max(1, _WORTH_A_GRAIN // cost))
-    share = functools.partial(load(kernel), ctypes.byref(kernel.pack(arguments)), ctypes.byref(queue))
+    share = functools.partial(
+        load(kernel), ctypes.byref(kernel.pack(arguments)), ctypes.byref(queue)
+    )
     threads = max(1, min(thread_count(), -(-items // queue.grain), items * cost // _WORTH_A_THREAD))
     # Python handles signals only between calls, so the caller joins in only if the launch is short.
     joins_in = items * cost < _NOTICEABLE * threads

@@ -30,12 +30,14 @@ def _function(kernel: Kernel, device: int) -> tuple[Any, Any]:
     architecture = "sm_{}{}".format(*torch.cuda.get_device_capability(device))
     module = _call("cuModuleLoadData", nvrtc.cubin_for(kernel, architecture).read_bytes())
     has_constants = "NE_CONSTANT_PROGRAMS" in kernel.specialization
-    return _call("cuModuleGetFunction", module, b"kernel"), _call("cuModuleGetGlobal", module, b"constants")[
-        0
-    ] if has_constants else None
+    return _call("cuModuleGetFunction", module, b"kernel"), _call(
+        "cuModuleGetGlobal", module, b"constants"
+    )[0] if has_constants else None
 
 
-def prepare(kernel: Kernel, items: int, arguments: Mapping[str, Any], device: torch.device) -> Callable[[], None]:
+def prepare(
+    kernel: Kernel, items: int, arguments: Mapping[str, Any], device: torch.device
+) -> Callable[[], None]:
     """A call that queues one thread an item. Work that torch queues later on the same stream sees the results."""
     values = kernel.pack(arguments), ctypes.c_int64(items)
     grid, block = (min(-(-items // nvrtc.BLOCK), _MAX_BLOCKS), 1, 1), (nvrtc.BLOCK, 1, 1)
@@ -54,7 +56,16 @@ def prepare(kernel: Kernel, items: int, arguments: Mapping[str, Any], device: to
                     arguments["programs"].nbytes,
                     stream,
                 )
-            _call("cuLaunchKernel", function, *grid, *block, 0, stream, ctypes.addressof(parameters), 0)
+            _call(
+                "cuLaunchKernel",
+                function,
+                *grid,
+                *block,
+                0,
+                stream,
+                ctypes.addressof(parameters),
+                0,
+            )
         finally:
             _call("cuCtxPopCurrent")
 

@@ -44,7 +44,9 @@ def uses_cuda(device: torch.device) -> bool:
     return device.type == "cuda"
 
 
-def uninitialized(like: torch.Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+def uninitialized(
+    like: torch.Tensor, *shape: int, dtype: torch.dtype = torch.float32
+) -> torch.Tensor:
     """An output that a kernel is about to fill."""
     return like.new_empty(shape, dtype=dtype)
 
@@ -53,7 +55,9 @@ def launch(kernel: Kernel, items: int, cost: int, grain: int = 0, /, **arguments
     """Runs `items` items of about `cost` operations each; `cost` and `grain` guide the CPU's threads."""
     devices = {value.device for value in arguments.values() if isinstance(value, torch.Tensor)}
     if len(devices) != 1:
-        raise ValueError(f"kernel {kernel.name} got tensors on several devices: {sorted(map(str, devices))}")
+        raise ValueError(
+            f"kernel {kernel.name} got tensors on several devices: {sorted(map(str, devices))}"
+        )
     (device,) = devices
     if device.type == "meta" or not items:
         return

@@ -9,7 +9,12 @@ from neuroevo.kernels.cache import cached
 from neuroevo.kernels.source import Kernel, defines
 
 BLOCK = 64  # threads; small, so that modest populations spread over all multiprocessors
-OPTIONS = ("--std=c++20", "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=-v")
+OPTIONS = (
+    "--std=c++20",
+    "--fmad=false",
+    "--device-as-default-execution-space",
+    "--ptxas-options=-v",
+)
 
 
 @dataclass(frozen=True)
@@ -57,13 +62,17 @@ def build(kernel: Kernel, architecture: str) -> Build:
         call(f"nvrtcGet{what}", program, content)
         return bytes(content)
 
-    program = call("nvrtcCreateProgram", cuda_source(kernel).encode(), f"{kernel.name}.cu".encode(), 0, [], [])
+    program = call(
+        "nvrtcCreateProgram", cuda_source(kernel).encode(), f"{kernel.name}.cu".encode(), 0, [], []
+    )
     try:
         options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={architecture}")]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
         log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
         if int(status):
-            raise TrainingError(f"NVRTC could not build {kernel.name} for {architecture}:\n{log[:4000]}")
+            raise TrainingError(
+                f"NVRTC could not build {kernel.name} for {architecture}:\n{log[:4000]}"
+            )
         return Build(fetch("CUBIN"), log)
     finally:
         call("nvrtcDestroyProgram", program)
@@ -71,4 +80,10 @@ def build(kernel: Kernel, architecture: str) -> Build:
 
 def cubin_for(kernel: Kernel, architecture: str) -> Path:
     toolchain = [version(), architecture, *OPTIONS]
-    return cached(kernel.name, ".cubin", cuda_source(kernel), toolchain, lambda: build(kernel, architecture).cubin)
+    return cached(
+        kernel.name,
+        ".cubin",
+        cuda_source(kernel),
+        toolchain,
+        lambda: build(kernel, architecture).cubin,
+    )

@@ -12,7 +12,9 @@ from neuroevo.kernels.source import Kernel, defines
 
 Trees = tuple[Tensor, Tensor, Tensor]  # kinds, values and sizes, each [trees, capacity]
 
-_NOISE = {pairs: Kernel("noise", defines(vectors=2, pairs=pairs)) for pairs in (1, 64)}  # by the pairs in an item
+_NOISE = {
+    pairs: Kernel("noise", defines(vectors=2, pairs=pairs)) for pairs in (1, 64)
+}  # by the pairs in an item
 
 
 def _empty_trees(like: Tensor, count: int, capacity: int) -> Trees:
@@ -27,7 +29,15 @@ def _empty_trees(like: Tensor, count: int, capacity: int) -> Trees:
 def noise(like: Tensor, size: int, key: int, normal: bool) -> Tensor:
     values = launcher.uninitialized(like, size)
     pairs = 1 if launcher.uses_cuda(like.device) else 64
-    launch(_NOISE[pairs], -(-size // (2 * pairs)), 100 * pairs, values=values, size=size, key=key, normal=normal)
+    launch(
+        _NOISE[pairs],
+        -(-size // (2 * pairs)),
+        100 * pairs,
+        values=values,
+        size=size,
+        key=key,
+        normal=normal,
+    )
     return values
 
 
@@ -129,7 +139,14 @@ def act(
     "-> (Tensor, Tensor)"
 )
 def tree_data(
-    specialization: str, programs: Tensor, columns: Tensor, targets: Tensor, rows: int, chunk: int, team: int, sums: int
+    specialization: str,
+    programs: Tensor,
+    columns: Tensor,
+    targets: Tensor,
+    rows: int,
+    chunk: int,
+    team: int,
+    sums: int,
 ) -> tuple[Tensor, Tensor]:
     """Predictions if `sums` is 0, and otherwise that many sums for each tree and chunk."""
     trees, length, padded = *programs.shape[:2], columns.shape[1]
@@ -147,7 +164,14 @@ def tree_data(
 @operator("(Tensor signals, Tensor(a!) status, Tensor(b!) live, Tensor(c!) totals) -> ()")
 def tally(signals: Tensor, status: Tensor, live: Tensor, totals: Tensor) -> None:
     launch(
-        Kernel("tally"), len(status), 10, signals=signals, status=status, live=live, totals=totals, worlds=len(status)
+        Kernel("tally"),
+        len(status),
+        10,
+        signals=signals,
+        status=status,
+        live=live,
+        totals=totals,
+        worlds=len(status),
     )
 
 
@@ -181,7 +205,9 @@ def rollout(
     return returns, bonuses, lengths, moments
 
 
-@operator("(str specialization, Tensor states, Tensor actions, int inputs) -> (Tensor, Tensor, Tensor, Tensor)")
+@operator(
+    "(str specialization, Tensor states, Tensor actions, int inputs) -> (Tensor, Tensor, Tensor, Tensor)"
+)
 def transition(
     specialization: str, states: Tensor, actions: Tensor, inputs: int
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -25,7 +25,9 @@ class Key:
         return int.from_bytes(digest, "little", signed=True)
 
     def _draw(self, shape: tuple[int, ...], normal: bool) -> Tensor:
-        return ops.noise(torch.empty(0, device=self.device), math.prod(shape), int(self), normal).view(shape)
+        return ops.noise(
+            torch.empty(0, device=self.device), math.prod(shape), int(self), normal
+        ).view(shape)
 
     def uniform(self, *shape: int) -> Tensor:
         """Strictly between 0 and 1."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from neuroevo.resources import data_folder
+from neuroevo.system.resources import data_folder
 
 _INCLUDE = re.compile(r'^#include "([\w.]+)"$', re.MULTILINE)
 _ARGUMENTS = re.compile(r"^struct Arguments \{\n(.*?)^\};", re.MULTILINE | re.DOTALL)
@@ -92,7 +92,11 @@ class Kernel:
         for name, dtype in fields.items():
             value = values[name]
             if dtype is not None:
-                dense = value.flags.c_contiguous if isinstance(value, np.ndarray) else value.is_contiguous()
+                dense = (
+                    value.flags.c_contiguous
+                    if isinstance(value, np.ndarray)
+                    else value.is_contiguous()
+                )
                 if not dense or _dtype_name(value.dtype) != dtype:
                     raise TypeError(f"kernel {self.name} needs {name} as contiguous {dtype}")
                 value = address(value)
@@ -108,7 +112,9 @@ def _dtype_name(dtype: Any) -> str:
 @functools.cache
 def _signature(name: str) -> tuple[type[ctypes.Structure], dict[str, str | None]]:
     """The C layout of a kernel's `Arguments`, and each field's element type if it is a pointer."""
-    declaration = _ARGUMENTS.findall((data_folder("cuda") / f"{name}.cu").read_text(encoding="utf-8"))[0]
+    declaration = _ARGUMENTS.findall(
+        (data_folder("cuda") / f"{name}.cu").read_text(encoding="utf-8")
+    )[0]
     layout: list[tuple[str, Any]] = []
     fields: dict[str, str | None] = {}
     for c_type, pointer, field in _FIELD.findall(declaration):

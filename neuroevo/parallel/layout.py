@@ -23,7 +23,11 @@ class Layout:
         return self.ranks > self.islands
 
     def holders(self, island: int) -> range:
-        return _part(self.ranks, island, self.islands) if self.sharded else range(self.rank, self.rank + 1)
+        return (
+            _part(self.ranks, island, self.islands)
+            if self.sharded
+            else range(self.rank, self.rank + 1)
+        )
 
     @functools.cached_property
     def held(self) -> list[int]:
@@ -50,7 +54,12 @@ def sources(topology: str, island: int, islands: int, key: Key) -> list[int]:
         rows = max(count for count in range(1, math.isqrt(islands) + 1) if islands % count == 0)
         width = islands // rows
         row_start, column = island - island % width, island % width
-        found = [row_start + (column - 1) % width, row_start + (column + 1) % width, island - width, island + width]
+        found = [
+            row_start + (column - 1) % width,
+            row_start + (column + 1) % width,
+            island - width,
+            island + width,
+        ]
     elif topology == "random":
         found = [island + 1 + int(key / island) % (islands - 1)]
     else:

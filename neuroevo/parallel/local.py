@@ -15,10 +15,12 @@ import torch.distributed as dist
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.parallel.team import Team
-from neuroevo.processes import Parcel, start_python
+from neuroevo.system.processes import Parcel, start_python
 
 # They meet through a file, and their sockets are on loopback.
-_LOOPBACK = dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo0" if sys.platform == "darwin" else "lo")
+_LOOPBACK = dict.fromkeys(
+    ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo0" if sys.platform == "darwin" else "lo"
+)
 
 
 @contextlib.contextmanager
@@ -46,7 +48,9 @@ def _end(process: Any) -> None:
 def local_team(size: int, timeout: float, work: Callable[[Team], object]) -> Iterator[Team]:
     """Has `size` - 1 new processes do `work`, and gives the caller's place among them."""
     with contextlib.ExitStack() as stack:
-        store_file = os.path.join(stack.enter_context(tempfile.TemporaryDirectory(prefix="neuroevo-")), "store")  # noqa: PTH118
+        store_file = os.path.join(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="neuroevo-")), "store"
+        )  # noqa: PTH118
         stack.enter_context(_environment(_LOOPBACK))
         parcel, processes = Parcel.of(work), []
         for rank in range(1, size):
@@ -58,7 +62,9 @@ def local_team(size: int, timeout: float, work: Callable[[Team], object]) -> Ite
                 process.stdin.flush()
         for rank, process in enumerate(processes, 1):
             if not process.stdout.read(1):
-                raise TrainingError(f"rank {rank} ended with status {process.wait()} before it could start")
+                raise TrainingError(
+                    f"rank {rank} ended with status {process.wait()} before it could start"
+                )
         team = Team(0, size, 0, size)
         team.connect(dist.FileStore(store_file, -1), timeout)
         stack.callback(team.close)

@@ -14,7 +14,7 @@ import torch.distributed as dist
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.parallel import wire
-from neuroevo.signals import holding_signals
+from neuroevo.system.signals import holding_signals
 
 FRAME = 1024  # bytes. Most messages fit, and take one collective; the rest take a second.
 
@@ -31,7 +31,9 @@ def _fresh_store(store: Any, rank: int, size: int, seconds: float) -> Any:
         name = store.get(f"neuroevo/answer/{name}").decode()
         store.set(f"neuroevo/{name}/arrived/{rank}", "")
     missing = list(range(1, size)) if rank == 0 else []
-    while missing := [other for other in missing if not store.check([f"neuroevo/{name}/arrived/{other}"])]:
+    while missing := [
+        other for other in missing if not store.check([f"neuroevo/{name}/arrived/{other}"])
+    ]:
         if time.monotonic() > deadline:
             raise TrainingError(f"ranks {missing} did not start within {seconds:g} s")
         for other in missing:
@@ -42,9 +44,13 @@ def _fresh_store(store: Any, rank: int, size: int, seconds: float) -> Any:
 
 
 class Team:
-    def __init__(self, rank: int = 0, size: int = 1, local_rank: int = 0, local_size: int = 1) -> None:
+    def __init__(
+        self, rank: int = 0, size: int = 1, local_rank: int = 0, local_size: int = 1
+    ) -> None:
         self.rank, self.size, self.local_rank, self.local_size = rank, size, local_rank, local_size
-        self.device = torch.device("cpu")  # of the messages: gloo carries them on the CPU, and NCCL on GPUs
+        self.device = torch.device(
+            "cpu"
+        )  # of the messages: gloo carries them on the CPU, and NCCL on GPUs
         self.job = ""  # torchrun's id, the same after a restart
         self.told = False  # all ranks know of a failure
         self.broken = False  # a rank is gone, so nothing more can be gathered
@@ -52,32 +58,56 @@ class Team:
     @classmethod
     def from_torchrun(cls, timeout: float) -> "Team":
         environment = os.environ
-        team = cls(*(int(environment[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")))
+        team = cls(
+            *(
+                int(environment[name])
+                for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
+            )
+        )
         team.job = environment["TORCHELASTIC_RUN_ID"]
         if team.size > 1:
             hosts = team.rank == 0 and environment.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
-            address, patience = (environment["MASTER_ADDR"], int(environment["MASTER_PORT"])), max(timeout, 120)
+            address, patience = (
+                (environment["MASTER_ADDR"], int(environment["MASTER_PORT"])),
+                max(timeout, 120),
+            )
             try:
                 store = dist.TCPStore(
-                    *address, None, hosts, datetime.timedelta(seconds=patience), wait_for_workers=False
+                    *address,
+                    None,
+                    hosts,
+                    datetime.timedelta(seconds=patience),
+                    wait_for_workers=False,
                 )
                 team.connect(_fresh_store(store, team.rank, team.size, patience), timeout)
             except dist.DistError as error:
-                raise TrainingError(f"rank {team.rank} could not meet the others at {address[0]}: {error}") from None
+                raise TrainingError(
+                    f"rank {team.rank} could not meet the others at {address[0]}: {error}"
+                ) from None
         return team
 
     def connect(self, store: Any, timeout: float) -> None:
-        os.environ.setdefault("TORCH_NCCL_BLOCKING_WAIT", "1")  # or a timeout ends the process without a word from us
-        backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and dist.is_nccl_available() else "gloo"
+        os.environ.setdefault(
+            "TORCH_NCCL_BLOCKING_WAIT", "1"
+        )  # or a timeout ends the process without a word from us
+        backend = (
+            "cpu:gloo,cuda:nccl"
+            if torch.cuda.is_available() and dist.is_nccl_available()
+            else "gloo"
+        )
         self.store, self.timeout = store, timeout
-        dist.init_process_group(backend, None, datetime.timedelta(seconds=timeout), self.size, self.rank, store)
+        dist.init_process_group(
+            backend, None, datetime.timedelta(seconds=timeout), self.size, self.rank, store
+        )
 
     def close(self) -> None:
         if self.size > 1 and dist.is_initialized():
             dist.destroy_process_group()
 
     def _all_gather(self, content: bytes, size: int) -> np.ndarray:
-        own = torch.frombuffer(bytearray(content.ljust(size, b"\0")), dtype=torch.uint8).to(self.device)
+        own = torch.frombuffer(bytearray(content.ljust(size, b"\0")), dtype=torch.uint8).to(
+            self.device
+        )
         everyone = own.new_empty(self.size, size)
         dist.all_gather(list(everyone), own)
         return everyone.cpu().numpy()
@@ -87,7 +117,9 @@ class Team:
         frames = [row.tobytes() for row in self._all_gather(message[:FRAME], FRAME)]
         lengths = [8 + int.from_bytes(frame[:8], "little") for frame in frames]
         longer = [rank for rank, length in enumerate(lengths) if length > FRAME]
-        if len(longer) == 1:  # such as a checkpoint, which the others need not pad their messages to match
+        if (
+            len(longer) == 1
+        ):  # such as a checkpoint, which the others need not pad their messages to match
             content = message if self.rank == longer[0] else bytes(lengths[longer[0]])
             whole = torch.frombuffer(bytearray(content), dtype=torch.uint8).to(self.device)
             dist.broadcast(whole, longer[0])
@@ -104,9 +136,13 @@ class Team:
             with contextlib.suppress(RuntimeError):
                 self.store.set(f"waiting/{self.rank}", "")
                 time.sleep(2)
-                silent.extend(rank for rank in range(self.size) if not self.store.check([f"waiting/{rank}"]))
+                silent.extend(
+                    rank for rank in range(self.size) if not self.store.check([f"waiting/{rank}"])
+                )
 
-        thread = threading.Thread(target=roll_call, daemon=True)  # the store's host may be the frozen one
+        thread = threading.Thread(
+            target=roll_call, daemon=True
+        )  # the store's host may be the frozen one
         thread.start()
         thread.join(5)
         return f"rank {', '.join(map(str, silent))}" if silent else "another rank"
@@ -119,7 +155,9 @@ class Team:
             except RuntimeError as error:
                 self.broken = True
                 if time.monotonic() - began < 0.9 * self.timeout:
-                    raise TrainingError(f"rank {self.rank} lost touch with another, which has probably died") from error
+                    raise TrainingError(
+                        f"rank {self.rank} lost touch with another, which has probably died"
+                    ) from error
                 raise TrainingError(
                     f"no word from {self._silent_ranks()} in {self.timeout:g} s: it is frozen or cut off, "
                     "or a generation takes longer than --rank-timeout"
@@ -146,6 +184,10 @@ class Team:
     def tell_of(self, error: BaseException) -> None:
         """Meets the others at their next `gather`, so that all stop together."""
         if self.size > 1 and not self.told and not self.broken:
-            text = str(error) if isinstance(error, UserError | TrainingError) else f"{type(error).__name__}: {error}"
+            text = (
+                str(error)
+                if isinstance(error, UserError | TrainingError)
+                else f"{type(error).__name__}: {error}"
+            )
             with contextlib.suppress(TrainingError):
                 self._gather({"failure": type(error).__name__, "text": text})

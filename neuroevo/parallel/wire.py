@@ -11,7 +11,12 @@ def encode(value: Any) -> bytes:
 
     def set_aside(item: bytes | np.ndarray) -> dict[str, Any]:
         blobs.append(item if isinstance(item, bytes) else item.tobytes())
-        return {"\0blob": [len(blobs[-1]), *(() if isinstance(item, bytes) else (item.dtype.str, item.shape))]}
+        return {
+            "\0blob": [
+                len(blobs[-1]),
+                *(() if isinstance(item, bytes) else (item.dtype.str, item.shape)),
+            ]
+        }
 
     return b"".join([json.dumps(value, default=set_aside).encode(), b"\n", *blobs])
 

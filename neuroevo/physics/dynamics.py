@@ -3,9 +3,9 @@
 import mujoco
 import numpy as np
 
+from neuroevo.codegen.symbols import cross, is_zero
 from neuroevo.physics.kinematics import Motion, Pose
 from neuroevo.physics.links import WORLD, Inertia
-from neuroevo.physics.symbols import cross, is_zero
 
 
 def _symmetric(matrix: np.ndarray) -> np.ndarray:
@@ -17,7 +17,9 @@ def world_inertias(pose: Pose) -> list[Inertia]:
     turned = []
     for link, own in enumerate(pose.mechanism.inertias):
         rotation = pose.frames[link].rotation
-        turned.append(Inertia(own.mass, rotation @ own.moment, _symmetric(rotation @ own.tensor @ rotation.T)))
+        turned.append(
+            Inertia(own.mass, rotation @ own.moment, _symmetric(rotation @ own.tensor @ rotation.T))
+        )
     return turned
 
 
@@ -28,7 +30,9 @@ def _with_child(parent: Inertia, child: Inertia, offset: np.ndarray) -> Inertia:
     for i in range(3):
         shift[i, i] = products[i - 1, i - 1] + products[i - 2, i - 2]
     tensor = _symmetric(parent.tensor + child.tensor + shift)
-    return Inertia(parent.mass + child.mass, parent.moment + child.moment + offset * child.mass, tensor)
+    return Inertia(
+        parent.mass + child.mass, parent.moment + child.moment + offset * child.mass, tensor
+    )
 
 
 def mass_matrix(pose: Pose, inertias: list[Inertia]) -> np.ndarray:
@@ -38,7 +42,9 @@ def mass_matrix(pose: Pose, inertias: list[Inertia]) -> np.ndarray:
     for index, link in reversed(list(enumerate(mechanism.links))):
         whole, axis = composites[index], pose.frames[index].axis
         if link.parent != WORLD:
-            composites[link.parent] = _with_child(composites[link.parent], whole, pose.frames[index].offset)
+            composites[link.parent] = _with_child(
+                composites[link.parent], whole, pose.frames[index].offset
+            )
         # The momentum of everything beyond this joint when it alone moves, felt at each joint on the way to the root.
         if link.kind == "slide":
             linear, angular = axis * whole.mass, cross(whole.moment, axis)
@@ -46,7 +52,9 @@ def mass_matrix(pose: Pose, inertias: list[Inertia]) -> np.ndarray:
             linear, angular = cross(axis, whole.moment), whole.tensor @ axis
         for above in mechanism.lineage(index):
             frame = pose.frames[above]
-            matrix[index, above] += frame.axis @ (linear if mechanism.links[above].kind == "slide" else angular)
+            matrix[index, above] += frame.axis @ (
+                linear if mechanism.links[above].kind == "slide" else angular
+            )
             angular = angular + cross(frame.offset, linear)
     return matrix
 
@@ -55,12 +63,19 @@ def _fluid_wrench(pose: Pose, body: int, motion: Motion) -> tuple[np.ndarray, np
     """MuJoCo's inertia-box model: viscous and quadratic drag on the box that has the body's inertia."""
     model, center = pose.mechanism.model, pose.mechanism.centers[body]
     moments, density, viscosity = model.body_inertia[body], model.opt.density, model.opt.viscosity
-    sides = np.sqrt(np.maximum(moments.sum() - 2 * moments, mujoco.mjMINVAL) * 6 / model.body_mass[body])
+    sides = np.sqrt(
+        np.maximum(moments.sum() - 2 * moments, mujoco.mjMINVAL) * 6 / model.body_mass[body]
+    )
     diameter, fourths = sides.mean(), sides**4
     arm, rotation = pose.arm(center), pose.rotation(center)
-    velocity, spin = (motion.velocity + cross(motion.spin, arm) - model.opt.wind) @ rotation, motion.spin @ rotation
+    velocity, spin = (
+        (motion.velocity + cross(motion.spin, arm) - model.opt.wind) @ rotation,
+        motion.spin @ rotation,
+    )
     drag = 3 * np.pi * diameter * viscosity + density / 2 * sides.prod() / sides * abs(velocity)
-    twist = np.pi * diameter**3 * viscosity + density / 64 * sides * (fourths.sum() - fourths) * abs(spin)
+    twist = np.pi * diameter**3 * viscosity + density / 64 * sides * (
+        fourths.sum() - fourths
+    ) * abs(spin)
     force = rotation @ (-drag * velocity)
     return force, rotation @ (-twist * spin) + cross(arm, force)
 
@@ -72,9 +87,21 @@ def smooth_force(
     mechanism, model, motions = pose.mechanism, pose.mechanism.model, pose.motions(qvel)
     forces, torques = [], []  # what it would take to move each link with qacc = 0
     for index, own in enumerate(inertias):
-        acceleration, spin, spin_rate = motions[index].acceleration, motions[index].spin, motions[index].spin_rate
-        forces.append(acceleration * own.mass + cross(spin_rate, own.moment) + cross(spin, cross(spin, own.moment)))
-        torques.append(own.tensor @ spin_rate + cross(spin, own.tensor @ spin) + cross(own.moment, acceleration))
+        acceleration, spin, spin_rate = (
+            motions[index].acceleration,
+            motions[index].spin,
+            motions[index].spin_rate,
+        )
+        forces.append(
+            acceleration * own.mass
+            + cross(spin_rate, own.moment)
+            + cross(spin, cross(spin, own.moment))
+        )
+        torques.append(
+            own.tensor @ spin_rate
+            + cross(spin, own.tensor @ spin)
+            + cross(own.moment, acceleration)
+        )
     for body, center in enumerate(mechanism.centers):
         if (
             (model.opt.density or model.opt.viscosity)
@@ -82,7 +109,10 @@ def smooth_force(
             and model.body_mass[body] >= mujoco.mjMINVAL
         ):
             force, torque = _fluid_wrench(pose, body, motions[center.link])
-            forces[center.link], torques[center.link] = forces[center.link] - force, torques[center.link] - torque
+            forces[center.link], torques[center.link] = (
+                forces[center.link] - force,
+                torques[center.link] - torque,
+            )
 
     result = applied - model.dof_damping * qvel
     for index, link in reversed(list(enumerate(mechanism.links))):
@@ -91,7 +121,9 @@ def smooth_force(
         result[index] -= stiffness * (qpos[link.address] - model.qpos_spring[link.address])
         if link.parent != WORLD:
             forces[link.parent] = forces[link.parent] + forces[index]
-            torques[link.parent] = torques[link.parent] + torques[index] + cross(frame.offset, forces[index])
+            torques[link.parent] = (
+                torques[link.parent] + torques[index] + cross(frame.offset, forces[index])
+            )
     return result
 
 

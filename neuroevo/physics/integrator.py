@@ -6,13 +6,26 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from neuroevo.codegen.program import current_program
+from neuroevo.codegen.symbols import (
+    Cell,
+    Cells,
+    Symbol,
+    Value,
+    cos,
+    cross,
+    maximum,
+    sin,
+    sqrt,
+    vector,
+    when,
+    where,
+)
 from neuroevo.physics import dynamics
 from neuroevo.physics.contacts import possible_constraints
 from neuroevo.physics.kinematics import Pose, unit
 from neuroevo.physics.links import Mechanism
-from neuroevo.physics.program import current_program
 from neuroevo.physics.solver import Rows, constrained_acceleration
-from neuroevo.physics.symbols import Cell, Cells, Symbol, Value, cos, cross, maximum, sin, sqrt, vector, when, where
 
 MAX_VALUE = 1e10  # MuJoCo calls a larger acceleration unstable
 
@@ -21,14 +34,20 @@ MAX_VALUE = 1e10  # MuJoCo calls a larger acceleration unstable
 class Stepped:
     qpos: np.ndarray
     qvel: np.ndarray
-    lagging_qpos: np.ndarray  # where the last forward pass ran, which is what MjData's derived fields describe
-    forces: dict[str, np.ndarray]  # those of qfrc_constraint and cfrc_ext that were asked for, from that pass
+    lagging_qpos: (
+        np.ndarray
+    )  # where the last forward pass ran, which is what MjData's derived fields describe
+    forces: dict[
+        str, np.ndarray
+    ]  # those of qfrc_constraint and cfrc_ext that were asked for, from that pass
     failed: Value
 
 
 def _free_spins(mechanism: Mechanism) -> list[tuple[slice, slice]]:
     """Where each free joint's quaternion is in qpos, and its angular velocity in qvel."""
-    spins = [(link.address, index) for index, link in enumerate(mechanism.links) if link.kind == "spin"]
+    spins = [
+        (link.address, index) for index, link in enumerate(mechanism.links) if link.kind == "spin"
+    ]
     return [(slice(address, address + 4), slice(index, index + 3)) for address, index in spins[::3]]
 
 
@@ -58,7 +77,9 @@ def _step_rate(mechanism: Mechanism, step: np.ndarray, qvel: np.ndarray) -> np.n
 
 
 class Integrator:
-    def __init__(self, mechanism: Mechanism, controls: np.ndarray, live: Value, wanted: Collection[str]) -> None:
+    def __init__(
+        self, mechanism: Mechanism, controls: np.ndarray, live: Value, wanted: Collection[str]
+    ) -> None:
         model = mechanism.model
         self.mechanism, self.model, self.live = mechanism, model, live
         self.applied = dynamics.actuator_force(model, controls)
@@ -67,7 +88,9 @@ class Integrator:
         self.forces = {name: Cells([0.0] * size) for name, size in sizes.items() if name in wanted}
         self.lagging_qpos, self.failed = Cells([0.0] * model.nq), Cell(False, mask=True)
 
-    def _forward(self, qpos: np.ndarray, qvel: np.ndarray, is_last: Value) -> tuple[np.ndarray, np.ndarray]:
+    def _forward(
+        self, qpos: np.ndarray, qvel: np.ndarray, is_last: Value
+    ) -> tuple[np.ndarray, np.ndarray]:
         """mj_forward. Gives qacc and the mass matrix."""
         pose = Pose(self.mechanism, qpos)
         for rows in self.constraints:
@@ -103,22 +126,35 @@ class Integrator:
                     if body and "cfrc_ext" in totals:
                         point = pose.anchor(rows.source.second.place.link) + rows.arm.get()
                         force = (forces @ rows.directions.get()) * sign
-                        wrench = np.concatenate([cross(point - centers[model.body_rootid[body]], force), force])
+                        wrench = np.concatenate(
+                            [cross(point - centers[model.body_rootid[body]], force), force]
+                        )
                         accumulate(totals["cfrc_ext"][6 * body : 6 * body + 6], wrench)
 
-    def _euler(self, qpos: np.ndarray, qvel: np.ndarray, is_last: Value) -> tuple[np.ndarray, np.ndarray]:
+    def _euler(
+        self, qpos: np.ndarray, qvel: np.ndarray, is_last: Value
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Semi-implicit, with joint damping B taken implicitly: (M + h B) a' = M a."""
         qacc, mass = self._forward(qpos, qvel, is_last)
-        timestep, damping = self.model.opt.timestep, self.model.opt.timestep * self.model.dof_damping
+        timestep, damping = (
+            self.model.opt.timestep,
+            self.model.opt.timestep * self.model.dof_damping,
+        )
         qvel = qvel + (qacc - dynamics.solve(mass + np.diag(damping), damping * qacc)) * timestep
         return moved(self.mechanism, qpos, qvel * timestep), qvel
 
-    def _runge_kutta(self, qpos: np.ndarray, qvel: np.ndarray, is_last: Value) -> tuple[np.ndarray, np.ndarray]:
+    def _runge_kutta(
+        self, qpos: np.ndarray, qvel: np.ndarray, is_last: Value
+    ) -> tuple[np.ndarray, np.ndarray]:
         timestep = self.model.opt.timestep
-        step, gain, total_step, total_gain = (Cells([0.0] * len(qvel)) for _ in range(4))  # changes of qpos and qvel
+        step, gain, total_step, total_gain = (
+            Cells([0.0] * len(qvel)) for _ in range(4)
+        )  # changes of qpos and qvel
         with current_program().loop(4) as turn:
             stage, stage_qvel = Symbol(turn), qvel + gain.get()
-            qacc, _ = self._forward(moved(self.mechanism, qpos, step.get()), stage_qvel, is_last & (stage > 2.5))
+            qacc, _ = self._forward(
+                moved(self.mechanism, qpos, step.get()), stage_qvel, is_last & (stage > 2.5)
+            )
             rate = _step_rate(self.mechanism, step.get(), stage_qvel)
             weight, ahead = (
                 where(abs(stage - 1.5) < 1, timestep / 3, timestep / 6),
@@ -131,11 +167,17 @@ class Integrator:
         return moved(self.mechanism, qpos, total_step.get()), qvel + total_gain.get()
 
     def advance(self, qpos: np.ndarray, qvel: np.ndarray, steps: int) -> Stepped:
-        method = self._euler if self.model.opt.integrator == mujoco.mjtIntegrator.mjINT_EULER else self._runge_kutta
+        method = (
+            self._euler
+            if self.model.opt.integrator == mujoco.mjtIntegrator.mjINT_EULER
+            else self._runge_kutta
+        )
         positions, velocities = Cells(qpos), Cells(qvel)
         with current_program().loop(steps) as turn:
             qpos, qvel = method(positions.get(), velocities.get(), Symbol(turn) > steps - 1.5)
             positions.set(qpos)
             velocities.set(qvel)
         forces = {name: cells.get() for name, cells in self.forces.items()}
-        return Stepped(positions.get(), velocities.get(), self.lagging_qpos.get(), forces, self.failed.get())
+        return Stepped(
+            positions.get(), velocities.get(), self.lagging_qpos.get(), forces, self.failed.get()
+        )

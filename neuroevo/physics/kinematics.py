@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neuroevo.codegen.symbols import Value, cos, cross, sin, sqrt, vector
 from neuroevo.physics.links import WORLD, Mechanism, Placement, clean
-from neuroevo.physics.symbols import Value, cos, cross, sin, sqrt, vector
 
 ZERO = np.zeros(3)
 
@@ -78,12 +78,15 @@ class Pose:
     def apart(self, link: int, other: int) -> tuple[list[int], list[int]]:
         """Each link's lineage below their common ancestor."""
         own, theirs = self.mechanism.lineage(link), self.mechanism.lineage(other)
-        return [index for index in own if index not in theirs], [index for index in theirs if index not in own]
+        return [index for index in own if index not in theirs], [
+            index for index in theirs if index not in own
+        ]
 
     def position(self, place: Placement, origin: int = WORLD) -> np.ndarray:
         """From the anchor of the link `origin` to the place."""
         down, up = (
-            sum((self.frames[link].offset for link in reversed(path)), ZERO) for path in self.apart(place.link, origin)
+            sum((self.frames[link].offset for link in reversed(path)), ZERO)
+            for path in self.apart(place.link, origin)
         )
         return down - up + self.arm(place)
 
@@ -93,14 +96,20 @@ class Pose:
     def subtree_center(self, root: int) -> np.ndarray:
         """subtree_com of a tree's root body."""
         masses = self.mechanism.model.body_mass * (self.mechanism.model.body_rootid == root)
-        return masses / masses.sum() @ np.array([self.position(center) for center in self.mechanism.centers], object)
+        return (
+            masses
+            / masses.sum()
+            @ np.array([self.position(center) for center in self.mechanism.centers], object)
+        )
 
     def jacobian(self, links: list[int], arm: np.ndarray) -> np.ndarray:
         """mj_jac as [3, nv], over a lineage, for the point at `arm` from its first link's anchor."""
         columns = np.full((3, len(self.mechanism.links)), 0.0, object)
         for link in links:
             frame = self.frames[link]
-            columns[:, link] = frame.axis if self.mechanism.links[link].kind == "slide" else cross(frame.axis, arm)
+            columns[:, link] = (
+                frame.axis if self.mechanism.links[link].kind == "slide" else cross(frame.axis, arm)
+            )
             arm = arm + frame.offset
         return columns
 
@@ -115,6 +124,9 @@ class Pose:
             if link.kind == "slide":
                 velocity, acceleration = velocity + own, acceleration + cross(spin, own) * 2.0
             else:  # a free joint's three axes turn together, so their terms in the spin's rate cancel
-                spin, spin_rate = spin + own, spin_rate + cross(spin, own) if link.kind == "hinge" else spin_rate
+                spin, spin_rate = (
+                    spin + own,
+                    spin_rate + cross(spin, own) if link.kind == "hinge" else spin_rate,
+                )
             motions[index] = Motion(velocity, spin, acceleration, spin_rate)
         return motions

@@ -35,7 +35,9 @@ class Placement:
 
     def moved(self, position: np.ndarray, quaternion: np.ndarray | None = None) -> "Placement":
         rotation = self.rotation if quaternion is None else self.rotation @ rotation_of(quaternion)
-        return Placement(self.link, clean(self.position + self.rotation @ position), clean(rotation))
+        return Placement(
+            self.link, clean(self.position + self.rotation @ position), clean(rotation)
+        )
 
 
 @dataclass(frozen=True)
@@ -66,11 +68,18 @@ class Mechanism:
         self.links: list[Link] = []  # in the order of qvel
         self.bodies = [Placement(WORLD, np.zeros(3), np.eye(3))]
         for body in range(1, model.nbody):
-            place = self.bodies[model.body_parentid[body]].moved(model.body_pos[body], model.body_quat[body])
-            for joint in range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body]):
+            place = self.bodies[model.body_parentid[body]].moved(
+                model.body_pos[body], model.body_quat[body]
+            )
+            for joint in range(
+                model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body]
+            ):
                 place = self._add_joint(joint, place)
             self.bodies.append(place)
-        self.centers = [place.moved(model.body_ipos[i], model.body_iquat[i]) for i, place in enumerate(self.bodies)]
+        self.centers = [
+            place.moved(model.body_ipos[i], model.body_iquat[i])
+            for i, place in enumerate(self.bodies)
+        ]
         self.inertias = [self._inertia(link) for link in range(model.nv)]
 
     def _last_frame(self) -> Placement:
@@ -82,12 +91,18 @@ class Mechanism:
         if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_FREE:
             for index, axis in enumerate([*np.eye(3), *np.eye(3)]):
                 mount = self._last_frame() if index else self.bodies[0]
-                self.links.append(Link("slide" if index < 3 else "spin", mount, axis, address + min(index, 3), 0.0))
+                self.links.append(
+                    Link(
+                        "slide" if index < 3 else "spin", mount, axis, address + min(index, 3), 0.0
+                    )
+                )
             return self._last_frame()
         slides, anchor = model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_SLIDE, model.jnt_pos[joint]
         anchor = np.zeros(3) if slides else anchor
         axis, reference = clean(model.jnt_axis[joint]), float(model.qpos0[address])
-        self.links.append(Link("slide" if slides else "hinge", body.moved(anchor), axis, address, reference))
+        self.links.append(
+            Link("slide" if slides else "hinge", body.moved(anchor), axis, address, reference)
+        )
         return self._last_frame().moved(-anchor)
 
     def _inertia(self, link: int) -> Inertia:
@@ -105,7 +120,9 @@ class Mechanism:
         return [] if link == WORLD else [link, *self.lineage(self.links[link].parent)]
 
     def geom(self, geom: int) -> Placement:
-        return self.bodies[self.model.geom_bodyid[geom]].moved(self.model.geom_pos[geom], self.model.geom_quat[geom])
+        return self.bodies[self.model.geom_bodyid[geom]].moved(
+            self.model.geom_pos[geom], self.model.geom_quat[geom]
+        )
 
     def site(self, site: int) -> Placement:
         return self.bodies[self.model.site_bodyid[site]].moved(self.model.site_pos[site])

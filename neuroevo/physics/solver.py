@@ -15,11 +15,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from neuroevo.physics.contacts import Softness
-from neuroevo.physics.dynamics import solve
-from neuroevo.physics.kinematics import Pose
-from neuroevo.physics.program import current_program
-from neuroevo.physics.symbols import (
+from neuroevo.codegen.program import current_program
+from neuroevo.codegen.symbols import (
     Cell,
     Cells,
     Kept,
@@ -32,6 +29,9 @@ from neuroevo.physics.symbols import (
     when,
     where,
 )
+from neuroevo.physics.contacts import Softness
+from neuroevo.physics.dynamics import solve
+from neuroevo.physics.kinematics import Pose
 
 NEWTON_TURNS, MAX_TURNS = 6, 48
 SLACK = 1e-5  # in later turns, a row within this share of the accelerations' size is on the edge and stays as it is
@@ -59,7 +59,9 @@ class Rows:
     def __init__(self, source: Any) -> None:
         self.source = source
         self.present = Cell(False, mask=True)
-        self.pushing = [Cell(True, mask=True) for _ in range(4 if getattr(source, "friction", 0) else 1)]
+        self.pushing = [
+            Cell(True, mask=True) for _ in range(4 if getattr(source, "friction", 0) else 1)
+        ]
 
     def detect(self, pose: Pose, qpos: np.ndarray, qvel: np.ndarray, live: Value) -> None:
         """mj_makeConstraint and mj_referenceConstraint."""
@@ -67,10 +69,20 @@ class Rows:
         self.present.set(False)
         with when(near):
             touch, softness = self.source.touch(pose, qpos), self.source.softness
-            present, strength = near & (touch.distance < 0.0), impedance(softness.solimp, touch.distance)
+            present, strength = (
+                near & (touch.distance < 0.0),
+                impedance(softness.solimp, touch.distance),
+            )
             stiffness, damping = spring_and_damper(softness, pose.mechanism.model.opt.timestep)
             # A tangent out of a planar model's plane moves nothing. Its two edges are then both the normal.
-            kept = [0, *(row for row in range(1, len(touch.jacobian)) if not all(map(is_zero, touch.jacobian[row])))]
+            kept = [
+                0,
+                *(
+                    row
+                    for row in range(1, len(touch.jacobian))
+                    if not all(map(is_zero, touch.jacobian[row]))
+                ),
+            ]
             self.edges = [(row, sign, 1.0) for row in range(1, len(kept)) for sign in (1.0, -1.0)]
             if plain := max(1, 2 * len(touch.jacobian) - 2) - len(self.edges):
                 self.edges.append((0, 0.0, float(plain)))
@@ -79,7 +91,9 @@ class Rows:
             self.weight = Kept([strength / ((1 - strength) * softness.inverse_weight)])
             self.jacobian, self.references = Kept(touch.jacobian[kept]), Kept(references)
             self.directions, self.arm = Kept(touch.directions[kept]), Kept(touch.arm)
-            self.dofs = [dof for dof in range(len(qvel)) if not all(map(is_zero, touch.jacobian[:, dof]))]
+            self.dofs = [
+                dof for dof in range(len(qvel)) if not all(map(is_zero, touch.jacobian[:, dof]))
+            ]
             self.present.set(present)
             for cell in self.pushing[: len(self.edges)]:
                 cell.set(present & (was_absent | cell.get()))
@@ -94,7 +108,9 @@ class Rows:
         """Adds J' D J and J' D aref."""
         with when(self.present.get()):
             jacobian, references = self.jacobian.get(), self.references.get()
-            block = np.full((len(jacobian),) * 2, 0.0, object)  # D, turned from the edges to the normal and tangents
+            block = np.full(
+                (len(jacobian),) * 2, 0.0, object
+            )  # D, turned from the edges to the normal and tangents
             for _, row, sign, weight in self._edges():
                 block[0, 0] += weight
                 if row:
@@ -127,13 +143,17 @@ class Rows:
     def forces(self, qacc: np.ndarray) -> np.ndarray:
         """efc_force along the rows of `jacobian` and `directions`. Valid in a block that runs when `present`."""
         forces = np.full(len(self.references.items), 0.0, object)
-        for (_, row, sign, weight), residual in zip(self._edges(), self._residuals(qacc), strict=True):
+        for (_, row, sign, weight), residual in zip(
+            self._edges(), self._residuals(qacc), strict=True
+        ):
             forces[0] -= weight * residual
             forces[row] -= sign * weight * residual
         return forces
 
 
-def constrained_acceleration(mass: np.ndarray, force: np.ndarray, constraints: list[Rows]) -> tuple[np.ndarray, Value]:
+def constrained_acceleration(
+    mass: np.ndarray, force: np.ndarray, constraints: list[Rows]
+) -> tuple[np.ndarray, Value]:
     """mj_fwdConstraint. Gives qacc, and the lanes in which the solver did not settle."""
     size = len(force)
     coupled = {(i, j) for rows in constraints for i in rows.dofs for j in rows.dofs if j <= i}

@@ -52,7 +52,11 @@ def _plain_model() -> mujoco.MjModel:
 def _unsupported(model: mujoco.MjModel) -> Iterator[str]:
     plain, joints = _plain_model(), mujoco.mjtJoint
     for name in dir(plain):
-        counted = name.startswith("n") and isinstance(getattr(plain, name), int) and name not in _COUNTS.split()
+        counted = (
+            name.startswith("n")
+            and isinstance(getattr(plain, name), int)
+            and name not in _COUNTS.split()
+        )
         if counted and not name.startswith(_COUNT_PREFIXES) and getattr(model, name):
             yield _NAMES.get(name, f"a nonzero {name}")
     for name in dir(plain.opt):
@@ -62,7 +66,10 @@ def _unsupported(model: mujoco.MjModel) -> Iterator[str]:
             and np.any(getattr(model.opt, name) != getattr(plain.opt, name))
         ):
             yield f"option {name}"
-    if model.opt.integrator not in (mujoco.mjtIntegrator.mjINT_EULER, mujoco.mjtIntegrator.mjINT_RK4):
+    if model.opt.integrator not in (
+        mujoco.mjtIntegrator.mjINT_EULER,
+        mujoco.mjtIntegrator.mjINT_RK4,
+    ):
         yield f"the {mujoco.mjtIntegrator(model.opt.integrator).name.removeprefix('mjINT_').lower()} integrator"
     for prefix, known in _ATTRIBUTES.items():
         for name in dir(plain):
@@ -75,7 +82,10 @@ def _unsupported(model: mujoco.MjModel) -> Iterator[str]:
     free = model.jnt_type == joints.mjJNT_FREE
     if np.any(model.jnt_type == joints.mjJNT_BALL):
         yield "ball joints"
-    if model.jnt_stiffness[free].any() or free[model.actuator_trnid[:, 0].clip(0, model.njnt - 1)].any():
+    if (
+        model.jnt_stiffness[free].any()
+        or free[model.actuator_trnid[:, 0].clip(0, model.njnt - 1)].any()
+    ):
         yield "a spring or a motor on a free joint"
     if np.any(model.jnt_limited & (np.ptp(model.jnt_range, axis=1) <= 2 * model.jnt_margin)):
         yield "a joint range narrower than its margins"

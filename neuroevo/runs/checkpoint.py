@@ -12,10 +12,10 @@ from torch import Tensor
 from neuroevo.controllers.policy import Policy, TreePolicy
 from neuroevo.controllers.policy_file import describe, rebuild
 from neuroevo.errors import UserError
-from neuroevo.files import checksum, load_arrays, save_arrays, under
 from neuroevo.runs.folder import CHECKPOINT
 from neuroevo.runs.front import pareto_front
 from neuroevo.runs.metrics import Row
+from neuroevo.system.files import checksum, load_arrays, save_arrays, under
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,10 @@ class IslandState:
     @classmethod
     def unpack(cls, arrays: dict[str, np.ndarray], policies: list[dict[str, Any]]) -> "IslandState":
         tensors = {name: torch.tensor(array) for name, array in under("state/", arrays).items()}
-        return cls(tensors, [rebuild(under(f"policy{i}/", arrays), each) for i, each in enumerate(policies)])
+        return cls(
+            tensors,
+            [rebuild(under(f"policy{i}/", arrays), each) for i, each in enumerate(policies)],
+        )
 
     def checksum(self) -> int:
         return checksum(self.pack()[0])
@@ -45,7 +48,8 @@ class IslandState:
 def kept_policies(islands: Sequence[IslandState]) -> list[Policy]:
     """The run's best policy last, and of equals the earliest; before it, for trees, the rest of the run's front."""
     policies = sorted(
-        (policy for island in islands for policy in island.kept), key=lambda each: each.details["generation"]
+        (policy for island in islands for policy in island.kept),
+        key=lambda each: each.details["generation"],
     )
     if trees := [policy for policy in policies if isinstance(policy, TreePolicy)]:
         return list(pareto_front(trees))
@@ -56,16 +60,24 @@ def kept_policies(islands: Sequence[IslandState]) -> list[Policy]:
 class Checkpoint:
     row: Row | None  # the last generation's; None before the first
     islands: list[IslandState]
-    start: Policy | None  # from --init, whose file may change or go; restarts and a module's buffers need it
+    start: (
+        Policy | None
+    )  # from --init, whose file may change or go; restarts and a module's buffers need it
 
     def pack(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         packed = [island.pack() for island in self.islands]
         arrays = {
-            f"island{index}/{name}": array for index, (own, _) in enumerate(packed) for name, array in own.items()
+            f"island{index}/{name}": array
+            for index, (own, _) in enumerate(packed)
+            for name, array in own.items()
         }
         start_arrays, start = IslandState({}, [self.start] if self.start else []).pack()
         arrays |= {f"start/{name}": array for name, array in start_arrays.items()}
-        return arrays, {"row": self.row, "start": start, "policies": [policies for _, policies in packed]}
+        return arrays, {
+            "row": self.row,
+            "start": start,
+            "policies": [policies for _, policies in packed],
+        }
 
     @classmethod
     def unpack(cls, arrays: dict[str, np.ndarray], details: dict[str, Any]) -> "Checkpoint":
@@ -74,7 +86,10 @@ class Checkpoint:
             by_island.setdefault(name.partition("/")[0], {})[name.partition("/")[2]] = array
         return cls(
             details["row"],
-            [IslandState.unpack(by_island[f"island{i}"], kept) for i, kept in enumerate(details["policies"])],
+            [
+                IslandState.unpack(by_island[f"island{i}"], kept)
+                for i, kept in enumerate(details["policies"])
+            ],
             IslandState.unpack(by_island.get("start", {}), details["start"]).best,
         )
 
@@ -89,7 +104,9 @@ class Checkpoint:
         try:
             content = load_arrays(folder / CHECKPOINT, "checkpoint")
         except UserError as error:
-            raise UserError(f"{error}. Without that file, `resume` repeats the run from its start.") from None
+            raise UserError(
+                f"{error}. Without that file, `resume` repeats the run from its start."
+            ) from None
         try:
             return cls.unpack(*content)
         except (LookupError, TypeError, ValueError) as error:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from neuroevo.config import Config
 from neuroevo.controllers.policy_file import LAST
 from neuroevo.errors import UserError
-from neuroevo.files import PARTIAL_SUFFIX, partial_name, write_atomically
 from neuroevo.runs.metrics import METRICS
-from neuroevo.settings import to_toml
+from neuroevo.settings.config import Config
+from neuroevo.settings.layers import to_toml
+from neuroevo.system.files import PARTIAL_SUFFIX, partial_name, write_atomically
 
 CONFIG, CHECKPOINT, LOCK, JOB = "config.toml", "checkpoint.safetensors", ".lock", ".job"
 
@@ -24,7 +24,11 @@ def folder_name(env: str) -> str:
 
 
 def _contents(path: Path) -> list[Path]:
-    return [entry for entry in path.iterdir() if entry.name not in (LOCK, JOB) and entry.suffix != PARTIAL_SUFFIX]
+    return [
+        entry
+        for entry in path.iterdir()
+        if entry.name not in (LOCK, JOB) and entry.suffix != PARTIAL_SUFFIX
+    ]
 
 
 def _in_use(path: Path) -> UserError:
@@ -57,7 +61,8 @@ def require_run(path: Path) -> Path:
     """The config of the run in `path`."""
     if not (path / CONFIG).is_file():
         raise UserError(
-            f"{path} is not a run folder: " + (f"it has no {CONFIG}" if path.exists() else "it does not exist")
+            f"{path} is not a run folder: "
+            + (f"it has no {CONFIG}" if path.exists() else "it does not exist")
         )
     return path / CONFIG
 
@@ -84,7 +89,9 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.location = path.absolute()  # a callback may change the working folder
-        self._lock = FileLock(self.location / LOCK, timeout=0.3)  # `is_in_use` holds it for a moment
+        self._lock = FileLock(
+            self.location / LOCK, timeout=0.3
+        )  # `is_in_use` holds it for a moment
         try:
             self._lock.acquire()
         except Timeout:
@@ -99,7 +106,9 @@ class RunFolder:
         try:
             return cls._create_at(path, config, job) if path else cls._create_new(config)
         except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
-            raise UserError(f"cannot make the run folder {path or 'under runs/'}: {error.strerror}") from None
+            raise UserError(
+                f"cannot make the run folder {path or 'under runs/'}: {error.strerror}"
+            ) from None
 
     @classmethod
     def _create_at(cls, path: Path, config: Config, job: str) -> "RunFolder":
@@ -118,7 +127,9 @@ class RunFolder:
     @classmethod
     def _create_new(cls, config: Config) -> "RunFolder":
         stem = f"{folder_name(config.env)}-{config.algo}-{time.strftime('%Y%m%d-%H%M%S')}"
-        paths = (Path("runs", stem + (f"-{count}" if count > 1 else "")) for count in itertools.count(1))
+        paths = (
+            Path("runs", stem + (f"-{count}" if count > 1 else "")) for count in itertools.count(1)
+        )
         return cls(next(path for path in paths if not path.exists() and _appear(path, config)))
 
     def write_config(self, config: Config) -> None:

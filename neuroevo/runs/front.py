@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from neuroevo.console import warn
 from neuroevo.controllers.policy import TreePolicy
 from neuroevo.controllers.policy_file import save_policy
-from neuroevo.files import write_atomically
+from neuroevo.system.console import warn
+from neuroevo.system.files import write_atomically
 
 FRONT = "front.json"
 
@@ -32,10 +32,17 @@ def save_front(folder: Path, front: list[TreePolicy]) -> None:
         if not (folder / name).exists():
             save_policy(policy, folder / name)
         listing.append(
-            {"nodes": policy.nodes, "eval_return": details["eval_return"], "policy": name, "formulas": policy.formulas}
+            {
+                "nodes": policy.nodes,
+                "eval_return": details["eval_return"],
+                "policy": name,
+                "formulas": policy.formulas,
+            }
         )
     write_atomically(folder / FRONT, json.dumps(listing, indent=2).encode())
-    for stale in set(folder.glob("front/*-nodes-*-*.safetensors")) - {folder / entry["policy"] for entry in listing}:
+    for stale in set(folder.glob("front/*-nodes-*-*.safetensors")) - {
+        folder / entry["policy"] for entry in listing
+    }:
         stale.unlink()
 
 

@@ -6,8 +6,8 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from neuroevo.console import warn
 from neuroevo.errors import UserError
+from neuroevo.system.console import warn
 
 METRICS = "metrics.jsonl"
 
@@ -16,7 +16,12 @@ Row = dict[str, Any]
 
 def _by_island(reports: list[Row], names: tuple[str, ...]) -> Row:
     listed = enumerate(reports if len(reports) > 1 else ())
-    return {f"island{index}/{name}": report[name] for index, report in listed for name in names if name in report}
+    return {
+        f"island{index}/{name}": report[name]
+        for index, report in listed
+        for name in names
+        if name in report
+    }
 
 
 def generation_row(previous: Row | None, reports: list[Row], seconds: float) -> Row:

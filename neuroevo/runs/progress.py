@@ -5,35 +5,22 @@ import sys
 import time
 from collections import deque
 
-from neuroevo.config import Config
-from neuroevo.console import is_quiet, say
 from neuroevo.runs.metrics import Row
+from neuroevo.settings.config import Config
+from neuroevo.system.console import is_quiet, say
+from neuroevo.system.numbers import count_text, duration_text, return_text
 
 LIVE_INTERVAL, PLAIN_INTERVAL = 0.1, 5.0  # seconds
-
-
-def count_text(count: float) -> str:
-    for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
-        if count >= size * 0.9995:
-            return f"{count / size:.3g} {unit}"
-    return f"{count:.0f}"
-
-
-def duration_text(seconds: float) -> str:
-    if seconds < 59.95:
-        return f"{seconds:.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
-
-
-def return_text(value: float) -> str:
-    return f"{value:.1f}" if 100 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
 def seconds_left(config: Config, earlier: Row, row: Row) -> float:
     """Until the first budget runs out, at the pace since `earlier`. A target may come sooner."""
     elapsed = row["seconds"] - earlier["seconds"]
-    budgets = {"generation": config.generations, "env_steps": config.max_env_steps, "seconds": config.time_limit}
+    budgets = {
+        "generation": config.generations,
+        "env_steps": config.max_env_steps,
+        "seconds": config.time_limit,
+    }
     left = [
         (budget - row[name]) * elapsed / (row[name] - earlier[name])
         for name, budget in budgets.items()
@@ -55,7 +42,11 @@ class Progress:
             console = Console(stderr=True, markup=False, highlight=False)
             if not console.is_dumb_terminal:
                 self.live = Live(
-                    "starting ...", console=console, transient=True, auto_refresh=False, redirect_stdout=False
+                    "starting ...",
+                    console=console,
+                    transient=True,
+                    auto_refresh=False,
+                    redirect_stdout=False,
                 )
                 self.live.start(refresh=True)
 
@@ -64,18 +55,25 @@ class Progress:
             return
         self.due = now + (LIVE_INTERVAL if self.live else PLAIN_INTERVAL)
         earlier, left = self.shown[0], seconds_left(self.config, self.shown[0], row)
-        rate = (row["env_steps"] - earlier["env_steps"]) / max(row["seconds"] - earlier["seconds"], 1e-9)
+        rate = (row["env_steps"] - earlier["env_steps"]) / max(
+            row["seconds"] - earlier["seconds"], 1e-9
+        )
         if not earlier["generation"]:  # compiling and imitation say nothing of the pace to come
             self.shown.clear()
             left = math.inf
         self.shown.append(row)
         parts = [
-            f"generation {row['generation']}" + (f"/{self.config.generations}" if self.config.generations else ""),
+            f"generation {row['generation']}"
+            + (f"/{self.config.generations}" if self.config.generations else ""),
             f"return {return_text(row['return_mean'])}",
             *([] if best_return is None else [f"best {return_text(best_return)}"]),
             *([f"{row['failed']} failed"] if row["failed"] else []),
             f"{count_text(rate)} steps/s",
-            *([f"{'up to ' * (self.config.target is not None)}{duration_text(left)} left"] if left < math.inf else []),
+            *(
+                [f"{'up to ' * (self.config.target is not None)}{duration_text(left)} left"]
+                if left < math.inf
+                else []
+            ),
         ]
         if self.live:
             self.live.update(" | ".join(parts), refresh=True)

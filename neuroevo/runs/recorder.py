@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Protocol
 
-from neuroevo.config import Config
 from neuroevo.controllers.policy import Policy, TreePolicy
 from neuroevo.controllers.policy_file import BEST, LAST, save_policy
 from neuroevo.runs.checkpoint import Checkpoint
@@ -15,6 +14,7 @@ from neuroevo.runs.folder import RunFolder
 from neuroevo.runs.front import save_front
 from neuroevo.runs.metrics import MetricsFile, Row, read_metrics
 from neuroevo.runs.progress import Progress
+from neuroevo.settings.config import Config
 
 # With --log-every 0, dashboards get each of the first generations, and then at most one a gap.
 UNTHINNED_GENERATIONS, THINNED_GAP = 100, 0.1
@@ -42,16 +42,24 @@ class Recorder:
             self.loggers: list[Logger] = []
             generation = start["generation"] if start else 0
             if "tensorboard" in config.logger:
-                from neuroevo.runs.tensorboard import TensorBoardLogger
+                from neuroevo.runs.loggers.tensorboard import TensorBoardLogger
 
-                self.loggers.append(stack.enter_context(closing(TensorBoardLogger(self.folder, config, generation))))
+                self.loggers.append(
+                    stack.enter_context(closing(TensorBoardLogger(self.folder, config, generation)))
+                )
                 if start:
                     self._log(start)
             if "wandb" in config.logger:
-                from neuroevo.runs.wandb import WandbLogger
+                from neuroevo.runs.loggers.wandb import WandbLogger
 
-                self.loggers.append(wandb := stack.enter_context(closing(WandbLogger(self.folder, config, generation))))
-                for row in read_metrics(self.folder)[wandb.kept :] if wandb.kept < generation else ():
+                self.loggers.append(
+                    wandb := stack.enter_context(
+                        closing(WandbLogger(self.folder, config, generation))
+                    )
+                )
+                for row in (
+                    read_metrics(self.folder)[wandb.kept :] if wandb.kept < generation else ()
+                ):
                     if self._is_due(row):
                         wandb.log(row)
             self.progress = stack.enter_context(closing(Progress(config, start)))
@@ -68,7 +76,10 @@ class Recorder:
             return True
         if self.config.log_every:
             return row["generation"] % self.config.log_every == 0
-        return row["generation"] <= UNTHINNED_GENERATIONS or abs(row["seconds"] - self.logged["seconds"]) >= THINNED_GAP
+        return (
+            row["generation"] <= UNTHINNED_GENERATIONS
+            or abs(row["seconds"] - self.logged["seconds"]) >= THINNED_GAP
+        )
 
     def record(self, row: Row, best_return: float, last: bool) -> None:
         """The `last` row reaches the dashboards through `finish`."""
@@ -100,9 +111,15 @@ class Recorder:
         if self.logged["generation"] != row["generation"]:
             self._log(row)
         elif "eval_return" in row.keys() - self.logged.keys():
-            self._log({name: row[name] for name in ("generation", *(row.keys() - self.logged.keys()))})
+            self._log(
+                {name: row[name] for name in ("generation", *(row.keys() - self.logged.keys()))}
+            )
         for logger in self.loggers if best else ():
             logger.log_policy(best, row)  # type: ignore[arg-type]
-        if self.config.clip and best and (gif := film_best(self.folder, self.config.max_episode_steps)):
+        if (
+            self.config.clip
+            and best
+            and (gif := film_best(self.folder, self.config.max_episode_steps))
+        ):
             for logger in self.loggers:
                 logger.log_clip(gif, row)

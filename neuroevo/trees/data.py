@@ -18,8 +18,13 @@ PREDICTIONS, SQUARED_ERRORS, MOMENTS = 0, 1, 3  # how many sums a tree gives; se
 STRATEGIES = ("pairs", "tiles", "constant")
 FEW_ROWS, MANY_ROWS = 8, 2**18  # from here on, one launch's few hundred trees fill a GPU
 CONSTANT_INSTRUCTIONS = 8000  # 64 KB
-CPU_VECTORS, GPU_ROWS = 12, 4  # a thread's lanes; AVX2 then has four registers left for the arithmetic
-TILE_MULTIPLE = 384  # rows in any tile divide this: NEON's 48, AVX2's 96, AVX-512's 192 and a warp's 128
+CPU_VECTORS, GPU_ROWS = (
+    12,
+    4,
+)  # a thread's lanes; AVX2 then has four registers left for the arithmetic
+TILE_MULTIPLE = (
+    384  # rows in any tile divide this: NEON's 48, AVX2's 96, AVX-512's 192 and a warp's 128
+)
 
 
 def as_table(values: Any, name: str, device: torch.device) -> Tensor:
@@ -38,7 +43,9 @@ def as_table(values: Any, name: str, device: torch.device) -> Tensor:
         raise UserError(f"{name} must hold numbers: {error}") from None
     table = table[:, None] if name == "y" and table.ndim == 1 else table
     if table.ndim != 2 or not len(table):
-        raise UserError(f"{name} must be [rows, columns] with at least one row, not {list(table.shape)}")
+        raise UserError(
+            f"{name} must be [rows, columns] with at least one row, not {list(table.shape)}"
+        )
     if not table.isfinite().all():
         column, row = (~table.T.isfinite()).nonzero()[0].tolist()
         label = repr(labels[column]) if labels else column
@@ -53,7 +60,9 @@ def _columns(table: Tensor, padded: int) -> Tensor:
     return torch.cat([table, table[-1:].expand(padded - len(table), -1)]).T.contiguous()
 
 
-def run_programs(programs: Tensor, x: Tensor, y: Tensor | None, sums: int, strategy: str = "auto") -> Tensor:
+def run_programs(
+    programs: Tensor, x: Tensor, y: Tensor | None, sums: int, strategy: str = "auto"
+) -> Tensor:
     """From programs [members, outputs, length, 2] to [members, outputs, rows or sums]."""
     members, outputs, length, _ = programs.shape
     rows, on_gpu = len(x), launch.uses_cuda(x.device)
@@ -64,9 +73,13 @@ def run_programs(programs: Tensor, x: Tensor, y: Tensor | None, sums: int, strat
     if (needed := int(programs[:, :, -1, 1].max()) if members else 0) > x.shape[1]:
         raise UserError(f"the formulas read x{needed - 1}, and x has {x.shape[1]} columns")
     if y is not None and y.shape != (rows, outputs):
-        raise UserError(f"y must be [{rows}, {outputs}] to match x and the trees, not {list(y.shape)}")
+        raise UserError(
+            f"y must be [{rows}, {outputs}] to match x and the trees, not {list(y.shape)}"
+        )
 
-    team, lanes, vectors = (1, 1, 0) if strategy == "pairs" else (32, GPU_ROWS, 0) if on_gpu else (1, CPU_VECTORS, 1)
+    team, lanes, vectors = (
+        (1, 1, 0) if strategy == "pairs" else (32, GPU_ROWS, 0) if on_gpu else (1, CPU_VECTORS, 1)
+    )
     padded = rows if strategy == "pairs" else -(-rows // TILE_MULTIPLE) * TILE_MULTIPLE
     chunk = 1 if strategy == "pairs" else 4096 if on_gpu else 3 * TILE_MULTIPLE
     # A shorter stack leaves a GPU's shared memory to more blocks.
@@ -81,7 +94,9 @@ def run_programs(programs: Tensor, x: Tensor, y: Tensor | None, sums: int, strat
 
     columns, targets = _columns(x, padded), _columns(x[:, :0] if y is None else y, padded)
     parts = [
-        ops.tree_data(shape + kernel_table(), part.flatten(0, 1), columns, targets, rows, chunk, team, sums)[bool(sums)]
+        ops.tree_data(
+            shape + kernel_table(), part.flatten(0, 1), columns, targets, rows, chunk, team, sums
+        )[bool(sums)]
         for part in programs.split(max(batch, 1))
     ]
     result = parts[0] if len(parts) == 1 else torch.cat(parts)
@@ -92,4 +107,6 @@ def explained_variance(programs: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """The share of a standardized y's variance that each tree explains, once scaled and shifted (Keijzer, 2003)."""
     squares, total, products = (run_programs(programs, x, y, MOMENTS)[:, 0] / len(x)).unbind(1)
     variance = squares - total.square()
-    return torch.where(variance > 1e-3 * squares, products.square() / variance, 0 * squares)  # else it is rounding
+    return torch.where(
+        variance > 1e-3 * squares, products.square() / variance, 0 * squares
+    )  # else it is rounding

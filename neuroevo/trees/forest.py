@@ -43,18 +43,27 @@ class Forest:
             raise UserError("a forest needs at least one member, and as many trees in each")
         largest = max(map(len, trees))
         if capacity is not None and largest > capacity:
-            raise UserError(f"a formula has {largest} nodes and the limit is {capacity}; raise --max-nodes")
+            raise UserError(
+                f"a formula has {largest} nodes and the limit is {capacity}; raise --max-nodes"
+            )
         arrays = tree.to_arrays(trees, capacity or largest)
         return cls(*(torch.from_numpy(array).unflatten(0, (len(members), -1)) for array in arrays))
 
     @classmethod
     def parse(cls, texts: Sequence[str], names: Sequence[str] | None = None) -> "Forest":
         """One single-output member a text, over x0, x1, ... and the given names."""
-        return cls.from_trees([[parse_tree(text, names)] for text in ([texts] if isinstance(texts, str) else texts)])
+        return cls.from_trees(
+            [[parse_tree(text, names)] for text in ([texts] if isinstance(texts, str) else texts)]
+        )
 
     @classmethod
     def concatenate(cls, forests: Sequence["Forest"]) -> "Forest":
-        return cls(*(torch.cat(parts) for parts in zip(*(forest.arrays for forest in forests), strict=True)))
+        return cls(
+            *(
+                torch.cat(parts)
+                for parts in zip(*(forest.arrays for forest in forests), strict=True)
+            )
+        )
 
     @property
     def arrays(self) -> ops.Trees:
@@ -82,17 +91,28 @@ class Forest:
         return len(self.kinds)
 
     def __getitem__(self, members: Any) -> "Forest":
-        if isinstance(members, Tensor) and members.dtype == torch.int64 and members.ndim == 1:  # the quicker way
+        if (
+            isinstance(members, Tensor) and members.dtype == torch.int64 and members.ndim == 1
+        ):  # the quicker way
             rows = members.to(self.device)
-            return Forest(*(array.index_select(0, rows + len(self) * (rows < 0)) for array in self.arrays))
+            return Forest(
+                *(array.index_select(0, rows + len(self) * (rows < 0)) for array in self.arrays)
+            )
         chosen: Any = (
-            [operator.index(members)] if getattr(members, "ndim", 1) == 0 or isinstance(members, int) else members
+            [operator.index(members)]
+            if getattr(members, "ndim", 1) == 0 or isinstance(members, int)
+            else members
         )
         return Forest(*(array[chosen].contiguous() for array in self.arrays))
 
     def widened(self, capacity: int) -> "Forest":
         """The same trees with room for more nodes."""
-        return Forest(*(torch.nn.functional.pad(array, (0, capacity - self.capacity)) for array in self.arrays))
+        return Forest(
+            *(
+                torch.nn.functional.pad(array, (0, capacity - self.capacity))
+                for array in self.arrays
+            )
+        )
 
     def to(self, device: torch.device | str) -> "Forest":
         return Forest(*(array.to(device) for array in self.arrays))
@@ -106,7 +126,9 @@ class Forest:
     def predict(self, x: Any, strategy: str = "auto") -> Tensor:
         """From x [rows, inputs] to [members, rows, outputs], on the forest's device."""
         table = data.as_table(x, "x", self.device)
-        return data.run_programs(self.programs(), table, None, data.PREDICTIONS, strategy).transpose(1, 2)
+        return data.run_programs(
+            self.programs(), table, None, data.PREDICTIONS, strategy
+        ).transpose(1, 2)
 
     def loss(self, x: Any, y: Any, strategy: str = "auto") -> Tensor:
         """Each member's mean squared error against y [rows] or [rows, outputs]. No prediction is stored."""
@@ -123,7 +145,8 @@ class Forest:
         """With constants fitted to the data by Levenberg-Marquardt. It runs on the host, a tree at a time."""
         self.loss(x, y)  # checks the data
         table, targets = (
-            data.as_table(values, name, torch.device("cpu")).numpy() for values, name in ((x, "x"), (y, "y"))
+            data.as_table(values, name, torch.device("cpu")).numpy()
+            for values, name in ((x, "x"), (y, "y"))
         )
         members = [
             [

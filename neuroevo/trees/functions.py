@@ -9,14 +9,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from neuroevo.codegen.trace import Symbol, Tracer, text_tracer
 from neuroevo.errors import UserError, unknown
 from neuroevo.kernels.source import float_literal
-from neuroevo.kernels.trace import Symbol, Tracer, text_tracer
 
 CONSTANT, VARIABLE = 1, 2  # kinds of leaf; 0 is padding
 
 TINY = 1e-9  # a divisor or a logarithm's operand this near to zero counts as zero
-MAX_ANGLE = 1e5  # beyond this, float32 cannot place an angle within its turn to 1%; it counts as zero
+MAX_ANGLE = (
+    1e5  # beyond this, float32 cannot place an angle within its turn to 1%; it counts as zero
+)
 MAX_EXPONENT = 80.0
 
 
@@ -49,7 +51,9 @@ def _log(xp: Any, a: Any, zero: float = TINY) -> Any:
 
 def _pow(xp: Any, a: Any, b: Any) -> Any:
     """The true power wherever that is real and finite, and |a| ** b elsewhere. 0 ** b is 0 unless b is 0."""
-    size = xp.where(xp.abs(a) > 1e-37, _exp(xp, b * _log(xp, a, 1e-37)), xp.where(xp.equal(b, 0.0), 1.0, 0.0))
+    size = xp.where(
+        xp.abs(a) > 1e-37, _exp(xp, b * _log(xp, a, 1e-37)), xp.where(xp.equal(b, 0.0), 1.0, 0.0)
+    )
     odd = xp.equal(xp.abs(b - 2.0 * xp.rint(0.5 * b)), 1.0) & (xp.abs(b) < MAX_ANGLE)
     return xp.where(odd & (a < 0.0), -size, size)
 
@@ -77,7 +81,9 @@ FUNCTIONS = (
 )
 BY_KIND = {function.kind: function for function in FUNCTIONS}
 BY_NAME = {function.name: function for function in FUNCTIONS}
-BY_SYMBOL = {function.symbol: function for function in FUNCTIONS if function.symbol} | {"^": BY_NAME["pow"]}
+BY_SYMBOL = {function.symbol: function for function in FUNCTIONS if function.symbol} | {
+    "^": BY_NAME["pow"]
+}
 ARITIES = [BY_KIND[kind].arity if kind in BY_KIND else 0 for kind in range(max(BY_KIND) + 1)]
 
 
@@ -105,6 +111,7 @@ def kernel_table() -> str:
     """The NE_FUNCTIONS macro that cuda/tree.h expands."""
     tracer = text_tracer(float_literal, "{}", {"where": "select({}, {}, {})"})
     rows = [
-        f"{('UNARY', 'BINARY', 'TERNARY')[each.arity - 1]}({each.kind}, {each.spelled(tracer)})" for each in FUNCTIONS
+        f"{('UNARY', 'BINARY', 'TERNARY')[each.arity - 1]}({each.kind}, {each.spelled(tracer)})"
+        for each in FUNCTIONS
     ]
     return "#define NE_FUNCTIONS(UNARY, BINARY, TERNARY) \\\n  " + " \\\n  ".join(rows) + "\n"

@@ -39,7 +39,9 @@ def _binary(name: str, a: Tree, b: Tree) -> Tree | None:
         if b[0].kind == _NEG:
             return _rewrite(BY_NAME["sub" if name == "add" else "add"], [a, b[1:]])
         weight = int(b[0].kind == _MUL)  # where a leading constant would be
-        if b[weight].kind == CONSTANT and b[weight].value < 0:  # a + -2 * x reads better as a - 2 * x
+        if (
+            b[weight].kind == CONSTANT and b[weight].value < 0
+        ):  # a + -2 * x reads better as a - 2 * x
             positive = b[:weight] + constant(-b[weight].value) + b[weight + 1 :]
             return _rewrite(BY_NAME["sub" if name == "add" else "add"], [a, positive])
         if name == "add" and a[0].kind == _NEG:
@@ -48,7 +50,11 @@ def _binary(name: str, a: Tree, b: Tree) -> Tree | None:
         for factor, other in ((a, b), (b, a)):
             if factor in (ZERO, ONE, MINUS_ONE):
                 return ZERO if factor == ZERO else other if factor == ONE else _negated(other)
-    if name == "div" and b[0].kind == CONSTANT and (abs(b[0].value) <= TINY or b in (ONE, MINUS_ONE)):
+    if (
+        name == "div"
+        and b[0].kind == CONSTANT
+        and (abs(b[0].value) <= TINY or b in (ONE, MINUS_ONE))
+    ):
         return a if b == ONE else _negated(a) if b == MINUS_ONE else ONE
     if name in ("mul", "div") and a[0].kind == b[0].kind == _NEG:
         return _rewrite(BY_NAME[name], [a[1:], b[1:]])
@@ -62,7 +68,13 @@ def _rewrite(function: Function, operands: list[Tree]) -> Tree:
         return constant(value) if np.isfinite(value) else whole
     if function.name == "if":
         condition, yes, no = operands
-        return (yes if condition[0].value > 0 else no) if condition[0].kind == CONSTANT else yes if yes == no else whole
+        return (
+            (yes if condition[0].value > 0 else no)
+            if condition[0].kind == CONSTANT
+            else yes
+            if yes == no
+            else whole
+        )
     return (_unary if function.arity == 1 else _binary)(function.name, *operands) or whole
 
 

@@ -42,10 +42,15 @@ def _weighted_terms(tree: Tree) -> Iterator[tuple[float, Tree]]:
         start, sign = pending.pop()
         term = tree[start : start + sizes[start]]
         if term[0].kind in (_ADD, _SUB):
-            pending += [(start + 1 + sizes[start + 1], sign if term[0].kind == _ADD else -sign), (start + 1, sign)]
+            pending += [
+                (start + 1 + sizes[start + 1], sign if term[0].kind == _ADD else -sign),
+                (start + 1, sign),
+            ]
         elif term[0].kind == _MUL and term[1].kind == CONSTANT:
             yield sign * term[1].value, term[2:]
-        elif term[0].kind == _MUL and sizes[start + 1] == len(term) - 2 and term[-1].kind == CONSTANT:
+        elif (
+            term[0].kind == _MUL and sizes[start + 1] == len(term) - 2 and term[-1].kind == CONSTANT
+        ):
             yield sign * term[-1].value, term[1:-1]
         else:
             yield (sign * term[0].value, ()) if term[0].kind == CONSTANT else (sign, term)
@@ -59,7 +64,9 @@ def merge_terms(tree: Tree) -> Tree:
     if max(map(abs, weights.values())) > 1e38:
         return tree
     short = {feature: constant(float(f"{weight:.6g}")) for feature, weight in weights.items()}
-    merged = total([apply("mul", weight, feature) if feature else weight for feature, weight in short.items()])
+    merged = total(
+        [apply("mul", weight, feature) if feature else weight for feature, weight in short.items()]
+    )
     return min(tree, simplify(merged), key=len)
 
 
@@ -91,7 +98,9 @@ def _weights(design: Tensor, y: Tensor, sides: Tensor) -> Tensor:
     return weights
 
 
-def fit_sum(features: Sequence[Tree], x: np.ndarray, y: np.ndarray, sides: np.ndarray, nodes: int) -> Tree:
+def fit_sum(
+    features: Sequence[Tree], x: np.ndarray, y: np.ndarray, sides: np.ndarray, nodes: int
+) -> Tree:
     """Weighted features plus a constant, in at most `nodes` nodes.
 
     `sides` is 1 for a row where anything above y is right too, -1 for anything below, and otherwise 0.
@@ -107,5 +116,8 @@ def fit_sum(features: Sequence[Tree], x: np.ndarray, y: np.ndarray, sides: np.nd
         weights = _weights(design, bounds, side)
         target = torch.where((design @ weights - bounds) * side > 0, design @ weights, bounds)
     slopes = weights[:-1] / spread[chosen]
-    terms = [apply("mul", constant(slope), features[k]) for k, slope in zip(chosen, slopes.tolist(), strict=True)]
+    terms = [
+        apply("mul", constant(slope), features[k])
+        for k, slope in zip(chosen, slopes.tolist(), strict=True)
+    ]
     return total([*terms, constant(float(weights[-1] - slopes @ mean[chosen]))])

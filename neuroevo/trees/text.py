@@ -7,8 +7,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from neuroevo.console import counted
 from neuroevo.errors import UserError, unknown
+from neuroevo.system.console import counted
 from neuroevo.trees.functions import BY_NAME, BY_SYMBOL, CONSTANT, Function
 from neuroevo.trees.tree import MAX_NODES, Node, Tree, apply, constant, fold, variable
 
@@ -50,7 +50,10 @@ def format_tree(tree: Tree, names: Sequence[str] | None = None) -> str:
         if function.name == "neg":  # -2 is a constant, so the negation of 2 is -(2)
             return "-" + operand(0, _ATOM + 1 if operands[0][0][0].isdigit() else level + 1), level
         groups_left = function.name not in ("pow", "less", "greater")
-        return f"{operand(0, level + (not groups_left))} {function.symbol} {operand(1, level + 1)}", level
+        return (
+            f"{operand(0, level + (not groups_left))} {function.symbol} {operand(1, level + 1)}",
+            level,
+        )
 
     return fold(tree, leaf, branch)[0]
 
@@ -121,7 +124,9 @@ class _Parser:
             return constant(np.pi)
         self.fail(str(unknown("variable", name, self.names or ("x0", "x1", "x2"))), column)
 
-    def read_operand(self, kind: str, token: str, column: int, following: str, negated: bool) -> bool:
+    def read_operand(
+        self, kind: str, token: str, column: int, following: str, negated: bool
+    ) -> bool:
         """Takes a token where a value must start. Returns whether the value is complete."""
         if kind == "number":
             value = float(token)
@@ -140,7 +145,9 @@ class _Parser:
                 self.fail(str(unknown("function", token, BY_NAME)), column)
             self.open.append(_Open(BY_NAME[token.lower()], column, bracket=True))
         elif token in ("(", "-"):
-            self.open.append(_Open(BY_NAME["neg"] if token == "-" else None, column, bracket=token == "("))
+            self.open.append(
+                _Open(BY_NAME["neg"] if token == "-" else None, column, bracket=token == "(")
+            )
         elif token != "+":
             self.fail(f"expected a number, a name or '(', not {token!r}", column)
         if len(self.open) > MAX_NODES:
@@ -160,7 +167,10 @@ class _Parser:
             self.fail(f"expected an operator, not {token[:30]!r}", column)
         self.close_operators(0)
         if not self.open or (token == "," and self.open[-1].function is None):
-            self.fail("')' closes nothing" if token == ")" else "',' outside a function's brackets", column)
+            self.fail(
+                "')' closes nothing" if token == ")" else "',' outside a function's brackets",
+                column,
+            )
         bracket = self.open[-1]
         if token == ",":
             bracket.commas += 1
@@ -169,7 +179,10 @@ class _Parser:
         if bracket.function:
             name, arity = bracket.function.name, bracket.function.arity
             if bracket.commas + 1 != arity:
-                self.fail(f"{name} takes {counted(arity, 'operand')}, not {bracket.commas + 1}", bracket.column)
+                self.fail(
+                    f"{name} takes {counted(arity, 'operand')}, not {bracket.commas + 1}",
+                    bracket.column,
+                )
             self.reduce(bracket.function, column)
         return True
 

@@ -47,7 +47,11 @@ def fold(tree: Tree, leaf: Callable[[Node], T], branch: Callable[[Function, list
     stack: list[T] = []
     for node in reversed(tree):
         function = BY_KIND.get(node.kind)
-        stack.append(branch(function, [stack.pop() for _ in range(function.arity)]) if function else leaf(node))
+        stack.append(
+            branch(function, [stack.pop() for _ in range(function.arity)])
+            if function
+            else leaf(node)
+        )
     return stack[0]
 
 
@@ -89,7 +93,9 @@ def check_arrays(kinds: np.ndarray, values: np.ndarray, sizes: np.ndarray, input
         if not np.all(condition):
             raise UserError(f"malformed trees: {fault}")
 
-    require(kinds.ndim > 1 and kinds.shape == values.shape == sizes.shape, "the arrays' shapes differ")
+    require(
+        kinds.ndim > 1 and kinds.shape == values.shape == sizes.shape, "the arrays' shapes differ"
+    )
     require((kinds.dtype, values.dtype, sizes.dtype) == ("u1", "f4", "i2"), "wrong element types")
     capacity = kinds.shape[-1]
     require(0 < capacity <= MAX_NODES, f"a tree must have 1 to {MAX_NODES} nodes")
@@ -97,11 +103,17 @@ def check_arrays(kinds: np.ndarray, values: np.ndarray, sizes: np.ndarray, input
     require(kinds < len(ARITIES), "an unknown function")
     require(np.isfinite(values), "a constant that is not finite")
     indices = values[kinds == VARIABLE]
-    require((indices >= 0) & (indices < inputs) & (indices % 1 == 0), f"a variable outside the {inputs} inputs")
+    require(
+        (indices >= 0) & (indices < inputs) & (indices % 1 == 0),
+        f"a variable outside the {inputs} inputs",
+    )
 
     position = np.arange(capacity, dtype=np.int32)
     used = position < sizes[:, :1]
-    require(used[:, 0] & ((kinds != 0) == used).all(1) & ((sizes > 0) == used).all(1), "a gap or stray nodes")
+    require(
+        used[:, 0] & ((kinds != 0) == used).all(1) & ((sizes > 0) == used).all(1),
+        "a gap or stray nodes",
+    )
     # A node's children follow one another, and the last must end where the node's own subtree ends.
     arities, end = np.array(ARITIES, np.uint8)[kinds], np.broadcast_to(position + 1, kinds.shape)
     padded = np.pad(sizes, ((0, 0), (0, 1)))

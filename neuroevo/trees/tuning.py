@@ -16,7 +16,8 @@ def _values(tree: Tree, constants: np.ndarray, x: np.ndarray) -> np.ndarray:
         return next(backwards)[:, None] if node.kind == CONSTANT else x[:, int(node.value)]
 
     return np.broadcast_to(
-        fold(tree, leaf, lambda function, operands: function.define(np, *operands)), (len(constants), len(x))
+        fold(tree, leaf, lambda function, operands: function.define(np, *operands)),
+        (len(constants), len(x)),
     )
 
 
@@ -52,7 +53,9 @@ def tune_constants(tree: Tree, x: np.ndarray, y: np.ndarray, steps: int = 20) ->
             .astype(np.float32)
             .astype(np.float64)
         )
-        errors = np.where(np.isfinite(trials).all(1), ((_values(tree, trials, x) - y) ** 2).sum(1), np.nan)
+        errors = np.where(
+            np.isfinite(trials).all(1), ((_values(tree, trials, x) - y) ** 2).sum(1), np.nan
+        )
         best = np.nan_to_num(errors, nan=np.inf).argmin()
         if not errors[best] < error * (1 - 1e-6):
             break

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from neuroevo.config import GPSettings
 from neuroevo.errors import UserError, unknown
 from neuroevo.kernels import ops
 from neuroevo.kernels.random import Key
+from neuroevo.settings.config import GPSettings
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import ARITIES, CONSTANT, VARIABLE, kernel_table, weighted_functions
 from neuroevo.trees.simplify import ZERO
@@ -43,14 +43,18 @@ class Grammar:
         self.has_sums = allows_sums(functions)
         self.constant_range, self.constant_sigma = constant_range, constant_sigma
         self.variables = torch.tensor(variables, dtype=torch.int32, device=device)
-        self.functions = torch.tensor([(f.kind, f.arity) for f in weights], dtype=torch.int32, device=device)
+        self.functions = torch.tensor(
+            [(f.kind, f.arity) for f in weights], dtype=torch.int32, device=device
+        )
         self.arities = torch.tensor(ARITIES, device=device)
         # Cumulative weights: row 0 over all functions, row n over those of arity n.
         rows = [[w * (arity in (0, f.arity)) for f, w in weights.items()] for arity in range(4)]
         self.cumulative = torch.tensor(rows, dtype=torch.float32).cumsum(1).to(device)
         self.shares = self.cumulative[0] / self.cumulative[0, -1]
 
-    def grow(self, key: Key, count: int, capacity: int, depths: tuple[int, int], full_share: float) -> Forest:
+    def grow(
+        self, key: Key, count: int, capacity: int, depths: tuple[int, int], full_share: float
+    ) -> Forest:
         """Single-output members, with depth limits drawn evenly from `depths`."""
         arrays = ops.tree_grow(
             kernel_table(), self.functions, self.shares, self.variables, count, capacity, int(key), *depths,
@@ -66,7 +70,9 @@ def grammar_for(names: Sequence[str], settings: GPSettings, device: torch.device
         if name not in indices:
             raise unknown("input", name, names)
     allowed = sorted({indices[name] for name in settings.inputs or names})
-    return Grammar(allowed, settings.functions, settings.constant_range, settings.constant_sigma, device)
+    return Grammar(
+        allowed, settings.functions, settings.constant_range, settings.constant_sigma, device
+    )
 
 
 def random_forest(
@@ -79,7 +85,11 @@ def random_forest(
 
 
 def exchange(
-    recipients: Forest, nodes: Tensor, donors: Forest, donor_nodes: Tensor, rows: tuple[Tensor, Tensor] | None = None
+    recipients: Forest,
+    nodes: Tensor,
+    donors: Forest,
+    donor_nodes: Tensor,
+    rows: tuple[Tensor, Tensor] | None = None,
 ) -> Forest:
     """Replaces each tree's subtree at `nodes` by its donor's at `donor_nodes`. A node of -1 changes nothing.
 
@@ -108,19 +118,31 @@ def _node_where(mask: Tensor, key: Key) -> Tensor:
     """One of the marked nodes of each tree, or -1 where there is none."""
     counts = mask.view(-1, mask.shape[-1]).cumsum(1, dtype=torch.int16)
     chosen = key.below(counts[:, -1], len(counts)).to(torch.int16)
-    return torch.where(counts[:, -1] > 0, torch.searchsorted(counts, chosen[:, None], right=True)[:, 0], -1)
+    return torch.where(
+        counts[:, -1] > 0, torch.searchsorted(counts, chosen[:, None], right=True)[:, 0], -1
+    )
 
 
-def crossover_nodes(forest: Forest, rows: Tensor, key: Key, at_leaves: Tensor | None = None) -> Tensor:
+def crossover_nodes(
+    forest: Forest, rows: Tensor, key: Key, at_leaves: Tensor | None = None
+) -> Tensor:
     """Where to cut the trees `rows`: anywhere, or at a leaf for those marked in `at_leaves`."""
     nodes = _any_node(forest, key / "node", rows)
     if at_leaves is None:
         return nodes
-    return torch.where(at_leaves, _node_where(forest.sizes.flatten(0, 1)[rows] == 1, key / "leaf"), nodes)
+    return torch.where(
+        at_leaves, _node_where(forest.sizes.flatten(0, 1)[rows] == 1, key / "leaf"), nodes
+    )
 
 
 def cross(
-    forest: Forest, parents: Tensor, mates: Tensor, crossed: Tensor, kind: str, grammar: Grammar, key: Key
+    forest: Forest,
+    parents: Tensor,
+    mates: Tensor,
+    crossed: Tensor,
+    kind: str,
+    grammar: Grammar,
+    key: Key,
 ) -> Forest:
     """Copies of the members `parents`. Where `crossed`, one tree takes a subtree from the mate's same output.
 
@@ -128,11 +150,15 @@ def cross(
     """
     count, outputs = len(parents), forest.outputs
     slots = torch.arange(outputs, device=forest.device)
-    rows, donor_rows = ((members[:, None] * outputs + slots).flatten() for members in (parents, mates))
+    rows, donor_rows = (
+        (members[:, None] * outputs + slots).flatten() for members in (parents, mates)
+    )
     chosen = (crossed[:, None] & (slots == (key / "output").below(outputs, count, 1))).flatten()
     donors = forest
     if kind == "diversity":
-        fresh = random_forest(grammar, key / "fresh", len(forest), outputs, forest.capacity, 3, "ramped")
+        fresh = random_forest(
+            grammar, key / "fresh", len(forest), outputs, forest.capacity, 3, "ramped"
+        )
         donors = Forest.concatenate([forest, fresh])
         donor_rows = donor_rows + len(forest) * outputs * (key / "source").below(2, len(rows))
     at_leaves = (key / "bias").uniform(len(rows)) < LEAF_BIAS if kind == "leaf-biased" else None
@@ -151,7 +177,12 @@ def mutate_subtree(forest: Forest, grammar: Grammar, key: Key) -> Forest:
 def mutate_hoist(forest: Forest, grammar: Grammar, key: Key) -> Forest:
     """Replaces a subtree by one of its own subtrees."""
     nodes = _node_where(forest.sizes > 1, key / "node")
-    return exchange(forest, nodes, forest, nodes + 1 + (key / "part").below(_sizes(forest, nodes) - 1, len(nodes)))
+    return exchange(
+        forest,
+        nodes,
+        forest,
+        nodes + 1 + (key / "part").below(_sizes(forest, nodes) - 1, len(nodes)),
+    )
 
 
 def mutate_insert(forest: Forest, grammar: Grammar, key: Key) -> Forest:
@@ -171,12 +202,18 @@ def mutate_term(forest: Forest, grammar: Grammar, key: Key) -> Forest:
         return forest
     size, sign = (key / "weight").uniform(2, len(roots))
     weights = round_constants(grammar.constant_range * 10 ** (3 * size - 2.2) * (sign - 0.5).sign())
-    sums = Forest.from_trees([[apply("add", ZERO, apply("mul", ZERO, variable(0)))]], forest.capacity)
+    sums = Forest.from_trees(
+        [[apply("add", ZERO, apply("mul", ZERO, variable(0)))]], forest.capacity
+    )
     sums = sums.to(forest.device)[roots]
     sums.values[:, 0, 3] = weights
-    sums.values[:, 0, 4] = grammar.variables[(key / "input").below(len(grammar.variables), len(roots))]
+    sums.values[:, 0, 4] = grammar.variables[
+        (key / "input").below(len(grammar.variables), len(roots))
+    ]
     fits = _sizes(forest) + 4 <= forest.capacity
-    return exchange(forest, torch.where(fits, roots, -1), exchange(sums, roots + 1, forest, roots), roots)
+    return exchange(
+        forest, torch.where(fits, roots, -1), exchange(sums, roots + 1, forest, roots), roots
+    )
 
 
 def mutate_delete(forest: Forest, grammar: Grammar, key: Key) -> Forest:
@@ -214,7 +251,9 @@ def _redraw(forest: Forest, places: Tensor, grammar: Grammar, key: Key) -> Fores
     leaves = grammar.grow(key / "leaf", len(places), 1, (0, 0), 0.0)
     kinds = torch.where(cumulative[:, -1] > 0, functions, kinds)  # the grammar may lack this arity
     kinds = torch.where(arities == 0, leaves.kinds.flatten(), kinds)
-    return _with_nodes(forest, places, kinds, torch.where(arities == 0, leaves.values.flatten(), 0.0))
+    return _with_nodes(
+        forest, places, kinds, torch.where(arities == 0, leaves.values.flatten(), 0.0)
+    )
 
 
 def round_constants(values: Tensor, digits: int = 4) -> Tensor:
@@ -228,7 +267,9 @@ def _perturb(forest: Forest, places: Tensor, grammar: Grammar, key: Key) -> Fore
     values = forest.values.take(places)
     steps = grammar.constant_sigma * (values.abs() + 0.05 * grammar.constant_range)
     moved = round_constants(values + steps * (key / "step").normal(len(places)))
-    return _with_nodes(forest, places, None, torch.where(forest.kinds.take(places) == CONSTANT, moved, values))
+    return _with_nodes(
+        forest, places, None, torch.where(forest.kinds.take(places) == CONSTANT, moved, values)
+    )
 
 
 def mutate_point(forest: Forest, grammar: Grammar, key: Key) -> Forest:
@@ -243,7 +284,12 @@ def mutate_multi_point(forest: Forest, grammar: Grammar, key: Key) -> Forest:
 
 def mutate_constant(forest: Forest, grammar: Grammar, key: Key) -> Forest:
     """Adds noise to one constant."""
-    return _perturb(forest, _one_place(forest, _node_where(forest.kinds == CONSTANT, key / "node")), grammar, key)
+    return _perturb(
+        forest,
+        _one_place(forest, _node_where(forest.kinds == CONSTANT, key / "node")),
+        grammar,
+        key,
+    )
 
 
 def mutate_multi_constant(forest: Forest, grammar: Grammar, key: Key) -> Forest:
@@ -277,7 +323,9 @@ def mutation_shares(entries: Sequence[str]) -> dict[str, float]:
         except ValueError:
             shares[name] = -1.0
         if not 0 <= shares[name] <= 1:
-            raise UserError(f"the share in --mutations {entry} must be from 0 to 1, as in {name}:0.2")
+            raise UserError(
+                f"the share in --mutations {entry} must be from 0 to 1, as in {name}:0.2"
+            )
     return shares
 
 

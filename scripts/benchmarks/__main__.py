@@ -38,10 +38,15 @@ BENCHMARKS = {
 
 def main() -> None:
     listing = "\n".join(
-        f"  {name:<12}{str(benchmark.__doc__).splitlines()[0]}" for name, benchmark in BENCHMARKS.items()
+        f"  {name:<12}{str(benchmark.__doc__).splitlines()[0]}"
+        for name, benchmark in BENCHMARKS.items()
     )
-    parser = argparse.ArgumentParser("scripts/benchmark", epilog=listing, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="benchmarks to run; all if none is named")
+    parser = argparse.ArgumentParser(
+        "scripts/benchmark", epilog=listing, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="benchmarks to run; all if none is named"
+    )
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--out", type=Path, help="also add the figures to this JSON file")
     arguments = parser.parse_args()

@@ -11,8 +11,8 @@ import gymnasium as gym
 import psutil
 
 from benchmarks.measure import Figures, command, history, steady_rate, training_rate
-from neuroevo.resources import usable_cores
-from neuroevo.sims.task import quiet_mujoco
+from neuroevo.system.resources import usable_cores
+from neuroevo.tasks.task import quiet_mujoco
 
 TASKS = ("Pendulum-v1", "CartPole-v1", "Acrobot-v1")
 PGPE = {"algo": "pgpe", "policy": "mlp", "hidden": 16, "episodes": 16}
@@ -24,15 +24,27 @@ def _population(device: str) -> int:
 
 def pgpe(device: str) -> Figures:
     """Env steps a second: PGPE, MLP of 16, 256 members (16,384 on a GPU) x 16 episodes."""
-    return {env: training_rate(env, device=device, population=_population(device), **PGPE) for env in TASKS}
+    return {
+        env: training_rate(env, device=device, population=_population(device), **PGPE)
+        for env in TASKS
+    }
 
 
 def gp(device: str) -> Figures:
     """Env steps a second: GP on Pendulum, trees of up to 31 nodes, 256 members (16,384 on a GPU) x 16 episodes."""
-    settings = {"algo": "gp", "functions": "+ - * / sin cos", "max_nodes": 31, "episodes": 16, "device": device}
+    settings = {
+        "algo": "gp",
+        "functions": "+ - * / sin cos",
+        "max_nodes": 31,
+        "episodes": 16,
+        "device": device,
+    }
     history("Pendulum-v1", generations=1, **settings)
     rows = history("Pendulum-v1", population=_population(device), time_limit=4, **settings)
-    return {"steps_per_second": steady_rate(rows), "mean_nodes": statistics.mean(row["nodes_mean"] for row in rows)}
+    return {
+        "steps_per_second": steady_rate(rows),
+        "mean_nodes": statistics.mean(row["nodes_mean"] for row in rows),
+    }
 
 
 def solve(device: str) -> Figures:
@@ -53,8 +65,21 @@ def scores(device: str) -> Figures:
         for algo in ("pgpe", "openes", "gp"):
             for seed in "012":
                 with tempfile.TemporaryDirectory() as folder:
-                    command("train", env, "--algo", algo, "--seed", seed, "--device", device, "--out", folder)
-                    mean = json.loads(command("replay", folder, "--episodes", "100", "--json"))["mean"]
+                    command(
+                        "train",
+                        env,
+                        "--algo",
+                        algo,
+                        "--seed",
+                        seed,
+                        "--device",
+                        device,
+                        "--out",
+                        folder,
+                    )
+                    mean = json.loads(command("replay", folder, "--episodes", "100", "--json"))[
+                        "mean"
+                    ]
                 figures.setdefault(f"{env} {algo}", {})[seed] = mean
     return figures
 
@@ -78,7 +103,14 @@ def workers(device: str) -> Figures:
     with multiprocessing.get_context("spawn").Pool(usable_cores()) as pool:
         for _ in range(3):
             bare = sum(pool.map(_bare_stepping, [5.0] * usable_cores(), 1))
-            rows = history("HalfCheetah-v5", sim="gymnasium", policy="linear", population=32, episodes=1, generations=6)
+            rows = history(
+                "HalfCheetah-v5",
+                sim="gymnasium",
+                policy="linear",
+                population=32,
+                episodes=1,
+                generations=6,
+            )
             pairs.append((steady_rate(rows), bare))
     ours, bare = sorted(pairs, key=lambda pair: pair[0] / pair[1])[1]
     return {"steps_per_second": ours, "bare_gymnasium": bare, "ratio": ours / bare}
@@ -88,7 +120,14 @@ def scaling(device: str) -> Figures:
     """Time for ten times the population and ten times the generations, and memory along the longer run."""
 
     def seconds(algo: str, population: int, generations: int, **more: object) -> float:
-        rows = history("Pendulum-v1", algo=algo, device=device, population=population, generations=generations, **more)
+        rows = history(
+            "Pendulum-v1",
+            algo=algo,
+            device=device,
+            population=population,
+            generations=generations,
+            **more,
+        )
         return rows[-1]["seconds"]
 
     figures: Figures = {}
@@ -106,5 +145,9 @@ def scaling(device: str) -> Figures:
             seconds(algo, 256, 2000, callbacks=watch),
         )
         base = (before + seconds(algo, 256, 200)) / 2
-        figures[algo] = {"population": crowded / base, "generations": longer / base, "memory": memory[1] / memory[0]}
+        figures[algo] = {
+            "population": crowded / base,
+            "generations": longer / base,
+            "memory": memory[1] / memory[0],
+        }
     return figures

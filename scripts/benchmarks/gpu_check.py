@@ -24,20 +24,27 @@ def attempt(arguments: list[str], seconds: float) -> dict[str, Any]:
     if seconds < 5:
         return {"status": "skipped", "reason": "out of time"}
     try:
-        result = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, timeout=seconds)
+        result = subprocess.run(
+            [sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, timeout=seconds
+        )
     except subprocess.TimeoutExpired:
         return {"status": "failed", "output": f"not finished after {seconds:.0f} s"}
     output = result.stdout + result.stderr
     if not result.returncode:
         last = result.stdout.strip().rpartition("\n")[2]
         return {"status": "passed", "result": json.loads(last) if last.startswith("{") else last}
-    if missing := re.search(r"No module named '?(?!neuroevo|benchmarks)[\w.]+'?|needs the \w+ extra", output):
+    if missing := re.search(
+        r"No module named '?(?!neuroevo|benchmarks)[\w.]+'?|needs the \w+ extra", output
+    ):
         return {"status": "skipped", "reason": missing[0]}
     return {"status": "failed", "output": output[-4000:]}
 
 
 def main() -> int:
-    path, deadline = Path(sys.argv[1] if sys.argv[1:] else "gpu_check.json"), time.monotonic() + BUDGET
+    path, deadline = (
+        Path(sys.argv[1] if sys.argv[1:] else "gpu_check.json"),
+        time.monotonic() + BUDGET,
+    )
     report = {"gpu": attempt(["-c", DESCRIBE], 60)}
     usable = report["gpu"]["status"] == "passed"
     if not usable:

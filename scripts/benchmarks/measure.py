@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import neuroevo
-from neuroevo.plan import versions
-from neuroevo.resources import usable_cores
+from neuroevo.system.resources import usable_cores
+from neuroevo.training.plan import versions
 
 Figures = dict[str, Any]
 
@@ -44,7 +44,10 @@ def training_rate(env: str, seconds: float = 4, **settings: Any) -> float:
 
 def machine() -> Figures:
     info = Path("/proc/cpuinfo").read_text().splitlines() if platform.system() == "Linux" else []
-    name = next((line.partition(":")[2].strip() for line in info if line.startswith("model name")), platform.machine())
+    name = next(
+        (line.partition(":")[2].strip() for line in info if line.startswith("model name")),
+        platform.machine(),
+    )
     return {"processor": name, "cores": usable_cores(), "versions": versions()}
 
 

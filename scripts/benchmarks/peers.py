@@ -14,7 +14,7 @@ from benchmarks import classic, trees
 from benchmarks.measure import Figures, training_rate
 from benchmarks.mujoco_tasks import LINEAR
 from neuroevo.kernels.cache import cache_folder
-from neuroevo.resources import usable_cores
+from neuroevo.system.resources import usable_cores
 
 PACKAGES = {
     "jax": ("jax==0.10.2", "evosax==0.3.2", "gymnax==1.1.0", "kozax==0.1.5"),
@@ -29,13 +29,19 @@ def _python(group: str) -> Path:
     folder = cache_folder() / "peers" / group
     if not (folder / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "-q", *PACKAGES[group]], check=True, stdout=sys.stderr)
+        subprocess.run(
+            [folder / "bin/pip", "install", "-q", *PACKAGES[group]], check=True, stdout=sys.stderr
+        )
         (folder / "ready").touch()
     return folder / "bin/python"
 
 
 def _theirs(group: str, script: str, *arguments: object) -> float:
-    command = [_python(group), Path(__file__).parents[1] / "peers" / script, *map(str, (usable_cores(), *arguments))]
+    command = [
+        _python(group),
+        Path(__file__).parents[1] / "peers" / script,
+        *map(str, (usable_cores(), *arguments)),
+    ]
     with tempfile.TemporaryDirectory() as folder:
         result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
     if result.returncode:
@@ -80,11 +86,20 @@ def evotorch(device: str) -> Figures:
     figures = {}
     for env in ("HalfCheetah-v5", "Hopper-v5"):
         for policy, hidden in {"linear": None, "mlp": (64, 64)}.items():
-            settings = LINEAR | {"policy": policy, "hidden": hidden, "population": 128, "device": device}
+            settings = LINEAR | {
+                "policy": policy,
+                "hidden": hidden,
+                "population": 128,
+                "device": device,
+            }
             peer = _theirs("evotorch", "evotorch_pgpe.py", env, policy)
             for sim, steps in {"mujoco": 250, "fused": 1000}.items():
                 own = training_rate(env, 3, sim=sim, max_episode_steps=steps, **settings)
-                figures[f"{env} {policy} {sim}"] = {"neuroevo": own, "peer": peer, "ratio": own / peer}
+                figures[f"{env} {policy} {sim}"] = {
+                    "neuroevo": own,
+                    "peer": peer,
+                    "ratio": own / peer,
+                }
     return figures
 
 
@@ -96,6 +111,8 @@ def operon(device: str) -> Figures:
         for rows, count in trees.SHAPES:
             figures[f"{name} {rows}"] = _compared(
                 functools.partial(trees.rate, forest[:count], rows, device),
-                functools.partial(_theirs, "operon", "operon_trees.py", count, rows, *functions.split()),
+                functools.partial(
+                    _theirs, "operon", "operon_trees.py", count, rows, *functions.split()
+                ),
             )
     return figures

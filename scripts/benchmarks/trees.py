@@ -33,7 +33,13 @@ def _seconds(call: Callable[[], Any], device: str, budget: float = 0.6) -> float
 
 def trees_of_57_nodes(count: int, functions: str, device: str) -> Forest:
     breeder, found = (
-        Breeder(10, device=device, functions=functions, max_nodes=65, depth=5 if functions == ARITHMETIC else 8),
+        Breeder(
+            10,
+            device=device,
+            functions=functions,
+            max_nodes=65,
+            depth=5 if functions == ARITHMETIC else 8,
+        ),
         [],
     )
     while sum(map(len, found)) < count:
@@ -44,7 +50,11 @@ def trees_of_57_nodes(count: int, functions: str, device: str) -> Forest:
 
 def rate(forest: Forest, rows: int, device: str, strategy: str = "auto") -> float:
     table = (2 * torch.rand(rows, 11, generator=torch.Generator().manual_seed(0)) - 1).to(device)
-    return int(forest.nodes.sum()) * rows / _seconds(lambda: forest.loss(table[:, :10], table[:, 10], strategy), device)
+    return (
+        int(forest.nodes.sum())
+        * rows
+        / _seconds(lambda: forest.loss(table[:, :10], table[:, 10], strategy), device)
+    )
 
 
 def gpops(device: str) -> Figures:
@@ -62,7 +72,10 @@ def strategies(device: str) -> Figures:
     most = 1e8 if device == "cpu" else 2e10  # trees x rows
     forest = trees_of_57_nodes(10_000 if device == "cpu" else 100_000, ARITHMETIC, device)
     grid = [
-        (trees, rows) for trees in (100, 10_000, 100_000) for rows in (4, 1024, 65536, 2**20) if trees * rows <= most
+        (trees, rows)
+        for trees in (100, 10_000, 100_000)
+        for rows in (4, 1024, 65536, 2**20)
+        if trees * rows <= most
     ]
     return {
         strategy: {
@@ -79,7 +92,10 @@ def generation(device: str) -> Figures:
     x = torch.rand(1024, 10, generator=torch.Generator().manual_seed(0)).to(device)
     y, figures = x[:, 0] * x[:, 1] + x[:, 2].sin(), {}
     for population in (50_000, 500_000):
-        search, times = GeneticProgramming(10, device=device, population=population, max_nodes=64, depth=6), []
+        search, times = (
+            GeneticProgramming(10, device=device, population=population, max_nodes=64, depth=6),
+            [],
+        )
         for _ in range(6):
             start = time.perf_counter()
             losses = search.ask().loss(x, y).cpu()
@@ -88,7 +104,11 @@ def generation(device: str) -> Figures:
             nodes = float(search.ask().nodes.float().mean())
             times.append((evaluated - start, time.perf_counter() - evaluated, nodes))
         figures[str(population)] = dict(
-            zip(("evaluation", "breeding", "mean_nodes"), np.median(times[1:], 0).tolist(), strict=True)
+            zip(
+                ("evaluation", "breeding", "mean_nodes"),
+                np.median(times[1:], 0).tolist(),
+                strict=True,
+            )
         )
     return figures | {"peak_gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}
 
@@ -123,17 +143,30 @@ def regression(device: str) -> Figures:
     for seed in range(3):
         for name, x, y in _problems(seed):
             kind = "SymbolicClassifier" if name == "breast cancer" else "SymbolicRegressor"
-            x_train, x_test, y_train, y_test = train_test_split(x, y, test_size=0.25, random_state=seed)
+            x_train, x_test, y_train, y_test = train_test_split(
+                x, y, test_size=0.25, random_state=seed
+            )
             loss = {} if name == "breast cancer" else {"metric": "mse"}
-            theirs = getattr(genetic, kind)(generations=5, function_set=functions, random_state=seed, **loss)
+            theirs = getattr(genetic, kind)(
+                generations=5, function_set=functions, random_state=seed, **loss
+            )
             start = time.perf_counter()
             theirs.fit(x_train, y_train)
             allowed = time.perf_counter() - start
             ours = getattr(estimators, kind)(
-                generations=10**6, time_limit=0.7 * allowed, functions=functions, device=device, random_state=seed
+                generations=10**6,
+                time_limit=0.7 * allowed,
+                functions=functions,
+                device=device,
+                random_state=seed,
             )
             ours.fit(x_train, y_train)
             row = [np.mean((model.predict(x_test) - y_test) ** 2) for model in (ours, theirs)]
-            errors.setdefault(name, []).append([*row, time.perf_counter() - start - allowed, allowed])
+            errors.setdefault(name, []).append(
+                [*row, time.perf_counter() - start - allowed, allowed]
+            )
     columns = ("error", "gplearn_error", "seconds", "gplearn_seconds")
-    return {name: dict(zip(columns, np.median(rows, 0).tolist(), strict=True)) for name, rows in errors.items()}
+    return {
+        name: dict(zip(columns, np.median(rows, 0).tolist(), strict=True))
+        for name, rows in errors.items()
+    }

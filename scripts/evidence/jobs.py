@@ -5,8 +5,8 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from neuroevo.config import Config
-from neuroevo.settings import FIELDS, read_preset
+from neuroevo.settings.config import Config
+from neuroevo.settings.layers import FIELDS, read_preset
 
 SEEDS = range(3)
 RUNS = Path("runs/results")
@@ -42,7 +42,11 @@ SINGLE = {
 TEACHERS = {"pendulum": -170, "swimmer": 345, "hopper": 3100, "halfcheetah": 5000}
 TASKS = {name: env for name, (env, *_) in (SCORED | SINGLE).items()} | CLASSIC
 
-ALGORITHMS, ALGORITHM_TASKS, ALGORITHM_STEPS = ("openes", "pgpe", "gp"), ("swimmer", "hopper", "halfcheetah"), "15e6"
+ALGORITHMS, ALGORITHM_TASKS, ALGORITHM_STEPS = (
+    ("openes", "pgpe", "gp"),
+    ("swimmer", "hopper", "halfcheetah"),
+    "15e6",
+)
 ISLAND_ARMS = {
     "one population": "--population 128",
     "islands": "--islands 4 --population 32 --migration-every 10",
@@ -77,9 +81,19 @@ class Job:
     def fingerprint(self) -> int:
         """Of the command and the preset's part in it, so that a run made with other settings is done again."""
         preset, words = read_preset(self.env), self.flags.split()
-        algo = "distill" if self.teacher else words[words.index("--algo") + 1] if "--algo" in words else None
+        algo = (
+            "distill"
+            if self.teacher
+            else words[words.index("--algo") + 1]
+            if "--algo" in words
+            else None
+        )
         own = preset | preset.get(algo or preset.get("algo", Config.algo), {})
-        settings = {name: value for name, value in own.items() if name in FIELDS and not (algo and name == "algo")}
+        settings = {
+            name: value
+            for name, value in own.items()
+            if name in FIELDS and not (algo and name == "algo")
+        }
         parts = [self.command, settings, self.teacher.fingerprint if self.teacher else None]
         return zlib.crc32(json.dumps(parts, sort_keys=True).encode())
 
@@ -88,21 +102,42 @@ def all_jobs() -> list[Job]:
     jobs = []
     for name, (env, *_) in SCORED.items():
         networks = [Job(f"scores/{name}/network", seed, env) for seed in SEEDS]
-        jobs += networks + [Job(f"scores/{name}/formula", each.seed, env, teacher=each) for each in networks]
+        jobs += networks + [
+            Job(f"scores/{name}/formula", each.seed, env, teacher=each) for each in networks
+        ]
     for name in FROM_SCRATCH:
         jobs += [Job(f"scores/{name}/gp", seed, TASKS[name], "--algo gp") for seed in SEEDS]
     for name, env in CLASSIC.items():
-        jobs += [Job(f"scores/{name}/network", 0, env), Job(f"scores/{name}/gp", 0, env, "--algo gp")]
+        jobs += [
+            Job(f"scores/{name}/network", 0, env),
+            Job(f"scores/{name}/gp", 0, env, "--algo gp"),
+        ]
     jobs += [Job(f"scores/{name}/network", 0, *each) for name, each in SINGLE.items()]
     for name, target in TEACHERS.items():
-        teacher = Job(f"distill/{name}/teacher", 0, TASKS[name], f"--target {target} --max-env-steps 1e8")
-        jobs += [teacher, Job(f"distill/{name}/formula", 0, teacher.env, "--max-nodes 25 --max-env-steps 2e7", teacher)]
+        teacher = Job(
+            f"distill/{name}/teacher", 0, TASKS[name], f"--target {target} --max-env-steps 1e8"
+        )
+        jobs += [
+            teacher,
+            Job(
+                f"distill/{name}/formula",
+                0,
+                teacher.env,
+                "--max-nodes 25 --max-env-steps 2e7",
+                teacher,
+            ),
+        ]
     for name in ALGORITHM_TASKS:
         for algo in ALGORITHMS:
             flags = f"--algo {algo} --max-env-steps {ALGORITHM_STEPS}"
-            jobs += [Job(f"studies/algorithms/{name}/{algo}", seed, TASKS[name], flags) for seed in SEEDS]
+            jobs += [
+                Job(f"studies/algorithms/{name}/{algo}", seed, TASKS[name], flags) for seed in SEEDS
+            ]
     for arm, flags in ISLAND_ARMS.items():
-        jobs += [Job(f"studies/islands/{arm}", seed, "Walker2d-v5", f"{flags} {ISLAND_SETTINGS}") for seed in range(10)]
+        jobs += [
+            Job(f"studies/islands/{arm}", seed, "Walker2d-v5", f"{flags} {ISLAND_SETTINGS}")
+            for seed in range(10)
+        ]
     for size in GP_POPULATIONS:
         flags = f"--algo gp --population {size} --eval-every {max(1, 4096 // size)} --max-env-steps {GP_STEPS}"
         jobs += [Job(f"studies/population/{size}", seed, "HalfCheetah-v5", flags) for seed in SEEDS]

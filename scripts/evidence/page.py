@@ -9,7 +9,7 @@ from evidence import jobs as plan
 from evidence.jobs import Job
 from evidence.plots import plot_studies
 from evidence.records import Record
-from neuroevo.runs.progress import count_text, duration_text
+from neuroevo.system.numbers import count_text, duration_text
 
 SPEED = Path("results/speed.json")
 TEMPLATE = Path(__file__).with_name("page.md")
@@ -29,7 +29,13 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"
+    return (
+        f"{value:.0f}"
+        if abs(value) >= 1000
+        else f"{value:.1f}"
+        if abs(value) >= 10
+        else f"{value:.2f}"
+    )
 
 
 def _median(runs: list[Record | None]) -> float | None:
@@ -53,7 +59,13 @@ def _costs(runs: list[Record | None]) -> list[str]:
 def _method(runs: list[Record | None]) -> str:
     done = [run for run in runs if run]
     sizes = "/".join(str(run["nodes"]) for run in done if run["nodes"])
-    return "-" if not done else f"{done[0]['kind']}, {sizes} nodes" if sizes else "{algo}, {kind}".format(**done[0])
+    return (
+        "-"
+        if not done
+        else f"{done[0]['kind']}, {sizes} nodes"
+        if sizes
+        else "{algo}, {kind}".format(**done[0])
+    )
 
 
 def _scores(groups: Groups) -> str:
@@ -67,8 +79,19 @@ def _scores(groups: Groups) -> str:
         runs = groups[f"scores/{name}/{kind}"]
         median = _median(runs)
         verdict = f"{goal}" + (" (missed)" if median is not None and median < goal else "")
-        rows.append([plan.TASKS[name], _method(runs), verdict, *_summary(runs), count_text(budget), *_costs(runs)])
-    return table(("Task", "Policy", "Goal", "Median", "Seeds 0, 1, 2", "Budget", "Env steps", "Time"), rows)
+        rows.append(
+            [
+                plan.TASKS[name],
+                _method(runs),
+                verdict,
+                *_summary(runs),
+                count_text(budget),
+                *_costs(runs),
+            ]
+        )
+    return table(
+        ("Task", "Policy", "Goal", "Median", "Seeds 0, 1, 2", "Budget", "Env steps", "Time"), rows
+    )
 
 
 def _others(groups: Groups) -> str:
@@ -85,7 +108,12 @@ def _distillation(groups: Groups) -> str:
     rows = []
     for name in plan.TEACHERS:
         pair = [groups[f"distill/{name}/{kind}"] for kind in ("teacher", "formula")]
-        rows.append([plan.TASKS[name], *(cell for runs in pair for cell in (_method(runs), _summary(runs)[1]))])
+        rows.append(
+            [
+                plan.TASKS[name],
+                *(cell for runs in pair for cell in (_method(runs), _summary(runs)[1])),
+            ]
+        )
     return table(("Task", "Teacher", "Return", "Formula", "Return"), rows)
 
 
@@ -104,9 +132,13 @@ def _peers() -> str:
         for case, figures in measured.get(name, {}).get("figures", {}).items():
             sides = [figures[side] for side in ("neuroevo", "peer")]
             if case == "solve":
-                rows.append([peer, "a process that solves CartPole", *(f"{side:.1f} s" for side in sides)])
+                rows.append(
+                    [peer, "a process that solves CartPole", *(f"{side:.1f} s" for side in sides)]
+                )
             else:
-                rows.append([peer, work.format(case), *(f"{count_text(side)} {unit}" for side in sides)])
+                rows.append(
+                    [peer, work.format(case), *(f"{count_text(side)} {unit}" for side in sides)]
+                )
             rows[-1].append(f"**{figures['ratio'] ** (-1 if case == 'solve' else 1):.3g}**")
     return table(("Peer", "Work", "neuroevo", "Peer's", "Times as fast"), rows)
 
@@ -115,14 +147,19 @@ def _machines(records: Iterable[Record]) -> str:
     def text(machine: dict[str, object], versions: dict[str, str]) -> str:
         return f"- {machine['processor']}, {machine['cores']} cores: {', '.join(map(' '.join, versions.items()))}"
 
-    return "\n".join(dict.fromkeys(text(each["machine"], each["machine"]["versions"]) for each in records))
+    return "\n".join(
+        dict.fromkeys(text(each["machine"], each["machine"]["versions"]) for each in records)
+    )
 
 
 def write_page(jobs: list[Job], records: dict[str, Record]) -> None:
     groups: Groups = {}
     for job in jobs:
         groups.setdefault(job.group, []).append(records.get(job.name))
-    plot_studies({group: [run for run in runs if run] for group, runs in groups.items()}, Path("results/studies.png"))
+    plot_studies(
+        {group: [run for run in runs if run] for group, runs in groups.items()},
+        Path("results/studies.png"),
+    )
     page = TEMPLATE.read_text().format(
         scores=_scores(groups),
         others=_others(groups),

@@ -7,20 +7,33 @@ from matplotlib.figure import Figure
 
 from evidence.jobs import ALGORITHM_TASKS, TASKS
 from evidence.records import CURVE_POINTS, Record
-from neuroevo.report.plots import color
+from neuroevo.comparison.plots import color
 
 
 def plot_studies(groups: dict[str, list[Record]], path: Path) -> None:
     panels = {f"studies/algorithms/{name}/": TASKS[name] for name in ALGORITHM_TASKS}
-    panels |= {"studies/islands/": "Walker2d-v5, PGPE", "studies/population/": "HalfCheetah-v5, GP by population"}
+    panels |= {
+        "studies/islands/": "Walker2d-v5, PGPE",
+        "studies/population/": "HalfCheetah-v5, GP by population",
+    }
     figure = Figure(figsize=(12, 6.4), layout="constrained")
-    figure.suptitle("Best held-out return so far: the median over seeds, and their range", fontsize=11)
+    figure.suptitle(
+        "Best held-out return so far: the median over seeds, and their range", fontsize=11
+    )
     for index, (prefix, title) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(2, 3, index, title=title, xlabel="million env steps")
-        arms = {group.removeprefix(prefix): runs for group, runs in groups.items() if group.startswith(prefix) and runs}
+        arms = {
+            group.removeprefix(prefix): runs
+            for group, runs in groups.items()
+            if group.startswith(prefix) and runs
+        }
         for number, (label, runs) in enumerate(arms.items()):
-            steps = np.linspace(0, np.mean([run["env_steps"] for run in runs]) / 1e6, CURVE_POINTS + 1)[1:]
-            low, middle, high = np.quantile(np.array([run["curve"] for run in runs], float), [0, 0.5, 1], axis=0)
+            steps = np.linspace(
+                0, np.mean([run["env_steps"] for run in runs]) / 1e6, CURVE_POINTS + 1
+            )[1:]
+            low, middle, high = np.quantile(
+                np.array([run["curve"] for run in runs], float), [0, 0.5, 1], axis=0
+            )
             axes.plot(steps, middle, color=color(number), label=label)
             axes.fill_between(steps, low, high, color=color(number), alpha=0.12, linewidth=0)
         axes.spines[["top", "right"]].set_visible(False)

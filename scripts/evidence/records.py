@@ -13,8 +13,8 @@ import neuroevo
 from benchmarks.measure import machine
 from evidence.jobs import Job
 from neuroevo.cli import main
-from neuroevo.files import write_atomically
 from neuroevo.runs.metrics import read_metrics
+from neuroevo.system.files import write_atomically
 
 RECORDS = Path("results/runs.jsonl")
 EPISODES, CURVE_POINTS = 100, 12
@@ -26,18 +26,28 @@ def read_records(jobs: list[Job]) -> dict[str, Record]:
     """Those that today's jobs and presets would make."""
     lines = RECORDS.read_text().splitlines() if RECORDS.exists() else []
     saved = {record["name"]: record for record in map(json.loads, lines)}
-    return {job.name: saved[job.name] for job in jobs if saved.get(job.name, {}).get("fingerprint") == job.fingerprint}
+    return {
+        job.name: saved[job.name]
+        for job in jobs
+        if saved.get(job.name, {}).get("fingerprint") == job.fingerprint
+    }
 
 
 def add_record(record: Record) -> None:
     lines = RECORDS.read_text().splitlines() if RECORDS.exists() else []
-    lines = [line for line in lines if json.loads(line)["name"] != record["name"]] + [json.dumps(record)]
+    lines = [line for line in lines if json.loads(line)["name"] != record["name"]] + [
+        json.dumps(record)
+    ]
     write_atomically(RECORDS, "".join(f"{line}\n" for line in sorted(lines)).encode())
 
 
 def _command(job: Job, *words: object) -> str:
     log = job.folder.with_suffix(".log")
-    with log.open("a") as file, contextlib.redirect_stderr(file), contextlib.redirect_stdout(io.StringIO()) as out:
+    with (
+        log.open("a") as file,
+        contextlib.redirect_stderr(file),
+        contextlib.redirect_stdout(io.StringIO()) as out,
+    ):
         status = main(list(map(str, words)))
     if status:
         raise KeyboardInterrupt if status > 128 else RuntimeError(f"{job.name} failed; see {log}")
@@ -47,7 +57,11 @@ def _command(job: Job, *words: object) -> str:
 def _train(job: Job) -> None:
     mark = job.folder.with_suffix(".fingerprint")
     mark.parent.mkdir(parents=True, exist_ok=True)
-    if (job.folder / "config.toml").exists() and mark.exists() and mark.read_text() == str(job.fingerprint):
+    if (
+        (job.folder / "config.toml").exists()
+        and mark.exists()
+        and mark.read_text() == str(job.fingerprint)
+    ):
         _command(job, "resume", job.folder)
         return
     shutil.rmtree(job.folder, ignore_errors=True)
@@ -60,12 +74,19 @@ def run_job(job: Job) -> Record:
         _train(job.teacher)  # only if its folder is gone
     _train(job)
     where = ("--sim", "fused") if job.group.startswith("studies") else ()
-    scores = json.loads(_command(job, "replay", job.folder, "--episodes", EPISODES, "--json", *where))
+    scores = json.loads(
+        _command(job, "replay", job.folder, "--episodes", EPISODES, "--json", *where)
+    )
     rows, best = read_metrics(job.folder), neuroevo.load(job.folder)
     evaluated = [row for row in rows if "eval_return" in row]
     curve = [
-        max((round(row["eval_return"], 1) for row in evaluated if row["env_steps"] <= steps), default=None)
-        for steps in (rows[-1]["env_steps"] * point / CURVE_POINTS for point in range(1, CURVE_POINTS + 1))
+        max(
+            (round(row["eval_return"], 1) for row in evaluated if row["env_steps"] <= steps),
+            default=None,
+        )
+        for steps in (
+            rows[-1]["env_steps"] * point / CURVE_POINTS for point in range(1, CURVE_POINTS + 1)
+        )
     ]
     return {
         "name": job.name,
@@ -77,7 +98,9 @@ def run_job(job: Job) -> Record:
         "env_steps": rows[-1]["env_steps"],
         "seconds": round(rows[-1]["seconds"], 1),
         "algo": best.details["algo"],
-        "kind": " ".join([best.details.get("origin", best.kind), *map(str, best.controller.hidden)]),
+        "kind": " ".join(
+            [best.details.get("origin", best.kind), *map(str, best.controller.hidden)]
+        ),
         "nodes": scores.get("nodes"),
         "curve": curve,
         "machine": machine(),

@@ -29,10 +29,18 @@ def _ship(path: Path, job: Job, record: Record) -> bool:
     """Says whether the file changed. Without the run's folder, the file that is there stays."""
     made_with = f"neuroevo {job.teacher.command} --out teacher && " if job.teacher else ""
     made_with += (
-        record["command"].replace(job.teacher.folder.as_posix(), "teacher") if job.teacher else record["command"]
+        record["command"].replace(job.teacher.folder.as_posix(), "teacher")
+        if job.teacher
+        else record["command"]
     )
-    notes = {"command": made_with, "score": record["mean"], "median_of_first_5": record["median_of_first_5"]}
-    if not (job.folder / BEST).exists() or (path.exists() and notes.items() <= neuroevo.load(path).details.items()):
+    notes = {
+        "command": made_with,
+        "score": record["mean"],
+        "median_of_first_5": record["median_of_first_5"],
+    }
+    if not (job.folder / BEST).exists() or (
+        path.exists() and notes.items() <= neuroevo.load(path).details.items()
+    ):
         return False
     policy = neuroevo.load(job.folder)
     policy.details |= notes
@@ -45,20 +53,39 @@ def _film(name: str) -> None:
     policy, frames = neuroevo.load(name), []
     lines: list[str] = []
     for action, formula in zip(policy.task.action_names, policy.formulas, strict=True):
-        terms = re.sub(r" ([-+]) ", " \\1\u00a0", formula.replace(" * ", "*"))  # a sign stays with its term
+        terms = re.sub(
+            r" ([-+]) ", " \\1\u00a0", formula.replace(" * ", "*")
+        )  # a sign stays with its term
         lines += [*textwrap.wrap(f"{action:5} = {terms}", 76, subsequent_indent=" " * 8), ""]
     font = ImageFont.truetype(findfont("DejaVu Sans Mono"), 12)
-    lines.append(f"{policy.task.env}: return {number(policy.details['score'])} with {policy.nodes} nodes")
+    lines.append(
+        f"{policy.task.env}: return {number(policy.details['score'])} with {policy.nodes} nodes"
+    )
     with tempfile.TemporaryDirectory() as folder:
         video = Path(folder, "gait.gif")
-        command("replay", name, "--video", video, "--episodes", 1, "--max-episode-steps", 640, "--width", 280)
+        command(
+            "replay",
+            name,
+            "--video",
+            video,
+            "--episodes",
+            1,
+            "--max-episode-steps",
+            640,
+            "--width",
+            280,
+        )
         for frame in ImageSequence.Iterator(Image.open(video)):
             canvas = Image.new("RGB", (frame.width + 580, frame.height), "white")
             canvas.paste(frame.convert("RGB"))
-            ImageDraw.Draw(canvas).text((frame.width + 14, 10), "\n".join(lines), "#222", font, spacing=3)
+            ImageDraw.Draw(canvas).text(
+                (frame.width + 14, 10), "\n".join(lines), "#222", font, spacing=3
+            )
             frames.append(canvas)
     palette = frames[0].quantize(64)
-    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames[-70:])
+    first, *rest = (
+        frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames[-70:]
+    )
     first.save(CLIP, save_all=True, append_images=rest, duration=30, loop=0)
 
 
@@ -73,7 +100,8 @@ def write_zoo(jobs: list[Job], records: dict[str, Record]) -> None:
         if name == "hopper-formula" and (changed or not CLIP.exists()):
             _film(name)
     policies = {
-        path.stem: neuroevo.load(path) for path in sorted(ZOO.glob("*.safetensors"), key=lambda path: path.stem)
+        path.stem: neuroevo.load(path)
+        for path in sorted(ZOO.glob("*.safetensors"), key=lambda path: path.stem)
     }
     rows = [
         [
@@ -84,4 +112,6 @@ def write_zoo(jobs: list[Job], records: dict[str, Record]) -> None:
         ]
         for name, each in policies.items()
     ]
-    (ZOO / "README.md").write_text(HEADING + table(("Name", "Is", "Return", "Made with"), rows) + "\n")
+    (ZOO / "README.md").write_text(
+        HEADING + table(("Name", "Is", "Return", "Made with"), rows) + "\n"
+    )

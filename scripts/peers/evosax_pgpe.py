@@ -42,7 +42,10 @@ def advance(net: dict[str, Array], world: dict[str, Any]) -> dict[str, Any]:
     observation, state, reward, ended, *_ = env.step_env(
         jax.random.key(0), world["state"], control(net, world["observation"]), rules
     )
-    counts = {"total": world["total"] + reward * world["going"], "length": world["length"] + world["going"]}
+    counts = {
+        "total": world["total"] + reward * world["going"],
+        "length": world["length"] + world["going"],
+    }
     going = world["going"] & ~ended & (counts["length"] < rules.max_steps_in_episode)
     return counts | {"observation": observation, "state": state, "going": going}
 
@@ -53,9 +56,13 @@ def play(nets: dict[str, Array], keys: Array) -> tuple[Array, Array]:
     worlds = jax.tree.map(lambda array: array.astype(array.dtype), worlds)
     step = jax.vmap(jax.vmap(advance, (None, 0)))
     if endless:
-        worlds = jax.lax.fori_loop(0, rules.max_steps_in_episode, lambda _, each: step(nets, each), worlds)
+        worlds = jax.lax.fori_loop(
+            0, rules.max_steps_in_episode, lambda _, each: step(nets, each), worlds
+        )
     else:
-        worlds = jax.lax.while_loop(lambda each: each["going"].any(), lambda each: step(nets, each), worlds)
+        worlds = jax.lax.while_loop(
+            lambda each: each["going"].any(), lambda each: step(nets, each), worlds
+        )
     return worlds["total"].mean(1), worlds["length"].sum(1)
 
 
@@ -64,12 +71,18 @@ def main() -> None:
         jax.config.update("jax_compilation_cache_dir", CACHE[0])
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     first = jax.random.normal(jax.random.key(1), (inputs, HIDDEN)) / inputs**0.5
-    start = {"first": first, "first_bias": jnp.zeros(HIDDEN), "last_bias": jnp.zeros(env.num_actions)}
+    start = {
+        "first": first,
+        "first_bias": jnp.zeros(HIDDEN),
+        "last_bias": jnp.zeros(env.num_actions),
+    }
     start["last"] = jnp.zeros((HIDDEN, env.num_actions))
     search = PGPE(MEMBERS, start, optimizer=optax.adam(0.1))
     settings = search.default_params.replace(std_init=0.3)
     mesh, split, whole = jax.sharding.Mesh(jax.devices(), ("cores",)), jax.P("cores"), jax.P()
-    play_on_all = jax.shard_map(play, mesh=mesh, in_specs=(split, whole), out_specs=split, check_vma=False)
+    play_on_all = jax.shard_map(
+        play, mesh=mesh, in_specs=(split, whole), out_specs=split, check_vma=False
+    )
 
     def generation(state: Any, number: int) -> tuple[Any, Array, Array]:
         key = jax.random.fold_in(jax.random.key(0), number)
@@ -81,7 +94,9 @@ def main() -> None:
         return state, steps.sum(), play(center, keys[-100:])[0][0] if CACHE else returns.mean()
 
     everywhere = jax.NamedSharding(mesh, whole)
-    state = jax.tree.map(lambda array: jnp.array(array, array.dtype), search.init(jax.random.key(2), start, settings))
+    state = jax.tree.map(
+        lambda array: jnp.array(array, array.dtype), search.init(jax.random.key(2), start, settings)
+    )
     run = jax.jit(generation, out_shardings=everywhere)
     state, _, score = jax.block_until_ready(run(jax.device_put(state, everywhere), 0))
     began, steps, number = time.perf_counter(), 0, 0

@@ -20,7 +20,9 @@ env, rules = gymnax.make("Pendulum-v1")
 
 
 class Swing(BaseFitnessFunction):
-    def __call__(self, trees: jax.Array, keys: jax.Array, interpret: Callable[..., jax.Array]) -> jax.Array:
+    def __call__(
+        self, trees: jax.Array, keys: jax.Array, interpret: Callable[..., jax.Array]
+    ) -> jax.Array:
         def advance(observation: jax.Array, state: Any) -> tuple[Any, ...]:
             return env.step_env(keys[0], state, interpret(trees, observation), rules)[:3]
 
@@ -32,10 +34,22 @@ class Swing(BaseFitnessFunction):
         return -jax.lax.scan(step, starts, length=STEPS)[1].sum(0).mean()
 
 
-functions = {"+": jnp.add, "-": jnp.subtract, "*": jnp.multiply, "/": jnp.divide, "sin": jnp.sin, "cos": jnp.cos}
-table = [{"string": name, "fn": fn, "arity": 1 if name.isalpha() else 2, "prob": 0.1} for name, fn in functions.items()]
+functions = {
+    "+": jnp.add,
+    "-": jnp.subtract,
+    "*": jnp.multiply,
+    "/": jnp.divide,
+    "sin": jnp.sin,
+    "cos": jnp.cos,
+}
+table = [
+    {"string": name, "fn": fn, "arity": 1 if name.isalpha() else 2, "prob": 0.1}
+    for name, fn in functions.items()
+]
 search = GeneticProgramming(1000, MEMBERS, Swing(), table, [["x0", "x1", "x2"]], max_nodes=31)
 members = search.initialize_population(jax.random.PRNGKey(0))[0]
 seeds = jax.random.split(jax.random.PRNGKey(1), EPISODES)
-times = timeit.repeat(lambda: search.jit_eval(members, seeds).block_until_ready(), number=1, repeat=1 + REPEATS)
+times = timeit.repeat(
+    lambda: search.jit_eval(members, seeds).block_until_ready(), number=1, repeat=1 + REPEATS
+)
 print(json.dumps({"rate": REPEATS * MEMBERS * EPISODES * STEPS / sum(times[1:])}))

@@ -16,10 +16,14 @@ CORES, TREES, ROWS = map(int, sys.argv[1:4])
 table = np.random.default_rng(0).uniform(-1, 1, (11, ROWS)).astype(np.float32).T
 dataset, random = pyoperon.Dataset(table), pyoperon.RandomGenerator(0)
 problem = pyoperon.Problem(dataset)
-kinds = [getattr(pyoperon.NodeType, name.title()) for name in ("constant", "variable", *sys.argv[4:])]
+kinds = [
+    getattr(pyoperon.NodeType, name.title()) for name in ("constant", "variable", *sys.argv[4:])
+]
 problem.ConfigurePrimitiveSet(sum(map(int, kinds)))
 grammar = problem.PrimitiveSet
-grow = pyoperon.BalancedTreeCreator(grammar, [each.Hash for each in dataset.Variables if each.Index < 10], 0.0)
+grow = pyoperon.BalancedTreeCreator(
+    grammar, [each.Hash for each in dataset.Variables if each.Index < 10], 0.0
+)
 forest = [grow(random, 50 + index % 15, 1, 100) for index in range(TREES)]
 weigh = pyoperon.NormalCoefficientInitializer()
 weigh.ParameterizeDistribution(0, 1)
@@ -29,7 +33,9 @@ for tree in forest:
 
 def rate(threads: int) -> float:
     results, rows = np.ones(TREES * ROWS, np.float32), pyoperon.Range(0, ROWS)
-    times = timeit.repeat(lambda: pyoperon.EvaluateTrees(forest, dataset, rows, results, threads), number=1, repeat=6)
+    times = timeit.repeat(
+        lambda: pyoperon.EvaluateTrees(forest, dataset, rows, results, threads), number=1, repeat=6
+    )
     return sum(tree.Length for tree in forest) * ROWS / statistics.median(times[1:])
 
 

@@ -7,7 +7,7 @@ from neuroevo import Forest, UserError
 from neuroevo.algorithms import VECTOR_ALGORITHMS, GeneticProgramming
 from neuroevo.algorithms.ranking import centered_ranks
 from neuroevo.algorithms.selection import select_parents
-from neuroevo.config import GPSettings
+from neuroevo.settings.config import GPSettings
 from neuroevo.trees.tree import evaluate
 from support.helpers import CPU, SEARCHES, key
 
@@ -17,13 +17,18 @@ every_algorithm = pytest.mark.parametrize("name", SEARCHES)
 
 def make(name, device=CPU, **settings):
     if name == "gp":
-        return GeneticProgramming(2, device=device, **{"population": 100, "functions": "+ - *"} | settings)
+        return GeneticProgramming(
+            2, device=device, **{"population": 100, "functions": "+ - *"} | settings
+        )
     return VECTOR_ALGORITHMS[name](torch.zeros(5, device=device), **{"population": 32} | settings)
 
 
 def score(population):
     if isinstance(population, Forest):
-        errors = [evaluate(population.trees(i)[0], X) - (X[:, 0] ** 2 + X[:, 1]) for i in range(len(population))]
+        errors = [
+            evaluate(population.trees(i)[0], X) - (X[:, 0] ** 2 + X[:, 1])
+            for i in range(len(population))
+        ]
         return -torch.tensor([float((error**2).mean()) for error in errors])
     return -(population - 1).square().sum(1)
 
@@ -35,7 +40,9 @@ def advance(algorithm, generations, fitness=score):
 
 
 def same_state(one, other):
-    return all(torch.equal(tensor, other.state_dict()[name]) for name, tensor in one.state_dict().items())
+    return all(
+        torch.equal(tensor, other.state_dict()[name]) for name, tensor in one.state_dict().items()
+    )
 
 
 @every_algorithm
@@ -57,7 +64,9 @@ def test_a_saved_state_resumes_exactly(name, device):
 @every_algorithm
 @pytest.mark.parametrize("fault", [torch.nan, torch.inf, -torch.inf])
 def test_failed_members_rank_last(name, fault):
-    if name == "ars":  # it uses values, not ranks: of a pair whose first member fails, it must move to the second
+    if (
+        name == "ars"
+    ):  # it uses values, not ranks: of a pair whose first member fails, it must move to the second
         ars = make(name, population=2)
         second = ars.ask()[1]
         ars.tell([fault, -5.0])
@@ -67,7 +76,9 @@ def test_failed_members_rank_last(name, fault):
     def with_failures(value):
         return lambda population: score(population).index_fill(0, torch.tensor([0, 3, 17]), value)
 
-    assert same_state(advance(make(name), 3, with_failures(fault)), advance(make(name), 3, with_failures(-1e30)))
+    assert same_state(
+        advance(make(name), 3, with_failures(fault)), advance(make(name), 3, with_failures(-1e30))
+    )
 
 
 @every_algorithm
@@ -93,7 +104,12 @@ def test_the_champion_stays_put_when_all_tie(name):
 
 @pytest.mark.parametrize("name", ["ga", "gp"])
 @pytest.mark.parametrize(
-    "settings", [{"selection": "cellular"}, {"replacement": "aging"}, {"selection": "cellular", "replacement": "aging"}]
+    "settings",
+    [
+        {"selection": "cellular"},
+        {"replacement": "aging"},
+        {"selection": "cellular", "replacement": "aging"},
+    ],
 )
 def test_grids_and_aging_maximize_and_resume(name, settings):
     straight, resumed = advance(make(name, **settings), 6), make(name, **settings)
@@ -104,12 +120,28 @@ def test_grids_and_aging_maximize_and_resume(name, settings):
 
 def test_on_a_grid_parents_are_neighbors():
     parents = select_parents(key(0).normal(100), 100, GPSettings(selection="cellular"), key(1))
-    assert set(((parents - torch.arange(100) + 50) % 100 - 50).tolist()) == {-11, -10, -9, -1, 0, 1, 9, 10, 11}
+    assert set(((parents - torch.arange(100) + 50) % 100 - 50).tolist()) == {
+        -11,
+        -10,
+        -9,
+        -1,
+        0,
+        1,
+        9,
+        10,
+        11,
+    }
 
 
 def test_under_aging_even_the_fittest_dies():
     ga = make(
-        "ga", replacement="aging", lifetime=3, crossover_rate=0, tournament_size=1000, sigma_range=1, mutation_rate=1
+        "ga",
+        replacement="aging",
+        lifetime=3,
+        crossover_rate=0,
+        tournament_size=1000,
+        sigma_range=1,
+        mutation_rate=1,
     )
     founder, near = ga.ask()[5], []
     for generation in range(5):
@@ -119,23 +151,38 @@ def test_under_aging_even_the_fittest_dies():
 
 
 def test_ties_share_a_rank():
-    assert centered_ranks(torch.tensor([3.0, 1.0, 3.0, -torch.inf, 7.0])).tolist() == [0.125, -0.25, 0.125, -0.5, 0.5]
+    assert centered_ranks(torch.tensor([3.0, 1.0, 3.0, -torch.inf, 7.0])).tolist() == [
+        0.125,
+        -0.25,
+        0.125,
+        -0.5,
+        0.5,
+    ]
 
 
 @pytest.mark.parametrize(
     ("selection", "expected"),
-    [("tournament", [1, 3, 5, 7]), ("truncation", [0, 0, 1, 1]), ("rank", [1, 2, 3, 4]), ("roulette", [0, 0, 1, 9])],
+    [
+        ("tournament", [1, 3, 5, 7]),
+        ("truncation", [0, 0, 1, 1]),
+        ("rank", [1, 2, 3, 4]),
+        ("roulette", [0, 0, 1, 9]),
+    ],
 )
 def test_parents_are_drawn_in_the_stated_proportions(selection, expected):
     settings = GPSettings(selection=selection, tournament_size=2, truncation_share=0.5)
-    parents = select_parents(torch.tensor([-torch.inf, -5, -4, 4]).double(), 40_000, settings, key(0))
+    parents = select_parents(
+        torch.tensor([-torch.inf, -5, -4, 4]).double(), 40_000, settings, key(0)
+    )
     assert (parents.bincount(minlength=4) / 40_000).tolist() == pytest.approx(
         [n / sum(expected) for n in expected], abs=0.01
     )
 
 
 def test_gp_keeps_its_limits_and_elites_under_random_fitness():
-    gp = GeneticProgramming(3, 2, population=30, max_nodes=7, elite_share=0.001, inputs=["x0", "x2"])
+    gp = GeneticProgramming(
+        3, 2, population=30, max_nodes=7, elite_share=0.001, inputs=["x0", "x2"]
+    )
     for generation in range(300):
         population, fitness = Forest.from_arrays(*gp.ask().arrays, 3), key(generation).normal(30)
         assert population.capacity == 7 and "x1" not in str(population.formulas(generation % 30))

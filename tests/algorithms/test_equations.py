@@ -26,19 +26,25 @@ def test_openes_follows_salimans_and_adamw():
         population, ranks = generation(es, index)
         noise = (population - center.detach().numpy()) / 0.2
         np.testing.assert_allclose(noise[:4], -noise[4:], atol=1e-4)
-        center.grad = torch.tensor(sum(rank * each for rank, each in zip(ranks, noise, strict=True)) / (8 * 0.2))
+        center.grad = torch.tensor(
+            sum(rank * each for rank, each in zip(ranks, noise, strict=True)) / (8 * 0.2)
+        )
         adam.step()
         np.testing.assert_allclose(es.center, center.detach(), atol=1e-5)
 
 
 def test_pgpe_follows_sehnke_and_clipup():
-    pgpe = PGPE(START, population=8, sigma=0.2, learning_rate=0.1, max_speed=0.15, sigma_learning_rate=1.5)
+    pgpe = PGPE(
+        START, population=8, sigma=0.2, learning_rate=0.1, max_speed=0.15, sigma_learning_rate=1.5
+    )
     center, sigma, velocity, capped = START.double().numpy(), np.full(3, 0.2), np.zeros(3), 0
     for index in range(8):
         population, ranks = generation(pgpe, index)
         pairs = [(population[i] - center, ranks[i], ranks[i + 4]) for i in range(4)]
         gradient = np.mean([step * (plus - minus) / 2 for step, plus, minus in pairs], 0)
-        change = 1.5 * np.mean([(step**2 - sigma**2) / sigma * (plus + minus) / 2 for step, plus, minus in pairs], 0)
+        change = 1.5 * np.mean(
+            [(step**2 - sigma**2) / sigma * (plus + minus) / 2 for step, plus, minus in pairs], 0
+        )
         velocity = 0.9 * velocity + 0.1 * gradient / np.linalg.norm(gradient)
         velocity *= min(1, 0.15 / np.linalg.norm(velocity))
         capped += (abs(change) > 0.2 * sigma).sum()
@@ -56,7 +62,10 @@ def test_pgpe_with_adam_narrows_the_sigma_that_matters():
 
 def told(algorithm, index):
     """Tells random fitness. Gives the population, best first, and the fitness in the order of asking."""
-    population, fitness = algorithm.ask().double().numpy(), key(index).normal(algorithm.settings.population)
+    population, fitness = (
+        algorithm.ask().double().numpy(),
+        key(index).normal(algorithm.settings.population),
+    )
     algorithm.tell(fitness)
     return population[(-fitness).argsort()], fitness.double().numpy()
 
@@ -71,25 +80,42 @@ def test_ars_follows_mania():
     directions = (ars.ask()[:4] - START).numpy() / 0.2
     plus, minus = told(ars, 0)[1].reshape(2, 4)
     top = sorted(range(4), key=lambda k: -max(plus[k], minus[k]))[:2]
-    step = 0.1 / (2 * np.std([*plus[top], *minus[top]])) * sum((plus[k] - minus[k]) * directions[k] for k in top)
+    step = (
+        0.1
+        / (2 * np.std([*plus[top], *minus[top]]))
+        * sum((plus[k] - minus[k]) * directions[k] for k in top)
+    )
     np.testing.assert_allclose(ars.center, START.numpy() + step, atol=1e-5)
 
 
 def test_snes_follows_wierstra():
-    snes, center, sigma = SNES(START, population=8, sigma=0.2), START.double().numpy(), np.full(3, 0.2)
+    snes, center, sigma = (
+        SNES(START, population=8, sigma=0.2),
+        START.double().numpy(),
+        np.full(3, 0.2),
+    )
     for index in range(5):
         noise = (told(snes, index)[0] - center) / sigma
         center = center + sigma * (utilities(8) @ noise)
-        sigma = sigma * np.exp((3 + np.log(3)) / (5 * np.sqrt(3)) / 2 * (utilities(8) @ (noise**2 - 1)))
+        sigma = sigma * np.exp(
+            (3 + np.log(3)) / (5 * np.sqrt(3)) / 2 * (utilities(8) @ (noise**2 - 1))
+        )
         np.testing.assert_allclose([snes.center, snes.sigma], [center, sigma], atol=1e-5)
 
 
 def test_xnes_follows_glasmachers():
-    xnes, center, sigma, shape = XNES(START, population=8, sigma=0.2), START.double().numpy(), 0.2, np.eye(3)
+    xnes, center, sigma, shape = (
+        XNES(START, population=8, sigma=0.2),
+        START.double().numpy(),
+        0.2,
+        np.eye(3),
+    )
     rate = 0.6 * (3 + np.log(3)) / (3 * np.sqrt(3))
     for index in range(5):
         noise = np.linalg.solve(sigma * shape, (told(xnes, index)[0] - center).T).T
-        moment = sum(u * (np.outer(z, z) - np.eye(3)) for u, z in zip(utilities(8), noise, strict=True))
+        moment = sum(
+            u * (np.outer(z, z) - np.eye(3)) for u, z in zip(utilities(8), noise, strict=True)
+        )
         values, vectors = np.linalg.eigh(moment - np.trace(moment) / 3 * np.eye(3))
         center = center + sigma * shape @ (utilities(8) @ noise)
         sigma, shape = (
@@ -101,24 +127,47 @@ def test_xnes_follows_glasmachers():
 
 @pytest.mark.parametrize("kind", [CMAES, SepCMAES])
 def test_cmaes_follows_hansen(kind):
-    cma, n, mean, sigma, cov = kind(START, population=8, sigma=0.2), 3, START.double().numpy(), 0.2, np.eye(3)
+    cma, n, mean, sigma, cov = (
+        kind(START, population=8, sigma=0.2),
+        3,
+        START.double().numpy(),
+        0.2,
+        np.eye(3),
+    )
     w = np.log(4.5) - np.log([1, 2, 3, 4])
-    w, p_sigma, p_c, faster = w / w.sum(), np.zeros(3), np.zeros(3), 5 / 3 if kind is SepCMAES else 1
+    w, p_sigma, p_c, faster = (
+        w / w.sum(),
+        np.zeros(3),
+        np.zeros(3),
+        5 / 3 if kind is SepCMAES else 1,
+    )
     mu = 1 / (w**2).sum()
-    cs, cc, chi = (mu + 2) / (n + mu + 5), (4 + mu / n) / (n + 4 + 2 * mu / n), 3**0.5 * (1 - 1 / 12 + 1 / 189)
+    cs, cc, chi = (
+        (mu + 2) / (n + mu + 5),
+        (4 + mu / n) / (n + 4 + 2 * mu / n),
+        3**0.5 * (1 - 1 / 12 + 1 / 189),
+    )
     c1, cmu = faster * 2 / (4.3**2 + mu), faster * 2 * (mu - 2 + 1 / mu) / (25 + mu)
     for index in range(6):
         y = (told(cma, index)[0][:4] - mean) / sigma
         values, vectors = np.linalg.eigh(cov)
         mean = mean + sigma * w @ y
-        p_sigma = (1 - cs) * p_sigma + (cs * (2 - cs) * mu) ** 0.5 * (vectors / values**0.5) @ vectors.T @ (w @ y)
+        p_sigma = (1 - cs) * p_sigma + (cs * (2 - cs) * mu) ** 0.5 * (
+            vectors / values**0.5
+        ) @ vectors.T @ (w @ y)
         h = np.linalg.norm(p_sigma) / (1 - (1 - cs) ** (2 * (index + 1))) ** 0.5 < 1.9 * chi
         p_c = (1 - cc) * p_c + h * (cc * (2 - cc) * mu) ** 0.5 * w @ y
-        cov = (1 + c1 * (1 - h) * cc * (2 - cc) - c1 - cmu) * cov + c1 * np.outer(p_c, p_c) + cmu * (y.T * w) @ y
+        cov = (
+            (1 + c1 * (1 - h) * cc * (2 - cc) - c1 - cmu) * cov
+            + c1 * np.outer(p_c, p_c)
+            + cmu * (y.T * w) @ y
+        )
         cov = np.diag(np.diag(cov)) if kind is SepCMAES else cov
         sigma *= np.exp(cs / (1 + cs) * (np.linalg.norm(p_sigma) / chi - 1))
         np.testing.assert_allclose([*cma.center, cma.sigma], [*mean, sigma], atol=1e-5)
-        np.testing.assert_allclose(cma.covariance, np.diag(cov) if kind is SepCMAES else cov, atol=1e-4)
+        np.testing.assert_allclose(
+            cma.covariance, np.diag(cov) if kind is SepCMAES else cov, atol=1e-4
+        )
 
 
 PROBLEMS = {
@@ -128,13 +177,20 @@ PROBLEMS = {
 }
 # What each must reach from the origin, where the problems are at 4, 1111 and 3.
 REACHED = {"pgpe": (0.01, 1, 1), "openes": (0.01, 1, 1), "ars": (0.01, 1, 1), "ga": (1e-3, 0.01, 1)}
-REACHED |= {"snes": (1e-9, 1e-9, 1), "sep-cmaes": (1e-9, 1e-9, 0.1), "xnes": (1e-9,) * 3, "cmaes": (1e-9,) * 3}
+REACHED |= {
+    "snes": (1e-9, 1e-9, 1),
+    "sep-cmaes": (1e-9, 1e-9, 0.1),
+    "xnes": (1e-9,) * 3,
+    "cmaes": (1e-9,) * 3,
+}
 
 
 @pytest.mark.parametrize("name", VECTOR_ALGORITHMS)
 @pytest.mark.slow
 def test_sphere_ellipsoid_and_rosenbrock(name):
-    settings = {"ars": {"anneal": 0.995, "anneal_floor": 0}, "openes": {"sigma_decay": 0.99}}.get(name, {})
+    settings = {"ars": {"anneal": 0.995, "anneal_floor": 0}, "openes": {"sigma_decay": 0.99}}.get(
+        name, {}
+    )
     for problem, bound in zip(PROBLEMS.values(), REACHED[name], strict=True):
         algorithm = VECTOR_ALGORITHMS[name](torch.zeros(4), population=32, **settings)
         for _ in range(600):

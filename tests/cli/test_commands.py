@@ -14,22 +14,45 @@ import neuroevo
 from neuroevo.cli import COMMANDS
 from neuroevo.controllers.policy_file import shipped_policies
 from neuroevo.runs import progress
-from neuroevo.settings import new_config
+from neuroevo.settings.layers import new_config
 from support.helpers import outcome
 
 
 def test_train_names_its_simulator_and_says_how_to_replay(cli):
     result = cli("train", "cartpole-v1")
-    assert "simulator fused on cpu" in result.err and "\x1b" not in result.err and "steps/s" in result.err
+    assert (
+        "simulator fused on cpu" in result.err
+        and "\x1b" not in result.err
+        and "steps/s" in result.err
+    )
     (folder,) = Path("runs").iterdir()
     names = {path.name for path in folder.iterdir()}
-    assert names >= {"config.toml", "metrics.jsonl", "best.safetensors", "last.safetensors", "checkpoint.safetensors"}
+    assert names >= {
+        "config.toml",
+        "metrics.jsonl",
+        "best.safetensors",
+        "last.safetensors",
+        "checkpoint.safetensors",
+    }
     command = shlex.split(result.out.rpartition("replay it with: ")[2])
-    assert "mean return 500" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert (
+        "mean return 500"
+        in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    )
 
 
 def test_replay_is_stock_gymnasium_with_the_saved_arguments(cli):
-    cli("train", "Pendulum-v1", "--env-args", "g=3", "--max-episode-steps=17", "--generations", 1, "--out", "run")
+    cli(
+        "train",
+        "Pendulum-v1",
+        "--env-args",
+        "g=3",
+        "--max-episode-steps=17",
+        "--generations",
+        1,
+        "--out",
+        "run",
+    )
     policy, env, expected = neuroevo.load("run"), gym.make("Pendulum-v1", g=3), []
     for seed in range(10):
         observation, total = env.reset(seed=seed)[0], 0.0
@@ -39,23 +62,33 @@ def test_replay_is_stock_gymnasium_with_the_saved_arguments(cli):
         expected.append(total)
     scores = json.loads(cli("replay", "run", "--json").out)
     assert (scores["returns"], scores["lengths"]) == (expected, [17] * 10)
-    assert json.loads(cli("replay", "run", "--json", "--sim", "fused").out)["returns"] == pytest.approx(
-        expected, rel=1e-4
-    )
+    assert json.loads(cli("replay", "run", "--json", "--sim", "fused").out)[
+        "returns"
+    ] == pytest.approx(expected, rel=1e-4)
     assert "gives 4" in cli("replay", "run", "--env", "CartPole-v1", status=2).err
 
 
 def test_replay_prints_a_trees_formulas_by_name(cli, train):
     run = train("CartPole-v1", algo="gp", inputs=["pole_angle"], functions=["+"], population=64)
     out = cli("replay", run.path).out
-    assert f"push_right = {run.best.formulas[1]}\n" in out and "pole_angle" in out and "cart_" not in out
+    assert (
+        f"push_right = {run.best.formulas[1]}\n" in out
+        and "pole_angle" in out
+        and "cart_" not in out
+    )
 
 
 def test_flags_and_keywords_give_the_same_run(cli):
     flags = "--algo OpenES --learning_rate=0.1 --hidden 4 3 --no-normalize --max-env-steps 1e3 --target -1e1"
     cli("train", "Pendulum-v1", *flags.split(), "--logger", "none", "--out", "run")
     run = neuroevo.train(
-        "Pendulum-v1", algo="openes", learning_rate=0.1, hidden=(4, 3), normalize=False, max_env_steps=1000, target=-10
+        "Pendulum-v1",
+        algo="openes",
+        learning_rate=0.1,
+        hidden=(4, 3),
+        normalize=False,
+        max_env_steps=1000,
+        target=-10,
     )
     assert outcome("run") == outcome(run)
     assert not list(Path("run").glob("events*")) and list(run.path.glob("events*"))
@@ -92,13 +125,20 @@ def test_a_mistake_gets_one_message_and_status_2(arguments, message, cli):
 @pytest.mark.parametrize("sim", ["fused", "gymnasium"])
 def test_cuda_without_a_gpu_is_an_error(sim, cli, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert "--device cuda cannot be used" in cli("train", "CartPole-v1", "--sim", sim, "--device", "cuda", status=2).err
+    assert (
+        "--device cuda cannot be used"
+        in cli("train", "CartPole-v1", "--sim", sim, "--device", "cuda", status=2).err
+    )
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["list"], *([command, "--help"] for command in COMMANDS)])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["list"], *([command, "--help"] for command in COMMANDS)]
+)
 def test_help_and_list_do_not_import_torch(arguments):
     program = "import sys; sys.modules['torch'] = None; from neuroevo.cli import program; program()"
-    result = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, text=True
+    )
     assert result.returncode == 0 and "neuroevo" in result.stdout, result.stderr
 
 
@@ -117,20 +157,27 @@ def test_doctor_runs_a_kernel_and_reports_a_broken_compiler(cli, monkeypatch):
 def test_progress_is_one_live_line_at_a_terminal():
     reader, writer = pty.openpty()
     command = [sys.executable, "-m", "neuroevo", "train", "Pendulum-v1", "--time-limit", "2"]
-    process = subprocess.Popen(command, stderr=writer, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"})
+    process = subprocess.Popen(
+        command, stderr=writer, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    )
     os.close(writer)
     shown = b""
     with pytest.raises(OSError), os.fdopen(reader, "rb", 0) as terminal:  # reading ends in EIO
         while True:
             shown += terminal.read(4096)
-    assert process.wait() == 0 and shown.count(b" left") > shown.count(b"\n") and b"\x1b[2K" in shown
+    assert (
+        process.wait() == 0 and shown.count(b" left") > shown.count(b"\n") and b"\x1b[2K" in shown
+    )
 
 
 def test_time_left_leaves_out_a_slow_start(capsys, monkeypatch):
     monkeypatch.setattr(progress, "PLAIN_INTERVAL", 0)
     shown = progress.Progress(new_config({"env": "A", "generations": 12}, {}), None)
     for n in (1, 2):
-        shown.update({"generation": n, "env_steps": n, "seconds": 100.0 + n, "return_mean": 0, "failed": 0}, None)
+        shown.update(
+            {"generation": n, "env_steps": n, "seconds": 100.0 + n, "return_mean": 0, "failed": 0},
+            None,
+        )
     first, second = capsys.readouterr().err.splitlines()
     assert "left" not in first and second.endswith("| 10.0 s left")
 

@@ -19,9 +19,14 @@ def test_a_sweep_outlives_a_failed_run_and_picks_up_where_it_was(cli):
     assert "the gearbox seized" in first.err + Path("sweep/Doomed/pgpe/seed0.log").read_text()
     assert [line.split()[1] for line in first.out.splitlines()[1:]] == ["failed", "finished"]
     Path("flag").unlink()
-    for file in Path("sweep").glob("*/pgpe/seed0.[td]*"):  # as a release that lacked this setting wrote them
+    for file in Path("sweep").glob(
+        "*/pgpe/seed0.[td]*"
+    ):  # as a release that lacked this setting wrote them
         file.write_text(file.read_text().replace("restart_gain = 0.0\n", ""))
-    assert [line.split()[1] for line in cli(*command).out.splitlines()[1:]] == ["finished", "skipped"]
+    assert [line.split()[1] for line in cli(*command).out.splitlines()[1:]] == [
+        "finished",
+        "skipped",
+    ]
     assert "resuming" in Path("sweep/Doomed/pgpe/seed0.log").read_text()
     assert "another --sigma" in cli(*command, "--sigma", 9, status=2).err
 
@@ -33,17 +38,40 @@ def test_an_interrupted_sweep_gives_the_runs_that_train_gives(cli, start):
     wait_until(lambda: rows_written("sweep/Pendulum-v1/gp/seed4") > 1)
     process.send_signal(signal.SIGTERM)
     assert process.wait(30) == 143
-    generations = max(rows_written(folder) for folder in Path("sweep/Pendulum-v1/gp").glob("seed?")) + 3
+    generations = (
+        max(rows_written(folder) for folder in Path("sweep/Pendulum-v1/gp").glob("seed?")) + 3
+    )
     cli(*command, "--generations", generations)
-    cli("train", "Pendulum-v1", "--algo", "gp", "--seed", 4, *SMALL[:4], "--generations", generations, "--out", "alone")
+    cli(
+        "train",
+        "Pendulum-v1",
+        "--algo",
+        "gp",
+        "--seed",
+        4,
+        *SMALL[:4],
+        "--generations",
+        generations,
+        "--out",
+        "alone",
+    )
     assert outcome("sweep/Pendulum-v1/gp/seed4") == outcome("alone")
     assert len(read_metrics(Path("sweep/Pendulum-v1/gp/seed3"))) == generations
-    assert 'wandb_group = "Pendulum-v1-gp"' in Path("sweep/Pendulum-v1/gp/seed3/config.toml").read_text()
+    assert (
+        'wandb_group = "Pendulum-v1-gp"'
+        in Path("sweep/Pendulum-v1/gp/seed3/config.toml").read_text()
+    )
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [("--seeds 4-2", "rising range"), ("--algo pgpe nes", "unknown --algo"), ("--devices tpu", "cuda:N")],
+    [
+        ("--seeds 4-2", "rising range"),
+        ("--algo pgpe nes", "unknown --algo"),
+        ("--devices tpu", "cuda:N"),
+    ],
 )
 def test_mistakes_are_found_before_anything_starts(arguments, message, cli):
-    assert message in cli("sweep", "CartPole-v1", *arguments.split(), status=2).err and not list(Path().iterdir())
+    assert message in cli("sweep", "CartPole-v1", *arguments.split(), status=2).err and not list(
+        Path().iterdir()
+    )

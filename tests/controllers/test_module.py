@@ -33,12 +33,16 @@ class Gated(nn.Module):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("env", "sim", "enough"), [(POINT_MASS, "torch", -40), ("CartPole-v1", "gymnasium", 40)])
+@pytest.mark.parametrize(
+    ("env", "sim", "enough"), [(POINT_MASS, "torch", -40), ("CartPole-v1", "gymnasium", 40)]
+)
 def test_a_named_factory_trains_resumes_and_replays(env, sim, enough, cli):
     Path("nets.py").write_text(FACTORY)
     small = f"--population 24 --episodes 2 --eval-episodes 5 --max-episode-steps {150 if sim == 'gymnasium' else 100}"
     search = "--policy nets.py:make_net --sigma 0.5 --max-speed 1 --generations 5"
-    assert f"simulator {sim}" in cli("train", env, *small.split(), *search.split(), "--out", "run").err
+    assert (
+        f"simulator {sim}" in cli("train", env, *small.split(), *search.split(), "--out", "run").err
+    )
     cli("resume", "run", "--generations", 20)
     assert json.loads(cli("replay", "run", "--json").out)["mean"] > enough
     with pytest.raises(UserError, match=r"neuroevo.load\(policy, module\)"):
@@ -60,15 +64,21 @@ def test_a_module_is_evolved_from_its_weights_and_loaded_back(sim, normalize, tr
         "population": 4,
         "normalize": normalize or None,
     }
-    run = train("InvertedDoublePendulum-v5", policy=nn.Linear(9, 1), **settings)  # its reward tells members apart
+    run = train(
+        "InvertedDoublePendulum-v5", policy=nn.Linear(9, 1), **settings
+    )  # its reward tells members apart
     assert (run.best.normalizer[1] != 1).any() == normalize
 
     run = train("InvertedPendulum-v5", policy=module, **settings)
-    assert torch.equal(torch.nn.utils.parameters_to_vector(module.parameters()), before)  # the user's is untouched
+    assert torch.equal(
+        torch.nn.utils.parameters_to_vector(module.parameters()), before
+    )  # the user's is untouched
     fresh = nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.Linear(3, 1))
     policy, x = neuroevo.load(run.path, fresh), np.float32([0.1, 0.2, -0.3, 0.4])
     assert (torch.nn.utils.parameters_to_vector(fresh.parameters()) - before).abs().max() < 0.01
-    assert policy(x) == run.best(x) and (policy(x) == fresh(torch.from_numpy(x)).item()) != normalize
+    assert (
+        policy(x) == run.best(x) and (policy(x) == fresh(torch.from_numpy(x)).item()) != normalize
+    )
 
 
 @pytest.mark.slow
@@ -78,7 +88,9 @@ def test_both_routes_score_a_module_alike(train):
         train("InvertedDoublePendulum-v5", policy=module, sim=sim, normalize=True, population=4)
         for sim in ("mujoco", "gymnasium")
     ]
-    np.testing.assert_allclose(*([row["return_mean"] for row in run.history] for run in runs), rtol=1e-3)
+    np.testing.assert_allclose(
+        *([row["return_mean"] for row in run.history] for run in runs), rtol=1e-3
+    )
 
 
 def test_a_module_that_vmap_cannot_batch_runs_member_by_member(train, cli, capfd):
@@ -113,4 +125,6 @@ def test_init_brings_a_modules_normalizer_and_buffers_and_a_resume_keeps_them(tr
         train(POINT_MASS, policy=module, generations=2, **settings),
     )
     assert outcome(neuroevo.resume(half.path, policy=module, generations=4)) == outcome(straight)
-    assert straight.best.details["normalize"] and torch.equal(straight.best.module.frozen, teacher.best.module.frozen)
+    assert straight.best.details["normalize"] and torch.equal(
+        straight.best.module.frozen, teacher.best.module.frozen
+    )

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from neuroevo import UserError, files
+from neuroevo import UserError
 from neuroevo.controllers.normalizer import Normalizer
+from neuroevo.system import files
 
 ALONE = """
 import json, sys
@@ -26,10 +27,14 @@ def test_the_policy_file_alone_acts_the_same_with_numpy_alone(kind, train, cli):
     run = train(policy=kind, hidden=4)
     Path("empty").mkdir()
     shutil.copy(run.path / "best.safetensors", "empty/policy.safetensors")
-    printed = subprocess.run([sys.executable, "-c", ALONE], cwd="empty", capture_output=True, text=True, check=True)
+    printed = subprocess.run(
+        [sys.executable, "-c", ALONE], cwd="empty", capture_output=True, text=True, check=True
+    )
     assert json.loads(printed.stdout) == [run.best([0.6, -0.8, step]).tolist() for step in range(5)]
     whole, second_half = (
-        json.loads(cli("replay", name, "--json", "--seed", seed, "--episodes", 4 - seed).out)["returns"]
+        json.loads(cli("replay", name, "--json", "--seed", seed, "--episodes", 4 - seed).out)[
+            "returns"
+        ]
         for name, seed in ((run.path, 0), ("empty/policy.safetensors", 2))
     )
     assert whole[2:] == second_half  # so earlier episodes left nothing behind
@@ -54,9 +59,13 @@ def test_the_normalizer_matches_a_direct_computation():
     batches = [generator.normal([1e4, 0, 5], [1, 1e-5, 0], (count, 3)) for count in (1, 500, 40)]
     for batch in batches:
         deviations = batch - normalizer.table[0]
-        normalizer = normalizer.updated(len(batch), np.array([deviations.sum(0), (deviations**2).sum(0)]))
+        normalizer = normalizer.updated(
+            len(batch), np.array([deviations.sum(0), (deviations**2).sum(0)])
+        )
     everything = np.concatenate(batches)
-    np.testing.assert_allclose(normalizer.table, [everything.mean(0), [*(1 / everything.std(0)[:2]), 1]], rtol=1e-6)
+    np.testing.assert_allclose(
+        normalizer.table, [everything.mean(0), [*(1 / everything.std(0)[:2]), 1]], rtol=1e-6
+    )
 
 
 def test_damaged_and_foreign_files_get_plain_errors(train, cli, monkeypatch):
@@ -75,4 +84,7 @@ def test_damaged_and_foreign_files_get_plain_errors(train, cli, monkeypatch):
     assert "malformed" in cli("replay", path, status=2).err
     files.save_arrays(path, "policy", arrays, details | {"format_version": 99})
     assert "upgrade neuroevo" in cli("replay", path, status=2).err
-    assert "not a neuroevo policy" in cli("replay", path.with_name("checkpoint.safetensors"), status=2).err
+    assert (
+        "not a neuroevo policy"
+        in cli("replay", path.with_name("checkpoint.safetensors"), status=2).err
+    )

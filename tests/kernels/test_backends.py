@@ -17,7 +17,8 @@ from support.helpers import ROOT
 from support.workloads import CLASSIC, WORKLOADS, kernels_of, rollout, transition
 
 needs_nvrtc = pytest.mark.skipif(
-    not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings")), reason="needs cuda-bindings"
+    not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings")),
+    reason="needs cuda-bindings",
 )
 
 
@@ -87,7 +88,9 @@ struct Task {
 def test_the_sanitizers_catch_planted_faults(sanitizer, state, barrier, report, monkeypatch):
     emulate_cuda(monkeypatch, sanitizer)
     values = torch.arange(64.0)
-    run = functools.partial(ops.transition, PLANTED % (state, barrier), values[:, None], values[:, None], 1)
+    run = functools.partial(
+        ops.transition, PLANTED % (state, barrier), values[:, None], values[:, None], 1
+    )
     if report:
         with pytest.raises(KernelFault, match=report):
             run()
@@ -112,30 +115,48 @@ def test_every_kernel_compiles_with_nvrtc_and_without_spills(architecture, monke
         for env in CLASSIC
         for kind in ("linear", "mlp", "tree")
     ]
-    kernels = [each for each in kernels_of(monkeypatch, *WORKLOADS.values(), *rollouts) if each.name != "tree_data"]
+    kernels = [
+        each
+        for each in kernels_of(monkeypatch, *WORKLOADS.values(), *rollouts)
+        if each.name != "tree_data"
+    ]
     with monkeypatch.context() as patch:
         emulate_cuda(patch)  # the data kernel has other shapes on a GPU
-        kernels += kernels_of(patch, *(call for name, call in WORKLOADS.items() if name.startswith("data")))
+        kernels += kernels_of(
+            patch, *(call for name, call in WORKLOADS.items() if name.startswith("data"))
+        )
     for kernel in dict.fromkeys(kernels):
         build = nvrtc.build(kernel, architecture)
         assert build.cubin.startswith(b"\x7fELF")
         if kernel.name.startswith("tree_") or "formulas.h" in kernel.specialization:
-            assert " 0 bytes stack frame" in build.log, (kernel.name, build.log)  # so no operand stack in local memory
+            assert " 0 bytes stack frame" in build.log, (
+                kernel.name,
+                build.log,
+            )  # so no operand stack in local memory
         spills = set(re.findall(r"(\d+) bytes spill", build.log))
-        assert spills == {"0"} or "outcome.reward" in kernel.specialization, (kernel.specialization[:400], build.log)
+        assert spills == {"0"} or "outcome.reward" in kernel.specialization, (
+            kernel.specialization[:400],
+            build.log,
+        )
 
 
 @needs_nvrtc
 def test_nvrtc_reports_a_mistake_and_caches_a_success():
     with pytest.raises(TrainingError, match="nonsense"):
         nvrtc.build(Kernel("tree_exchange", "nonsense;\n"), "sm_90")
-    assert nvrtc.cubin_for(Kernel("tree_exchange"), "sm_90") != nvrtc.cubin_for(Kernel("tree_exchange"), "sm_80")
+    assert nvrtc.cubin_for(Kernel("tree_exchange"), "sm_90") != nvrtc.cubin_for(
+        Kernel("tree_exchange"), "sm_80"
+    )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "magic"),
-    [("aarch64-macos", b"\xcf\xfa\xed\xfe"), ("x86_64-windows-gnu", b"MZ"), ("aarch64-linux-gnu", b"\x7fELF")],
+    [
+        ("aarch64-macos", b"\xcf\xfa\xed\xfe"),
+        ("x86_64-windows-gnu", b"MZ"),
+        ("aarch64-linux-gnu", b"\x7fELF"),
+    ],
 )
 def test_every_kernel_cross_compiles(target, magic, monkeypatch):
     for kernel in kernels_of(monkeypatch, *WORKLOADS.values()):
@@ -148,7 +169,9 @@ def test_every_kernel_cross_compiles(target, magic, monkeypatch):
 @pytest.mark.parametrize(
     "name",  # g++ takes up to a minute to optimize the interpreter
     [
-        pytest.param(name, marks=[pytest.mark.exhaustive] * (name in ("rollout-tree", "data-tiles")))
+        pytest.param(
+            name, marks=[pytest.mark.exhaustive] * (name in ("rollout-tree", "data-tiles"))
+        )
         for name in WORKLOADS
     ],
 )

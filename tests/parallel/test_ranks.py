@@ -16,14 +16,15 @@ import pytest
 import torch
 
 import neuroevo
-from neuroevo import TrainingError, UserError, plan
+from neuroevo import TrainingError, UserError
 from neuroevo.cli import main
 from neuroevo.parallel import wire
 from neuroevo.parallel.layout import Layout
 from neuroevo.parallel.team import Team
 from neuroevo.runs.checkpoint import Checkpoint
-from neuroevo.settings import new_config
-from neuroevo.sims.catalog import open_task
+from neuroevo.settings.layers import new_config
+from neuroevo.tasks.catalog import open_task
+from neuroevo.training import plan
 from support.helpers import TOYS, outcome, rows_written, wait_until
 from support.toy_envs import Toy
 
@@ -35,9 +36,28 @@ ISLANDS = {
     "restart_after": 4,
     "generations": 9,
 }
-LONG = ("train", "Pendulum-v1", "--islands", 4, "--population", 32, "--migration-every", 3, "--generations", 201)
+LONG = (
+    "train",
+    "Pendulum-v1",
+    "--islands",
+    4,
+    "--population",
+    32,
+    "--migration-every",
+    3,
+    "--generations",
+    201,
+)
 LONG += ("--checkpoint-every", 0.05, "--eval-episodes", 8, "--rank-timeout", 60)
-TORCHRUN = (sys.executable, "-m", "torch.distributed.run", "--monitor-interval", "0.05", "--rdzv-backend", "c10d")
+TORCHRUN = (
+    sys.executable,
+    "-m",
+    "torch.distributed.run",
+    "--monitor-interval",
+    "0.05",
+    "--rdzv-backend",
+    "c10d",
+)
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +87,9 @@ def test_every_member_is_played_once_and_every_island_spoken_for_once(islands, r
         for member in range(10)[layout.share(island, 10)]
     ]
     assert played == [(island, member) for island in range(islands) for member in range(10)]
-    assert [island for layout in layouts if layout.speaks for island in layout.held] == list(range(islands))
+    assert [island for layout in layouts if layout.speaks for island in layout.held] == list(
+        range(islands)
+    )
 
 
 @pytest.mark.slow
@@ -77,13 +99,21 @@ def test_any_number_of_ranks_gives_the_same_bits(algo, train):
     assert sum(row.get("migrations", 0) for row in expected[0]) > 0
     assert outcome(train(algo=algo, processes=2, **ISLANDS)) == expected
     half = train(algo=algo, processes=3, **ISLANDS | {"generations": 5})
-    assert outcome(neuroevo.resume(half.path, generations=9, processes=2 if algo == "gp" else 1)) == expected
+    assert (
+        outcome(neuroevo.resume(half.path, generations=9, processes=2 if algo == "gp" else 1))
+        == expected
+    )
     assert outcome(train(algo=algo, processes=2)) == outcome(train(algo=algo))
 
 
 @pytest.mark.slow
 def test_three_ranks_share_two_islands_of_a_scripts_own_env_and_stop_together(train):
-    settings = ISLANDS | {"islands": 2, "population": 4, "threads": 1, "callbacks": lambda row: row["generation"] == 5}
+    settings = ISLANDS | {
+        "islands": 2,
+        "population": 4,
+        "threads": 1,
+        "callbacks": lambda row: row["generation"] == 5,
+    }
     runs = [train(lambda: Toy(gain=3.0), processes=processes, **settings) for processes in (1, 3)]
     assert outcome(runs[0]) == outcome(runs[1]) and len(runs[1].history) == 5
 
@@ -91,11 +121,17 @@ def test_three_ranks_share_two_islands_of_a_scripts_own_env_and_stop_together(tr
 @pytest.mark.slow
 def test_a_sharded_population_sends_no_parameters_and_listens_on_loopback(train, monkeypatch):
     sizes, addresses, exchange = [], set(), Team._exchange
-    monkeypatch.setattr(Team, "_exchange", lambda team, message: sizes.append(len(message)) or exchange(team, message))
+    monkeypatch.setattr(
+        Team,
+        "_exchange",
+        lambda team, message: sizes.append(len(message)) or exchange(team, message),
+    )
 
     def look(row):
         for process in (psutil.Process(), *psutil.Process().children()):
-            addresses.update(each.laddr.ip for each in process.net_connections() if each.status == "LISTEN")
+            addresses.update(
+                each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"
+            )
 
     train(hidden=(64, 64), processes=2, callbacks=look)
     assert max(sizes) < 4000 and addresses == {"127.0.0.1"}  # one genome is 17,924 bytes
@@ -103,7 +139,11 @@ def test_a_sharded_population_sends_no_parameters_and_listens_on_loopback(train,
 
 @pytest.mark.slow
 def test_an_env_that_fails_on_any_rank_stops_all_with_its_error(train):
-    settings = {"env_args": {"flag": Path("flag").absolute(), "how": "raise"}, "population": 4, "islands": 2}
+    settings = {
+        "env_args": {"flag": Path("flag").absolute(), "how": "raise"},
+        "population": 4,
+        "islands": 2,
+    }
     expected, before = outcome(train(f"{TOYS}:Doomed", **settings)), psutil.Process().children()
     with pytest.raises(TrainingError, match="the gearbox seized"):
         train(
@@ -113,7 +153,10 @@ def test_an_env_that_fails_on_any_rank_stops_all_with_its_error(train):
             callbacks=lambda row: row["generation"] == 2 and Path("flag").touch(),
             **settings,
         )
-    assert psutil.Process().children() == before and Checkpoint.load(Path("run")).row["generation"] == 2
+    assert (
+        psutil.Process().children() == before
+        and Checkpoint.load(Path("run")).row["generation"] == 2
+    )
     Path("flag").unlink()
     assert outcome(neuroevo.resume("run", processes=1)) == expected
 
@@ -128,13 +171,20 @@ def test_an_env_that_fails_on_any_rank_stops_all_with_its_error(train):
         (1, signal.SIGSTOP, 1, "no word from rank 1 in 8 s"),
     ],
 )
-def test_a_signal_to_one_rank_ends_all_and_loses_nothing(victim, number, status, message, alone, cli, start):
+def test_a_signal_to_one_rank_ends_all_and_loses_nothing(
+    victim, number, status, message, alone, cli, start
+):
     process = start(*LONG, "--processes", 2, "--rank-timeout", 8, "--out", "run")
     wait_until(lambda: rows_written("run") >= 5)
     ranks = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
     ranks[victim].send_signal(number)
     _, err = process.communicate(timeout=60)
-    assert process.returncode == status and message in err and "Traceback" not in err and not ranks[1].is_running()
+    assert (
+        process.returncode == status
+        and message in err
+        and "Traceback" not in err
+        and not ranks[1].is_running()
+    )
     cli("resume", "run", "--processes", 1)
     assert outcome("run") == alone
 
@@ -154,7 +204,10 @@ def torchrun():
         with Path(f"agent{len(agents)}.log").open("w") as log:
             agents.append(
                 psutil.Popen(
-                    list(map(str, command)), env=os.environ | {"GLOO_SOCKET_IFNAME": interface}, stdout=log, stderr=log
+                    list(map(str, command)),
+                    env=os.environ | {"GLOO_SOCKET_IFNAME": interface},
+                    stdout=log,
+                    stderr=log,
                 )
             )
         return agents[-1]
@@ -168,11 +221,20 @@ def torchrun():
 
 
 def one_node(ranks):
-    return "--nproc-per-node", ranks, "--rdzv-endpoint", f"127.0.0.1:{free_port()}", "--rdzv-id", "job"
+    return (
+        "--nproc-per-node",
+        ranks,
+        "--rdzv-endpoint",
+        f"127.0.0.1:{free_port()}",
+        "--rdzv-id",
+        "job",
+    )
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("trial", [0, *(pytest.param(trial, marks=pytest.mark.exhaustive) for trial in range(1, 20))])
+@pytest.mark.parametrize(
+    "trial", [0, *(pytest.param(trial, marks=pytest.mark.exhaustive) for trial in range(1, 20))]
+)
 def test_torchrun_carries_on_after_kill_9(trial, alone, torchrun):
     generator = random.Random(trial)
     agent = torchrun(*one_node(2), "--max-restarts", 3, "-m", "neuroevo", *LONG, "--out", "run")
@@ -191,7 +253,8 @@ def test_ranks_with_different_settings_are_refused(torchrun):
     )
     assert torchrun(*one_node(2), "script.py").wait(100) != 0
     assert (
-        "differ in --seed: rank 0 has 0 and rank 1 has 1" in Path("agent0.log").read_text() and not Path("run").exists()
+        "differ in --seed: rank 0 has 0 and rank 1 has 1" in Path("agent0.log").read_text()
+        and not Path("run").exists()
     )
 
 
@@ -203,7 +266,9 @@ def test_torchrun_needs_a_named_folder(cli, monkeypatch):
 def test_more_ranks_than_gpus_are_refused(monkeypatch):
     for name, value in {"is_available": True, "device_count": 2, "current_device": 0}.items():
         monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
-    with pytest.raises(UserError, match="3 ranks on this machine need a GPU each, and --device cuda has 2"):
+    with pytest.raises(
+        UserError, match="3 ranks on this machine need a GPU each, and --device cuda has 2"
+    ):
         plan.make_plan(
             new_config({"env": "CartPole-v1", "device": "cuda"}, {}),
             open_task("CartPole-v1", {}, None),
@@ -215,7 +280,10 @@ def test_more_ranks_than_gpus_are_refused(monkeypatch):
 def two_hosts():
     """Two network namespaces joined by a cable, as the command prefix that runs a program in each."""
     names = [f"neuroevo{os.getpid()}{side}" for side in "ab"]
-    if not shutil.which("ip") or subprocess.run(["ip", "netns", "add", names[0]], capture_output=True).returncode:
+    if (
+        not shutil.which("ip")
+        or subprocess.run(["ip", "netns", "add", names[0]], capture_output=True).returncode
+    ):
         pytest.skip("needs iproute2 and the right to make network namespaces")
     try:
         commands = [
@@ -238,12 +306,26 @@ def two_hosts():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("shared_disk", [False, True])
-def test_two_nodes_finish_though_the_second_is_replaced(shared_disk, two_hosts, alone, torchrun, monkeypatch):
+def test_two_nodes_finish_though_the_second_is_replaced(
+    shared_disk, two_hosts, alone, torchrun, monkeypatch
+):
     monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")  # see docs/parallel.md
 
     def node(index):
-        meeting = ("--rdzv-endpoint", "10.77.0.1:29400", "--rdzv-id", "job", "--max-restarts", 3, "--nnodes", 2)
-        meeting += ("--rdzv-conf", f"is_host={int(index == 0)},keep_alive_interval=1,keep_alive_max_attempt=5")
+        meeting = (
+            "--rdzv-endpoint",
+            "10.77.0.1:29400",
+            "--rdzv-id",
+            "job",
+            "--max-restarts",
+            3,
+            "--nnodes",
+            2,
+        )
+        meeting += (
+            "--rdzv-conf",
+            f"is_host={int(index == 0)},keep_alive_interval=1,keep_alive_max_attempt=5",
+        )
         folder = "run0" if shared_disk else f"run{index}"
         return torchrun(
             *meeting,

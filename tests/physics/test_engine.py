@@ -9,16 +9,19 @@ import pytest
 import torch
 
 import neuroevo
+from neuroevo.evaluation import fused_mujoco
+from neuroevo.evaluation.fused import FusedSimulator, fused_dynamics
 from neuroevo.kernels import cpu, nvrtc, ops
 from neuroevo.kernels.source import Kernel, defines
 from neuroevo.physics import solver
-from neuroevo.sims import fused_mujoco
-from neuroevo.sims.catalog import open_task
-from neuroevo.sims.fused import FusedSimulator, fused_dynamics
+from neuroevo.tasks.catalog import open_task
 from support.helpers import ROOT, Contestants, assert_same_rollouts
 from support.mujoco_envs import SLIDER, TASKS, engine, visited
 
-FUSED = [pytest.param(env, marks=pytest.mark.slow if env in ("Ant-v5", "Walker2d-v5") else ()) for env in TASKS[:8]]
+FUSED = [
+    pytest.param(env, marks=pytest.mark.slow if env in ("Ant-v5", "Walker2d-v5") else ())
+    for env in TASKS[:8]
+]
 
 
 def step_from(task, states, actions):
@@ -26,7 +29,10 @@ def step_from(task, states, actions):
     dynamics, inputs = fused_dynamics(task), task.info.observations.inputs
     starts = torch.tensor(dynamics.starts(range(len(states))), dtype=torch.float32)
     return ops.transition(
-        defines(vectors=1) + dynamics.source, starts, torch.tensor(actions, dtype=torch.float32), inputs
+        defines(vectors=1) + dynamics.source,
+        starts,
+        torch.tensor(actions, dtype=torch.float32),
+        inputs,
     )
 
 
@@ -42,7 +48,10 @@ def mujoco_qvel(task, states, actions):
 
 def assert_close(results, expected, label):
     errors = abs(np.asarray(results) - expected).reshape(len(expected), -1).max(1)
-    print(label, f"median {np.median(errors):.1e}, 99.5% {np.quantile(errors, 0.995):.1e}, most {errors.max():.1e}")
+    print(
+        label,
+        f"median {np.median(errors):.1e}, 99.5% {np.quantile(errors, 0.995):.1e}, most {errors.max():.1e}",
+    )
     assert np.median(errors) < 1e-4 and np.quantile(errors, 0.995) < 1e-2
 
 
@@ -50,7 +59,11 @@ def assert_steps_agree(task, count, policy=None):
     states, actions, (observations, rewards, endings) = visited(task, count, policy)
     after, *results = step_from(task, states, actions)
     model = task.definition.model
-    assert_close(after[:, model.nq : model.nq + model.nv], mujoco_qvel(task, states, actions), f"{task.info.env} qvel")
+    assert_close(
+        after[:, model.nq : model.nq + model.nv],
+        mujoco_qvel(task, states, actions),
+        f"{task.info.env} qvel",
+    )
     assert_close(results[0], observations, "observations")
     assert_close(results[1], rewards, "rewards")
     assert (results[2].numpy() != endings).mean() <= 0.001
@@ -59,25 +72,38 @@ def assert_steps_agree(task, count, policy=None):
 @pytest.mark.parametrize("env", FUSED)
 @pytest.mark.slow
 def test_one_step_from_states_that_random_actions_reach(env, request):
-    assert_steps_agree(open_task(env, {}, None), 10_000 if request.config.getoption("--exhaustive") else 600)
+    assert_steps_agree(
+        open_task(env, {}, None), 10_000 if request.config.getoption("--exhaustive") else 600
+    )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "env", [pytest.param(env, marks=[pytest.mark.exhaustive] * (env == "Ant-v5")) for env in TASKS[:8]]
+    "env",
+    [pytest.param(env, marks=[pytest.mark.exhaustive] * (env == "Ant-v5")) for env in TASKS[:8]],
 )
 def test_a_trained_policy_meets_the_same_physics_and_scores_the_same(env, request, cli):
     exhaustive = request.config.getoption("--exhaustive")
-    run = neuroevo.train(env, max_env_steps=(1e7 if exhaustive else 1e6) // (3 if env == "Ant-v5" else 1), quiet=True)
+    run = neuroevo.train(
+        env, max_env_steps=(1e7 if exhaustive else 1e6) // (3 if env == "Ant-v5" else 1), quiet=True
+    )
     assert_steps_agree(open_task(env, {}, None), 10_000 if exhaustive else 600, run.best)
     episodes = 100 if exhaustive else 8
     fused, stock = (
-        np.array(json.loads(cli("replay", run.path, "--json", "--episodes", episodes, "--sim", sim).out)["returns"])
+        np.array(
+            json.loads(cli("replay", run.path, "--json", "--episodes", episodes, "--sim", sim).out)[
+                "returns"
+            ]
+        )
         for sim in ("fused", "gymnasium")
     )
     error = np.sqrt((fused.var(ddof=1) + stock.var(ddof=1)) / episodes)
-    print(env, f"fused {fused.mean():.2f}, Gymnasium {stock.mean():.2f}, standard error {error:.2f}")
-    assert abs(fused.mean() - stock.mean()) <= max(0.02 * abs(stock.mean()), (2 if exhaustive else 3) * error)
+    print(
+        env, f"fused {fused.mean():.2f}, Gymnasium {stock.mean():.2f}, standard error {error:.2f}"
+    )
+    assert abs(fused.mean() - stock.mean()) <= max(
+        0.02 * abs(stock.mean()), (2 if exhaustive else 3) * error
+    )
 
 
 def changed_robot(env, seed):
@@ -88,7 +114,10 @@ def changed_robot(env, seed):
     )
     spec.option.gravity[2] *= generator.uniform(0.5, 1.5)
     for geom in spec.geoms[1:]:
-        geom.density, geom.friction[0] = geom.density * generator.uniform(0.5, 2), generator.uniform(0.3, 2)
+        geom.density, geom.friction[0] = (
+            geom.density * generator.uniform(0.5, 2),
+            generator.uniform(0.3, 2),
+        )
         geom.size[:2] *= generator.uniform(0.85, 1.15, 2)
     for body in spec.bodies[2:]:
         body.pos *= generator.uniform(0.9, 1.1)
@@ -96,8 +125,15 @@ def changed_robot(env, seed):
         motor.gear[0] *= generator.uniform(0.5, 1.5)
     spec.compiler.settotalmass = -1  # deprecated, and it would undo the change of masses
     tail = spec.bodies[1].add_body(pos=[-0.1, 0, 0])
-    tail.add_joint(name="tail", axis=[0, 0, 1] if env == "Swimmer-v5" else [0, 1, 0], range=[-1, 1], damping=0.5)
-    tail.add_geom(type=mujoco.mjtGeom.mjGEOM_CAPSULE, size=[0.04, 0, 0], fromto=[0, 0, 0, -0.4, 0, 0.1])
+    tail.add_joint(
+        name="tail",
+        axis=[0, 0, 1] if env == "Swimmer-v5" else [0, 1, 0],
+        range=[-1, 1],
+        damping=0.5,
+    )
+    tail.add_geom(
+        type=mujoco.mjtGeom.mjGEOM_CAPSULE, size=[0.04, 0, 0], fromto=[0, 0, 0, -0.4, 0, 0.1]
+    )
     Path("robot.xml").write_text(spec.to_xml())
     return open_task(env, {"xml_file": "./robot.xml"}, None)
 
@@ -106,7 +142,13 @@ def changed_robot(env, seed):
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize(
     "env",
-    ["Hopper-v5", "HalfCheetah-v5", "Swimmer-v5", "Walker2d-v5", pytest.param("Ant-v5", marks=pytest.mark.exhaustive)],
+    [
+        "Hopper-v5",
+        "HalfCheetah-v5",
+        "Swimmer-v5",
+        "Walker2d-v5",
+        pytest.param("Ant-v5", marks=pytest.mark.exhaustive),
+    ],
 )
 def test_changed_robots(env, seed):
     assert_steps_agree(changed_robot(env, seed), 1000)
@@ -135,10 +177,16 @@ TANGLE = """
 
 
 class Tangle(neuroevo.MujocoTask):
-    frame_skip, reset_noise, fields = 2, 0.2, ("qpos", "qvel", "xipos", "cfrc_ext", "qfrc_constraint")
+    frame_skip, reset_noise, fields = (
+        2,
+        0.2,
+        ("qpos", "qvel", "xipos", "cfrc_ext", "qfrc_constraint"),
+    )
 
     def observe(self, xp, data):
-        forces = xp.concatenate([data.cfrc_ext[:, 1:].reshape(len(data.qpos), -1), data.qfrc_constraint], axis=1)
+        forces = xp.concatenate(
+            [data.cfrc_ext[:, 1:].reshape(len(data.qpos), -1), data.qfrc_constraint], axis=1
+        )
         return xp.concatenate([data.xipos[:, 2], 1e-3 * forces], axis=1)
 
     def reward(self, xp, data, action, velocity):
@@ -165,7 +213,9 @@ def test_a_model_with_every_feature(integrator):
     assert pairs >= {(0, 2), (0, 3), (1, 2), (1, 3), (3, 4), (3, 5)}
     actions = np.float32(generator.uniform(-1, 1, (len(states), 2)))
     after, observations, rewards, _ = step_from(task, states, actions)
-    assert_close(after[:, model.nq : model.nq + model.nv], mujoco_qvel(task, states, actions), "qvel")
+    assert_close(
+        after[:, model.nq : model.nq + model.nv], mujoco_qvel(task, states, actions), "qvel"
+    )
 
     worlds = engine("mujoco", task, len(states))
     worlds.reset(torch.arange(len(states)))
@@ -219,13 +269,25 @@ def test_the_solvers_careful_turns_agree_and_running_out_of_turns_fails(monkeypa
     [
         ('type="slide" axis="1 0 0"', 'type="ball"', "ball joints"),
         ('axis="0 1 0"', 'axis="0 1 0" frictionloss="1"', "dof_frictionloss"),
-        ('size="0.1" contype="0" conaffinity="0"', 'type="box" size="1 1 1"', "colliding box geoms"),
+        (
+            'size="0.1" contype="0" conaffinity="0"',
+            'type="box" size="1 1 1"',
+            "colliding box geoms",
+        ),
         ('contype="0" conaffinity="0"', 'condim="4"', "condim above 3"),
         ("<option", '<option cone="elliptic"', "option cone"),
         ("<option", '<option integrator="implicitfast"', "implicitfast integrator"),
         ("<motor", "<position", "actuator_bias"),
-        ("<actuator>", '<equality><joint joint1="free" joint2="clock"/></equality><actuator>', "equality"),
-        ("<actuator>", '<tendon><fixed><joint joint="free" coef="1"/></fixed></tendon><actuator>', "tendons"),
+        (
+            "<actuator>",
+            '<equality><joint joint1="free" joint2="clock"/></equality><actuator>',
+            "equality",
+        ),
+        (
+            "<actuator>",
+            '<tendon><fixed><joint joint="free" coef="1"/></fixed></tendon><actuator>',
+            "tendons",
+        ),
     ],
 )
 def test_a_model_outside_the_allow_list_goes_to_mujoco(old, new, feature, train, capsys):
@@ -233,7 +295,9 @@ def test_a_model_outside_the_allow_list_goes_to_mujoco(old, new, feature, train,
         def reward(self, xp, data, action, velocity):
             return velocity
 
-    neuroevo.train(lambda: Changed((SLIDER % 1).replace(old, new)), generations=1, max_episode_steps=2)
+    neuroevo.train(
+        lambda: Changed((SLIDER % 1).replace(old, new)), generations=1, max_episode_steps=2
+    )
     err = capsys.readouterr().err
     assert feature in err.partition("so this runs on --sim mujoco")[0] and "simulator mujoco" in err
 
@@ -249,11 +313,20 @@ def test_a_reward_that_cannot_be_traced_goes_to_mujoco(capsys):
 
 @pytest.mark.slow
 def test_mujoco_judges_a_fused_run(cli, monkeypatch):
-    command = ("train", f"{ROOT}/envs/crawler.py:make_crawler", "--policy", "linear", "--generations", 15)
+    command = (
+        "train",
+        f"{ROOT}/envs/crawler.py:make_crawler",
+        "--policy",
+        "linear",
+        "--generations",
+        15,
+    )
     err = cli(*command).err
     assert "simulator fused" in err and "in MuJoCo itself" in err and "disagree" not in err
     monkeypatch.setattr(
-        fused_mujoco, "_TASK", fused_mujoco._TASK.replace("return outcome", "outcome.reward += 1.f; return outcome")
+        fused_mujoco,
+        "_TASK",
+        fused_mujoco._TASK.replace("return outcome", "outcome.reward += 1.f; return outcome"),
     )
     assert "warning: the simulators disagree" in cli(*command).err
 
@@ -262,7 +335,9 @@ def test_mujoco_judges_a_fused_run(cli, monkeypatch):
 @pytest.mark.parametrize("env", TASKS[:8])
 def test_every_task_compiles_for_a_gpu(env):
     task = open_task(env, {}, None)
-    specialization = FusedSimulator(Contestants(task, "linear", 1).setup, fused_dynamics(task)).specialization
+    specialization = FusedSimulator(
+        Contestants(task, "linear", 1).setup, fused_dynamics(task)
+    ).specialization
     build = nvrtc.build(Kernel("rollout", specialization), "sm_90")
     print(env, build.log)
     assert build.cubin.startswith(b"\x7fELF")

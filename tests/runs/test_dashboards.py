@@ -15,12 +15,36 @@ from neuroevo.runs.metrics import read_metrics
 from support.helpers import ROOT, rows_written, wait_until
 from support.mujoco_envs import needs
 
-SMALL = ("train", "Pendulum-v1", "--population", 8, "--eval-episodes", 2, "--islands", 2, "--out", "run")
+SMALL = (
+    "train",
+    "Pendulum-v1",
+    "--population",
+    8,
+    "--eval-episodes",
+    2,
+    "--islands",
+    2,
+    "--out",
+    "run",
+)
 
 
 def logged_to_wandb(file):
-    command = [sys.executable, "-m", "wandb", "leet", "history", str(file), "--keys", "*", "--limit", "1000"]
-    return json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)["rows"]
+    command = [
+        sys.executable,
+        "-m",
+        "wandb",
+        "leet",
+        "history",
+        str(file),
+        "--keys",
+        "*",
+        "--limit",
+        "1000",
+    ]
+    return json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)[
+        "rows"
+    ]
 
 
 def finish(process):
@@ -33,7 +57,9 @@ def test_tensorboard_has_the_series_settings_and_formulas(train):
     run = train(islands=2, algo="gp", generations=9, log_every=4, eval_every=6)
     events = EventAccumulator(str(run.path)).Reload()
     assert set(events.Tags()["scalars"]) == run.last_row.keys() - {"generation"}
-    assert [event.step for event in events.Scalars("island1/return_mean")] == [4, 6, 8, 9] and len(run.history) == 9
+    assert [event.step for event in events.Scalars("island1/return_mean")] == [4, 6, 8, 9] and len(
+        run.history
+    ) == 9
     assert b"max_nodes" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
     assert run.best.formulas[0].encode() in events.Tensors("formulas")[0].tensor_proto.string_val[0]
 
@@ -47,17 +73,37 @@ class TestWandb:
         with socket.socket() as closed:
             closed.bind(("127.0.0.1", 0))
             url = f"http://127.0.0.1:{closed.getsockname()[1]}"
-            variables = {"MODE": "offline", "ERROR_REPORTING": "false", "BASE_URL": url, "INIT_TIMEOUT": "3"}
-            variables |= dict.fromkeys(("X_DISABLE_STATS", "X_DISABLE_META", "X_DISABLE_MACHINE_INFO"), "true")
+            variables = {
+                "MODE": "offline",
+                "ERROR_REPORTING": "false",
+                "BASE_URL": url,
+                "INIT_TIMEOUT": "3",
+            }
+            variables |= dict.fromkeys(
+                ("X_DISABLE_STATS", "X_DISABLE_META", "X_DISABLE_MACHINE_INFO"), "true"
+            )
             variables |= {"X_STATS_COREWEAVE_METADATA_BASE_URL": url}
-            variables |= {f"{name}_DIR": str(tmp_path / name) for name in ("CACHE", "CONFIG", "DATA")}
+            variables |= {
+                f"{name}_DIR": str(tmp_path / name) for name in ("CACHE", "CONFIG", "DATA")
+            }
             for name, value in variables.items():
                 monkeypatch.setenv(f"WANDB_{name}", value)
             monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
             yield
 
     def test_one_run_has_every_row_of_each_island_across_a_kill(self, library, start):
-        options = ("--algo", "gp", "--logger", "wandb", "--log-every", 1, "--checkpoint-every", 0, "--generations", 150)
+        options = (
+            "--algo",
+            "gp",
+            "--logger",
+            "wandb",
+            "--log-every",
+            1,
+            "--checkpoint-every",
+            0,
+            "--generations",
+            150,
+        )
         naming = (
             "--wandb-project",
             "gaits",
@@ -83,21 +129,39 @@ class TestWandb:
             assert {name: logged[row["generation"]][name] for name in row} == pytest.approx(row)
         content = files[-1].read_bytes()
         assert all(
-            word in content for word in (b"gaits", b"herd", b"first try", b"tag-one", b"max_nodes", b"best.safetensors")
+            word in content
+            for word in (
+                b"gaits",
+                b"herd",
+                b"first try",
+                b"tag-one",
+                b"max_nodes",
+                b"best.safetensors",
+            )
         )
         (table,) = files[-1].parent.rglob("formulas*.table.json")
         assert json.loads(table.read_text())["data"][0][0] == "torque"
 
     def test_the_clip_is_logged(self, library, start):
-        finish(start(*SMALL, "--logger", "wandb", "--clip", "--generations", 2, "--max-episode-steps", 10))
+        finish(
+            start(
+                *SMALL, "--logger", "wandb", "--clip", "--generations", 2, "--max-episode-steps", 10
+            )
+        )
         (video,) = Path("run/wandb").rglob("media/videos/clip*.gif")
         assert video.read_bytes() == Path("run/clip.gif").read_bytes()
 
-    @pytest.mark.parametrize(("key", "message"), [("", "no login"), ("k" * 40, "cannot be reached")])
-    def test_without_a_login_or_a_service_training_goes_on(self, library, key, message, start, monkeypatch):
+    @pytest.mark.parametrize(
+        ("key", "message"), [("", "no login"), ("k" * 40, "cannot be reached")]
+    )
+    def test_without_a_login_or_a_service_training_goes_on(
+        self, library, key, message, start, monkeypatch
+    ):
         monkeypatch.delenv("WANDB_MODE")
         monkeypatch.setenv("WANDB_API_KEY", key) if key else None
-        assert message in finish(start(*SMALL, "--logger", "wandb", "--generations", 3, stdin=subprocess.DEVNULL))
+        assert message in finish(
+            start(*SMALL, "--logger", "wandb", "--generations", 3, stdin=subprocess.DEVNULL)
+        )
         (file,) = Path("run/wandb").glob("offline-run-*/*.wandb")
         assert rows_written("run") == len(logged_to_wandb(file)) == 3
 
@@ -106,10 +170,13 @@ class TestWandb:
 
         sweep = yaml.safe_load((ROOT / "envs/wandb_sweep.yaml").read_text())
         values = {
-            name: each["values"][0] if "values" in each else each["min"] for name, each in sweep["parameters"].items()
+            name: each["values"][0] if "values" in each else each["min"]
+            for name, each in sweep["parameters"].items()
         }
         Path("sweep.yaml").write_text(
-            yaml.safe_dump({"wandb_version": 1} | {name: {"value": value} for name, value in values.items()})
+            yaml.safe_dump(
+                {"wandb_version": 1} | {name: {"value": value} for name, value in values.items()}
+            )
         )
         for name, value in {
             "SWEEP_ID": "abc",
@@ -120,8 +187,15 @@ class TestWandb:
             monkeypatch.setenv(f"WANDB_{name}", value)
         assert sweep["command"][0] == "neuroevo" and sweep["command"][-1] == "${args}"
         finish(
-            start(*sweep["command"][1:-1], *(f"--{name}={value}" for name, value in values.items()), "--generations=5")
+            start(
+                *sweep["command"][1:-1],
+                *(f"--{name}={value}" for name, value in values.items()),
+                "--generations=5",
+            )
         )
         (file,) = Path("runs").glob("*/wandb/offline-run-*/run-agent123.wandb")
         assert sweep["metric"]["name"] in logged_to_wandb(file)[-1]
-        assert tomllib.loads((file.parents[2] / "config.toml").read_text())["hidden"] == values["hidden"]
+        assert (
+            tomllib.loads((file.parents[2] / "config.toml").read_text())["hidden"]
+            == values["hidden"]
+        )

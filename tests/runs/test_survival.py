@@ -103,7 +103,9 @@ def test_ctrl_c_does_not_wait_for_a_long_generation(task, start):
     assert process.wait(20) == 130 and Path("run/checkpoint.safetensors").exists()
 
 
-@pytest.mark.parametrize(("how", "message"), [("raise", "ZeroDivisionError: the gearbox seized"), ("die", "status 7")])
+@pytest.mark.parametrize(
+    ("how", "message"), [("raise", "ZeroDivisionError: the gearbox seized"), ("die", "status 7")]
+)
 @pytest.mark.slow
 def test_a_failing_env_ends_the_run_with_its_own_error(how, message, cli, train):
     settings = {"env_args": {"flag": Path("flag").absolute(), "how": how}, "population": 4}
@@ -121,14 +123,21 @@ def test_a_full_disk_leaves_the_last_checkpoint(train, cli, monkeypatch):
     saved, real_fsync = (run.path / "checkpoint.safetensors").read_bytes(), os.fsync
 
     def fsync(descriptor):
-        if any(path.stat().st_ino == os.fstat(descriptor).st_ino for path in run.path.glob(".checkpoint*")):
+        if any(
+            path.stat().st_ino == os.fstat(descriptor).st_ino
+            for path in run.path.glob(".checkpoint*")
+        ):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         real_fsync(descriptor)
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
         err = cli("resume", run.path, "--generations", 8, status=1).err
-    assert "No space left" in err and "checkpoint.safetensors" in err and not list(run.path.glob("*.partial"))
+    assert (
+        "No space left" in err
+        and "checkpoint.safetensors" in err
+        and not list(run.path.glob("*.partial"))
+    )
     assert (run.path / "checkpoint.safetensors").read_bytes() == saved
     assert outcome(neuroevo.resume(run.path)) == expected
 

@@ -13,7 +13,9 @@ class Staggered(envs.Env):
     def step(self, state, action):
         ended = state.obs[0] == 1
         return state.replace(
-            obs=state.obs - 1, reward=jnp.where(action[0] > 0.9, jnp.nan, 1.0 + 10 * ended), done=ended * 1.0
+            obs=state.obs - 1,
+            reward=jnp.where(action[0] > 0.9, jnp.nan, 1.0 + 10 * ended),
+            done=ended * 1.0,
         )
 
 

@@ -27,14 +27,23 @@ class KernelFault(Exception):
 
 
 def build_program(source, sanitizer):
-    flags = ["-std=c++20", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-march=native", "-pthread"]
+    flags = [
+        "-std=c++20",
+        "-O1",
+        "-ffp-contract=off",
+        "-fno-strict-aliasing",
+        "-march=native",
+        "-pthread",
+    ]
     flags += [f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all"] if sanitizer else []
     text = SHIM.replace("// KERNEL SOURCE", source)
 
     def build():
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run(
-                ["g++", "-x", "c++", *flags, "-", "-o", f"{folder}/program"], input=text.encode(), check=True
+                ["g++", "-x", "c++", *flags, "-", "-o", f"{folder}/program"],
+                input=text.encode(),
+                check=True,
             )
             return Path(folder, "program").read_bytes()
 
@@ -82,8 +91,18 @@ class Driver:
         self.constants = ctypes.string_at(source, size)
         return (OK,)
 
-    def cuLaunchKernel(self, program, blocks, gy, gz, threads, by, bz, shared, stream, parameters, extra):
-        assert self.contexts and (gy, gz, by, bz, shared, stream, extra) == (1, 1, 1, 1, 0, STREAM, 0)
+    def cuLaunchKernel(
+        self, program, blocks, gy, gz, threads, by, bz, shared, stream, parameters, extra
+    ):
+        assert self.contexts and (gy, gz, by, bz, shared, stream, extra) == (
+            1,
+            1,
+            1,
+            1,
+            0,
+            STREAM,
+            0,
+        )
         assert 0 < blocks < 2**31 and threads == nvrtc.BLOCK
         arguments, count = (ctypes.c_void_p * 2).from_address(parameters)
         layout, values = self.calls[arguments]
@@ -93,13 +112,19 @@ class Driver:
             for name, value in values.items()
             if isinstance(value, torch.Tensor)
         ]
-        message = struct.pack("4q", blocks, threads, ctypes.c_int64.from_address(count).value, ctypes.sizeof(layout))
+        message = struct.pack(
+            "4q", blocks, threads, ctypes.c_int64.from_address(count).value, ctypes.sizeof(layout)
+        )
         message += bytes(received) + struct.pack("q", len(arrays))
         for offset, address, size in arrays:
             message += struct.pack("2q", offset, size) + ctypes.string_at(address, size)
         message += self.constants
         # ThreadSanitizer cannot map its shadow memory under the address randomization of recent kernels.
-        prefix = ["setarch", platform.machine(), "-R"] if self.sanitizer and shutil.which("setarch") else []
+        prefix = (
+            ["setarch", platform.machine(), "-R"]
+            if self.sanitizer and shutil.which("setarch")
+            else []
+        )
         result = subprocess.run([*prefix, program], input=message, capture_output=True, timeout=300)
         if result.returncode or result.stderr:
             raise KernelFault(result.stderr.decode()[:3000])
@@ -118,7 +143,10 @@ def emulate_cuda(monkeypatch, sanitizer=None):
 
     def watched_pack(kernel, values):
         packed = pack(kernel, values)
-        driver.calls[ctypes.addressof(packed)] = type(packed), values  # the driver itself gets only pointers
+        driver.calls[ctypes.addressof(packed)] = (
+            type(packed),
+            values,
+        )  # the driver itself gets only pointers
         driver.launched.append(kernel.name)
         return packed
 
@@ -130,7 +158,12 @@ def emulate_cuda(monkeypatch, sanitizer=None):
     monkeypatch.setattr(nvrtc, "bindings", {"driver": driver}.__getitem__)
     monkeypatch.setattr(nvrtc, "cubin_for", source_as_image)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream=STREAM))
-    for name in ("_function", "_context"):  # fresh caches, so that no emulated handle outlives the test
+    monkeypatch.setattr(
+        torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream=STREAM)
+    )
+    for name in (
+        "_function",
+        "_context",
+    ):  # fresh caches, so that no emulated handle outlives the test
         monkeypatch.setattr(gpu, name, gpu.functools.cache(getattr(gpu, name).__wrapped__))
     return driver

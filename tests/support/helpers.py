@@ -4,14 +4,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from neuroevo.config import ALGORITHM_SETTINGS
 from neuroevo.controllers.controller import Controller, action_bounds
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import NetworkPolicy, TreePolicy
+from neuroevo.evaluation.choose import choose_route
+from neuroevo.evaluation.simulator import Setup, enter
 from neuroevo.kernels.random import Key
 from neuroevo.runs.metrics import read_metrics
-from neuroevo.sims.choose import choose_route
-from neuroevo.sims.simulator import Setup, enter
+from neuroevo.settings.config import ALGORITHM_SETTINGS
 from neuroevo.trees.functions import BY_NAME
 from neuroevo.trees.variation import Grammar, random_forest
 
@@ -28,8 +28,15 @@ def key(*path, device=CPU):
 def outcome(folder):
     """All that must be the same in two runs of the same settings."""
     folder = Path(getattr(folder, "path", folder))
-    rows = [{name: value for name, value in row.items() if name != "seconds"} for row in read_metrics(folder)]
-    return rows, (folder / "best.safetensors").read_bytes(), (folder / "last.safetensors").read_bytes()
+    rows = [
+        {name: value for name, value in row.items() if name != "seconds"}
+        for row in read_metrics(folder)
+    ]
+    return (
+        rows,
+        (folder / "best.safetensors").read_bytes(),
+        (folder / "last.safetensors").read_bytes(),
+    )
 
 
 def wait_until(condition, seconds=120):
@@ -44,9 +51,13 @@ def rows_written(folder):
     return path.read_bytes().count(b"\n") if path.exists() else 0
 
 
-def random_trees(count, inputs=3, outputs=1, capacity=31, functions=tuple(BY_NAME), depth=5, seed=0, device=CPU):
+def random_trees(
+    count, inputs=3, outputs=1, capacity=31, functions=tuple(BY_NAME), depth=5, seed=0, device=CPU
+):
     grammar = Grammar(range(inputs), functions, device=device)
-    return random_forest(grammar, key(seed, device=device), count, outputs, capacity, depth, "ramped")
+    return random_forest(
+        grammar, key(seed, device=device), count, outputs, capacity, depth, "ramped"
+    )
 
 
 class Contestants:
@@ -56,8 +67,12 @@ class Contestants:
         inputs, outputs = task.info.observations.inputs, task.info.actions.outputs
         hidden = hidden or {"mlp": (8, 5), "recurrent": (6,)}.get(kind, ())
         self.controller = Controller(kind, inputs, outputs, hidden, 15 * (kind == "tree"))
-        self.setup = Setup(task, self.controller, action_bounds(task.info.actions, kind), True, device)
-        table = np.array([np.linspace(-0.1, 0.1, inputs), np.linspace(0.8, 1.5, inputs)], np.float32)
+        self.setup = Setup(
+            task, self.controller, action_bounds(task.info.actions, kind), True, device
+        )
+        table = np.array(
+            [np.linspace(-0.1, 0.1, inputs), np.linspace(0.8, 1.5, inputs)], np.float32
+        )
         self.normalizer = Normalizer.from_table(table, 100)
         if kind == "tree":
             self.genomes = random_trees(
@@ -70,7 +85,9 @@ class Contestants:
         info = self.setup.task.info
         if self.controller.kind == "tree":
             return TreePolicy(info, {}, self.genomes.trees(member))
-        return NetworkPolicy(info, self.controller, {}, self.genomes[member].cpu().numpy(), self.normalizer.table)
+        return NetworkPolicy(
+            info, self.controller, {}, self.genomes[member].cpu().numpy(), self.normalizer.table
+        )
 
     def entrants(self, seeds, members=slice(None)):
         return enter([self.genomes[members]], [self.normalizer], [tuple(seeds)])
@@ -85,4 +102,6 @@ class Contestants:
 
 def assert_same_rollouts(one, other):
     for name, tensor in vars(one).items():
-        torch.testing.assert_close(tensor.cpu(), getattr(other, name).cpu(), rtol=0, atol=0, msg=name)
+        torch.testing.assert_close(
+            tensor.cpu(), getattr(other, name).cpu(), rtol=0, atol=0, msg=name
+        )

@@ -4,13 +4,21 @@ import numpy as np
 import pytest
 
 import neuroevo
-from neuroevo.sims import choose
+from neuroevo.evaluation import choose
 from support.helpers import CPU
 
 TASKS = [
     f"{name}-v5"
     for name in (
-        *("Swimmer", "Hopper", "HalfCheetah", "Walker2d", "InvertedPendulum", "InvertedDoublePendulum", "Reacher"),
+        *(
+            "Swimmer",
+            "Hopper",
+            "HalfCheetah",
+            "Walker2d",
+            "InvertedPendulum",
+            "InvertedDoublePendulum",
+            "Reacher",
+        ),
         *("Ant", "Pusher", "Humanoid", "HumanoidStandup"),
     )
 ]
@@ -18,7 +26,10 @@ TASKS = [
 
 def needs(sim):
     module = {"mjx": "jax", "warp": "mujoco_warp", "playground": "mujoco_playground"}.get(sim, sim)
-    return [pytest.mark.slow, pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")]
+    return [
+        pytest.mark.slow,
+        pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}"),
+    ]
 
 
 def engine(sim, task, count, device=CPU):

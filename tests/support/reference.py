@@ -16,7 +16,9 @@ def exp(a):
 def power(a, b):
     if abs(a) <= 1e-37:
         return float(b == 0)
-    return exp(b * math.log(min(abs(a), 1e38))) * (-1 if a < 0 and abs(b) < 1e5 and b % 2 == 1 else 1)
+    return exp(b * math.log(min(abs(a), 1e38))) * (
+        -1 if a < 0 and abs(b) < 1e5 and b % 2 == 1 else 1
+    )
 
 
 MEANINGS = {

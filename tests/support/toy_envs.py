@@ -99,7 +99,9 @@ class Noisy(Toy):
 
 
 SPACES = {
-    "box": spaces.Box(np.float32([100, -1e-3, -np.inf, 5]), np.float32([200, 1e-3, np.inf, np.inf])),
+    "box": spaces.Box(
+        np.float32([100, -1e-3, -np.inf, 5]), np.float32([200, 1e-3, np.inf, np.inf])
+    ),
     "matrix": spaces.Box(-0.1, 0.3, (2, 2), np.float64),
     "scalar": spaces.Box(-3, 7, (), np.float32),
     "half": spaces.Box(0.1, 0.7, (2,), np.float16),
@@ -107,11 +109,15 @@ SPACES = {
     "bytes": spaces.Box(0, 255, (1, 2), np.uint8),
     "huge": spaces.Box(np.iinfo(np.int64).min, np.iinfo(np.int64).max, (1,), np.int64),
     "discrete": spaces.Discrete(4, start=-7),
-    "multi_discrete": spaces.MultiDiscrete([[2, 3], [4, 1]], start=[[5, -1], [0, 9]], dtype=np.int32),
+    "multi_discrete": spaces.MultiDiscrete(
+        [[2, 3], [4, 1]], start=[[5, -1], [0, 9]], dtype=np.int32
+    ),
     "binary": spaces.MultiBinary([2, 2]),
     "text": spaces.Text(3, min_length=1, charset="ab'"),
     "tuple": spaces.Tuple([spaces.Discrete(2), spaces.Box(1, 2, (1,))]),
-    "dict": spaces.Dict({"b": spaces.MultiBinary(1), "a": spaces.Dict({"z": spaces.Discrete(3, start=1)})}),
+    "dict": spaces.Dict(
+        {"b": spaces.MultiBinary(1), "a": spaces.Dict({"z": spaces.Discrete(3, start=1)})}
+    ),
     "one_of": spaces.OneOf([spaces.Discrete(2), spaces.Box(3, 4, (2,))]),
 }
 UNSUPPORTED_SPACES = {

@@ -5,10 +5,10 @@ import functools
 import torch
 
 from neuroevo import Forest
+from neuroevo.evaluation.fused import fused_dynamics
 from neuroevo.kernels import ops
 from neuroevo.kernels.source import defines
-from neuroevo.sims.catalog import open_task
-from neuroevo.sims.fused import fused_dynamics
+from neuroevo.tasks.catalog import open_task
 from neuroevo.trees.data import STRATEGIES
 from neuroevo.trees.variation import MUTATIONS, Grammar
 from support.helpers import CPU, Contestants, key, random_trees
@@ -66,7 +66,11 @@ def tally(device=CPU):
 
 def transition(device=CPU):
     source = defines(vectors=1) + fused_dynamics(open_task("Pendulum-v1", {}, None)).source
-    return list(ops.transition(source, key(1, device=device).normal(70, 2), key(2, device=device).normal(70, 1), 3))
+    return list(
+        ops.transition(
+            source, key(1, device=device).normal(70, 2), key(2, device=device).normal(70, 1), 3
+        )
+    )
 
 
 WORKLOADS = {
@@ -91,7 +95,9 @@ def kernels_of(monkeypatch, *calls):
 
     seen, pack = {}, Kernel.pack
     with monkeypatch.context() as patch:
-        patch.setattr(Kernel, "pack", lambda kernel, values: pack(seen.setdefault(kernel, kernel), values))
+        patch.setattr(
+            Kernel, "pack", lambda kernel, values: pack(seen.setdefault(kernel, kernel), values)
+        )
         for call in calls:
             call()
     return list(seen)

@@ -23,20 +23,28 @@ X = key("data").normal(300, 3)
 
 def test_predict_and_loss():
     forest, y = Forest.parse(["x0 * x1 + sin(x2)", "x0 / 2.5", "7"]), X[:, 1]
-    expected = torch.stack([X[:, 0] * X[:, 1] + X[:, 2].sin(), X[:, 0] / 2.5, torch.full((300,), 7.0)])
+    expected = torch.stack(
+        [X[:, 0] * X[:, 1] + X[:, 2].sin(), X[:, 0] / 2.5, torch.full((300,), 7.0)]
+    )
     torch.testing.assert_close(forest.predict(X), expected[:, :, None])
     torch.testing.assert_close(forest.loss(X.double().numpy(), y), (expected - y).square().mean(1))
 
 
 @pytest.mark.parametrize("rows", [1, 129, 4500])
 def test_all_strategies_agree(rows, device, monkeypatch):
-    monkeypatch.setattr(data, "CONSTANT_INSTRUCTIONS", 200)  # so that five members take two launches
-    forest = random_trees(5, outputs=2, functions=("add", "mul", "tanh", "if", "min"), seed=3, device=device)
+    monkeypatch.setattr(
+        data, "CONSTANT_INSTRUCTIONS", 200
+    )  # so that five members take two launches
+    forest = random_trees(
+        5, outputs=2, functions=("add", "mul", "tanh", "if", "min"), seed=3, device=device
+    )
     x, y = key(1, device=device).normal(rows, 3), key(2, device=device).normal(rows, 2)
     predictions = forest.predict(x, "tiles")
     for strategy in data.STRATEGIES:
         assert torch.equal(forest.predict(x, strategy), predictions)
-        torch.testing.assert_close(forest.loss(x, y, strategy), (predictions - y).square().mean((1, 2)))
+        torch.testing.assert_close(
+            forest.loss(x, y, strategy), (predictions - y).square().mean((1, 2))
+        )
 
 
 @pytest.mark.slow
@@ -50,17 +58,25 @@ def test_100_000_trees_stay_valid_and_agree_with_the_reference(device):
     for _ in range(10):
         forest = breeders[0].random(10_000)
         for _ in range(4):
-            breeder, name = generator.choice(breeders), generator.choice([*MUTATIONS, "cross", "cross"])
+            breeder, name = (
+                generator.choice(breeders),
+                generator.choice([*MUTATIONS, "cross", "cross"]),
+            )
             members = torch.arange(10_000)
             forest = (
-                breeder.cross(forest, members, members.roll(1)) if name == "cross" else breeder.mutate(forest, name)
+                breeder.cross(forest, members, members.roll(1))
+                if name == "cross"
+                else breeder.mutate(forest, name)
             )
             assert Forest.from_arrays(*forest.arrays, 3).capacity == 24
         row = np.float32([generator.uniform(-3, 3) for _ in range(3)])
         on_host = forest.to("cpu")
         for member, result in enumerate(forest.predict(row[None]).flatten().tolist()):
             if (expected := well_conditioned(on_host.trees(member)[0], row, generator)) is not None:
-                checked, worst = checked + 1, np.maximum(worst, abs(result - expected) / (1 + abs(expected)))
+                checked, worst = (
+                    checked + 1,
+                    np.maximum(worst, abs(result - expected) / (1 + abs(expected))),
+                )
     print(checked, worst)
     assert checked > 90_000 and worst < 1e-4
 
@@ -73,7 +89,10 @@ def test_edge_values_agree_between_kernel_text_and_numpy():
     x = torch.cartesian_prod(*[torch.tensor(edges)] * 3)
     again = Forest.parse([forest.formulas(member)[0] for member in range(400)])
     expected = np.array(
-        [np.broadcast_to(evaluate(forest.trees(member)[0], x.numpy()), len(x)) for member in range(400)]
+        [
+            np.broadcast_to(evaluate(forest.trees(member)[0], x.numpy()), len(x))
+            for member in range(400)
+        ]
     )
     for each in (forest, again):
         np.testing.assert_array_equal(each.predict(x)[..., 0], expected)
@@ -109,9 +128,24 @@ def test_simplification(text, expected):
 
 
 def test_simplification_keeps_the_protected_meaning():
-    exact = ("add", "sub", "mul", "div", "neg", "abs", "min", "max", "sqrt", "less", "greater", "if")
+    exact = (
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "neg",
+        "abs",
+        "min",
+        "max",
+        "sqrt",
+        "less",
+        "greater",
+        "if",
+    )
     forest = random_trees(3000, inputs=2, functions=exact)
-    forest = Forest(forest.kinds, forest.values.round(), forest.sizes)  # so that 0, 1 and -1 are common
+    forest = Forest(
+        forest.kinds, forest.values.round(), forest.sizes
+    )  # so that 0, 1 and -1 are common
     x = torch.cartesian_prod(*[torch.tensor([0.0, 1e-12, -1.0, 0.3, 7.0])] * 2)
     short = forest.simplified()
     assert torch.equal(short.predict(x), forest.predict(x))
@@ -121,7 +155,9 @@ def test_simplification_keeps_the_protected_meaning():
 def test_levenberg_marquardt_recovers_constants_and_never_does_harm():
     y = 2.5 * (1.3 * X[:, 0]).sin() - X[:, 1] / (4 + X[:, 2] ** 2)
     tuned = Forest.parse(["2 * sin(1 * x0) - x1 / (1 + x2 * x2)"]).tuned(X, y)
-    assert [node.value for node in tuned.trees(0)[0] if node.kind == 1] == pytest.approx([2.5, 1.3, 4], rel=1e-4)
+    assert [node.value for node in tuned.trees(0)[0] if node.kind == 1] == pytest.approx(
+        [2.5, 1.3, 4], rel=1e-4
+    )
     forest = random_trees(60, functions=("add", "mul", "tanh", "exp", "max"), depth=3)
     assert (forest.tuned(X, y).loss(X, y) <= forest.loss(X, y) * 1.001).all()
 

@@ -7,8 +7,8 @@ import torch
 
 from neuroevo import Forest
 from neuroevo.controllers.controller import Controller
+from neuroevo.evaluation.simulator import genes_of
 from neuroevo.kernels import ops
-from neuroevo.sims.simulator import genes_of
 from neuroevo.trees.functions import BY_NAME
 from neuroevo.trees.tree import MAX_NODES, apply, evaluate, variable
 from support.helpers import random_trees
@@ -35,7 +35,9 @@ def test_the_reference_knows_every_function():
 
 
 def test_each_function_keeps_its_protected_meaning_on_edge_values(device):
-    trees = [apply(name, *map(variable, range(function.arity))) for name, function in BY_NAME.items()]
+    trees = [
+        apply(name, *map(variable, range(function.arity))) for name, function in BY_NAME.items()
+    ]
     x = torch.tensor(list(itertools.product(EDGES, EDGES, [7.0])))
     for tree, results in zip(
         trees, controlled(Forest.from_trees([[tree] for tree in trees], 31), x, device), strict=True
@@ -43,7 +45,9 @@ def test_each_function_keeps_its_protected_meaning_on_edge_values(device):
         expected = np.array([value_of(tree, row) for row in x.tolist()])
         fits = ~np.isnan(expected)
         assert fits.mean() > 0.9 and np.isnan(results[~fits]).all()
-        np.testing.assert_allclose(results[fits], expected[fits], rtol=2e-5, atol=1e-37, equal_nan=False)
+        np.testing.assert_allclose(
+            results[fits], expected[fits], rtol=2e-5, atol=1e-37, equal_nan=False
+        )
         np.testing.assert_allclose(
             evaluate(tree, x.numpy())[fits], expected[fits], rtol=2e-5, atol=1e-37, equal_nan=False
         )
@@ -51,7 +55,14 @@ def test_each_function_keeps_its_protected_meaning_on_edge_values(device):
 
 @pytest.mark.parametrize(
     ("name", "limit", "ulps"),
-    [("sin", 1e5, 2), ("cos", 1e5, 2), ("tan", 1e5, 4), ("tanh", 20, 6), ("exp", 80, 2), ("log", 1e38, 3)],
+    [
+        ("sin", 1e5, 2),
+        ("cos", 1e5, 2),
+        ("tan", 1e5, 4),
+        ("tanh", 20, 6),
+        ("exp", 80, 2),
+        ("log", 1e38, 3),
+    ],
 )
 def test_elementary_functions_keep_their_error_bounds(name, limit, ulps):
     sizes = np.concatenate([np.geomspace(2e-9, limit, 300_000), np.linspace(1e-3, 10, 300_000)])
@@ -71,7 +82,9 @@ def test_random_trees_agree_with_the_reference(device):
         for row, result in zip(x.numpy(), results, strict=True):
             if (expected := well_conditioned(tree, row, generator)) is not None:
                 checked += 1
-                assert (result, evaluate(tree, row)) == pytest.approx((expected,) * 2, rel=1e-4, abs=1e-4)
+                assert (result, evaluate(tree, row)) == pytest.approx(
+                    (expected,) * 2, rel=1e-4, abs=1e-4
+                )
     assert checked > 0.8 * 600 * 4
 
 

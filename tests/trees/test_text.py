@@ -8,7 +8,9 @@ from neuroevo.trees.functions import FUNCTIONS
 from neuroevo.trees.text import format_tree, parse_tree, variable_names
 from neuroevo.trees.tree import apply, constant, evaluate, to_arrays, variable
 
-leaves = st.integers(0, 2).map(variable) | st.floats(width=32, allow_nan=False, allow_infinity=False).map(constant)
+leaves = st.integers(0, 2).map(variable) | st.floats(
+    width=32, allow_nan=False, allow_infinity=False
+).map(constant)
 trees = st.recursive(
     leaves,
     lambda parts: st.sampled_from(FUNCTIONS).flatmap(
@@ -22,7 +24,9 @@ trees = st.recursive(
 @given(trees, st.sampled_from([None, ("angle", "x_velocity", "e1")]))
 def test_printed_text_parses_to_the_same_bits(tree, names):
     again = parse_tree(format_tree(tree, names), names)
-    assert [a.tobytes() for a in to_arrays([again], 200)] == [a.tobytes() for a in to_arrays([tree], 200)]
+    assert [a.tobytes() for a in to_arrays([again], 200)] == [
+        a.tobytes() for a in to_arrays([tree], 200)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -55,7 +59,11 @@ def test_mistakes_are_pointed_at(text, message):
 
 @pytest.mark.parametrize(
     "text",
-    ["sin(" * 10_000 + "x0" + ")" * 10_000, "(" * 10_000 + "x0" + ")" * 10_000, "x0+" * 10_000 + "1"],
+    [
+        "sin(" * 10_000 + "x0" + ")" * 10_000,
+        "(" * 10_000 + "x0" + ")" * 10_000,
+        "x0+" * 10_000 + "1",
+    ],
     ids=["calls", "brackets", "sum"],
 )
 def test_an_enormous_formula_is_refused(text):
@@ -72,7 +80,8 @@ def test_the_deepest_allowed_formula_prints_and_runs():
 @settings(max_examples=1500)
 @given(
     st.lists(
-        st.sampled_from([*"+-*/^(),<> .e", "x0", "1", "2.5", "sin", "if", "max"]) | st.characters(), max_size=14
+        st.sampled_from([*"+-*/^(),<> .e", "x0", "1", "2.5", "sin", "if", "max"]) | st.characters(),
+        max_size=14,
     ).map("".join)
 )
 def test_any_text_is_parsed_or_refused(text):

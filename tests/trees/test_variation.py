@@ -19,7 +19,10 @@ def changed(one, other):
 
 
 def depths(forest):
-    return {fold(forest.trees(i)[0], lambda node: 0, lambda f, parts: 1 + max(parts)) for i in range(len(forest))}
+    return {
+        fold(forest.trees(i)[0], lambda node: 0, lambda f, parts: 1 + max(parts))
+        for i in range(len(forest))
+    }
 
 
 def test_exchange_replaces_one_subtree_or_nothing(device):
@@ -34,7 +37,9 @@ def test_exchange_replaces_one_subtree_or_nothing(device):
 
 def test_growth_methods_give_their_shapes():
     grammar = Grammar([1], ["add", "mul"])
-    full, grown, ramped = (random_forest(grammar, key(0), 400, 1, 63, 4, how) for how in ("full", "grow", "ramped"))
+    full, grown, ramped = (
+        random_forest(grammar, key(0), 400, 1, 63, 4, how) for how in ("full", "grow", "ramped")
+    )
     assert set(full.nodes.tolist()) == {31}
     assert depths(grown) == depths(ramped) == {1, 2, 3, 4}
     assert set(full.values[full.kinds == VARIABLE].tolist()) == {1}
@@ -53,40 +58,66 @@ def test_every_operator_keeps_trees_valid_and_within_the_limit(capacity):
         for name, mutate in MUTATIONS.items():
             forest = checked(mutate(forest, GRAMMAR, key(step, name)))
         for kind in ("one-point", "leaf-biased", "diversity"):
-            forest = checked(cross(forest, members, members.roll(1), members >= 0, kind, GRAMMAR, key(step, kind)))
+            forest = checked(
+                cross(
+                    forest, members, members.roll(1), members >= 0, kind, GRAMMAR, key(step, kind)
+                )
+            )
     assert forest.kinds.shape == (200, 2, capacity)
 
 
 @pytest.mark.parametrize("name", MUTATIONS)
 def test_each_mutation_does_what_it_says(name):
-    before = Forest.from_trees([Forest.parse(["if(x0, 1.5 * x1 - 0.25, sin(x2 + 3) / 7)"]).trees(0)] * 300, 40)
+    before = Forest.from_trees(
+        [Forest.parse(["if(x0, 1.5 * x1 - 0.25, sin(x2 + 3) / 7)"]).trees(0)] * 300, 40
+    )
     after = checked(MUTATIONS[name](before, GRAMMAR, key(name)))
     growth, edits = after.nodes - before.nodes, changed(before, after).sum((1, 2))
     assert (edits > 0).float().mean() > 0.6
     if name == "subtree":
         assert growth.min() < 0 < growth.max()
     elif name in ("hoist", "delete"):
-        assert growth.max() < 0 and set(after.values.flatten().tolist()) <= set(before.values.flatten().tolist())
+        assert growth.max() < 0 and set(after.values.flatten().tolist()) <= set(
+            before.values.flatten().tolist()
+        )
     elif name == "insert":
         assert set(growth.tolist()) == {1, 2, 3}
     elif name == "term":
-        assert all(after.trees(i)[0][1:-3] == before.trees(i)[0] for i in range(300)) and set(growth.tolist()) == {4}
+        assert all(after.trees(i)[0][1:-3] == before.trees(i)[0] for i in range(300)) and set(
+            growth.tolist()
+        ) == {4}
         weights, inputs = after.values[:, 0, int(before.nodes[0]) + 2 :][:, :2].T
-        assert weights.min() < -5 and weights.max() > 5 and weights.abs().min() < 0.05 and len(inputs.unique()) == 3
+        assert (
+            weights.min() < -5
+            and weights.max() > 5
+            and weights.abs().min() < 0.05
+            and len(inputs.unique()) == 3
+        )
     else:
-        assert torch.equal(after.sizes, before.sizes) and (edits.max() > 1) == name.startswith("multi")
+        assert torch.equal(after.sizes, before.sizes) and (edits.max() > 1) == name.startswith(
+            "multi"
+        )
         if name.endswith("constant"):
-            assert (before.kinds[changed(before, after)] == CONSTANT).all() and torch.equal(after.kinds, before.kinds)
+            assert (before.kinds[changed(before, after)] == CONSTANT).all() and torch.equal(
+                after.kinds, before.kinds
+            )
             assert max(len(repr(value)) for value in map(str, after.values.numpy().flat)) <= 13
 
 
 def test_crossover_takes_from_the_mates_same_output():
-    parent, mate = (Forest.parse(texts) for texts in (["x0 + x0", "x0 + x0"], ["x1 * x1", "x2 - x2"]))
+    parent, mate = (
+        Forest.parse(texts) for texts in (["x0 + x0", "x0 + x0"], ["x1 * x1", "x2 - x2"])
+    )
     forest = Forest.from_trees([[one.trees(0)[0], one.trees(1)[0]] for one in (parent, mate)], 9)
     zeros = torch.zeros(200, dtype=torch.long)
-    children = cross(forest, zeros, zeros + 1, torch.arange(200) < 150, "one-point", GRAMMAR, key(0))
+    children = cross(
+        forest, zeros, zeros + 1, torch.arange(200) < 150, "one-point", GRAMMAR, key(0)
+    )
     assert changed(children, forest[0]).any(2).sum(1).tolist() == [1] * 150 + [0] * 50
-    assert [set(children.values[:, output].flatten().tolist()) for output in (0, 1)] == [{0, 1}, {0, 2}]
+    assert [set(children.values[:, output].flatten().tolist()) for output in (0, 1)] == [
+        {0, 1},
+        {0, 2},
+    ]
 
 
 @pytest.mark.parametrize(

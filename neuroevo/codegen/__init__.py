@@ -1,0 +1,1 @@
+"""Turns arithmetic that is written once in Python into source code."""

@@ -1,0 +1,1 @@
+"""Compares runs in tables, plots and a page."""

@@ -1,0 +1,127 @@
+"""Brax's and MuJoCo Playground's own envs, without their training wrappers, which reset worlds by themselves."""
+
+import sys
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from neuroevo.errors import UserError, missing_extra, unknown
+from neuroevo.evaluation.engines.jax_worlds import JaxWorlds, import_jax
+
+_BONUS_METRICS = ("reward_survive", "reward_healthy", "reward_alive")
+
+
+def _for_the_policy(observation: Any) -> Any:
+    """Where there are several, the others are privileged or pixels."""
+    return (observation["state"] if isinstance(observation, Mapping) else observation).ravel()
+
+
+class JaxEnv:
+    def __init__(self, name: str, env: Any, max_episode_steps: int, action_repeat: int = 1) -> None:
+        self.jax = import_jax(name)
+        self.name, self.env, self.max_episode_steps, self.action_repeat = (
+            name,
+            env,
+            max_episode_steps,
+            action_repeat,
+        )
+        inputs = self.jax.eval_shape(
+            lambda seed: self._start(seed)[1], np.zeros(2, np.uint32)
+        ).shape
+        self.observation_space = spaces.Box(-np.inf, np.inf, inputs)
+        self.action_space = spaces.Box(-1, 1, (env.action_size,))
+
+    def _start(self, key: Any) -> Any:
+        state = self.env.reset(key)
+        return state, _for_the_policy(state.obs)
+
+    def _step(self, state: Any, action: Any) -> Any:
+        reward = bonus = self.jax.numpy.float32(0)
+        for _ in range(self.action_repeat):
+            state = self.env.step(state, action)
+            reward += state.reward
+            bonus += sum(state.metrics[name] for name in _BONUS_METRICS if name in state.metrics)
+        return state, _for_the_policy(state.obs), reward, state.done, bonus
+
+    def worlds(self, device: torch.device, count: int) -> JaxWorlds:
+        def keys(seeds: list[int]) -> np.ndarray:
+            """As jax.random.PRNGKey(seed) makes them."""
+            return np.array([divmod(seed, 2**32) for seed in seeds], np.uint32)
+
+        result = JaxWorlds(self.name, device, count, keys, self._start, self._step)
+        result.action_space = self.action_space
+        return result
+
+
+def _lookup(name: str, known: Any) -> str:
+    family, _, short = name.partition("/")
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    if short.lower() not in by_lower:
+        raise unknown("task", name, [f"{family}/{candidate}" for candidate in known])
+    return by_lower[short.lower()]
+
+
+class _OlderNumpy:
+    """jax.numpy with the keywords of `clip` that JAX has dropped."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_jax("Brax").numpy, name)
+
+    def clip(self, array: Any, a_min: Any = None, a_max: Any = None, **limits: Any) -> Any:
+        return import_jax("Brax").numpy.clip(array, **{"min": a_min, "max": a_max} | limits)
+
+
+def _mend_clips() -> None:
+    """In the modules that still use those keywords: Brax's swimmer and two of Playground's manipulation tasks."""
+    for name, module in list(sys.modules.items()):
+        if name.endswith(
+            ("brax.fluid", "leap_hand.reorient", "franka_emika_panda_robotiq.push_cube")
+        ):
+            vars(module)["jp"] = _OlderNumpy()
+
+
+def open_brax(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
+    import_jax(name)
+    import mujoco
+
+    if not hasattr(
+        mujoco.MjModel, "geom_solmix"
+    ):  # removed in MuJoCo 4.1; Brax checks that all geoms have the same
+        mujoco.MjModel.geom_solmix = property(lambda model: np.ones(model.ngeom))
+    try:
+        from brax import envs
+    except ImportError:
+        raise missing_extra(name, "jax") from None
+    _mend_clips()
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Brax System"
+        )  # that its pipelines are no longer maintained
+        return JaxEnv(name, envs.get_environment(_lookup(name, envs._envs), **arguments), 1000)
+
+
+def open_playground(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
+    import_jax(name)
+    try:
+        from mujoco_playground import dm_control_suite, registry
+        from mujoco_playground._src.mjx_env import MENAGERIE_PATH
+    except ImportError:
+        raise missing_extra(name, "jax") from None
+    _mend_clips()
+    short = _lookup(name, registry.ALL_ENVS)
+    if short not in dm_control_suite.ALL_ENVS and not MENAGERIE_PATH.exists():
+        raise UserError(
+            f"{name} needs MuJoCo Menagerie's assets in {MENAGERIE_PATH}; Playground fetches them with: "
+            f"python -c \"from mujoco_playground import registry; registry.load('{short}')\""
+        )
+    config = registry.get_default_config(short)
+    for key in arguments:
+        if key.partition(".")[0] not in config:
+            raise unknown("env argument", key, config.keys())
+    # Playground's default, Warp inside JAX, is 20 times slower on a CPU.
+    env = registry.load(short, config, {"impl": "jax", **arguments})
+    return JaxEnv(name, env, config.episode_length // config.action_repeat, config.action_repeat)

@@ -1,0 +1,129 @@
+"""A MuJoCo batch that also computes contact forces on bodies after each step, as Gymnasium does.
+
+mujoco.batch.Batch cannot call mj_rnePostConstraint, and a sensor that triggers it sees the first Runge-Kutta stage
+where Gymnasium sees the last. The C interface behind it can run a function on each world, so this class drives that.
+"""
+
+import ctypes
+import functools
+import itertools
+import operator
+import weakref
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+from mujoco.batch import SimulationError
+
+from neuroevo.errors import TrainingError
+from neuroevo.kernels.compiler import library_for
+from neuroevo.kernels.source import inline_includes
+
+_STEP_AND_SENSE = """
+#include "platform.h"
+using ne::Index;
+using Function = void (*)(const void* model, double** data);
+struct Output { Index field, size; double* rows; };
+struct Plan { Function step, sense; Index steps, count; Output outputs[64]; };
+extern "C" NE_EXPORT void step_and_sense(const void* model, double** data, int world, const Plan* plan) {
+  for (int i = 0; i < plan->steps; i++) plan->step(model, data);
+  plan->sense(model, data);
+  for (const Output* output = plan->outputs; output < plan->outputs + plan->count; output++) {
+    for (Index i = 0; i < output->size; i++) output->rows[world * output->size + i] = data[output->field][i];
+  }
+}
+"""
+_STATE = {
+    "qpos": "mjSTATE_QPOS",
+    "qvel": "mjSTATE_QVEL",
+    "ctrl": "mjSTATE_CTRL",
+    "act": "mjSTATE_ACT",
+}
+
+
+class _Config(ctypes.Structure):
+    _fields_ = (("threads", ctypes.c_int), ("persistent", ctypes.c_bool))
+
+
+@functools.cache
+def _libraries() -> tuple[Any, Any]:
+    folder = Path(mujoco.__file__).parent
+    library = ctypes.CDLL(
+        str(next(path for name in ("libmujoco.*", "mujoco.dll") for path in folder.glob(name)))
+    )
+    for name in ("makeBatch", "stateComponent", "output", "warning", "status"):
+        getattr(library, f"mjb_{name}").restype = ctypes.c_void_p
+    return library, ctypes.CDLL(
+        str(library_for("step_and_sense", inline_includes(_STEP_AND_SENSE)))
+    )
+
+
+def _view(address: int, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), dtype).reshape(
+        shape
+    )
+
+
+class SensingBatch:
+    """The part of mujoco.batch.Batch that MujocoWorlds uses. Its arrays are valid while it lives."""
+
+    def __init__(self, model: mujoco.MjModel, count: int, threads: int) -> None:
+        self.c, self.own = _libraries()
+        self.count, self.template = count, mujoco.MjData(model)
+        self.outputs: dict[str, tuple[int, int, int]] = {}
+        error = ctypes.create_string_buffer(1000)
+        config = ctypes.byref(_Config(threads, False))
+        self.handle = ctypes.c_void_p(
+            self.c.mjb_makeBatch(ctypes.c_void_p(model._address), count, config, error, len(error))
+        )
+        if not self.handle:
+            raise TrainingError(f"MuJoCo could not make {count} worlds: {error.value.decode()}")
+        weakref.finalize(self, self.c.mjb_deleteBatch, self.handle)
+        self.warning = _view(
+            self.c.mjb_warning(self.handle), np.int32, (count, int(mujoco.mjtWarning.mjNWARNING), 2)
+        )
+        self.status = _view(self.c.mjb_status(self.handle), np.int32, (count,))
+
+    def bind(self, name: str) -> np.ndarray:
+        array = getattr(self.template, name)
+        shape = array.shape
+        if name not in _STATE:
+            rows = self.c.mjb_output(self.handle, name.encode(), None, None)
+            if (
+                array.size and name not in self.outputs
+            ):  # MuJoCo fills outputs after its own calls only, so find the field's pointer in mjData
+                words: Any = ctypes.cast(self.template._address, ctypes.POINTER(ctypes.c_int64))
+                self.outputs[name] = operator.indexOf(words, array.ctypes.data), array.size, rows
+            return _view(rows, np.float64, (self.count, *shape))
+        first = self.c.mjb_stateComponent(
+            self.handle, int(getattr(mujoco.mjtState, _STATE[name])), None
+        )
+        stride = self.c.mjb_nstate(self.handle)
+        rows = _view(first, np.float64, ((self.count - 1) * stride + shape[0],))
+        return np.lib.stride_tricks.as_strided(rows, (self.count, shape[0]), (8 * stride, 8))
+
+    def reset(self, stage: int) -> None:
+        self.c.mjb_reset(self.handle, None, 0, None, stage)
+
+    def forward(self) -> None:
+        self.c.mjb_forward(self.handle, None, 0, mujoco.mjtStage.mjSTAGE_ACC.value)
+
+    def step(self, live: np.ndarray, steps: int) -> None:
+        ids = np.flatnonzero(live).astype(np.int32)
+        functions = [
+            ctypes.cast(function, ctypes.c_void_p).value
+            for function in (self.c.mj_step, self.c.mj_rnePostConstraint)
+        ]
+        words = [*functions, steps, len(self.outputs), *itertools.chain(*self.outputs.values())]
+        plan = (ctypes.c_void_p * len(words))(*words)
+        if self.c.mjb_apply(
+            self.handle,
+            ctypes.c_void_p(ids.ctypes.data),
+            len(ids),
+            self.own.step_and_sense,
+            plan,
+            1,
+        ):
+            raise SimulationError(np.flatnonzero(self.status), "see its status")

@@ -1,0 +1,1 @@
+"""Scores, shows and films a saved policy."""

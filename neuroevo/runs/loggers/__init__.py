@@ -1,0 +1,1 @@
+"""The dashboards. Each has a row in settings/registry.py."""

@@ -1,0 +1,63 @@
+"""Writes TensorBoard events: one record a row, from the training thread, so that a failed write is seen."""
+
+import struct
+import time
+from pathlib import Path
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.plugins.text.summary_v2 import text_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from neuroevo.controllers.policy import Policy, TreePolicy
+from neuroevo.runs.metrics import Row
+from neuroevo.settings.config import Config
+
+
+class TensorBoardLogger:
+    def __init__(self, folder: Path, config: Config, first_generation: int) -> None:
+        # TensorBoard reads files in the order of their names, and two starts may fall in one second.
+        earlier = sum(1 for _ in folder.glob("events.out.tfevents.*"))
+        self.file = (folder / f"events.out.tfevents.{int(time.time())}.{earlier:04}").open(
+            "wb", buffering=0
+        )
+        self.writer = RecordWriter(self.file)
+        self._write(file_version="brain.Event:2")
+        # Makes TensorBoard drop what an earlier attempt logged from this generation on.
+        self._write(step=first_generation, session_log=SessionLog(status=SessionLog.START))
+        plain = {
+            name: value if isinstance(value, int | float | str) else str(value)
+            for name, value in config.flat().items()
+        }
+        self._write(step=first_generation, summary=hparams_pb(plain))
+
+    def _write(self, **fields: Any) -> None:
+        self.writer.write(Event(wall_time=time.time(), **fields).SerializeToString())
+
+    def log(self, row: Row) -> None:
+        values = [
+            Summary.Value(tag=name, simple_value=value)
+            for name, value in row.items()
+            if name != "generation"
+        ]
+        self._write(step=row["generation"], summary=Summary(value=values))
+
+    def log_policy(self, policy: Policy, row: Row) -> None:
+        if isinstance(policy, TreePolicy):  # indented, so that Markdown leaves the asterisks alone
+            lines = (f"    {equation}" for equation in policy.equations)
+            self._write(step=row["generation"], summary=text_pb("formulas", "\n".join(lines)))
+
+    def log_clip(self, gif: Path, row: Row) -> None:
+        content = gif.read_bytes()
+        width, height = struct.unpack_from("<HH", content, 6)
+        image = Summary.Image(
+            width=width, height=height, colorspace=3, encoded_image_string=content
+        )
+        self._write(
+            step=row["generation"], summary=Summary(value=[Summary.Value(tag="clip", image=image)])
+        )
+
+    def close(self) -> None:
+        self.file.close()

@@ -1,0 +1,1 @@
+"""Every setting is read here, once, and flows down as typed values."""

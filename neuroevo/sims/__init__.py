@@ -1,1 +1,0 @@
-"""Tasks, and the simulators that play a population's episodes on them."""

@@ -1,0 +1,1 @@
+"""What any program needs: files, the console, signals, processes and the user's code."""

@@ -1,0 +1,215 @@
+import numpy as np
+import pytest
+import torch
+
+import neuroevo
+from neuroevo import UserError
+from neuroevo.controllers.normalizer import Normalizer
+from neuroevo.controllers.policy import NetworkPolicy
+from neuroevo.parallel.layout import sources
+from neuroevo.parallel.team import Team
+from neuroevo.runs.checkpoint import Checkpoint
+from neuroevo.settings.layers import new_config
+from neuroevo.tasks.catalog import open_task
+from neuroevo.training.islands import make_island
+from neuroevo.training.migration import adopts, migrate
+from neuroevo.training.plan import make_plan
+from support.helpers import ROOT, SEARCHES, key, outcome
+
+
+def test_topologies():
+    def senders(topology, islands, migration=0):
+        return [sources(topology, island, islands, key(migration)) for island in range(islands)]
+
+    assert senders("ring", 3) == [[2], [0], [1]] and senders("full", 3) == [[1, 2], [0, 2], [0, 1]]
+    assert senders("torus", 12)[0] == [1, 3, 4, 8] and senders("torus", 2) == [[1], [0]]
+    assert {senders("random", 4, migration)[2][0] for migration in range(40)} == {0, 1, 3}
+
+
+@pytest.mark.parametrize("algo", SEARCHES)
+def test_every_algorithm_migrates_each_generation_and_resumes(algo, train):
+    settings = {
+        "algo": algo,
+        "islands": 3,
+        "migration_every": 1,
+        "migrants": 3,
+        "topology": "full",
+        "adoption": "better",
+    }
+    settings |= {"max_nodes": 5} if algo == "gp" else {"hidden": 3}
+    straight, half = train(generations=6, **settings), train(generations=3, **settings)
+    assert outcome(neuroevo.resume(half.path, generations=6)) == outcome(straight)
+    assert sum(row["migrations"] for row in straight.history) > 0
+    last = straight.history[-1]
+    assert last["eval_return"] == max(last[f"island{index}/eval_return"] for index in range(3))
+    assert straight.best.details["eval_return"] == max(
+        row.get("eval_return", -np.inf) for row in straight.history
+    )
+
+
+def test_without_migration_an_island_is_the_run_that_it_would_be_alone(train):
+    alone, among = train(), train(islands=3, migration_every=0)
+    assert [row["return_mean"] for row in alone.history] == [
+        row["island0/return_mean"] for row in among.history
+    ]
+    assert len({among.history[0][f"island{index}/return_mean"] for index in range(3)}) == 3
+
+
+def two_islands(**settings):
+    config = new_config(
+        {"env": "CartPole-v1", "islands": 2, "eval_episodes": 8, "population": 8} | settings, {}
+    )
+    plan = make_plan(config, open_task("CartPole-v1", {}, None), Team())
+    islands = [make_island(plan, index) for index in range(2)]
+    return islands, lambda: migrate(
+        islands, [0, 0], 1, plan.route.open(plan.setup), Team(), plan.layout
+    )
+
+
+def test_a_center_is_scored_behind_its_own_normalizer_and_brings_it_along():
+    (good, poor), migration = two_islands(adoption="better")
+    good.algorithm.center = torch.from_numpy(neuroevo.load("cartpole").genome)
+    good.normalizer = Normalizer.from_table(neuroevo.load("cartpole").normalizer, 1000)
+    poor.normalizer = Normalizer.from_table(
+        np.float32([[9] * 4, [1] * 4]), 1000
+    )  # it would blind the migrant
+    assert (
+        migration()[1] == 1
+        and poor.standing.at_last_migration == good.standing.at_last_migration == 500
+    )
+    assert np.array_equal(poor.policy(None).genome, good.policy(None).genome)
+    assert np.array_equal(poor.normalizer.table, good.normalizer.table)
+
+
+def test_only_an_island_that_is_clearly_behind_and_stalled_moves():
+    home = np.array([99.0, 101.0] * 4)
+    assert adopts(home, home + 50, 99, "lagging")
+    assert not adopts(home, home + 50, 80, "lagging")  # it is catching up
+    assert not adopts(home, home + 5, 100, "lagging") and adopts(
+        home, home + 5, 100, "better"
+    )  # it does about as well
+    assert not adopts(
+        home, home + np.array([400] + [0] * 7), 100, "lagging"
+    )  # the migrant was lucky
+    assert not adopts(home, home + 50, -np.inf, "lagging")  # its pace is not known yet
+    assert not adopts(home, home * np.nan, 100, "better") and adopts(
+        home * np.nan, home, 100, "lagging"
+    )
+
+
+def test_a_member_acts_the_same_behind_its_new_homes_normalizer():
+    islands, migration = two_islands(algo="ga", policy="recurrent", hidden=(3,), migrants=2)
+    for index, island in enumerate(islands):
+        island.normalizer = Normalizer.from_table(
+            np.float32([[0.3 * index] * 4, [1 + index] * 4]), 1000
+        )
+        population = island.algorithm.ask()
+        island.algorithm.tell(torch.arange(8.0))
+    migration()
+
+    def outputs(genomes, island):
+        setup, x = island.plan.setup, np.float32([0.1, -0.2, 0.3, 0.4])
+        return np.array(
+            [
+                NetworkPolicy(
+                    setup.task.info, setup.controller, {}, g, island.normalizer.table
+                ).outputs(x)
+                for g in genomes.numpy()
+            ]
+        )
+
+    distances = abs(
+        outputs(population, islands[1])[:, None] - outputs(islands[0].algorithm.ask(), islands[0])
+    ).max(2)
+    assert (distances.min(1) < 1e-5).tolist() == [False] * 6 + [True] * 2 and distances[
+        :, 7
+    ].min() > 1e-5  # its elite stays
+
+
+def test_islands_take_their_settings_in_turn(train):
+    run = train(
+        islands=3,
+        island_settings=["sigma=[0.01, 1]", "population=[4, 8, 6]"],
+        generations=1,
+        eval_every=1,
+    )
+    sigmas = [float(island.tensors["sigma"].mean()) for island in Checkpoint.load(run.path).islands]
+    steps = [
+        float(island.tensors["center"].norm())
+        for island in Checkpoint.load(
+            train("CartPole-v1", islands=2, island_settings="sigma=[0.01, 1]", generations=1).path
+        ).islands
+    ]
+    assert steps[1] == pytest.approx(
+        100 * steps[0]
+    )  # each island's step follows from its own sigma
+    assert (
+        sigmas == pytest.approx([0.01, 1, 0.01], rel=0.2)
+        and run.history[0]["env_steps"] == (18 * 2 + 3 * 4) * 200
+    )
+
+
+def test_a_stalled_island_restarts_but_not_the_leader(train):
+    run = train(
+        "CartPole-v1",
+        islands=3,
+        restart_after=4,
+        generations=12,
+        learning_rate=1e-12,
+        sigma=1e-9,
+        eval_every=1,
+        max_episode_steps=5,
+    )
+    assert [island.tensors["standing"][0] for island in Checkpoint.load(run.path).islands] == [
+        0,
+        2,
+        2,
+    ]
+
+
+@pytest.mark.parametrize(("gain", "restarts"), [(0, 0), (0.5, 1)])
+def test_a_gain_that_is_too_small_is_no_progress(gain, restarts, train):
+    creeping = {
+        "policy": "linear",
+        "population": 64,
+        "max_speed": 0.005,
+        "generations": 8,
+        "eval_every": 1,
+    }
+    run = train(
+        f"{ROOT}/envs/point_mass.py:PointMass", restart_after=4, restart_gain=gain, **creeping
+    )
+    assert run.history[3]["eval_return"] > run.history[0]["eval_return"]
+    assert Checkpoint.load(run.path).islands[0].tensors["standing"][0] == restarts
+
+
+def test_when_one_island_reaches_the_target_all_stop(train):
+    run = train(
+        "CartPole-v1",
+        islands=2,
+        island_settings={"learning_rate": [1e-60, 0.1], "sigma": [0.1, 0.5]},
+        algo="ars",
+        migration_every=0,
+        target=400,
+        generations=99,
+    )
+    assert (
+        run.last_row["island0/eval_return"] < 400 <= run.last_row["island1/eval_return"]
+        and run.best.details["island"] == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"migrants": 17}, "use 16 or fewer"),
+        ({"algo": "gp", "migrants": 16}, "use 15 or fewer"),
+        ({"migrants": 0}, "at least 1"),
+        ({"island_settings": "sigam=[1]"}, "did you mean sigma"),
+        ({"island_settings": "sigma=1"}, "must be a list"),
+        ({"island_settings": "population=[4, 5]"}, "use 4 or 6"),
+    ],
+)
+def test_bad_island_settings_are_refused(settings, message, train):
+    with pytest.raises(UserError, match=message):
+        train(islands=2, **settings)
