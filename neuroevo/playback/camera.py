@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -14,7 +14,8 @@ from neuroevo.errors import UserError
 from neuroevo.playback.scene import Scene
 from neuroevo.tasks.task import Task
 
-_POSE = ("qpos", "mocap_pos", "mocap_quat")
+_POSE_FIELDS = ("qpos", "mocap_pos", "mocap_quat")
+_DEFAULT_FPS = 30
 
 
 @dataclass(frozen=True)
@@ -23,21 +24,75 @@ class Camera:
     step_seconds: float
 
 
-def _pose(data: Any) -> dict[str, Any]:
-    return {name: getattr(data, name) for name in _POSE}
+@dataclass(frozen=True)
+class _MujocoWorld:
+    """What a Scene needs to draw an env that runs a MuJoCo model."""
+
+    model: mujoco.MjModel
+    pose: Callable[[], Mapping[str, Any]]  # the current values of some fields of MjData
+    step_seconds: float
+    view: Mapping[str, Any] = field(default_factory=dict)  # fields of MjvCamera
 
 
-def _own_drawing(task: Task) -> Camera:
-    """Of an env that draws itself."""
-    env, name = getattr(task.env, "unwrapped", task.env), task.info.env
+def _mujoco_task_world(task: Task, env: Any) -> _MujocoWorld:
+    def pose() -> dict[str, Any]:
+        return {"qpos": env.worlds.batch.bind("qpos")[0]}
+
+    return _MujocoWorld(task.definition.model, pose, task.definition.dt)
+
+
+def _playground_world(task: Task, env: Any) -> _MujocoWorld:
+    def pose() -> dict[str, Any]:
+        data = env.worlds.states[0].data
+        return {name: getattr(data, name)[0] for name in _POSE_FIELDS}
+
+    jax_env = task.env.env
+    return _MujocoWorld(jax_env.mj_model, pose, jax_env.dt * task.env.action_repeat)
+
+
+def _brax_world(task: Task, env: Any) -> _MujocoWorld:
+    def pose() -> dict[str, Any]:
+        return {"qpos": env.worlds.states[0].pipeline_state.q[0]}
+
+    jax_env = task.env.env
+    return _MujocoWorld(jax_env.sys.mj_model, pose, jax_env.dt * task.env.action_repeat)
+
+
+def _gymnasium_world(env: Any) -> _MujocoWorld:
+    def pose() -> dict[str, Any]:
+        return {name: getattr(env.data, name) for name in _POSE_FIELDS}
+
+    view = env.mujoco_renderer.default_cam_config or {}
+    return _MujocoWorld(env.model, pose, env.dt, view)
+
+
+def _mujoco_world(task: Task, env: Any) -> _MujocoWorld | None:
+    """None if the env has no MuJoCo model to draw."""
+    if task.reference == "mujoco":
+        return _mujoco_task_world(task, env)
+    if task.reference == "playground":
+        return _playground_world(task, env)
+    if task.reference == "brax" and hasattr(task.env.env, "sys"):
+        return _brax_world(task, env)
+
+    inner = env.unwrapped
+    has_renderer = hasattr(inner, "mujoco_renderer")
+    if has_renderer and isinstance(getattr(inner, "model", None), mujoco.MjModel):
+        return _gymnasium_world(inner)
+    return None
+
+
+def _render_camera(task: Task) -> Camera:
+    """A camera that calls the env's own render()."""
+    env = getattr(task.env, "unwrapped", task.env)
+    name = task.info.env
     metadata = getattr(env, "metadata", {})
     if isinstance(env, gym.Env):
         if "rgb_array" not in metadata.get("render_modes", ()):
             raise UserError(f"{name} cannot be drawn: it has no rgb_array render mode")
         env.render_mode = "rgb_array"
-        os.environ.setdefault(
-            "SDL_AUDIODRIVER", "dummy"
-        )  # pygame complains where there is no sound card
+        # pygame complains where there is no sound card.
+        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     elif not hasattr(env, "render"):
         raise UserError(
             f"{name} cannot be drawn: give it a render() that returns a picture of its first world"
@@ -50,49 +105,22 @@ def _own_drawing(task: Task) -> Camera:
             raise UserError(f"{name} cannot be drawn: {error}") from None
         if pixels.ndim != 3 or pixels.shape[2] not in (3, 4) or pixels.dtype != np.uint8:
             raise UserError(
-                f"{name} did not draw a uint8 picture [height, width, 3]; it may need --env-args render_mode=rgb_array"
+                f"{name} did not draw a uint8 picture [height, width, 3]; "
+                "it may need --env-args render_mode=rgb_array"
             )
         return pixels[:, :, :3]
 
-    return Camera(picture, 1 / (metadata.get("render_fps") or 30))
+    frames_per_second = metadata.get("render_fps") or _DEFAULT_FPS
+    return Camera(picture, 1 / frames_per_second)
 
 
 def open_camera(task: Task, env: Any, width: int, stack: ExitStack) -> Camera:
-    """`env` is the task's `single_env`. `width` is for MuJoCo's pictures; other envs choose their own."""
+    """A camera on `env`, which is the task's `single_env`. It works until `stack` closes.
 
-    def of_model(
-        model: Any, state: Callable[[], Mapping[str, Any]], seconds: float, view: Any = None
-    ) -> Camera:
-        scene = stack.enter_context(closing(Scene(model, width, view or {})))
-        return Camera(lambda: scene.draw(state()), float(seconds))
-
-    if task.reference == "mujoco":
-        definition = task.definition
-        return of_model(
-            definition.model, lambda: {"qpos": env.worlds.batch.bind("qpos")[0]}, definition.dt
-        )
-    if task.reference in ("brax", "playground"):
-        own, seconds = task.env.env, task.env.env.dt * task.env.action_repeat
-        if task.reference == "playground":
-            return of_model(
-                own.mj_model,
-                lambda: {k: v[0] for k, v in _pose(env.worlds.states[0].data).items()},
-                seconds,
-            )
-        if hasattr(own, "sys"):
-            return of_model(
-                own.sys.mj_model,
-                lambda: {"qpos": env.worlds.states[0].pipeline_state.q[0]},
-                seconds,
-            )
-    inner = env.unwrapped
-    if hasattr(inner, "mujoco_renderer") and isinstance(
-        getattr(inner, "model", None), mujoco.MjModel
-    ):
-        return of_model(
-            inner.model,
-            lambda: _pose(inner.data),
-            inner.dt,
-            inner.mujoco_renderer.default_cam_config,
-        )
-    return _own_drawing(task)
+    `width` is for MuJoCo's pictures; other envs choose their own.
+    """
+    world = _mujoco_world(task, env)
+    if world is None:
+        return _render_camera(task)
+    scene = stack.enter_context(closing(Scene(world.model, width, world.view)))
+    return Camera(lambda: scene.draw(world.pose()), float(world.step_seconds))

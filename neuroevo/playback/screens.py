@@ -3,9 +3,9 @@
 import io
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from PIL import Image
@@ -15,59 +15,103 @@ from neuroevo.system.files import partial_name, write_atomically
 from neuroevo.system.resources import has_display
 
 FRAME_SECONDS = 0.03  # the least between frames; steps in between are not drawn
+_LATE_FRAME_SECONDS = 0.2  # the same, for a window that is behind real time
+_MOST_LAG_SECONDS = 0.25  # a window makes up for no more lost time than this
 
 Picture = Callable[[], np.ndarray]
 
 
-class Video:
-    """Plays in real time. The file appears whole when `finish` is called, and otherwise not at all."""
-
-    def __init__(self, path: Path, step_seconds: float) -> None:
-        self.path, self.partial, self.steps = path, partial_name(path), 0
-        self.stride = max(1, int(np.ceil(FRAME_SECONDS / step_seconds - 1e-6)))
-        self.seconds = self.stride * step_seconds
-        self.images: list[Image.Image] = []
-        self.encoder: Any = None
-
+class Screen(Protocol):
     def show(self, picture: Picture) -> None:
-        self.steps += 1
-        if (self.steps - 1) % self.stride:
-            return
-        pixels = picture()
-        if self.path.suffix.lower() == ".gif":
-            self.images.append(Image.fromarray(pixels).quantize(128, Image.Quantize.FASTOCTREE))
-            return
-        pixels = np.pad(
-            pixels, [(0, len(pixels) % 2), (0, pixels.shape[1] % 2), (0, 0)], "edge"
-        )  # H.264 needs it
-        if self.encoder is None:
-            import imageio_ffmpeg
+        """Called for every step. It calls `picture` only for the steps that it draws."""
 
-            self.encoder = imageio_ffmpeg.write_frames(
-                self.partial, pixels.shape[1::-1], fps=1 / self.seconds, quality=None, macro_block_size=1,
-                ffmpeg_log_level="error", output_params=["-f", "mp4", "-preset", "veryfast", "-movflags", "+faststart"],
-            )  # fmt: skip
-            self.encoder.send(None)
+
+class _Gif:
+    def __init__(self, path: Path, frame_seconds: float) -> None:
+        self.path = path
+        self.frame_seconds = frame_seconds
+        self.images: list[Image.Image] = []
+
+    def add(self, pixels: np.ndarray) -> None:
+        self.images.append(Image.fromarray(pixels).quantize(128, Image.Quantize.FASTOCTREE))
+
+    def finish(self) -> None:
+        # A GIF counts in hundredths of a second, so the frames take turns to be rounded up.
+        hundredths = np.round(np.arange(len(self.images) + 1) * self.frame_seconds * 100)
+        milliseconds = np.diff(hundredths) * 10
+        first, *rest = self.images
+        duration = milliseconds.tolist() if rest else milliseconds[0]
+        file = io.BytesIO()
+        first.save(file, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
+        write_atomically(self.path, file.getvalue())
+
+    def close(self) -> None:
+        self.images.clear()
+
+
+class _Mp4:
+    def __init__(self, path: Path, frame_seconds: float) -> None:
+        self.path = path
+        self.partial = partial_name(path)
+        self.frame_seconds = frame_seconds
+        self.encoder: Generator[None, np.ndarray | None, None] | None = None
+
+    def _start_encoder(self, width: int, height: int) -> Generator[None, np.ndarray | None, None]:
+        import imageio_ffmpeg
+
+        encoder = imageio_ffmpeg.write_frames(
+            self.partial,
+            (width, height),
+            fps=1 / self.frame_seconds,
+            quality=None,
+            macro_block_size=1,
+            ffmpeg_log_level="error",
+            output_params=["-f", "mp4", "-preset", "veryfast", "-movflags", "+faststart"],
+        )
+        encoder.send(None)
+        return encoder
+
+    def add(self, pixels: np.ndarray) -> None:
+        # H.264 needs an even height and width.
+        height, width, _ = pixels.shape
+        pixels = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], "edge")
+        if self.encoder is None:
+            self.encoder = self._start_encoder(width + width % 2, height + height % 2)
         self.encoder.send(np.ascontiguousarray(pixels))
 
     def finish(self) -> None:
         if self.encoder:
             self.encoder.close()
-            self.partial.replace(self.path)
-            return
-        # A GIF counts in hundredths of a second, so the frames take turns to be rounded up.
-        durations = np.diff(np.round(np.arange(len(self.images) + 1) * self.seconds * 100)) * 10
-        first, *rest = self.images
-        timing = durations.tolist() if rest else durations[0]
-        first.save(
-            file := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=timing, loop=0
-        )
-        write_atomically(self.path, file.getvalue())
+        self.partial.replace(self.path)
 
     def close(self) -> None:
         if self.encoder:
             self.encoder.close()
         self.partial.unlink(missing_ok=True)
+
+
+class Video:
+    """A GIF or MP4 file, by the path's suffix, that plays in real time.
+
+    The file appears whole when `finish` is called, and otherwise not at all.
+    """
+
+    def __init__(self, path: Path, step_seconds: float) -> None:
+        self.steps = 0
+        self.steps_per_frame = max(1, int(np.ceil(FRAME_SECONDS / step_seconds - 1e-6)))
+        writer = _Gif if path.suffix.lower() == ".gif" else _Mp4
+        self.file = writer(path, self.steps_per_frame * step_seconds)
+
+    def show(self, picture: Picture) -> None:
+        if self.steps % self.steps_per_frame == 0:
+            self.file.add(picture())
+        self.steps += 1
+
+    def finish(self) -> None:
+        self.file.finish()
+
+    def close(self) -> None:
+        self.file.close()
 
 
 class Window:
@@ -77,8 +121,12 @@ class Window:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         import pygame
 
-        self.pygame, self.step_seconds, self.is_open = pygame, step_seconds, True
-        self.due, self.drawn, self.screen = 0.0, 0.0, None
+        self.pygame = pygame
+        self.step_seconds = step_seconds
+        self.is_open = True
+        self.due_at = 0.0  # when the current step should be shown, by time.monotonic()
+        self.drawn_at = 0.0
+        self.surface: pygame.Surface | None = None  # the first picture gives its size
         try:
             if has_display():
                 pygame.display.init()
@@ -93,21 +141,34 @@ class Window:
     def show(self, picture: Picture) -> None:
         if not self.is_open:
             return
-        pygame, now = self.pygame, time.monotonic()
-        self.due = max(self.due, now - 0.25) + self.step_seconds
-        time.sleep(max(0.0, self.due - now))
-        if time.monotonic() - self.drawn < (0.2 if now > self.due else FRAME_SECONDS / 3):
+        now = time.monotonic()
+        self.due_at = max(self.due_at, now - _MOST_LAG_SECONDS) + self.step_seconds
+        time.sleep(max(0.0, self.due_at - now))
+
+        is_late = now > self.due_at
+        least_interval = _LATE_FRAME_SECONDS if is_late else FRAME_SECONDS / 3
+        if time.monotonic() - self.drawn_at < least_interval:
             return
-        image = pygame.surfarray.make_surface(picture().swapaxes(0, 1))
-        screen = self.screen = self.screen or pygame.display.set_mode(image.get_size())
-        screen.blit(image, (0, 0))
+        self._draw(picture())
+        self.drawn_at = time.monotonic()
+        if self._asked_to_close():
+            self.close()
+
+    def _draw(self, pixels: np.ndarray) -> None:
+        pygame = self.pygame
+        image = pygame.surfarray.make_surface(pixels.swapaxes(0, 1))
+        if self.surface is None:
+            self.surface = pygame.display.set_mode(image.get_size())
+        self.surface.blit(image, (0, 0))
         pygame.display.flip()
-        self.drawn = time.monotonic()
+
+    def _asked_to_close(self) -> bool:
+        pygame = self.pygame
         for event in pygame.event.get():
-            if event.type == pygame.QUIT or (
-                event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE
-            ):
-                self.close()
+            is_escape = event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE
+            if is_escape or event.type == pygame.QUIT:
+                return True
+        return False
 
     def close(self) -> None:
         self.is_open = False

@@ -1,122 +1,132 @@
-"""Plays episodes step by step in a task's reference simulator, for a window, a video or a file of trajectories."""
+"""Plays episodes step by step, for a window, a video or a file of trajectories."""
 
-import io
 from contextlib import ExitStack, closing
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neuroevo.controllers.controller import TaskInfo
 from neuroevo.controllers.policy import Policy
-from neuroevo.controllers.spaces import Box, Choices, Space
 from neuroevo.errors import UserError
 from neuroevo.evaluation.one_world import single_env
 from neuroevo.playback.camera import Camera, open_camera
-from neuroevo.playback.screens import Video, Window
+from neuroevo.playback.screens import Screen, Video, Window
+from neuroevo.playback.trajectories import Transition, as_array, save_trajectories
 from neuroevo.playback.viewing import Viewing
 from neuroevo.system.console import printable, say, warn
-from neuroevo.system.files import write_atomically
 from neuroevo.tasks.episode import Episode, play_policy
 from neuroevo.tasks.task import Task
 
 
-def _as_array(space: Space, value: Any) -> np.ndarray:
-    if isinstance(space, Box | Choices):
-        return np.array(value)
-    space.flatten(value, flat := np.empty(space.inputs, np.float32))
-    return flat
+class _Display(NamedTuple):
+    """A camera and the screens that it feeds. Each is None unless it is wanted and possible."""
+
+    camera: Camera | None = None
+    window: Window | None = None
+    video: Video | None = None
 
 
-class _Watched:
-    """The env, with whatever follows its steps."""
+def _open_display(task: Task, env: Any, viewing: Viewing, stack: ExitStack) -> _Display:
+    """A failure is an error if a video or a window was asked for, and otherwise a warning."""
+    if not (viewing.video or viewing.allows_window):
+        return _Display()
 
-    def __init__(self, env: Any, task: TaskInfo, camera: Camera | None, keeps_steps: bool) -> None:
-        self.env, self.unwrapped, self.task, self.camera = env, env.unwrapped, task, camera
-        self.screens: list[Video | Window] = []
-        self.steps: list[tuple[Any, ...]] | None = [] if keeps_steps else None
+    window = None
+    try:
+        camera = open_camera(task, env, viewing.width, stack)
+        if viewing.allows_window:
+            window = Window(printable(task.info.env), camera.step_seconds)
+            stack.enter_context(closing(window))
+    except UserError as error:
+        if viewing.video or viewing.window:
+            raise
+        warn(f"there is no window: {error}")
+        return _Display()
 
-    def _seen(self, observation: Any) -> None:
-        self.observation = _as_array(self.task.observations, observation)
-        for screen in self.screens:
-            assert self.camera is not None
-            screen.show(self.camera.picture)
+    video = None
+    if viewing.video:
+        video = Video(viewing.video, camera.step_seconds)
+        stack.enter_context(closing(video))
+    return _Display(camera, window, video)
 
-    def reset(self, seed: int) -> Any:
-        result, self.seed = self.env.reset(seed=seed), seed
-        self._seen(result[0])
-        return result
 
-    def step(self, action: Any) -> Any:
-        before, taken, result = (
-            self.observation,
-            _as_array(self.task.actions, action),
-            self.env.step(action),
-        )
-        self._seen(result[0])
-        if self.steps is not None:
-            self.steps.append(
-                (
-                    self.seed,
-                    before,
-                    taken,
-                    np.asarray(result[1]).item(),
-                    self.observation,
-                    bool(result[2]),
-                )
+class _WatchedEnv:
+    """Wraps an env, to show each step on the display and, if asked, to record it."""
+
+    def __init__(self, env: Any, task: TaskInfo, display: _Display, recording: bool) -> None:
+        self.env = env
+        self.unwrapped = env.unwrapped
+        self.task = task
+        self.display = display
+        self.recording = recording
+        self.filming = False  # whether the current episode goes into the video
+        self.transitions: list[Transition] = []
+
+    def is_watched(self) -> bool:
+        """Whether a recording, the video or an open window follows the current episode."""
+        window = self.display.window
+        return self.recording or self.filming or (window is not None and window.is_open)
+
+    def _screens(self) -> list[Screen]:
+        screens: list[Screen] = []
+        if self.display.video and self.filming:
+            screens.append(self.display.video)
+        if self.display.window:
+            screens.append(self.display.window)
+        return screens
+
+    def _observe(self, observation: Any) -> None:
+        self.observation = as_array(self.task.observations, observation)
+        if self.display.camera:
+            for screen in self._screens():
+                screen.show(self.display.camera.picture)
+
+    def reset(self, seed: int) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed)
+        self.seed = seed
+        self._observe(observation)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        previous_observation = self.observation
+        action_copy = as_array(self.task.actions, action)  # the env may change it in place
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._observe(observation)
+        if self.recording:
+            transition = Transition(
+                seed=self.seed,
+                observation=previous_observation,
+                action=action_copy,
+                reward=np.asarray(reward).item(),
+                next_observation=self.observation,
+                terminated=bool(terminated),
             )
-        return result
-
-    def save(self, path: Path) -> None:
-        names = ("seeds", "observations", "actions", "rewards", "next_observations", "terminated")
-        arrays: dict[str, Any] = dict(
-            zip(names, map(np.array, zip(*self.steps or (), strict=True)), strict=True)
-        )
-        arrays["truncated"] = np.append(np.diff(arrays["seeds"]) != 0, True) & ~arrays["terminated"]
-        np.savez_compressed(
-            file := io.BytesIO(), **arrays, observation_names=self.task.observation_names
-        )
-        write_atomically(path, file.getvalue())
+            self.transitions.append(transition)
+        return observation, reward, terminated, truncated, info
 
 
 def watch(policy: Policy, task: Task, seeds: range, viewing: Viewing) -> list[Episode]:
-    """Plays only as many of the episodes as anything follows."""
-    env, camera, window, episodes = single_env(task), None, None, []
+    """Plays an episode per seed in the task's reference simulator, and gives the finished ones.
+
+    It stops early once the video has its episodes and no window is open, unless trajectories are
+    being recorded.
+    """
+    env = single_env(task)
+    episodes = []
     with ExitStack() as stack:
-        try:
-            if viewing.video or viewing.window is not False:
-                camera = open_camera(task, env, viewing.width, stack)
-            if camera and viewing.window is not False:
-                window = stack.enter_context(
-                    closing(Window(printable(task.info.env), camera.step_seconds))
-                )
-        except UserError as error:
-            if viewing.video or viewing.window:
-                raise
-            warn(f"there is no window: {error}")
-        video = (
-            stack.enter_context(closing(Video(viewing.video, camera.step_seconds)))
-            if viewing.video and camera
-            else None
-        )
-        watched = _Watched(env, task.info, camera, bool(viewing.trajectories))
+        display = _open_display(task, env, viewing, stack)
+        watched = _WatchedEnv(env, task.info, display, recording=bool(viewing.trajectories))
         for index, seed in enumerate(seeds):
-            watched.screens = [
-                each for each in (video if index < viewing.video_episodes else None, window) if each
-            ]
-            needed = viewing.trajectories or video in watched.screens
-
-            def going(needed: object = needed) -> object:
-                return needed or (window and window.is_open)
-
-            episode = play_policy(policy, watched, task.info, seed, going)
-            if not going():
+            watched.filming = display.video is not None and index < viewing.video_episodes
+            episode = play_policy(policy, watched, task.info, seed, watched.is_watched)
+            if not watched.is_watched():
                 break
             episodes.append(episode)
-        if video:
-            video.finish()
+        if display.video:
+            display.video.finish()
             say(f"wrote {viewing.video}")
+
     if viewing.trajectories:
-        watched.save(viewing.trajectories)
+        save_trajectories(viewing.trajectories, watched.transitions, task.info)
         say(f"wrote {viewing.trajectories}")
     return episodes

@@ -97,7 +97,8 @@ import gymnasium as gym, numpy as np
 from neuroevo.playback.scene import Scene
 model = gym.make("HalfCheetah-v5").unwrapped.model
 scene = Scene(model, 160, {})
-np.save("pictures.npy", [scene.draw({"qpos": model.qpos0 + x * np.eye(model.nq)[0]}) for x in (0, 300, 300.33)])
+poses = [model.qpos0 + x * np.eye(model.nq)[0] for x in (0, 300, 300.33)]
+np.save("pictures.npy", [scene.draw({"qpos": qpos}) for qpos in poses])
 scene.close()
 """
 
