@@ -8,7 +8,7 @@ import pytest
 import scipy.stats
 from PIL import Image
 
-from neuroevo.comparison.records import half_width
+from neuroevo.comparison.groups import half_width
 from support.helpers import rows_written, wait_until
 
 
