@@ -1,74 +1,104 @@
 """An action as one flat array, for the exports that have no richer type."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from neuroevo.controllers.controller import TaskInfo
 from neuroevo.controllers.spaces import Bits, Box, Choices, Product, Space, Text
 
+_LARGEST = 3e38  # just short of the largest float32
+
 
 @dataclass(frozen=True)
 class Part:
-    """The outputs from `first` up to `end`. A choice makes one value of them; the other kinds one of each."""
+    """The outputs from `first` up to `end`, and how they become values of the flat action.
 
-    kind: str  # clip, round (and clip), sign or choice
+    clip: each output is clipped to its limits.
+    round: each output is rounded, and then clipped.
+    sign: each output gives 1 if it is positive, and otherwise 0.
+    choice: all give one value, which is `start` plus the index of the largest.
+    """
+
+    kind: Literal["clip", "round", "sign", "choice"]
     first: int
     end: int
     start: int = 0  # the value of a choice's first output
 
     @property
+    def outputs(self) -> range:
+        return range(self.first, self.end)
+
+    @property
     def values(self) -> int:
-        return 1 if self.kind == "choice" else self.end - self.first
+        """How many values it adds to the flat action."""
+        return 1 if self.kind == "choice" else len(self.outputs)
+
+
+def _product_parts(space: Product) -> list[Part]:
+    parts = []
+    for inner, offset in zip(space.parts, space.output_edges, strict=False):
+        for part in parts_of(inner):
+            parts.append(replace(part, first=part.first + offset, end=part.end + offset))
+    return parts
+
+
+def _text_parts(space: Text) -> list[Part]:
+    """A choice per character. Its last output ends the text, so it counts from `min_length` on."""
+    width = len(space.characters) + 1
+    parts = []
+    for place in range(space.inputs):
+        first = place * width
+        end = first + width
+        if place < space.description["min_length"]:
+            end -= 1
+        parts.append(Part("choice", first, end))
+    return parts
 
 
 def parts_of(space: Space) -> list[Part]:
+    """The parts of an action space, in the order of the flat action."""
     if isinstance(space, Product):
-        return [
-            replace(part, first=part.first + edge, end=part.end + edge)
-            for inner, edge in zip(space.parts, space.output_edges, strict=False)
-            for part in parts_of(inner)
-        ]
+        return _product_parts(space)
+    if isinstance(space, Text):
+        return _text_parts(space)
     if isinstance(space, Choices):
-        return [
-            Part("choice", *each)
-            for each in zip(space.edges, space.edges[1:], space.starts, strict=False)
-        ]
-    if isinstance(space, Text):  # the last output of a place ends the text, once it is long enough
-        width, shortest = len(space.characters) + 1, space.description["min_length"]
-        return [
-            Part("choice", i * width, (i + 1) * width - (i < shortest)) for i in range(space.inputs)
-        ]
-    assert isinstance(space, Box)
-    return [
-        Part(
-            "sign" if isinstance(space, Bits) else "round" if space.whole else "clip",
-            0,
-            space.outputs,
-        )
-    ]
+        groups = zip(space.edges[:-1], space.edges[1:], space.starts, strict=True)
+        return [Part("choice", first, end, start) for first, end, start in groups]
+    if isinstance(space, Bits):
+        return [Part("sign", 0, space.outputs)]
+    if isinstance(space, Box) and space.whole:
+        return [Part("round", 0, space.outputs)]
+    return [Part("clip", 0, space.outputs)]
 
 
 def limits(space: Space) -> np.ndarray:
-    """Each output's low and high as float32 [2, outputs], finite, and rounded inwards so that both are valid."""
-    exact = space.bounds()[2:].clip(-3e38, 3e38)
-    rounded, inwards = exact.astype(np.float32), np.array([[np.inf], [-np.inf]], np.float32)
-    outside = ((rounded - exact) * np.sign(inwards) < 0) & (exact[0] < exact[1])
-    return np.where(outside, np.nextafter(rounded, inwards), rounded)
+    """Each output's low and high, as finite float32 [2, outputs].
+
+    They are rounded inwards, so that both are valid actions.
+    """
+    _scale, _offset, low, high = space.bounds()
+    exact = np.stack([low, high]).clip(-_LARGEST, _LARGEST)
+    rounded = exact.astype(np.float32)
+    inwards = np.array([[np.inf], [-np.inf]], np.float32)
+    rounded_outwards = (rounded - exact) * np.sign(inwards) < 0
+    has_room = exact[0] < exact[1]
+    return np.where(rounded_outwards & has_room, np.nextafter(rounded, inwards), rounded)
 
 
 def describe_actions(task: TaskInfo) -> list[str]:
     """A line for each value of the flat action."""
-    names, (low, high), lines = task.action_names, limits(task.actions), []
+    names = task.action_names
+    low, high = limits(task.actions)
+    lines = []
     for part in parts_of(task.actions):
-        places = range(part.first, part.end)
         if part.kind == "choice":
-            lines.append(
-                "one of " + ", ".join(f"{part.start + i - part.first} ({names[i]})" for i in places)
-            )
+            options = [f"{value} ({names[i]})" for value, i in enumerate(part.outputs, part.start)]
+            lines.append("one of " + ", ".join(options))
         elif part.kind == "sign":
-            lines += [f"{names[i]}: 0 or 1" for i in places]
+            lines += [f"{names[i]}: 0 or 1" for i in part.outputs]
         else:
-            whole = "a whole number " * (part.kind == "round")
-            lines += [f"{names[i]}: {whole}from {low[i]:g} to {high[i]:g}" for i in places]
+            whole = "a whole number " if part.kind == "round" else ""
+            lines += [f"{names[i]}: {whole}from {low[i]:g} to {high[i]:g}" for i in part.outputs]
     return lines

@@ -1,70 +1,128 @@
 """A policy over batches, written once for ONNX and torch.
 
-`xp` has NumPy's elementwise names, and `constant`, `columns`, `join` and `largest`. Every value is [batch, n].
+Every value is [batch, n]. `xp` has NumPy's elementwise functions, `full_like`, and these:
+
+    constant(name, array)     the array as a value, stored in the export under that name
+    columns(x, first, end)    x[:, first:end]
+    join(*values)             the values side by side
+    largest(x)                the index of each row's largest number, as float32 [batch, 1]
+    own_module(policy)        the user's torch module; only torch's `xp` has this
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neuroevo.controllers.controller import INPUT_CLIP
-from neuroevo.controllers.policy import NetworkPolicy, Policy, TreePolicy
+from neuroevo.controllers.policy import ModulePolicy, NetworkPolicy, Policy, TreePolicy
 from neuroevo.controllers.spaces import Space
 from neuroevo.exporters.actions import limits, parts_of
-from neuroevo.trees.functions import CONSTANT
+from neuroevo.trees.functions import CONSTANT, Function
 from neuroevo.trees.tree import Node, fold
 
+Value = Any  # a torch tensor, or a value in an ONNX graph
 
-def _clip(xp: Any, x: Any, low: Any, high: Any) -> Any:
+
+def _clip(xp: Any, x: Value, low: Value, high: Value) -> Value:
     return xp.where(x < low, low, xp.where(x > high, high, x))
 
 
-def normalized(xp: Any, table: np.ndarray, x: Any) -> Any:
-    scaled = (x - xp.constant("mean", table[0])) * xp.constant("inverse_deviation", table[1])
+def normalized(xp: Any, table: np.ndarray, x: Value) -> Value:
+    """Observations scaled and clipped by a normalizer's table [2, inputs]."""
+    mean, inverse_deviation = table
+    centered = x - xp.constant("mean", mean)
+    scaled = centered * xp.constant("inverse_deviation", inverse_deviation)
     return _clip(xp, scaled, -INPUT_CLIP, INPUT_CLIP)
 
 
-def outputs(xp: Any, policy: Policy, x: Any, memory: Any) -> tuple[Any, Any]:
-    """Also gives the next memory."""
-    if isinstance(policy, TreePolicy):
-        first = xp.columns(x, 0, 1)
+def _formula_outputs(xp: Any, policy: TreePolicy, x: Value, memory: Value) -> tuple[Value, Value]:
+    first_column = xp.columns(x, 0, 1)  # gives a constant the shape of the batch
 
-        def leaf(node: Node) -> Any:
-            index = int(node.value)
-            return (
-                xp.full_like(first, node.value)
-                if node.kind == CONSTANT
-                else xp.columns(x, index, index + 1)
-            )
+    def leaf(node: Node) -> Value:
+        if node.kind == CONSTANT:
+            return xp.full_like(first_column, node.value)
+        index = int(node.value)
+        return xp.columns(x, index, index + 1)
 
-        values = (
-            fold(tree, leaf, lambda function, operands: function.define(xp, *operands))
-            for tree in policy.trees
-        )
-        return xp.join(*values), memory
-    assert isinstance(policy, NetworkPolicy)
+    def branch(function: Function, operands: list[Value]) -> Value:
+        return function.define(xp, *operands)
+
+    columns = [fold(tree, leaf, branch) for tree in policy.trees]
+    return xp.join(*columns), memory
+
+
+def _network_outputs(
+    xp: Any, policy: NetworkPolicy, x: Value, memory: Value
+) -> tuple[Value, Value]:
+    is_recurrent = policy.controller.memory > 0
     x = normalized(xp, policy.normalizer, x)
-    x = xp.join(x, memory) if policy.controller.memory else x
+    if is_recurrent:
+        x = xp.join(x, memory)
+
     for depth, layer in enumerate(policy.layers):
-        x = x @ xp.constant(f"weights{depth}", layer[:-1]) + xp.constant(
-            f"biases{depth}", layer[-1]
-        )
-        x = x if layer is policy.layers[-1] else xp.tanh(x)
-        memory = x if depth == 0 and policy.controller.memory else memory
-    return x * xp.constant("scale", policy.scale) + xp.constant("offset", policy.offset), memory
+        x = x @ xp.constant(f"weights{depth}", layer[:-1])
+        x = x + xp.constant(f"biases{depth}", layer[-1])
+        if depth < len(policy.layers) - 1:
+            x = xp.tanh(x)
+        if is_recurrent and depth == 0:
+            memory = x
+
+    x = x * xp.constant("scale", policy.scale)
+    return x + xp.constant("offset", policy.offset), memory
 
 
-def flat_actions(xp: Any, space: Space, y: Any) -> Any:
-    y, bounds, values = xp.where(xp.isnan(y), 0.0, y), limits(space), []
+def _module_outputs(xp: Any, policy: ModulePolicy, x: Value, memory: Value) -> tuple[Value, Value]:
+    module = xp.own_module(policy)
+    batch_shape = x.shape[:-1]
+    if policy.network.normalize:
+        x = normalized(xp, policy.normalizer, x)
+    y = module(x.reshape(-1, *policy.network.shape))
+    return y.reshape(*batch_shape, -1), memory
+
+
+class Kind(NamedTuple):
+    """What the exporters need to know about a class of policy."""
+
+    outputs: Callable[[Any, Any, Value, Value], tuple[Value, Value]]  # as `outputs`, for this class
+    has_formulas: bool = False
+    needs_torch: bool = False  # it runs the user's torch code, which no other format can hold
+
+
+_KINDS: dict[type[Policy], Kind] = {
+    NetworkPolicy: Kind(_network_outputs),
+    TreePolicy: Kind(_formula_outputs, has_formulas=True),
+    ModulePolicy: Kind(_module_outputs, needs_torch=True),
+}
+
+
+def kind_of(policy: Policy) -> Kind:
+    return _KINDS[type(policy)]
+
+
+def outputs(xp: Any, policy: Policy, x: Value, memory: Value) -> tuple[Value, Value]:
+    """The policy's outputs for raw observations `x`, and its next memory.
+
+    A policy without memory gives `memory` back untouched.
+    """
+    return kind_of(policy).outputs(xp, policy, x, memory)
+
+
+def flat_actions(xp: Any, space: Space, y: Value) -> Value:
+    """The flat actions for a policy's outputs `y`. An output that is NaN counts as 0."""
+    y = xp.where(xp.isnan(y), 0.0, y)
+    lows, highs = limits(space)
+    values = []
     for index, part in enumerate(parts_of(space)):
-        own = xp.columns(y, part.first, part.end)
+        columns = xp.columns(y, part.first, part.end)
         if part.kind == "choice":
-            values.append(xp.largest(own) + float(part.start))
+            values.append(xp.largest(columns) + float(part.start))
         elif part.kind == "sign":
-            values.append(xp.where(own > 0.0, 1.0, 0.0))
+            values.append(xp.where(columns > 0.0, 1.0, 0.0))
         else:
-            low, high = map(
-                xp.constant, (f"low{index}", f"high{index}"), bounds[:, part.first : part.end]
-            )
-            values.append(_clip(xp, xp.rint(own) if part.kind == "round" else own, low, high))
+            low = xp.constant(f"low{index}", lows[part.first : part.end])
+            high = xp.constant(f"high{index}", highs[part.first : part.end])
+            if part.kind == "round":
+                columns = xp.rint(columns)
+            values.append(_clip(xp, columns, low, high))
     return xp.join(*values)

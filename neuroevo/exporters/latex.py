@@ -1,30 +1,64 @@
 """A policy's formulas as LaTeX, in the shape that they have in its trees."""
 
 import re
+from enum import IntEnum
+from typing import NamedTuple
 
+from neuroevo.controllers.controller import TaskInfo
 from neuroevo.controllers.policy import TreePolicy
 from neuroevo.exporters.actions import limits, parts_of
 from neuroevo.exporters.source import number, title
 from neuroevo.trees.functions import CONSTANT, Function
 from neuroevo.trees.tree import Node, Tree, fold
 
-_SUM, _SIGNED, _PRODUCT, _ATOM = range(4)
-_FORMS = {
+LINE_LENGTH = 110  # characters of source, which is roughly what fits a column
+_BREAK = "\0"  # marks where a line may break: before each term of a sum that no bracket encloses
+_TEMPLATES = {
     "div": r"\frac{{{}}}{{{}}}",
     "abs": r"\left|{}\right|",
     "sqrt": r"\sqrt{{\left|{}\right|}}",
     "log": r"\log\left|{}\right|",
     "less": r"\left[{} < {}\right]",
     "greater": r"\left[{} > {}\right]",
-    "if": r"\left\{{\begin{{array}}{{ll}} {1} & \text{{if }} {0} > 0 \\ {2} & \text{{else}} \end{{array}}\right.",
+    "if": (
+        r"\left\{{\begin{{array}}{{ll}} "
+        r"{1} & \text{{if }} {0} > 0 \\ {2} & \text{{else}} "
+        r"\end{{array}}\right."
+    ),
 }
-_BREAK = "\0"  # before each term of a sum that no bracket encloses
-LINE_LENGTH = 110  # characters of source, which is roughly what fits a column
+_NOTE = (
+    "It needs amsmath. a is the action. The functions are protected: x / 0 is 1, and log 0 is 0."
+)
+
+
+class _Precedence(IntEnum):
+    """How tightly an expression binds, loosest first."""
+
+    SUM = 0
+    SIGNED = 1  # starts with a minus sign
+    PRODUCT = 2
+    ATOM = 3
+
+
+class _Expression(NamedTuple):
+    text: str  # may hold _BREAK
+    precedence: _Precedence
+
+    @property
+    def unbroken(self) -> str:
+        return self.text.replace(_BREAK, "")
+
+    def as_operand(self, needed: _Precedence) -> str:
+        """The text, in brackets if it binds less tightly than is needed."""
+        if self.precedence >= needed:
+            return self.unbroken
+        return rf"\left({self.unbroken}\right)"
 
 
 def _name(name: str) -> str:
-    if index := re.fullmatch(r"x([0-9]+)", name):
-        return f"x_{{{index[1]}}}"
+    numbered = re.fullmatch(r"x([0-9]+)", name)
+    if numbered:
+        return f"x_{{{numbered[1]}}}"
     return r"\mathrm{" + re.sub(r"[^A-Za-z0-9]", r"\\_", name) + "}"
 
 
@@ -33,68 +67,87 @@ def _number(value: float) -> str:
     return rf"{digits} \cdot 10^{{{int(exponent)}}}" if exponent else digits
 
 
+def _leaf(node: Node, names: tuple[str, ...]) -> _Expression:
+    if node.kind != CONSTANT:
+        return _Expression(_name(names[int(node.value)]), _Precedence.ATOM)
+    text = _number(node.value)
+    if text.startswith("-"):
+        return _Expression(text, _Precedence.SIGNED)
+    if "^" in text:  # digits times a power of ten
+        return _Expression(text, _Precedence.PRODUCT)
+    return _Expression(text, _Precedence.ATOM)
+
+
+def _branch(function: Function, operands: list[_Expression]) -> _Expression:
+    if function.name in ("add", "sub"):
+        left, right = operands
+        term = right.as_operand(_Precedence.PRODUCT)
+        return _Expression(f"{left.text} {_BREAK}{function.symbol} {term}", _Precedence.SUM)
+
+    if function.name == "mul":
+        left, right = operands
+        first_factor = left.as_operand(_Precedence.SIGNED)
+        second_factor = right.as_operand(_Precedence.PRODUCT)
+        precedence = _Precedence.SIGNED if first_factor.startswith("-") else _Precedence.PRODUCT
+        return _Expression(rf"{first_factor} \cdot {second_factor}", precedence)
+
+    if function.name == "neg":
+        return _Expression("-" + operands[0].as_operand(_Precedence.PRODUCT), _Precedence.SIGNED)
+
+    if function.name == "pow":
+        base, exponent = operands
+        text = f"{{{base.as_operand(_Precedence.ATOM)}}}^{{{exponent.unbroken}}}"
+        return _Expression(text, _Precedence.PRODUCT)
+
+    arguments = [operand.unbroken for operand in operands]
+    if function.name in _TEMPLATES:
+        text = _TEMPLATES[function.name].format(*arguments)
+    else:
+        text = rf"\operatorname{{{function.name}}}\left({', '.join(arguments)}\right)"
+    return _Expression(text, _Precedence.PRODUCT)
+
+
 def _formula(tree: Tree, names: tuple[str, ...]) -> str:
-    def leaf(node: Node) -> tuple[str, int]:
-        text = _number(node.value) if node.kind == CONSTANT else _name(names[int(node.value)])
-        return text, _SIGNED if text[0] == "-" else _PRODUCT if "^" in text else _ATOM
-
-    def branch(function: Function, operands: list[tuple[str, int]]) -> tuple[str, int]:
-        texts = [text.replace(_BREAK, "") for text, _ in operands]
-
-        def operand(index: int, at_least: int) -> str:
-            return (
-                texts[index] if operands[index][1] >= at_least else rf"\left({texts[index]}\right)"
-            )
-
-        if function.name in ("add", "sub"):
-            return f"{operands[0][0]} {_BREAK}{function.symbol} {operand(1, _PRODUCT)}", _SUM
-        if function.name == "mul":
-            left = operand(0, _SIGNED)
-            return rf"{left} \cdot {operand(1, _PRODUCT)}", _SIGNED if left[0] == "-" else _PRODUCT
-        if function.name == "neg":
-            return "-" + operand(0, _PRODUCT), _SIGNED
-        if function.name == "pow":
-            return f"{{{operand(0, _ATOM)}}}^{{{texts[1]}}}", _PRODUCT
-        if function.name in _FORMS:
-            return _FORMS[function.name].format(*texts), _PRODUCT
-        return rf"\operatorname{{{function.name}}}\left({', '.join(texts)}\right)", _PRODUCT
-
-    lines = [""]
-    for term in fold(tree, leaf, branch)[0].split(_BREAK):
-        lines += [""] * (len(lines[-1]) + len(term) > LINE_LENGTH and bool(lines[-1]))
-        lines[-1] += term
+    """The tree's expression. A long sum is broken into lines between its terms."""
+    expression = fold(tree, lambda node: _leaf(node, names), _branch)
+    first_term, *terms = expression.text.split(_BREAK)
+    lines = [first_term]
+    for term in terms:
+        if len(lines[-1]) + len(term) > LINE_LENGTH:
+            lines.append(term)
+        else:
+            lines[-1] += term
     return "\\\\\n  &\\quad ".join(lines)
 
 
-def _mapping(policy: TreePolicy) -> list[str]:
-    names, (low, high), rows = (
-        list(map(_name, policy.task.action_names)),
-        limits(policy.task.actions),
-        [],
-    )
-    for part in parts_of(policy.task.actions):
-        places = range(part.first, part.end)
+def _action_values(task: TaskInfo) -> list[str]:
+    """Each value of the flat action, as an expression over the named outputs."""
+    names = [_name(name) for name in task.action_names]
+    low, high = limits(task.actions)
+    values = []
+    for part in parts_of(task.actions):
         if part.kind == "choice":
-            rows.append(
-                f"{part.start} + " * bool(part.start)
-                + rf"\arg\max({', '.join(names[i] for i in places)})"
-            )
+            largest = rf"\arg\max({', '.join(names[i] for i in part.outputs)})"
+            values.append(f"{part.start} + {largest}" if part.start else largest)
         elif part.kind == "sign":
-            rows += [f"[{names[i]} > 0]" for i in places]
+            values += [f"[{names[i]} > 0]" for i in part.outputs]
         else:
-            form = r"\operatorname{{round}}({})" if part.kind == "round" else "{}"
-            rows += [
-                rf"\operatorname{{clip}}({form.format(names[i])}, {_number(low[i])}, {_number(high[i])})"
-                for i in places
-            ]
-    return [f"a_{{{index}}} &= {row}" for index, row in enumerate(rows)]
+            for i in part.outputs:
+                output = names[i]
+                if part.kind == "round":
+                    output = rf"\operatorname{{round}}({output})"
+                bounds = f"{_number(low[i])}, {_number(high[i])}"
+                values.append(rf"\operatorname{{clip}}({output}, {bounds})")
+    return values
 
 
 def latex_source(policy: TreePolicy) -> str:
-    rows = [
-        f"{_name(name)} &= {_formula(tree, policy.task.observation_names)}"
-        for name, tree in zip(policy.task.action_names, policy.trees, strict=True)
-    ]
-    body = " \\\\\n".join(rows + _mapping(policy))
-    note = "It needs amsmath. a is the action. The functions are protected: x / 0 is 1, and log 0 is 0."
-    return f"% {title(policy)}\n% {note}\n\\begin{{align*}}\n{body}\n\\end{{align*}}\n"
+    """An align* environment, with a row for each output and then for each value of the action."""
+    task = policy.task
+    rows = []
+    for name, tree in zip(task.action_names, policy.trees, strict=True):
+        rows.append(f"{_name(name)} &= {_formula(tree, task.observation_names)}")
+    for index, value in enumerate(_action_values(task)):
+        rows.append(f"a_{{{index}}} &= {value}")
+    body = " \\\\\n".join(rows)
+    return f"% {title(policy)}\n% {_NOTE}\n\\begin{{align*}}\n{body}\n\\end{{align*}}\n"

@@ -4,13 +4,14 @@ import functools
 import operator
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from neuroevo.controllers.policy import Policy, TreePolicy
 from neuroevo.controllers.policy_file import load
 from neuroevo.errors import UserError, missing_extra
+from neuroevo.exporters.graph import kind_of
 from neuroevo.exporters.source import number
 from neuroevo.trees.functions import CONSTANT, Function
 from neuroevo.trees.tree import Node, fold
@@ -22,10 +23,15 @@ except ImportError:
 
 # These mean in SymPy just what they mean in a tree.
 _EXACT: dict[str, Callable[..., Any]] = {
-    name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "abs": sympy.Abs,
+    "tanh": sympy.tanh,
+    "sqrt": lambda a: sympy.sqrt(sympy.Abs(a)),
 }
-_EXACT |= {"abs": sympy.Abs, "tanh": sympy.tanh, "sqrt": lambda a: sympy.sqrt(sympy.Abs(a))}
-# The rest have SymPy's own name, or else this textbook form.
+# The unprotected forms of the rest. One that is not listed has the same name in SymPy.
 _TEXTBOOK: dict[str, Callable[..., Any]] = {
     "div": operator.truediv,
     "pow": operator.pow,
@@ -39,41 +45,48 @@ _TEXTBOOK: dict[str, Callable[..., Any]] = {
 
 
 @functools.cache
-def _protected(function: Function) -> Any:
-    """A function that SymPy leaves as it is, and that evalf and lambdify compute as the policy does."""
+def _protected(function: Function) -> Callable[..., Any]:
+    """A function that SymPy leaves as it is. evalf and lambdify compute it as the policy does."""
 
     @np.errstate(all="ignore")
     def compute(*operands: Any) -> Any:
-        return function.define(np, *(np.asarray(operand, np.float64) for operand in operands))[()]
+        arrays = [np.asarray(operand, np.float64) for operand in operands]
+        return function.define(np, *arrays)[()]  # [()] makes a number of an array with no axes
 
     return sympy.Function(f"protected_{function.name}", real=True, _imp_=staticmethod(compute))
 
 
-def to_sympy(policy: Policy | str | os.PathLike[str], protected: bool = True) -> dict[str, Any]:
-    """An expression for each output, before the clip or the choice, over symbols named as the observations are.
+def _in_sympy(function: Function, protected: bool) -> Callable[..., Any]:
+    if function.name in _EXACT:
+        return _EXACT[function.name]
+    if protected:
+        return _protected(function)
+    if function.name in _TEXTBOOK:
+        return _TEXTBOOK[function.name]
+    return getattr(sympy, function.name)
 
-    With `protected=False` they use textbook functions, which SymPy can simplify and differentiate, and which differ
-    from the policy's at singularities.
+
+def to_sympy(policy: Policy | str | os.PathLike[str], protected: bool = True) -> dict[str, Any]:
+    """An expression for each output, by the output's name, before the clip or the choice.
+
+    The symbols are named as the observations are. With `protected=False` the expressions use
+    textbook functions, which SymPy can simplify and differentiate, and which differ from the
+    policy's at singularities.
     """
-    tree_policy = policy if isinstance(policy, Policy) else load(policy)
-    if not isinstance(tree_policy, TreePolicy):
-        raise UserError(f"a {tree_policy.kind} policy has no formulas; neuroevo.distill makes some")
-    symbols = [sympy.Symbol(name, real=True) for name in tree_policy.task.observation_names]
+    if not isinstance(policy, Policy):
+        policy = load(policy)
+    if not kind_of(policy).has_formulas:
+        raise UserError(f"a {policy.kind} policy has no formulas; neuroevo.distill makes some")
+    trees = cast(TreePolicy, policy).trees
+    symbols = [sympy.Symbol(name, real=True) for name in policy.task.observation_names]
 
     def leaf(node: Node) -> Any:
-        return (
-            sympy.Float(number(node.value)) if node.kind == CONSTANT else symbols[int(node.value)]
-        )
+        if node.kind == CONSTANT:
+            return sympy.Float(number(node.value))
+        return symbols[int(node.value)]
 
     def branch(function: Function, operands: list[Any]) -> Any:
-        if function.name in _EXACT:
-            return _EXACT[function.name](*operands)
-        meaning = (
-            _protected(function)
-            if protected
-            else _TEXTBOOK.get(function.name) or getattr(sympy, function.name)
-        )
-        return meaning(*operands)
+        return _in_sympy(function, protected)(*operands)
 
-    named = zip(tree_policy.task.action_names, tree_policy.trees, strict=True)
-    return {name: fold(tree, leaf, branch) for name, tree in named}
+    named_trees = zip(policy.task.action_names, trees, strict=True)
+    return {name: fold(tree, leaf, branch) for name, tree in named_trees}

@@ -15,23 +15,39 @@ from neuroevo.exporters import graph
 
 
 class _Operations:
-    """What graph.py asks for. A constant joins the module when it is first asked for."""
+    """The `xp` of graph.py, in torch.
 
-    equal, rint = staticmethod(torch.eq), staticmethod(torch.round)
+    A constant, or a copy of the user's module, is added to `module` when it is first asked for.
+    """
+
+    equal = staticmethod(torch.eq)
+    rint = staticmethod(torch.round)
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
 
     def __getattr__(self, name: str) -> Any:
+        """The other elementwise functions have the same names in torch as in NumPy."""
         return getattr(torch, name)
 
     def constant(self, name: str, array: np.ndarray) -> Tensor:
         if not hasattr(self.module, name):
+            tensor = torch.tensor(array)
             if name.startswith(("weights", "biases")):
-                self.module.register_parameter(name, nn.Parameter(torch.tensor(array)))
+                self.module.register_parameter(name, nn.Parameter(tensor))
             else:
-                self.module.register_buffer(name, torch.tensor(array))
+                self.module.register_buffer(name, tensor)
         return getattr(self.module, name)
+
+    def own_module(self, policy: ModulePolicy) -> nn.Module:
+        if not hasattr(self.module, "network"):
+            if policy.network is None:
+                raise UserError(
+                    f"this policy holds the weights of {policy.kind}; "
+                    "use neuroevo.load(policy, module)"
+                )
+            self.module.add_module("network", copy.deepcopy(policy.network.module))
+        return self.module.get_submodule("network")
 
     def columns(self, x: Tensor, first: int, end: int) -> Tensor:
         return x[..., first:end]
@@ -44,39 +60,41 @@ class _Operations:
 
 
 class PolicyModule(nn.Module):
+    """A policy with its normalizer and its action mapping."""
+
     def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self.policy, self.memory_size = policy, policy.controller.memory
-        if isinstance(policy, ModulePolicy):
-            if policy.network is None:
-                raise UserError(
-                    f"this policy holds the weights of {policy.kind}; use neuroevo.load(policy, module)"
-                )
-            self.network = copy.deepcopy(policy.network.module)
-        self.register_buffer(
-            "anchor", torch.zeros(()), persistent=False
-        )  # follows the module's device and type
+        self.policy = policy
+        self.memory_size = policy.controller.memory
+        # Follows the module's device and type, which observations are converted to.
+        self.register_buffer("anchor", torch.zeros(()), persistent=False)
+        # The first call registers the parameters and buffers.
         self(torch.zeros(policy.controller.inputs))
 
     def forward(
         self, observation: Tensor, memory: Tensor | None = None
     ) -> Tensor | tuple[Tensor, Tensor]:
-        """From flat raw observations [..., inputs] to flat actions, and the next memory if the policy has any."""
-        xp, policy, x = _Operations(self), self.policy, observation.to(self.get_buffer("anchor"))
-        if isinstance(policy, ModulePolicy):
-            inputs = graph.normalized(xp, policy.normalizer, x) if policy.network.normalize else x
-            y = self.network(inputs.reshape(-1, *policy.network.shape)).reshape(*x.shape[:-1], -1)
-        else:
-            memory = x.new_zeros(*x.shape[:-1], self.memory_size) if memory is None else memory
-            y, memory = graph.outputs(xp, policy, x, memory)
-        action = graph.flat_actions(xp, policy.task.actions, y)
-        action = action[..., 0].long() if policy.task.action_space["type"] == "Discrete" else action
-        return (action, memory) if self.memory_size and memory is not None else action
+        """From flat raw observations [..., inputs] to flat actions.
+
+        A recurrent policy also gives its next memory.
+        """
+        xp = _Operations(self)
+        task = self.policy.task
+        x = observation.to(self.get_buffer("anchor"))
+        if self.memory_size and memory is None:
+            memory = x.new_zeros(*x.shape[:-1], self.memory_size)
+
+        y, next_memory = graph.outputs(xp, self.policy, x, memory)
+        action = graph.flat_actions(xp, task.actions, y)
+        if task.action_space["type"] == "Discrete":
+            action = action[..., 0].long()
+        return (action, next_memory) if self.memory_size else action
 
 
 def to_torch(policy: Policy | str | os.PathLike[str]) -> nn.Module:
-    """A module from flat raw observations [..., inputs] to actions. A network's weights are its parameters.
+    """A module from flat raw observations [..., inputs] to actions.
 
-    A recurrent policy's module also takes and gives its memory, which starts as None.
+    A network's weights are the module's parameters. A recurrent policy's module also takes and
+    gives its memory, which starts as None.
     """
     return PolicyModule(policy if isinstance(policy, Policy) else load(policy))
