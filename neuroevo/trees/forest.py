@@ -11,7 +11,7 @@ from torch import Tensor
 from neuroevo.errors import UserError
 from neuroevo.kernels import ops
 from neuroevo.trees import data, tree
-from neuroevo.trees.functions import kernel_table
+from neuroevo.trees.functions import VARIABLE, kernel_table
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.text import format_tree, parse_tree
 from neuroevo.trees.tree import Tree
@@ -20,9 +20,28 @@ from neuroevo.trees.tuning import tune_constants
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """A population whose members each have one tree an output. The arrays are [members, outputs, capacity].
+    """A population of formulas, held in tensors so that all of them are evaluated at once.
 
-    The kernels trust these arrays, so arrays from outside come in through `from_arrays`, which checks them.
+    Each member of the population has one formula, or expression tree, per output.
+
+        forest = Forest.parse(["x0 * x1 + 1", "sin(x0)"])  # two members with one output each
+        forest.predict([[2.0, 3.0]])                       # [members, rows, outputs]
+        forest.loss([[2.0, 3.0]], [7.0])                   # [members]
+        forest[1].formulas(0)                              # ["sin(x0)"]
+
+    `len(forest)` counts the members. Indexing by an integer, a slice, a mask or indices gives a
+    forest of those members. No method changes a forest in place. The functions are protected:
+    a / 0 is 1, for example, and sqrt and log take the absolute value.
+
+    A tree is stored in prefix order, each function before its operands, and padded with zeros to
+    `capacity` nodes. The kernels trust these tensors, so make a forest with `parse`, or with
+    `from_arrays`, which checks them.
+
+    Attributes:
+        kinds: uint8 [members, outputs, capacity]. Whether a node is padding (0), a constant (1),
+            a variable (2) or one of the functions.
+        values: float32, of the same shape. A constant's value, or a variable's index.
+        sizes: int16, of the same shape. The number of nodes in the subtree that starts here.
     """
 
     kinds: Tensor
@@ -31,6 +50,7 @@ class Forest:
 
     @classmethod
     def from_arrays(cls, kinds: Tensor, values: Tensor, sizes: Tensor, inputs: int) -> "Forest":
+        """A forest of these tensors, which must be well-formed trees over `inputs` variables."""
         if kinds.ndim != 3:
             raise UserError("malformed trees: the arrays must be [members, outputs, capacity]")
         tree.check_arrays(kinds.cpu().numpy(), values.cpu().numpy(), sizes.cpu().numpy(), inputs)
@@ -38,8 +58,10 @@ class Forest:
 
     @classmethod
     def from_trees(cls, members: Sequence[Sequence[Tree]], capacity: int | None = None) -> "Forest":
-        trees = [one for member in members for one in member]
-        if not trees or len({len(member) for member in members}) != 1:
+        """A forest of each member's trees. By default its capacity just fits the largest."""
+        trees = [each for member in members for each in member]
+        tree_counts = {len(member) for member in members}
+        if not trees or len(tree_counts) != 1:
             raise UserError("a forest needs at least one member, and as many trees in each")
         largest = max(map(len, trees))
         if capacity is not None and largest > capacity:
@@ -51,18 +73,18 @@ class Forest:
 
     @classmethod
     def parse(cls, texts: Sequence[str], names: Sequence[str] | None = None) -> "Forest":
-        """One single-output member a text, over x0, x1, ... and the given names."""
-        return cls.from_trees(
-            [[parse_tree(text, names)] for text in ([texts] if isinstance(texts, str) else texts)]
-        )
+        """One member with a single output per text, over x0, x1, ... and the given names."""
+        if isinstance(texts, str):
+            texts = [texts]
+        return cls.from_trees([[parse_tree(text, names)] for text in texts])
 
     @classmethod
     def concatenate(cls, forests: Sequence["Forest"]) -> "Forest":
+        """All the members of forests that have the same outputs, capacity and device."""
         return cls(
-            *(
-                torch.cat(parts)
-                for parts in zip(*(forest.arrays for forest in forests), strict=True)
-            )
+            torch.cat([forest.kinds for forest in forests]),
+            torch.cat([forest.values for forest in forests]),
+            torch.cat([forest.sizes for forest in forests]),
         )
 
     @property
@@ -91,73 +113,82 @@ class Forest:
         return len(self.kinds)
 
     def __getitem__(self, members: Any) -> "Forest":
-        if (
-            isinstance(members, Tensor) and members.dtype == torch.int64 and members.ndim == 1
-        ):  # the quicker way
+        if isinstance(members, Tensor) and members.dtype == torch.int64 and members.ndim == 1:
+            # index_select is quicker than indexing, but takes no negative indices.
             rows = members.to(self.device)
-            return Forest(
-                *(array.index_select(0, rows + len(self) * (rows < 0)) for array in self.arrays)
-            )
-        chosen: Any = (
-            [operator.index(members)]
-            if getattr(members, "ndim", 1) == 0 or isinstance(members, int)
-            else members
-        )
-        return Forest(*(array[chosen].contiguous() for array in self.arrays))
+            rows = rows + len(self) * (rows < 0)
+            return Forest(*(array.index_select(0, rows) for array in self.arrays))
+
+        is_scalar = isinstance(members, int) or getattr(members, "ndim", None) == 0
+        if is_scalar:
+            members = [operator.index(members)]  # keeps the members' axis
+        return Forest(*(array[members].contiguous() for array in self.arrays))
 
     def widened(self, capacity: int) -> "Forest":
         """The same trees with room for more nodes."""
-        return Forest(
-            *(
-                torch.nn.functional.pad(array, (0, capacity - self.capacity))
-                for array in self.arrays
-            )
-        )
+        padding = (0, capacity - self.capacity)
+        return Forest(*(torch.nn.functional.pad(array, padding) for array in self.arrays))
 
     def to(self, device: torch.device | str) -> "Forest":
         return Forest(*(array.to(device) for array in self.arrays))
 
     def trees(self, member: int) -> list[Tree]:
+        """A member's tree for each output, on the host."""
         return tree.from_arrays(self.kinds[member].cpu().numpy(), self.values[member].cpu().numpy())
 
     def formulas(self, member: int, names: Sequence[str] | None = None) -> list[str]:
-        return [format_tree(one, names) for one in self.trees(member)]
+        """A member's formula for each output, as text that `parse` reads back exactly."""
+        return [format_tree(each, names) for each in self.trees(member)]
 
     def predict(self, x: Any, strategy: str = "auto") -> Tensor:
-        """From x [rows, inputs] to [members, rows, outputs], on the forest's device."""
+        """The values [members, rows, outputs] for x [rows, inputs], on the forest's device.
+
+        `strategy` is how the work is shared out among threads: pairs, tiles, constant or auto.
+        """
         table = data.as_table(x, "x", self.device)
-        return data.run_programs(
-            self.programs(), table, None, data.PREDICTIONS, strategy
-        ).transpose(1, 2)
+        predictions = data.run_programs(self.programs(), table, None, data.PREDICTIONS, strategy)
+        return predictions.transpose(1, 2)
 
     def loss(self, x: Any, y: Any, strategy: str = "auto") -> Tensor:
-        """Each member's mean squared error against y [rows] or [rows, outputs]. No prediction is stored."""
-        table, targets = data.as_table(x, "x", self.device), data.as_table(y, "y", self.device)
+        """Each member's mean squared error against y [rows] or [rows, outputs].
+
+        No prediction is stored, so this takes far less memory than `predict`.
+        """
+        table = data.as_table(x, "x", self.device)
+        targets = data.as_table(y, "y", self.device)
         errors = data.run_programs(self.programs(), table, targets, data.SQUARED_ERRORS, strategy)
         return (errors.sum((1, 2)) / targets.numel()).float()
 
     def simplified(self) -> "Forest":
-        """With the same protected meaning in no more nodes. It runs on the host, a tree at a time."""
-        members = [[simplify(one) for one in self.trees(member)] for member in range(len(self))]
+        """A forest with the same protected meaning in no more nodes.
+
+        It runs on the host, a tree at a time.
+        """
+        members = [[simplify(each) for each in self.trees(member)] for member in range(len(self))]
         return Forest.from_trees(members, self.capacity).to(self.device)
 
     def tuned(self, x: Any, y: Any, steps: int = 20) -> "Forest":
-        """With constants fitted to the data by Levenberg-Marquardt. It runs on the host, a tree at a time."""
+        """A forest whose constants are fitted to the data by Levenberg-Marquardt.
+
+        It runs on the host, a tree at a time.
+        """
         self.loss(x, y)  # checks the data
-        table, targets = (
-            data.as_table(values, name, torch.device("cpu")).numpy()
-            for values, name in ((x, "x"), (y, "y"))
-        )
-        members = [
-            [
-                tune_constants(one, table, target, steps)
-                for one, target in zip(self.trees(member), targets.T, strict=True)
-            ]
-            for member in range(len(self))
-        ]
+        host = torch.device("cpu")
+        table = data.as_table(x, "x", host).numpy()
+        targets = data.as_table(y, "y", host).numpy()
+        members = []
+        for member in range(len(self)):
+            outputs = zip(self.trees(member), targets.T, strict=True)
+            members.append([tune_constants(each, table, target, steps) for each, target in outputs])
         return Forest.from_trees(members, self.capacity).to(self.device)
 
     def programs(self) -> Tensor:
         """The trees lowered for the interpreter, as int32 [members, outputs, capacity + 1, 2]."""
         programs = ops.tree_lower(kernel_table(), *(array.flatten(0, 1) for array in self.arrays))
         return programs.unflatten(0, (len(self), self.outputs))
+
+
+def used_variables(forest: Forest) -> set[int]:
+    """The indices of the inputs that any of the trees reads."""
+    indices = forest.values[forest.kinds == VARIABLE]
+    return set(indices.unique().long().tolist())

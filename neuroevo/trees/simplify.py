@@ -1,7 +1,10 @@
 """Shorter trees with the same protected meaning.
 
-No rule regroups arithmetic, so a result is unchanged wherever the original is finite, but for the last bit of a folded
-sin, exp or the like. Rules that hold only for plain division or logarithms, such as (a * b) / b = a, are left out.
+No rule regroups arithmetic, so a result is unchanged wherever the original is finite, but for the
+last bit of a folded sin, exp or the like. Rules that hold only for plain division or logarithms,
+such as (a * b) / b = a, are left out.
+
+Each group of rules takes operands that are already simple, and returns None if no rule applies.
 """
 
 import numpy as np
@@ -9,9 +12,15 @@ import numpy as np
 from neuroevo.trees.functions import BY_NAME, CONSTANT, TINY, Function
 from neuroevo.trees.tree import Tree, apply, constant, evaluate, fold
 
+ZERO = constant(0)
+ONE = constant(1)
+MINUS_ONE = constant(-1)
+
+_NEG = BY_NAME["neg"].kind
+_ABS = BY_NAME["abs"].kind
+_MUL = BY_NAME["mul"].kind
 _NEVER_NEGATIVE = {BY_NAME[name].kind for name in ("abs", "sqrt", "exp", "less", "greater")}
-_NEG, _ABS, _MUL = (BY_NAME[name].kind for name in ("neg", "abs", "mul"))
-ZERO, ONE, MINUS_ONE = constant(0), constant(1), constant(-1)
+_IGNORE_SIGN = ("abs", "sqrt", "log", "cos")
 
 
 def _negated(tree: Tree) -> Tree:
@@ -23,59 +32,108 @@ def _unary(name: str, a: Tree) -> Tree | None:
         return _negated(a)
     if name == "abs" and a[0].kind in _NEVER_NEGATIVE:
         return a
-    if name in ("abs", "sqrt", "log", "cos") and a[0].kind in (_NEG, _ABS):  # these ignore the sign
+    if name in _IGNORE_SIGN and a[0].kind in (_NEG, _ABS):
         return _rewrite(BY_NAME[name], [a[1:]])
     return None
 
 
+def _equal_operands(name: str, a: Tree) -> Tree | None:
+    if name in ("sub", "less", "greater"):
+        return ZERO
+    if name == "div":
+        return ONE  # a / a is 1 at zero too
+    if name in ("min", "max"):
+        return a
+    if name == "add" and len(a) > 1:
+        return apply("mul", constant(2), a)
+    return None
+
+
+def _sum_or_difference(name: str, a: Tree, b: Tree) -> Tree | None:
+    if b == ZERO:
+        return a
+    if a == ZERO:
+        return b if name == "add" else _negated(b)
+
+    opposite = BY_NAME["sub" if name == "add" else "add"]
+    if b[0].kind == _NEG:
+        return _rewrite(opposite, [a, b[1:]])
+
+    # a + -2 * x reads better as a - 2 * x.
+    position = 1 if b[0].kind == _MUL else 0  # where a leading constant would be
+    leading = b[position]
+    if leading.kind == CONSTANT and leading.value < 0:
+        positive = b[:position] + constant(-leading.value) + b[position + 1 :]
+        return _rewrite(opposite, [a, positive])
+
+    if name == "add" and a[0].kind == _NEG:
+        return _rewrite(BY_NAME["sub"], [b, a[1:]])
+    return None
+
+
+def _product(a: Tree, b: Tree) -> Tree | None:
+    for factor, other in ((a, b), (b, a)):
+        if factor == ZERO:
+            return ZERO
+        if factor == ONE:
+            return other
+        if factor == MINUS_ONE:
+            return _negated(other)
+    if a[0].kind == b[0].kind == _NEG:
+        return _rewrite(BY_NAME["mul"], [a[1:], b[1:]])
+    return None
+
+
+def _quotient(a: Tree, b: Tree) -> Tree | None:
+    if b == ONE:
+        return a
+    if b == MINUS_ONE:
+        return _negated(a)
+    if b[0].kind == CONSTANT and abs(b[0].value) <= TINY:
+        return ONE  # protected division by zero
+    if a[0].kind == b[0].kind == _NEG:
+        return _rewrite(BY_NAME["div"], [a[1:], b[1:]])
+    return None
+
+
 def _binary(name: str, a: Tree, b: Tree) -> Tree | None:
-    if a == b:  # a / a is 1 at zero too
-        same = {"sub": ZERO, "div": ONE, "min": a, "max": a, "less": ZERO, "greater": ZERO}
-        if name in same or (name == "add" and len(a) > 1):
-            return same.get(name) or apply("mul", constant(2), a)
+    if a == b:
+        shorter = _equal_operands(name, a)
+        if shorter is not None:
+            return shorter
     if name in ("add", "sub"):
-        if ZERO in (a, b):
-            return a if b == ZERO else b if name == "add" else _negated(b)
-        if b[0].kind == _NEG:
-            return _rewrite(BY_NAME["sub" if name == "add" else "add"], [a, b[1:]])
-        weight = int(b[0].kind == _MUL)  # where a leading constant would be
-        if (
-            b[weight].kind == CONSTANT and b[weight].value < 0
-        ):  # a + -2 * x reads better as a - 2 * x
-            positive = b[:weight] + constant(-b[weight].value) + b[weight + 1 :]
-            return _rewrite(BY_NAME["sub" if name == "add" else "add"], [a, positive])
-        if name == "add" and a[0].kind == _NEG:
-            return _rewrite(BY_NAME["sub"], [b, a[1:]])
+        return _sum_or_difference(name, a, b)
     if name == "mul":
-        for factor, other in ((a, b), (b, a)):
-            if factor in (ZERO, ONE, MINUS_ONE):
-                return ZERO if factor == ZERO else other if factor == ONE else _negated(other)
-    if (
-        name == "div"
-        and b[0].kind == CONSTANT
-        and (abs(b[0].value) <= TINY or b in (ONE, MINUS_ONE))
-    ):
-        return a if b == ONE else _negated(a) if b == MINUS_ONE else ONE
-    if name in ("mul", "div") and a[0].kind == b[0].kind == _NEG:
-        return _rewrite(BY_NAME[name], [a[1:], b[1:]])
-    return ONE if name == "pow" and b == ZERO else None
+        return _product(a, b)
+    if name == "div":
+        return _quotient(a, b)
+    if name == "pow" and b == ZERO:
+        return ONE
+    return None
+
+
+def _conditional(condition: Tree, yes: Tree, no: Tree) -> Tree | None:
+    if condition[0].kind == CONSTANT:
+        return yes if condition[0].value > 0 else no
+    if yes == no:
+        return yes
+    return None
 
 
 def _rewrite(function: Function, operands: list[Tree]) -> Tree:
+    """The function applied to simple operands, in the shortest form that the rules find."""
     whole = apply(function.name, *operands)
     if all(operand[0].kind == CONSTANT for operand in operands):
         value = float(evaluate(whole, np.zeros(0, np.float32)))
         return constant(value) if np.isfinite(value) else whole
+
     if function.name == "if":
-        condition, yes, no = operands
-        return (
-            (yes if condition[0].value > 0 else no)
-            if condition[0].kind == CONSTANT
-            else yes
-            if yes == no
-            else whole
-        )
-    return (_unary if function.arity == 1 else _binary)(function.name, *operands) or whole
+        shorter = _conditional(*operands)
+    elif function.arity == 1:
+        shorter = _unary(function.name, *operands)
+    else:
+        shorter = _binary(function.name, *operands)
+    return whole if shorter is None else shorter
 
 
 def simplify(tree: Tree) -> Tree:

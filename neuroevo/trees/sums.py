@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,79 +11,110 @@ from torch import Tensor
 
 from neuroevo.trees.functions import BY_NAME, CONSTANT, weighted_functions
 from neuroevo.trees.simplify import simplify
-from neuroevo.trees.tree import Tree, apply, constant, evaluate, to_arrays
+from neuroevo.trees.tree import Tree, apply, constant, evaluate, subtree_sizes
 
 TERM_NODES = 3  # what a term adds to its feature: a weight, a product and a sum
 NEGLIGIBLE = 1e-4  # a term must explain this share of the target's variance
-_ADD, _SUB, _MUL = (BY_NAME[name].kind for name in ("add", "sub", "mul"))
+
+_ADD = BY_NAME["add"].kind
+_SUB = BY_NAME["sub"].kind
+_MUL = BY_NAME["mul"].kind
+
+
+class _Term(NamedTuple):
+    """The product weight * feature. A lone constant's feature is empty."""
+
+    weight: float
+    feature: Tree
 
 
 def allows_sums(functions: Sequence[str]) -> bool:
+    """Whether these functions can write a weighted sum."""
     return {"add", "mul"} <= {function.name for function in weighted_functions(functions)}
 
 
 def total(terms: Sequence[Tree]) -> Tree:
+    """The sum of the terms, grouped from the left."""
     return functools.reduce(lambda left, right: apply("add", left, right), terms)
 
 
 def terms_of(tree: Tree) -> list[Tree]:
-    """The inverse of `total`."""
+    """The terms that `total` would add up to this tree."""
+    sizes = subtree_sizes(tree)
     start = next(position for position, node in enumerate(tree) if node.kind != _ADD)
-    sizes, terms = to_arrays([tree], len(tree))[2][0].tolist(), []
+    terms = []
     while start < len(tree):
-        terms.append(tree[start : start + sizes[start]])
-        start += sizes[start]
+        end = start + sizes[start]
+        terms.append(tree[start:end])
+        start = end
     return terms
 
 
-def _weighted_terms(tree: Tree) -> Iterator[tuple[float, Tree]]:
-    """A sum's terms, each as its weight and its feature. A constant's feature is empty."""
-    sizes, pending = to_arrays([tree], len(tree))[2][0].tolist(), [(0, 1.0)]
+def _weighted_terms(tree: Tree) -> Iterator[_Term]:
+    """The terms of nested sums and differences, from left to right."""
+    sizes = subtree_sizes(tree)
+    pending = [(0, 1.0)]  # where a subtree starts, and its sign in the whole
     while pending:
         start, sign = pending.pop()
         term = tree[start : start + sizes[start]]
-        if term[0].kind in (_ADD, _SUB):
-            pending += [
-                (start + 1 + sizes[start + 1], sign if term[0].kind == _ADD else -sign),
-                (start + 1, sign),
-            ]
-        elif term[0].kind == _MUL and term[1].kind == CONSTANT:
-            yield sign * term[1].value, term[2:]
-        elif (
-            term[0].kind == _MUL and sizes[start + 1] == len(term) - 2 and term[-1].kind == CONSTANT
-        ):
-            yield sign * term[-1].value, term[1:-1]
+        root = term[0]
+        left = start + 1
+        if root.kind in (_ADD, _SUB):
+            right_sign = sign if root.kind == _ADD else -sign
+            pending.append((left + sizes[left], right_sign))
+            pending.append((left, sign))
+        elif root.kind == _MUL and term[1].kind == CONSTANT:  # c * feature
+            yield _Term(sign * term[1].value, term[2:])
+        elif root.kind == _MUL and term[1 + sizes[left]].kind == CONSTANT:  # feature * c
+            yield _Term(sign * term[-1].value, term[1:-1])
+        elif root.kind == CONSTANT:
+            yield _Term(sign * root.value, ())
         else:
-            yield (sign * term[0].value, ()) if term[0].kind == CONSTANT else (sign, term)
+            yield _Term(sign, term)
 
 
 def merge_terms(tree: Tree) -> Tree:
-    """Simplified, and with like terms added up if that is shorter. This regroups, so rounding may differ."""
-    tree, weights = simplify(tree), defaultdict[Tree, float](float)
-    for weight, feature in _weighted_terms(tree):
-        weights[feature] += weight
-    if max(map(abs, weights.values())) > 1e38:
+    """Simplifies a tree, and adds up its like terms if that is shorter.
+
+    This regroups arithmetic, so the result may round differently.
+    """
+    tree = simplify(tree)
+    weights: defaultdict[Tree, float] = defaultdict(float)
+    for term in _weighted_terms(tree):
+        weights[term.feature] += term.weight
+    if max(map(abs, weights.values())) > 1e38:  # at the end of float32's range
         return tree
-    short = {feature: constant(float(f"{weight:.6g}")) for feature, weight in weights.items()}
-    merged = total(
-        [apply("mul", weight, feature) if feature else weight for feature, weight in short.items()]
-    )
-    return min(tree, simplify(merged), key=len)
+
+    terms = []
+    for feature, weight in weights.items():
+        rounded = constant(float(f"{weight:.6g}"))
+        terms.append(apply("mul", rounded, feature) if feature else rounded)
+    return min(tree, simplify(total(terms)), key=len)
 
 
 def _select(columns: Tensor, costs: Tensor, y: Tensor, budget: int) -> list[int]:
-    """Orthogonal least squares: takes the column that explains the most for its nodes, while any fits."""
-    gram, products = columns.T @ columns / len(y), columns.T @ (y - y.mean()) / len(y)
+    """Chooses among standardized columns [rows, features] by orthogonal least squares.
+
+    It takes the column that explains the most per node of its cost, until none fits the budget.
+    """
+    gram = columns.T @ columns / len(y)
+    products = columns.T @ (y - y.mean()) / len(y)
     chosen: list[int] = []
     while True:
         gains = products.square() / gram.diagonal()
-        usable = (gram.diagonal() > 1e-4) & (costs <= budget) & (gains > NEGLIGIBLE * y.var())
+        independent = gram.diagonal() > 1e-4
+        usable = independent & (costs <= budget) & (gains > NEGLIGIBLE * y.var())
         if not usable.any():
             return chosen
+
         best = int((gains / costs).where(usable, 0).argmax())
         chosen.append(best)
-        budget, along = budget - int(costs[best]), gram[best] / gram[best, best]
-        gram, products = gram - along[:, None] * gram[best], products - along * products[best]
+        budget -= int(costs[best])
+
+        # Project the chosen column out of all the columns.
+        along = gram[best] / gram[best, best]
+        gram = gram - along[:, None] * gram[best]
+        products = products - along * products[best]
 
 
 def _weights(design: Tensor, y: Tensor, sides: Tensor) -> Tensor:
@@ -98,26 +130,42 @@ def _weights(design: Tensor, y: Tensor, sides: Tensor) -> Tensor:
     return weights
 
 
+def _as_float64(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(array.astype(np.float64))
+
+
 def fit_sum(
     features: Sequence[Tree], x: np.ndarray, y: np.ndarray, sides: np.ndarray, nodes: int
 ) -> Tree:
-    """Weighted features plus a constant, in at most `nodes` nodes.
+    """A weighted sum of some features and a constant that fits y, in at most `nodes` nodes.
 
-    `sides` is 1 for a row where anything above y is right too, -1 for anything below, and otherwise 0.
+    x is [rows, inputs], and y and `sides` are [rows]. A row's side is 1 where anything above y is
+    right too, -1 where anything below is, and otherwise 0.
     """
     values = np.stack([np.broadcast_to(evaluate(tree, x), len(x)) for tree in features], 1)
-    raw, bounds, side = (torch.from_numpy(array.astype(np.float64)) for array in (values, y, sides))
-    mean, spread = raw.mean(0), raw.std(0, correction=0)
-    columns = ((raw - mean) / spread).where(spread > 1e-5 * mean.abs() + 1e-12, 0)
-    costs, target = torch.tensor([len(tree) + TERM_NODES for tree in features]), bounds
+    raw = _as_float64(values)
+    bounds = _as_float64(y)
+    side = _as_float64(sides)
+
+    mean = raw.mean(0)
+    spread = raw.std(0, correction=0)
+    varies = spread > 1e-5 * mean.abs() + 1e-12
+    columns = ((raw - mean) / spread).where(varies, 0)
+    costs = torch.tensor([len(tree) + TERM_NODES for tree in features])
+
+    # The second round chooses again, with the first fit as the target wherever it is past a bound.
+    target = bounds
     for _ in range(2):
         chosen = _select(columns, costs, target, nodes - 1)
         design = torch.nn.functional.pad(columns[:, chosen], (0, 1), value=1)
         weights = _weights(design, bounds, side)
-        target = torch.where((design @ weights - bounds) * side > 0, design @ weights, bounds)
+        fitted = design @ weights
+        target = torch.where((fitted - bounds) * side > 0, fitted, bounds)
+
     slopes = weights[:-1] / spread[chosen]
+    intercept = float(weights[-1] - slopes @ mean[chosen])
     terms = [
-        apply("mul", constant(slope), features[k])
-        for k, slope in zip(chosen, slopes.tolist(), strict=True)
+        apply("mul", constant(slope), features[index])
+        for index, slope in zip(chosen, slopes.tolist(), strict=True)
     ]
-    return total([*terms, constant(float(weights[-1] - slopes @ mean[chosen]))])
+    return total([*terms, constant(intercept)])

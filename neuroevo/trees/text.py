@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -13,56 +13,95 @@ from neuroevo.trees.functions import BY_NAME, BY_SYMBOL, CONSTANT, Function
 from neuroevo.trees.tree import MAX_NODES, Node, Tree, apply, constant, fold, variable
 
 _PRECEDENCE = {"less": 1, "greater": 1, "add": 2, "sub": 2, "mul": 3, "div": 3, "neg": 4, "pow": 5}
-_ATOM = 6
+_ATOM = 6  # the precedence of a name, a number or a call
+_COMPARISONS = ("less", "greater")
 _MAX_INDEX = 2**24 - 1  # a variable's index is stored in a float32
+_MAX_NUMBER = float(np.finfo(np.float32).max) * (1 + 2**-25)  # still rounds to a finite float32
 _TOKEN = re.compile(
-    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>[^\W\d]\w*)|(?P<mark>\*\*|\S)"
+    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
+    r"|(?P<name>[^\W\d]\w*)"
+    r"|(?P<mark>\*\*|\S)"
 )
 # What word processors and papers put in place of a space, a minus, a times and a division sign.
 _LOOKALIKES = str.maketrans("\ufeff\u200b\u2212\u2013\u00d7\u00b7\u00f7", "  --**/")
 
 
 def variable_names(names: Sequence[str] | None, count: int) -> tuple[str, ...]:
-    """A distinct identifier for each input: its own name, made usable in a formula, or else x0, x1, ..."""
-    result: dict[str, None] = {}
+    """A distinct identifier for each input.
+
+    That is its own name, made usable in a formula, or else x0, x1, ...
+    """
+    chosen: dict[str, None] = {}  # an ordered set
     for index in range(count):
-        name = re.sub(r"\W+", "_", names[index], flags=re.ASCII).strip("_") if names else ""
-        reserved = name.lower() in BY_NAME or name in result or re.fullmatch(r"x\d+|\d.*|", name)
-        result[f"x{index}" if reserved else name] = None
-    return tuple(result)
+        name = ""
+        if names:
+            name = re.sub(r"\W+", "_", names[index], flags=re.ASCII).strip("_")
+        is_identifier = name != "" and not name[0].isdigit()
+        is_taken = name in chosen or name.lower() in BY_NAME or re.fullmatch(r"x\d+", name)
+        if is_taken or not is_identifier:
+            name = f"x{index}"
+        chosen[name] = None
+    return tuple(chosen)
+
+
+def _groups_left(function: Function) -> bool:
+    """Whether a chain of this operator means (a op b) op c."""
+    return function.name != "pow" and function.name not in _COMPARISONS
+
+
+class _Printed(NamedTuple):
+    """A subtree's text, and the precedence of its outermost operator."""
+
+    text: str
+    precedence: int
+
+    def bracketed_below(self, precedence: int) -> str:
+        return f"({self.text})" if self.precedence < precedence else self.text
+
+
+def _print_leaf(node: Node, names: Sequence[str] | None) -> _Printed:
+    if node.kind == CONSTANT:
+        text = str(np.float32(node.value)).removesuffix(".0")
+        return _Printed(text, _PRECEDENCE["neg"] if text.startswith("-") else _ATOM)
+    index = int(node.value)
+    return _Printed(names[index] if names else f"x{index}", _ATOM)
+
+
+def _print_function(function: Function, operands: list[_Printed]) -> _Printed:
+    precedence = _PRECEDENCE.get(function.name)
+    if precedence is None:
+        arguments = ", ".join(operand.text for operand in operands)
+        return _Printed(f"{function.name}({arguments})", _ATOM)
+
+    if function.name == "neg":
+        (operand,) = operands
+        if operand.text[0].isdigit():  # -2 is a constant, so the negation of 2 is -(2)
+            return _Printed(f"-({operand.text})", precedence)
+        return _Printed(f"-{operand.bracketed_below(precedence + 1)}", precedence)
+
+    left, right = operands
+    left_text = left.bracketed_below(precedence if _groups_left(function) else precedence + 1)
+    right_text = right.bracketed_below(precedence + 1)
+    return _Printed(f"{left_text} {function.symbol} {right_text}", precedence)
 
 
 def format_tree(tree: Tree, names: Sequence[str] | None = None) -> str:
-    def leaf(node: Node) -> tuple[str, int]:
-        if node.kind != CONSTANT:
-            return (names[int(node.value)] if names else f"x{int(node.value)}"), _ATOM
-        text = str(np.float32(node.value)).removesuffix(".0")
-        return text, _PRECEDENCE["neg"] if text.startswith("-") else _ATOM
+    """The tree as a formula over the given names, or else over x0, x1, ..."""
+    return fold(tree, lambda node: _print_leaf(node, names), _print_function).text
 
-    def branch(function: Function, operands: list[tuple[str, int]]) -> tuple[str, int]:
-        def operand(index: int, at_least: int) -> str:
-            text, level = operands[index]
-            return text if level >= at_least else f"({text})"
 
-        level = _PRECEDENCE.get(function.name)
-        if level is None:
-            return f"{function.name}({', '.join(text for text, _ in operands)})", _ATOM
-        if function.name == "neg":  # -2 is a constant, so the negation of 2 is -(2)
-            return "-" + operand(0, _ATOM + 1 if operands[0][0][0].isdigit() else level + 1), level
-        groups_left = function.name not in ("pow", "less", "greater")
-        return (
-            f"{operand(0, level + (not groups_left))} {function.symbol} {operand(1, level + 1)}",
-            level,
-        )
-
-    return fold(tree, leaf, branch)[0]
+class _Token(NamedTuple):
+    kind: str  # number, name or mark
+    text: str
+    column: int
+    following: str  # the next token's text; empty at the end
 
 
 @dataclass
 class _Open:
-    """An operator that waits for its right operand, or a bracket (of a call, if it has a function)."""
+    """An operator that waits for its right operand, or a bracket that waits to be closed."""
 
-    function: Function | None
+    function: Function | None  # None for a bracket that is not a call's
     column: int
     bracket: bool = False
     commas: int = 0
@@ -83,14 +122,14 @@ class _Parser:
         excerpt = re.sub(r"\s", " ", self.text[start : column + 40])
         raise UserError(f"column {column + 1}: {problem}\n  {excerpt}\n  {' ' * (column - start)}^")
 
-    def tokens(self) -> Iterator[tuple[str, str, int, str]]:
-        """Each token's type, text and column, and the text of the one after it."""
+    def tokens(self) -> Iterator[_Token]:
         matches = _TOKEN.finditer(self.text)
         match = next(matches, None)
         while match:
-            following = next(matches, None)
-            yield match.lastgroup or "", match[0], match.start(), following[0] if following else ""
-            match = following
+            next_match = next(matches, None)
+            following = next_match[0] if next_match else ""
+            yield _Token(match.lastgroup or "", match[0], match.start(), following)
+            match = next_match
 
     def push(self, tree: Tree, column: int) -> None:
         self.nodes += 1
@@ -99,103 +138,123 @@ class _Parser:
         self.operands.append(tree)
 
     def reduce(self, function: Function, column: int) -> None:
+        """Replaces the last operands by the function applied to them."""
         operands = self.operands[-function.arity :]
         del self.operands[-function.arity :]
         self.push(apply(function.name, *operands), column)
 
     def close_operators(self, at_least: int) -> None:
+        """Applies the innermost bracket's waiting operators of at least this precedence."""
         while self.open and not self.open[-1].bracket:
             function = self.open[-1].function
             if function is None or _PRECEDENCE[function.name] < at_least:
                 return
             self.reduce(function, self.open.pop().column)
 
-    def variable(self, name: str, column: int) -> Tree:
+    def named_leaf(self, name: str, column: int) -> Tree:
+        """The variable or the constant that a name stands for."""
         if self.names and name in self.names:
             return variable(self.names.index(name))
         if re.fullmatch(r"[xX][0-9]{1,8}", name):
             count = len(self.names) if self.names else _MAX_INDEX + 1
-            if int(name[1:]) >= count:
+            index = int(name[1:])
+            if index >= count:
                 self.fail(f"{name} does not exist; the inputs are x0 to x{count - 1}", column)
-            return variable(int(name[1:]))
+            return variable(index)
         if name.lower() in BY_NAME:
             self.fail(f"{name} is a function and needs brackets: {name}(...)", column)
         if name == "pi":
             return constant(np.pi)
         self.fail(str(unknown("variable", name, self.names or ("x0", "x1", "x2"))), column)
 
-    def read_operand(
-        self, kind: str, token: str, column: int, following: str, negated: bool
-    ) -> bool:
+    def read_number(self, token: _Token, after_minus: bool) -> None:
+        value = float(token.text)
+        if value > _MAX_NUMBER:
+            self.fail(f"{token.text[:30]} is too large for float32", token.column)
+        # The minus is part of the constant, except in -2^2, which is -(2^2).
+        if after_minus and token.following not in ("^", "**"):
+            self.open.pop()
+            value = -value
+        self.push(constant(value), token.column)
+
+    def read_operand(self, token: _Token, after_minus: bool) -> bool:
         """Takes a token where a value must start. Returns whether the value is complete."""
-        if kind == "number":
-            value = float(token)
-            if value > float(np.finfo(np.float32).max) * (1 + 2**-25):
-                self.fail(f"{token[:30]} is too large for float32", column)
-            if negated and following not in ("^", "**"):
-                self.open.pop()
-                value = -value
-            self.push(constant(value), column)
+        if token.kind == "number":
+            self.read_number(token, after_minus)
             return True
-        if kind == "name" and following != "(":
-            self.push(self.variable(token, column), column)
+        if token.kind == "name" and token.following != "(":
+            self.push(self.named_leaf(token.text, token.column), token.column)
             return True
-        if kind == "name":
-            if token.lower() not in BY_NAME:
-                self.fail(str(unknown("function", token, BY_NAME)), column)
-            self.open.append(_Open(BY_NAME[token.lower()], column, bracket=True))
-        elif token in ("(", "-"):
-            self.open.append(
-                _Open(BY_NAME["neg"] if token == "-" else None, column, bracket=token == "(")
-            )
-        elif token != "+":
-            self.fail(f"expected a number, a name or '(', not {token!r}", column)
+
+        if token.kind == "name":
+            function = BY_NAME.get(token.text.lower())
+            if function is None:
+                self.fail(str(unknown("function", token.text, BY_NAME)), token.column)
+            self.open.append(_Open(function, token.column, bracket=True))
+        elif token.text == "(":
+            self.open.append(_Open(None, token.column, bracket=True))
+        elif token.text == "-":
+            self.open.append(_Open(BY_NAME["neg"], token.column))
+        elif token.text != "+":
+            self.fail(f"expected a number, a name or '(', not {token.text!r}", token.column)
         if len(self.open) > MAX_NODES:
-            self.fail(f"a formula may be nested at most {MAX_NODES} deep", column)
+            self.fail(f"a formula may be nested at most {MAX_NODES} deep", token.column)
         return False
 
-    def read_operator(self, token: str, column: int) -> bool:
-        """Takes a token that follows a value. Returns whether that leaves a complete value."""
-        if function := BY_SYMBOL.get(token):
-            level, comparison = _PRECEDENCE[function.name], _PRECEDENCE["less"]
-            self.close_operators(level + (function.name == "pow" or level == comparison))
-            if level == comparison and self.open and not self.open[-1].bracket:
-                self.fail("comparisons do not chain; write (a < b) * (b < c)", column)
-            self.open.append(_Open(function, column))
-            return False
-        if token not in (")", ","):
-            self.fail(f"expected an operator, not {token[:30]!r}", column)
+    def read_infix(self, function: Function, column: int) -> None:
+        precedence = _PRECEDENCE[function.name]
+        self.close_operators(precedence if _groups_left(function) else precedence + 1)
+        if function.name in _COMPARISONS and self.open and not self.open[-1].bracket:
+            self.fail("comparisons do not chain; write (a < b) * (b < c)", column)
+        self.open.append(_Open(function, column))
+
+    def read_comma(self, column: int) -> None:
         self.close_operators(0)
-        if not self.open or (token == "," and self.open[-1].function is None):
-            self.fail(
-                "')' closes nothing" if token == ")" else "',' outside a function's brackets",
-                column,
-            )
-        bracket = self.open[-1]
-        if token == ",":
-            bracket.commas += 1
-            return False
-        self.open.pop()
-        if bracket.function:
-            name, arity = bracket.function.name, bracket.function.arity
-            if bracket.commas + 1 != arity:
-                self.fail(
-                    f"{name} takes {counted(arity, 'operand')}, not {bracket.commas + 1}",
-                    bracket.column,
-                )
-            self.reduce(bracket.function, column)
-        return True
+        if not self.open or self.open[-1].function is None:
+            self.fail("',' outside a function's brackets", column)
+        self.open[-1].commas += 1
+
+    def read_closing_bracket(self, column: int) -> None:
+        self.close_operators(0)
+        if not self.open:
+            self.fail("')' closes nothing", column)
+        bracket = self.open.pop()
+        function = bracket.function
+        if function is None:
+            return
+        given = bracket.commas + 1
+        if given != function.arity:
+            expected = counted(function.arity, "operand")
+            self.fail(f"{function.name} takes {expected}, not {given}", bracket.column)
+        self.reduce(function, column)
+
+    def read_operator(self, token: _Token) -> bool:
+        """Takes a token that follows a value. Returns whether that leaves a complete value."""
+        if token.text == ")":
+            self.read_closing_bracket(token.column)
+            return True
+        if token.text == ",":
+            self.read_comma(token.column)
+        elif token.text in BY_SYMBOL:
+            self.read_infix(BY_SYMBOL[token.text], token.column)
+        else:
+            self.fail(f"expected an operator, not {token.text[:30]!r}", token.column)
+        return False
 
     def parse(self) -> Tree:
-        complete = negated = after_function = False
-        for kind, token, column, following in self.tokens():
-            if after_function:  # its bracket is already open
-                after_function = False
-            elif complete:
-                complete, negated = self.read_operator(token, column), False
+        complete = False  # whether the last token ended a value
+        after_minus = False  # whether it was a unary minus
+        tokens = self.tokens()
+        for token in tokens:
+            if complete:
+                complete = self.read_operator(token)
+                after_minus = False
             else:
-                complete = self.read_operand(kind, token, column, following, negated)
-                negated, after_function = token == "-", kind == "name" and not complete
+                complete = self.read_operand(token, after_minus)
+                after_minus = token.text == "-"
+                if token.kind == "name" and not complete:
+                    next(tokens)  # the call's bracket, which is already open
+
         if not complete:
             self.fail("the formula ends where a value should be", len(self.text.rstrip()))
         self.close_operators(0)

@@ -11,10 +11,10 @@ from neuroevo import Forest, UserError
 from neuroevo.algorithms import Breeder
 from neuroevo.trees import data
 from neuroevo.trees.functions import BY_NAME
+from neuroevo.trees.mutations import MUTATIONS
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.text import format_tree, parse_tree
 from neuroevo.trees.tree import evaluate
-from neuroevo.trees.variation import MUTATIONS
 from support.helpers import key, random_trees
 from support.reference import well_conditioned
 
@@ -117,12 +117,18 @@ def test_bad_data_is_refused_by_column():
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("(x0 + 0) * (3 - 2) - -x1", "x0 + x1"), ("x0 / x0 + (x1 - x1)", "1"), ("if(2 > 1, cos(-x0), x1)", "cos(x0)"),
-        ("sin(x0) + sin(x0)", "2 * sin(x0)"), ("x0 / 0", "1"), ("abs(exp(x0))", "exp(x0)"),
-        ("0 / x0", "0 / x0"), ("x0 * x1 / x1", "x0 * x1 / x1"), ("exp(log(x0))", "exp(log(x0))"),
+        ("(x0 + 0) * (3 - 2) - -x1", "x0 + x1"),
+        ("x0 / x0 + (x1 - x1)", "1"),
+        ("if(2 > 1, cos(-x0), x1)", "cos(x0)"),
+        ("sin(x0) + sin(x0)", "2 * sin(x0)"),
+        ("x0 / 0", "1"),
+        ("abs(exp(x0))", "exp(x0)"),
+        ("0 / x0", "0 / x0"),
+        ("x0 * x1 / x1", "x0 * x1 / x1"),
+        ("exp(log(x0))", "exp(log(x0))"),
         ("1e30 * 1e30", "1e+30 * 1e+30"),
     ],
-)  # fmt: skip
+)
 def test_simplification(text, expected):
     assert format_tree(simplify(parse_tree(text))) == expected
 

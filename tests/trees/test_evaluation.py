@@ -18,15 +18,20 @@ EDGES = [0.0, -0.0, 1e-12, -1e-12, 1.0, -1.0, -2.5, 3.0, 100.0, 1e30, -1e30]
 
 
 def controlled(forest, x, device):
-    """[trees, rows] through the kernel that evaluates one observation a tree; NaN where it reports a failure."""
+    """[trees, rows] from the kernel that takes one observation per tree; NaN where it fails."""
     rows, worlds = len(x), len(forest) * len(x)
     status = torch.ones(worlds, dtype=torch.uint8, device=device)
     actions = ops.act(
-        Controller("tree", 3, 1, capacity=forest.capacity).specialization(False), genes_of(forest.to(device)),
-        torch.zeros(len(forest), dtype=torch.int32, device=device), torch.zeros(1, 2, 3, device=device),
-        torch.tensor([[1], [0], [-torch.inf], [torch.inf]], device=device), x.repeat(len(forest), 1).to(device),
-        status, torch.zeros(0, device=device), torch.zeros(0, dtype=torch.float64, device=device),
-    )  # fmt: skip
+        Controller("tree", 3, 1, capacity=forest.capacity).specialization(False),
+        genes_of(forest.to(device)),
+        torch.zeros(len(forest), dtype=torch.int32, device=device),
+        torch.zeros(1, 2, 3, device=device),
+        torch.tensor([[1], [0], [-torch.inf], [torch.inf]], device=device),
+        x.repeat(len(forest), 1).to(device),
+        status,
+        torch.zeros(0, device=device),
+        torch.zeros(0, dtype=torch.float64, device=device),
+    )
     return torch.where(status == 1, actions[:, 0], torch.nan).view(-1, rows).cpu().numpy()
 
 

@@ -32,12 +32,29 @@ def test_printed_text_parses_to_the_same_bits(tree, names):
 @pytest.mark.parametrize(
     ("text", "value"),
     [
-        ("x0^2", 4), ("x0 ** 3", -8), ("-x0^2", -4), ("-2^2", -4), ("2^-1", 0.5), ("2^3^2", 512), ("8/4/2", 1),
-        ("1-2-3", -4), ("1e-3*x1", 0.003), (".5+5.", 5.5), ("--x1", 3), ("+x1", 3), ("3*-x0", 6),
-        ("\ufeff x0\t*\r\nx1 ", -6), ("x1 \u2212 1", 2), ("SIN (pi/2)", 1), ("if(x0 < x1, 1, 2)", 1),
-        ("max(x0,min(x1,1))", 1), ("x1 / 0", 1), ("div(x1, 2)", 1.5), ("1 + 1 > 1", 1),
+        ("x0^2", 4),
+        ("x0 ** 3", -8),
+        ("-x0^2", -4),
+        ("-2^2", -4),
+        ("2^-1", 0.5),
+        ("2^3^2", 512),
+        ("8/4/2", 1),
+        ("1-2-3", -4),
+        ("1e-3*x1", 0.003),
+        (".5+5.", 5.5),
+        ("--x1", 3),
+        ("+x1", 3),
+        ("3*-x0", 6),
+        ("\ufeff x0\t*\r\nx1 ", -6),
+        ("x1 \u2212 1", 2),
+        ("SIN (pi/2)", 1),
+        ("if(x0 < x1, 1, 2)", 1),
+        ("max(x0,min(x1,1))", 1),
+        ("x1 / 0", 1),
+        ("div(x1, 2)", 1.5),
+        ("1 + 1 > 1", 1),
     ],
-)  # fmt: skip
+)
 def test_what_people_type(text, value):
     assert evaluate(parse_tree(text), np.float32([-2, 3])) == pytest.approx(value, rel=1e-5)
 
@@ -45,13 +62,22 @@ def test_what_people_type(text, value):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("x0 + * x1", "column 6: expected a number"), ("x0 x1", "column 4: expected an operator"),
-        ("(x0 + 1", "column 1: this bracket"), ("x0)", "column 3"), ("", "column 1: the formula ends"),
-        ("1 + sine(x0)", "column 5: .*did you mean sin"), ("max(x0)", "max takes 2 operands, not 1"),
-        ("angel", "did you mean angle"), ("x7", "x0 to x1"), ("1e39", "too large"), ("1,5", "column 2"),
-        ("x0 < 1 < 2", "do not chain"), ("sin x0", "needs brackets"), ("__import__('os')", "unknown function"),
+        ("x0 + * x1", "column 6: expected a number"),
+        ("x0 x1", "column 4: expected an operator"),
+        ("(x0 + 1", "column 1: this bracket"),
+        ("x0)", "column 3"),
+        ("", "column 1: the formula ends"),
+        ("1 + sine(x0)", "column 5: .*did you mean sin"),
+        ("max(x0)", "max takes 2 operands, not 1"),
+        ("angel", "did you mean angle"),
+        ("x7", "x0 to x1"),
+        ("1e39", "too large"),
+        ("1,5", "column 2"),
+        ("x0 < 1 < 2", "do not chain"),
+        ("sin x0", "needs brackets"),
+        ("__import__('os')", "unknown function"),
     ],
-)  # fmt: skip
+)
 def test_mistakes_are_pointed_at(text, message):
     with pytest.raises(UserError, match=message):
         parse_tree(text, ("angle", "speed"))

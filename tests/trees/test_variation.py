@@ -2,9 +2,12 @@ import pytest
 import torch
 
 from neuroevo import Forest, UserError
+from neuroevo.trees.crossover import cross
+from neuroevo.trees.exchange import exchange
 from neuroevo.trees.functions import BY_KIND, BY_NAME, CONSTANT, VARIABLE
+from neuroevo.trees.grammar import Grammar, random_forest
+from neuroevo.trees.mutations import MUTATIONS
 from neuroevo.trees.tree import fold
-from neuroevo.trees.variation import MUTATIONS, Grammar, cross, exchange, random_forest
 from support.helpers import key, random_trees
 
 GRAMMAR = Grammar(range(3), tuple(BY_NAME))
@@ -122,9 +125,23 @@ def test_crossover_takes_from_the_mates_same_output():
 
 @pytest.mark.parametrize(
     ("array", "position", "value"),
-    [(0, 0, max(BY_KIND) + 1), (0, 0, BY_NAME["if"].kind), (0, 2, 0), (0, 7, 1), (1, 2, 3), (1, 2, -1), (1, 2, 0.5),
-     (1, 3, torch.nan), (2, 0, 5), (2, 0, 9), (2, 0, 0), (2, 1, 2), (2, 2, -1), (2, 4, 30000)],
-)  # fmt: skip
+    [
+        (0, 0, max(BY_KIND) + 1),
+        (0, 0, BY_NAME["if"].kind),
+        (0, 2, 0),
+        (0, 7, 1),
+        (1, 2, 3),
+        (1, 2, -1),
+        (1, 2, 0.5),
+        (1, 3, torch.nan),
+        (2, 0, 5),
+        (2, 0, 9),
+        (2, 0, 0),
+        (2, 1, 2),
+        (2, 2, -1),
+        (2, 4, 30000),
+    ],
+)
 def test_malformed_arrays_are_refused(array, position, value):
     arrays = checked(Forest.from_trees([Forest.parse(["x0 * 2 + sin(x2)"]).trees(0)], 8)).arrays
     arrays[array][0, 0, position] = value

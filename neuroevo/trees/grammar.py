@@ -1,0 +1,124 @@
+"""What new nodes are drawn from, and random trees made of them."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+
+from neuroevo.errors import UserError, unknown
+from neuroevo.kernels import ops
+from neuroevo.kernels.random import Key
+from neuroevo.trees.forest import Forest
+from neuroevo.trees.functions import ARITIES, kernel_table, weighted_functions
+from neuroevo.trees.sums import allows_sums
+
+CONSTANT_SHARE = 0.3  # of new leaves
+LEAF_SHARE = 0.3  # of the nodes that the grow method draws
+FULL_SHARES = {"grow": 0.0, "ramped": 0.5, "full": 1.0}  # of trees made by the full method
+
+
+class GrammarSettings(Protocol):
+    """The settings that decide a grammar."""
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        """The inputs that formulas may read, by name or as x0, x1, ... Empty allows all."""
+
+    @property
+    def functions(self) -> Sequence[str]: ...
+
+    @property
+    def constant_range(self) -> float: ...
+
+    @property
+    def constant_sigma(self) -> float: ...
+
+
+class Grammar:
+    """The variables, functions and constants that new nodes are drawn from.
+
+    Args:
+        variables: the indices of the inputs that a leaf may read.
+        functions: names or symbols with optional weights, such as "add", "*" or "sin:0.5".
+        constant_range: new constants lie within plus and minus this.
+        constant_sigma: the relative size of a constant's mutation.
+        device: where the trees are made.
+    """
+
+    def __init__(
+        self,
+        variables: Sequence[int],
+        functions: Sequence[str],
+        constant_range: float = 2.0,
+        constant_sigma: float = 0.3,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        weights = weighted_functions(functions)
+        if not variables or min(variables) < 0:
+            raise UserError("formulas need at least one input")
+
+        self.has_sums = allows_sums(functions)
+        self.constant_range = constant_range
+        self.constant_sigma = constant_sigma
+        self.variables = torch.tensor(variables, dtype=torch.int32, device=device)
+        table = [(function.kind, function.arity) for function in weights]
+        self.functions = torch.tensor(table, dtype=torch.int32, device=device)  # [functions, 2]
+        self.arities = torch.tensor(ARITIES, device=device)  # by node kind
+
+        # Cumulative weights: row 0 over all functions, row n over those of arity n.
+        rows = [list(weights.values())]
+        for arity in range(1, max(ARITIES) + 1):
+            rows.append(
+                [weight if function.arity == arity else 0.0 for function, weight in weights.items()]
+            )
+        self.cumulative = torch.tensor(rows, dtype=torch.float32).cumsum(1).to(device)
+        self.shares = self.cumulative[0] / self.cumulative[0, -1]
+
+    def grow(
+        self, key: Key, count: int, capacity: int, depths: tuple[int, int], full_share: float
+    ) -> Forest:
+        """`count` random members with one output each.
+
+        Each tree's depth limit is drawn evenly from the inclusive range `depths`. In `full_share`
+        of the trees, every branch reaches that limit.
+        """
+        min_depth, max_depth = depths
+        arrays = ops.tree_grow(
+            kernel_table(),
+            self.functions,
+            self.shares,
+            self.variables,
+            count,
+            capacity,
+            int(key),
+            min_depth,
+            max_depth,
+            full_share,
+            LEAF_SHARE,
+            CONSTANT_SHARE,
+            self.constant_range,
+        )
+        return Forest(*(array.unsqueeze(1) for array in arrays))
+
+
+def grammar_for(names: Sequence[str], settings: GrammarSettings, device: torch.device) -> Grammar:
+    """A grammar over the inputs called `names`, or over those of them that the settings allow."""
+    indices = {f"x{index}": index for index in range(len(names))}
+    indices |= {name: index for index, name in enumerate(names)}
+    for name in settings.inputs:
+        if name not in indices:
+            raise unknown("input", name, names)
+
+    allowed = sorted({indices[name] for name in settings.inputs or names})
+    return Grammar(
+        allowed, settings.functions, settings.constant_range, settings.constant_sigma, device
+    )
+
+
+def random_forest(
+    grammar: Grammar, key: Key, members: int, outputs: int, capacity: int, depth: int, growth: str
+) -> Forest:
+    """Random members by Koza's grow or full method, or ramped half-and-half from depth 1."""
+    min_depth = min(depth, 1) if growth == "ramped" else depth
+    trees = grammar.grow(key, members * outputs, capacity, (min_depth, depth), FULL_SHARES[growth])
+    return Forest(*(array.view(members, outputs, capacity) for array in trees.arrays))
