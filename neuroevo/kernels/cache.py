@@ -26,13 +26,15 @@ def cache_folder() -> Path:
 
 @functools.cache
 def _writable(wanted: str) -> Path:
+    """The wanted folder if it can be written to, or else one that lasts until the process ends."""
     folder = Path(wanted).absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         warn(
-            f"cannot cache kernels in {folder} ({error.strerror}); set NEUROEVO_CACHE to a writable folder"
+            f"cannot cache kernels in {folder} ({error.strerror}); "
+            "set NEUROEVO_CACHE to a writable folder"
         )
         folder = Path(tempfile.mkdtemp(prefix="neuroevo-"))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
@@ -40,12 +42,17 @@ def _writable(wanted: str) -> Path:
 
 
 def _intact(path: Path) -> bool:
+    """Whether the file exists and matches the digest beside it."""
     try:
-        return (
-            path.with_suffix(".sha256").read_bytes() == hashlib.sha256(path.read_bytes()).digest()
-        )
+        expected = path.with_suffix(".sha256").read_bytes()
+        return hashlib.sha256(path.read_bytes()).digest() == expected
     except OSError:
         return False
+
+
+def _store(path: Path, content: bytes) -> None:
+    write_atomically(path, content)
+    write_atomically(path.with_suffix(".sha256"), hashlib.sha256(content).digest())
 
 
 def cached(
@@ -57,17 +64,18 @@ def cached(
     """
     key = hashlib.sha256("\0".join([source, *toolchain]).encode()).hexdigest()[:24]
     path = cache_folder() / f"{name}-{key}{suffix}"
-    if not _intact(path):
-        with FileLock(
-            path.with_suffix(".lock")
-        ):  # of several ranks, one compiles and the rest wait
-            if not _intact(path):
-                announced, start = len(source) > _LONG_SOURCE, time.perf_counter()
-                if announced:
-                    say(f"compiling the {name} kernel (first use only) ...")
-                content = build()
-                write_atomically(path, content)
-                write_atomically(path.with_suffix(".sha256"), hashlib.sha256(content).digest())
-                if announced:
-                    say(f"compiled in {time.perf_counter() - start:.1f} s")
+    if _intact(path):
+        return path
+
+    # Of several ranks, one compiles and the rest wait.
+    with FileLock(path.with_suffix(".lock")):
+        if _intact(path):
+            return path
+        is_slow = len(source) > _LONG_SOURCE
+        start = time.perf_counter()
+        if is_slow:
+            say(f"compiling the {name} kernel (first use only) ...")
+        _store(path, build())
+        if is_slow:
+            say(f"compiled in {time.perf_counter() - start:.1f} s")
     return path

@@ -15,44 +15,49 @@ from pathlib import Path
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.kernels.cache import cache_folder, cached
 
-# No fast-math and no contraction: the source spells out each fma, so that every back end rounds alike.
+# No fast-math and no contraction: the source spells out each fma, so all back ends round alike.
 FLAGS = (
-    *(
-        "-x",
-        "c++",
-        "-std=c++20",
-        "-O2",
-        "-ffp-contract=off",
-        "-fno-math-errno",
-        "-fno-strict-aliasing",
-    ),
-    *(
-        "-fno-exceptions",
-        "-fno-rtti",
-        "-fno-stack-protector",
-        "-Wno-psabi",
-        "-shared",
-        "-fPIC",
-        "-s",
-    ),
+    "-x",
+    "c++",
+    "-std=c++20",
+    "-O2",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fno-exceptions",
+    "-fno-rtti",
+    "-fno-stack-protector",
+    "-Wno-psabi",
+    "-shared",
+    "-fPIC",
+    "-s",
 )
+
+
+def _target_flags(target: str | None) -> list[str]:
+    """The flags for a zig target, or else for this machine."""
+    if target:
+        flags = ["-target", target]
+        for_macos = "macos" in target
+    else:
+        is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+        flags = ["-march=native" if is_x86 else "-mcpu=native"]
+        for_macos = sys.platform == "darwin"
+    if not for_macos:  # macOS insists on libSystem
+        flags.append("-nostdlib")
+    return flags
 
 
 @dataclass(frozen=True)
 class Compiler:
+    """A C++ compiler: the command that runs it, and a line that tells its releases apart."""
+
     command: tuple[str, ...]
     version: str
 
     def build(self, source: str, target: str | None = None) -> bytes:
         """A shared library for this processor, or for a zig `target` such as aarch64-macos."""
-        native = (
-            "-march=native" if platform.machine().lower() in ("x86_64", "amd64") else "-mcpu=native"
-        )
-        flags = [*FLAGS, *(["-target", target] if target else [native])]
-        if "macos" not in (
-            target or sys.platform.replace("darwin", "macos")
-        ):  # macOS insists on libSystem
-            flags.append("-nostdlib")
+        flags = [*FLAGS, *_target_flags(target)]
         with tempfile.TemporaryDirectory(prefix="neuroevo-") as folder:
             Path(folder, "kernel.cpp").write_text(source, encoding="utf-8")
             # zig keeps every object file it makes; in the temporary folder they go away with it.
@@ -81,9 +86,8 @@ def bundled_compiler() -> Compiler | None:
     if spec is None or spec.origin is None:
         return None
     package = Path(spec.origin).parent
-    release = next(package.parent.glob("ziglang-*.dist-info"), package).name.removesuffix(
-        ".dist-info"
-    )
+    metadata = next(package.parent.glob("ziglang-*.dist-info"), package)
+    release = metadata.name.removesuffix(".dist-info")
     return Compiler((str(package / "zig"), "cc"), release)
 
 
@@ -94,35 +98,42 @@ def find_compiler() -> Compiler:
 
 @functools.cache
 def _find_compiler(chosen: str) -> Compiler:
-    if not chosen and (bundled := bundled_compiler()):
-        return bundled
+    if not chosen:
+        bundled = bundled_compiler()
+        if bundled is not None:
+            return bundled
+
     program, *options = shlex.split(chosen or "c++", posix=os.name == "posix")
     found = shutil.which(program)
     if found is None:
-        cause = (
-            f"CXX is set to {chosen!r}, which was not found; unset it"
-            if chosen
-            else "install ziglang"
-        )
-        raise UserError(f"no C++ compiler: {cause} to use the bundled one")
+        remedy = "install ziglang"
+        if chosen:
+            remedy = f"CXX is set to {chosen!r}, which was not found; unset it"
+        raise UserError(f"no C++ compiler: {remedy} to use the bundled one")
+
     command = (str(Path(found).absolute()), *options)
-    version = subprocess.run([*command, "--version"], capture_output=True, text=True).stdout
-    return Compiler(command, version.partition("\n")[0] or program)
+    banner = subprocess.run([*command, "--version"], capture_output=True, text=True).stdout
+    first_line, _, _ = banner.partition("\n")
+    return Compiler(command, first_line or program)
 
 
 @functools.cache
 def processor() -> str:
-    """Tells apart processors that -march=native treats differently, as on a cluster with a shared home."""
+    """Text that differs between processors that -march=native treats differently.
+
+    On a cluster with a shared home folder, unlike processors use the same cache.
+    """
     try:
         with Path("/proc/cpuinfo").open() as file:
-            first = file.read(16384).partition("\n\n")[0]
+            first_core, _, _ = file.read(16384).partition("\n\n")
     except OSError:
         return f"{platform.machine()} {platform.processor()} {platform.node()}"
     wanted = ("model", "flags", "Features", "CPU part")
-    return "\n".join(line for line in first.splitlines() if line.startswith(wanted))
+    return "\n".join(line for line in first_core.splitlines() if line.startswith(wanted))
 
 
 def library_for(name: str, source: str) -> Path:
+    """The cached shared library that this source compiles to on this machine."""
     compiler = find_compiler()
     toolchain = [compiler.version, *compiler.command[1:], *FLAGS, sys.platform, processor()]
     suffix = ".dll" if os.name == "nt" else ".so"

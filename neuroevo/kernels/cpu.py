@@ -1,7 +1,8 @@
-"""Runs kernels on CPU threads. ctypes releases the GIL, so Python's threads run them in parallel."""
+"""Runs kernels on CPU threads. ctypes releases the GIL, so Python's threads work in parallel."""
 
 import ctypes
 import functools
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -22,6 +23,8 @@ _threads = ContextVar("threads", default=usable_cores())
 
 
 class _Queue(ctypes.Structure):
+    """The items of one launch. Each thread takes `grain` at a time until `count` are taken."""
+
     _fields_ = (("taken", ctypes.c_int64), ("count", ctypes.c_int64), ("grain", ctypes.c_int64))
 
 
@@ -31,6 +34,7 @@ def thread_count() -> int:
 
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
+    """Lets the launches that are prepared within use up to `count` threads."""
     token = _threads.set(count)
     try:
         yield
@@ -46,6 +50,7 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
 
 @functools.cache
 def load(kernel: Kernel) -> Callable[..., None]:
+    """The kernel's entry point. It takes pointers to the kernel's `Arguments` and to a queue."""
     function = ctypes.CDLL(str(library_for(kernel.name, kernel.source))).kernel
     function.restype = None
     return function
@@ -54,30 +59,37 @@ def load(kernel: Kernel) -> Callable[..., None]:
 def prepare(
     kernel: Kernel, items: int, cost: int, arguments: Mapping[str, Any], grain: int = 0
 ) -> Callable[[], None]:
-    """A call that runs `items` items of about `cost` operations each. The caller keeps the arrays alive.
+    """A call that runs `items` items of about `cost` operations each.
 
-    A thread takes `grain` items at a time.
+    A thread takes `grain` items at a time; 0 chooses that from the cost. The caller keeps the
+    arrays in `arguments` alive.
     """
-    queue = _Queue(0, items, grain or max(1, _WORTH_A_GRAIN // cost))
-    share = functools.partial(
+    grain = grain or max(1, _WORTH_A_GRAIN // cost)
+    queue = _Queue(taken=0, count=items, grain=grain)
+    work = functools.partial(
         load(kernel), ctypes.byref(kernel.pack(arguments)), ctypes.byref(queue)
     )
-    threads = max(1, min(thread_count(), -(-items // queue.grain), items * cost // _WORTH_A_THREAD))
+
+    grains = math.ceil(items / grain)
+    total_cost = items * cost
+    threads = max(1, min(thread_count(), grains, total_cost // _WORTH_A_THREAD))
     # Python handles signals only between calls, so the caller joins in only if the launch is short.
-    joins_in = items * cost < _NOTICEABLE * threads
+    caller_joins_in = total_cost < _NOTICEABLE * threads
+    helper_count = threads - 1 if caller_joins_in else threads
 
     def run_alone() -> None:
         queue.taken = 0
-        share()
+        work()
 
     def run_with_helpers() -> None:
         queue.taken = 0
-        pool, helpers = _pool(thread_count(), os.getpid()), []
+        pool = _pool(thread_count(), os.getpid())
+        helpers = []
         try:
-            for _ in range(threads - joins_in):
-                helpers.append(pool.submit(share))
-            if joins_in:
-                share()
+            for _ in range(helper_count):
+                helpers.append(pool.submit(work))
+            if caller_joins_in:
+                work()
             for helper in helpers:
                 helper.result()
         except BaseException:
@@ -85,4 +97,4 @@ def prepare(
             wait(helpers)
             raise
 
-    return run_alone if threads == 1 and joins_in else run_with_helpers
+    return run_with_helpers if helper_count else run_alone

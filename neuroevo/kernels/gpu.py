@@ -2,8 +2,9 @@
 
 import ctypes
 import functools
+import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -11,6 +12,13 @@ from neuroevo.kernels import nvrtc
 from neuroevo.kernels.source import Kernel
 
 _MAX_BLOCKS = 2**20  # beyond this a thread takes several items
+
+
+class _Loaded(NamedTuple):
+    """The driver's handles for a kernel on one device."""
+
+    entry_point: Any
+    constants: Any | None  # the address of its programs in constant memory, if it keeps them there
 
 
 def _call(name: str, *arguments: Any) -> Any:
@@ -25,46 +33,49 @@ def _context(device: int) -> Any:
 
 
 @functools.cache
-def _function(kernel: Kernel, device: int) -> tuple[Any, Any]:
-    """The entry point, and the address of its `constants` if it has them. Call with the device's context current."""
-    architecture = "sm_{}{}".format(*torch.cuda.get_device_capability(device))
-    module = _call("cuModuleLoadData", nvrtc.cubin_for(kernel, architecture).read_bytes())
-    has_constants = "NE_CONSTANT_PROGRAMS" in kernel.specialization
-    return _call("cuModuleGetFunction", module, b"kernel"), _call(
-        "cuModuleGetGlobal", module, b"constants"
-    )[0] if has_constants else None
+def _function(kernel: Kernel, device: int) -> _Loaded:
+    """Loads a kernel. The device's context must be current."""
+    major, minor = torch.cuda.get_device_capability(device)
+    cubin = nvrtc.cubin_for(kernel, f"sm_{major}{minor}")
+    module = _call("cuModuleLoadData", cubin.read_bytes())
+    entry_point = _call("cuModuleGetFunction", module, b"kernel")
+    constants = None
+    if "NE_CONSTANT_PROGRAMS" in kernel.specialization:
+        constants, _size = _call("cuModuleGetGlobal", module, b"constants")
+    return _Loaded(entry_point, constants)
 
 
 def prepare(
     kernel: Kernel, items: int, arguments: Mapping[str, Any], device: torch.device
 ) -> Callable[[], None]:
-    """A call that queues one thread an item. Work that torch queues later on the same stream sees the results."""
-    values = kernel.pack(arguments), ctypes.c_int64(items)
-    grid, block = (min(-(-items // nvrtc.BLOCK), _MAX_BLOCKS), 1, 1), (nvrtc.BLOCK, 1, 1)
+    """A call that queues one thread per item.
+
+    Work that torch queues later on the same stream sees the results.
+    """
+    packed = kernel.pack(arguments)
+    count = ctypes.c_int64(items)
+    grid = (min(math.ceil(items / nvrtc.BLOCK), _MAX_BLOCKS), 1, 1)
+    block = (nvrtc.BLOCK, 1, 1)
 
     def run() -> None:
-        parameters = (ctypes.c_void_p * 2)(*map(ctypes.addressof, values))
+        parameters = (ctypes.c_void_p * 2)(ctypes.addressof(packed), ctypes.addressof(count))
         stream = torch.cuda.current_stream(device).cuda_stream
         _call("cuCtxPushCurrent", _context(device.index))
         try:
-            function, constants = _function(kernel, device.index)
-            if constants is not None:  # on the same stream, so after the last launch that read them
-                _call(
-                    "cuMemcpyDtoDAsync",
-                    constants,
-                    arguments["programs"].data_ptr(),
-                    arguments["programs"].nbytes,
-                    stream,
-                )
+            entry_point, constants = _function(kernel, device.index)
+            if constants is not None:
+                # The copy is on the same stream, so it follows the last launch that read them.
+                programs = arguments["programs"]
+                _call("cuMemcpyDtoDAsync", constants, programs.data_ptr(), programs.nbytes, stream)
             _call(
                 "cuLaunchKernel",
-                function,
+                entry_point,
                 *grid,
                 *block,
-                0,
+                0,  # bytes of dynamic shared memory
                 stream,
                 ctypes.addressof(parameters),
-                0,
+                0,  # no extra options
             )
         finally:
             _call("cuCtxPopCurrent")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -12,20 +12,30 @@ from neuroevo.kernels.source import Kernel
 
 # torch.library.custom_op would import dynamo, which adds seconds to start-up.
 _LIBRARY = torch.library.Library("neuroevo", "DEF")
-_recorded: ContextVar[list[Any] | None] = ContextVar("recorded", default=None)
+
+
+class _Launch(NamedTuple):
+    run: Callable[[], None]
+    arguments: dict[str, Any]  # `run` has only the tensors' addresses, so this keeps them alive
+
+
+# Within `prepared`, launches are added to this list instead of being run.
+_recorded: ContextVar[list[_Launch] | None] = ContextVar("recorded", default=None)
 
 
 def operator(schema: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Defines torch.ops.neuroevo.NAME from a function that allocates its outputs and calls `launch`.
+    """Defines torch.ops.neuroevo.NAME from a function that allocates outputs and calls `launch`.
 
-    `launch` does nothing for tensors without storage, so the one function is also the fake implementation.
+    `launch` does nothing for tensors without storage, so the same function is also the operator's
+    fake implementation.
     """
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
-        _LIBRARY.define(function.__name__ + schema)
+        name = function.__name__
+        _LIBRARY.define(name + schema)
         for backend in ("CPU", "CUDA", "Meta"):
-            _LIBRARY.impl(function.__name__, function, backend)
-        return getattr(torch.ops.neuroevo, function.__name__).default
+            _LIBRARY.impl(name, function, backend)
+        return getattr(torch.ops.neuroevo, name).default
 
     return register
 
@@ -52,7 +62,11 @@ def uninitialized(
 
 
 def launch(kernel: Kernel, items: int, cost: int, grain: int = 0, /, **arguments: Any) -> None:
-    """Runs `items` items of about `cost` operations each; `cost` and `grain` guide the CPU's threads."""
+    """Runs `items` items of a kernel on the device of its tensors.
+
+    `cost`, an item's rough count of operations, and `grain`, the items that a thread takes at a
+    time, guide the CPU's threads.
+    """
     devices = {value.device for value in arguments.values() if isinstance(value, torch.Tensor)}
     if len(devices) != 1:
         raise ValueError(
@@ -61,23 +75,28 @@ def launch(kernel: Kernel, items: int, cost: int, grain: int = 0, /, **arguments
     (device,) = devices
     if device.type == "meta" or not items:
         return
-    run = (
-        gpu.prepare(kernel, items, arguments, device)
-        if uses_cuda(device)
-        else cpu.prepare(kernel, items, cost, arguments, grain)
-    )
-    if (recorded := _recorded.get()) is None:
+
+    if uses_cuda(device):
+        run = gpu.prepare(kernel, items, arguments, device)
+    else:
+        run = cpu.prepare(kernel, items, cost, arguments, grain)
+
+    recorded = _recorded.get()
+    if recorded is None:
         run()
     else:
-        recorded.append((run, arguments))
+        recorded.append(_Launch(run, arguments))
 
 
 def prepared(operator: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable[[], None]]:
-    """An operator's outputs, not yet filled, and a call that runs it on these same tensors at little cost."""
-    recorded: list[tuple[Callable[[], None], Any]] = []
+    """Sets up an operator's launch without running it.
+
+    Returns its outputs, not yet filled, and a call that runs it on these tensors at little cost.
+    """
+    recorded: list[_Launch] = []
     token = _recorded.set(recorded)
     try:
         outputs = operator(*arguments)
     finally:
         _recorded.reset(token)
-    return outputs, lambda: recorded[0][0]()  # the record also keeps the tensors alive
+    return outputs, lambda: recorded[0].run()  # holds on to the record, and so to the tensors

@@ -29,13 +29,14 @@ def bindings(name: str) -> Any:
         return __import__(f"cuda.bindings.{name}", fromlist=[name])
     except ImportError:
         raise UserError(
-            "the GPU kernels need cuda-bindings and NVRTC, which come with CUDA builds of torch on Linux; "
+            "the GPU kernels need cuda-bindings and NVRTC, "
+            "which come with CUDA builds of torch on Linux; "
             "otherwise run: pip install cuda-bindings nvidia-cuda-nvrtc"
         ) from None
 
 
 def checked(call: str, result: tuple[Any, ...]) -> Any:
-    """The value that a cuda.bindings call returned beside its status."""
+    """The value or values that a cuda.bindings call returned, once its status shows success."""
     status, *values = result
     if int(status):
         raise TrainingError(f"{call} failed with {getattr(status, 'name', status)}")
@@ -43,7 +44,8 @@ def checked(call: str, result: tuple[Any, ...]) -> Any:
 
 
 def version() -> str:
-    return "{}.{}".format(*checked("nvrtcVersion", bindings("nvrtc").nvrtcVersion()))
+    major, minor = checked("nvrtcVersion", bindings("nvrtc").nvrtcVersion())
+    return f"{major}.{minor}"
 
 
 def cuda_source(kernel: Kernel) -> str:
@@ -62,9 +64,9 @@ def build(kernel: Kernel, architecture: str) -> Build:
         call(f"nvrtcGet{what}", program, content)
         return bytes(content)
 
-    program = call(
-        "nvrtcCreateProgram", cuda_source(kernel).encode(), f"{kernel.name}.cu".encode(), 0, [], []
-    )
+    source = cuda_source(kernel).encode()
+    file_name = f"{kernel.name}.cu".encode()
+    program = call("nvrtcCreateProgram", source, file_name, 0, [], [])  # with no headers
     try:
         options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={architecture}")]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
@@ -79,11 +81,9 @@ def build(kernel: Kernel, architecture: str) -> Build:
 
 
 def cubin_for(kernel: Kernel, architecture: str) -> Path:
+    """The cached binary of the kernel for an architecture such as sm_90."""
     toolchain = [version(), architecture, *OPTIONS]
+    source = cuda_source(kernel)
     return cached(
-        kernel.name,
-        ".cubin",
-        cuda_source(kernel),
-        toolchain,
-        lambda: build(kernel, architecture).cubin,
+        kernel.name, ".cubin", source, toolchain, lambda: build(kernel, architecture).cubin
     )

@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,12 +36,14 @@ def float_literal(value: float) -> str:
 
 
 def defines(**values: bool | int | float | str) -> str:
-    """One `#define NE_NAME value` line a keyword."""
+    """One `#define NE_NAME value` line per keyword."""
 
     def spell(value: bool | int | float | str) -> str:
         if isinstance(value, float):
             return float_literal(value)
-        return value if isinstance(value, str) else str(int(value))
+        if isinstance(value, str):
+            return value
+        return str(int(value))
 
     return "".join(f"#define NE_{name.upper()} {spell(value)}\n" for name, value in values.items())
 
@@ -57,7 +59,8 @@ def address(array: Any) -> int:
 
 def inline_includes(text: str, seen: set[str] | None = None) -> str:
     """One translation unit with no includes, which is all that NVRTC and the cache key need."""
-    seen = set() if seen is None else seen
+    if seen is None:
+        seen = set()
 
     def content(match: re.Match[str]) -> str:
         name = match[1]
@@ -67,58 +70,71 @@ def inline_includes(text: str, seen: set[str] | None = None) -> str:
         path = data_folder("cuda") / name
         if not path.exists():
             path = data_folder("envs") / name
-        return inline_includes(path.read_text(encoding="utf-8").replace("#pragma once\n", ""), seen)
+        header = path.read_text(encoding="utf-8").replace("#pragma once\n", "")
+        return inline_includes(header, seen)
 
     return _INCLUDE.sub(content, text)
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """The file cuda/NAME.cu behind a specialization: the defines and includes that fix its shapes."""
+    """The file cuda/NAME.cu, with a specialization put before it."""
 
     name: str
-    specialization: str = ""
+    specialization: str = ""  # the defines and includes that fix its shapes
 
     @property
     def source(self) -> str:
         return inline_includes(self.specialization + include(f"{self.name}.cu"))
 
     def pack(self, values: Mapping[str, Any]) -> ctypes.Structure:
-        """The kernel's `Arguments`. The caller keeps the arrays alive until the launch is over."""
+        """The kernel's `Arguments`. The caller keeps the arrays alive until the launch ends."""
         structure, fields = _signature(self.name)
         if values.keys() != fields.keys():
             raise TypeError(f"kernel {self.name} takes {list(fields)}, not {list(values)}")
+
         packed = []
         for name, dtype in fields.items():
             value = values[name]
-            if dtype is not None:
-                dense = (
-                    value.flags.c_contiguous
-                    if isinstance(value, np.ndarray)
-                    else value.is_contiguous()
-                )
-                if not dense or _dtype_name(value.dtype) != dtype:
-                    raise TypeError(f"kernel {self.name} needs {name} as contiguous {dtype}")
-                value = address(value)
-            packed.append(value)
+            if dtype is None:
+                packed.append(value)
+            elif _is_contiguous(value) and _dtype_name(value.dtype) == dtype:
+                packed.append(address(value))
+            else:
+                raise TypeError(f"kernel {self.name} needs {name} as contiguous {dtype}")
         return structure(*packed)
+
+
+def _is_contiguous(array: Any) -> bool:
+    return array.flags.c_contiguous if isinstance(array, np.ndarray) else array.is_contiguous()
 
 
 @functools.cache
 def _dtype_name(dtype: Any) -> str:
+    """The name that NumPy and torch share for an element type, such as float32."""
     return str(dtype).removeprefix("torch.")
 
 
+class _Signature(NamedTuple):
+    """A kernel's `Arguments`, as its source declares them."""
+
+    structure: type[ctypes.Structure]  # the C layout
+    fields: dict[str, str | None]  # in order: a pointer's element type, or None for a scalar
+
+
 @functools.cache
-def _signature(name: str) -> tuple[type[ctypes.Structure], dict[str, str | None]]:
-    """The C layout of a kernel's `Arguments`, and each field's element type if it is a pointer."""
-    declaration = _ARGUMENTS.findall(
-        (data_folder("cuda") / f"{name}.cu").read_text(encoding="utf-8")
-    )[0]
+def _signature(name: str) -> _Signature:
+    source = (data_folder("cuda") / f"{name}.cu").read_text(encoding="utf-8")
+    declaration = _ARGUMENTS.findall(source)[0]
     layout: list[tuple[str, Any]] = []
     fields: dict[str, str | None] = {}
     for c_type, pointer, field in _FIELD.findall(declaration):
         dtype = _DTYPES[c_type]
-        layout.append((field, ctypes.c_void_p if pointer else np.ctypeslib.as_ctypes_type(dtype)))
-        fields[field] = dtype if pointer else None
-    return type("Arguments", (ctypes.Structure,), {"_fields_": layout}), fields
+        if pointer:
+            layout.append((field, ctypes.c_void_p))
+            fields[field] = dtype
+        else:
+            layout.append((field, np.ctypeslib.as_ctypes_type(dtype)))
+            fields[field] = None
+    structure = type("Arguments", (ctypes.Structure,), {"_fields_": layout})
+    return _Signature(structure, fields)
