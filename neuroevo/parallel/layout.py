@@ -1,4 +1,7 @@
-"""Islands are logical and ranks are physical. Nothing that a run computes depends on this mapping."""
+"""Which ranks hold which islands, and which islands send migrants to which.
+
+Islands are logical and ranks are physical. Nothing that a run computes depends on the ranks.
+"""
 
 import functools
 import math
@@ -8,29 +11,32 @@ from neuroevo.kernels.random import Key
 
 
 def _part(total: int, index: int, parts: int) -> range:
+    """Part number `index` of range(total), cut into `parts` nearly equal runs."""
     return range(total * index // parts, total * (index + 1) // parts)
 
 
 @dataclass(frozen=True)
 class Layout:
+    """How `islands` islands are spread over `ranks` ranks, as the rank `rank` sees it."""
+
     islands: int
     ranks: int
     rank: int
 
     @property
     def sharded(self) -> bool:
-        """Whether several ranks hold one island, each playing a share of its members."""
+        """Whether several ranks hold one island, each evaluating a share of its members."""
         return self.ranks > self.islands
 
     def holders(self, island: int) -> range:
-        return (
-            _part(self.ranks, island, self.islands)
-            if self.sharded
-            else range(self.rank, self.rank + 1)
-        )
+        """The ranks that hold an island. Unless `sharded`, it must be one of this rank's own."""
+        if self.sharded:
+            return _part(self.ranks, island, self.islands)
+        return range(self.rank, self.rank + 1)
 
     @functools.cached_property
     def held(self) -> list[int]:
+        """This rank's islands."""
         if self.sharded:
             return [island for island in range(self.islands) if self.rank in self.holders(island)]
         return list(_part(self.islands, self.rank, self.ranks))
@@ -38,28 +44,36 @@ class Layout:
     @property
     def speaks(self) -> bool:
         """Whether this is the rank that evaluates its islands' champions and reports for them."""
-        return self.holders(self.held[0])[0] == self.rank
+        holders = self.holders(self.held[0])
+        return self.rank == holders.start
 
     def share(self, island: int, members: int) -> slice:
+        """Those of the island's members that this rank evaluates."""
         holders = self.holders(island)
         part = _part(members, holders.index(self.rank), len(holders))
         return slice(part.start, part.stop)
 
 
+def _torus_neighbors(island: int, islands: int) -> list[int]:
+    """Left, right, up and down on the squarest grid of islands, to be taken modulo `islands`."""
+    rows = max(count for count in range(1, math.isqrt(islands) + 1) if islands % count == 0)
+    width = islands // rows
+    column = island % width
+    row_start = island - column
+    return [
+        row_start + (column - 1) % width,
+        row_start + (column + 1) % width,
+        island - width,
+        island + width,
+    ]
+
+
 def sources(topology: str, island: int, islands: int, key: Key) -> list[int]:
-    """The islands that send migrants to this one. `key` is the same for all islands of one migration."""
+    """The islands that send migrants to this one. All islands of a migration share one `key`."""
     if topology == "ring":
         found = [island - 1]
     elif topology == "torus":
-        rows = max(count for count in range(1, math.isqrt(islands) + 1) if islands % count == 0)
-        width = islands // rows
-        row_start, column = island - island % width, island % width
-        found = [
-            row_start + (column - 1) % width,
-            row_start + (column + 1) % width,
-            island - width,
-            island + width,
-        ]
+        found = _torus_neighbors(island, islands)
     elif topology == "random":
         found = [island + 1 + int(key / island) % (islands - 1)]
     else:

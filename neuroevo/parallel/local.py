@@ -9,6 +9,8 @@ import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch.distributed as dist
@@ -17,10 +19,24 @@ from neuroevo.errors import TrainingError, UserError
 from neuroevo.parallel.team import Team
 from neuroevo.system.processes import Parcel, start_python
 
-# They meet through a file, and their sockets are on loopback.
-_LOOPBACK = dict.fromkeys(
-    ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo0" if sys.platform == "darwin" else "lo"
-)
+# The ranks meet through a file, and their sockets are on loopback.
+_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
+_LOOPBACK = {"GLOO_SOCKET_IFNAME": _INTERFACE, "NCCL_SOCKET_IFNAME": _INTERFACE}
+
+_STDIN = 0
+_STDOUT = 1
+_STDERR = 2
+
+
+@dataclass(frozen=True)
+class Handover:
+    """What rank 0 sends to a new rank's standard input."""
+
+    rank: int
+    size: int
+    store_file: str  # where the ranks meet
+    timeout: float  # seconds
+    work: Parcel  # holds the function to call with the rank's Team
 
 
 @contextlib.contextmanager
@@ -31,10 +47,14 @@ def _environment(changes: dict[str, str]) -> Iterator[None]:
         yield
     finally:
         for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
 
 
 def _end(process: Any) -> None:
+    """Tells a rank to leave by closing its standard input, and kills it if it does not."""
     with contextlib.suppress(OSError):
         process.stdin.close()
     with contextlib.suppress(subprocess.TimeoutExpired):
@@ -44,46 +64,64 @@ def _end(process: Any) -> None:
     process.stdout.close()
 
 
+def _join(rank: int, size: int, store_file: str, timeout: float) -> Team:
+    team = Team(rank, size, local_rank=rank, local_size=size)
+    team.connect(dist.FileStore(store_file, -1), timeout)
+    return team
+
+
 @contextlib.contextmanager
 def local_team(size: int, timeout: float, work: Callable[[Team], object]) -> Iterator[Team]:
-    """Has `size` - 1 new processes do `work`, and gives the caller's place among them."""
+    """Starts `size` - 1 processes that each do `work`, and yields the caller's Team as rank 0."""
     with contextlib.ExitStack() as stack:
-        store_file = os.path.join(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="neuroevo-")), "store"
-        )  # noqa: PTH118
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="neuroevo-"))
+        store_file = str(Path(folder, "store"))
         stack.enter_context(_environment(_LOOPBACK))
-        parcel, processes = Parcel.of(work), []
+        parcel = Parcel.of(work)
+
+        # Each step is taken for all ranks before the next, so that they start up side by side.
+        processes = {}
         for rank in range(1, size):
-            processes.append(start_python(__name__, {"LOCAL_RANK": str(rank)}))
-            stack.callback(_end, processes[-1])
-        for rank, process in enumerate(processes, 1):
-            with contextlib.suppress(OSError):
-                process.stdin.write(pickle.dumps((rank, size, store_file, timeout, parcel)))
+            process = start_python(__name__, {"LOCAL_RANK": str(rank)})
+            stack.callback(_end, process)
+            processes[rank] = process
+
+        for rank, process in processes.items():
+            handover = Handover(rank, size, store_file, timeout, parcel)
+            with contextlib.suppress(OSError):  # a rank that has ended is reported below
+                process.stdin.write(pickle.dumps(handover))
                 process.stdin.flush()
-        for rank, process in enumerate(processes, 1):
-            if not process.stdout.read(1):
+
+        for rank, process in processes.items():
+            is_ready = process.stdout.read(1)
+            if not is_ready:
                 raise TrainingError(
                     f"rank {rank} ended with status {process.wait()} before it could start"
                 )
-        team = Team(0, size, 0, size)
-        team.connect(dist.FileStore(store_file, -1), timeout)
+
+        team = _join(0, size, store_file, timeout)
         stack.callback(team.close)
         yield team
 
 
-def main() -> None:
-    def leave_with_rank_0() -> None:
-        os.read(0, 1)
-        os._exit(1)
+def _leave_with_rank_0() -> None:
+    """Ends this process once its standard input closes, as it does when rank 0 ends."""
+    os.read(_STDIN, 1)
+    os._exit(1)
 
-    ready = os.dup(1)
-    os.dup2(2, 1)
-    rank, size, store_file, timeout, parcel = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=leave_with_rank_0, daemon=True).start()
-    work, team = parcel.open(), Team(rank, size, rank, size)
-    os.write(ready, b".")
+
+def main() -> None:
+    """Runs a rank other than 0."""
+    # The pipe to rank 0 carries only the sign of being ready. Whatever is printed goes to stderr.
+    to_rank_0 = os.dup(_STDOUT)
+    os.dup2(_STDERR, _STDOUT)
+
+    handover: Handover = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_leave_with_rank_0, daemon=True).start()
+    work = handover.work.open()
+    os.write(to_rank_0, b".")
     try:
-        team.connect(dist.FileStore(store_file, -1), timeout)
+        team = _join(handover.rank, handover.size, handover.store_file, handover.timeout)
         work(team)
     except (UserError, TrainingError, KeyboardInterrupt, SystemExit):
         pass  # rank 0 reports these
