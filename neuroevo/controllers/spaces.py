@@ -1,10 +1,11 @@
-"""Observation and action spaces: values to flat float32 inputs, and a controller's outputs to valid actions.
+"""Spaces turn observations into flat float32 inputs, and a controller's outputs into valid actions.
 
-A space is built from a JSON description, and this module needs only NumPy, so a policy runs without Gymnasium.
+A space is built from a JSON description, so a policy runs without Gymnasium. Everything below this
+docstring is copied into Python exports, so it must need NumPy alone.
 """
 
 import abc
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ UNBOUNDED = 1e15  # envs often write "no limit" as the largest number of their t
 
 
 class Space(abc.ABC):
+    """The values that an observation or an action may take."""
+
     inputs: int  # length of a flattened value
     outputs: int  # controller outputs that choose a value
 
@@ -30,24 +33,31 @@ class Space(abc.ABC):
         """The action for finite outputs that have been scaled by `bounds`."""
 
     def bounds(self) -> np.ndarray:
-        """Scale, offset, low and high of each output, as [4, outputs]. They take -1 to 1 onto the space."""
+        """The scale, offset, low and high of each output, as [4, outputs].
+
+        The scale and the offset map the range from -1 to 1 onto the space.
+        """
         return np.repeat([[1.0], [0.0], [-np.inf], [np.inf]], self.outputs, 1)
 
 
 class Box(Space):
+    """An array of real or whole numbers, each between its own limits."""
+
     def __init__(self, description: Description) -> None:
         super().__init__(description)
-        self.shape, self.dtype = tuple(description["shape"]), np.dtype(description["dtype"])
-        self.inputs = self.outputs = int(np.prod(self.shape))
+        self.shape = tuple(description["shape"])
+        self.dtype = np.dtype(description["dtype"])
+        self.inputs = int(np.prod(self.shape))
+        self.outputs = self.inputs
         self.whole = self.dtype.kind != "f"
-        # The limits are narrowed to what survives a cast from float64.
+        self.low = self._limits("low")
+        self.high = self._limits("high")
+
+    def _limits(self, side: str) -> np.ndarray:
+        """One side's limits [inputs], narrowed to what survives a cast from float64."""
         largest = 2.0**63 - 1024 if self.whole else min(float(np.finfo(self.dtype).max), 3e38)
-        self.low, self.high = (
-            np.broadcast_to(np.array(description[side], np.float64), self.inputs).clip(
-                -largest, largest
-            )
-            for side in ("low", "high")
-        )
+        limits = np.array(self.description[side], np.float64)
+        return np.broadcast_to(limits, self.inputs).clip(-largest, largest)
 
     def flatten(self, value: Any, out: np.ndarray) -> None:
         flat = np.asarray(value).reshape(-1)
@@ -56,32 +66,38 @@ class Box(Space):
         out[:] = flat
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
-        action = np.minimum(
-            np.maximum(np.rint(outputs) if self.whole else outputs, self.low), self.high
-        )
+        if self.whole:
+            outputs = np.rint(outputs)
+        action = np.minimum(np.maximum(outputs, self.low), self.high)
         return action.astype(self.dtype).reshape(self.shape)
 
     def bounds(self) -> np.ndarray:
         bounded = np.maximum(abs(self.low), abs(self.high)) < UNBOUNDED
-        scale = np.where(bounded, (self.high - self.low + self.whole) / 2, 1.0)
+        margin = 1.0 if self.whole else 0.0  # gives the two end values a full share after rounding
+        scale = np.where(bounded, (self.high - self.low + margin) / 2, 1.0)
         offset = np.where(bounded, (self.high + self.low) / 2, np.clip(0.0, self.low, self.high))
         return np.stack([scale, offset, self.low, self.high])
 
 
 class Choices(Space):
-    """Discrete and MultiDiscrete: one-hot as an observation, the largest output of each group as an action."""
+    """Discrete and MultiDiscrete.
+
+    An observation is one-hot in each group. An action is the largest output of each group.
+    """
 
     def __init__(self, description: Description) -> None:
         super().__init__(description)
-        self.counts, self.starts = description["counts"], description["starts"]
+        self.counts = description["counts"]
+        self.starts = description["starts"]
         self.edges = [0, *accumulate(self.counts)]
-        self.inputs = self.outputs = self.edges[-1]
+        self.inputs = self.edges[-1]
+        self.outputs = self.inputs
 
     def flatten(self, value: Any, out: np.ndarray) -> None:
         out[:] = 0
-        for choice, start, count, edge in zip(
-            np.ravel(value).tolist(), self.starts, self.counts, self.edges[:-1], strict=True
-        ):
+        choices = np.ravel(value).tolist()
+        groups = zip(choices, self.starts, self.counts, self.edges[:-1], strict=True)
+        for choice, start, count, edge in groups:
             if not 0 <= choice - start < count:
                 raise ValueError(f"{choice} is not from {start} to {start + count - 1}")
             out[edge + int(choice) - start] = 1
@@ -90,8 +106,8 @@ class Choices(Space):
         if self.description["type"] == "Discrete":
             return self.starts[0] + int(outputs.argmax())
         chosen = [
-            start + outputs[a:b].argmax()
-            for start, a, b in zip(self.starts, self.edges, self.edges[1:], strict=False)
+            start + outputs[first:end].argmax()
+            for start, (first, end) in zip(self.starts, pairwise(self.edges), strict=True)
         ]
         return np.array(chosen, self.description["dtype"]).reshape(self.description["shape"])
 
@@ -113,7 +129,8 @@ class Text(Space):
 
     def __init__(self, description: Description) -> None:
         super().__init__(description)
-        self.characters, self.inputs = description["characters"], description["max_length"]
+        self.characters = description["characters"]
+        self.inputs = description["max_length"]
         self.outputs = self.inputs * (len(self.characters) + 1)
 
     def flatten(self, value: Any, out: np.ndarray) -> None:
@@ -123,7 +140,9 @@ class Text(Space):
     def decode(self, outputs: np.ndarray) -> str:
         text = ""
         for place, scores in enumerate(outputs.reshape(self.inputs, -1)):
-            choice = (scores if place >= self.description["min_length"] else scores[:-1]).argmax()
+            if place < self.description["min_length"]:
+                scores = scores[:-1]  # the text may not end yet
+            choice = scores.argmax()
             if choice == len(self.characters):
                 break
             text += self.characters[choice]
@@ -139,24 +158,30 @@ class Product(Space):
         self.keys = description.get("keys", range(len(self.parts)))
         self.input_edges = [0, *accumulate(part.inputs for part in self.parts)]
         self.output_edges = [0, *accumulate(part.outputs for part in self.parts)]
-        self.inputs, self.outputs = self.input_edges[-1], self.output_edges[-1]
+        self.inputs = self.input_edges[-1]
+        self.outputs = self.output_edges[-1]
 
     def flatten_part(self, index: int, value: Any, out: np.ndarray) -> None:
-        self.parts[index].flatten(value, out[self.input_edges[index] : self.input_edges[index + 1]])
+        first = self.input_edges[index]
+        end = self.input_edges[index + 1]
+        self.parts[index].flatten(value, out[first:end])
 
     def flatten(self, value: Any, out: np.ndarray) -> None:
         for index, key in enumerate(self.keys):
             self.flatten_part(index, value[key], out)
 
     def decode(self, outputs: np.ndarray) -> Any:
-        edges = self.output_edges
         values = tuple(
-            part.decode(outputs[edges[i] : edges[i + 1]]) for i, part in enumerate(self.parts)
+            part.decode(outputs[first:end])
+            for part, (first, end) in zip(self.parts, pairwise(self.output_edges), strict=True)
         )
-        return dict(zip(self.keys, values, strict=True)) if "keys" in self.description else values
+        if "keys" in self.description:
+            return dict(zip(self.keys, values, strict=True))
+        return values
 
     def bounds(self) -> np.ndarray:
-        return np.concatenate([np.zeros((4, 0)), *(part.bounds() for part in self.parts)], 1)
+        empty = np.zeros((4, 0))  # there may be no parts
+        return np.concatenate([empty, *(part.bounds() for part in self.parts)], 1)
 
 
 class OneOf(Product):
@@ -164,8 +189,9 @@ class OneOf(Product):
 
     def flatten(self, value: Any, out: np.ndarray) -> None:
         out[:] = 0
-        self.flatten_part(0, value[0], out)
-        self.flatten_part(1 + int(value[0]), value[1], out)
+        index, content = value
+        self.flatten_part(0, index, out)
+        self.flatten_part(1 + int(index), content, out)
 
     def decode(self, outputs: np.ndarray) -> Any:
         index, *values = super().decode(outputs)

@@ -34,11 +34,12 @@ def muted(mute: bool) -> Iterator[None]:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    """The count with its noun in the right number: "1 rank", "2 ranks"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def printable(text: str) -> str:
-    """With line breaks and other control characters escaped, so that a user's text stays on its line."""
+    """Escapes line breaks and other control characters, so that a user's text stays on a line."""
     return "".join(
         character if character.isprintable() else ascii(character)[1:-1] for character in text
     )

@@ -1,7 +1,7 @@
 """Starts the helper processes of a run, and sends them the user's objects.
 
-They start afresh and get those by cloudpickle. Unlike multiprocessing's spawn, that does not run the user's script
-again, so it works from notebooks and from scripts without a main guard.
+They start afresh and get those by cloudpickle. Unlike multiprocessing's spawn, that does not run
+the user's script again, so it works from notebooks and from scripts without a main guard.
 """
 
 import contextlib
@@ -23,19 +23,42 @@ from neuroevo.system import user_code
 
 
 def start_python(module: str, environment: dict[str, str]) -> Any:
-    """Runs the module's main(), with pipes for its standard input and output. Ctrl-C is the parent's to handle."""
+    """Runs the module's main() in a new process, with pipes for its standard input and output.
+
+    The process is in a session of its own, so Ctrl-C reaches only the parent.
+    """
     program = f"import sys; sys.path.insert(0, sys.argv[1]); from {module} import main; main()"
-    command = [sys.executable, "-P", "-c", program, str(Path(__file__).parents[2])]
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen(command, env=os.environ | environment, start_new_session=True, **pipes)
+    import_root = Path(__file__).parents[2]  # the folder that holds this package
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", program, str(import_root)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | environment,
+        start_new_session=True,
+    )
 
 
 def portable_spec(spec: EnvSpec) -> EnvSpec:
-    """Another process has no __main__ of the user's, so an entry point there must travel as the class itself."""
+    """The spec in a form that another process can use.
+
+    That process lacks the user's __main__, so an entry point there travels as the class itself.
+    """
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         creator: Any = load_env_creator(spec.entry_point)
         return dataclasses.replace(spec, entry_point=creator)
     return spec
+
+
+def _pickled_user_specs() -> list[bytes]:
+    """Each registered env that is not Gymnasium's own, unless it cannot be pickled."""
+    specs = []
+    for spec in gym.registry.values():
+        # An entry point is either a callable or the text "module:name".
+        origin = str(getattr(spec.entry_point, "__module__", spec.entry_point))
+        if not origin.startswith("gymnasium."):
+            with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
+                specs.append(cloudpickle.dumps(portable_spec(spec)))
+    return specs
 
 
 @dataclass(frozen=True)
@@ -44,27 +67,25 @@ class Parcel:
 
     content: bytes
     search_path: list[str]
-    files: list[str]
+    files: list[str]  # the user's Python files that were imported by path
     specs: list[bytes]  # the user's own Gymnasium envs
 
     @classmethod
     def of(cls, value: Any) -> "Parcel":
-        specs = []
-        for spec in gym.registry.values():
-            if not str(getattr(spec.entry_point, "__module__", spec.entry_point)).startswith(
-                "gymnasium."
-            ):
-                with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
-                    specs.append(cloudpickle.dumps(portable_spec(spec)))
+        specs = _pickled_user_specs()
         try:
-            return cls(cloudpickle.dumps(value), sys.path, user_code.imported_files, specs)
+            content = cloudpickle.dumps(value)
         except (pickle.PicklingError, TypeError) as error:
             raise UserError(
                 f"the env's factory or the module cannot be sent to other processes: {error}"
             ) from None
+        return cls(content, sys.path, user_code.imported_files, specs)
 
     def open(self) -> Any:
-        """Files and envs that cannot be had are passed over; if one is needed, its use says so."""
+        """Takes on the sender's search path, files and envs, and returns the object.
+
+        A file or an env that cannot be loaded is skipped. If it is needed, its use will fail.
+        """
         sys.path[:] = self.search_path
         for file in self.files:
             with contextlib.suppress(UserError):

@@ -1,4 +1,4 @@
-"""The package's version, where its shipped data is, and how much of the machine this process may use."""
+"""The package's version, its shipped data, and how much of the machine this process may use."""
 
 import math
 import os
@@ -25,22 +25,27 @@ def _container_limit(name: str) -> list[int]:
 
 
 def usable_cores() -> int:
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    if quota := _container_limit("cpu.max"):
-        cores = min(cores, math.ceil(quota[0] / quota[1]))
+    """The cores that this process may run on, within its container's quota."""
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
+
+    limit = _container_limit("cpu.max")
+    if limit:
+        quota, period = limit  # microseconds of processor time per so many microseconds
+        cores = min(cores, math.ceil(quota / period))
     return cores
 
 
 def usable_memory() -> int:
-    """Bytes of main memory."""
+    """Bytes of main memory, within the container's limit."""
     import psutil
 
     return min([psutil.virtual_memory().total, *_container_limit("memory.max")])
 
 
 def has_display() -> bool:
-    return sys.platform != "linux" or bool(
-        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    )
+    if sys.platform != "linux":
+        return True
+    return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))

@@ -1,16 +1,21 @@
-"""Turns SIGTERM into an exception like Ctrl-C, and holds both back while a checkpoint is written."""
+"""Turns SIGTERM into an exception like Ctrl-C, and holds both back during work that must finish."""
 
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from types import FrameType
+from typing import NoReturn
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextmanager
-def _handling(numbers: list[signal.Signals], handler: Callable[[int, Any], None]) -> Iterator[None]:
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, handler) for number in numbers if on_main_thread}
+def _handling(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    """Sends both signals to `handler`. Only the main thread may, so on others it does nothing."""
+    before = {}
+    if threading.current_thread() is threading.main_thread():
+        before = {number: signal.signal(number, handler) for number in _STOP_SIGNALS}
     try:
         yield
     finally:
@@ -18,21 +23,24 @@ def _handling(numbers: list[signal.Signals], handler: Callable[[int, Any], None]
             signal.signal(number, signal.SIG_DFL if earlier is None else earlier)
 
 
-def _stop(number: int, frame: Any) -> NoReturn:
-    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+def _stop(number: int, frame: FrameType | None) -> NoReturn:
+    if number == signal.SIGINT:
+        raise KeyboardInterrupt
+    raise SystemExit(128 + number)
 
 
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """SIGINT raises KeyboardInterrupt, also where a shell has set it to be ignored. SIGTERM raises SystemExit."""
-    with _handling([signal.SIGINT, signal.SIGTERM], _stop):
+    """SIGTERM raises SystemExit, and SIGINT KeyboardInterrupt even if a shell has it ignored."""
+    with _handling(_stop):
         yield
 
 
 @contextmanager
 def holding_signals() -> Iterator[None]:
+    """Holds SIGINT and SIGTERM back until the block is over, then raises for the first of them."""
     held: list[int] = []
-    with _handling([signal.SIGINT, signal.SIGTERM], lambda number, frame: held.append(number)):
+    with _handling(lambda number, frame: held.append(number)):
         yield
     if held:
         _stop(held[0], None)
