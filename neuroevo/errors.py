@@ -3,26 +3,34 @@
 import difflib
 from collections.abc import Iterable
 
+MOST_LISTED_CHOICES = 24
+
 
 class UserError(ValueError):
     """A mistake in a setting, a file or a name. The command line exits with status 2."""
 
 
 class TrainingError(RuntimeError):
-    """A run that cannot go on, through no fault of its settings. The command line exits with status 1."""
+    """A run that cannot go on, through no fault of its settings.
+
+    The command line exits with status 1.
+    """
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
     """An error for a name that is not in `known`, with the nearest name or else the choices."""
-    by_lower = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name.lower(), by_lower, n=1)
+    by_lowercase = {candidate.lower(): candidate for candidate in known}
+    message = f"unknown {what} {name!r}"
+    nearest = difflib.get_close_matches(name.lower(), by_lowercase, n=1)
     if nearest:
-        return UserError(f"unknown {what} {name!r}; did you mean {by_lower[nearest[0]]}?")
-    choices = f"; choose from {', '.join(by_lower.values())}" if 0 < len(by_lower) <= 24 else ""
-    return UserError(f"unknown {what} {name!r}{choices}")
+        message += f"; did you mean {by_lowercase[nearest[0]]}?"
+    elif 0 < len(by_lowercase) <= MOST_LISTED_CHOICES:
+        message += f"; choose from {', '.join(by_lowercase.values())}"
+    return UserError(message)
 
 
 def missing_extra(what: str, extra: str) -> UserError:
+    """An error for a feature whose optional dependencies are missing, with the install command."""
     return UserError(
         f'{what} needs the {extra} extra; in a neuroevo checkout run: pip install ".[{extra}]"'
     )
