@@ -1,6 +1,7 @@
 """A MujocoTask as a fused task: its model's physics and its own functions, traced into one step.
 
-A world's state is [qpos, qvel, position, observation], where `position` is the task's, for the next step's velocity.
+A world's state is [qpos, qvel, position, observation], where `position` is the task's, for the
+next step's velocity.
 """
 
 from collections.abc import Callable
@@ -10,15 +11,19 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from neuroevo.codegen import arrays
-from neuroevo.codegen.program import Program
-from neuroevo.codegen.symbols import Symbol, operand, vector, where
+from neuroevo.codegen import xp
+from neuroevo.codegen.flow import assign, read
+from neuroevo.codegen.folding import FoldingGraph
+from neuroevo.codegen.languages import LANES
+from neuroevo.codegen.opcodes import Slot
+from neuroevo.codegen.render import render_statements
 from neuroevo.evaluation.simulator import Dynamics, Unsupported
-from neuroevo.physics.contacts import is_translation_free, possible_constraints
-from neuroevo.physics.integrator import Integrator, Stepped
+from neuroevo.physics.constraints import is_translation_free
+from neuroevo.physics.integrator import Integrator, Stepped, possible_constraints
 from neuroevo.physics.kinematics import Pose
 from neuroevo.physics.links import Mechanism
 from neuroevo.physics.support import UnsupportedModel, require_supported
+from neuroevo.physics.vectors import vector
 from neuroevo.tasks.mujoco_task import MujocoTask
 from neuroevo.tasks.mujoco_v5 import StockTask
 
@@ -56,7 +61,7 @@ def _data(
     for name in set(task.fields) - fields.keys():
         raise UnsupportedModel(f"the field {name}")
     return SimpleNamespace(
-        **{name: np.array([fields[name]()], object).view(arrays.Traced) for name in task.fields}
+        **{name: np.array([fields[name]()], object).view(xp.Traced) for name in task.fields}
     )
 
 
@@ -69,8 +74,9 @@ class _Tracer:
             mujoco.MjData(task.model),
         )
         self.inputs = task.observation_space.shape[0]
-        # Each step starts these coordinates from zero, or far from the origin float32 would blur the step's length.
-        # The task's position must then move with them, which is known only of the built-in ones.
+        # Each step starts these coordinates from zero, or far from the origin float32 would blur
+        # the step's length. The task's position must then move with them, which is known only of
+        # the built-in ones.
         self.rebased = np.zeros(task.model.nq)
         if isinstance(task, StockTask) or type(task).position is MujocoTask.position:
             constraints = possible_constraints(self.mechanism)
@@ -79,19 +85,17 @@ class _Tracer:
 
     def source(self) -> tuple[str, int]:
         """The C++, and its length in operations."""
-        task, model, program = self.task, self.task.model, Program()
-        with program.recording():
-            state = vector(
-                *(Symbol(program.read(f"state[{i}]")) for i in range(model.nq + model.nv + 1))
-            )
-            action = vector(*(Symbol(program.read(f"action[{i}]")) for i in range(model.nu)))
+        task, model, graph = self.task, self.task.model, FoldingGraph()
+        with graph.recording():
+            state = vector(*(read(Slot("state", i)) for i in range(model.nq + model.nv + 1)))
+            action = vector(*(read(Slot("action", i)) for i in range(model.nu)))
             qpos, qvel, origin = (
                 state[: model.nq],
                 state[model.nq : -1],
                 state[: model.nq] * self.rebased,
             )
             integrator = Integrator(
-                self.mechanism, action, Symbol(program.read("live", mask=True)), task.fields
+                self.mechanism, action, read(Slot("live", mask=True)), task.fields
             )
             stepped = integrator.advance(qpos - origin, qvel, task.frame_skip)
 
@@ -99,22 +103,22 @@ class _Tracer:
             data, from_start, from_end = (
                 _data(task, self.mechanism, stepped, shift) for shift in shifts
             )
-            velocity = (task.position(arrays, from_start) - state[-1]) / task.dt
+            velocity = (task.position(xp, from_start) - state[-1]) / task.dt
             observation, reward, terminated, bonus = task.outcome(
-                arrays, data, action[None].view(arrays.Traced), velocity
+                xp, data, action[None].view(xp.Traced), velocity
             )
             results = [
                 *stepped.qpos + origin,
                 *stepped.qvel,
-                task.position(arrays, from_end)[0],
+                task.position(xp, from_end)[0],
                 *observation[0],
             ]
             for index, value in enumerate(results):
-                program.assign(f"state[{index}]", operand(value))
-            program.assign("outcome.reward", operand(where(stepped.failed, np.nan, reward[0])))
-            program.assign("outcome.terminated", operand(terminated[0], mask=True))
-            program.assign("outcome.bonus", operand(bonus[0]))
-        body = program.source()
+                assign(Slot("state", index), value)
+            assign(Slot("outcome.reward"), xp.where(stepped.failed, np.nan, reward[0]))
+            assign(Slot("outcome.terminated", mask=True), terminated[0])
+            assign(Slot("outcome.bonus"), bonus[0])
+        body = render_statements(graph, LANES)
         return _TASK.format(state=len(results), inputs=self.inputs, body=body), body.count("\n")
 
     def starts(self, seeds: tuple[int, ...]) -> np.ndarray:

@@ -1,15 +1,18 @@
 """C99 for a microcontroller: float32 only, no allocation, and no state but the caller's."""
 
 import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroevo.codegen.trace import text_tracer
+from neuroevo.codegen.languages import C99
 from neuroevo.controllers.controller import INPUT_CLIP
 from neuroevo.controllers.policy import NetworkPolicy, Policy, TreePolicy
 from neuroevo.errors import UserError
-from neuroevo.exporters.actions import describe_actions, limits, parts_of
-from neuroevo.exporters.source import number, numbered, statements, title, used_functions, wrapped
+from neuroevo.exporters.actions import Part, describe_actions, limits, parts_of
+from neuroevo.exporters.source import assignments, number, numbered, title, used_functions, wrapped
+from neuroevo.trees.functions import Function
 
 _HEADER = """/* {description}
  */
@@ -83,11 +86,10 @@ static void {p}_layer(const float *weights, const float *x, int inputs, float *y
 """,
 }
 
-Code = tuple[list[str], list[str]]  # definitions, and lines of the function's body
 
-
-def _literal(value: float) -> str:
-    return f"({number(value)}f)" if np.signbit(value) else f"{number(value)}f"
+class _Code(NamedTuple):
+    definitions: list[str]
+    body: list[str]  # lines of PREFIX_act
 
 
 def _array(name: str, values: np.ndarray) -> str:
@@ -99,75 +101,100 @@ def _each(count: int, statement: str) -> str:
     return f"for (int i = 0; i < {count}; i++) {statement};"
 
 
-def _network(policy: NetworkPolicy, p: str) -> Code:
-    shape, clip = policy.controller, f"{-INPUT_CLIP}f, {INPUT_CLIP}f"
+def _network(policy: NetworkPolicy, prefix: str) -> _Code:
+    """Fills y from the observation. Layer N reads the array xN."""
+    shape = policy.controller
     arrays = {"mean": policy.normalizer[0], "inverse_deviation": policy.normalizer[1]}
     body = [f"float x{depth}[{width}];" for depth, width in enumerate(shape.widths[:-1])]
-    body += [
-        _each(
-            shape.inputs,
-            f"x0[i] = {p}_clip((observation[i] - {p}_mean[i]) * {p}_inverse_deviation[i], {clip})",
-        )
-    ]
-    body += [
-        _each(shape.memory, f"x0[{shape.inputs} + i] = state->memory[i]")
-        if shape.memory
-        else "(void)state;"
-    ]
+
+    scaled = f"(observation[i] - {prefix}_mean[i]) * {prefix}_inverse_deviation[i]"
+    clipped = f"{prefix}_clip({scaled}, {-INPUT_CLIP}f, {INPUT_CLIP}f)"
+    body.append(_each(shape.inputs, f"x0[i] = {clipped}"))
+    if shape.memory:
+        body.append(_each(shape.memory, f"x0[{shape.inputs} + i] = state->memory[i]"))
+    else:
+        body.append("(void)state;")
+
     for depth, layer in enumerate(policy.layers):
         arrays[f"weights{depth}"] = layer
-        result, width = f"x{depth + 1}" if layer is not policy.layers[-1] else "y", layer.shape[1]
-        body.append(
-            f"{p}_layer({p}_weights{depth}, x{depth}, {len(layer) - 1}, {result}, {width});"
-        )
-        if result != "y":
+        is_hidden = depth < len(policy.layers) - 1
+        result = f"x{depth + 1}" if is_hidden else "y"
+        inputs = len(layer) - 1
+        width = layer.shape[1]
+        weights = f"{prefix}_weights{depth}"
+        body.append(f"{prefix}_layer({weights}, x{depth}, {inputs}, {result}, {width});")
+        if is_hidden:
             body.append(_each(width, f"{result}[i] = tanhf({result}[i])"))
         if depth == 0 and shape.memory:
-            body.append(_each(width, f"state->memory[i] = {p}_without_nan(x1[i])"))
+            body.append(_each(width, f"state->memory[i] = {prefix}_without_nan(x1[i])"))
+
     arrays |= {"scale": policy.scale, "offset": policy.offset}
-    body.append(_each(shape.outputs, f"y[i] = y[i] * {p}_scale[i] + {p}_offset[i]"))
-    return [_array(f"{p}_{name}", values) for name, values in arrays.items()], body
+    body.append(_each(shape.outputs, f"y[i] = y[i] * {prefix}_scale[i] + {prefix}_offset[i]"))
+    definitions = [_array(f"{prefix}_{name}", values) for name, values in arrays.items()]
+    return _Code(definitions, body)
 
 
-def _formulas(policy: TreePolicy, p: str) -> Code:
-    special = {"where": "({} ? {} : {})", "abs": "fabsf({})", "logical_and": "({} && {})"}
-    tracer = text_tracer(_literal, "{}f", special)
-    definitions = [
-        f"static float {p}_{each.name}({', '.join(f'float {name}' for name in 'abc'[: each.arity])}) {{\n"
-        f"    return {each.spelled(tracer)};\n}}\n"
-        for each in used_functions(policy.trees)
-    ]
+def _function(function: Function, prefix: str) -> str:
+    parameters = ", ".join(f"float {name}" for name in function.parameters)
+    signature = f"static float {prefix}_{function.name}({parameters})"
+    return f"{signature} {{\n    return {function.spelled(C99)};\n}}\n"
+
+
+def _formulas(policy: TreePolicy, prefix: str) -> _Code:
+    """Fills y from the observation."""
+    definitions = [_function(function, prefix) for function in used_functions(policy.trees)]
     body = ["const float *x = observation;", "(void)x;", "(void)state;"]
-    for target, value, remark in statements(policy, _literal, f"{p}_"):
-        body += (
-            [f"/* {remark} */", f"{target} = {value};"]
-            if remark
-            else [f"const float {target} = {value};"]
-        )
-    return definitions, body
-
-
-def _mapping(policy: Policy, p: str) -> Code:
-    space, place = policy.task.actions, 0
-    body, parts = [_each(space.outputs, f"y[i] = {p}_without_nan(y[i])")], parts_of(space)
-    for part in parts:
-        i, target = (
-            f"{part.first} + i".removeprefix("0 + "),
-            f"action[{f'{place} + i'.removeprefix('0 + ')}]",
-        )
-        if part.kind == "choice":
-            chosen = f"{p}_largest(y + {part.first}, {part.end - part.first})"
-            body.append(f"action[{place}] = (float)({int(part.start)} + {chosen});")
-        elif part.kind == "sign":
-            body.append(_each(part.values, f"{target} = y[{i}] > 0.0f ? 1.0f : 0.0f"))
+    for line in assignments(policy, C99, f"{prefix}_"):
+        if line.remark:
+            body.append(f"/* {line.remark} */")
+            body.append(f"{line.target} = {line.value};")
         else:
-            value = f"rintf(y[{i}])" if part.kind == "round" else f"y[{i}]"
-            body.append(
-                _each(part.values, f"{target} = {p}_clip({value}, {p}_low[{i}], {p}_high[{i}])")
-            )
+            body.append(f"const float {line.target} = {line.value};")
+    return _Code(definitions, body)
+
+
+# Each function takes a policy of its class, and the prefix.
+_CONTROLLERS: dict[type[Policy], Callable[[Any, str], _Code]] = {
+    NetworkPolicy: _network,
+    TreePolicy: _formulas,
+}
+
+
+def _index_from(start: int) -> str:
+    return f"{start} + i" if start else "i"
+
+
+def _action_part(part: Part, place: int, prefix: str) -> str:
+    """The statement that fills one part of the action, from `place` on."""
+    if part.kind == "choice":
+        chosen = f"{prefix}_largest(y + {part.first}, {part.end - part.first})"
+        return f"action[{place}] = (float)({int(part.start)} + {chosen});"
+
+    target = f"action[{_index_from(place)}]"
+    index = _index_from(part.first)
+    if part.kind == "sign":
+        return _each(part.values, f"{target} = y[{index}] > 0.0f ? 1.0f : 0.0f")
+
+    value = f"rintf(y[{index}])" if part.kind == "round" else f"y[{index}]"
+    clipped = f"{prefix}_clip({value}, {prefix}_low[{index}], {prefix}_high[{index}])"
+    return _each(part.values, f"{target} = {clipped}")
+
+
+def _mapping(policy: Policy, prefix: str) -> _Code:
+    """Fills the action from y."""
+    space = policy.task.actions
+    parts = parts_of(space)
+    body = [_each(space.outputs, f"y[i] = {prefix}_without_nan(y[i])")]
+    place = 0
+    for part in parts:
+        body.append(_action_part(part, place, prefix))
         place += part.values
-    bounded = any(part.kind in ("clip", "round") for part in parts)
-    return list(map(_array, (f"{p}_low", f"{p}_high"), limits(space))) if bounded else [], body
+
+    definitions = []
+    if any(part.kind in ("clip", "round") for part in parts):
+        low, high = limits(space)
+        definitions = [_array(f"{prefix}_low", low), _array(f"{prefix}_high", high)]
+    return _Code(definitions, body)
 
 
 def c_header(policy: Policy, prefix: str) -> str:
@@ -175,43 +202,46 @@ def c_header(policy: Policy, prefix: str) -> str:
         raise UserError(
             f"--prefix {prefix!r} must be a letter followed by letters, digits and underscores"
         )
-    task, memory, actions = policy.task, policy.controller.memory, describe_actions(policy.task)
+    task = policy.task
+    memory = policy.controller.memory
+    actions = describe_actions(task)
     lines = [
         title(policy),
         "C99; link with -lm.",
         "",
         "Inputs:",
         *numbered("observation", task.observation_names),
+        "Actions:",
+        *numbered("action", actions),
     ]
-    lines += ["Actions:", *numbered("action", actions)]
+    description = "\n".join(f" * {line}".rstrip() for line in lines)
     return _HEADER.format(
-        description="\n".join(f" * {line}".rstrip() for line in lines)[3:],
+        description=description.removeprefix(" * "),
         p=prefix,
         P=prefix.upper(),
         inputs=task.observations.inputs,
         actions=len(actions),
-        memory=memory or 1,
+        memory=memory or 1,  # C has no empty arrays
         unused="" if memory else " /* not used by this policy */",
     )
 
 
 def c_source(policy: Policy, prefix: str) -> str:
-    """It repeats the header, so it compiles alone."""
-    assert isinstance(policy, TreePolicy | NetworkPolicy)
+    """The .c file. It repeats the header, so it compiles alone."""
     header = c_header(policy, prefix)
-    own = _formulas(policy, prefix) if isinstance(policy, TreePolicy) else _network(policy, prefix)
-    definitions, lines = (
-        first + second for first, second in zip(own, _mapping(policy, prefix), strict=True)
-    )
-    code = "\n".join(line for line in lines if not line.startswith("/*"))
+    controller = _CONTROLLERS[type(policy)](policy, prefix)
+    mapping = _mapping(policy, prefix)
+    body = controller.body + mapping.body
+
+    code = "\n".join(line for line in body if not line.startswith("/*"))
     helpers = [
         text.format(p=prefix) for name, text in _HELPERS.items() if f"{prefix}_{name}(" in code
     ]
     return header + _SOURCE.format(
         p=prefix,
         P=prefix.upper(),
-        definitions="\n".join(helpers + definitions),
+        definitions="\n".join(helpers + controller.definitions + mapping.definitions),
         memory=policy.controller.memory or 1,
         outputs=policy.controller.outputs,
-        body="\n".join(f"    {line}" for line in lines),
+        body="\n".join(f"    {line}" for line in body),
     )

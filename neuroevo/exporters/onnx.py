@@ -1,110 +1,140 @@
-"""An ONNX model from `observation` [batch, inputs] to `action`, and from `memory` to `next_memory` if it has any."""
+"""An ONNX model from `observation` [batch, inputs] to `action`.
+
+A recurrent policy's model also goes from `memory` to `next_memory`.
+"""
 
 import json
 from typing import Any
 
 import numpy as np
 
-from neuroevo.codegen.trace import Symbol, Tracer
+from neuroevo.codegen import xp
+from neuroevo.codegen.flow import read
+from neuroevo.codegen.graph import Graph
+from neuroevo.codegen.opcodes import Node, Op, Operand, Slot, Table
 from neuroevo.controllers.policy import Policy
 from neuroevo.errors import missing_extra
-from neuroevo.exporters import graph
 from neuroevo.exporters.actions import describe_actions
+from neuroevo.exporters.graph import flat_actions, outputs
 from neuroevo.exporters.source import title
 from neuroevo.system.resources import VERSION
 
 try:
-    from onnx import TensorProto, checker, helper, numpy_helper
+    from onnx import TensorProto, ValueInfoProto, checker, helper, numpy_helper
 except ImportError:
     raise missing_extra("an .onnx file", "export") from None
 
-OPSET, IR_VERSION = 13, 7  # old enough for the run-times of small devices
+# Old enough for the run-times of small devices.
+OPSET = 13
+IR_VERSION = 7
+
+# Any other opcode's operator is its own name, capitalized.
 _OPERATORS = {
-    "subtract": "Sub",
-    "multiply": "Mul",
-    "divide": "Div",
-    "negative": "Neg",
-    "logical_and": "And",
+    Op.SUBTRACT: "Sub",
+    Op.MULTIPLY: "Mul",
+    Op.DIVIDE: "Div",
+    Op.NEGATIVE: "Neg",
+    Op.LOGICAL_AND: "And",
+    Op.MATMUL: "MatMul",
+    Op.RINT: "Round",
+    Op.ISNAN: "IsNaN",
 }
-_OPERATORS |= {"matmul": "MatMul", "rint": "Round", "isnan": "IsNaN"}
 
 
-class _Builder(Tracer):
-    def __init__(self) -> None:
-        super().__init__(
-            lambda name, *operands: self.node(_OPERATORS.get(name, name.title()), *operands),
-            self.store,
-        )
+class _Translation:
+    """A traced graph as ONNX's nodes and stored arrays, in which values go by name."""
+
+    def __init__(self, graph: Graph) -> None:
         self.nodes: list[Any] = []
         self.arrays: list[Any] = []
+        self.names: dict[Node, str] = {}
+        for node in graph.nodes:
+            self.names[node] = self._translate(node)
 
-    def node(self, operator: str, *operands: str, name: str = "", **attributes: Any) -> str:
+    def add(self, operator: str, *inputs: str, name: str = "", **attributes: Any) -> str:
         name = name or f"{operator.lower()}{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, operands, [name], **attributes))
+        self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
-    def store(self, value: Any, name: str = "", dtype: str = "float32") -> str:
-        self.arrays.append(
-            numpy_helper.from_array(np.array(value, dtype), name or f"number{len(self.arrays)}")
-        )
-        return self.arrays[-1].name
+    def store(self, array: np.ndarray, name: str = "") -> str:
+        name = name or f"number{len(self.arrays)}"
+        self.arrays.append(numpy_helper.from_array(array, name))
+        return name
 
-    def constant(self, name: str, array: np.ndarray) -> Symbol:
-        return Symbol(self, self.store(array, name))
+    def name_of(self, operand: Operand) -> str:
+        """Stores the operand if it is known."""
+        match operand:
+            case Node():
+                return self.names[operand]
+            case Slot():
+                return operand.name
+            case Table():
+                return self.store(np.array(operand.values, np.float32), operand.name)
+            case int():
+                return self.store(np.array([operand], np.int64))
+            case _:
+                return self.store(np.array(operand, np.float32))
 
-    def full_like(self, like: Symbol, value: float) -> Symbol:
-        return Symbol(self, self.node("Expand", self.store(value), self.node("Shape", like.text)))
+    def _translate(self, node: Node) -> str:
+        inputs = [self.name_of(operand) for operand in node.operands]
+        match node.op:
+            case Op.READ | Op.CONSTANT:
+                return inputs[0]
+            case Op.FULL_LIKE:
+                like, value = inputs
+                return self.add("Expand", value, self.add("Shape", like))
+            case Op.COLUMNS:
+                axis = self.name_of(1)
+                return self.add("Slice", *inputs, axis)
+            case Op.JOIN:
+                return self.add("Concat", *inputs, axis=1)
+            case Op.LARGEST:
+                return self.add("Cast", self.add("ArgMax", *inputs, axis=1), to=TensorProto.FLOAT)
+            case _:
+                return self.add(_OPERATORS.get(node.op, node.op.name.title()), *inputs)
 
-    def columns(self, x: Symbol, first: int, end: int) -> Symbol:
-        return Symbol(
-            self,
-            self.node("Slice", x.text, *(self.store([n], dtype="int64") for n in (first, end, 1))),
-        )
 
-    def join(self, *parts: Symbol) -> Symbol:
-        return (
-            parts[0]
-            if len(parts) == 1
-            else Symbol(self, self.node("Concat", *(p.text for p in parts), axis=1))
-        )
-
-    def largest(self, x: Symbol) -> Symbol:
-        return Symbol(
-            self, self.node("Cast", self.node("ArgMax", x.text, axis=1), to=TensorProto.FLOAT)
-        )
+def _port(name: str, *shape: int, kind: int = TensorProto.FLOAT) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, kind, ["batch", *shape])
 
 
 def onnx_model(policy: Policy) -> bytes:
-    def port(name: str, *shape: int, kind: int = TensorProto.FLOAT) -> Any:
-        return helper.make_tensor_value_info(name, kind, ["batch", *shape])
+    task = policy.task
+    memory = policy.controller.memory
+    actions = describe_actions(task)
 
-    xp, task, memory = _Builder(), policy.task, policy.controller.memory
-    y, next_memory = graph.outputs(xp, policy, Symbol(xp, "observation"), Symbol(xp, "memory"))
-    action, described = graph.flat_actions(xp, task.actions, y).text, describe_actions(task)
+    graph = Graph()
+    with graph.recording():
+        y, next_memory = outputs(xp, policy, read(Slot("observation")), read(Slot("memory")))
+        action = flat_actions(xp, task.actions, y)
+    translation = _Translation(graph)
+
+    input_ports = [_port("observation", task.observations.inputs)]
+    action_name = translation.name_of(action.node)
     if task.action_space["type"] == "Discrete":
-        xp.node(
-            "Cast",
-            xp.node("Squeeze", action, xp.store([1], dtype="int64")),
-            name="action",
-            to=TensorProto.INT64,
-        )
-        outputs = [port("action", kind=TensorProto.INT64)]
+        axis = translation.name_of(1)
+        squeezed = translation.add("Squeeze", action_name, axis)
+        translation.add("Cast", squeezed, name="action", to=TensorProto.INT64)
+        output_ports = [_port("action", kind=TensorProto.INT64)]
     else:
-        outputs = [port(xp.node("Identity", action, name="action"), len(described))]
-    inputs = [port("observation", task.observations.inputs)]
+        translation.add("Identity", action_name, name="action")
+        output_ports = [_port("action", len(actions))]
     if memory:
-        inputs.append(port("memory", memory))
-        outputs.append(port(xp.node("Identity", next_memory.text, name="next_memory"), memory))
+        translation.add("Identity", translation.name_of(next_memory.node), name="next_memory")
+        input_ports.append(_port("memory", memory))
+        output_ports.append(_port("next_memory", memory))
+
     model = helper.make_model(
-        helper.make_graph(xp.nodes, "policy", inputs, outputs, xp.arrays),
+        helper.make_graph(
+            translation.nodes, "policy", input_ports, output_ports, translation.arrays
+        ),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="neuroevo",
         producer_version=VERSION,
         doc_string=title(policy),
     )
-    helper.set_model_props(
-        model, {"inputs": json.dumps(task.observation_names), "actions": json.dumps(described)}
-    )
+    properties = {"inputs": json.dumps(task.observation_names), "actions": json.dumps(actions)}
+    helper.set_model_props(model, properties)
     checker.check_model(model)
     return model.SerializeToString()

@@ -2,15 +2,18 @@
 
 import inspect
 import json
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from neuroevo.codegen.trace import text_tracer
+from neuroevo.codegen.languages import PYTHON
 from neuroevo.controllers import spaces
 from neuroevo.controllers.controller import INPUT_CLIP, TaskInfo
 from neuroevo.controllers.policy import NetworkPolicy, Policy, TreePolicy
 from neuroevo.exporters.actions import limits
-from neuroevo.exporters.source import number, numbered, statements, title, used_functions, wrapped
+from neuroevo.exporters.source import assignments, number, numbered, title, used_functions, wrapped
+from neuroevo.trees.functions import Function
 
 _FILE = '''{header}
 
@@ -77,10 +80,6 @@ def _inputs(observation):
 """
 
 
-def _literal(value: float) -> str:
-    return f"f({number(value)})"
-
-
 def _array(name: str, values: np.ndarray) -> str:
     shape = f".reshape{values.shape}" if values.ndim > 1 else ""
     return f"{name} = np.array([\n{wrapped(map(number, values.flat), '    ')}\n], f){shape}\n"
@@ -88,53 +87,73 @@ def _array(name: str, values: np.ndarray) -> str:
 
 def _network(policy: NetworkPolicy) -> str:
     arrays = {"MEAN": policy.normalizer[0], "INVERSE_DEVIATION": policy.normalizer[1]}
-    memory, lines = policy.controller.memory, []
+    memory = policy.controller.memory
+    lines = []
     for depth, layer in enumerate(policy.layers):
         arrays |= {f"WEIGHTS{depth}": layer[:-1], f"BIASES{depth}": layer[-1]}
         remembers = memory and depth == 0
-        total = f"{'np.concatenate([x, _memory])' if remembers else 'x'} @ WEIGHTS{depth} + BIASES{depth}"
-        hidden = f"    x = {'_memory[:] = ' if remembers else ''}np.tanh({total})"
-        lines.append(
-            hidden if layer is not policy.layers[-1] else f"    return ({total}) * SCALE + OFFSET"
-        )
+        inputs = "np.concatenate([x, _memory])" if remembers else "x"
+        total = f"{inputs} @ WEIGHTS{depth} + BIASES{depth}"
+        if depth == len(policy.layers) - 1:
+            lines.append(f"    return ({total}) * SCALE + OFFSET")
+        elif remembers:
+            lines.append(f"    x = _memory[:] = np.tanh({total})")
+        else:
+            lines.append(f"    x = np.tanh({total})")
     arrays |= {"SCALE": policy.scale, "OFFSET": policy.offset}
-    constants = "".join(_array(*each) for each in arrays.items())
     return _NETWORK.format(
-        arrays=constants, memory=memory, clip=INPUT_CLIP, layers="\n".join(lines)
+        arrays="".join(_array(name, values) for name, values in arrays.items()),
+        memory=memory,
+        clip=INPUT_CLIP,
+        layers="\n".join(lines),
     )
+
+
+def _function(function: Function) -> str:
+    parameters = ", ".join(function.parameters)
+    return f"\ndef _{function.name}({parameters}):\n    return f({function.spelled(PYTHON)})\n\n"
 
 
 def _formulas(policy: TreePolicy) -> str:
-    tracer = text_tracer(_literal, "np.{}")
-    functions = "".join(
-        f"\ndef _{each.name}({', '.join('abc'[: each.arity])}):\n    return f({each.spelled(tracer)})\n\n"
-        for each in used_functions(policy.trees)
-    )
-    lines = [
-        f"    # {remark}\n" * bool(remark) + f"    {target} = {value}"
-        for target, value, remark in statements(policy, _literal, "_")
-    ]
+    lines = []
+    for line in assignments(policy, PYTHON, "_"):
+        if line.remark:
+            lines.append(f"    # {line.remark}")
+        lines.append(f"    {line.target} = {line.value}")
     return _FORMULAS.format(
-        functions=functions, outputs=len(policy.trees), statements="\n".join(lines)
+        functions="".join(_function(function) for function in used_functions(policy.trees)),
+        outputs=len(policy.trees),
+        statements="\n".join(lines),
     )
+
+
+# Each function takes a policy of its class, and gives the source of reset() and _outputs(x).
+_CONTROLLERS: dict[type[Policy], Callable[[Any], str]] = {
+    NetworkPolicy: _network,
+    TreePolicy: _formulas,
+}
 
 
 def _spaces(task: TaskInfo) -> str:
-    """The usual spaces take a line each. For the rest, the file gets a copy of the code that neuroevo uses."""
-    actions, inputs = task.actions, task.observations.inputs
+    """The source of _inputs(observation) and _action(y).
+
+    The usual spaces take a line each. For the rest, the file gets a copy of neuroevo's own code.
+    """
+    actions = task.actions
+    inputs = task.observations.inputs
     if task.observation_space["type"] == "Box":
         if isinstance(actions, spaces.Choices) and task.action_space["type"] == "Discrete":
-            return _SIMPLE_SPACES.format(
-                arrays="", inputs=inputs, action=f"{int(actions.starts[0])} + int(y.argmax())"
-            )
+            action = f"{int(actions.starts[0])} + int(y.argmax())"
+            return _SIMPLE_SPACES.format(arrays="", inputs=inputs, action=action)
         if type(actions) is spaces.Box and actions.dtype == np.float32:
-            arrays = "".join(map(_array, ("LOW", "HIGH"), limits(actions))) + "\n"
+            low, high = limits(actions)
+            arrays = _array("LOW", low) + _array("HIGH", high) + "\n"
             action = f"np.clip(y, LOW, HIGH).reshape({tuple(map(int, actions.shape))})"
             return _SIMPLE_SPACES.format(arrays=arrays, inputs=inputs, action=action)
-    module = inspect.getsource(spaces).split('"""', 2)[2].strip()
-    return _ANY_SPACES.format(
-        module=module, descriptions=json.dumps([task.observation_space, task.action_space])
-    )
+
+    after_docstring = inspect.getsource(spaces).split('"""', 2)[2]
+    descriptions = json.dumps([task.observation_space, task.action_space])
+    return _ANY_SPACES.format(module=after_docstring.strip(), descriptions=descriptions)
 
 
 def python_source(policy: Policy) -> str:
@@ -143,9 +162,10 @@ def python_source(policy: Policy) -> str:
         "Call act(observation) for each action, and reset() between episodes.",
         "",
         "Inputs:",
+        *numbered("x", policy.task.observation_names),
     ]
-    header += numbered("x", policy.task.observation_names)
-    assert isinstance(policy, TreePolicy | NetworkPolicy)
-    controller = _formulas(policy) if isinstance(policy, TreePolicy) else _network(policy)
-    comments = "\n".join(f"# {line}".rstrip() for line in header)
-    return _FILE.format(header=comments, controller=controller, spaces=_spaces(policy.task))
+    return _FILE.format(
+        header="\n".join(f"# {line}".rstrip() for line in header),
+        controller=_CONTROLLERS[type(policy)](policy),
+        spaces=_spaces(policy.task),
+    )

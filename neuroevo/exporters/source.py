@@ -2,16 +2,31 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from neuroevo.codegen.languages import Language
 from neuroevo.controllers.policy import Policy, TreePolicy
 from neuroevo.trees.functions import BY_KIND, CONSTANT, Function
 from neuroevo.trees.tree import Node, Tree, fold
 
 INFIX = ("add", "sub", "mul")  # they need no protection
 MAX_NESTING = 30  # C promises 63 levels of brackets, and Python 200
+
+
+class Assignment(NamedTuple):
+    """To an output, which has its formula as a remark; or to a temporary, which has no remark."""
+
+    target: str
+    value: str
+    remark: str = ""
+
+
+class _Expression(NamedTuple):
+    text: str
+    nesting: int = 0
 
 
 def comment(text: str) -> str:
@@ -21,9 +36,8 @@ def comment(text: str) -> str:
 
 
 def title(policy: Policy) -> str:
-    return comment(
-        f"A {policy.kind} policy for {policy.task.env.rpartition(':')[2]}, exported by neuroevo."
-    )
+    env = policy.task.env.rpartition(":")[2]
+    return comment(f"A {policy.kind} policy for {env}, exported by neuroevo.")
 
 
 def numbered(array: str, names: Iterable[str]) -> list[str]:
@@ -40,30 +54,36 @@ def wrapped(items: Iterable[str], indent: str) -> str:
 
 
 def used_functions(trees: Sequence[Tree]) -> list[Function]:
-    """Those that are written as calls."""
+    """The functions in the trees that are written as calls."""
     kinds = sorted({node.kind for tree in trees for node in tree} & BY_KIND.keys())
     return [BY_KIND[kind] for kind in kinds if BY_KIND[kind].name not in INFIX]
 
 
-def statements(
-    policy: TreePolicy, literal: Callable[[float], str], prefix: str
-) -> list[tuple[str, str, str]]:
-    """Assignments that fill y from x, each as its target, its value and a remark."""
-    lines: list[tuple[str, str, str]] = []
+def assignments(policy: TreePolicy, language: Language, prefix: str) -> list[Assignment]:
+    """Fills y from x. `prefix` starts the name of each function that is called."""
+    lines: list[Assignment] = []
 
-    def leaf(node: Node) -> tuple[str, int]:
-        return literal(node.value) if node.kind == CONSTANT else f"x[{int(node.value)}]", 0
+    def leaf(node: Node) -> _Expression:
+        if node.kind == CONSTANT:
+            return _Expression(language.literal(node.value))
+        return _Expression(f"x[{int(node.value)}]")
 
-    def branch(function: Function, operands: list[tuple[str, int]]) -> tuple[str, int]:
-        texts, depth = [text for text, _ in operands], 1 + max(depth for _, depth in operands)
-        call = f"{prefix}{function.name}({', '.join(texts)})"
-        text = f"({f' {function.symbol} '.join(texts)})" if function.name in INFIX else call
-        if depth < MAX_NESTING:
-            return text, depth
-        lines.append((f"t{len(lines)}", text, ""))
-        return lines[-1][0], 0
+    def branch(function: Function, operands: list[_Expression]) -> _Expression:
+        texts = [operand.text for operand in operands]
+        if function.name in INFIX:
+            text = f"({texts[0]} {function.symbol} {texts[1]})"
+        else:
+            text = f"{prefix}{function.name}({', '.join(texts)})"
 
-    for index, (name, tree) in enumerate(zip(policy.task.action_names, policy.trees, strict=True)):
-        value = fold(tree, leaf, branch)[0]
-        lines.append((f"y[{index}]", value, comment(f"{name} = {policy.formulas[index]}")))
+        nesting = 1 + max(operand.nesting for operand in operands)
+        if nesting < MAX_NESTING:
+            return _Expression(text, nesting)
+        temporary = f"t{len(lines)}"
+        lines.append(Assignment(temporary, text))
+        return _Expression(temporary)
+
+    equations = policy.equations
+    for index, tree in enumerate(policy.trees):
+        value = fold(tree, leaf, branch).text
+        lines.append(Assignment(f"y[{index}]", value, comment(equations[index])))
     return lines

@@ -1,16 +1,17 @@
 """Where the links are and how they move, in the world's axes.
 
-Positions are kept as offsets from parent to child, so that distance from the origin costs no precision.
+Positions are kept as offsets from parent to child, so that distance from the origin costs no
+precision.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from neuroevo.codegen.symbols import Value, cos, cross, sin, sqrt, vector
+from neuroevo.codegen import xp
+from neuroevo.codegen.symbols import Value
 from neuroevo.physics.links import WORLD, Mechanism, Placement, clean
-
-ZERO = np.zeros(3)
+from neuroevo.physics.vectors import ZERO, cross, vector, zeros
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,13 @@ class Motion:
 
 def axis_rotation(axis: np.ndarray, angle: Value) -> np.ndarray:
     """Rodrigues' formula."""
-    along, around = clean(np.outer(axis, axis)), np.cross(np.eye(3), axis)
-    return along + (np.eye(3) - along) * cos(angle) + around * sin(angle)
-
-
-def unit(values: np.ndarray) -> np.ndarray:
-    return values * (1 / sqrt(values @ values))
+    along = clean(np.outer(axis, axis))
+    around = np.cross(np.eye(3), axis)
+    return along + (np.eye(3) - along) * xp.cos(angle) + around * xp.sin(angle)
 
 
 def quaternion_rotation(quaternion: np.ndarray) -> np.ndarray:
+    """The rotation matrix of a quaternion of any length."""
     w, x, y, z = quaternion
     a, b, c = quaternion[1:] * (2 / (quaternion @ quaternion))
     rows = [
@@ -58,7 +57,8 @@ class Pose:
         self.mechanism = mechanism
         self.frames = {WORLD: Frame(ZERO, np.eye(3), ZERO)}
         for index, link in enumerate(mechanism.links):
-            offset, rotation = self.arm(link.mount), self.rotation(link.mount)
+            offset = self.arm(link.mount)
+            rotation = self.rotation(link.mount)
             if link.kind == "spin":
                 rotation = quaternion_rotation(qpos[link.address : link.address + 4])
             axis = rotation @ link.axis
@@ -77,56 +77,65 @@ class Pose:
 
     def apart(self, link: int, other: int) -> tuple[list[int], list[int]]:
         """Each link's lineage below their common ancestor."""
-        own, theirs = self.mechanism.lineage(link), self.mechanism.lineage(other)
-        return [index for index in own if index not in theirs], [
-            index for index in theirs if index not in own
-        ]
+        own = self.mechanism.lineage(link)
+        theirs = self.mechanism.lineage(other)
+        only_own = [index for index in own if index not in theirs]
+        only_theirs = [index for index in theirs if index not in own]
+        return only_own, only_theirs
+
+    def _span(self, path: list[int]) -> np.ndarray:
+        """From the anchor of the last link's parent to the anchor of the first link."""
+        return sum((self.frames[link].offset for link in reversed(path)), ZERO)
 
     def position(self, place: Placement, origin: int = WORLD) -> np.ndarray:
         """From the anchor of the link `origin` to the place."""
-        down, up = (
-            sum((self.frames[link].offset for link in reversed(path)), ZERO)
-            for path in self.apart(place.link, origin)
-        )
-        return down - up + self.arm(place)
+        down, up = self.apart(place.link, origin)
+        return self._span(down) - self._span(up) + self.arm(place)
 
     def anchor(self, link: int, origin: int = WORLD) -> np.ndarray:
+        """From the anchor of the link `origin` to this link's."""
         return self.position(Placement(link, ZERO, np.eye(3)), origin)
 
     def subtree_center(self, root: int) -> np.ndarray:
         """subtree_com of a tree's root body."""
-        masses = self.mechanism.model.body_mass * (self.mechanism.model.body_rootid == root)
-        return (
-            masses
-            / masses.sum()
-            @ np.array([self.position(center) for center in self.mechanism.centers], object)
-        )
+        model = self.mechanism.model
+        masses = np.where(model.body_rootid == root, model.body_mass, 0.0)
+        positions = np.array([self.position(center) for center in self.mechanism.centers], object)
+        return (masses / masses.sum()) @ positions
 
     def jacobian(self, links: list[int], arm: np.ndarray) -> np.ndarray:
-        """mj_jac as [3, nv], over a lineage, for the point at `arm` from its first link's anchor."""
-        columns = np.full((3, len(self.mechanism.links)), 0.0, object)
+        """mj_jac as [3, nv], over a lineage, for a point at `arm` from its first link's anchor."""
+        columns = zeros(3, len(self.mechanism.links))
         for link in links:
             frame = self.frames[link]
-            columns[:, link] = (
-                frame.axis if self.mechanism.links[link].kind == "slide" else cross(frame.axis, arm)
-            )
+            if self.mechanism.links[link].kind == "slide":
+                columns[:, link] = frame.axis
+            else:
+                columns[:, link] = cross(frame.axis, arm)
             arm = arm + frame.offset
         return columns
 
     def motions(self, qvel: np.ndarray) -> dict[int, Motion]:
         """The outward pass of Newton-Euler."""
-        motions = {WORLD: Motion(ZERO, ZERO, vector(*-self.mechanism.model.opt.gravity), ZERO)}
+        gravity = self.mechanism.model.opt.gravity
+        motions = {WORLD: Motion(ZERO, ZERO, acceleration=vector(*-gravity), spin_rate=ZERO)}
         for index, link in enumerate(self.mechanism.links):
-            parent, frame = motions[link.parent], self.frames[index]
-            swing, own = cross(parent.spin, frame.offset), frame.axis * qvel[index]
-            velocity, spin, spin_rate = parent.velocity + swing, parent.spin, parent.spin_rate
+            parent = motions[link.parent]
+            frame = self.frames[index]
+            swing = cross(parent.spin, frame.offset)
+            joint_velocity = frame.axis * qvel[index]
+
+            velocity = parent.velocity + swing
+            spin = parent.spin
+            spin_rate = parent.spin_rate
             acceleration = parent.acceleration + cross(spin_rate, frame.offset) + cross(spin, swing)
             if link.kind == "slide":
-                velocity, acceleration = velocity + own, acceleration + cross(spin, own) * 2.0
-            else:  # a free joint's three axes turn together, so their terms in the spin's rate cancel
-                spin, spin_rate = (
-                    spin + own,
-                    spin_rate + cross(spin, own) if link.kind == "hinge" else spin_rate,
-                )
+                velocity = velocity + joint_velocity
+                acceleration = acceleration + cross(parent.spin, joint_velocity) * 2.0
+            else:
+                spin = spin + joint_velocity
+            # A free joint's three axes turn together, so their terms in the spin's rate cancel.
+            if link.kind == "hinge":
+                spin_rate = spin_rate + cross(parent.spin, joint_velocity)
             motions[index] = Motion(velocity, spin, acceleration, spin_rate)
         return motions

@@ -1,24 +1,31 @@
 """The functions that trees may use. Each is defined once, here, for every consumer.
 
-A definition takes a namespace with NumPy's names, then its operands. With NumPy it computes; with a tracer
-it writes source. The functions are protected: finite operands give a finite result, overflow aside.
+A definition takes a namespace with NumPy's names, then its operands. With NumPy it computes; with
+`codegen.xp` it is traced. The functions are protected: finite operands give a finite result,
+overflow aside.
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from neuroevo.codegen.trace import Symbol, Tracer, text_tracer
+from neuroevo.codegen import xp as traced_xp
+from neuroevo.codegen.flow import read
+from neuroevo.codegen.graph import Graph
+from neuroevo.codegen.languages import LANES, Language
+from neuroevo.codegen.opcodes import Slot
+from neuroevo.codegen.render import render_expression
 from neuroevo.errors import UserError, unknown
-from neuroevo.kernels.source import float_literal
 
-CONSTANT, VARIABLE = 1, 2  # kinds of leaf; 0 is padding
+# The kinds of leaf. Kind 0 is padding.
+CONSTANT = 1
+VARIABLE = 2
 
 TINY = 1e-9  # a divisor or a logarithm's operand this near to zero counts as zero
-MAX_ANGLE = (
-    1e5  # beyond this, float32 cannot place an angle within its turn to 1%; it counts as zero
-)
+# Beyond this, float32 cannot place an angle within its turn to 1%, so it counts as zero.
+MAX_ANGLE = 1e5
 MAX_EXPONENT = 80.0
 
 
@@ -30,9 +37,16 @@ class Function:
     define: Callable[..., Any]
     symbol: str = ""  # for those written between or before their operands
 
-    def spelled(self, tracer: Tracer) -> str:
-        """The definition as an expression over a, b and c."""
-        return self.define(tracer, *(Symbol(tracer, name) for name in "abc"[: self.arity])).text
+    @property
+    def parameters(self) -> list[str]:
+        return ["a", "b", "c"][: self.arity]
+
+    def spelled(self, language: Language) -> str:
+        """The definition as an expression over its parameters, traced with no folding."""
+        with Graph().recording():
+            operands = [read(Slot(name)) for name in self.parameters]
+            result = self.define(traced_xp, *operands)
+        return render_expression(result.node, language)
 
 
 def _angle(xp: Any, a: Any) -> Any:
@@ -50,10 +64,14 @@ def _log(xp: Any, a: Any, zero: float = TINY) -> Any:
 
 
 def _pow(xp: Any, a: Any, b: Any) -> Any:
-    """The true power wherever that is real and finite, and |a| ** b elsewhere. 0 ** b is 0 unless b is 0."""
-    size = xp.where(
-        xp.abs(a) > 1e-37, _exp(xp, b * _log(xp, a, 1e-37)), xp.where(xp.equal(b, 0.0), 1.0, 0.0)
-    )
+    """The true power wherever that is real and finite, and |a| ** b elsewhere.
+
+    0 ** b is 0 unless b is 0.
+    """
+    nonzero = xp.abs(a) > 1e-37
+    power = _exp(xp, b * _log(xp, a, 1e-37))
+    power_of_zero = xp.where(xp.equal(b, 0.0), 1.0, 0.0)
+    size = xp.where(nonzero, power, power_of_zero)
     odd = xp.equal(xp.abs(b - 2.0 * xp.rint(0.5 * b)), 1.0) & (xp.abs(b) < MAX_ANGLE)
     return xp.where(odd & (a < 0.0), -size, size)
 
@@ -81,9 +99,8 @@ FUNCTIONS = (
 )
 BY_KIND = {function.kind: function for function in FUNCTIONS}
 BY_NAME = {function.name: function for function in FUNCTIONS}
-BY_SYMBOL = {function.symbol: function for function in FUNCTIONS if function.symbol} | {
-    "^": BY_NAME["pow"]
-}
+BY_SYMBOL = {function.symbol: function for function in FUNCTIONS if function.symbol}
+BY_SYMBOL["^"] = BY_NAME["pow"]
 ARITIES = [BY_KIND[kind].arity if kind in BY_KIND else 0 for kind in range(max(BY_KIND) + 1)]
 
 
@@ -99,7 +116,7 @@ def weighted_functions(names: Iterable[str]) -> dict[Function, float]:
             chosen[function] = float(weight or 1)
         except ValueError:
             chosen[function] = 0.0
-        if not 0 < chosen[function] < float("inf"):
+        if not 0 < chosen[function] < math.inf:
             raise UserError(f"the weight in {entry!r} must be a positive number, as in {name}:0.5")
     if not chosen:
         raise UserError(f"--functions needs at least one of {', '.join(BY_NAME)}")
@@ -109,9 +126,8 @@ def weighted_functions(names: Iterable[str]) -> dict[Function, float]:
 @functools.cache
 def kernel_table() -> str:
     """The NE_FUNCTIONS macro that cuda/tree.h expands."""
-    tracer = text_tracer(float_literal, "{}", {"where": "select({}, {}, {})"})
-    rows = [
-        f"{('UNARY', 'BINARY', 'TERNARY')[each.arity - 1]}({each.kind}, {each.spelled(tracer)})"
-        for each in FUNCTIONS
-    ]
-    return "#define NE_FUNCTIONS(UNARY, BINARY, TERNARY) \\\n  " + " \\\n  ".join(rows) + "\n"
+    macros = {1: "UNARY", 2: "BINARY", 3: "TERNARY"}
+    lines = ["#define NE_FUNCTIONS(UNARY, BINARY, TERNARY)"]
+    for function in FUNCTIONS:
+        lines.append(f"{macros[function.arity]}({function.kind}, {function.spelled(LANES)})")
+    return " \\\n  ".join(lines) + "\n"

@@ -18,15 +18,13 @@ from neuroevo.tasks.catalog import open_task
 from support.helpers import ROOT, Contestants, assert_same_rollouts
 from support.mujoco_envs import SLIDER, TASKS, engine, visited
 
-FUSED = [
-    pytest.param(env, marks=pytest.mark.slow if env in ("Ant-v5", "Walker2d-v5") else ())
-    for env in TASKS[:8]
-]
+FUSED = TASKS[:8]
 
 
 def step_from(task, states, actions):
     task.definition.start = states.__getitem__
-    dynamics, inputs = fused_dynamics(task), task.info.observations.inputs
+    dynamics = fused_dynamics(task)
+    inputs = task.info.observations.inputs
     starts = torch.tensor(dynamics.starts(range(len(states))), dtype=torch.float32)
     return ops.transition(
         defines(vectors=1) + dynamics.source,
@@ -37,10 +35,14 @@ def step_from(task, states, actions):
 
 
 def mujoco_qvel(task, states, actions):
-    model, data, rows = task.definition.model, mujoco.MjData(task.definition.model), []
+    model = task.definition.model
+    data = mujoco.MjData(model)
+    rows = []
     for (qpos, qvel), action in zip(states, actions, strict=True):
         mujoco.mj_resetData(model, data)
-        data.qpos, data.qvel, data.ctrl = qpos, qvel, action
+        data.qpos = qpos
+        data.qvel = qvel
+        data.ctrl = action
         mujoco.mj_step(model, data, task.definition.frame_skip)
         rows.append(data.qvel.copy())
     return np.array(rows)
@@ -48,11 +50,11 @@ def mujoco_qvel(task, states, actions):
 
 def assert_close(results, expected, label):
     errors = abs(np.asarray(results) - expected).reshape(len(expected), -1).max(1)
-    print(
-        label,
-        f"median {np.median(errors):.1e}, 99.5% {np.quantile(errors, 0.995):.1e}, most {errors.max():.1e}",
-    )
-    assert np.median(errors) < 1e-4 and np.quantile(errors, 0.995) < 1e-2
+    median = np.median(errors)
+    tail = np.quantile(errors, 0.995)
+    print(label, f"median {median:.1e}, 99.5% {tail:.1e}, most {errors.max():.1e}")
+    assert median < 1e-4
+    assert tail < 1e-2
 
 
 def assert_steps_agree(task, count, policy=None):
@@ -80,23 +82,23 @@ def test_one_step_from_states_that_random_actions_reach(env, request):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "env",
-    [pytest.param(env, marks=[pytest.mark.exhaustive] * (env == "Ant-v5")) for env in TASKS[:8]],
+    [pytest.param(env, marks=pytest.mark.exhaustive) if env == "Ant-v5" else env for env in FUSED],
 )
 def test_a_trained_policy_meets_the_same_physics_and_scores_the_same(env, request, cli):
     exhaustive = request.config.getoption("--exhaustive")
-    run = neuroevo.train(
-        env, max_env_steps=(1e7 if exhaustive else 1e6) // (3 if env == "Ant-v5" else 1), quiet=True
-    )
+    steps = 1e7 if exhaustive else 1e6
+    if env == "Ant-v5":
+        steps //= 3
+    run = neuroevo.train(env, max_env_steps=steps, quiet=True)
     assert_steps_agree(open_task(env, {}, None), 10_000 if exhaustive else 600, run.best)
     episodes = 100 if exhaustive else 8
-    fused, stock = (
-        np.array(
-            json.loads(cli("replay", run.path, "--json", "--episodes", episodes, "--sim", sim).out)[
-                "returns"
-            ]
-        )
-        for sim in ("fused", "gymnasium")
-    )
+
+    def returns(sim):
+        replay = cli("replay", run.path, "--json", "--episodes", episodes, "--sim", sim)
+        return np.array(json.loads(replay.out)["returns"])
+
+    fused = returns("fused")
+    stock = returns("gymnasium")
     error = np.sqrt((fused.var(ddof=1) + stock.var(ddof=1)) / episodes)
     print(
         env, f"fused {fused.mean():.2f}, Gymnasium {stock.mean():.2f}, standard error {error:.2f}"
@@ -108,16 +110,12 @@ def test_a_trained_policy_meets_the_same_physics_and_scores_the_same(env, reques
 
 def changed_robot(env, seed):
     """Other masses, lengths, gears, friction and gravity, and one more link."""
-    generator, spec = (
-        np.random.default_rng(seed),
-        mujoco.MjSpec.from_file(open_task(env, {}, None).env.unwrapped.fullpath),
-    )
+    generator = np.random.default_rng(seed)
+    spec = mujoco.MjSpec.from_file(open_task(env, {}, None).env.unwrapped.fullpath)
     spec.option.gravity[2] *= generator.uniform(0.5, 1.5)
     for geom in spec.geoms[1:]:
-        geom.density, geom.friction[0] = (
-            geom.density * generator.uniform(0.5, 2),
-            generator.uniform(0.3, 2),
-        )
+        geom.density *= generator.uniform(0.5, 2)
+        geom.friction[0] = generator.uniform(0.3, 2)
         geom.size[:2] *= generator.uniform(0.85, 1.15, 2)
     for body in spec.bodies[2:]:
         body.pos *= generator.uniform(0.9, 1.1)
@@ -157,13 +155,17 @@ def test_changed_robots(env, seed):
 TANGLE = """
 <mujoco>
   <option timestep="0.004" integrator="%s" density="30" viscosity="0.2" wind="1 0 0.5"/>
-  <default><geom type="capsule" size="0.06" friction="0.6" solimp="0.7 0.9 0.02 0.3 2"/><joint damping="0.3"/></default>
+  <default>
+    <geom type="capsule" size="0.06" friction="0.6" solimp="0.7 0.9 0.02 0.3 2"/>
+    <joint damping="0.3"/>
+  </default>
   <worldbody>
     <geom type="plane" size="5 5 1" euler="10 -5 0"/>
     <geom fromto="-1 0.2 0.1 1 0.3 0.2" condim="1" priority="0"/>
     <body pos="0 0 0.35"> <freejoint/> <geom type="sphere" size="0.12" pos="0.02 0 0"/>
       <body pos="0.1 0.1 0" euler="20 30 40">
-        <joint name="a" axis="1 2 0" pos="0 0.05 0" stiffness="3" springref="20"/> <joint axis="0 0 1" range="-40 40"/>
+        <joint name="a" axis="1 2 0" pos="0 0.05 0" stiffness="3" springref="20"/>
+        <joint axis="0 0 1" range="-40 40"/>
         <geom fromto="0 0 0 0.3 0 0"/> </body>
       <body pos="0.1 -0.1 0"> <joint name="b" type="slide" axis="0 1 1" range="-0.1 0.2"
           margin="0.02" solimplimit="0.5 0.9 0.1 0.5 1"/>
@@ -177,11 +179,9 @@ TANGLE = """
 
 
 class Tangle(neuroevo.MujocoTask):
-    frame_skip, reset_noise, fields = (
-        2,
-        0.2,
-        ("qpos", "qvel", "xipos", "cfrc_ext", "qfrc_constraint"),
-    )
+    frame_skip = 2
+    reset_noise = 0.2
+    fields = ("qpos", "qvel", "xipos", "cfrc_ext", "qfrc_constraint")
 
     def observe(self, xp, data):
         forces = xp.concatenate(
@@ -196,12 +196,11 @@ class Tangle(neuroevo.MujocoTask):
 @pytest.mark.slow
 @pytest.mark.parametrize("integrator", ["Euler", pytest.param("RK4", marks=pytest.mark.exhaustive)])
 def test_a_model_with_every_feature(integrator):
-    task, generator, states = (
-        open_task("tangle", {}, None, lambda: Tangle(TANGLE % integrator)),
-        np.random.default_rng(0),
-        [],
-    )
-    model, pairs = task.definition.model, set()
+    task = open_task("tangle", {}, None, lambda: Tangle(TANGLE % integrator))
+    model = task.definition.model
+    generator = np.random.default_rng(0)
+    states = []
+    pairs = set()
     for seed in range(100):
         data = mujoco.MjData(model)
         data.qpos, data.qvel = task.definition.start(seed)
@@ -227,7 +226,8 @@ def test_a_model_with_every_feature(integrator):
 def test_a_world_never_depends_on_its_neighbors():
     task = open_task("HalfCheetah-v5", {}, None)
     states, actions, _ = visited(task, 203)
-    expected, order = step_from(task, states, actions), np.random.default_rng(0).permutation(203)
+    expected = step_from(task, states, actions)
+    order = np.random.default_rng(0).permutation(203)
     shuffled = [states[i] for i in order]
     for place in range(0, 203, 7):
         shuffled[place] = (shuffled[place][0], np.full(9, np.nan if place % 2 else 1e30))
@@ -302,13 +302,18 @@ def test_a_model_outside_the_allow_list_goes_to_mujoco(old, new, feature, train,
     assert feature in err.partition("so this runs on --sim mujoco")[0] and "simulator mujoco" in err
 
 
-def test_a_reward_that_cannot_be_traced_goes_to_mujoco(capsys):
+@pytest.mark.parametrize("function", ["arctan2", "exp"])
+def test_a_reward_that_cannot_be_traced_goes_to_mujoco(function, capsys):
     class Fancy(neuroevo.MujocoTask):
         def reward(self, xp, data, action, velocity):
+            if function == "exp":
+                return xp.exp(-velocity * velocity)
             return xp.arctan2(velocity, action[:, 0])
 
     neuroevo.train(lambda: Fancy(SLIDER % 1), generations=1, max_episode_steps=2)
-    assert "arctan2" in capsys.readouterr().err.partition("so this runs on --sim mujoco")[0]
+    err = capsys.readouterr().err
+    assert f"xp has no {function}" in err.partition("so this runs on --sim mujoco")[0]
+    assert "simulator mujoco" in err
 
 
 @pytest.mark.slow
@@ -332,7 +337,7 @@ def test_mujoco_judges_a_fused_run(cli, monkeypatch):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("env", TASKS[:8])
+@pytest.mark.parametrize("env", FUSED)
 def test_every_task_compiles_for_a_gpu(env):
     task = open_task(env, {}, None)
     specialization = FusedSimulator(

@@ -1,0 +1,94 @@
+"""Inputs, outputs, variables, branches and loops in the current graph."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+import numpy as np
+
+from neuroevo.codegen.graph import current_graph
+from neuroevo.codegen.opcodes import Op, Slot
+from neuroevo.codegen.symbols import Symbol, Value, operand
+
+
+def read(slot: Slot) -> Symbol:
+    """What the slot holds at this point."""
+    return Symbol(current_graph().append(Op.READ, slot, mask=slot.mask))
+
+
+def assign(slot: Slot, value: Value) -> None:
+    source = operand(value, slot.mask)
+    op = Op.FILL if isinstance(source, float) else Op.ASSIGN
+    current_graph().append(op, slot, source)
+
+
+def when(mask: Value) -> AbstractContextManager[None]:
+    """A block that is skipped if the mask holds in no lane.
+
+    It must do nothing to the lanes in which the mask does not hold.
+    """
+    return current_graph().block(Op.IF_ANY, operand(mask, mask=True))
+
+
+@contextmanager
+def loop(turns: int) -> Iterator[Symbol]:
+    """A block that repeats. Gives the turn's number, from 0, in every lane."""
+    graph = current_graph()
+    counter = Slot(f"turn{len(graph.nodes)}")
+    with graph.block(Op.LOOP, counter, int(turns)):
+        yield Symbol(graph.append(Op.TURN, counter))
+
+
+def leave_unless(mask: Value) -> None:
+    """Ends the innermost loop if the mask holds in no lane."""
+    current_graph().append(Op.BREAK_UNLESS_ANY, operand(mask, mask=True))
+
+
+class Cell:
+    """A variable: the way for a value to leave a block, or to reach a loop's next turn."""
+
+    def __init__(self, value: Value, mask: bool = False) -> None:
+        self.slot = current_graph().new_variable(mask)
+        self.set(value)
+
+    def set(self, value: Value) -> None:
+        assign(self.slot, value)
+
+    def get(self) -> Symbol:
+        return read(self.slot)
+
+
+class Cells:
+    """A vector of variables."""
+
+    def __init__(self, values: Iterable[Value]) -> None:
+        self.cells = [Cell(value) for value in values]
+
+    def set(self, values: Iterable[Value]) -> None:
+        for cell, value in zip(self.cells, values, strict=True):
+            cell.set(value)
+
+    def get(self) -> np.ndarray:
+        return np.array([cell.get() for cell in self.cells], object)
+
+
+class Kept:
+    """An array of values from inside a block, for later blocks that run whenever it did.
+
+    Only the values that would go out of scope take a variable.
+    """
+
+    def __init__(self, values: Value) -> None:
+        self.items = np.frompyfunc(self._keep, 1, 1)(np.array(values, object))
+
+    def get(self) -> np.ndarray:
+        return np.frompyfunc(self._fetch, 1, 1)(self.items)
+
+    @staticmethod
+    def _keep(value: Value) -> Value:
+        if isinstance(value, Symbol) and current_graph().is_local(value.node):
+            return Cell(value)
+        return value
+
+    @staticmethod
+    def _fetch(item: Value) -> Value:
+        return item.get() if isinstance(item, Cell) else item

@@ -1,0 +1,56 @@
+"""Writes a graph as source, in any language that has a table."""
+
+from collections.abc import Callable
+
+from neuroevo.codegen.graph import Graph
+from neuroevo.codegen.languages import Language
+from neuroevo.codegen.opcodes import Node, Operand, Role, Slot
+
+
+def render_statements(graph: Graph, language: Language) -> str:
+    """A function's body, with a line for each node that the graph's passes leave."""
+    lines = []
+    for node in graph.optimized():
+        text = _operation(node, language, _name)
+        if node.op.row.role is not Role.STATEMENT:
+            definition = language.define_mask if node.mask else language.define_number
+            text = definition.format(_name(node), text)
+        lines.append(text + "\n")
+    # C++ has no empty arrays.
+    lengths = {array: count + 1 for array, count in graph.variable_counts.items()}
+    return language.declare_variables.format(**lengths) + "".join(lines)
+
+
+def render_expression(node: Node, language: Language) -> str:
+    """One value as a nested expression. A node that it uses twice is written out twice."""
+    return _operation(node, language, lambda inner: render_expression(inner, language))
+
+
+def _name(node: Node) -> str:
+    return f"v{node.index}"
+
+
+def _operation(node: Node, language: Language, refer_to: Callable[[Node], str]) -> str:
+    operands = [_operand(operand, language, refer_to) for operand in node.operands]
+    if node.op in language.spellings:
+        return language.spellings[node.op].format(*operands)
+    if node.op.row.role is not Role.ELEMENTWISE:
+        raise ValueError(f"this language has no spelling of {node.op.name}")
+    function = language.function.format(node.op.function_name)
+    return f"{function}({', '.join(operands)})"
+
+
+def _operand(operand: Operand, language: Language, refer_to: Callable[[Node], str]) -> str:
+    match operand:
+        case Node():
+            return refer_to(operand)
+        case float():
+            return language.literal(operand)
+        case bool():
+            return language.true if operand else language.false
+        case int():
+            return str(operand)
+        case Slot(element=int()):
+            return f"{operand.name}[{operand.element}]"
+        case _:
+            return operand.name
