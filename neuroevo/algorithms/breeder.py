@@ -10,9 +10,11 @@ from neuroevo.algorithms.selection import select_parents
 from neuroevo.errors import UserError, unknown
 from neuroevo.kernels.random import Key
 from neuroevo.settings.config import GPSettings
+from neuroevo.trees.crossover import cross
 from neuroevo.trees.forest import Forest
+from neuroevo.trees.grammar import grammar_for, random_forest
+from neuroevo.trees.mutations import MUTATIONS
 from neuroevo.trees.text import variable_names
-from neuroevo.trees.variation import MUTATIONS, cross, grammar_for, random_forest
 
 
 class Breeder:

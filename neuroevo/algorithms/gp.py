@@ -11,19 +11,13 @@ from neuroevo.algorithms.ranking import best_first, nes_utilities
 from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key
 from neuroevo.settings.config import GPSettings
-from neuroevo.trees.forest import Forest
+from neuroevo.trees.crossover import cross
+from neuroevo.trees.forest import Forest, used_variables
 from neuroevo.trees.functions import CONSTANT
+from neuroevo.trees.grammar import grammar_for, random_forest
+from neuroevo.trees.mutations import MUTATIONS, mutation_shares, round_constants
 from neuroevo.trees.text import variable_names
 from neuroevo.trees.tree import Tree
-from neuroevo.trees.variation import (
-    MUTATIONS,
-    cross,
-    grammar_for,
-    mutation_shares,
-    random_forest,
-    round_constants,
-    used_variables,
-)
 
 
 class GeneticProgramming(PopulationAlgorithm[Forest, GPSettings]):

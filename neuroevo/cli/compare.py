@@ -29,7 +29,8 @@ def add_arguments(parser: Parser) -> None:
 def run(
     folders: list[str], out: str | None = None, target: str | None = None, json: bool = False
 ) -> None:
-    from neuroevo.comparison.records import cautions, group_records, read_records
+    from neuroevo.comparison.groups import cautions, group_records
+    from neuroevo.comparison.reading import read_records
     from neuroevo.comparison.tables import settings_table, summary_table
 
     path, goal = (

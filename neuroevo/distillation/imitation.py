@@ -36,11 +36,11 @@ from neuroevo.training.plan import Plan
 from neuroevo.trees.data import explained_variance
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import VARIABLE
+from neuroevo.trees.grammar import grammar_for
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.sums import TERM_NODES, allows_sums, fit_sum
 from neuroevo.trees.tree import Tree, apply, evaluate, variable
 from neuroevo.trees.tuning import tune_constants
-from neuroevo.trees.variation import grammar_for
 
 KEPT_STATES, FITTED_ROWS = 1024, 4096
 SEARCH_POPULATION, SEARCH_GENERATIONS = 1500, 24  # of each search on the data

@@ -17,10 +17,10 @@ from neuroevo.kernels.random import Key
 from neuroevo.settings.config import DistillSettings
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import CONSTANT
+from neuroevo.trees.mutations import round_constants
 from neuroevo.trees.sums import terms_of, total
 from neuroevo.trees.tree import Tree, constants_of, with_constants
 from neuroevo.trees.tuning import sensitivities
-from neuroevo.trees.variation import round_constants
 
 Pruned = tuple[list[Tree], Tensor, Tensor]  # trees, and the mean and covariance of their constants
 

@@ -13,7 +13,7 @@ from neuroevo.kernels.random import Key
 from neuroevo.runs.metrics import read_metrics
 from neuroevo.settings.config import ALGORITHM_SETTINGS
 from neuroevo.trees.functions import BY_NAME
-from neuroevo.trees.variation import Grammar, random_forest
+from neuroevo.trees.grammar import Grammar, random_forest
 
 ROOT = Path(__file__).parents[2]
 CPU = torch.device("cpu")

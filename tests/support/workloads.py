@@ -10,7 +10,8 @@ from neuroevo.kernels import ops
 from neuroevo.kernels.source import defines
 from neuroevo.tasks.catalog import open_task
 from neuroevo.trees.data import STRATEGIES
-from neuroevo.trees.variation import MUTATIONS, Grammar
+from neuroevo.trees.grammar import Grammar
+from neuroevo.trees.mutations import MUTATIONS
 from support.helpers import CPU, Contestants, key, random_trees
 
 CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
