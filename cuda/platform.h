@@ -26,7 +26,9 @@ namespace ne {
 
 using Index = long long;
 
-enum Status { ENDED, LIVE, FAILED };  // of a world that is stepped outside our kernels
+// neuroevo/kernels/status.py has the same numbers.
+enum Status { ENDED, LIVE, FAILED };   // of a world that is stepped outside the rollout kernel
+enum Command { SKIP, STEP, OBSERVE };  // what the transition kernel does with a world
 
 #ifdef NE_CUDA
 

@@ -13,10 +13,12 @@ struct Arguments {
   const float* normalizers;  // [groups, 2, INPUTS]
   const float* bounds;       // [4, OUTPUTS]
   const float* starts;       // [groups, episodes, Task::STATE]
-  float* returns;            // [worlds]; NaN where the world failed
-  float* bonuses;            // [worlds]
+  double* returns;           // [worlds]; NaN where the world failed
   int* lengths;              // [worlds]
+  double* measures;          // [worlds, MEASURES]: their sums over the steps
   double* moments;           // [worlds, 2, INPUTS]: sums of (x - mean) and of its square
+  float* finals;             // [worlds, INPUTS]: the observation after the last step
+  int wants_finals;
   int episodes;
   int horizon;
 };
@@ -26,7 +28,7 @@ constexpr int TRACKED = NE_MOMENTS ? INPUTS : 0;
 struct Pack {
   Lane state[Task::STATE], memory[MEMORY + 1];
   Lane means[TRACKED + 1], sums[TRACKED + 1], squares[TRACKED + 1];
-  Lane total, compensation, bonus;
+  Lane total, compensation, measures[MEASURES + 1];
   IntLane length;
 };
 
@@ -40,18 +42,28 @@ NE_FUNCTION void begin(const Arguments& a, Index world, Pack& pack, Controllers&
   NE_UNROLL for (int i = 0; i < TRACKED; i++) {
     set(pack.means[i], lane, normalizer[i]), set(pack.sums[i], lane, 0.f), set(pack.squares[i], lane, 0.f);
   }
-  set(pack.total, lane, 0.f), set(pack.compensation, lane, 0.f), set(pack.bonus, lane, 0.f);
+  NE_UNROLL for (int i = 0; i < MEASURES; i++) set(pack.measures[i], lane, 0.f);
+  set(pack.total, lane, 0.f), set(pack.compensation, lane, 0.f);
   set(pack.length, lane, 0);
 }
 
 NE_FUNCTION void finish(const Arguments& a, Index world, const Pack& pack, int lane) {
   const float total = get(pack.total, lane);
   a.returns[world] = taint(total, total);
-  a.bonuses[world] = get(pack.bonus, lane);
+  NE_UNROLL for (int i = 0; i < MEASURES; i++) a.measures[world * MEASURES + i] = get(pack.measures[i], lane);
   a.lengths[world] = get(pack.length, lane);
   NE_UNROLL for (int i = 0; i < TRACKED; i++) {
     a.moments[world * 2 * INPUTS + i] = get(pack.sums[i], lane);
     a.moments[(world * 2 + 1) * INPUTS + i] = get(pack.squares[i], lane);
+  }
+}
+
+NE_FUNCTION void observe_ends(const Arguments& a, const Index* worlds, const Pack& pack, Mask over) {
+  Lane observation[INPUTS];
+  Task::observe(pack.state, observation);
+  for (int lane = 0; lane < LANES; lane++) {
+    if (!get(over, lane)) continue;
+    NE_UNROLL for (int i = 0; i < INPUTS; i++) a.finals[worlds[lane] * INPUTS + i] = get(observation[i], lane);
   }
 }
 
@@ -84,7 +96,7 @@ NE_FUNCTION Mask advance(const Arguments& a, Pack& pack, Controllers& controller
   const Lane addend = (outcome.reward + tainted) - pack.compensation, total = pack.total + addend;
   pack.compensation = (total - pack.total) - addend;
   pack.total = total;
-  pack.bonus += outcome.bonus;
+  NE_UNROLL for (int i = 0; i < MEASURES; i++) pack.measures[i] += outcome.measures[i];
   pack.length += 1;
   return outcome.terminated | (pack.length >= a.horizon) | (pack.compensation != pack.compensation);
 }
@@ -106,6 +118,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     controllers.regroup(live);
     do over = advance(a, pack, controllers, live) & live;
     while (!any(over));
+    if (a.wants_finals) observe_ends(a, worlds, pack, over);
   }
 }
 

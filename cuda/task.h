@@ -7,16 +7,20 @@
 //     static Outcome step(Lane* state, const Lane* action, Mask live);
 //   };
 //
+// NE_MEASURES, defined before it, is how many numbers its measures have in all.
+// An action may lie outside its space, and then acts as it does in the reference env.
 // Lanes outside `live` hold leftovers. A task may skip work for them, and nothing reads them.
 #pragma once
 #include "maths.h"
 
 namespace ne {
 
+constexpr int MEASURES = NE_MEASURES;
+
 struct Outcome {
   Lane reward;  // NaN if the simulation broke down
   Mask terminated = {};
-  Lane bonus = {};  // the part of the reward that is paid for staying alive
+  Lane measures[MEASURES + 1] = {};
 };
 
 }  // namespace ne

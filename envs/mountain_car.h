@@ -17,7 +17,7 @@ struct Task {
     constexpr float GOAL = DISCRETE ? 0.5f : 0.45f;
     Lane &position = state[0], &velocity = state[1];
 
-    const Lane push = DISCRETE ? (action[0] - 1.f) * 0.001f : action[0] * 0.0015f;
+    const Lane push = DISCRETE ? (action[0] - 1.f) * 0.001f : clip(action[0], -1.f, 1.f) * 0.0015f;
     velocity = clip(velocity + fma(-GRAVITY, cos(3.f * position), push), -MAX_SPEED, MAX_SPEED);
     position = clip(position + velocity, WALL, EDGE);
     velocity = select((position == WALL) & (velocity < 0.f), 0.f, velocity);

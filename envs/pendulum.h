@@ -13,9 +13,9 @@ struct Task {
   }
 
   static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask) {
-    constexpr float DT = 0.05f, MAX_SPIN = 8.f;
+    constexpr float DT = 0.05f, MAX_SPIN = 8.f, MAX_TORQUE = 2.f;
     Lane &angle = state[0], &spin = state[1];
-    const Lane torque = action[0];
+    const Lane torque = clip(action[0], -MAX_TORQUE, MAX_TORQUE);
 
     const Lane cost = fma(angle, angle, fma(0.1f * spin, spin, 0.001f * torque * torque));
     spin = clip(fma(3.f * DT, torque, fma(1.5f * NE_G * DT, sin(angle), spin)), -MAX_SPIN, MAX_SPIN);

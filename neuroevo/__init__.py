@@ -1,15 +1,17 @@
 """Evolves neural and symbolic controllers for control tasks."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from neuroevo.errors import TrainingError, UserError
+from neuroevo.system import lazy
 from neuroevo.system.resources import VERSION
 
 if TYPE_CHECKING:
     from neuroevo.api import Run, distill, resume, train
     from neuroevo.controllers.policy import Policy
     from neuroevo.controllers.policy_file import load
+    from neuroevo.evaluation.evaluator import Evaluator
+    from neuroevo.evaluation.vector_env import make_vec
     from neuroevo.exporters import export
     from neuroevo.exporters.sympy import to_sympy
     from neuroevo.exporters.torch import to_torch
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = [
     "BatchedTask",
+    "Evaluator",
     "Forest",
     "MujocoTask",
     "Policy",
@@ -29,6 +32,7 @@ __all__ = [
     "distill",
     "export",
     "load",
+    "make_vec",
     "resume",
     "to_sympy",
     "to_torch",
@@ -36,28 +40,30 @@ __all__ = [
     "uniform",
 ]
 
-# Imported on first use: torch takes over a second, and neither `--help` nor a loaded policy needs it.
+# Imported on first use, so that neither `--help` nor a loaded policy waits for torch.
 _HOMES = {
     "BatchedTask": "tasks.batched",
-    "MujocoTask": "tasks.mujoco_task",
-    "uniform": "tasks.batched",
+    "Evaluator": "evaluation.evaluator",
     "Forest": "trees.forest",
+    "MujocoTask": "tasks.mujoco_task",
     "Policy": "controllers.policy",
     "Run": "api",
-    "load": "controllers.policy_file",
     "distill": "api",
     "export": "exporters",
+    "load": "controllers.policy_file",
+    "make_vec": "evaluation.vector_env",
+    "resume": "api",
     "to_sympy": "exporters.sympy",
     "to_torch": "exporters.torch",
-    "resume": "api",
     "train": "api",
+    "uniform": "tasks.batched",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'neuroevo' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"neuroevo.{_HOMES[name]}"), name)
+    return lazy.find(f"{_HOMES[name]}:{name}")
 
 
 def __dir__() -> list[str]:

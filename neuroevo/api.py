@@ -1,6 +1,5 @@
 """Starts and resumes runs. The command line calls these too."""
 
-import copy
 import functools
 import os
 from collections.abc import Sequence
@@ -11,36 +10,41 @@ from typing import Any
 
 import torch
 
+from neuroevo.controllers.controller import Controller
 from neuroevo.controllers.formula_file import is_formula_file
 from neuroevo.controllers.policy import Policy
-from neuroevo.controllers.policy_file import BEST, load
+from neuroevo.controllers.policy_file import load, settings_of
 from neuroevo.distillation.teachers import Act, names_a_function, teacher_name
 from neuroevo.errors import UserError
 from neuroevo.parallel.local import local_team
 from neuroevo.parallel.team import Team
-from neuroevo.runs.folder import CONFIG, require_run
+from neuroevo.runs.folder import BEST, CONFIG, require_run
+from neuroevo.runs.formats.config_file import read_config
 from neuroevo.runs.metrics import Row, read_metrics
-from neuroevo.settings import layers
-from neuroevo.settings.config import Config
-from neuroevo.settings.fields import flag
+from neuroevo.settings.config import Config, RankSettings
+from neuroevo.settings.layers import Layer, read_layer
+from neuroevo.settings.resolve import new_config, rank_settings, require_resumable_with
 from neuroevo.system import user_code
 from neuroevo.system.signals import stopping_on_signals
-from neuroevo.tasks.catalog import EnvFactory, canonical_name
-from neuroevo.training.session import Request, take_part
+from neuroevo.tasks.catalog import name_of
+from neuroevo.tasks.makers import EnvFactory
+from neuroevo.training.request import OwnObjects, Request
+from neuroevo.training.session import take_part
 from neuroevo.training.trainer import Callback
 
 PathLike = str | os.PathLike[str]
+Callbacks = Callback | Sequence[Callback]
 
 
 @dataclass(frozen=True)
 class Run:
-    """A run that has stopped."""
+    """A run that has stopped. It stands for its folder wherever a path is taken."""
 
     path: Path
     stop_reason: str
     last_row: Row
     rank: int = 0  # under torchrun, of the process that got this
-    _module: torch.nn.Module | None = None
+    _controller: Controller | None = None
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -52,7 +56,10 @@ class Run:
             raise UserError(
                 f"the run in {self.path} has no best policy: every held-out evaluation failed"
             )
-        return load(self.path, copy.deepcopy(self._module))
+        policy = load(self.path)
+        if self._controller:
+            self._controller.equip(policy)
+        return policy
 
     @functools.cached_property
     def history(self) -> list[Row]:
@@ -63,21 +70,23 @@ class Run:
 def train(
     env: str | EnvFactory | None = None,
     *,
+    algo: str | type | None = None,
     policy: str | torch.nn.Module | None = None,
     config: PathLike | None = None,
-    callbacks: Callback | Sequence[Callback] = (),
+    callbacks: Callbacks = (),
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
-    """Trains on a task's name or on a function that makes the env. `settings` are the flags of `neuroevo train`.
+    """Trains on a task's name, or on a function that makes the env.
 
-    Each callback is given every generation's row, and stops the run by returning True.
+    `algo` is an algorithm's name or class, and `policy` a controller's name or a torch module.
+    `settings` are the other flags of `neuroevo train`. Each callback is given every generation's
+    row, and stops the run by returning True.
     """
-    module = None if isinstance(policy, str) else policy
-    flags = layers.read_layer(
-        settings | {"policy": policy if module is None else user_code.UNNAMED}
-    )
-    return _start(env, _read_config(config), flags, callbacks, quiet, module=module)
+    objects = OwnObjects(_object(env), _object(policy), _object(algo))
+    named_policy = policy if objects.module is None else user_code.UNNAMED
+    flags = read_layer(settings | {"algo": _name_of_algorithm(algo), "policy": named_policy})
+    return _start(env, _read_config(config), flags, objects, callbacks, quiet)
 
 
 def distill(
@@ -85,143 +94,144 @@ def distill(
     env: str | EnvFactory | None = None,
     *,
     config: PathLike | None = None,
-    callbacks: Callback | Sequence[Callback] = (),
+    callbacks: Callbacks = (),
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
     """Makes short formulas that act like `teacher`, and improves them on the true return.
 
-    The teacher is a policy, as for `load`, or any function from an observation to an action. `env` is by default
-    a policy's own task. `settings` are the flags of `neuroevo distill`.
+    The teacher is a policy, as for `load`, or any function from an observation to an action. `env`
+    is by default a policy's own task. `settings` are the flags of `neuroevo distill`.
     """
-    act, file = teacher if callable(teacher) else None, _read_config(config)
-    if not callable(teacher) and not isinstance(teacher, str | os.PathLike):
+    file = _read_config(config)
+    act = None
+    if callable(teacher):
+        act = teacher
+        name = user_code.reference_to(teacher)
+    elif isinstance(teacher, str | os.PathLike):
+        name = teacher_name(os.fspath(teacher))
+    else:
         raise UserError(
             f"the teacher must be a policy or a function, not a {type(teacher).__name__}"
         )
-    name = (
-        user_code.reference_to(teacher) if callable(teacher) else teacher_name(os.fspath(teacher))
-    )
-    flags = layers.read_layer(settings | {"algo": "distill", "teacher": name})
-    policy = act if act or names_a_function(name) or is_formula_file(name) else load(name)
+    flags = read_layer(settings | {"algo": "distill", "teacher": name})
+
+    is_policy_file = act is None and not names_a_function(name) and not is_formula_file(name)
+    policy = load(name) if is_policy_file else act
     if isinstance(policy, Policy):
-        own, named = policy.task, _name_of(env) if env else file.get("env", policy.task.env)
-        if own.is_named(named):
-            inherited = layers.read_layer(
-                {"env": own.env, "max_episode_steps": own.max_episode_steps}
-            )
-            file = inherited | file | {"env_args": own.env_args | file.get("env_args", {})}
+        file = _with_task_of(policy, env, file)
     elif not env and "env" not in file:
         raise UserError(
             "this teacher does not say what its task is; name it with --env, or pass env="
         )
-    return _start(env, file, flags, callbacks, quiet, teacher=act)
-
-
-def _read_config(config: PathLike | None) -> layers.Layer:
-    user_code.refuse_while_importing()
-    return layers.read_file(Path(config).expanduser()) if config else {}
-
-
-def _start(
-    env: str | EnvFactory | None,
-    file: layers.Layer,
-    flags: layers.Layer,
-    callbacks: Callback | Sequence[Callback],
-    quiet: bool,
-    module: torch.nn.Module | None = None,
-    teacher: Act | None = None,
-) -> Run:
-    flags["env"] = _name_of(file.get("env", "") if env is None else env)
-    if (
-        "WANDB_SWEEP_ID" in os.environ and "logger" not in file | flags
-    ):  # the agent needs the run's metrics
-        flags["logger"] = (*Config.logger, "wandb")
-    chosen = layers.new_config(flags, file)
-    if under_torchrun() and not chosen.out:
-        raise UserError(
-            "under torchrun, name the run's folder with --out, so that a restart finds it"
-        )
-    path = Path(chosen.out).expanduser() if chosen.out else None
-    request = Request(
-        chosen, path, {}, None if isinstance(env, str) else env, module, quiet, teacher
-    )
-    return _launch(request, chosen.values(), callbacks)
+    return _start(env, file, flags, OwnObjects(_object(env), teacher=act), callbacks, quiet)
 
 
 def resume(
     path: PathLike,
     *,
     env: str | EnvFactory | None = None,
+    algo: str | type | None = None,
     policy: torch.nn.Module | None = None,
-    callbacks: Callback | Sequence[Callback] = (),
+    callbacks: Callbacks = (),
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
-    """Continues a run from its checkpoint. Stop rules count from the run's start; new ones replace all the old.
+    """Continues a run from its checkpoint.
 
-    `env` and `policy` are needed only if the run has no names that lead to them.
+    Stop rules count from the run's start, and new ones replace all the old. `env`, `algo` and
+    `policy` are needed only if the run has no names that lead to them.
     """
     user_code.refuse_while_importing()
-    flags, path = layers.read_layer(settings), Path(path)
-    for name in flags.keys() - set(layers.RESUME_SETTINGS):
-        raise UserError(
-            f"{flag(name)} cannot change in a resumed run; start a new one with --init {path}"
-        )
+    changes = read_layer(settings | {"algo": _name_of_algorithm(algo)})
     if env is not None:
-        flags["env"] = _name_of(env)
-    folder = path.expanduser()
-    # Under torchrun, a new node gets the run from the others.
-    saved = (
-        {}
-        if under_torchrun() and not (folder / CONFIG).exists()
-        else layers.read_file(require_run(folder))
+        changes["env"] = name_of(env)
+    folder = Path(path).expanduser()
+    saved = {}
+    if (folder / CONFIG).exists() or not under_torchrun():  # a new node gets it from the others
+        saved = read_config(require_run(folder))
+    require_resumable_with(saved, changes, str(Path(path)))
+    if under_torchrun():
+        saved["processes"] = 1
+    request = Request(
+        folder, OwnObjects(_object(env), policy, _object(algo)), quiet, changes=changes
     )
-    was, now = (layer.get("env", user_code.UNNAMED).rpartition(":")[2] for layer in (saved, flags))
-    if user_code.UNNAMED not in (was, now) and was != now:
-        raise UserError(
-            f"the run in {path} is on {was}, not {now}; start a new one with --init {path}"
-        )
-    request = Request(None, folder, flags, None if isinstance(env, str) else env, policy, quiet)
-    return _launch(
-        request, saved | ({"processes": 1} if under_torchrun() else {}) | flags, callbacks
-    )
-
-
-def _name_of(env: str | EnvFactory) -> str:
-    if isinstance(env, str):
-        return canonical_name(env.strip())
-    if not callable(env):
-        raise UserError(
-            f"env must be a task's name or a function that makes the env, not a {type(env).__name__}"
-        )
-    return user_code.reference_to(env)
+    return _launch(request, rank_settings(saved | changes), callbacks)
 
 
 def under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ
 
 
-def _launch(
-    request: Request, settings: layers.Layer, callbacks: Callback | Sequence[Callback]
+def _object(given: Any) -> Any:
+    """What was passed in place of a name, if anything was."""
+    return None if isinstance(given, str) else given
+
+
+def _name_of_algorithm(algo: Any) -> str | None:
+    if algo is None or isinstance(algo, str):
+        return algo
+    if not callable(algo):
+        raise UserError(
+            "algo must be an algorithm's name or its class, "
+            f"not an instance of {type(algo).__name__}"
+        )
+    reference = user_code.reference_to(algo)
+    if reference == user_code.UNNAMED:
+        return f"{reference}:{getattr(algo, '__name__', 'algorithm')}"
+    return reference
+
+
+def _read_config(config: PathLike | None) -> Layer:
+    user_code.refuse_while_importing()
+    return read_config(Path(config).expanduser()) if config else {}
+
+
+def _with_task_of(policy: Policy, env: str | EnvFactory | None, file: Layer) -> Layer:
+    """The config over the policy's own task and arguments, unless another task is named."""
+    own = policy.task
+    named = name_of(env) if env else file.get("env", own.env)
+    if not own.is_named(named):
+        return file
+    inherited = read_layer({"env": own.env, "max_episode_steps": own.max_episode_steps})
+    return inherited | file | {"env_args": own.env_args | file.get("env_args", {})}
+
+
+def _start(
+    env: str | EnvFactory | None,
+    file: Layer,
+    flags: Layer,
+    objects: OwnObjects,
+    callbacks: Callbacks,
+    quiet: bool,
 ) -> Run:
-    processes, timeout = (
-        settings.get("processes", 1),
-        settings.get("rank_timeout", Config.rank_timeout),
-    )
-    place: AbstractContextManager[Team]
+    flags["env"] = name_of(file.get("env", "") if env is None else env)
+    if "WANDB_SWEEP_ID" in os.environ and "logger" not in file | flags:
+        flags["logger"] = (*Config.logger, "wandb")  # a sweep's agent needs the run's metrics
+    config = new_config(flags, file, settings_of)
+    if under_torchrun() and not config.out:
+        raise UserError(
+            "under torchrun, name the run's folder with --out, so that a restart finds it"
+        )
+    path = Path(config.out).expanduser() if config.out else None
+    return _launch(Request(path, objects, quiet, config), config, callbacks)
+
+
+def _team(request: Request, ranks: RankSettings) -> AbstractContextManager[Team]:
     if under_torchrun():
-        if processes > 1:
+        if ranks.processes > 1:
             raise UserError(
                 "torchrun starts the ranks itself; use its --nproc-per-node and not --processes"
             )
-        place = closing(Team.from_torchrun(timeout))
-    else:
-        place = (
-            local_team(processes, timeout, functools.partial(take_part, request))
-            if processes > 1
-            else closing(Team())
-        )
-    with stopping_on_signals(), place as team:
+        return closing(Team.from_torchrun(ranks.rank_timeout))
+    if ranks.processes > 1:
+        work = functools.partial(take_part, request)
+        return local_team(ranks.processes, ranks.rank_timeout, work)
+    return closing(Team())
+
+
+def _launch(request: Request, ranks: RankSettings, callbacks: Callbacks) -> Run:
+    meeting = _team(request, ranks)
+    with stopping_on_signals(), meeting as team:
         outcome = take_part(request, team, [callbacks] if callable(callbacks) else callbacks)
-    return Run(outcome.path, outcome.stop_reason, outcome.row, team.rank, outcome.module)
+    return Run(outcome.path, outcome.stop_reason, outcome.row, team.rank, outcome.controller)

@@ -8,7 +8,7 @@ import torch
 
 import neuroevo
 from neuroevo.distillation.pruning import PruningSearch
-from neuroevo.settings.config import DistillSettings
+from neuroevo.distillation.settings import DistillSettings
 from neuroevo.trees.sums import fit_sum, merge_terms, terms_of
 from neuroevo.trees.text import format_tree, parse_tree
 from neuroevo.trees.tree import evaluate, variable

@@ -4,7 +4,9 @@ import pytest
 
 from neuroevo import UserError
 from neuroevo.settings.config import ALGORITHM_SETTINGS
-from neuroevo.settings.layers import combine, new_config, presets, read_file, read_layer, to_toml
+from neuroevo.settings.layers import read_file, read_layer, to_toml
+from neuroevo.settings.presets import presets
+from neuroevo.settings.resolve import combine, new_config
 
 CLEAN = """env = "Pendulum-v1"
 algo = "pgpe"

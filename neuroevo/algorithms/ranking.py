@@ -2,16 +2,15 @@
 
 import math
 
-import torch
-from torch import Tensor
+from neuroevo.system.lazy import Tensor, torch
 
 
 def ranks(fitness: Tensor) -> Tensor:
     """From 0 for the worst to n - 1 for the best. Ties share their mean rank."""
     ordered = fitness.sort().values
-    return (
-        torch.searchsorted(ordered, fitness) + torch.searchsorted(ordered, fitness, right=True) - 1
-    ) / 2
+    first = torch.searchsorted(ordered, fitness)
+    end = torch.searchsorted(ordered, fitness, right=True)
+    return (first + end - 1) / 2
 
 
 def centered_ranks(fitness: Tensor) -> Tensor:
@@ -24,13 +23,21 @@ def best_first(fitness: Tensor) -> Tensor:
     return fitness.argsort(descending=True, stable=True)
 
 
+def with_failures_last(fitness: Tensor) -> Tensor:
+    """With a number a little below the worst in place of each failed member's -inf."""
+    worked = fitness.isfinite()
+    worst = fitness.where(worked, torch.inf).min()
+    below_worst = worst - (fitness.max() - worst + 1) / len(fitness)
+    return fitness.where(worked, below_worst).nan_to_num(0, 0, 0)
+
+
 def weights_by_rank(fitness: Tensor, weights: Tensor) -> Tensor:
-    """Each member's weight, given the weights from the best rank to the worst. Ties share their mean."""
-    ordered, totals = (-fitness).sort().values, torch.nn.functional.pad(weights.cumsum(0), (1, 0))
-    first, end = (
-        torch.searchsorted(ordered, -fitness),
-        torch.searchsorted(ordered, -fitness, right=True),
-    )
+    """Each member's weight, given those from the best rank to the worst. Ties share their mean."""
+    cost = -fitness
+    ordered = cost.sort().values
+    first = torch.searchsorted(ordered, cost)
+    end = torch.searchsorted(ordered, cost, right=True)
+    totals = torch.nn.functional.pad(weights.cumsum(0), (1, 0))
     return (totals[end] - totals[first]) / (end - first)
 
 

@@ -30,9 +30,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
         return 0
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         rows = "".join(f"  {name:<9}{command.__doc__}\n" for name, command in COMMANDS.items())
-        print(
-            f"usage: neuroevo COMMAND [options]\n\n{rows}\n`neuroevo COMMAND --help` lists a command's options."
-        )
+        print(f"usage: neuroevo COMMAND [options]\n\n{rows}")
+        print("`neuroevo COMMAND --help` lists a command's options.")
         return 0 if arguments else 2
     if arguments[0] not in COMMANDS:
         raise unknown("command", arguments[0], COMMANDS)
@@ -43,7 +42,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def program() -> NoReturn:
-    """The process's entry point. The collector would spend half a second on torch's objects as they come and go."""
+    """The process's entry point."""
+    # The collector would spend half a second on torch's objects, as they come and as they go.
     gc.set_threshold(100_000)
     status = main()
     gc.freeze()
@@ -56,7 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # as under `| head`; this keeps Python from complaining again at exit
+    except BrokenPipeError:  # as under `| head`
+        # This keeps Python from complaining again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (UserError, TrainingError, OSError) as error:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.output import print_json, print_table
-from neuroevo.settings.layers import FIELDS
+from neuroevo.settings.layers import RUN_FIELDS
 from neuroevo.system.console import say, warn
 from neuroevo.system.files import output_path, write_atomically
 
@@ -33,28 +33,26 @@ def run(
     from neuroevo.comparison.reading import read_records
     from neuroevo.comparison.tables import settings_table, summary_table
 
-    path, goal = (
-        None if out is None else output_path(out, (".html", ".png")),
-        FIELDS["target"].read(target),
-    )
+    path = None if out is None else output_path(out, (".html", ".png"))
+    goal = RUN_FIELDS["target"].read(target)
     groups = group_records(read_records([Path(folder).expanduser() for folder in folders]), goal)
-    for caution in (found := cautions(groups)):
-        warn(caution)
+    warnings = cautions(groups)
+    for warning in warnings:
+        warn(warning)
     if json:
-        print_json({"groups": [group.summary() for group in groups], "warnings": found})
+        print_json({"groups": [group.summary() for group in groups], "warnings": warnings})
     else:
         print_table(summary_table(groups))
-        if len(settings := settings_table(groups)) > 1:
+        settings = settings_table(groups)
+        if len(settings) > 1:
             print()
-            print_table(
-                settings if len(groups) <= MOST_COLUMNS else list(zip(*settings, strict=True))
-            )
+            fits_across = len(groups) <= MOST_COLUMNS
+            print_table(settings if fits_across else list(zip(*settings, strict=True)))
     if path:
         from neuroevo.comparison.page import html_page
         from neuroevo.comparison.plots import picture
 
         is_page = path.suffix.lower() == ".html"
-        write_atomically(
-            path, html_page(groups, found).encode() if is_page else picture(groups, "png")
-        )
+        content = html_page(groups, warnings).encode() if is_page else picture(groups, "png")
+        write_atomically(path, content)
         say(f"wrote {path}")

@@ -4,7 +4,7 @@ from typing import Any
 
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.train import summarize
-from neuroevo.settings.config import Config, DistillSettings
+from neuroevo.distillation.settings import DistillSettings
 from neuroevo.settings.fields import fields_of
 from neuroevo.settings.layers import read_layer
 
@@ -19,18 +19,17 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "teacher",
         metavar="POLICY",
-        help="a policy file, a run folder, a name from `neuroevo list`, or FILE.py:FUNCTION with --env",
+        help="a policy file, a run folder, a name from `neuroevo list`, "
+        "or FILE.py:FUNCTION with --env",
     )
     parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
-    for title, settings in (("formulas and their search", DistillSettings), ("run", Config)):
-        parser.add_settings(
-            title,
-            [field for name, field in fields_of(settings).items() if name not in NOT_SETTABLE],
-        )
+    search = fields_of(DistillSettings).values()
+    parser.add_settings("formulas and their search", search, without=NOT_SETTABLE)
+    parser.add_run_settings(without=NOT_SETTABLE)
 
 
 def run(teacher: str, config: str | None = None, **flags: Any) -> None:
-    read_layer(flags)  # a mistyped value need not wait for torch to load
+    read_layer(flags, "distill")  # a mistyped value need not wait for torch to load
     from neuroevo.api import distill
 
     summarize(distill(teacher, config=config, **flags))

@@ -8,6 +8,7 @@ from neuroevo.cli.flags import Parser
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.system.resources import usable_cores, usable_memory
 
+# Each extra, and a module that it brings.
 EXTRAS = {
     "box2d": "Box2D",
     "export": "onnx",
@@ -15,7 +16,7 @@ EXTRAS = {
     "warp": "mujoco_warp",
     "wandb": "wandb",
     "sklearn": "sklearn",
-}  # each extra, and a module that it brings
+}
 
 
 def add_arguments(parser: Parser) -> None:
@@ -26,20 +27,30 @@ def _compare_with_gymnasium(device: str) -> str:
     """Builds and runs the kernels of a real rollout."""
     import numpy as np
 
-    from neuroevo.controllers.policy import TreePolicy
+    from neuroevo.controllers.formulas import TreePolicy
     from neuroevo.playback.replay import replay
     from neuroevo.tasks.catalog import open_task
     from neuroevo.trees.text import parse_tree
 
     task = open_task("Pendulum-v1", {}, 20)
     policy = TreePolicy(task.info, {}, [parse_tree("tanh(x1) - x2 / 4")])
-    fused, stock = (
-        replay(policy, task, 4, 0, sim, on).returns
-        for sim, on in (("fused", device), (None, "cpu"))
-    )
+    fused = replay(policy, task, episodes=4, seed=0, sim="fused", device=device).returns
+    stock = replay(policy, task, episodes=4, seed=0, sim="gymnasium", device="cpu").returns
     if not np.allclose(fused, stock, rtol=1e-3):
         raise TrainingError(f"the fused kernel scored {fused} where Gymnasium scored {stock}")
     return "built, ran and agreed with Gymnasium"
+
+
+def _machine() -> str:
+    memory = f"{usable_memory() / 2**30:.0f} GiB"
+    return f"{platform.system()} {platform.machine()}, {usable_cores()} cores, {memory}"
+
+
+def _extras() -> str:
+    return ", ".join(
+        f"{name} {'yes' if importlib.util.find_spec(module) else 'no'}"
+        for name, module in EXTRAS.items()
+    )
 
 
 def run() -> int:
@@ -49,20 +60,12 @@ def run() -> int:
     from neuroevo.kernels.cache import cache_folder
     from neuroevo.kernels.compiler import find_compiler
     from neuroevo.system.console import quietly
-    from neuroevo.training.plan import versions
-
-    def extras() -> str:
-        return ", ".join(
-            f"{name} {'yes' if importlib.util.find_spec(module) else 'no'}"
-            for name, module in EXTRAS.items()
-        )
+    from neuroevo.system.versions import versions
 
     checks: dict[str, Callable[[], object]] = {
         "versions": lambda: ", ".join(f"{name} {version}" for name, version in versions().items()),
-        "machine": lambda: (
-            f"{platform.system()} {platform.machine()}, {usable_cores()} cores, {usable_memory() / 2**30:.0f} GiB"
-        ),
-        "extras": extras,
+        "machine": _machine,
+        "extras": _extras,
         "compiler": lambda: find_compiler().version,
         "kernel cache": cache_folder,
         "cpu kernels": lambda: _compare_with_gymnasium("cpu"),

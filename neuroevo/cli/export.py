@@ -12,7 +12,8 @@ def add_arguments(parser: Parser) -> None:
         "--out",
         required=True,
         metavar="FILE",
-        help=".py (NumPy alone), .c (C99), .h (its header) or .onnx; for formulas also .tex or .svg",
+        help="a .py (NumPy alone), .c (C99), .h (its header) or .onnx file; "
+        "for formulas also .tex or .svg",
     )
     parser.add_argument("--prefix", metavar="NAME", help="starts each name in C [policy]")
 

@@ -1,12 +1,46 @@
-"""Makes flags from settings. Values stay text here, and are read by the same code as a config file's."""
+"""Makes flags from settings. Values stay text here, and are read as a config file's are."""
 
 import argparse
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from neuroevo.errors import UserError, unknown
-from neuroevo.settings.fields import Field, canonical_key, flag, value_text
+from neuroevo.settings.config import GROUPS
+from neuroevo.settings.fields import Field, canonical_key, fields_of, flag, value_text
+from neuroevo.settings.layers import algorithm_fields
+
+
+def _own_default(field: Field) -> str:
+    return value_text(field.default)
+
+
+def _defaults_by_algorithm(field: Field) -> str:
+    """Which algorithms have a setting of this name, and their defaults."""
+    users: dict[str, list[str]] = {}
+    for algo, own in algorithm_fields()[field.name].items():
+        users.setdefault(_own_default(own), []).append(algo)
+    parts = []
+    for default, algos in users.items():
+        names = ", ".join(algos)
+        parts.append(f"{names}: {default}" if default else names)
+    return "; ".join(parts)
+
+
+def _merged_field(by_algorithm: dict[str, Field]) -> Field:
+    """One flag for the settings that share a name. It offers the choices of all of them."""
+    fields = list(by_algorithm.values())
+    choices = dict.fromkeys(choice for field in fields for choice in field.option.choices)
+    return replace(fields[0], option=replace(fields[0].option, choices=tuple(choices)))
+
+
+def _metavar(field: Field) -> str:
+    if field.option.metavar:
+        return field.option.metavar
+    if field.option.choices:
+        return "|".join(field.option.choices)
+    return "X" if field.type is float else "N"
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,39 +58,47 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}; see `{self.prog} --help`")
 
+    def add_run_settings(self, without: Collection[str] = ()) -> None:
+        for title, group in GROUPS.items():
+            self.add_settings(title, fields_of(group).values(), without)
+
+    def add_algorithm_settings(self) -> None:
+        fields = map(_merged_field, algorithm_fields().values())
+        self.add_settings("algorithm", fields, describe_default=_defaults_by_algorithm)
+
     def add_settings(
-        self, title: str, fields: Iterable[Field], defaults: dict[str, str] | None = None
+        self,
+        title: str,
+        fields: Iterable[Field],
+        without: Collection[str] = (),
+        describe_default: Callable[[Field], str] = _own_default,
     ) -> None:
         group = self.add_argument_group(title)
         for field in fields:
-            default = (defaults or {}).get(field.name, value_text(field.default))
-            options: dict[str, Any] = {
-                "help": (field.option.help + (f" [{default}]" if default else "")).replace(
-                    "%", "%%"
-                ),
-                "metavar": field.option.metavar
-                or "|".join(field.option.choices)
-                or ("X" if field.type is float else "N"),
-            }
+            if field.name in without:
+                continue
+            default = describe_default(field)
+            text = f"{field.option.help} [{default}]" if default else field.option.help
+            options: dict[str, Any] = {"help": text.replace("%", "%%"), "metavar": _metavar(field)}
             if field.is_list:
                 options |= {"nargs": "+", "action": "extend"}
             elif field.type is bool:
                 options |= {"nargs": "?", "const": "true", "metavar": "true|false"}
+                negation = flag(f"no_{field.name}")
                 group.add_argument(
-                    flag(f"no_{field.name}"),
-                    dest=field.name,
-                    action="store_false",
-                    help=argparse.SUPPRESS,
+                    negation, dest=field.name, action="store_false", help=argparse.SUPPRESS
                 )
             group.add_argument(flag(field.name), **options)
 
+    def _spelled(self, argument: str) -> str:
+        """A flag as the parser knows it, whatever its case, dashes or underscores."""
+        name, equals, value = argument.partition("=")
+        if not re.fullmatch(r"--\w[\w-]*", name):
+            return argument
+        known = flag(canonical_key(name))
+        if known not in self._option_string_actions:
+            raise unknown("flag", name, self._option_string_actions)
+        return known + equals + value
+
     def read(self, arguments: Sequence[str]) -> dict[str, Any]:
-        spelled = []
-        for argument in arguments:
-            name, equals, value = argument.partition("=")
-            if re.fullmatch(r"--\w[\w-]*", name):
-                argument = flag(canonical_key(name)) + equals + value
-                if flag(canonical_key(name)) not in self._option_string_actions:
-                    raise unknown("flag", name, self._option_string_actions)
-            spelled.append(argument)
-        return vars(self.parse_args(spelled))
+        return vars(self.parse_args([self._spelled(argument) for argument in arguments]))

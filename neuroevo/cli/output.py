@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from neuroevo.controllers.policy import Policy, TreePolicy
+from neuroevo.controllers.policy import Policy
 from neuroevo.system.console import printable
 
 _MAPPINGS = {"Box": "each clipped to its range", "Discrete": "the largest is chosen"}
@@ -21,11 +21,11 @@ def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
 
 
 def print_formulas(policy: Policy) -> None:
-    if isinstance(policy, TreePolicy):
+    if policy.named_formulas:
         mapping = _MAPPINGS.get(policy.task.action_space["type"], "mapped into the action space")
-        print(f"formulas ({policy.nodes} nodes; {mapping}):")
-        for equation in policy.equations:
-            print(printable(f"  {equation}"))
+        print(f"formulas ({policy.size} nodes; {mapping}):")
+        for name, formula in policy.named_formulas.items():
+            print(printable(f"  {name} = {formula}"))
 
 
 def _strict(value: Any) -> Any:

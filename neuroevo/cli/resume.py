@@ -4,7 +4,8 @@ from typing import Any
 
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.train import summarize
-from neuroevo.settings.layers import FIELDS, RESUME_SETTINGS
+from neuroevo.settings.layers import RUN_FIELDS
+from neuroevo.settings.resolve import RESUME_SETTINGS
 
 
 def add_arguments(parser: Parser) -> None:
@@ -12,11 +13,11 @@ def add_arguments(parser: Parser) -> None:
     parser.epilog = "Stop rules count from the start of the run. New ones replace all of the old."
     parser.add_argument("folder", metavar="DIR", help="a run folder")
     parser.add_argument("--env", help="where the run's env is now, if its file or module has moved")
-    parser.add_settings(
-        "what may change",
-        [FIELDS[name] for name in RESUME_SETTINGS],
-        dict.fromkeys(RESUME_SETTINGS, ""),
+    parser.add_argument(
+        "--algo", metavar="FILE.py:CLASS", help="where your algorithm is now, if it has moved"
     )
+    fields = [RUN_FIELDS[name] for name in RESUME_SETTINGS]
+    parser.add_settings("what may change", fields, describe_default=lambda field: "")
 
 
 def run(folder: str, **flags: Any) -> None:

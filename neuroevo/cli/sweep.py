@@ -7,11 +7,13 @@ from typing import Any
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.output import print_table
 from neuroevo.errors import UserError
+from neuroevo.runs.formats.config_file import read_config
 from neuroevo.runs.metrics import read_metrics
-from neuroevo.settings.layers import FIELDS, read_file, read_layer
+from neuroevo.settings.layers import read_layer
 from neuroevo.system.numbers import count_text, return_text
 
 _OWN = ("env", "algo", "seed", "device", "out", "processes", "wandb_name")
+MOST_SEEDS = 10_000  # in one range
 
 
 def add_arguments(parser: Parser) -> None:
@@ -19,7 +21,7 @@ def add_arguments(parser: Parser) -> None:
     parser.epilog = "Launched again, it skips finished runs and resumes the others."
     parser.add_argument("tasks", nargs="+", metavar="ENV")
     parser.add_argument(
-        "--algo", nargs="+", metavar="NAME", help="algorithms [each task's default]"
+        "--algo", nargs="+", metavar="NAME", help="algorithms, as for train [each task's default]"
     )
     parser.add_argument("--seeds", nargs="+", metavar="N|A-B", help="seeds and ranges of them [0]")
     parser.add_argument(
@@ -30,51 +32,38 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--out", metavar="DIR", help="holds TASK/ALGORITHM/seedN [runs/sweep]")
     parser.add_argument("--config", metavar="FILE", help="a TOML file of settings for every run")
-    parser.add_settings(
-        "every run's settings, as for train",
-        [field for name, field in FIELDS.items() if name not in _OWN],
-        dict.fromkeys(FIELDS, ""),
-    )
+    parser.add_run_settings(without=_OWN)
+    parser.add_algorithm_settings()
 
 
 def _seeds(words: list[str]) -> list[int]:
     seeds: list[int] = []
     for word in re.split(r"[\s,]+", " ".join(words).strip(" ,")):
         match = re.fullmatch(r"(\d+)(?:-(\d+))?", word)
-        if not match or not 0 <= int(match[2] or match[1]) - int(match[1]) < 10_000:
+        run = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not 0 < run.stop - run.start <= MOST_SEEDS:
             raise UserError(f"--seeds {word!r} must be a number or a rising range, as in 0-4")
-        seeds += range(int(match[1]), int(match[2] or match[1]) + 1)
+        seeds += run
     return list(dict.fromkeys(seeds))
+
+
+def _table_row(folder: Path, state: str) -> list[str]:
+    rows = read_metrics(folder)
+    returns = [row["eval_return"] for row in rows if "eval_return" in row]
+    steps = count_text(rows[-1]["env_steps"]) if rows else ""
+    best = return_text(max(returns)) if returns else ""
+    return [str(folder), state, steps, best]
 
 
 def run(tasks: list[str], out: str = "runs/sweep", config: str | None = None, **flags: Any) -> int:
     from neuroevo.training.sweep import plan_sweep, run_sweep
 
-    algos, seeds, devices = (
-        flags.pop("algo", [None]),
-        _seeds(flags.pop("seeds", ["0"])),
-        flags.pop("devices", ["auto"]),
-    )
-    jobs = plan_sweep(
-        tasks,
-        algos,
-        seeds,
-        Path(out).expanduser(),
-        read_file(Path(config)) if config else {},
-        read_layer(flags),
-    )
-    states = run_sweep(jobs, " ".join(devices).lower().replace(",", " ").split())
-    table = [("run", "state", "env steps", "best held-out return")]
-    for job, state in zip(jobs, states, strict=True):
-        rows = read_metrics(job.folder)
-        best = max((row["eval_return"] for row in rows if "eval_return" in row), default=None)
-        table.append(
-            (
-                str(job.folder),
-                state,
-                count_text(rows[-1]["env_steps"]) if rows else "",
-                "" if best is None else return_text(best),
-            )
-        )
-    print_table(table)
-    return int("failed" in states)
+    algos = flags.pop("algo", [None])
+    seeds = _seeds(flags.pop("seeds", ["0"]))
+    devices = " ".join(flags.pop("devices", ["auto"])).lower().replace(",", " ").split()
+    file = read_config(Path(config)) if config else {}
+    jobs = plan_sweep(tasks, algos, seeds, Path(out).expanduser(), file, read_layer(flags))
+    states = run_sweep(jobs, devices)
+    rows = [_table_row(job.folder, state) for job, state in zip(jobs, states, strict=True)]
+    print_table([["run", "state", "env steps", "best held-out return"], *rows])
+    return 1 if "failed" in states else 0

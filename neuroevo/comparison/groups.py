@@ -11,9 +11,11 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 
 from neuroevo.comparison.reading import Record
-from neuroevo.controllers.policy_file import BEST
+from neuroevo.runs.folder import BEST
 from neuroevo.settings.fields import value_text
+from neuroevo.settings.registry import controller_row
 from neuroevo.system.console import printable
+from neuroevo.system.user_code import short_name
 
 # Settings whose names start with one of these do not keep runs apart: the seed, and those that
 # change what is recorded and not what is learned.
@@ -139,7 +141,7 @@ class _Experiment(NamedTuple):
 def _learning_settings(record: Record) -> dict[str, Any]:
     """The run's settings that affect what it learns, apart from the seed."""
     ignored: tuple[str, ...] = _BOOKKEEPING
-    if record.settings["policy"] not in ("mlp", "recurrent"):
+    if not controller_row(record.settings["policy"]).uses_hidden:
         ignored += ("hidden",)
     settings = {
         name: value for name, value in record.settings.items() if not name.startswith(ignored)
@@ -183,6 +185,13 @@ def _differing_settings(experiments: list[_Experiment]) -> list[str]:
     ]
 
 
+def _word(name: str, value: Any) -> str:
+    """A setting as a part of a label."""
+    if name == "algo":
+        return short_name(value)
+    return value if name in _FOREMOST else f"{name}={value_text(value)}"
+
+
 def _label(experiment: _Experiment, experiments: list[_Experiment], differing: list[str]) -> str:
     """As few of the differing settings as tell this experiment from the others.
 
@@ -198,9 +207,9 @@ def _label(experiment: _Experiment, experiments: list[_Experiment], differing: l
     for name in differing:
         value = settings.get(name)
         if any(other.get(name) != value for other in lookalikes):
-            words.append(settings[name] if name in _FOREMOST else f"{name}={value_text(value)}")
+            words.append(_word(name, value))
             lookalikes = [other for other in lookalikes if other.get(name) == value]
-    return " ".join(words) or settings["algo"]
+    return " ".join(words) or _word("algo", settings["algo"])
 
 
 def _unique_labels(experiments: list[_Experiment], differing: list[str]) -> list[str]:

@@ -11,9 +11,10 @@ import numpy as np
 
 from neuroevo.errors import UserError
 from neuroevo.runs.folder import CONFIG, is_in_use, require_run
-from neuroevo.runs.front import read_front
+from neuroevo.runs.formats.config_file import read_config
 from neuroevo.runs.metrics import read_metrics
-from neuroevo.settings import layers
+from neuroevo.runs.policies import FrontEntry, read_front
+from neuroevo.settings.resolve import resumed_config
 from neuroevo.system.console import printable, warn
 
 
@@ -25,7 +26,7 @@ class Record:
     settings: dict[str, Any]
     state: str  # finished, running or interrupted
     series: dict[str, np.ndarray]  # each metric's value per generation; NaN where there is none
-    front: list[dict[str, Any]]  # as read_front gives it
+    front: list[FrontEntry]  # as read_front gives it
 
     @property
     def best_so_far(self) -> np.ndarray:
@@ -48,7 +49,7 @@ class Record:
 
 def read_record(path: Path) -> Record:
     running = is_in_use(path)  # first, so that a run that ends meanwhile is not called interrupted
-    config = layers.resumed_config(layers.read_file(require_run(path)), {})
+    config = resumed_config(read_config(require_run(path)), {})
     rows = read_metrics(path)
 
     names = ["env_steps", "seconds", "return_mean", "eval_return"]

@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from neuroevo.comparison.groups import Group
 from neuroevo.comparison.reading import Record
-from neuroevo.settings.config import ALGORITHM_SETTINGS, Config
+from neuroevo.settings.config import Config
 from neuroevo.settings.fields import fields_of, value_text
+from neuroevo.settings.registry import algorithm_row
 from neuroevo.system.console import printable
 from neuroevo.system.numbers import count_text, duration_text, return_text
 
@@ -65,8 +66,8 @@ def summary_table(groups: list[Group]) -> Table:
 
 
 def _has_setting(group: Group, name: str) -> bool:
-    algorithm_settings = ALGORITHM_SETTINGS[group.records[0].settings["algo"]]
-    return name in fields_of(Config) or hasattr(algorithm_settings, name)
+    algorithm_settings = algorithm_row(group.records[0].settings["algo"]).settings
+    return name in fields_of(Config) or name in fields_of(algorithm_settings)
 
 
 def _setting_cell(value: object) -> str:

@@ -1,150 +1,158 @@
-"""A controller's shape, and the task that it was made for."""
+"""The interface of a controller: the shape that all members of a run share."""
 
-import functools
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from typing import Any
+import abc
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from neuroevo.controllers.spaces import Description, Space, build_space
-from neuroevo.kernels.source import defines, include
-from neuroevo.system.user_code import UNNAMED
-from neuroevo.trees.functions import kernel_table
-from neuroevo.trees.tree import Tree, apply, constant, variable
+from neuroevo.controllers.normalizer import Normalizer
+from neuroevo.controllers.population import DensePopulation, Population, as_vectors
+from neuroevo.controllers.spaces import Space
+from neuroevo.controllers.task_info import TaskInfo
+from neuroevo.errors import UserError
+from neuroevo.kernels.random import Key
+from neuroevo.kernels.source import defines
+from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
+from neuroevo.settings.config import Config
+from neuroevo.system.lazy import Tensor, torch
 
-UNLIMITED_HORIZON = 10_000  # steps that an episode may take when nothing limits it
-INPUT_CLIP = (
-    10.0  # deviations; an observation that has hardly varied must not swamp the rest when it does
-)
+if TYPE_CHECKING:
+    from neuroevo.controllers.policy import Policy
+
+INHERITED_OBSERVATIONS = 1e6  # the weight of an --init policy's normalizer against new ones
 
 
-@dataclass(frozen=True)
-class TaskInfo:
-    """What a policy file says of its task."""
+class Feed(NamedTuple):
+    """What cuda/act.cu reads as genomes, and a call that brings it up to date before each step."""
 
-    env: str
-    observation_space: Description
-    action_space: Description
-    observation_names: tuple[str, ...]
-    action_names: tuple[str, ...]
-    max_episode_steps: int | None = None
-    env_args: dict[str, Any] = field(default_factory=dict)
+    rows: Any
+    refresh: Callable[[], None]
 
-    @property
-    def horizon(self) -> int:
-        return self.max_episode_steps or UNLIMITED_HORIZON
 
-    @functools.cached_property
-    def observations(self) -> Space:
-        return build_space(self.observation_space)
-
-    @functools.cached_property
-    def actions(self) -> Space:
-        return build_space(self.action_space)
-
-    def cut_at(self, horizon: int) -> "TaskInfo":
-        return (
-            replace(self, max_episode_steps=min(horizon, self.max_episode_steps or horizon))
-            if horizon
-            else self
-        )
-
-    def is_named(self, env: str) -> bool:
-        """The same env may be reached by another module or file than in training."""
-        return env.rpartition(":")[2] == self.env.rpartition(":")[2] or self.env == UNNAMED
+def _already_fresh() -> None:
+    """A genome stays the same throughout its episodes."""
 
 
 @dataclass(frozen=True)
-class Controller:
-    """The shape that all members share. cuda/network.h and cuda/formulas.h run it."""
-
-    kind: str
+class Controller(abc.ABC):
+    kind: str  # as a policy file spells it
     inputs: int
     outputs: int
-    hidden: tuple[int, ...] = ()
-    capacity: int = 0  # nodes a tree
-    parameters: int = 0  # of a user's module, whose kind is "module"
+    hidden: tuple[int, ...] = ()  # widths of a network's hidden layers
+    capacity: int = 0  # nodes that a tree has room for
+    parameters: int = 0  # of a user's module
+
+    is_vector: ClassVar[bool] = True  # whether a genome is a vector of `genes` parameters
+    fuses: ClassVar[bool] = True  # whether it can play whole episodes inside a kernel
+    normalizes: ClassVar[bool] = True  # whether it can read observations through a normalizer
+    size_flag: ClassVar[str] = "--hidden"  # which setting makes it smaller
+    finalists: ClassVar[int] = 1  # the most members of an island in a held-out evaluation
+    vectors_for_cheap_steps: ClassVar[int] = 1  # SIMD registers of worlds in a fused rollout
+
+    # Making one.
+
+    @classmethod
+    @abc.abstractmethod
+    def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:
+        """`module` is a torch module that the user passed as the policy."""
+
+    def starting_from(self, start: "Policy") -> None:  # noqa: B027
+        """Takes whatever a run's first policy holds beside its genome."""
+
+    def equip(self, policy: "Policy") -> None:  # noqa: B027
+        """Gives one of its policies, read from a file, whatever that needs in order to act."""
+
+    def with_room_for(self, genomes: Any) -> Self:
+        """This controller, or the nearest that can run the user's genomes."""
+        return self
+
+    # Its genomes.
+
+    @property
+    @abc.abstractmethod
+    def genes(self) -> int:
+        """32-bit words per member."""
+
+    @abc.abstractmethod
+    def first_genome(self, task: TaskInfo, key: Key, start: "Policy | None") -> Any:
+        """Where a search begins. `start` is the policy of --init."""
+
+    def first_normalizer(self, start: "Policy | None") -> Normalizer:
+        if start is None or not self.normalizes:
+            return Normalizer.identity(self.inputs)
+        return Normalizer.from_table(start.table, INHERITED_OBSERVATIONS)
+
+    def population(self, genomes: Any) -> Population:
+        """Of the genomes that one of our algorithms made."""
+        return DensePopulation(genomes)
+
+    def checked_population(self, genomes: Any, device: "torch.device") -> Population:
+        """Of a user's genomes, which may be anything."""
+        if hasattr(genomes, "formulas"):
+            raise UserError(f'a Forest needs policy="tree", and this policy is {self.kind}')
+        return DensePopulation(as_vectors(genomes, "the population", self.genes, device))
+
+    def renormalized(
+        self, arrays: list[np.ndarray], old: np.ndarray, new: np.ndarray
+    ) -> list[np.ndarray]:
+        """A population's arrays, changed to act behind the table `new` as they do behind `old`."""
+        return arrays
+
+    # Running it.
 
     @property
     def memory(self) -> int:
-        return self.hidden[0] if self.kind == "recurrent" else 0
+        """Floats that are carried from step to step."""
+        return 0
 
     @property
     def widths(self) -> tuple[int, ...]:
+        """Of each layer of values, from the inputs to the outputs."""
         return (self.inputs + self.memory, *self.hidden, self.outputs)
 
-    @property
-    def genes(self) -> int:
-        """32-bit words a member: a network's parameters, or the trees' programs."""
-        if self.kind == "tree":
-            return self.outputs * (self.capacity + 1) * 2
-        return self.parameters or sum(
-            (inputs + 1) * outputs for inputs, outputs in pairwise(self.widths)
-        )
+    def action_bounds(self, space: Space) -> np.ndarray:
+        """Scale, offset, low and high of each output, as float32 [4, outputs]."""
+        return space.bounds().astype(np.float32)
 
-    def layers(self, genome: Any) -> list[Any]:
-        """Views of a network's genome as [inputs + 1, outputs] a layer, biases last."""
-        layers, start = [], 0
-        for inputs, outputs in pairwise(self.widths):
-            layers.append(
-                genome[start : start + (inputs + 1) * outputs].reshape(inputs + 1, outputs)
-            )
-            start += (inputs + 1) * outputs
-        return layers
+    @abc.abstractmethod
+    def kernel_source(self, tracks_moments: bool) -> str:
+        """The part of a kernel's specialization that defines `control`; see cuda/controller.h."""
 
-    @functools.cache  # noqa: B019 (there are a handful of controllers in a process)
-    def specialization(self, track_moments: bool) -> str:
-        shape = defines(
+    def _shape_defines(self, genes: int, tracks_moments: bool) -> str:
+        return defines(
             inputs=self.inputs,
             outputs=self.outputs,
             memory=self.memory,
-            genes=self.genes,
-            moments=track_moments,
-        )
-        if self.kind == "tree":
-            return shape + kernel_table() + include("formulas.h")
-        return (
-            shape
-            + defines(widths=", ".join(map(str, self.widths)), input_clip=INPUT_CLIP)
-            + include("network.h")
+            genes=genes,
+            moments=tracks_moments,
         )
 
+    def feed(self, genes: Tensor, tables: Tensor, observations: Tensor) -> Feed:
+        """For members [members, genes] with tables [members, 2, inputs] that step in lock-step.
 
-def action_bounds(space: Space, kind: str) -> np.ndarray:
-    """Scale, offset, low and high of each output as float32 [4, outputs], as training applies them.
+        `observations` [worlds, inputs] is written over before each step.
+        """
+        return Feed(genes, _already_fresh)
 
-    A saved formula must be the action itself, so scaling costs it nodes. Trees therefore go unscaled where
-    the range is near -1 to 1 anyway. A user's module gives the action itself.
-    """
-    bounds = space.bounds()
-    if kind == "tree":
-        ordinary = (bounds[0] >= 0.25) & (bounds[0] <= 4) & (abs(bounds[1]) <= bounds[0])
-        bounds[:2, ordinary] = [[1.0], [0.0]]
-    if kind == "module":
-        bounds[:2] = [[1.0], [0.0]]
-    return bounds.astype(np.float32)
+    def feed_one(self, genes: np.ndarray, table: np.ndarray, observation: np.ndarray) -> Feed:
+        """As `feed`, for one episode of one member, on NumPy arrays."""
+        return Feed(genes, _already_fresh)
 
+    # Its policies.
 
-def scale_tree(tree: Tree, scale: float, offset: float) -> Tree:
-    """The tree with its output's scaling written into it, in the order that the kernels apply it."""
-    scaled = tree if scale == 1 else apply("mul", tree, constant(scale))
-    return scaled if offset == 0 else apply("add", scaled, constant(offset))
+    @abc.abstractmethod
+    def policy(
+        self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]
+    ) -> "Policy":
+        """Of a population of one, which reads its observations through this normalizer's table."""
 
+    @abc.abstractmethod
+    def header(self) -> ControllerHeader:
+        """Its part of a policy file."""
 
-def unscale_tree(tree: Tree, scale: float, offset: float) -> Tree:
-    """A tree that `scale_tree` turns into this one, or into its equal."""
-    for name, inverse, amount, neutral in (("add", "sub", offset, 0), ("mul", "div", scale, 1)):
-        if amount != neutral:
-            undone = tree[1:-1]
-            tree = (
-                undone
-                if apply(name, undone, constant(amount)) == tree
-                else apply(inverse, tree, constant(amount))
-            )
-    return tree
-
-
-def scaling_nodes(bounds: np.ndarray) -> int:
-    """The most nodes that `scale_tree` adds to any output."""
-    return max(len(scale_tree(variable(0), scale, offset)) - 1 for scale, offset in bounds[:2].T)
+    @classmethod
+    @abc.abstractmethod
+    def restore_policy(cls, task: TaskInfo, stored: Stored[PolicyHeader]) -> "Policy":
+        """The inverse of `Policy.stored`."""

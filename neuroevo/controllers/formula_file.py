@@ -1,9 +1,9 @@
-"""Text files of formulas: one a line and an output, each with an optional `name =`. A # starts a comment."""
+"""Text files of formulas: one per line and output, with an optional `name =` and # comments."""
 
 from pathlib import Path
 
-from neuroevo.controllers.controller import TaskInfo
-from neuroevo.controllers.policy import TreePolicy
+from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError, unknown
 from neuroevo.system.files import read_text
 from neuroevo.trees.text import parse_tree
@@ -19,25 +19,29 @@ def read_formulas(path: Path, task: TaskInfo) -> TreePolicy:
     named: dict[str, Tree] = {}
     unnamed: list[Tree] = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        name, equals, formula = line.partition("#")[0].rpartition("=")
-        if not equals and not formula.strip():
+        code, _, _ = line.partition("#")
+        if not code.strip():
             continue
+        target, equals, formula = code.rpartition("=")
+        name = target.strip()
         try:
             # Blanking the name keeps the columns of a mistake those of the file.
-            tree, name = (
-                parse_tree(" " * len(name + equals) + formula, task.observation_names),
-                name.strip(),
-            )
+            tree = parse_tree(formula.rjust(len(code)), task.observation_names)
             if equals and name not in task.action_names:
                 raise unknown("output", name, task.action_names)
             if name in named:
                 raise UserError(f"{name} has a formula already")
         except UserError as error:
             raise UserError(f"{path}, line {number}: {error}") from None
-        named.update({name: tree}) if equals else unnamed.append(tree)
-    if len(named) + len(unnamed) != len(task.action_names):
+        if equals:
+            named[name] = tree
+        else:
+            unnamed.append(tree)
+
+    count = len(named) + len(unnamed)
+    if count != len(task.action_names):
         raise UserError(
-            f"{path} has {len(named) + len(unnamed)} formulas, "
+            f"{path} has {count} formulas, "
             f"and {task.env} needs one for each of {', '.join(task.action_names)}"
         )
     return TreePolicy(task, {}, [named.get(name) or unnamed.pop(0) for name in task.action_names])

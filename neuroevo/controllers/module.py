@@ -1,144 +1,193 @@
-"""A user's own torch module as the controller. Its trainable parameters, in order, are the genome."""
+"""A user's own torch module as the controller. Its trainable parameters, in order, are the genome.
+
+Torch runs the module, so it plays in lock-step. cuda/module.h hands its outputs to the `act`
+kernel, which checks them, clips them and tracks the observations' moments as for any controller.
+"""
 
 import copy
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from neuroevo.controllers.controller import INPUT_CLIP, TaskInfo
+from neuroevo.controllers.controller import Controller, Feed
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.population import DensePopulation, Population
+from neuroevo.controllers.spaces import Space
+from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
-from neuroevo.system import user_code
-from neuroevo.system.console import warn
+from neuroevo.kernels.random import Key
+from neuroevo.kernels.source import include
+from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored, prefixed, under
+from neuroevo.settings.config import Config
+from neuroevo.system.lazy import Tensor, torch
+
+if TYPE_CHECKING:
+    from neuroevo.controllers.own_network import OwnNetwork
 
 
-@dataclass
-class OwnNetwork:
-    module: nn.Module  # our own copy, on the CPU, in float32 and in evaluation mode
-    shape: tuple[int, ...]  # of one observation, as the module takes it
-    outputs: int
-    normalize: bool
-    batches: bool = True  # until torch.vmap has failed on it
+@dataclass(frozen=True)
+class Module(Controller):
+    reference: str = ""  # to the module's factory, as --policy gave it
+    attached: "OwnNetwork | None" = field(default=None, compare=False)  # a policy file has none
+
+    fuses: ClassVar[bool] = False
 
     @classmethod
-    def adopt(cls, module: Any, task: TaskInfo, normalize: bool) -> "OwnNetwork":
-        if not isinstance(module, nn.Module):
-            raise UserError(f"the policy must be a torch.nn.Module, not a {type(module).__name__}")
-        space = task.observation_space
-        shape = tuple(space["shape"]) if space["type"] == "Box" else (task.observations.inputs,)
-        network = cls(
-            copy.deepcopy(module).cpu().float().eval(), shape, task.actions.outputs, normalize
+    def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:
+        from neuroevo.controllers.own_network import OwnNetwork, build_module
+
+        if module is None:
+            module = build_module(config.policy, task, config.seed)
+        network = OwnNetwork.adopt(module, task, config.normalize)
+        return cls(
+            "module",
+            task.observations.inputs,
+            task.actions.outputs,
+            parameters=len(network.genome()),
+            reference=config.policy,
+            attached=network,
         )
-        try:
-            network.run(torch.zeros(2, task.observations.inputs))
-        except (RuntimeError, TypeError, AttributeError, ValueError) as error:
+
+    @property
+    def network(self) -> "OwnNetwork":
+        if self.attached is None:
             raise UserError(
-                f"the module must turn observations [batch, {', '.join(map(str, shape))}] "
-                f"into one tensor [batch, {network.outputs}]: {error}"
-            ) from None
-        if not network.parameters():  # after the trial, which fills in lazy layers
-            raise UserError("the module has no trainable parameters")
-        return network
+                f"this policy holds the weights of {self.reference}; "
+                "load it with neuroevo.load(policy, module)"
+            )
+        return self.attached
 
-    def parameters(self) -> dict[str, nn.Parameter]:
-        return {
-            name: value for name, value in self.module.named_parameters() if value.requires_grad
-        }
+    def starting_from(self, start: Policy) -> None:
+        """The module takes the policy's weights, and its buffers and frozen parameters too."""
+        start.attach(self.network.module)
 
-    def genome(self) -> Tensor:
-        return torch.cat([value.detach().flatten() for value in self.parameters().values()])
+    def equip(self, policy: Policy) -> None:
+        policy.attach(copy.deepcopy(self.network.module))
 
-    def split(self, genomes: Tensor) -> dict[str, Tensor]:
-        """Views of genomes [..., genes] as the module's parameters."""
-        shapes = {name: value.shape for name, value in self.parameters().items()}
-        parts = genomes.split([shape.numel() for shape in shapes.values()], -1)
-        return {
-            name: part.reshape(genomes.shape[:-1] + shape)
-            for (name, shape), part in zip(shapes.items(), parts, strict=True)
-        }
+    @property
+    def genes(self) -> int:
+        return self.parameters
 
-    def load(self, genome: np.ndarray) -> None:
-        for value, part in zip(
-            self.parameters().values(), self.split(torch.tensor(genome)).values(), strict=True
-        ):
-            value.data.copy_(part)
+    def first_genome(self, task: TaskInfo, key: Key, start: Policy | None) -> Tensor:
+        return self.network.genome().to(key.device)
 
-    def state(self, genome: np.ndarray) -> dict[str, np.ndarray]:
-        """The module's whole state with these parameters."""
-        scratch = copy.deepcopy(self)
-        scratch.load(genome)
-        return {name: value.numpy() for name, value in scratch.module.state_dict().items()}
+    def action_bounds(self, space: Space) -> np.ndarray:
+        """A module gives the action itself."""
+        bounds = space.bounds()
+        bounds[:2] = [[1.0], [0.0]]
+        return bounds.astype(np.float32)
 
-    def normalized(self, observations: Tensor, mean: Tensor, inverse: Tensor) -> Tensor:
-        return (
-            ((observations - mean) * inverse).clamp(-INPUT_CLIP, INPUT_CLIP)
-            if self.normalize
-            else observations
+    def kernel_source(self, tracks_moments: bool) -> str:
+        return self._shape_defines(self.outputs, tracks_moments) + include("module.h")
+
+    def feed(self, genes: Tensor, tables: Tensor, observations: Tensor) -> Feed:
+        network = self.network
+        by_member = observations.view(len(genes), -1, self.inputs)
+        mean, inverse = tables[:, None].unbind(2)
+        run = network.runner(genes, by_member.shape[1])
+        outputs = observations.new_empty(len(observations), self.outputs)
+        outputs_by_member = outputs.view(len(genes), -1, self.outputs)
+
+        def refresh() -> None:
+            outputs_by_member.copy_(run(network.normalized(by_member, mean, inverse)))
+
+        return Feed(outputs, refresh)
+
+    def feed_one(self, genes: np.ndarray, table: np.ndarray, observation: np.ndarray) -> Feed:
+        self.network.load(genes)
+        outputs = np.empty(self.outputs, np.float32)
+
+        def refresh() -> None:
+            outputs[:] = self.network.run_numpy(observation, table)
+
+        return Feed(outputs, refresh)
+
+    def policy(
+        self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]
+    ) -> "ModulePolicy":
+        network = self.network.with_genome(member.genomes[0].cpu().numpy())
+        state = {name: value.numpy() for name, value in network.module.state_dict().items()}
+        details = details | {"policy": self.reference, "normalize": network.normalize}
+        policy = ModulePolicy(task, replace(self, attached=network), details, state, table)
+        policy.module = network.module
+        return policy
+
+    def header(self) -> ControllerHeader:
+        return ControllerHeader(
+            kind=self.kind, inputs=self.inputs, outputs=self.outputs, parameters=self.parameters
         )
 
-    @torch.no_grad()
-    def run(self, inputs: Tensor) -> Tensor:
-        """From [batch, inputs] to [batch, outputs]."""
-        return self.module(inputs.view(-1, *self.shape)).reshape(len(inputs), self.outputs)
-
-    def run_numpy(self, inputs: np.ndarray, table: np.ndarray) -> np.ndarray:
-        """From raw [..., inputs] to [..., outputs], given the normalizer's table."""
-        rows = self.normalized(
-            torch.tensor(inputs).view(-1, inputs.shape[-1]), *torch.from_numpy(table)
+    @classmethod
+    def restore_policy(cls, task: TaskInfo, stored: Stored[PolicyHeader]) -> "ModulePolicy":
+        shape = stored.header["controller"]
+        details = dict(stored.header["details"])
+        controller = cls(
+            "module",
+            shape["inputs"],
+            shape["outputs"],
+            parameters=shape["parameters"],
+            reference=details["policy"],
         )
-        return self.run(rows).numpy().reshape(*inputs.shape[:-1], self.outputs)
+        state = under("state/", stored.arrays)
+        return ModulePolicy(task, controller, details, state, stored.arrays["normalizer"])
 
 
-def build_module(reference: str, task: TaskInfo, seed: int) -> nn.Module:
-    """Calls MODULE:FACTORY, with the numbers of inputs and outputs if it needs arguments."""
-    if reference == user_code.UNNAMED:
-        raise UserError(
-            "this policy's module has no name; name its factory with --policy, or pass the module"
-        )
-    factory = user_code.find_factory(reference)
-    parameters = inspect.signature(factory).parameters.values()
-    needed = [
-        p
-        for p in parameters
-        if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-    ]
-    if len(needed) not in (0, 2):
-        raise UserError(
-            f"{reference} must take no arguments, or two: the numbers of inputs and outputs"
-        )
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        return factory(*(task.observations.inputs, task.actions.outputs)[: len(needed)])
+class ModulePolicy(Policy):
+    """The weights of a user's module. It can act once `attach` has put them into such a module."""
 
+    controller: Module
 
-def member_outputs(network: OwnNetwork, genomes: Tensor) -> Callable[[Tensor], Tensor]:
-    """A function from [members x episodes, inputs] to outputs, with each member's own parameters."""
-    module, parameters = copy.deepcopy(network.module).to(genomes.device), network.split(genomes)
+    def __init__(
+        self,
+        task: TaskInfo,
+        controller: Module,
+        details: dict[str, Any],
+        state: dict[str, np.ndarray],
+        normalizer: np.ndarray,
+    ) -> None:
+        super().__init__(task, controller, details)
+        self.state = state
+        self.normalizer = normalizer
+        self.module: Any = None
 
-    def one_member(own: dict[str, Tensor], inputs: Tensor) -> Tensor:
-        return torch.func.functional_call(module, own, (inputs,)).reshape(
-            len(inputs), network.outputs
-        )
+    @property
+    def kind(self) -> str:
+        return self.controller.reference
 
-    def run(inputs: Tensor) -> Tensor:
-        inputs = inputs.view(len(genomes), -1, *network.shape)
-        if network.batches:
-            try:
-                return torch.vmap(one_member)(parameters, inputs).flatten(0, 1)
-            except RuntimeError as error:
-                warn(
-                    f"torch.vmap cannot batch this module, so its members run one by one ({str(error)[:80]})"
-                )
-                network.batches = False
-        return torch.cat(
-            [
-                one_member({name: value[i] for name, value in parameters.items()}, part)
-                for i, part in enumerate(inputs)
-            ]
-        )
+    @property
+    def network(self) -> "OwnNetwork | None":
+        return self.controller.attached
 
-    return run
+    @property
+    def table(self) -> np.ndarray:
+        return self.normalizer
+
+    def settings(self) -> dict[str, Any]:
+        return {"policy": self.kind, "normalize": self.details["normalize"]}
+
+    def attach(self, module: Any) -> None:
+        from neuroevo.controllers.own_network import OwnNetwork
+
+        state = {name: torch.tensor(array) for name, array in self.state.items()}
+        try:
+            module.load_state_dict(state)
+        except (RuntimeError, AttributeError) as error:
+            raise UserError(f"the saved weights do not fit this module: {error}") from None
+        self.module = module
+        network = OwnNetwork.adopt(module, self.task, self.details["normalize"])
+        self.controller = replace(self.controller, attached=network)
+
+    def build(self, factory: str | None = None) -> None:
+        from neuroevo.controllers.own_network import build_module
+
+        self.attach(build_module(factory or self.kind, self.task, 0))
+
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        return self.controller.network.run_numpy(inputs, self.normalizer)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"normalizer": self.normalizer} | prefixed("state/", self.state)
+
+    def member(self, device: "torch.device") -> Population:
+        return DensePopulation(self.controller.network.genome()[None].to(device))

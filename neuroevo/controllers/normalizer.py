@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# In deviations. An observation that has hardly varied must not swamp the rest when it does.
+INPUT_CLIP = 10.0
+
 
 @dataclass(frozen=True)
 class Normalizer:
-    state: (
-        np.ndarray
-    )  # float64 [3, inputs]: count, mean, and the sum of squared distances from the mean
+    # Float64 [3, inputs]: the count, the mean, and the sum of squared distances from the mean.
+    state: np.ndarray
 
     @classmethod
     def identity(cls, inputs: int) -> "Normalizer":
@@ -24,18 +26,28 @@ class Normalizer:
 
     @functools.cached_property
     def table(self) -> np.ndarray:
-        """Float32 [2, inputs] for the kernels: the mean, and 1 / deviation (1 where an input has not varied)."""
+        """Float32 [2, inputs] for the kernels: the mean, and 1 / deviation.
+
+        An input that has not varied counts as having a deviation of 1.
+        """
         count, mean, spread = self.state
         variance = spread / np.maximum(count, 1)
         varies = variance > (1e-6 * mean) ** 2 + 1e-24
         return np.array([mean, 1 / np.sqrt(np.where(varies, variance, 1.0))], np.float32)
 
-    def updated(self, added: int, moments: np.ndarray) -> "Normalizer":
-        """Takes in `added` observations, given as their sums of d and d^2 with d = x - the table's mean."""
+    def updated(
+        self, added: int, moments: np.ndarray, origin: np.ndarray | None = None
+    ) -> "Normalizer":
+        """Takes in `added` observations x, given as their sums [2, inputs] of d and d^2.
+
+        d is x - `origin`, which by default is this table's mean.
+        """
         count, mean, spread = self.state
-        batch_mean = self.table[0] + moments[0] / added
-        batch_spread = np.maximum(moments[1] - moments[0] ** 2 / added, 0)
+        sums, squares = moments
+        added_mean = (self.table[0] if origin is None else origin) + sums / added
+        added_spread = np.maximum(squares - sums**2 / added, 0)
         # Chan, Golub and LeVeque's rule for merging two samples.
-        shift, total = batch_mean - mean, count + added
-        spread = spread + batch_spread + shift**2 * (count * added / total)
+        shift = added_mean - mean
+        total = count + added
+        spread = spread + added_spread + shift**2 * (count * added / total)
         return Normalizer(np.array([total, mean + shift * (added / total), spread]))

@@ -1,23 +1,34 @@
-"""Trained policies. The built-in kinds run on NumPy alone."""
+"""A trained policy: one member of a controller, with its task."""
 
 import abc
-from collections.abc import Sequence
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from neuroevo.controllers.controller import INPUT_CLIP, Controller, TaskInfo
+from neuroevo.controllers.controller import Controller
+from neuroevo.controllers.normalizer import Normalizer
+from neuroevo.controllers.population import Population
+from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
-from neuroevo.trees.text import format_tree
-from neuroevo.trees.tree import Tree, evaluate, to_arrays
+from neuroevo.runs.formats.container import write_container
+from neuroevo.runs.formats.schema import PolicyHeader, Stored
+from neuroevo.system.files import output_path
+from neuroevo.system.lazy import torch
 
 
 class Policy(abc.ABC):
-    """Call it with a raw observation for an action that `env.step` accepts. It learns nothing more."""
+    """Call it with a raw observation, and it gives an action that `env.step` accepts.
+
+    It learns nothing more. `details` says how it was made: the algorithm, the generation, the
+    held-out return and the versions of the libraries.
+    """
 
     def __init__(self, task: TaskInfo, controller: Controller, details: dict[str, Any]) -> None:
-        self.task, self.controller = task, controller
-        self.details = details  # how it was made: algorithm, generation, held-out return, versions
+        self.task = task
+        self.controller = controller
+        self.details = details
 
     def __call__(self, observation: Any) -> Any:
         inputs = np.empty(self.controller.inputs, np.float32)
@@ -27,9 +38,12 @@ class Policy(abc.ABC):
             except (ValueError, TypeError, LookupError) as error:
                 raise UserError(f"this is not an observation of {self.task.env}: {error}") from None
             outputs = self.outputs(inputs)
-            return self.task.actions.decode(
-                outputs if np.isfinite(outputs).all() else np.nan_to_num(outputs)
-            )
+            if not np.isfinite(outputs).all():
+                outputs = np.nan_to_num(outputs)
+            return self.task.actions.decode(outputs)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} policy for {self.task.env}>"
 
     @property
     def kind(self) -> str:
@@ -39,139 +53,59 @@ class Policy(abc.ABC):
     def reset(self) -> None:  # noqa: B027
         """Forgets the episode so far. Call it between episodes."""
 
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Writes a .safetensors file that `neuroevo.load`, `replay` and `export` read."""
+        file = output_path(path, [".safetensors"])
+        write_container(file, "policy", self.stored())
+        return file
+
     @abc.abstractmethod
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
-        """From flat observations [..., inputs] to [..., outputs], ready for the action space's clip or argmax."""
+        """From flat observations [..., inputs] to [..., outputs], before the clip or the choice."""
 
     @abc.abstractmethod
     def arrays(self) -> dict[str, np.ndarray]:
         """What the policy file stores."""
 
-    def __repr__(self) -> str:
-        return f"<{self.kind} policy for {self.task.env}>"
-
-
-class NetworkPolicy(Policy):
-    def __init__(
-        self,
-        task: TaskInfo,
-        controller: Controller,
-        details: dict[str, Any],
-        genome: np.ndarray,
-        normalizer: np.ndarray,
-    ) -> None:
-        super().__init__(task, controller, details)
-        self.genome, self.normalizer = genome, normalizer
-        self.scale, self.offset = task.actions.bounds()[:2].astype(np.float32)
-        self.layers = controller.layers(genome)
-        self.reset()
-
-    def reset(self) -> None:
-        self.memory = np.zeros(self.controller.memory, np.float32)
-
-    def normalized(self, inputs: np.ndarray) -> np.ndarray:
-        return ((inputs - self.normalizer[0]) * self.normalizer[1]).clip(-INPUT_CLIP, INPUT_CLIP)
-
-    def outputs(self, inputs: np.ndarray) -> np.ndarray:
-        x = self.normalized(inputs)
-        if self.controller.memory:
-            x = np.concatenate(
-                [x, np.broadcast_to(self.memory, (*x.shape[:-1], self.controller.memory))], -1
-            )
-        for depth, layer in enumerate(self.layers[:-1]):
-            x = np.tanh(x @ layer[:-1] + layer[-1])
-            if depth == 0 and self.controller.memory:
-                self.memory = x
-        return (x @ self.layers[-1][:-1] + self.layers[-1][-1]) * self.scale + self.offset
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {"genome": self.genome, "normalizer": self.normalizer}
-
-
-class ModulePolicy(Policy):
-    """The weights of a user's torch module. It can act once `attach` has loaded them into such a module."""
-
-    def __init__(
-        self,
-        task: TaskInfo,
-        controller: Controller,
-        details: dict[str, Any],
-        state: dict[str, np.ndarray],
-        normalizer: np.ndarray,
-    ) -> None:
-        super().__init__(task, controller, details)
-        self.state, self.normalizer = state, normalizer
-        self.module: Any = None
-        self.network: Any = None
+    @abc.abstractmethod
+    def member(self, device: "torch.device") -> Population:
+        """Itself as a population of one, for its controller to run."""
 
     @property
-    def kind(self) -> str:
-        return self.details["policy"]
+    def table(self) -> np.ndarray:
+        """Its normalizer's table, [2, inputs]."""
+        return Normalizer.identity(self.controller.inputs).table
+
+    @property
+    def size(self) -> int:
+        """What an archive weighs against return. Among equal sizes, only the best is kept."""
+        return 0
+
+    @property
+    def named_formulas(self) -> dict[str, str]:
+        """The text of each output's formula, by the output's name. Empty if it has none."""
+        return {}
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether `outputs` is a weighted sum of the inputs."""
+        return False
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that give a run this policy's controller."""
+        if self.controller.hidden:
+            return {"policy": self.kind, "hidden": self.controller.hidden}
+        return {"policy": self.kind}
 
     def attach(self, module: Any) -> None:
-        import torch
+        """Puts the weights into the user's torch module, if they are those of one."""
+        raise UserError(f"this is a {self.kind} policy, not the weights of a module")
 
-        from neuroevo.controllers.module import OwnNetwork
+    def build(self, factory: str | None = None) -> None:  # noqa: B027
+        """Imports and builds whatever code of the user's it needs in order to act."""
 
-        try:
-            module.load_state_dict(
-                {name: torch.tensor(array) for name, array in self.state.items()}
-            )
-        except (RuntimeError, AttributeError) as error:
-            raise UserError(f"the saved weights do not fit this module: {error}") from None
-        self.module, self.network = (
-            module,
-            OwnNetwork.adopt(module, self.task, self.details["normalize"]),
+    def stored(self) -> Stored[PolicyHeader]:
+        header = PolicyHeader(
+            task=self.task.header(), controller=self.controller.header(), details=self.details
         )
-
-    def outputs(self, inputs: np.ndarray) -> np.ndarray:
-        if self.network is None:
-            raise UserError(
-                f"this policy holds the weights of {self.kind}; load it with neuroevo.load(policy, module)"
-            )
-        return self.network.run_numpy(inputs, self.normalizer)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {"normalizer": self.normalizer} | {
-            f"state/{name}": array for name, array in self.state.items()
-        }
-
-
-class TreePolicy(Policy):
-    def __init__(self, task: TaskInfo, details: dict[str, Any], trees: Sequence[Tree]) -> None:
-        controller = Controller(
-            "tree", task.observations.inputs, len(trees), capacity=max(map(len, trees))
-        )
-        super().__init__(task, controller, details)
-        self.trees = list(trees)
-
-    @property
-    def formulas(self) -> list[str]:
-        """One text an output, over raw observations."""
-        return [format_tree(tree, self.task.observation_names) for tree in self.trees]
-
-    @property
-    def equations(self) -> list[str]:
-        return [
-            f"{name} = {formula}"
-            for name, formula in zip(self.task.action_names, self.formulas, strict=True)
-        ]
-
-    @property
-    def nodes(self) -> int:
-        return sum(map(len, self.trees))
-
-    def outputs(self, inputs: np.ndarray) -> np.ndarray:
-        outputs = np.empty((*inputs.shape[:-1], len(self.trees)), inputs.dtype)
-        for index, tree in enumerate(self.trees):
-            outputs[..., index] = evaluate(tree, inputs)
-        return outputs
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return dict(
-            zip(
-                ("kinds", "values", "sizes"),
-                to_arrays(self.trees, self.controller.capacity),
-                strict=True,
-            )
-        )
+        return Stored(self.arrays(), header)

@@ -1,38 +1,35 @@
-"""The first half of a distillation: formulas fitted to a teacher's actions, by DAgger (Ross, Gordon and Bagnell, 2011).
+"""The first half of a distillation: formulas fitted to a teacher's actions.
 
-The teacher drives in the first round and the best student in each later one, so the fit comes to cover the states
-that a student's own mistakes lead to.
+It is DAgger (Ross, Gordon and Bagnell, 2011). The teacher drives in the first round and the best
+student in each later one, so the fit comes to cover the states that a student's mistakes lead to.
 """
 
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.algorithms import GeneticProgramming
-from neuroevo.controllers.controller import scale_tree
+from neuroevo.algorithms.gp import GeneticProgramming
+from neuroevo.controllers.formulas import Formulas, TreePolicy
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.controllers.policy import Policy, TreePolicy
-from neuroevo.distillation.search import Lesson
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.population import Groups
+from neuroevo.distillation.lesson import Lesson
+from neuroevo.distillation.settings import DistillSettings
 from neuroevo.distillation.teachers import Teacher
 from neuroevo.errors import TrainingError
+from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.evaluation.one_world import single_env
-from neuroevo.evaluation.simulator import RETURN, STEPS, Simulator, enter, member_scores
+from neuroevo.evaluation.seeds import TRAINING_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
-from neuroevo.settings.config import DistillSettings
+from neuroevo.settings.config import Config
 from neuroevo.system.console import say
+from neuroevo.system.generators import keeping_global_generators, seed_global_generators
 from neuroevo.system.numbers import return_text
-from neuroevo.tasks.episode import (
-    FAILED,
-    keeping_global_generators,
-    play_episode,
-    seed_global_generators,
-)
-from neuroevo.training.island import TRAINING_SEEDS, episode_seeds
-from neuroevo.training.plan import Plan
+from neuroevo.tasks.episode import FAILED, play_episode
 from neuroevo.trees.data import explained_variance
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import VARIABLE
@@ -42,33 +39,48 @@ from neuroevo.trees.sums import TERM_NODES, allows_sums, fit_sum
 from neuroevo.trees.tree import Tree, apply, evaluate, variable
 from neuroevo.trees.tuning import tune_constants
 
-KEPT_STATES, FITTED_ROWS = 1024, 4096
-SEARCH_POPULATION, SEARCH_GENERATIONS = 1500, 24  # of each search on the data
-FEATURE_NODES, MOST_PRODUCTS = 9, 500
+KEPT_STATES = 1024
+FITTED_ROWS = 4096
+SEARCH_POPULATION = 1500  # of each search on the data
+SEARCH_GENERATIONS = 24
+FEATURE_NODES = 9
+MOST_PRODUCTS = 500
 
-Member = list[Tree]
+
+class Examples(NamedTuple):
+    """States, with the teacher's advice in each."""
+
+    inputs: np.ndarray  # [rows, inputs]
+    outputs: np.ndarray  # [rows, outputs]
+    sides: np.ndarray  # [rows, outputs]
+
+
+class Student(NamedTuple):
+    trees: list[Tree]
+    score: float
 
 
 class Imitation:
-    def __init__(self, plan: Plan, simulator: Simulator, teacher: Teacher) -> None:
-        assert isinstance(plan.config.algorithm, DistillSettings)
-        self.plan, self.settings, self.simulator, self.teacher = (
-            plan,
-            plan.config.algorithm,
-            simulator,
-            teacher,
-        )
-        self.task, self.env = plan.setup.task.info, single_env(plan.setup.task)
-        self.key, self.steps = Key((plan.config.seed, "imitation"), plan.setup.device), 0
-        allowed = grammar_for(
-            self.task.observation_names, self.settings, torch.device("cpu")
-        ).variables.tolist()
-        self.variables = [variable(index) for index in allowed]
+    def __init__(self, config: Config, evaluator: BatchEvaluator, teacher: Teacher) -> None:
+        setup = evaluator.setup
+        assert isinstance(config.algorithm, DistillSettings)
+        assert isinstance(setup.controller, Formulas)
+        self.settings = config.algorithm
+        self.trial_episodes = config.eval_episodes
+        self.evaluator = evaluator
+        self.controller = setup.controller
+        self.teacher = teacher
+        self.task = setup.task.info
+        self.env = single_env(setup.task)
+        self.key = Key((config.seed, "imitation"), setup.device)
+        self.steps = 0
+        grammar = grammar_for(self.task.observation_names, self.settings, torch.device("cpu"))
+        self.variables = [variable(index) for index in grammar.variables.tolist()]
         self.sums = allows_sums(self.settings.functions)
 
-    def _collect(self, student: Policy | None, key: Key) -> list[np.ndarray]:
-        """States, the teacher's outputs there, and their sides."""
-        rows: list[tuple[np.ndarray, ...]] = []
+    def _collect(self, driver: Policy | None, key: Key) -> Examples:
+        """From the states that `driver` visits, or else the teacher."""
+        rows: list[Examples] = []
         wanted = self.settings.imitation_steps
 
         def act(observation: Any) -> Any:
@@ -76,9 +88,9 @@ class Imitation:
             self.task.observations.flatten(observation, inputs)
             if len(rows) == wanted or not np.isfinite(inputs).all():
                 return FAILED
-            action, outputs, sides = self.teacher.advise(observation, inputs)
-            rows.append((inputs, outputs, sides))
-            return student(observation) if student else action
+            advice = self.teacher.advise(observation, inputs)
+            rows.append(Examples(inputs, advice.outputs, advice.sides))
+            return driver(observation) if driver else advice.action
 
         for seed in episode_seeds(key, wanted, TRAINING_SEEDS):
             self.teacher.reset()
@@ -88,106 +100,108 @@ class Imitation:
                 break
         if not rows:
             raise TrainingError(f"{self.task.env} gave no observation that is finite")
-        return [np.array(column, np.float32) for column in zip(*rows, strict=True)]
+        return Examples(*(np.array(column, np.float32) for column in zip(*rows, strict=True)))
 
     def _search(self, score: Callable[[Forest], Tensor], nodes: int, key: Key) -> list[Tree]:
         """Genetic programming on the data. Gives its front along the way, and the champion last."""
-        options: dict[str, Any] = {
-            "functions": self.settings.functions,
-            "inputs": self.settings.inputs,
-            "size_penalty": 1e-3,
-        }
         search = GeneticProgramming(
             self.task.observation_names,
             seed=key,
             population=SEARCH_POPULATION,
             max_nodes=nodes,
-            **options,
+            functions=self.settings.functions,
+            inputs=self.settings.inputs,
+            size_penalty=1e-3,
         )
         found: list[Tree] = []
         for generation in range(1, SEARCH_GENERATIONS + 1):
             search.tell(score(search.ask()))
             if generation % 6 == 0:
-                found += [
-                    simplify(search.contenders.trees(i)[0])
-                    for i in reversed(range(search.FINALISTS))
-                ]
+                for member in reversed(range(search.FINALISTS)):
+                    found.append(simplify(search.contenders.trees(member)[0]))
         return found
+
+    def _features(self, table: Tensor, misses: np.ndarray, nodes: int, key: Key) -> list[Tree]:
+        """The inputs, their products, and evolved formulas that explain a linear fit's misses."""
+        standardized = (misses - misses.mean()) / (misses.std() or 1)
+        residual = torch.from_numpy(standardized).to(key.device)[:, None]
+        evolved = self._search(
+            lambda forest: explained_variance(forest.programs(), table, residual), nodes, key
+        )
+        features = list(self.variables)
+        if len(self.variables) ** 2 < 2 * MOST_PRODUCTS:
+            pairs = itertools.combinations_with_replacement(self.variables, 2)
+            features += [apply("mul", *pair) for pair in pairs]
+        features += [tree for tree in evolved if any(node.kind == VARIABLE for node in tree)]
+        return list(dict.fromkeys(features))
 
     def _fit(self, x: np.ndarray, y: np.ndarray, sides: np.ndarray, key: Key) -> list[Tree]:
         """One output as a linear sum, as a sum with evolved features, and as a free formula."""
-        limit, room = self.plan.node_limit, self.plan.controller.capacity
-        table, target = (torch.from_numpy(array).to(key.device) for array in (x, y))
-        fits = [fit_sum(self.variables, x, y, sides, room)] if self.sums else []
-        if self.sums and self.teacher.linear:
-            return fits
-        if self.sums and (nodes := min(FEATURE_NODES, limit - TERM_NODES)) >= 3:
-            misses = y - evaluate(fits[0], x)
-            misses[misses * sides < 0] = 0
-            residual = torch.from_numpy((misses - misses.mean()) / (misses.std() or 1)).to(
-                key.device
-            )[:, None]
-            evolved = self._search(
-                lambda forest: explained_variance(forest.programs(), table, residual),
-                nodes,
-                key / "features",
-            )
-            pairs = itertools.combinations_with_replacement(self.variables, 2)
-            products = (
-                [apply("mul", *pair) for pair in pairs]
-                if len(self.variables) ** 2 < 2 * MOST_PRODUCTS
-                else []
-            )
-            features = [tree for tree in evolved if any(node.kind == VARIABLE for node in tree)]
-            fits.append(
-                fit_sum(
-                    list(dict.fromkeys([*self.variables, *products, *features])), x, y, sides, room
-                )
-            )
-        free = self._search(
-            lambda forest: -forest.loss(table, target) / (y.var() or 1), limit, key / "formula"
-        )[-1]
+        limit = self.controller.node_limit
+        room = self.controller.capacity
+        table = torch.from_numpy(x).to(key.device)
+        target = torch.from_numpy(y).to(key.device)
+        fits = []
+        if self.sums:
+            linear = fit_sum(self.variables, x, y, sides, room)
+            if self.teacher.linear:
+                return [linear]
+            fits.append(linear)
+            feature_nodes = min(FEATURE_NODES, limit - TERM_NODES)
+            if feature_nodes >= 3:
+                misses = y - evaluate(linear, x)
+                misses[misses * sides < 0] = 0
+                features = self._features(table, misses, feature_nodes, key / "features")
+                fits.append(fit_sum(features, x, y, sides, room))
+
+        def closeness(forest: Forest) -> Tensor:
+            return -forest.loss(table, target) / (y.var() or 1)
+
+        free = self._search(closeness, limit, key / "formula")[-1]
         return [*fits, simplify(tune_constants(free, x, y))]
 
-    def _score(self, students: list[Member]) -> list[float]:
-        plan = self.plan
-        forest = Forest.from_trees(students, plan.controller.capacity).to(self.key.device)
-        seeds = episode_seeds(self.key / "trial", plan.config.eval_episodes, TRAINING_SEEDS)
-        normalizer = Normalizer.identity(plan.controller.inputs)
-        scores = member_scores(self.simulator.play(enter([forest], [normalizer], [seeds])))
-        self.steps += int(scores[:, STEPS].sum())
-        return np.nan_to_num(scores[:, RETURN], nan=-np.inf).tolist()
+    def _students(self, examples: Examples, key: Key) -> list[Student]:
+        """One for each kind of fit, with its mean return."""
+        scale, offset, _, _ = self.controller.action_bounds(self.task.actions)
+        targets = (examples.outputs - offset) / np.where(scale == 0, 1, scale)
+        fits = [
+            self._fit(examples.inputs, targets[:, i].copy(), examples.sides[:, i], key / i)
+            for i in range(self.controller.outputs)
+        ]
+        members = [list(trees) for trees in zip(*fits, strict=True)]
+        forest = Forest.from_trees(members, self.controller.capacity).to(key.device)
+        evaluation = self.evaluator.evaluate(
+            Groups.of([self.controller.population(forest)]),
+            [Normalizer.identity(self.controller.inputs).table],
+            [episode_seeds(self.key / "trial", self.trial_episodes, TRAINING_SEEDS)],
+        )
+        self.steps += int(evaluation.lengths.sum())
+        scores = np.nan_to_num(evaluation.mean_returns(), nan=-np.inf).tolist()
+        return list(map(Student, members, scores))
 
     @keeping_global_generators()
     def run(self) -> Lesson:
-        scale, offset = self.plan.setup.bounds[:2]
-        rounds, draw = self.settings.imitation_rounds, np.random.default_rng(int(self.key) % 2**64)
-        visits: list[list[np.ndarray]] = []
-        ranked: list[tuple[float, Member]] = []
-        student = None
+        rounds = self.settings.imitation_rounds
+        generator = np.random.default_rng(int(self.key) % 2**64)
+        visits: list[Examples] = []
+        students: list[Student] = []
+        driver = None
         for number in range(1, rounds + 1):
-            visits.append(self._collect(student, self.key / number / "starts"))
-            rows = draw.permutation(sum(len(visit[0]) for visit in visits))[:FITTED_ROWS]
-            x, y, sides = (np.concatenate(column)[rows] for column in zip(*visits, strict=True))
-            y = (y - offset) / np.where(scale == 0, 1, scale)
-            fits = [
-                self._fit(x, y[:, i].copy(), sides[:, i], self.key / number / i)
-                for i in range(y.shape[1])
-            ]
-            students = [list(member) for member in zip(*fits, strict=True)]
-            latest = list(zip(self._score(students), students, strict=True))
-            score, best = max(latest, key=lambda entry: entry[0])
-            student = TreePolicy(
-                self.task, {}, [scale_tree(*each) for each in zip(best, scale, offset, strict=True)]
-            )
-            ranked = sorted(ranked + latest, key=lambda entry: -entry[0])
-            say(
-                f"imitation {number}/{rounds} | return {return_text(score)} with {student.nodes} nodes"
-            )
-        forest = Forest.from_trees([member for _, member in ranked], self.plan.controller.capacity)
-        return Lesson(
-            forest,
-            torch.from_numpy(x[:KEPT_STATES].copy()),
-            self.steps,
-            self.sums and self.teacher.linear,
+            visits.append(self._collect(driver, self.key / number / "starts"))
+            rows = generator.permutation(sum(len(visit.inputs) for visit in visits))[:FITTED_ROWS]
+            columns = zip(*visits, strict=True)
+            examples = Examples(*(np.concatenate(column)[rows] for column in columns))
+
+            latest = self._students(examples, self.key / number)
+            best = max(latest, key=lambda student: student.score)
+            driver = TreePolicy(self.task, {}, self.controller.with_scaling(self.task, best.trees))
+            students += latest
+            outcome = f"return {return_text(best.score)} with {driver.nodes} nodes"
+            say(f"imitation {number}/{rounds} | {outcome}")
+
+        students.sort(key=lambda student: -student.score)
+        forest = Forest.from_trees(
+            [student.trees for student in students], self.controller.capacity
         )
+        states = torch.from_numpy(examples.inputs[:KEPT_STATES].copy())
+        return Lesson(forest, states, self.steps, self.sums and self.teacher.linear)

@@ -1,16 +1,15 @@
-"""A teacher: any function from an observation to an action, read as the outputs that a student should give."""
+"""A teacher: any function from an observation to an action, read as a student's right outputs."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroevo.controllers.controller import TaskInfo
-from neuroevo.controllers.formula_file import is_formula_file, read_formulas
 from neuroevo.controllers.policy import Policy
-from neuroevo.controllers.policy_file import find_policy, runnable_policy
+from neuroevo.controllers.policy_file import find_policy, load_for
 from neuroevo.controllers.spaces import Bits, Box, Product, Space, Text
+from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.system import user_code
 
@@ -18,16 +17,14 @@ Act = Callable[[Any], Any]
 
 
 def names_a_function(name: str) -> bool:
-    return name.rpartition(":")[2].isidentifier() and ":" in name and not Path(name).exists()
+    return ":" in name and user_code.short_name(name).isidentifier() and not Path(name).exists()
 
 
 def teacher_name(name: str) -> str:
     """As it can be followed from any folder."""
-    return (
-        user_code.absolute_reference(name)
-        if names_a_function(name)
-        else str(find_policy(name).resolve())
-    )
+    if names_a_function(name):
+        return user_code.absolute_reference(name)
+    return str(find_policy(name).resolve())
 
 
 def find_teacher(name: str | None, task: TaskInfo) -> Act:
@@ -37,9 +34,9 @@ def find_teacher(name: str | None, task: TaskInfo) -> Act:
         )
     if names_a_function(name):
         return user_code.find_factory(name)
-    return (
-        read_formulas(find_policy(name), task) if is_formula_file(name) else runnable_policy(name)
-    )
+    policy = load_for(name, task)
+    policy.build()
+    return policy
 
 
 def _choices(space: Space) -> list[bool]:
@@ -48,30 +45,40 @@ def _choices(space: Space) -> list[bool]:
         raise UserError("a Text action cannot be distilled; use `neuroevo train --algo gp`")
     if isinstance(space, Product):
         return [choice for part in space.parts for choice in _choices(part)]
-    return [isinstance(space, Bits) or not isinstance(space, Box)] * space.outputs
+    votes = isinstance(space, Bits) or not isinstance(space, Box)
+    return [votes] * space.outputs
+
+
+class Advice(NamedTuple):
+    action: Any
+    outputs: np.ndarray  # that give the action
+    # 1 where any higher output would give it too, -1 where any lower one would, and otherwise 0.
+    sides: np.ndarray
 
 
 class Teacher:
     def __init__(self, act: Act, task: TaskInfo) -> None:
-        self.act, self.task, self.choices = act, task, np.array(_choices(task.actions))
-        self.linear = isinstance(act, Policy) and act.kind == "linear"
-        self.low, self.high = np.where(
-            self.choices, [[-1.0], [1.0]], task.actions.bounds()[2:]
-        ).astype(np.float32)
+        self.act = act
+        self.task = task
+        self.choices = np.array(_choices(task.actions))
+        self.linear = isinstance(act, Policy) and act.is_linear
+        _, _, low, high = task.actions.bounds()
+        self.low = np.where(self.choices, -1.0, low).astype(np.float32)
+        self.high = np.where(self.choices, 1.0, high).astype(np.float32)
 
     def reset(self) -> None:
-        if callable(reset := getattr(self.act, "reset", None)):
+        reset = getattr(self.act, "reset", None)
+        if callable(reset):
             reset()
 
-    def advise(self, observation: Any, inputs: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
-        """The action, the outputs that give it, and for each of those the side on which any other value would too."""
+    def advise(self, observation: Any, inputs: np.ndarray) -> Advice:
+        """`inputs` is the observation, flattened."""
         action = self.act(observation)
-        action = action.detach().cpu().numpy() if hasattr(action, "detach") else action
+        if hasattr(action, "detach"):
+            action = action.detach().cpu().numpy()
         flat = np.zeros(self.task.actions.outputs, np.float32)
-        if (
-            isinstance(self.act, Policy) and self.linear
-        ):  # its outputs before the clip are a formula already
-            return action, self.act.outputs(inputs), flat
+        if isinstance(self.act, Policy) and self.linear:
+            return Advice(action, self.act.outputs(inputs), flat)  # unclipped, these are a formula
         try:
             self.task.actions.flatten(action, flat)
         except (ValueError, TypeError, LookupError) as error:
@@ -81,8 +88,5 @@ class Teacher:
         if not np.isfinite(flat).all():
             raise UserError(f"the teacher gave an action that is not finite: {flat}")
         outputs = np.where(self.choices, 2 * flat - 1, flat).clip(self.low, self.high)
-        return (
-            self.task.actions.decode(outputs),
-            outputs,
-            1.0 * (outputs >= self.high) - (outputs <= self.low),
-        )
+        sides = 1.0 * (outputs >= self.high) - (outputs <= self.low)
+        return Advice(self.task.actions.decode(outputs), outputs, sides)

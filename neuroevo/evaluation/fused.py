@@ -1,21 +1,20 @@
-"""The fused route: controller and dynamics in one kernel, whole episodes a launch."""
+"""The fused route: controller and dynamics in one kernel, whole episodes in one launch."""
 
 import functools
 
 import numpy as np
 import torch
 
-from neuroevo.evaluation.simulator import (
-    Dynamics,
-    Entrants,
-    Rollouts,
-    Setup,
-    Simulator,
-    Unsupported,
-)
+from neuroevo.controllers.controller import Controller
+from neuroevo.evaluation.dynamics import CHEAP_STEP, Dynamics
+from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
+from neuroevo.evaluation.lockstep import LockstepRoute
+from neuroevo.evaluation.results import Evaluation
+from neuroevo.evaluation.route import Batch, OpenRoute, Route, Setup, Unsupported
 from neuroevo.kernels import ops
 from neuroevo.kernels.source import defines, include
 from neuroevo.tasks.classic import CLASSIC_TASKS
+from neuroevo.tasks.measures import SURVIVAL_BONUS
 from neuroevo.tasks.task import Task
 
 
@@ -25,41 +24,57 @@ def fused_dynamics(task: Task) -> Dynamics:
 
         return mujoco_dynamics(task.definition)
     classic = CLASSIC_TASKS[task.stock or ""]
-    for argument in task.env.spec.kwargs.keys() - classic.arguments.keys():
-        raise Unsupported(f"the fused dynamics do not honor {argument}")
-    env = task.env.unwrapped
+    ignored = task.env.spec.kwargs.keys() - classic.arguments.keys()
+    if ignored:
+        raise Unsupported(f"the fused dynamics do not honor {min(ignored)}")
     constants = {
-        name: float(getattr(env, attribute)) for name, attribute in classic.arguments.items()
+        name: float(getattr(task.env.unwrapped, attribute))
+        for name, attribute in classic.arguments.items()
     }
     continuous = task.info.action_space["type"] == "Box"
-    return Dynamics(
-        defines(**constants, continuous=continuous) + include(classic.header),
-        classic.starts,
-        classic.step_cost,
-    )
+    source = defines(**constants, continuous=continuous) + include(classic.header)
+    return Dynamics(source, classic.starts, classic.step_cost)
 
 
-class FusedSimulator(Simulator):
-    name = "fused"
+def fused_route(task: Task, controller: Controller) -> OpenRoute:
+    """A controller that cannot run in the kernel steps the same dynamics in lock-step."""
+    dynamics = fused_dynamics(task)
+    if controller.fuses:
+        return lambda setup: FusedRoute(setup, dynamics)
+    return lambda setup: LockstepRoute(setup, FusedWorlds(setup, dynamics))
 
+
+class FusedRoute(Route):
     def __init__(self, setup: Setup, dynamics: Dynamics) -> None:
-        self.setup, self.dynamics, self.device = setup, dynamics, setup.device
-        # A second register of worlds halves the cost of a tree's dispatch where members have episodes to fill it.
-        vectors = 2 if setup.controller.kind == "tree" and dynamics.step_cost < 1000 else 1
-        self.grain = 16 if dynamics.step_cost < 1000 else 1
-        self.specialization = defines(vectors=vectors) + dynamics.source + setup.specialization
+        self.setup = setup
+        self.dynamics = dynamics
+        self.device = setup.device
+        is_cheap = dynamics.step_cost < CHEAP_STEP
+        vectors = setup.controller.vectors_for_cheap_steps if is_cheap else 1
+        self.grain = 16 if is_cheap else 1
+        self.specialization = defines(vectors=vectors) + dynamics.source + setup.kernel_source
         self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
-        self._starts = functools.lru_cache(256)(
-            dynamics.starts
-        )  # held-out seeds come back again and again
+        self._starts = functools.lru_cache(256)(dynamics.starts)  # held-out seeds keep coming back
 
-    def play(self, entrants: Entrants) -> Rollouts:
-        starts = torch.from_numpy(
-            np.array([self._starts(seeds) for seeds in entrants.seeds], np.float32)
-        ).to(self.device)
-        returns, bonuses, lengths, moments = ops.rollout(
-            self.specialization, entrants.genomes, entrants.groups, entrants.normalizers, self.bounds, starts,
-            self.setup.task.info.cut_at(entrants.horizon).horizon, self.setup.tracked, self.dynamics.step_cost,
-            min(entrants.episodes, self.grain),  # episodes that a thread takes together share their member's program
-        )  # fmt: skip
-        return Rollouts(returns.double(), bonuses.double(), lengths, moments)
+    def play(self, batch: Batch) -> Evaluation:
+        setup = self.setup
+        starts = np.array([self._starts(seeds) for seeds in batch.seeds], np.float32)
+        returns, lengths, measures, moments, final_observations = ops.rollout(
+            self.specialization,
+            batch.genes,
+            batch.groups,
+            batch.tables,
+            self.bounds,
+            torch.from_numpy(starts).to(self.device),
+            setup.task.info.cut_at(batch.horizon).horizon,
+            setup.tracked,
+            self.dynamics.measures.width,
+            setup.measured,
+            self.dynamics.step_cost,
+            min(batch.episodes, self.grain),  # episodes taken together share their member's program
+        )
+        sums = self.dynamics.measures.split(measures)
+        if not setup.measured:
+            sums = {name: total for name, total in sums.items() if name == SURVIVAL_BONUS}
+            final_observations = None
+        return Evaluation.from_sums(returns, lengths, sums, moments, final_observations)

@@ -1,132 +1,131 @@
-"""The lock-step route: one loop that steps every world of a batched simulator together."""
+"""The lock-step route: one loop that steps every world of a batched simulator together.
+
+The buffers stay the same throughout, and the launches are prepared once, so that a step costs
+little beyond the simulator's own work.
+"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from neuroevo.controllers.module import member_outputs
-from neuroevo.errors import UserError
-from neuroevo.evaluation.simulator import Entrants, Rollouts, Setup, Simulator
+from neuroevo.evaluation.results import Evaluation
+from neuroevo.evaluation.route import Batch, Route, Setup
+from neuroevo.evaluation.worlds import Step, Worlds
 from neuroevo.kernels import cpu, ops
 from neuroevo.kernels.launch import prepared, torch_threads
-from neuroevo.tasks.batched import BatchedTask
+from neuroevo.kernels.status import Status
+from neuroevo.tasks.measures import MeasureLayout
 from neuroevo.tasks.task import endless_episode
 
-ENDED, LIVE, FAILED = range(3)  # see cuda/platform.h
-GPU_CHECK_INTERVAL = 32  # asking whether any world is live makes the host wait for the GPU
-_RESULTS = ("observations", "rewards", "endings", "bonuses")
-
-Actor = tuple[
-    Tensor, Callable[[], None]
-]  # the outputs, and a call that fills them from the observations
+GPU_CHECK_INTERVAL = 32  # steps; asking whether any world is live makes the host wait for the GPU
 
 
-class LockstepSimulator(Simulator):
-    def __init__(self, setup: Setup, name: str, worlds: BatchedTask) -> None:
-        self.setup, self.name, self.device, self.worlds = setup, name, setup.device, worlds
+class _Actor(NamedTuple):
+    act: Callable[[], Tensor]  # gives the actions for the latest observations
+    moments: Tensor
+
+
+class _Tally:
+    """Adds up each live world's steps, and ends the worlds that are over; see cuda/tally.cu."""
+
+    def __init__(self, first: Step, status: Tensor, live: Tensor) -> None:
+        self.layout = MeasureLayout.of(first.measures)
+        shape = (len(status), 2 + self.layout.width)
+        signals = status.new_zeros(shape, dtype=torch.float64)
+        self.totals = torch.zeros_like(signals)
+        self.rewards = signals[:, 0]
+        self.terminated = signals[:, 1]
+        self.measures = self.layout.split(signals[:, 2:])
+        _, self.launch = prepared(ops.tally, signals, status, live, self.totals)
+
+    def add(self, step: Step) -> None:
+        self.rewards.copy_(step.rewards)
+        self.terminated.copy_(step.terminated)
+        for name, buffer in self.measures.items():
+            buffer.copy_(step.measures[name])
+        self.launch()
+
+
+class LockstepRoute(Route):
+    def __init__(self, setup: Setup, worlds: Worlds) -> None:
+        self.setup = setup
+        self.worlds = worlds
+        self.device = setup.device
         self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
+        self.kernel_source = setup.kernel_source
 
-    def _kernel_actor(
-        self, entrants: Entrants, observations: Tensor, status: Tensor, moments: Tensor
-    ) -> Actor:
-        memory = self.bounds.new_zeros(len(status), self.setup.controller.memory)
-        fixed = (
-            self.setup.specialization,
-            entrants.genomes,
-            entrants.groups,
-            entrants.normalizers,
+    def play(self, batch: Batch) -> Evaluation:
+        # Only a user's own task does much work in torch. The rest need its sums to be repeatable.
+        threads = cpu.thread_count() if "torch" in self.setup.task.forms else 1
+        with torch.no_grad(), torch_threads(threads):
+            return self._play(batch)
+
+    def _actor(self, batch: Batch, observations: Tensor, status: Tensor) -> _Actor:
+        """`observations` is [worlds, inputs]. A world whose controller diverges fails."""
+        controller = self.setup.controller
+        worlds = len(status)
+        feed = controller.feed(batch.genes, batch.tables[batch.groups], observations)
+        groups = batch.groups.repeat_interleave(len(feed.rows) // len(batch.groups))
+        memory = observations.new_zeros(worlds, controller.memory)
+        moments = observations.new_zeros(worlds, 2, self.setup.tracked, dtype=torch.float64)
+        outputs, launch = prepared(
+            ops.act,
+            self.kernel_source,
+            feed.rows,
+            groups,
+            batch.tables,
             self.bounds,
+            observations,
+            status,
+            memory,
+            moments,
         )
-        return prepared(ops.act, *fixed, observations, status, memory, moments)
+        space = self.setup.task.info.action_space
+        is_discrete = space["type"] == "Discrete"
+        shaped = outputs if is_discrete else outputs.view(worlds, *space["shape"])
 
-    def _module_actor(
-        self, entrants: Entrants, observations: Tensor, status: Tensor, moments: Tensor
-    ) -> Actor:
-        """What cuda/act.cu does, around a user's module."""
-        assert self.setup.network is not None
-        run = member_outputs(self.setup.network, entrants.genomes)
-        mean, inverse = (
-            entrants.normalizers[entrants.groups].repeat_interleave(entrants.episodes, 0).unbind(1)
-        )
+        def act() -> Tensor:
+            feed.refresh()
+            launch()
+            return outputs.argmax(1) + space["starts"][0] if is_discrete else shaped
 
-        actions = self.bounds.new_empty(len(status), self.setup.controller.outputs)
+        return _Actor(act, moments)
 
-        def act() -> None:
-            inputs = observations
-            if self.setup.network and self.setup.network.normalize:
-                deviations = torch.where(
-                    (status == LIVE)[:, None], observations.double() - mean, 0.0
-                )
-                moments.add_(
-                    torch.stack([deviations, deviations.square()], 1)[..., : self.setup.tracked]
-                )
-                inputs = self.setup.network.normalized(observations, mean, inverse)
-            outputs = run(inputs)
-            finite = observations.isfinite().all(1) & outputs.isfinite().all(1)
-            status.masked_fill_((status == LIVE) & ~finite, FAILED)
-            torch.clamp(
-                outputs.where((status == LIVE)[:, None], 0.0),
-                self.bounds[2],
-                self.bounds[3],
-                out=actions,
-            )
-
-        return actions, act
-
-    def _checked(self, value: Tensor, what: str, *shape: int) -> Tensor:
-        if not isinstance(value, Tensor) or value.shape != shape or value.device != self.device:
-            found = (
-                f"{list(value.shape)} on {value.device}"
-                if isinstance(value, Tensor)
-                else type(value).__name__
-            )
-            raise UserError(
-                f"{self.setup.task.info.env} must give {what} as a tensor {list(shape)} on {self.device}, not {found}"
-            )
-        return value
-
-    def play(self, entrants: Entrants) -> Rollouts:
-        # Only a user's own tasks do much work in torch. The others need its sums to be repeatable.
-        with torch.no_grad(), torch_threads(cpu.thread_count() if self.name == "torch" else 1):
-            return self._play(entrants)
-
-    def _play(self, entrants: Entrants) -> Rollouts:
-        task, members = self.setup.task.info.cut_at(entrants.horizon), len(entrants.genomes)
-        seeds = torch.tensor(entrants.seeds, device=self.device)[entrants.groups].flatten()
-        count, space = len(seeds), task.action_space
-        first = self._checked(
-            self.worlds.reset(seeds), "observations", count, *task.observation_space["shape"]
-        )
+    def _play(self, batch: Batch) -> Evaluation:
+        task = self.setup.task.info.cut_at(batch.horizon)
+        seeds = torch.tensor(batch.seeds, device=self.device)[batch.groups].flatten()
+        first = self.worlds.reset(seeds)
         observations = first.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
-        status, live = (
-            torch.full_like(seeds, LIVE, dtype=torch.uint8),
-            torch.ones_like(seeds, dtype=torch.bool),
-        )
-        signals, totals = torch.zeros(2, 3, count, dtype=torch.float64, device=self.device)
-        moments = totals.new_zeros(count, 2, self.setup.tracked)
+        flat_observations = observations.view(len(seeds), -1)
+        finals = flat_observations.clone() if self.setup.measured else None
+        status = torch.full_like(seeds, Status.LIVE, dtype=torch.uint8)
+        live = torch.ones_like(seeds, dtype=torch.bool)
+        actor = self._actor(batch, flat_observations, status)
+        on_gpu = self.device.type == "cuda"
+        any_live = live.any if on_gpu else live.numpy().any
+        check_interval = GPU_CHECK_INTERVAL if on_gpu else 1
 
-        # The buffers stay the same throughout, so that a step costs little beyond the simulator's own work.
-        actor = self._module_actor if self.setup.network else self._kernel_actor
-        outputs, act = actor(entrants, observations.view(count, -1), status, moments)
-        _, tally = prepared(ops.tally, signals, status, live, totals)
-        buffers, shaped = (observations, *signals), outputs.view(count, *space.get("shape", [-1]))
-        any_live, interval = (
-            (live.any, GPU_CHECK_INTERVAL) if self.device.type == "cuda" else (live.numpy().any, 1)
-        )
-        for step in range(task.horizon):
-            act()
-            results = self.worlds.step(
-                outputs.argmax(1) + space["starts"][0] if "starts" in space else shaped, live
-            )
-            for buffer, result, name in zip(buffers, results, _RESULTS, strict=False):
-                buffer.copy_(result if step else self._checked(result, name, *buffer.shape))
-            tally()
-            if step % interval == 0 and not any_live():
+        for count in range(task.horizon):
+            step = self.worlds.step(actor.act(), live)
+            observations.copy_(step.observations)
+            if finals is not None:
+                torch.where(live[:, None], flat_observations, finals, out=finals)
+            if count == 0:
+                tally = _Tally(step, status, live)
+            tally.add(step)
+            if count % check_interval == 0 and not any_live():
                 break
         if task.max_episode_steps is None and any_live():
             raise endless_episode(task.env)
 
-        returns, lengths, bonuses = totals
-        results = returns.where(status != FAILED, torch.nan), bonuses, lengths.int(), moments
-        return Rollouts(*(tensor.unflatten(0, (members, -1)) for tensor in results))
+        by_member = (len(batch.genes), batch.episodes)
+        totals = tally.totals.unflatten(0, by_member)
+        return Evaluation.from_sums(
+            returns=totals[..., 0].where(status.view(by_member) != Status.FAILED, torch.nan),
+            lengths=totals[..., 1].int(),
+            sums=tally.layout.split(totals[..., 2:]),
+            moments=actor.moments.unflatten(0, by_member),
+            final_observations=None if finals is None else finals.unflatten(0, by_member),
+        )

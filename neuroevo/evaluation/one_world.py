@@ -1,11 +1,14 @@
-"""Any task as one env with Gymnasium's reset and step, for the work that follows an episode step by step."""
+"""Any task as one env with Gymnasium's reset and step, for work that follows single steps."""
 
 from typing import Any
 
 import numpy as np
 import torch
 
-from neuroevo.evaluation.choose import open_worlds
+from neuroevo.evaluation.route import Simulation
+from neuroevo.evaluation.worlds import Worlds
+from neuroevo.settings.registry import SIMULATORS
+from neuroevo.system.lazy import find
 from neuroevo.tasks.task import Task
 
 
@@ -13,10 +16,9 @@ class OneWorld:
     """A batch of one, in the task's reference simulator."""
 
     def __init__(self, task: Task) -> None:
-        self.worlds, self.unwrapped = (
-            open_worlds(task.reference, task, torch.device("cpu"), 1),
-            self,
-        )
+        open_worlds = find(SIMULATORS[task.reference].worlds)
+        self.worlds: Worlds = open_worlds(Simulation(task, torch.device("cpu"), 1))
+        self.unwrapped = self
         self.live = torch.ones(1, dtype=torch.bool)
 
     def reset(self, seed: int) -> tuple[np.ndarray, dict[str, Any]]:
@@ -25,10 +27,11 @@ class OneWorld:
     @torch.no_grad()
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         actions = torch.tensor(np.array([action]))
-        observation, reward, ended, *_ = self.worlds.step(
-            actions.float() if actions.is_floating_point() else actions, self.live
-        )
-        return observation[0].numpy().copy(), float(reward[0]), bool(ended[0]), False, {}
+        if actions.is_floating_point():
+            actions = actions.float()
+        step = self.worlds.step(actions, self.live)
+        observation = step.observations[0].numpy().copy()
+        return observation, float(step.rewards[0]), bool(step.terminated[0]), False, {}
 
 
 def single_env(task: Task) -> Any:

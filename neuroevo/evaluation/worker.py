@@ -1,6 +1,7 @@
-"""A worker process: plays whole episodes for the trainer that started it.
+"""A worker process: plays whole episodes for the process that started it.
 
-Messages are pickles on its standard input and output, between two processes of one run.
+Messages are pickles on its standard input and output, between two processes of one run. It
+imports torch only if the controller is a user's module.
 """
 
 import contextlib
@@ -12,120 +13,138 @@ import threading
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from neuroevo.controllers.controller import Controller, TaskInfo
+from neuroevo.controllers.controller import Controller
+from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.kernels import cpu
 from neuroevo.kernels.source import Kernel
-from neuroevo.tasks.episode import FAILED, Episode, play_episode, seed_global_generators
-
-LIVE = 1  # see cuda/platform.h
+from neuroevo.kernels.status import Status
+from neuroevo.system.generators import seed_global_generators
+from neuroevo.tasks.episode import FAILED, Meter, play_episode
+from neuroevo.tasks.gym_measures import AllMeasures, bonus_only
 
 
 @dataclass(frozen=True)
 class Briefing:
     make: Callable[[], Any]
+    stock: str | None
     task: TaskInfo
     controller: Controller
     bounds: np.ndarray
-    track_moments: bool
-    network: (
-        Any  # the OwnNetwork, if the controller is a user's module; only then is torch imported
-    )
+    tracks_moments: bool
+    measured: bool
+
+
+class Assignment(NamedTuple):
+    member: int  # among the job's
+    seed: int
 
 
 @dataclass(frozen=True)
 class Job:
-    genomes: np.ndarray  # [members, genes]
-    normalizers: np.ndarray  # [members, 2, inputs]
-    episodes: list[tuple[int, int]]  # member, seed
+    genes: np.ndarray  # [members, genes]
+    tables: np.ndarray  # [members, 2, inputs]
+    episodes: list[Assignment]
     horizon: int
 
 
+class Report(NamedTuple):
+    """On one episode."""
+
+    total: float
+    length: int
+    sums: dict[str, Any]
+    moments: np.ndarray
+    final_observation: np.ndarray | None
+
+
 class Player:
+    """Runs the act kernel on one world, with arrays that stay the same from step to step."""
+
     def __init__(self, briefing: Briefing) -> None:
-        controller, self.task = briefing.controller, briefing.task
+        self.briefing = briefing
+        self.task = briefing.task
         self.env = briefing.make()
-        self.tracked = controller.inputs * briefing.track_moments
-        self.arrays: dict[str, Any] = {
-            "genomes": np.zeros(controller.genes, np.float32),
+        self.meter: Meter = (
+            AllMeasures(self.env, briefing.stock) if briefing.measured else bonus_only
+        )
+        controller = briefing.controller
+        self.kernel = Kernel("act", controller.kernel_source(briefing.tracks_moments))
+        self.inputs = np.zeros(controller.inputs, np.float32)
+        self.outputs = np.zeros(controller.outputs, np.float32)
+        self.status = np.zeros(1, np.uint8)
+        self.memory = np.zeros(controller.memory, np.float32)
+        self.moments = np.zeros((2, controller.inputs if briefing.tracks_moments else 0))
+
+    def _flatten(self, observation: Any) -> None:
+        try:
+            self.task.observations.flatten(observation, self.inputs)
+        except (ValueError, TypeError, LookupError) as error:
+            raise UserError(
+                f"{self.task.env} gave an observation outside its space: {error}"
+            ) from None
+
+    def _actor(self, genes: np.ndarray, table: np.ndarray) -> Callable[[Any], Any]:
+        feed = self.briefing.controller.feed_one(genes, table, self.inputs)
+        # The launch holds only these arrays' addresses, so they must outlive it.
+        self.arguments = {
+            "genomes": feed.rows,
             "groups": np.zeros(1, np.int32),
-            "normalizers": np.zeros((2, controller.inputs), np.float32),
-            "bounds": briefing.bounds,
-            "observations": np.zeros(controller.inputs, np.float32),
-            "status": np.zeros(1, np.uint8),
-            "memory": np.zeros(controller.memory, np.float32),
-            "moments": np.zeros((2, self.tracked)),
-            "actions": np.zeros(controller.outputs, np.float32),
+            "normalizers": table,
+            "bounds": self.briefing.bounds,
+            "observations": self.inputs,
+            "status": self.status,
+            "memory": self.memory,
+            "moments": self.moments,
+            "actions": self.outputs,
             "episodes": 1,
         }
-        self.network = briefing.network
-        if self.network:
-            self.act = self._actor(self._run_module)
-        else:
-            kernel = Kernel("act", controller.specialization(briefing.track_moments))
-            self.act = self._actor(cpu.prepare(kernel, 1, 1, self.arrays))
-
-    def _run_module(self) -> None:
-        """What cuda/act.cu does, around a user's module."""
-        arrays = self.arrays
-        outputs = self.network.run_numpy(arrays["observations"], arrays["normalizers"])
-        arrays["status"][:] = (
-            np.isfinite(arrays["observations"]).all() and np.isfinite(outputs).all()
-        )
-        arrays["actions"][:] = outputs.clip(*arrays["bounds"][2:])
-        if self.tracked:
-            deviations = arrays["observations"].astype(np.float64) - arrays["normalizers"][0]
-            arrays["moments"] += [deviations, deviations**2]
-
-    def _actor(self, control: Callable[[], None]) -> Callable[[Any], Any]:
-        flatten = self.task.observations.flatten
+        launch = cpu.prepare(self.kernel, 1, 1, self.arguments)
+        status = self.status.data  # quicker to index than the array
+        live = Status.LIVE.value
+        space = self.task.action_space
+        outputs = self.outputs
         decode: Callable[[np.ndarray], Any] = self.task.actions.decode
-        inputs, outputs, status = (
-            self.arrays["observations"],
-            self.arrays["actions"],
-            self.arrays["status"].data,
-        )
-        if self.task.action_space["type"] == "Box" and self.task.action_space["dtype"] == "float32":
-            outputs, decode = (
-                outputs.reshape(self.task.action_space["shape"]),
-                np.array,
-            )  # already clipped
+        if space["type"] == "Box" and space["dtype"] == "float32":  # the kernel has clipped them
+            outputs = outputs.reshape(space["shape"])
+            decode = np.array
 
         def act(observation: Any) -> Any:
-            try:
-                flatten(observation, inputs)
-            except (ValueError, TypeError, LookupError) as error:
-                raise UserError(
-                    f"{self.task.env} gave an observation outside its space: {error}"
-                ) from None
-            control()
-            return decode(outputs) if status[0] == LIVE else FAILED
+            self._flatten(observation)
+            feed.refresh()
+            launch()
+            return decode(outputs) if status[0] == live else FAILED
 
         return act
 
-    def play(self, job: Job) -> tuple[list[Episode], np.ndarray]:
-        arrays, episodes, moments = self.arrays, [], np.zeros((len(job.episodes), 2, self.tracked))
+    def play(self, job: Job) -> list[Report]:
         task = self.task.cut_at(job.horizon)
-        for index, (member, seed) in enumerate(job.episodes):
-            arrays["genomes"][:], arrays["normalizers"][:] = (
-                job.genomes[member],
-                job.normalizers[member],
-            )
-            arrays["status"][:], arrays["memory"][:], arrays["moments"][:] = LIVE, 0, 0
-            if self.network:
-                self.network.load(arrays["genomes"])
+        reports = []
+        acting = None
+        for member, seed in job.episodes:
+            if member != acting:
+                acting = member
+                act = self._actor(job.genes[member], job.tables[member])
+            self.status[:] = Status.LIVE
+            self.memory[:] = 0
+            self.moments[:] = 0
             seed_global_generators(seed)
-            episodes.append(play_episode(self.env, task, seed, self.act))
-            moments[index] = arrays["moments"]
-        return episodes, moments
+            episode = play_episode(self.env, task, seed, act, self.meter)
+            final = None
+            if self.briefing.measured:
+                self._flatten(episode.final_observation)
+                final = self.inputs.copy()
+            moments = self.moments.copy()
+            reports.append(Report(episode.total, episode.length, episode.sums, moments, final))
+        return reports
 
 
 def _listen(requests: IO[bytes], inbox: "queue.SimpleQueue[bytes]") -> None:
-    """The pipe closes when the trainer ends, however it ends. Then this process goes too, even in mid-episode."""
+    """The pipe closes however the parent ends. Then this process goes too, even in mid-episode."""
     with contextlib.suppress(EOFError, pickle.UnpicklingError, OSError):
         while True:
             inbox.put(pickle.load(requests))
@@ -133,7 +152,8 @@ def _listen(requests: IO[bytes], inbox: "queue.SimpleQueue[bytes]") -> None:
 
 
 def main() -> None:
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # whatever the env prints must not land among the replies
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()

@@ -10,21 +10,23 @@ from typing import Any
 import numpy as np
 import torch
 
+from neuroevo.controllers.controller import Controller
 from neuroevo.errors import TrainingError, UserError
-from neuroevo.evaluation.simulator import Entrants, Rollouts, Setup, Simulator
-from neuroevo.evaluation.worker import Briefing, Job
+from neuroevo.evaluation.results import Evaluation
+from neuroevo.evaluation.route import Batch, OpenRoute, Route, Setup
+from neuroevo.evaluation.worker import Assignment, Briefing, Job, Report
 from neuroevo.kernels import cpu
 from neuroevo.kernels.cache import cache_folder
 from neuroevo.system.processes import Parcel, start_python
+from neuroevo.tasks.task import Task
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class _Worker:
     def __init__(self) -> None:
-        self.process = start_python(
-            "neuroevo.evaluation.worker", _ONE_THREAD | {"NEUROEVO_CACHE": str(cache_folder())}
-        )
+        environment = _ONE_THREAD | {"NEUROEVO_CACHE": str(cache_folder())}
+        self.process = start_python("neuroevo.evaluation.worker", environment)
         self.briefed = False
 
     def send(self, content: bytes) -> None:
@@ -32,7 +34,7 @@ class _Worker:
             self.process.stdin.write(pickle.dumps(content))
             self.process.stdin.flush()
 
-    def play(self, briefing: bytes, job: Job) -> Any:
+    def play(self, briefing: bytes, job: Job) -> list[Report]:
         if not self.briefed:
             self.send(briefing)
             self.briefed = True
@@ -49,79 +51,120 @@ class _Worker:
             raise TrainingError(f"the env failed in a worker process:\n{reply.rstrip()}")
         return reply
 
+    def end(self) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(2)
+        self.process.kill()
+        self.process.wait()
+        with contextlib.suppress(OSError):
+            self.process.stdin.close()
+        self.process.stdout.close()
 
-class WorkerSimulator(Simulator):
-    name = "gymnasium"
+
+class _Queue:
+    """Hands out a batch's episodes in shares that shrink, so that the workers finish together."""
+
+    def __init__(self, batch: Batch, workers: int) -> None:
+        self.batch = batch
+        self.workers = workers
+        self.genes = batch.genes.cpu().numpy()
+        self.groups = batch.groups.cpu().numpy()
+        self.tables = batch.tables.cpu().numpy()
+        self.worlds = len(self.genes) * batch.episodes
+        self.taken = 0
+        self.lock = threading.Lock()
+
+    def take(self) -> range:
+        with self.lock:
+            first = self.taken
+            size = max(1, (self.worlds - first) // (3 * self.workers))
+            self.taken = min(self.worlds, first + size)
+            return range(first, self.taken)
+
+    def job(self, share: range) -> Job:
+        episodes = self.batch.episodes
+        members = slice(share[0] // episodes, share[-1] // episodes + 1)
+        assignments = []
+        for world in share:
+            member, episode = divmod(world, episodes)
+            seed = self.batch.seeds[self.groups[member]][episode]
+            assignments.append(Assignment(member - members.start, seed))
+        tables = self.tables[self.groups[members]]
+        return Job(self.genes[members], tables, assignments, self.batch.horizon)
+
+
+def worker_route(task: Task, controller: Controller) -> OpenRoute:
+    """Workers take any Gymnasium env, and any controller."""
+    return WorkerRoute
+
+
+class WorkerRoute(Route):
     device = torch.device("cpu")
 
     def __init__(self, setup: Setup) -> None:
-        task, self.setup = setup.task, setup
+        self.setup = setup
         briefing = Briefing(
-            task.make, task.info, setup.controller, setup.bounds, setup.track_moments, setup.network
+            make=setup.task.make,
+            stock=setup.task.stock,
+            task=setup.task.info,
+            controller=setup.controller,
+            bounds=setup.bounds,
+            tracks_moments=setup.tracks_moments,
+            measured=setup.measured,
         )
         self.briefing = pickle.dumps(Parcel.of(briefing))
         self.workers: list[_Worker] = []
 
-    def play(self, entrants: Entrants) -> Rollouts:
-        genomes, groups = entrants.genomes.cpu().numpy(), entrants.groups.cpu().numpy()
-        normalizers, episodes = entrants.normalizers.cpu().numpy(), entrants.episodes
-        worlds = len(genomes) * episodes
-        results, moments = np.empty((worlds, 3)), np.empty((worlds, 2, self.setup.tracked))
+    def play(self, batch: Batch) -> Evaluation:
+        worlds = len(batch.genes) * batch.episodes
         while len(self.workers) < min(cpu.thread_count(), worlds):
             self.workers.append(_Worker())
-        taken, lock = 0, threading.Lock()
+        queue = _Queue(batch, len(self.workers))
+        reports: list[Any] = [None] * worlds
 
         def serve(worker: _Worker) -> None:
-            nonlocal taken
-            while True:
-                with lock:  # shares shrink towards the end, so that the workers finish together
-                    first, taken = (
-                        taken,
-                        min(worlds, taken + max(1, (worlds - taken) // (3 * len(self.workers)))),
-                    )
-                    share = range(first, taken)
-                if not share:
-                    return
-                members = slice(first // episodes, share[-1] // episodes + 1)
-                seeds = [
-                    (
-                        i // episodes - members.start,
-                        entrants.seeds[groups[i // episodes]][i % episodes],
-                    )
-                    for i in share
-                ]
-                job = Job(genomes[members], normalizers[groups[members]], seeds, entrants.horizon)
-                results[first : share.stop], moments[first : share.stop] = worker.play(
-                    self.briefing, job
-                )
+            while share := queue.take():
+                reports[share.start : share.stop] = worker.play(self.briefing, queue.job(share))
 
-        with ThreadPoolExecutor(len(self.workers)) as pool:
-            try:
-                done, _ = wait(
-                    [pool.submit(serve, worker) for worker in self.workers],
-                    return_when=FIRST_EXCEPTION,
-                )
-                for future in done:
-                    future.result()
-            except BaseException:
-                for worker in self.workers:
-                    worker.process.kill()
-                raise
-        returns, bonuses, lengths = (
-            torch.from_numpy(results).to(entrants.genomes.device).view(-1, episodes, 3).unbind(2)
+        try:
+            with ThreadPoolExecutor(len(self.workers)) as pool:
+                try:
+                    futures = [pool.submit(serve, worker) for worker in self.workers]
+                    for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                        future.result()
+                except BaseException:
+                    for worker in self.workers:
+                        worker.process.kill()
+                    raise
+        except BaseException:
+            self.close()  # so that a later batch starts new workers
+            raise
+        return self._evaluation(reports, batch)
+
+    def _evaluation(self, reports: list[Report], batch: Batch) -> Evaluation:
+        def by_member(values: list[Any], dtype: type) -> torch.Tensor:
+            tensor = torch.from_numpy(np.array(values, dtype)).to(batch.genes.device)
+            return tensor.unflatten(0, (len(batch.genes), batch.episodes))
+
+        # An episode that failed before its first step has no sums.
+        examples = {name: total for report in reports for name, total in report.sums.items()}
+        sums = {}
+        for name, example in examples.items():
+            nothing = np.zeros_like(example)
+            sums[name] = by_member([each.sums.get(name, nothing) for each in reports], np.float64)
+        finals = None
+        if self.setup.measured:
+            finals = by_member([report.final_observation for report in reports], np.float32)
+        return Evaluation.from_sums(
+            returns=by_member([report.total for report in reports], np.float64),
+            lengths=by_member([report.length for report in reports], np.int32),
+            sums=sums,
+            moments=by_member([report.moments for report in reports], np.float64),
+            final_observations=finals,
         )
-        summed = torch.from_numpy(moments).to(returns.device).unflatten(0, returns.shape)
-        return Rollouts(returns.contiguous(), bonuses.contiguous(), lengths.int(), summed)
 
     def close(self) -> None:
         for worker in self.workers:
             worker.send(pickle.dumps(None))
         while self.workers:
-            process = self.workers.pop().process
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(2)
-            process.kill()
-            process.wait()
-            with contextlib.suppress(OSError):
-                process.stdin.close()
-            process.stdout.close()
+            self.workers.pop().end()

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from neuroevo.controllers.controller import TaskInfo
 from neuroevo.controllers.spaces import Bits, Box, Choices, Product, Space, Text
+from neuroevo.controllers.task_info import TaskInfo
 
 _LARGEST = 3e38  # just short of the largest float32
 

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroevo.codegen.languages import C99
-from neuroevo.controllers.controller import INPUT_CLIP
-from neuroevo.controllers.policy import NetworkPolicy, Policy, TreePolicy
+from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.network import NetworkPolicy
+from neuroevo.controllers.normalizer import INPUT_CLIP
+from neuroevo.controllers.policy import Policy
 from neuroevo.errors import UserError
 from neuroevo.exporters.actions import Part, describe_actions, limits, parts_of
 from neuroevo.exporters.source import assignments, number, numbered, title, used_functions, wrapped

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import NamedTuple
 
-from neuroevo.controllers.policy import TreePolicy
+from neuroevo.controllers.formulas import TreePolicy
 from neuroevo.exporters.source import title
 from neuroevo.system.console import printable
 from neuroevo.trees.functions import ARITIES, BY_KIND, CONSTANT, VARIABLE

@@ -14,8 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroevo.controllers.controller import INPUT_CLIP
-from neuroevo.controllers.policy import ModulePolicy, NetworkPolicy, Policy, TreePolicy
+from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.module import ModulePolicy
+from neuroevo.controllers.network import NetworkPolicy
+from neuroevo.controllers.normalizer import INPUT_CLIP
+from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.spaces import Space
 from neuroevo.exporters.actions import limits, parts_of
 from neuroevo.trees.functions import CONSTANT, Function
@@ -75,9 +78,9 @@ def _network_outputs(
 def _module_outputs(xp: Any, policy: ModulePolicy, x: Value, memory: Value) -> tuple[Value, Value]:
     module = xp.own_module(policy)
     batch_shape = x.shape[:-1]
-    if policy.network.normalize:
+    if policy.controller.network.normalize:
         x = normalized(xp, policy.normalizer, x)
-    y = module(x.reshape(-1, *policy.network.shape))
+    y = module(x.reshape(-1, *policy.controller.network.shape))
     return y.reshape(*batch_shape, -1), memory
 
 

@@ -4,8 +4,8 @@ import re
 from enum import IntEnum
 from typing import NamedTuple
 
-from neuroevo.controllers.controller import TaskInfo
-from neuroevo.controllers.policy import TreePolicy
+from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.exporters.actions import limits, parts_of
 from neuroevo.exporters.source import number, title
 from neuroevo.trees.functions import CONSTANT, Function

@@ -9,8 +9,11 @@ import numpy as np
 
 from neuroevo.codegen.languages import PYTHON
 from neuroevo.controllers import spaces
-from neuroevo.controllers.controller import INPUT_CLIP, TaskInfo
-from neuroevo.controllers.policy import NetworkPolicy, Policy, TreePolicy
+from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.network import NetworkPolicy
+from neuroevo.controllers.normalizer import INPUT_CLIP
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.exporters.actions import limits
 from neuroevo.exporters.source import assignments, number, numbered, title, used_functions, wrapped
 from neuroevo.trees.functions import Function

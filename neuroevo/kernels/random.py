@@ -4,18 +4,19 @@ import hashlib
 import math
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
-from neuroevo.kernels import ops
+from neuroevo.system.lazy import Tensor, torch
 
 
 @dataclass(frozen=True)
 class Key:
-    """Names a stream by a path such as (seed, island, generation, "noise"). `key / part` extends it."""
+    """Names a stream by a path such as (seed, island, generation, "noise").
+
+    `key / part` extends the path. The path's text is hashed, so a changed word changes how every
+    saved run goes on.
+    """
 
     path: tuple[int | str, ...]
-    device: torch.device
+    device: "torch.device"
 
     def __truediv__(self, part: int | str) -> "Key":
         return Key((*self.path, part), self.device)
@@ -25,9 +26,10 @@ class Key:
         return int.from_bytes(digest, "little", signed=True)
 
     def _draw(self, shape: tuple[int, ...], normal: bool) -> Tensor:
-        return ops.noise(
-            torch.empty(0, device=self.device), math.prod(shape), int(self), normal
-        ).view(shape)
+        from neuroevo.kernels import ops  # which imports torch
+
+        like = torch.empty(0, device=self.device)
+        return ops.noise(like, math.prod(shape), int(self), normal).view(shape)
 
     def uniform(self, *shape: int) -> Tensor:
         """Strictly between 0 and 1."""

@@ -38,7 +38,7 @@ def _mujoco_task_world(task: Task, env: Any) -> _MujocoWorld:
     def pose() -> dict[str, Any]:
         return {"qpos": env.worlds.batch.bind("qpos")[0]}
 
-    return _MujocoWorld(task.definition.model, pose, task.definition.dt)
+    return _MujocoWorld(task.mujoco_task.model, pose, task.mujoco_task.dt)
 
 
 def _playground_world(task: Task, env: Any) -> _MujocoWorld:

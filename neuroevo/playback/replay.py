@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from neuroevo.controllers.formula_file import is_formula_file, read_formulas
+from neuroevo.controllers.formula_file import is_formula_file
 from neuroevo.controllers.policy import Policy
-from neuroevo.controllers.policy_file import find_policy, runnable_policy
+from neuroevo.controllers.policy_file import load, load_for
+from neuroevo.controllers.task_info import require_fit
 from neuroevo.errors import UserError
 from neuroevo.playback.viewing import Viewing
 from neuroevo.system.console import say
 from neuroevo.tasks.catalog import canonical_name, open_task
 from neuroevo.tasks.episode import Episode, play_policy
-from neuroevo.tasks.task import Task, require_fit
+from neuroevo.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,11 @@ def task_for(
     """The policy's own task, with its arguments and time limit, or else another that it fits."""
     own = policy.task
     name = canonical_name(env) if env else own.env
-    same = own.is_named(name)
-    arguments = {**own.env_args, **env_args} if same else env_args
-    task = open_task(name, arguments, horizon or (own.max_episode_steps if same else None))
-    require_fit(policy.task, task.info)
+    if own.is_named(name):
+        task = open_task(name, {**own.env_args, **env_args}, horizon or own.max_episode_steps)
+    else:
+        task = open_task(name, env_args, horizon)
+    require_fit(own, task.info)
     return task
 
 
@@ -53,22 +55,15 @@ def open_policy(
     env_args: Mapping[str, Any],
     horizon: int | None,
 ) -> tuple[Policy, Task]:
+    """`factory` makes the module, if the policy is the weights of one."""
     if not is_formula_file(name):
-        policy = runnable_policy(name, factory)
+        policy = load(name)
+        policy.build(factory)
         return policy, task_for(policy, env, env_args, horizon)
     if env is None:
         raise UserError(f"name the task for the formulas in {name} with --env")
     task = open_task(canonical_name(env), env_args, horizon)
-    return read_formulas(find_policy(name), task.info), task
-
-
-def _scores(episodes: list[Episode], task: Task) -> Scores:
-    say(f"{task.info.env}: simulator {task.reference} on cpu")
-    return Scores(
-        [episode.total for episode in episodes],
-        [episode.length for episode in episodes],
-        task.reference,
-    )
+    return load_for(name, task.info), task
 
 
 def replay(
@@ -80,10 +75,12 @@ def replay(
     device: str,
     viewing: Viewing | None = None,
 ) -> Scores:
-    """Episode i starts as env.reset(seed=seed + i) does. Without `sim`, in the task's reference simulator."""
-    seeds, played = range(seed, seed + episodes), []
-    sim = sim or ("auto" if device.startswith("cuda") else task.reference)
-    in_reference = sim == task.reference and not device.startswith("cuda")
+    """Episode i starts as env.reset(seed=seed + i). `sim` is by default the task's reference."""
+    seeds = range(seed, seed + episodes)
+    on_gpu = device.startswith("cuda")
+    sim = sim or ("auto" if on_gpu else task.reference)
+    in_reference = sim == task.reference and not on_gpu
+    played: list[Episode] = []
     with closing(task):
         if viewing:
             from neuroevo.playback.watch import watch
@@ -92,7 +89,8 @@ def replay(
                 if viewing.trajectories:
                     raise UserError(f"--trajectories come from --sim {task.reference} on the CPU")
                 say(
-                    f"the pictures come from --sim {task.reference}, and the scores from --sim {sim}"
+                    f"the pictures come from --sim {task.reference}, "
+                    f"and the scores from --sim {sim}"
                 )
             played = watch(policy, task, seeds, viewing)
         if in_reference and sim == "gymnasium":
@@ -100,9 +98,12 @@ def replay(
                 play_policy(policy, task.env, task.info, each) for each in seeds[len(played) :]
             ]
         if in_reference and len(played) == episodes:
-            return _scores(played, task)
-        from neuroevo.evaluation.scoring import score_policy
+            say(f"{task.info.env}: simulator {sim} on cpu")
+            returns = [episode.total for episode in played]
+            return Scores(returns, [episode.length for episode in played], sim)
 
-        rollouts, simulator = score_policy(policy, task, tuple(seeds), sim, device)
-        say(f"{task.info.env}: simulator {simulator.name} on {simulator.device}")
-        return Scores(rollouts.returns[0].tolist(), rollouts.lengths[0].tolist(), simulator.name)
+        from neuroevo.evaluation.scoring import score_policy  # which imports torch
+
+        result = score_policy(policy, task, tuple(seeds), sim, device)
+        say(f"{task.info.env}: simulator {result.sim} on {result.device}")
+        return Scores(result.returns.tolist(), result.lengths.tolist(), result.sim)

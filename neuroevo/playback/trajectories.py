@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroevo.controllers.controller import TaskInfo
 from neuroevo.controllers.spaces import Box, Choices, Space
+from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.system.files import write_atomically
 
 

@@ -1,4 +1,7 @@
-"""Films a run's best policy for the dashboards. Another process draws, so not even a crash there ends training."""
+"""Films a run's best policy for the dashboards.
+
+Another process draws, so that not even a crash there ends training.
+"""
 
 import subprocess
 import sys
@@ -7,38 +10,28 @@ from pathlib import Path
 from neuroevo.system.console import say, warn
 
 CLIP = "clip.gif"
-CLIP_STEPS, CLIP_WIDTH, PATIENCE = 500, 320, 600  # the last in seconds
+CLIP_STEPS = 500
+CLIP_WIDTH = 320  # pixels
+PATIENCE = 600  # seconds
 
 
 def film_best(folder: Path, horizon: int | None) -> Path | None:
     say("filming the best policy ...")
-    command = [
-        sys.executable,
-        "-m",
-        "neuroevo",
-        "replay",
-        str(folder),
-        "--video",
-        str(folder / CLIP),
-        "--episodes=1",
-    ]
-    command += [
-        f"--max-episode-steps={min(horizon or CLIP_STEPS, CLIP_STEPS)}",
-        f"--width={CLIP_WIDTH}",
-    ]
+    command = [sys.executable, "-m", "neuroevo", "replay", str(folder)]
+    command += ["--video", str(folder / CLIP), "--episodes=1", f"--width={CLIP_WIDTH}"]
+    command += [f"--max-episode-steps={min(horizon or CLIP_STEPS, CLIP_STEPS)}"]
     try:
         result = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE
         )
-        if result.returncode == 0:
-            return folder / CLIP
-        cause = (
-            result.stderr.decode(errors="replace")
-            .strip()
-            .rpartition("\n")[2]
-            .removeprefix("error: ")
-        )
-        warn(f"there is no clip: {cause or f'its process ended with status {result.returncode}'}")
     except (OSError, subprocess.TimeoutExpired) as error:
         warn(f"there is no clip: {error}")
+        return None
+    if result.returncode == 0:
+        return folder / CLIP
+    last_line = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    cause = (
+        last_line.removeprefix("error: ") or f"its process ended with status {result.returncode}"
+    )
+    warn(f"there is no clip: {cause}")
     return None

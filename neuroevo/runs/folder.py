@@ -1,4 +1,4 @@
-"""The run folder. From the moment that it exists it holds a config, so it can always be resumed."""
+"""The run folder. From the moment that it exists it holds a config, so it can be resumed."""
 
 import contextlib
 import itertools
@@ -9,18 +9,24 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from neuroevo.controllers.policy_file import LAST
 from neuroevo.errors import UserError
+from neuroevo.runs.formats.config_file import config_text
 from neuroevo.runs.metrics import METRICS
 from neuroevo.settings.config import Config
-from neuroevo.settings.layers import to_toml
 from neuroevo.system.files import PARTIAL_SUFFIX, partial_name, write_atomically
+from neuroevo.system.user_code import short_name
 
-CONFIG, CHECKPOINT, LOCK, JOB = "config.toml", "checkpoint.safetensors", ".lock", ".job"
+CONFIG = "config.toml"
+CHECKPOINT = "checkpoint.safetensors"
+BEST = "best.safetensors"
+LAST = "last.safetensors"
+LOCK = ".lock"
+JOB = ".job"  # holds the id of the torchrun job that may carry the run on
 
 
-def folder_name(env: str) -> str:
-    return re.sub(r"[^\w.]+", "-", env.rpartition(":")[2]).strip("-.")
+def folder_name(reference: str) -> str:
+    """For a task or an algorithm."""
+    return re.sub(r"[^\w.]+", "-", short_name(reference)).strip("-.")
 
 
 def _contents(path: Path) -> list[Path]:
@@ -34,7 +40,8 @@ def _contents(path: Path) -> list[Path]:
 def _in_use(path: Path) -> UserError:
     if (path / CONFIG).exists():
         return UserError(
-            f"{path} already holds a run; continue it with `neuroevo resume {path}` or choose another --out"
+            f"{path} already holds a run; "
+            f"continue it with `neuroevo resume {path}` or choose another --out"
         )
     return UserError(f"{path} exists and is not an empty folder; choose another --out")
 
@@ -46,7 +53,7 @@ def _appear(path: Path, config: Config, job: str = "") -> bool:
     try:
         if job:
             write_atomically(partial / JOB, job.encode())
-        write_atomically(partial / CONFIG, to_toml(config).encode())
+        write_atomically(partial / CONFIG, config_text(config).encode())
         partial.rename(path)
     except OSError:
         if not path.exists():
@@ -60,10 +67,8 @@ def _appear(path: Path, config: Config, job: str = "") -> bool:
 def require_run(path: Path) -> Path:
     """The config of the run in `path`."""
     if not (path / CONFIG).is_file():
-        raise UserError(
-            f"{path} is not a run folder: "
-            + (f"it has no {CONFIG}" if path.exists() else "it does not exist")
-        )
+        cause = f"it has no {CONFIG}" if path.exists() else "it does not exist"
+        raise UserError(f"{path} is not a run folder: {cause}")
     return path / CONFIG
 
 
@@ -84,14 +89,13 @@ def require_unused(path: Path) -> None:
 
 
 class RunFolder:
-    """Holds a run's folder for this process alone. The system frees the lock however the process ends."""
+    """Holds a run's folder for this process alone. The lock ends however the process ends."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.location = path.absolute()  # a callback may change the working folder
-        self._lock = FileLock(
-            self.location / LOCK, timeout=0.3
-        )  # `is_in_use` holds it for a moment
+        # `is_in_use` holds the lock for a moment.
+        self._lock = FileLock(self.location / LOCK, timeout=0.3)
         try:
             self._lock.acquire()
         except Timeout:
@@ -126,17 +130,19 @@ class RunFolder:
 
     @classmethod
     def _create_new(cls, config: Config) -> "RunFolder":
-        stem = f"{folder_name(config.env)}-{config.algo}-{time.strftime('%Y%m%d-%H%M%S')}"
-        paths = (
-            Path("runs", stem + (f"-{count}" if count > 1 else "")) for count in itertools.count(1)
-        )
-        return cls(next(path for path in paths if not path.exists() and _appear(path, config)))
+        names = [folder_name(config.env), folder_name(config.algo), time.strftime("%Y%m%d-%H%M%S")]
+        stem = "-".join(names)
+        path = Path("runs", stem)
+        suffixes = itertools.count(2)
+        while path.exists() or not _appear(path, config):
+            path = Path("runs", f"{stem}-{next(suffixes)}")
+        return cls(path)
 
     def write_config(self, config: Config) -> None:
-        write_atomically(self.location / CONFIG, to_toml(config).encode())
+        write_atomically(self.location / CONFIG, config_text(config).encode())
 
     def discard(self) -> None:
-        """Removes a new run that a mistake stopped in its first generation, so that the folder is free again."""
+        """Removes a new run that a mistake stopped in its first generation, freeing the folder."""
         self.close()
         for pattern in (CHECKPOINT, LAST, METRICS, "events.out.tfevents.*", CONFIG, JOB, LOCK):
             for file in self.location.glob(pattern):

@@ -1,25 +1,30 @@
-"""Shows progress on stderr: one live line at a terminal, a plain line every few seconds elsewhere."""
+"""Shows progress on stderr: a live line at a terminal, a plain line every few seconds elsewhere."""
 
 import math
 import sys
 import time
 from collections import deque
+from typing import TYPE_CHECKING
 
 from neuroevo.runs.metrics import Row
-from neuroevo.settings.config import Config
+from neuroevo.settings.config import StopRules
 from neuroevo.system.console import is_quiet, say
 from neuroevo.system.numbers import count_text, duration_text, return_text
 
-LIVE_INTERVAL, PLAIN_INTERVAL = 0.1, 5.0  # seconds
+if TYPE_CHECKING:
+    from rich.live import Live
+
+LIVE_INTERVAL = 0.1  # seconds
+PLAIN_INTERVAL = 5.0
 
 
-def seconds_left(config: Config, earlier: Row, row: Row) -> float:
+def seconds_left(rules: StopRules, earlier: Row, row: Row) -> float:
     """Until the first budget runs out, at the pace since `earlier`. A target may come sooner."""
     elapsed = row["seconds"] - earlier["seconds"]
     budgets = {
-        "generation": config.generations,
-        "env_steps": config.max_env_steps,
-        "seconds": config.time_limit,
+        "generation": rules.generations,
+        "env_steps": rules.max_env_steps,
+        "seconds": rules.time_limit,
     }
     left = [
         (budget - row[name]) * elapsed / (row[name] - earlier[name])
@@ -29,56 +34,66 @@ def seconds_left(config: Config, earlier: Row, row: Row) -> float:
     return max(0.0, min(left, default=math.inf))
 
 
+def _live_line() -> "Live | None":
+    """None where stderr is not a terminal that can redraw a line."""
+    if not sys.stderr.isatty() or is_quiet():
+        return None
+    from rich.console import Console
+    from rich.live import Live
+
+    console = Console(stderr=True, markup=False, highlight=False)
+    if console.is_dumb_terminal:
+        return None
+    live = Live(
+        "starting ...", console=console, transient=True, auto_refresh=False, redirect_stdout=False
+    )
+    live.start(refresh=True)
+    return live
+
+
 class Progress:
-    def __init__(self, config: Config, start: Row | None) -> None:
-        self.config = config
+    def __init__(self, rules: StopRules, start: Row | None) -> None:
+        self.rules = rules
         self.shown = deque([start or {"generation": 0, "env_steps": 0, "seconds": 0.0}], maxlen=10)
         self.due = 0.0
-        self.live = None
-        if sys.stderr.isatty() and not is_quiet():
-            from rich.console import Console
-            from rich.live import Live
+        self.live = _live_line()
 
-            console = Console(stderr=True, markup=False, highlight=False)
-            if not console.is_dumb_terminal:
-                self.live = Live(
-                    "starting ...",
-                    console=console,
-                    transient=True,
-                    auto_refresh=False,
-                    redirect_stdout=False,
-                )
-                self.live.start(refresh=True)
-
-    def update(self, row: Row, best_return: float | None) -> None:
-        if (now := time.monotonic()) < self.due:
+    def update(self, row: Row, best_return: float) -> None:
+        """`best_return` is -inf until there has been a held-out evaluation."""
+        now = time.monotonic()
+        if now < self.due:
             return
-        self.due = now + (LIVE_INTERVAL if self.live else PLAIN_INTERVAL)
-        earlier, left = self.shown[0], seconds_left(self.config, self.shown[0], row)
-        rate = (row["env_steps"] - earlier["env_steps"]) / max(
-            row["seconds"] - earlier["seconds"], 1e-9
-        )
-        if not earlier["generation"]:  # compiling and imitation say nothing of the pace to come
+        line = self._line(row, best_return)
+        if not self.shown[0]["generation"]:
             self.shown.clear()
-            left = math.inf
         self.shown.append(row)
-        parts = [
-            f"generation {row['generation']}"
-            + (f"/{self.config.generations}" if self.config.generations else ""),
-            f"return {return_text(row['return_mean'])}",
-            *([] if best_return is None else [f"best {return_text(best_return)}"]),
-            *([f"{row['failed']} failed"] if row["failed"] else []),
-            f"{count_text(rate)} steps/s",
-            *(
-                [f"{'up to ' * (self.config.target is not None)}{duration_text(left)} left"]
-                if left < math.inf
-                else []
-            ),
-        ]
         if self.live:
-            self.live.update(" | ".join(parts), refresh=True)
+            self.due = now + LIVE_INTERVAL
+            self.live.update(line, refresh=True)
         else:
-            say(" | ".join(parts))
+            self.due = now + PLAIN_INTERVAL
+            say(line)
+
+    def _line(self, row: Row, best_return: float) -> str:
+        earlier = self.shown[0]
+        total = f"/{self.rules.generations}" if self.rules.generations else ""
+        parts = [
+            f"generation {row['generation']}{total}",
+            f"return {return_text(row['return_mean'])}",
+        ]
+        if best_return > -math.inf:
+            parts.append(f"best {return_text(best_return)}")
+        if row["failed"]:
+            parts.append(f"{row['failed']} failed")
+
+        elapsed = max(row["seconds"] - earlier["seconds"], 1e-9)
+        parts.append(f"{count_text((row['env_steps'] - earlier['env_steps']) / elapsed)} steps/s")
+        left = seconds_left(self.rules, earlier, row)
+        # Compiling and imitation, which come before the first row, say nothing of the pace to come.
+        if earlier["generation"] and left < math.inf:
+            bound = "" if self.rules.target is None else "up to "
+            parts.append(f"{bound}{duration_text(left)} left")
+        return " | ".join(parts)
 
     def close(self) -> None:
         if self.live:

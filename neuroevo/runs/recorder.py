@@ -1,70 +1,55 @@
 """Keeps a run's folder, dashboards and progress display up to date."""
 
-import math
 import time
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Protocol
 
-from neuroevo.controllers.policy import Policy, TreePolicy
-from neuroevo.controllers.policy_file import BEST, LAST, save_policy
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.clip import film_best
-from neuroevo.runs.folder import RunFolder
-from neuroevo.runs.front import save_front
+from neuroevo.runs.loggers import Logger
 from neuroevo.runs.metrics import MetricsFile, Row, read_metrics
+from neuroevo.runs.policies import RecordedPolicy, save_policies
 from neuroevo.runs.progress import Progress
 from neuroevo.settings.config import Config
+from neuroevo.settings.registry import LOGGERS
+from neuroevo.system.lazy import find
 
-# With --log-every 0, dashboards get each of the first generations, and then at most one a gap.
-UNTHINNED_GENERATIONS, THINNED_GAP = 100, 0.1
-
-
-class Logger(Protocol):
-    def log(self, row: Row) -> None: ...
-
-    def log_policy(self, policy: Policy, row: Row) -> None: ...
-
-    def log_clip(self, gif: Path, row: Row) -> None: ...
-
-    def close(self) -> None: ...
+# With --log-every 0, dashboards get each of the first generations, and then at most one per gap.
+UNTHINNED_GENERATIONS = 100
+THINNED_GAP = 0.1  # seconds
 
 
 class Recorder:
-    def __init__(self, folder: RunFolder, config: Config, start: Row | None) -> None:
-        """Continues after `start`, the checkpoint's row, and drops whatever was recorded past it."""
-        self.folder, self.config = folder.location, config
+    def __init__(
+        self, folder: Path, config: Config, loggers: Collection[str], start: Row | None
+    ) -> None:
+        """Continues after `start`, the checkpoint's row, and drops what was recorded past it."""
+        self.folder = folder
+        self.config = config
         self.saved_at = time.monotonic()
-        self.logged: Row = {"generation": 0, "seconds": 0.0}
+        self.logged: Row = start or {"generation": 0, "seconds": 0.0}
+        self.loggers: list[Logger] = []
         with ExitStack() as stack:
-            self.metrics = stack.enter_context(closing(MetricsFile(self.folder)))
+            self.metrics = stack.enter_context(closing(MetricsFile(folder)))
             self.metrics.rewind(start)
-            self.loggers: list[Logger] = []
-            generation = start["generation"] if start else 0
-            if "tensorboard" in config.logger:
-                from neuroevo.runs.loggers.tensorboard import TensorBoardLogger
-
-                self.loggers.append(
-                    stack.enter_context(closing(TensorBoardLogger(self.folder, config, generation)))
-                )
+            for name in loggers:
+                logger = find(LOGGERS[name].logger)(folder, config, self.logged["generation"])
+                self.loggers.append(stack.enter_context(closing(logger)))
                 if start:
-                    self._log(start)
-            if "wandb" in config.logger:
-                from neuroevo.runs.loggers.wandb import WandbLogger
-
-                self.loggers.append(
-                    wandb := stack.enter_context(
-                        closing(WandbLogger(self.folder, config, generation))
-                    )
-                )
-                for row in (
-                    read_metrics(self.folder)[wandb.kept :] if wandb.kept < generation else ()
-                ):
-                    if self._is_due(row):
-                        wandb.log(row)
+                    self._catch_up(logger, start)
             self.progress = stack.enter_context(closing(Progress(config, start)))
             self.close = stack.pop_all().close
-        self.logged = start or self.logged
+
+    def _catch_up(self, logger: Logger, start: Row) -> None:
+        """Sends the rows up to the checkpoint's that the dashboard has lost or never had."""
+        kept = logger.kept
+        if kept < start["generation"] - 1:
+            for row in read_metrics(self.folder)[kept:-1]:
+                if self._is_due(row):
+                    logger.log(row)
+        if kept < start["generation"]:
+            logger.log(start)
 
     def _log(self, row: Row) -> None:
         for logger in self.loggers:
@@ -76,50 +61,41 @@ class Recorder:
             return True
         if self.config.log_every:
             return row["generation"] % self.config.log_every == 0
-        return (
-            row["generation"] <= UNTHINNED_GENERATIONS
-            or abs(row["seconds"] - self.logged["seconds"]) >= THINNED_GAP
-        )
+        gap = abs(row["seconds"] - self.logged["seconds"])
+        return row["generation"] <= UNTHINNED_GENERATIONS or gap >= THINNED_GAP
 
     def record(self, row: Row, best_return: float, last: bool) -> None:
         """The `last` row reaches the dashboards through `finish`."""
         self.metrics.append(row)
         if not last and self._is_due(row):
             self._log(row)
-        self.progress.update(row, best_return if best_return > -math.inf else None)
+        self.progress.update(row, best_return)
 
     @property
     def checkpoint_is_due(self) -> bool:
         return time.monotonic() - self.saved_at >= self.config.checkpoint_every
 
-    def save(self, checkpoint: Checkpoint, kept: list[Policy], last: Policy) -> None:
+    def save(
+        self, checkpoint: Checkpoint, archive: Sequence[RecordedPolicy], last: RecordedPolicy
+    ) -> None:
         self.metrics.sync()  # the checkpoint must never be ahead of the metrics
         checkpoint.save(self.folder)
-        self.save_policies(kept, last)
+        save_policies(self.folder, archive, last)
         self.saved_at = time.monotonic()
 
-    def save_policies(self, kept: list[Policy], last: Policy) -> None:
-        save_policy(last, self.folder / LAST)
-        if kept:
-            save_policy(kept[-1], self.folder / BEST)
-        if front := [policy for policy in kept if isinstance(policy, TreePolicy)]:
-            save_front(self.folder, front)
-
-    def finish(self, row: Row, best: Policy | None) -> None:
+    def finish(self, row: Row, best: RecordedPolicy | None) -> None:
         """Records the last row again, with the evaluation that the stop may have added."""
         self.metrics.rewind(row)
+        added = row.keys() - self.logged.keys()
         if self.logged["generation"] != row["generation"]:
             self._log(row)
-        elif "eval_return" in row.keys() - self.logged.keys():
-            self._log(
-                {name: row[name] for name in ("generation", *(row.keys() - self.logged.keys()))}
-            )
-        for logger in self.loggers if best else ():
-            logger.log_policy(best, row)  # type: ignore[arg-type]
-        if (
-            self.config.clip
-            and best
-            and (gif := film_best(self.folder, self.config.max_episode_steps))
-        ):
+        elif "eval_return" in added:
+            self._log({name: row[name] for name in ("generation", *added)})
+        if best is None:
+            return
+        for logger in self.loggers:
+            logger.log_policy(best, row)
+        gif = film_best(self.folder, self.config.max_episode_steps) if self.config.clip else None
+        if gif:
             for logger in self.loggers:
                 logger.log_clip(gif, row)

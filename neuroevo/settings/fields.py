@@ -1,7 +1,7 @@
-"""Declares settings as dataclass fields, and reads their values from flags, TOML or Python alike."""
+"""Declares settings as dataclass fields, and reads their values from flags, TOML or Python."""
 
-import contextlib
 import dataclasses
+import functools
 import math
 import numbers
 import os
@@ -16,16 +16,9 @@ from typing import Any
 
 from neuroevo.errors import UserError, unknown
 
-_BOOLEANS = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
+_TRUE = ("true", "yes", "on", "1")
+_FALSE = ("false", "no", "off", "0")
+_LARGEST = 2**63 - 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,11 +28,11 @@ class Option:
     choices: Sequence[str] = ()
     low: float | None = None
     above: float | None = None
-    high: float | None = None
+    high: float = _LARGEST
 
 
 def option(default: Any, help: str, metavar: str | None = None, **limits: Any) -> Any:
-    """A dataclass field with its help text and its `choices`, or its `low`, `above` and `high` limits."""
+    """A dataclass field with its help text, and its `choices` or its `low`, `above` and `high`."""
     metadata = {"option": Option(help, metavar, **limits)}
     if isinstance(default, dict):
         return dataclasses.field(default_factory=dict, metadata=metadata)
@@ -52,19 +45,28 @@ def flag(name: str) -> str:
 
 def value_text(value: Any) -> str:
     """A setting's value as a flag would give it."""
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
     if isinstance(value, dict):
         return " ".join(f"{key}={item}" for key, item in value.items())
     if isinstance(value, tuple):
         return " ".join(map(str, value))
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return str(value)
 
 
 def canonical_key(key: str) -> str:
-    return (
-        re.sub(r"[-\s]+", "_", key.strip().lower().lstrip("-"))
-        .replace("normalis", "normaliz")
-        .replace("optimis", "optimiz")
-    )
+    """A setting's name in lower case, with underscores and American spelling."""
+    name = re.sub(r"[-\s]+", "_", key.strip().lower().lstrip("-"))
+    return name.replace("normalis", "normaliz").replace("optimis", "optimiz")
+
+
+def read_choice(name: str, value: str, choices: Iterable[str]) -> str:
+    choice = value.strip().lower().replace("_", "-")
+    if choice not in choices:
+        raise unknown(flag(name), value, choices)
+    return choice
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,57 +87,61 @@ class Field:
         if typing.get_origin(self.type) is dict:
             return self._table(value)
         if typing.get_origin(self.type) is tuple:
-            return tuple(
-                self._scalar(typing.get_args(self.type)[0], item) for item in _items(value)
-            )
+            item_type = typing.get_args(self.type)[0]
+            return tuple(self._scalar(item_type, item) for item in _items(value))
         return self._scalar(self.type, value)
 
     def _refuse(self, value: Any, wanted: str) -> UserError:
         return UserError(f"{flag(self.name)} {value!r} must be {wanted}")
 
-    def _scalar(self, kind: type, value: Any) -> Any:
+    def _scalar(self, kind: Any, value: Any) -> Any:
         if kind is bool:
-            if str(value).strip().lower() not in _BOOLEANS:
-                raise self._refuse(value, "true or false")
-            return _BOOLEANS[str(value).strip().lower()]
-        if kind is not str:
-            return self._number(kind, value)
-        value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        if not isinstance(value, str | int) or isinstance(value, bool):
-            raise self._refuse(
-                value, "a path or a name" if self.option.metavar == "POLICY" else "text"
-            )
-        if not self.option.choices:
-            return str(value).strip()
-        choice = str(value).strip().lower().replace("_", "-")
-        if choice not in self.option.choices:
-            raise unknown(flag(self.name), str(value), self.option.choices)
-        return choice
+            return self._boolean(value)
+        if kind is str:
+            return self._text(value)
+        return self._number(kind, value)
 
-    def _number(self, kind: type, value: Any) -> int | float:
+    def _boolean(self, value: Any) -> bool:
+        word = str(value).strip().lower()
+        if word not in _TRUE + _FALSE:
+            raise self._refuse(value, "true or false")
+        return word in _TRUE
+
+    def _text(self, value: Any) -> str:
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        if not isinstance(value, str | int) or isinstance(value, bool):
+            wanted = "a path or a name" if self.option.metavar == "POLICY" else "text"
+            raise self._refuse(value, wanted)
+        if self.option.choices:
+            return read_choice(self.name, str(value), self.option.choices)
+        return str(value).strip()
+
+    def _number(self, kind: Any, value: Any) -> int | float:
         wanted = "a whole number" if kind is int else "a number"
         try:
             exact = Decimal(str(value).strip().replace("\u2212", "-"))
         except InvalidOperation:
             raise self._refuse(value, wanted) from None
-        if (
-            not exact.is_finite()
-            or not math.isfinite(exact)
-            or (kind is int and exact != int(exact))
-        ):
+        if not exact.is_finite() or not math.isfinite(exact):
             raise self._refuse(value, wanted)
-        number, limits = kind(exact), self.option
+        if kind is int and exact != int(exact):
+            raise self._refuse(value, wanted)
+
+        number = kind(exact)
+        limits = self.option
         if limits.low is not None and number < limits.low:
             raise self._refuse(number, f"at least {limits.low}")
         if limits.above is not None and number <= limits.above:
             raise self._refuse(number, f"above {limits.above}")
-        if number > (high := 2**63 - 1 if limits.high is None else limits.high):
-            raise self._refuse(number, f"at most {high}")
+        if number > limits.high:
+            raise self._refuse(number, f"at most {limits.high}")
         return number
 
     def _table(self, value: Any) -> dict[str, Any]:
         if not isinstance(value, Mapping):
-            words = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
+            is_one_word = isinstance(value, str) or not isinstance(value, Iterable)
+            words = [value] if is_one_word else value
             value = dict(self._assignment(word) for word in words)
         return {str(key): self._plain(key, item) for key, item in value.items()}
 
@@ -145,18 +151,17 @@ class Field:
             raise self._refuse(word, "KEY=VALUE")
         # Python's True and False would otherwise arrive as text, and the text "False" is true.
         toml = text.lower() if text in ("True", "False") else text
-        with contextlib.suppress(tomllib.TOMLDecodeError):
+        try:
             return key.strip(), tomllib.loads(f"value = {toml}")["value"]
-        return key.strip(), text
+        except tomllib.TOMLDecodeError:
+            return key.strip(), text
 
     def _plain(self, key: str, value: Any) -> Any:
         """The value as it will read back from config.toml, so that a resumed run sees the same."""
         if hasattr(value, "tolist"):
             value = value.tolist()
         if isinstance(value, str) and value.startswith(("./", "../")) and Path(value).is_file():
-            return str(
-                Path(value).resolve()
-            )  # so that `resume` and `replay` find it from any folder
+            return str(Path(value).resolve())  # `resume` and `replay` find it from any folder
         if isinstance(value, str | numbers.Real):
             return value
         if isinstance(value, os.PathLike):
@@ -167,7 +172,7 @@ class Field:
             return {name: self._plain(key, item) for name, item in value.items()}
         raise UserError(
             f"{flag(self.name)} {key}={value!r} cannot be saved with the run; "
-            "use numbers, text, booleans, lists and tables, or pass an env factory"
+            "use numbers, text, booleans, lists and tables, or set it in your own code"
         )
 
 
@@ -180,18 +185,23 @@ def _items(value: Any) -> list[Any]:
     return [value]
 
 
-def fields_of(settings: type) -> dict[str, Field]:
+@functools.cache
+def _fields_of(settings: Any) -> dict[str, Field]:
     fields = {}
     for field in dataclasses.fields(settings):
-        if "option" in field.metadata:
-            kind = (
-                typing.get_args(field.type)[0]
-                if isinstance(field.type, types.UnionType)
-                else field.type
-            )
-            default = {} if field.default is dataclasses.MISSING else field.default
-            fields[field.name] = Field(field.name, kind, default, field.metadata["option"])
+        if "option" not in field.metadata:
+            continue
+        kind = field.type
+        if isinstance(kind, types.UnionType):
+            kind = typing.get_args(kind)[0]
+        default = {} if field.default is dataclasses.MISSING else field.default
+        fields[field.name] = Field(field.name, kind, default, field.metadata["option"])
     return fields
+
+
+def fields_of(settings: Any) -> Mapping[str, Field]:
+    """The options of a class of settings, by name."""
+    return _fields_of(settings)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -208,14 +218,12 @@ class Settings:
 
     @classmethod
     def from_keywords(cls, values: Mapping[str, Any]) -> typing.Self:
-        for name in values.keys() - fields_of(cls).keys():
-            raise unknown("setting", name, fields_of(cls))
+        strangers = values.keys() - fields_of(cls).keys()
+        if strangers:
+            raise unknown("setting", min(strangers), fields_of(cls))
         return cls(**values)
 
     def values(self) -> dict[str, Any]:
         """The options that are set."""
-        return {
-            name: value
-            for name in fields_of(type(self))
-            if (value := getattr(self, name)) is not None
-        }
+        every = {name: getattr(self, name) for name in fields_of(type(self))}
+        return {name: value for name, value in every.items() if value is not None}

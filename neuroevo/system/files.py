@@ -1,23 +1,13 @@
-"""Files that survive a crash, and the safetensors container of policies and checkpoints."""
+"""Files that survive a crash, and text files as editors save them."""
 
-import json
 import os
 import uuid
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-
-import numpy as np
-import safetensors
-import safetensors.numpy
 
 from neuroevo.errors import UserError
 
-FORMAT_VERSION = 1
 PARTIAL_SUFFIX = ".partial"
-
-Array = TypeVar("Array")
 
 
 def partial_name(path: Path) -> Path:
@@ -32,9 +22,10 @@ def output_path(name: str | os.PathLike[str], suffixes: Sequence[str]) -> Path:
         raise UserError(f"{name} must end in {' or '.join(suffixes)}")
     if path.is_dir():
         raise UserError(f"{path} is a folder")
+    trial = partial_name(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        (trial := partial_name(path)).touch()
+        trial.touch()
         trial.unlink()
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
@@ -74,55 +65,3 @@ def read_text(path: Path) -> str:
     except UnicodeError:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """One part of a file's arrays, by the rest of their names."""
-    return {
-        name.removeprefix(prefix): array
-        for name, array in arrays.items()
-        if name.startswith(prefix)
-    }
-
-
-def checksum(arrays: Mapping[str, np.ndarray]) -> int:
-    total = 0
-    for name in sorted(arrays):
-        total = zlib.crc32(arrays[name].tobytes(), total)
-    return total
-
-
-def save_arrays(
-    path: Path, kind: str, arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]
-) -> None:
-    """Writes a safetensors file. The same content always gives the same bytes."""
-    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    header = {
-        "kind": kind,
-        "format_version": FORMAT_VERSION,
-        "crc32": checksum(contiguous),
-        **details,
-    }
-    write_atomically(path, safetensors.numpy.save(contiguous, {"neuroevo": json.dumps(header)}))
-
-
-def load_arrays(path: Path, kind: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header = json.loads((file.metadata() or {}).get("neuroevo", "{}"))
-            if not isinstance(header, dict) or header.get("kind") != kind:
-                raise UserError(f"{path} is not a neuroevo {kind} file")
-            version = header.get("format_version")
-            if version != FORMAT_VERSION:
-                raise UserError(
-                    f"{path} has format version {version} and this neuroevo reads up to {FORMAT_VERSION}; "
-                    "upgrade neuroevo"
-                )
-            arrays = {name: file.get_tensor(name).copy() for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, json.JSONDecodeError, TypeError) as error:
-        raise UserError(f"{path} is truncated, damaged or not a {kind} file ({error})") from None
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error}") from None
-    if header.get("crc32") != checksum(arrays):
-        raise UserError(f"{path} is damaged: its checksum does not match its content")
-    return arrays, header

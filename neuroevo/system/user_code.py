@@ -1,4 +1,4 @@
-"""Imports the envs and networks that a user names as MODULE:NAME or FILE.py:NAME."""
+"""Imports the envs, networks and algorithms that a user names as MODULE:NAME or FILE.py:NAME."""
 
 import hashlib
 import importlib
@@ -16,7 +16,13 @@ from neuroevo.errors import UserError, unknown
 UNNAMED = "<python>"  # stands in for an object that only the program that made it can supply
 
 _importing: ContextVar[str | None] = ContextVar("importing", default=None)
-imported_files: list[str] = []  # workers import these too, so that the classes in them can be found
+# Workers import these too, so that the classes in them can be found.
+imported_files: list[str] = []
+
+
+def short_name(reference: str) -> str:
+    """The NAME of MODULE:NAME, which stays the same when its file or module moves."""
+    return reference.rpartition(":")[2]
 
 
 def names_a_file(reference: str) -> bool:
@@ -34,30 +40,33 @@ def absolute_reference(reference: str) -> str:
 def reference_to(factory: Any) -> str:
     """A name that finds a top-level function or class again, or else UNNAMED."""
     module = inspect.getmodule(factory)
-    name, file = getattr(factory, "__name__", ""), getattr(module, "__file__", None) or ""
-    if not file.endswith(".py") or getattr(module, name, None) is not factory or module is None:
+    name = getattr(factory, "__name__", "")
+    if module is None or getattr(module, name, None) is not factory:
         return UNNAMED
-    return (
-        f"{module.__name__}:{name}"
-        if "." in module.__name__
-        else absolute_reference(f"{file}:{name}")
-    )
+    file = getattr(module, "__file__", None) or ""
+    if not file.endswith(".py"):
+        return UNNAMED
+    if "." in module.__name__:
+        return f"{module.__name__}:{name}"
+    return absolute_reference(f"{file}:{name}")
 
 
 def refuse_while_importing() -> None:
-    if path := _importing.get():
+    path = _importing.get()
+    if path:
         raise UserError(
             f'{path} starts a run when it is imported; put that under `if __name__ == "__main__":`'
         )
 
 
-def import_module(name: str) -> ModuleType:
-    """Imports a module, also from the working folder, or a file."""
+def import_module(name: str, flag: str = "--env") -> ModuleType:
+    """Imports a module, also from the working folder, or a file. `flag` is how users name it."""
     token = _importing.set(name)
     try:
         if name.endswith(".py"):
-            return _import_file(Path(name).expanduser().resolve())
-        if (here := str(Path.cwd())) not in sys.path:
+            return _import_file(Path(name).expanduser().resolve(), flag)
+        here = str(Path.cwd())
+        if here not in sys.path:
             sys.path.append(here)
         return importlib.import_module(name)
     except ImportError as error:
@@ -70,16 +79,17 @@ def import_module(name: str) -> ModuleType:
         _importing.reset(token)
 
 
-def _import_file(path: Path) -> ModuleType:
+def _import_file(path: Path, flag: str) -> ModuleType:
     name = f"{path.stem.replace('.', '_')}_{hashlib.sha256(str(path).encode()).hexdigest()[:8]}"
     if name in sys.modules:
         return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, path)
     if not path.is_file() or spec is None or spec.loader is None:
-        raise UserError(f"there is no file {path}; if it has moved, name it again with --env")
+        raise UserError(f"there is no file {path}; if it has moved, name it again with {flag}")
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
     try:
         spec.loader.exec_module(module)
     except BaseException:
@@ -89,17 +99,24 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def find_factory(reference: str) -> Callable[..., Any]:
+def find_factory(reference: str, flag: str = "--env") -> Callable[..., Any]:
     source, _, name = reference.rpartition(":")
-    callables = {
-        key: value for key, value in vars(import_module(source)).items() if callable(value)
-    }
-    if name not in callables:
-        raise unknown(
-            f"function or class in {source}:", name, [key for key in callables if key[0] != "_"]
-        )
-    return callables[name]
+    module = import_module(source, flag)
+    factory = getattr(module, name, None)
+    if not callable(factory):
+        public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
+        raise unknown(f"function or class in {source}:", name, public)
+    return factory
 
 
 def call_factory(reference: str, *arguments: Any, **keywords: Any) -> Any:
     return find_factory(reference)(*arguments, **keywords)
+
+
+def required_parameters(function: Callable[..., Any]) -> list[str]:
+    return [
+        name
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.default is parameter.empty
+        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    ]

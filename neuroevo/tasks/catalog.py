@@ -1,28 +1,41 @@
 """Opens the task that a user names."""
 
-import functools
-import inspect
-import sys
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from neuroevo.controllers.controller import TaskInfo
 from neuroevo.controllers.spaces import build_space
-from neuroevo.errors import UserError, missing_extra, unknown
+from neuroevo.controllers.task_info import TaskInfo
+from neuroevo.errors import UserError, missing_extra
 from neuroevo.system import user_code
-from neuroevo.system.processes import portable_spec
 from neuroevo.tasks.classic import CLASSIC_TASKS
 from neuroevo.tasks.gym_spaces import describe_space
-from neuroevo.tasks.task import Task, quiet_mujoco
+from neuroevo.tasks.makers import FAMILIES, EnvFactory, Maker, find_maker
+from neuroevo.tasks.task import Task
 from neuroevo.trees.text import variable_names
 
-EnvFactory = Callable[..., Any]
+if TYPE_CHECKING:
+    from neuroevo.tasks.mujoco_task import MujocoTask
+    from neuroevo.tasks.mujoco_v5 import StockTask
 
-JAX_FAMILIES = ("brax", "playground")
-MUJOCO_SIMULATORS = ("fused", "warp", "mjx", "mujoco")
+# What an env raises when it cannot use the arguments that it was given.
+_REFUSALS = (
+    TypeError,
+    ValueError,
+    KeyError,
+    OSError,
+    AssertionError,
+    NotImplementedError,
+    ImportError,
+    gym.error.Error,
+)
+
+
+class _Kind(NamedTuple):
+    forms: tuple[str, ...]
+    definition: "MujocoTask | None" = None
+    lacks: tuple[str, ...] = ()
 
 
 def canonical_name(env: str) -> str:
@@ -30,67 +43,69 @@ def canonical_name(env: str) -> str:
     if user_code.names_a_file(env):
         return user_code.absolute_reference(env)
     family, _, short = env.partition("/")
-    if family.lower() in JAX_FAMILIES:
+    if family.lower() in FAMILIES:
         return f"{family.lower()}/{short}"
-    return (
-        env
-        if env in gym.registry
-        else {name.lower(): name for name in gym.registry}.get(env.lower(), env)
-    )
+    if env in gym.registry:
+        return env
+    return {name.lower(): name for name in gym.registry}.get(env.lower(), env)
 
 
-def _make_registered(
-    spec: EnvSpec, arguments: Mapping[str, Any], horizon: int | None
-) -> gym.Env[Any, Any]:
-    if "mujoco" in sys.modules or "mujoco" in str(spec.entry_point):
-        quiet_mujoco()
-    return gym.make(spec, max_episode_steps=horizon, disable_env_checker=True, **arguments)
+def name_of(env: str | EnvFactory) -> str:
+    """The canonical name of a task that is given by name, or by the function that makes it."""
+    if isinstance(env, str):
+        return canonical_name(env.strip())
+    if not callable(env):
+        raise UserError(
+            "env must be a task's name or a function that makes the env, "
+            f"not a {type(env).__name__}"
+        )
+    return user_code.reference_to(env)
 
 
-def _make_with(factory: EnvFactory, arguments: Mapping[str, Any]) -> Any:
-    quiet_mujoco()
-    return factory(**arguments)
+def stock_definition(env: Any, stock: str | None) -> "StockTask | None":
+    """The batched form of one of Gymnasium's own MuJoCo v5 envs."""
+    is_mujoco_v5 = stock and stock.startswith("gymnasium.envs.mujoco.") and "_v5:" in stock
+    if not stock or not is_mujoco_v5 or not env.spec:
+        return None
+    from neuroevo.tasks.mujoco_v5 import BY_CLASS_NAME
+
+    return BY_CLASS_NAME[user_code.short_name(stock)](env.unwrapped, env.spec.kwargs)
 
 
-def _registered_spec(name: str) -> EnvSpec | None:
-    """None where MODULE:NAME names a factory and not an id."""
-    module, _, env_id = name.rpartition(":")
-    if module:
-        imported = user_code.import_module(module)
-        if env_id not in gym.registry and (
-            user_code.names_a_file(name) or hasattr(imported, env_id)
-        ):
-            return None
-    if name.endswith(".py"):
-        raise UserError(f"name the function that makes the env, as in {name}:make_env")
-    if env_id not in gym.registry:
-        hint = "" if module else " (name an env of your own as MODULE:ID or FILE.py:FACTORY)"
-        raise UserError(f"{unknown('task', env_id, gym.registry)}{hint}")
-    return portable_spec(gym.registry[env_id])
+def _require_batched(name: str, env: Any) -> None:
+    from neuroevo.tasks.batched import BatchedTask
+
+    if not isinstance(env, BatchedTask) or isinstance(env, gym.vector.VectorEnv):
+        raise UserError(
+            f"{name} gave a {type(env).__name__}, "
+            "not a Gymnasium env, a batched task or a MujocoTask"
+        )
+    actions = env.action_space
+    is_continuous = isinstance(actions, gym.spaces.Box) and actions.dtype.kind == "f"
+    acts_simply = is_continuous or isinstance(actions, gym.spaces.Discrete)
+    if not isinstance(env.observation_space, gym.spaces.Box) or not acts_simply:
+        raise UserError(
+            "a batched task observes a Box and acts in a Box of floats or Discrete; "
+            f"{name} has {env.observation_space} and {actions}"
+        )
 
 
-def _check_arguments(creator: Any, arguments: Mapping[str, Any], required: bool = False) -> None:
-    try:
-        parameters = inspect.signature(creator).parameters
-    except ValueError:  # some built-in callables have none
-        return
-    for key, parameter in parameters.items() if required else ():
-        if (
-            parameter.default is parameter.empty
-            and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-            and key not in arguments
-        ):
-            raise UserError(f"the env needs the argument {key}; give it as --env-args {key}=VALUE")
-    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for key in arguments.keys() - parameters.keys():
-            raise unknown("env argument", key, parameters)
-    for key, value in arguments.items():
-        default = parameters[key].default if key in parameters else None
-        if isinstance(value, str | list | dict) and type(default) in (bool, float):
-            raise UserError(
-                f"env argument {key}={value!r} is {'text' if isinstance(value, str) else 'no number'}, "
-                f"and its default is {default!r}"
-            )
+def _classify(name: str, env: Any, maker: Maker) -> _Kind:
+    if maker.family:
+        return _Kind((maker.family,))
+    if isinstance(env, gym.Env):
+        definition = stock_definition(env, maker.stock)
+        if definition:
+            return _Kind(("gymnasium", "mujoco"), definition, definition.lacks)
+        if maker.stock in CLASSIC_TASKS:
+            return _Kind(("gymnasium", "classic"))
+        return _Kind(("gymnasium",))
+    from neuroevo.tasks.mujoco_task import MujocoTask
+
+    if isinstance(env, MujocoTask):
+        return _Kind(("mujoco",), env)
+    _require_batched(name, env)
+    return _Kind(("torch",))
 
 
 def _declared_horizon(env: Any) -> int | None:
@@ -104,70 +119,12 @@ def _declared_horizon(env: Any) -> int | None:
     return min(limits, default=None)
 
 
-def _names(source: Any, role: str, count: int, prefix: str, partial: bool) -> tuple[str, ...]:
+def _names(given: Any, count: int, prefix: str, may_be_few: bool = False) -> tuple[str, ...]:
     """A list of the wrong length is ignored, unless it may name only the leading values."""
-    names = [str(name) for name in getattr(source, f"{role}_names", None) or ()]
-    if len(names) != count and not (partial and 0 < len(names) < count):
-        return tuple(f"{prefix}{index}" for index in range(count))
-    return variable_names(names + [""] * (count - len(names)), count)
-
-
-def _maker(
-    name: str, arguments: Mapping[str, Any], horizon: int | None, factory: EnvFactory | None
-) -> tuple[Callable[[], Any], str | None]:
-    """A function that makes the env, and its entry point if it is Gymnasium's own."""
-    family = name.partition("/")[0]
-    if family in JAX_FAMILIES and ":" not in name and not factory:
-        from neuroevo.evaluation.engines import jax_envs
-
-        return functools.partial(getattr(jax_envs, f"open_{family}"), name, arguments), None
-    spec = None if factory else _registered_spec(name)
-    if spec is None:
-        _check_arguments(factory or user_code.find_factory(name), arguments, required=True)
-        return functools.partial(
-            _make_with, factory or functools.partial(user_code.call_factory, name), arguments
-        ), None
-    entry_point: Any = spec.entry_point
-    _check_arguments(
-        load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point, arguments
-    )
-    stock = str(entry_point).startswith("gymnasium.envs.") and not spec.additional_wrappers
-    return functools.partial(
-        _make_registered, spec, arguments, horizon
-    ), entry_point if stock else None
-
-
-def _classify(name: str, env: Any, stock: str | None) -> tuple[tuple[str, ...], Any]:
-    """The simulators that may have this env, and its MujocoTask if it has one."""
-    if isinstance(env, gym.Env):
-        if stock and stock.startswith("gymnasium.envs.mujoco.") and "_v5:" in stock and env.spec:
-            from neuroevo.tasks.mujoco_v5 import BY_CLASS_NAME
-
-            definition = BY_CLASS_NAME[stock.rpartition(":")[2]](env.unwrapped, env.spec.kwargs)
-            return (*MUJOCO_SIMULATORS, "gymnasium"), definition
-        return ("fused", "gymnasium") if stock in CLASSIC_TASKS else ("gymnasium",), None
-    from neuroevo.evaluation.engines.jax_envs import JaxEnv
-    from neuroevo.tasks.batched import BatchedTask
-    from neuroevo.tasks.mujoco_task import MujocoTask
-
-    if isinstance(env, MujocoTask):
-        return MUJOCO_SIMULATORS, env
-    if isinstance(env, JaxEnv):
-        return (name.partition("/")[0],), None
-    if not isinstance(env, BatchedTask) or isinstance(env, gym.vector.VectorEnv):
-        raise UserError(
-            f"{name} gave a {type(env).__name__}, not a Gymnasium env, a batched task or a MujocoTask"
-        )
-    observations, actions = env.observation_space, env.action_space
-    continuous = isinstance(actions, gym.spaces.Box) and actions.dtype.kind == "f"
-    if not isinstance(observations, gym.spaces.Box) or not (
-        continuous or isinstance(actions, gym.spaces.Discrete)
-    ):
-        raise UserError(
-            f"a batched task observes a Box and acts in a Box of floats or Discrete; "
-            f"{name} has {observations} and {actions}"
-        )
-    return ("torch",), None
+    names = [str(name) for name in given or ()]
+    if len(names) == count or (may_be_few and 0 < len(names) < count):
+        return variable_names(names + [""] * (count - len(names)), count)
+    return tuple(f"{prefix}{index}" for index in range(count))
 
 
 def open_task(
@@ -181,42 +138,39 @@ def open_task(
     if "max_episode_steps" in arguments:
         raise UserError("set the time limit with --max-episode-steps, not with --env-args")
     try:
-        make, stock = _maker(name, arguments, horizon, factory)
-        env = make()
+        maker = find_maker(name, arguments, horizon, factory)
+        env = maker.make()
+    except UserError:
+        raise
     except gym.error.DependencyNotInstalled as error:
-        raise (
-            missing_extra(name, "box2d") if "Box2D" in str(error) else UserError(f"{name}: {error}")
-        ) from None
-    except (
-        TypeError,
-        ValueError,
-        KeyError,
-        OSError,
-        AssertionError,
-        NotImplementedError,
-        ImportError,
-        gym.error.Error,
-    ) as error:
-        if isinstance(error, UserError) or not (arguments or isinstance(error, ImportError)):
-            raise
-        raise UserError(
-            f"cannot make {name}: {str(error).partition(' was raised from')[0]}"
-        ) from None
+        if "Box2D" in str(error):
+            raise missing_extra(name, "box2d") from None
+        raise UserError(f"{name}: {error}") from None
+    except _REFUSALS as error:
+        if not arguments and not isinstance(error, ImportError):
+            raise  # a fault in the env itself, which its traceback will help to find
+        cause = str(error).partition(" was raised from")[0]
+        raise UserError(f"cannot make {name}: {cause}") from None
 
-    simulators, definition = _classify(name, env, stock)
-    observations, actions = (
-        describe_space(env.observation_space, "observation"),
-        describe_space(env.action_space, "action"),
-    )
-    inputs, outputs = build_space(observations).inputs, build_space(actions).outputs
+    kind = _classify(name, env, maker)
+    observation_space = describe_space(env.observation_space, "observation")
+    action_space = describe_space(env.action_space, "action")
+    inputs = build_space(observation_space).inputs
+    outputs = build_space(action_space).outputs
     if not inputs or not outputs:
         raise UserError(f"{name} has an empty {'action' if inputs else 'observation'} space")
-    named = definition or CLASSIC_TASKS.get(stock or "") or getattr(env, "unwrapped", env)
-    names = (
-        _names(named, "observation", inputs, "x", bool(definition)),
-        _names(named, "action", outputs, "action", False),
+
+    named = (
+        kind.definition or CLASSIC_TASKS.get(maker.stock or "") or getattr(env, "unwrapped", env)
     )
+    observation_names = getattr(named, "observation_names", None)
     info = TaskInfo(
-        name, observations, actions, *names, horizon or _declared_horizon(env), dict(arguments)
+        env=name,
+        observation_space=observation_space,
+        action_space=action_space,
+        observation_names=_names(observation_names, inputs, "x", kind.definition is not None),
+        action_names=_names(getattr(named, "action_names", None), outputs, "action"),
+        max_episode_steps=horizon or _declared_horizon(env),
+        env_args=dict(arguments),
     )
-    return Task(info, env, make, stock, simulators, definition)
+    return Task(info, env, maker.make, maker.stock, kind.forms, kind.definition, kind.lacks)

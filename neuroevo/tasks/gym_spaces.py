@@ -22,7 +22,8 @@ def describe_space(space: spaces.Space[Any], role: str) -> Description:
     if isinstance(space, spaces.Discrete):
         return {"type": "Discrete", "counts": [int(space.n)], "starts": [int(space.start)]}
     if isinstance(space, spaces.MultiDiscrete):
-        counts, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
+        counts = space.nvec.ravel().tolist()
+        starts = space.start.ravel().tolist()
         return {"type": "MultiDiscrete", **layout, "counts": counts, "starts": starts}
     if isinstance(space, spaces.MultiBinary):
         return {"type": "MultiBinary", "shape": [int(size) for size in space.shape]}
@@ -38,6 +39,7 @@ def describe_space(space: spaces.Space[Any], role: str) -> Description:
         options = [spaces.Discrete(len(space.spaces)), *space.spaces]
         return {"type": "OneOf", "parts": [describe_space(part, role) for part in options]}
     raise UserError(
-        f"the {role} space holds a {type(space).__name__}, which does not flatten to a fixed size; wrap the env "
-        "so that it uses Box, Discrete, MultiDiscrete, MultiBinary, Text, Tuple, Dict or OneOf"
+        f"the {role} space holds a {type(space).__name__}, which does not flatten to a fixed size; "
+        "wrap the env so that it uses Box, Discrete, MultiDiscrete, MultiBinary, Text, Tuple, Dict "
+        "or OneOf"
     )

@@ -3,13 +3,15 @@
 import abc
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 from gymnasium import spaces
+
+from neuroevo.tasks.measures import SURVIVAL_BONUS, Measures, declared_measures
 
 Array = Any  # of NumPy, JAX or torch, with worlds along its first axis
 
@@ -17,12 +19,14 @@ Array = Any  # of NumPy, JAX or torch, with worlds along its first axis
 class MujocoTask(abc.ABC):
     """Subclass this for a model of your own.
 
-    `data` has the MjData arrays named in `fields`, with a leading axis of worlds. `xp` is the engine's array module
-    (NumPy, jax.numpy or torch), so use functions that all three spell alike, and do not branch on values.
+    `data` has the MjData arrays that are named in `fields`, with a leading axis of worlds. `xp` is
+    the engine's array module: NumPy, jax.numpy or torch. So use functions that all three spell
+    alike, and do not branch on values.
     """
 
     fields: Sequence[str] = ("qpos", "qvel")
-    frame_skip = 1  # physics steps an action
+    measure_fields: Sequence[str] = ()  # further fields that only `measures` reads
+    frame_skip = 1  # physics steps per action
     max_episode_steps: int | None = 1000
     reset_noise = 0.01
     survival_bonus = 0.0  # added to the reward of each healthy step
@@ -31,20 +35,19 @@ class MujocoTask(abc.ABC):
 
     def __init__(self, model: mujoco.MjModel | str | os.PathLike[str]) -> None:
         """`model` is a compiled model, MJCF text or the path of an MJCF file."""
-        if isinstance(model, str) and model.lstrip().startswith("<"):
-            model = mujoco.MjModel.from_xml_string(model)
-        self.model = (
-            model
-            if isinstance(model, mujoco.MjModel)
-            else mujoco.MjModel.from_xml_path(os.fspath(model))
-        )
+        if isinstance(model, mujoco.MjModel):
+            self.model = model
+        elif isinstance(model, str) and model.lstrip().startswith("<"):
+            self.model = mujoco.MjModel.from_xml_string(model)
+        else:
+            self.model = mujoco.MjModel.from_xml_path(os.fspath(model))
 
     def start(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """One world's first qpos and qvel."""
-        noise = np.random.default_rng(seed).uniform(
-            -self.reset_noise, self.reset_noise, self.model.nq + self.model.nv
-        )
-        return self.model.qpos0 + noise[: self.model.nq], noise[self.model.nq :]
+        model = self.model
+        generator = np.random.default_rng(seed)
+        noise = generator.uniform(-self.reset_noise, self.reset_noise, model.nq + model.nv)
+        return model.qpos0 + noise[: model.nq], noise[model.nq :]
 
     def observe(self, xp: Any, data: Any) -> Array:
         return xp.concatenate([data.qpos, data.qvel], axis=1)
@@ -61,36 +64,40 @@ class MujocoTask(abc.ABC):
         """Which worlds may go on; None for all."""
         return None
 
+    def measures(self, xp: Any, data: Any, action: Array) -> Measures:
+        """Arrays [worlds, ...] by name, after the step. An Evaluator gives each episode's mean."""
+        return {}
+
     @functools.cached_property
     def dt(self) -> float:
         return self.model.opt.timestep * self.frame_skip
 
     @property
     def action_names(self) -> list[str]:
-        def name(actuator: Any) -> str:
-            drives_joint = actuator.trntype[0] == mujoco.mjtTrn.mjTRN_JOINT
-            return actuator.name or (
-                self.model.joint(actuator.trnid[0]).name if drives_joint else f"action{actuator.id}"
-            )
-
-        return [
-            name(self.model.actuator(index)).removesuffix("_joint")
-            for index in range(self.model.nu)
-        ]
+        names = []
+        for actuator in map(self.model.actuator, range(self.model.nu)):
+            if actuator.name:
+                names.append(actuator.name)
+            elif actuator.trntype[0] == mujoco.mjtTrn.mjTRN_JOINT:
+                names.append(self.model.joint(actuator.trnid[0]).name)
+            else:
+                names.append(f"action{actuator.id}")
+        return [name.removesuffix("_joint") for name in names]
 
     @property
     def action_space(self) -> spaces.Box:
-        limited = self.model.actuator_ctrllimited.astype(bool)[:, None]
-        low, high = (
-            np.where(limited, self.model.actuator_ctrlrange, [-np.inf, np.inf]).astype(np.float32).T
-        )
+        low, high = control_limits(self.model).astype(np.float32).T
         return spaces.Box(low, high)
 
     @property
     def observation_space(self) -> spaces.Box:
-        data = mujoco.MjData(self.model)
-        one_world = SimpleNamespace(**{name: getattr(data, name)[None] for name in self.fields})
+        one_world = self.as_batch(mujoco.MjData(self.model), self.fields)
         return spaces.Box(-np.inf, np.inf, self.observe(np, one_world).shape[1:])
+
+    @staticmethod
+    def as_batch(data: mujoco.MjData, fields: Iterable[str]) -> SimpleNamespace:
+        """Views of one world's fields as a batch of one."""
+        return SimpleNamespace(**{name: getattr(data, name)[None] for name in fields})
 
     def starts(self, seeds: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """Qpos and qvel for each seed, drawn once for each distinct one."""
@@ -102,20 +109,18 @@ class MujocoTask(abc.ABC):
         self, xp: Any, data: Any, action: Array, velocity: Array
     ) -> tuple[Array, Array, Array, Array]:
         """Observations, rewards, endings and survival bonuses."""
-        reward, healthy = self.reward(xp, data, action, velocity), self.healthy(xp, data)
+        reward = self.reward(xp, data, action, velocity)
+        healthy = self.healthy(xp, data)
         nothing = xp.zeros_like(reward)
-        bonus = (
-            nothing + self.survival_bonus
-            if healthy is None
-            else xp.where(healthy, self.survival_bonus, nothing)
-        )
-        ends = healthy is not None and self.ends_when_unhealthy
-        return (
-            self.observe(xp, data),
-            reward + bonus,
-            xp.logical_not(healthy) if ends else xp.less(nothing, 0.0),
-            bonus,
-        )
+        if healthy is None:
+            bonus = nothing + self.survival_bonus
+        else:
+            bonus = xp.where(healthy, self.survival_bonus, nothing)
+        observation = self.observe(xp, data)
+        total = reward + bonus
+        if healthy is not None and self.ends_when_unhealthy:
+            return observation, total, xp.logical_not(healthy), bonus
+        return observation, total, xp.less(nothing, 0.0), bonus
 
     def transition(
         self, xp: Any, data: Any, action: Array, position_before: Array
@@ -123,3 +128,39 @@ class MujocoTask(abc.ABC):
         """The outcome of a step that an engine has just made, and the position for the next."""
         position = self.position(xp, data) + 0.0  # a copy, since engines write over their arrays
         return *self.outcome(xp, data, action, (position - position_before) / self.dt), position
+
+
+def control_limits(model: mujoco.MjModel) -> np.ndarray:
+    """Each actuator's lowest and highest control, as [actuators, 2]."""
+    limited = model.actuator_ctrllimited.astype(bool)[:, None]
+    return np.where(limited, model.actuator_ctrlrange, [-np.inf, np.inf])
+
+
+class Transition(NamedTuple):
+    observations: Array
+    rewards: Array
+    terminated: Array
+    measures: Measures
+    position: Array  # for the next step's velocity
+
+
+class Reading:
+    """What an engine reads of a task after each step. Its own measures are read only if wanted."""
+
+    def __init__(self, task: MujocoTask, measured: bool) -> None:
+        self.task = task
+        self.measured = measured and callable(task.measures)
+        further = task.measure_fields if self.measured else ()
+        self.fields = tuple(dict.fromkeys([*task.fields, *further]))
+
+    def measures(self, xp: Any, data: Any, action: Array, bonus: Array) -> Measures:
+        if not self.measured:
+            return {SURVIVAL_BONUS: bonus}
+        return {SURVIVAL_BONUS: bonus, **declared_measures(self.task.measures(xp, data, action))}
+
+    def transition(self, xp: Any, data: Any, action: Array, position_before: Array) -> Transition:
+        observations, rewards, terminated, bonus, position = self.task.transition(
+            xp, data, action, position_before
+        )
+        measures = self.measures(xp, data, action, bonus)
+        return Transition(observations, rewards, terminated, measures, position)

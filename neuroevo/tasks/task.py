@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from neuroevo.controllers.controller import UNLIMITED_HORIZON, TaskInfo
+from neuroevo.controllers.task_info import UNLIMITED_HORIZON, TaskInfo
 from neuroevo.errors import UserError
+from neuroevo.settings.registry import SIMULATORS
+
+if TYPE_CHECKING:
+    from neuroevo.tasks.mujoco_task import MujocoTask
 
 
 @dataclass(frozen=True)
@@ -14,15 +18,27 @@ class Task:
     env: Any  # one instance, for the process that opened the task
     make: Callable[[], Any]  # makes another, in any process
     stock: str | None  # the entry point, if this is Gymnasium's own env with no wrappers added
-    simulators: tuple[str, ...]  # those that may have it, fastest first
-    definition: Any = None  # its MujocoTask, if it has one
+    # The forms in which it can be simulated: "gymnasium" for an env, "classic" for a header in
+    # envs/, "mujoco" for a MujocoTask, "torch" for a BatchedTask, "brax" or "playground".
+    forms: tuple[str, ...]
+    definition: "MujocoTask | None" = None
+    lacks: tuple[str, ...] = ()  # what the env has and its definition does not honor
+
+    @property
+    def simulators(self) -> tuple[str, ...]:
+        """Those that take one of its forms, the fastest first."""
+        return tuple(name for name, row in SIMULATORS.items() if set(row.forms) & set(self.forms))
 
     @property
     def reference(self) -> str:
-        """The simulator that judges a policy."""
-        return next(
-            sim for sim in ("gymnasium", "mujoco", self.simulators[0]) if sim in self.simulators
-        )
+        """The simulator that judges a policy: the one that its first form is named after."""
+        return self.forms[0]
+
+    @property
+    def mujoco_task(self) -> "MujocoTask":
+        """The definition, for the simulators that take the "mujoco" form."""
+        assert self.definition is not None
+        return self.definition
 
     def close(self) -> None:
         if hasattr(self.env, "close"):
@@ -31,28 +47,13 @@ class Task:
 
 def endless_episode(env: str) -> UserError:
     return UserError(
-        f"{env} has no time limit, and an episode was still going after {UNLIMITED_HORIZON:,} steps; "
-        "set --max-episode-steps"
+        f"{env} has no time limit, and an episode was still going after "
+        f"{UNLIMITED_HORIZON:,} steps; set --max-episode-steps"
     )
 
 
-def require_fit(own: TaskInfo, other: TaskInfo) -> None:
-    """Refuses a policy made for `own` whose observations or actions are not those of `other`."""
-    if own.observations.inputs != other.observations.inputs:
-        raise UserError(
-            f"the policy reads {own.observations.inputs} observations of {own.env}, "
-            f"and {other.env} gives {other.observations.inputs}"
-        )
-    kinds = own.action_space["type"], other.action_space["type"]
-    if (own.actions.outputs, kinds[0]) != (other.actions.outputs, kinds[1]):
-        raise UserError(
-            f"the policy has {own.actions.outputs} {kinds[0]} outputs for {own.env}, "
-            f"and {other.env} takes {other.actions.outputs} of {kinds[1]}"
-        )
-
-
 def quiet_mujoco() -> None:
-    """Keeps MuJoCo from writing MUJOCO_LOG.TXT. Its warnings about unstable worlds are counted instead."""
+    """Keeps MuJoCo from writing MUJOCO_LOG.TXT. Unstable worlds are counted instead."""
     import mujoco
 
     mujoco.set_mju_user_warning(lambda message: None)

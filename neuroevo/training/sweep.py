@@ -1,29 +1,39 @@
-"""Queues runs over devices, each in a process of its own, so that one that fails costs only itself."""
+"""Queues runs over devices. Each has a process of its own, so one that fails costs only itself."""
 
 import itertools
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal, NamedTuple
 
+from neuroevo.controllers.policy_file import settings_of
 from neuroevo.errors import UserError
 from neuroevo.runs.folder import CONFIG, folder_name
-from neuroevo.settings import layers
-from neuroevo.settings.config import STOP_RULES, Config, require_device_name
+from neuroevo.runs.formats.config_file import config_text, read_config
+from neuroevo.settings.config import Config, require_device_name
 from neuroevo.settings.fields import flag
+from neuroevo.settings.layers import Layer, read_layer
+from neuroevo.settings.resolve import STOP_RULES, changed_settings, new_config, resumed_config
 from neuroevo.system.console import say, warn
 from neuroevo.system.files import write_atomically
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.signals import stopping_on_signals
 from neuroevo.tasks.catalog import canonical_name
 
+State = Literal["finished", "skipped", "failed"]
+
 
 @dataclass(frozen=True)
 class Job:
+    """Beside its folder are its settings (.toml), its output (.log), and the settings that it
+    last finished with (.done)."""
+
     config: Config
-    folder: Path  # beside it are its settings (.toml), its output (.log), and those it last finished with (.done)
+    folder: Path
 
     def file(self, suffix: str) -> Path:
         return self.folder.with_name(self.folder.name + suffix)
@@ -31,41 +41,50 @@ class Job:
     @property
     def finished(self) -> bool:
         done = self.file(".done")
-        if not (done.exists() and self.folder.exists()):
+        if not done.exists() or not self.folder.exists():
             return False
-        return layers.resumed_config(layers.read_file(done), {}).flat() == self.config.flat()
+        return resumed_config(read_config(done), {}).flat() == self.config.flat()
+
+    def _command(self, device: str) -> list[str]:
+        if not (self.folder / CONFIG).exists():
+            settings = str(self.file(".toml"))
+            return ["train", "--config", settings, "--out", str(self.folder), "--device", device]
+        command = ["resume", str(self.folder)]
+        for name, value in self.config.values().items():
+            if name in STOP_RULES:
+                command.append(f"{flag(name)}={value}")
+        if device != "auto":
+            command += ["--device", device]
+        return command
 
     def start(self, device: str, threads: int) -> "subprocess.Popen[bytes]":
         self.folder.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.file(".toml"), layers.to_toml(self.config).encode())
-        command = [
-            "train",
-            "--config",
-            str(self.file(".toml")),
-            "--out",
-            str(self.folder),
-            "--device",
-            device,
-        ]
-        if (self.folder / CONFIG).exists():
-            rules = [
-                f"{flag(name)}={value}"
-                for name, value in self.config.values().items()
-                if name in STOP_RULES
-            ]
-            command = [
-                "resume",
-                str(self.folder),
-                *rules,
-                *(["--device", device] if device != "auto" else []),
-            ]
+        write_atomically(self.file(".toml"), config_text(self.config).encode())
+        command = [sys.executable, "-m", "neuroevo", *self._command(device)]
         command += ["--threads", str(self.config.threads or threads)]
         with self.file(".log").open("ab") as log:
-            return subprocess.Popen(
-                [sys.executable, "-m", "neuroevo", *command],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+            return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def conclude(self, status: int) -> State:
+        if status == 0:
+            write_atomically(self.file(".done"), config_text(self.config).encode())
+            return "finished"
+        log = self.file(".log")
+        last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
+        warn(f"{self.folder} failed with status {status}: {last_line} (see {log})")
+        return "failed"
+
+    def require_unchanged(self) -> None:
+        """A run that has begun must go on with the settings that it began with."""
+        if not self.folder.exists() or not self.file(".toml").exists():
+            return
+        saved = read_config(self.file(".toml"))
+        changed = changed_settings(saved, self.config.flat())
+        if saved["env"] != self.config.env:
+            changed = ["env"]
+        if changed:
+            raise UserError(
+                f"{self.folder} was started with another {flag(changed[0])}; choose another --out"
             )
 
 
@@ -74,73 +93,59 @@ def plan_sweep(
     algos: Sequence[str | None],
     seeds: Sequence[int],
     out: Path,
-    file: layers.Layer,
-    flags: layers.Layer,
+    file: Layer,
+    flags: Layer,
 ) -> list[Job]:
-    """Checks every run's settings before any starts. Seeds vary slowest, so a sweep cut short is even."""
+    """Checks every run's settings before any starts. Seeds vary slowest, so a cut sweep is even."""
     jobs: dict[Path, Job] = {}
     for seed, task, algo in itertools.product(seeds, map(canonical_name, tasks), algos):
-        config = layers.new_config(
-            flags | layers.read_layer({"env": task, "algo": algo, "seed": seed}), file
-        )
-        name = folder_name(task)
-        group = f"{name}-{config.algo}"
+        own_flags = flags | read_layer({"env": task, "algo": algo, "seed": seed})
+        config = new_config(own_flags, file, settings_of)
+        task_name = folder_name(task)
+        algo_name = folder_name(config.algo)
+        group = f"{task_name}-{algo_name}"
         config = replace(
             config,
             wandb_group=config.wandb_group or group,
             wandb_name=f"{group}-seed{seed}",
             out=None,
         )
-        job = Job(config, out / name / config.algo / f"seed{seed}")
+        job = Job(config, out / task_name / algo_name / f"seed{seed}")
         if jobs.setdefault(job.folder, job) != job:
-            raise UserError(f"two of the tasks would share the folder {job.folder}")
-        if job.folder.exists() and job.file(".toml").exists():
-            saved = layers.read_file(job.file(".toml"))
-            for setting in (
-                ["env"] if saved["env"] != task else layers.changed_settings(saved, config.flat())
-            ):
-                raise UserError(
-                    f"{job.folder} was started with another {flag(setting)}; choose another --out"
-                )
+            raise UserError(f"two of the tasks or algorithms would share the folder {job.folder}")
+        job.require_unchanged()
     return list(jobs.values())
 
 
-def run_sweep(jobs: list[Job], devices: list[str]) -> list[str]:
-    """Gives each job's state: finished, skipped or failed."""
+class _Running(NamedTuple):
+    job: Job
+    process: "subprocess.Popen[bytes]"
+
+
+def run_sweep(jobs: list[Job], devices: list[str]) -> list[State]:
+    """Runs one job at a time on each device, and gives each job's state."""
     for device in devices:
         require_device_name(device)
-    states = ["skipped" if job.finished else "" for job in jobs]
-    waiting, threads = (
-        [index for index, state in enumerate(states) if not state],
-        max(1, usable_cores() // len(devices)),
-    )
-    running: dict[int, tuple[int, subprocess.Popen[bytes]]] = {}
+    threads = max(1, usable_cores() // len(devices))
+    states: dict[Path, State] = {job.folder: "skipped" for job in jobs if job.finished}
+    waiting = deque(job for job in jobs if job.folder not in states)
+    running: dict[int, _Running] = {}  # by the device's place in the list
     with stopping_on_signals():
         try:
             while waiting or running:
                 for slot, device in enumerate(devices):
                     if slot not in running and waiting:
-                        running[slot] = waiting[0], jobs[waiting[0]].start(device, threads)
-                        say(
-                            f"started {jobs[waiting.pop(0)].folder} on {device}; {len(waiting)} waiting"
-                        )
+                        job = waiting.popleft()
+                        running[slot] = _Running(job, job.start(device, threads))
+                        say(f"started {job.folder} on {device}; {len(waiting)} waiting")
                 time.sleep(0.05)
-                for slot, (index, process) in list(running.items()):
+                for slot, (job, process) in list(running.items()):
                     if process.poll() is not None:
                         del running[slot]
-                        states[index] = _conclude(jobs[index], process.returncode)
+                        states[job.folder] = job.conclude(process.returncode)
         finally:
-            for _, process in running.values():
-                process.terminate()  # it saves a checkpoint first
-            for _, process in running.values():
-                process.wait()
-    return states
-
-
-def _conclude(job: Job, status: int) -> str:
-    if status:
-        last_line = job.file(".log").read_text(errors="replace").strip().rpartition("\n")[2]
-        warn(f"{job.folder} failed with status {status}: {last_line} (see {job.file('.log')})")
-        return "failed"
-    write_atomically(job.file(".done"), layers.to_toml(job.config).encode())
-    return "finished"
+            for each in running.values():
+                each.process.terminate()  # it saves a checkpoint first
+            for each in running.values():
+                each.process.wait()
+    return [states[job.folder] for job in jobs]

@@ -10,7 +10,7 @@ from typing import Any
 
 import neuroevo
 from neuroevo.system.resources import usable_cores
-from neuroevo.training.plan import versions
+from neuroevo.system.versions import versions
 
 Figures = dict[str, Any]
 

@@ -10,10 +10,11 @@ import torch
 from mujoco.batch import Batch
 
 from benchmarks.measure import Figures, history, steady_rate, training_rate
-from neuroevo.evaluation.engines.jax_worlds import import_jax, jax_device
+from neuroevo.evaluation.engines.jax_worlds import jax_device
 from neuroevo.evaluation.engines.mujoco_cpu import MujocoWorlds
 from neuroevo.system.resources import usable_cores
 from neuroevo.tasks.catalog import open_task
+from neuroevo.tasks.jax_setup import import_jax
 
 LINEAR = {"algo": "pgpe", "policy": "linear", "episodes": 1}
 PLANAR = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")

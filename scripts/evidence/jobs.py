@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from neuroevo.settings.config import Config
-from neuroevo.settings.layers import FIELDS, read_preset
+from neuroevo.settings.layers import FIELDS
+from neuroevo.settings.presets import read_preset
 
 SEEDS = range(3)
 RUNS = Path("runs/results")

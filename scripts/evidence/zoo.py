@@ -13,7 +13,8 @@ from benchmarks.measure import command
 from evidence.jobs import Job
 from evidence.page import number, table
 from evidence.records import Record
-from neuroevo.controllers.policy_file import BEST, save_policy
+from neuroevo.controllers.policy_file import save_policy
+from neuroevo.runs.folder import BEST
 
 ZOO, CLIP = Path("policies"), Path("results/hopper.gif")
 HEADING = """# Shipped policies

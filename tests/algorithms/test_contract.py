@@ -5,9 +5,9 @@ import torch
 
 from neuroevo import Forest, UserError
 from neuroevo.algorithms import VECTOR_ALGORITHMS, GeneticProgramming
+from neuroevo.algorithms.gp_settings import GPSettings
 from neuroevo.algorithms.ranking import centered_ranks
 from neuroevo.algorithms.selection import select_parents
-from neuroevo.settings.config import GPSettings
 from neuroevo.trees.tree import evaluate
 from support.helpers import CPU, SEARCHES, key
 

@@ -14,7 +14,7 @@ import neuroevo
 from neuroevo.cli import COMMANDS
 from neuroevo.controllers.policy_file import shipped_policies
 from neuroevo.runs import progress
-from neuroevo.settings.layers import new_config
+from neuroevo.settings.resolve import new_config
 from support.helpers import outcome
 
 

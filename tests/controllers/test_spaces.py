@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from neuroevo.controllers.controller import scale_tree, unscale_tree
+from neuroevo.controllers.formulas import scale_tree, unscale_tree
 from neuroevo.controllers.spaces import build_space
 from neuroevo.tasks.gym_spaces import describe_space
 from neuroevo.trees.text import parse_tree

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from neuroevo.evaluation.simulator import Rollouts, enter
 
 from neuroevo.controllers.normalizer import Normalizer
+from neuroevo.evaluation.dynamics import Dynamics
 from neuroevo.evaluation.fused import FusedSimulator
-from neuroevo.evaluation.simulator import Dynamics, Rollouts, enter
 from neuroevo.kernels import cpu
 from neuroevo.tasks.catalog import open_task
 from neuroevo.tasks.episode import play_episode

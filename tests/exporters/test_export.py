@@ -17,7 +17,7 @@ import torch
 
 import neuroevo
 from neuroevo.controllers import spaces
-from neuroevo.controllers.policy import TreePolicy
+from neuroevo.controllers.formulas import TreePolicy
 from neuroevo.tasks.catalog import open_task
 from neuroevo.trees.functions import FUNCTIONS
 from neuroevo.trees.text import parse_tree

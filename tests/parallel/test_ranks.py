@@ -22,7 +22,7 @@ from neuroevo.parallel import wire
 from neuroevo.parallel.layout import Layout
 from neuroevo.parallel.team import Team
 from neuroevo.runs.checkpoint import Checkpoint
-from neuroevo.settings.layers import new_config
+from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
 from neuroevo.training import plan
 from support.helpers import TOYS, outcome, rows_written, wait_until

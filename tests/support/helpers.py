@@ -3,12 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from neuroevo.evaluation.simulator import enter
 
 from neuroevo.controllers.controller import Controller, action_bounds
+from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.controllers.policy import NetworkPolicy, TreePolicy
 from neuroevo.evaluation.choose import choose_route
-from neuroevo.evaluation.simulator import Setup, enter
+from neuroevo.evaluation.route import Setup
 from neuroevo.kernels.random import Key
 from neuroevo.runs.metrics import read_metrics
 from neuroevo.settings.config import ALGORITHM_SETTINGS

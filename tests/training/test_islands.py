@@ -4,12 +4,12 @@ import torch
 
 import neuroevo
 from neuroevo import UserError
+from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.controllers.policy import NetworkPolicy
 from neuroevo.parallel.layout import sources
 from neuroevo.parallel.team import Team
 from neuroevo.runs.checkpoint import Checkpoint
-from neuroevo.settings.layers import new_config
+from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
 from neuroevo.training.islands import make_island
 from neuroevo.training.migration import adopts, migrate

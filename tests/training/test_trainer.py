@@ -12,9 +12,9 @@ import torch
 
 import neuroevo
 from neuroevo import TrainingError, UserError
+from neuroevo.evaluation.seeds import HELD_OUT_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
 from neuroevo.runs.checkpoint import Checkpoint
-from neuroevo.training.island import HELD_OUT_SEEDS, episode_seeds
 from support.helpers import SEARCHES, TOYS, outcome
 
 every_algorithm = pytest.mark.parametrize("algo", SEARCHES)

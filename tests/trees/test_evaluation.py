@@ -4,10 +4,10 @@ import random
 import numpy as np
 import pytest
 import torch
+from neuroevo.evaluation.simulator import genes_of
 
 from neuroevo import Forest
 from neuroevo.controllers.controller import Controller
-from neuroevo.evaluation.simulator import genes_of
 from neuroevo.kernels import ops
 from neuroevo.trees.functions import BY_NAME
 from neuroevo.trees.tree import MAX_NODES, apply, evaluate, variable

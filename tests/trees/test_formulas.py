@@ -9,8 +9,8 @@ import torch
 import neuroevo
 from neuroevo import Forest
 from neuroevo.algorithms import GeneticProgramming
+from neuroevo.evaluation.seeds import HELD_OUT_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
-from neuroevo.training.island import HELD_OUT_SEEDS, episode_seeds
 from support.helpers import CPU
 
 BALANCE = "# leans into the fall\npush_right = pole_angle + 0.5 * pole_angular_velocity\n\n0\n"

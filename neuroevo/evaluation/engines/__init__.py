@@ -1,1 +1,4 @@
-"""Batched simulators behind the protocol of sims/batched.py. Each imports its library only when it is used."""
+"""Batched simulators with the protocol of evaluation/worlds.py.
+
+Each is a file here and a row in settings/registry.py, and imports its library only when used.
+"""

@@ -8,7 +8,7 @@ from neuroevo.system.console import say
 from neuroevo.tasks.mujoco_task import MujocoTask
 
 MAX_VALUE = 1e10  # MuJoCo calls a larger qpos or qvel unstable
-# An engine that resets an unstable world sets its clock to zero. Starting later makes that visible at once.
+# An engine that resets an unstable world sets its clock to zero, which a later start reveals.
 START_TIME = 1.0
 
 

@@ -1,43 +1,27 @@
-"""Runs a pair of JAX functions as batched worlds. Arrays cross between torch and JAX by DLPack, without copies."""
+"""Runs JAX functions as batched worlds. Arrays cross to and from torch by DLPack, with no copy."""
 
 import contextlib
-import functools
-import io
-import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.errors import UserError, missing_extra
+from neuroevo.errors import UserError
+from neuroevo.evaluation.route import Simulation
+from neuroevo.evaluation.worlds import Step
 from neuroevo.kernels import cpu
-from neuroevo.kernels.cache import cache_folder
 from neuroevo.system.console import say
+from neuroevo.tasks.jax_envs import JaxStep
+from neuroevo.tasks.jax_setup import import_jax
+from neuroevo.tasks.measures import MeasureLayout
 
-CPU_CHUNK = 64  # worlds a call. XLA keeps about one core busy, so chunks run side by side, and finished ones not at all.
-
-
-@functools.cache
-def import_jax(purpose: str) -> Any:
-    """JAX, set up before its first use unless the user has chosen otherwise."""
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # torch shares the GPU
-    if "LOCAL_RANK" in os.environ:
-        os.environ.setdefault("JAX_CUDA_VISIBLE_DEVICES", os.environ["LOCAL_RANK"])
-    try:
-        import jax
-
-        with contextlib.redirect_stdout(io.StringIO()):  # it prints a line if Warp is missing
-            import mujoco.mjx  # noqa: F401
-    except ImportError:
-        raise missing_extra(purpose, "jax") from None
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "jax"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-    return jax
+# Worlds per call. XLA keeps about one core busy, so chunks run side by side, and finished ones
+# do not run at all.
+CPU_CHUNK = 64
 
 
 def jax_device(jax: Any, device: torch.device) -> Any:
@@ -47,100 +31,118 @@ def jax_device(jax: Any, device: torch.device) -> Any:
     with contextlib.suppress(RuntimeError, StopIteration):
         return next(gpu for gpu in jax.devices("gpu") if gpu.local_hardware_id == device.index)
     raise UserError(
-        f'JAX does not see {device}; install its CUDA build (pip install "jax[cuda13]") or use --device cpu'
+        f'JAX does not see {device}; install its CUDA build (pip install "jax[cuda13]") '
+        "or use --device cpu"
     )
 
 
+class WorldFunctions(NamedTuple):
+    start_rows: Callable[[list[int]], np.ndarray]  # on the host, a row for each seed
+    start: Callable[[Any], tuple[Any, Any]]  # one world's state and observation, from its row
+    step: Callable[[Any, Any], JaxStep]  # from one world's state and action
+
+
+class _Compiled(NamedTuple):
+    start: Any
+    step: Any  # gives states, observations, and rows of reward, ending and measures
+
+
 class JaxWorlds:
-    """`start(row)` gives one world's (state, observation) from its row of `start_rows(seeds)`.
+    """The functions are compiled once, for one number of worlds. Other numbers go in chunks."""
 
-    `step(state, action)` gives (state, observation, reward, terminated, bonus). Both are compiled once, for a fixed
-    number of worlds; other numbers are played in chunks of that size.
-    """
-
-    observation_space: Any = None
-    action_space: Any = None
-
-    def __init__(
-        self,
-        name: str,
-        device: torch.device,
-        worlds: int,
-        start_rows: Callable[[list[int]], np.ndarray],
-        start: Callable[..., Any],
-        step: Callable[..., Any],
-    ) -> None:
+    def __init__(self, name: str, simulation: Simulation, functions: WorldFunctions) -> None:
         self.jax = import_jax(name)
-        self.name, self.device, self.start_rows = name, jax_device(self.jax, device), start_rows
-        self.on_cpu = device.type == "cpu"
-        self.chunk = -(-worlds // -(-worlds // CPU_CHUNK)) if self.on_cpu else worlds
-        self.functions = start, step
-        self.compiled: tuple[Any, Any] | None = None
+        self.name = name
+        self.functions = functions
+        self.outputs = simulation.task.info.actions.outputs
+        self.device = jax_device(self.jax, simulation.device)
+        self.on_cpu = simulation.device.type == "cpu"
+        chunks = -(-simulation.worlds // CPU_CHUNK) if self.on_cpu else 1
+        self.chunk = -(-simulation.worlds // chunks)
+        self.compiled: _Compiled | None = None
         self.pool = ThreadPoolExecutor(cpu.thread_count())
 
-    def _compile(self, rows: Any, outputs: int) -> tuple[Any, Any]:
-        jax, (start, step) = self.jax, self.functions
-        numpy, began = jax.numpy, time.perf_counter()
+    def _start_all(self, rows: Any) -> Any:
+        states, observations = self.jax.vmap(self.functions.start)(rows)
+        # A weakly typed leaf would change its type in the first step.
+        states = self.jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), states)
+        return states, observations.astype("float32")
+
+    def _step_all(self, states: Any, actions: Any) -> Any:
+        jax = self.jax
+        step = jax.vmap(self.functions.step)(states, actions)
+        self.layout = MeasureLayout.of(step.measures)
+        states = jax.tree.map(lambda new, old: new.astype(old.dtype), step.state, states)
+        signals = [step.reward, step.terminated, *step.measures.values()]
+        columns = [signal.reshape(self.chunk, -1).astype("float32") for signal in signals]
+        return states, step.observation.astype("float32"), jax.numpy.concatenate(columns, axis=1)
+
+    def _compile(self, rows: Any) -> _Compiled:
+        jax = self.jax
+        began = time.perf_counter()
         say(f"compiling {self.name} for {self.chunk} worlds (cached for the next run) ...")
-        actions = jax.device_put(np.zeros((self.chunk, outputs), np.float32), self.device)
-
-        def start_all(rows: Any) -> Any:
-            state, observation = jax.vmap(start)(rows)
-            # A weakly typed leaf would change its type in the first step.
-            return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state), observation.astype(
-                "float32"
-            )
-
-        def step_all(state: Any, actions: Any) -> Any:
-            after, observation, *signals = jax.vmap(step)(state, actions)
-            after = jax.tree.map(lambda new, old: new.astype(old.dtype), after, state)
-            return (
-                after,
-                observation.astype("float32"),
-                numpy.stack(signals, axis=1, dtype="float32"),
-            )
-
-        # The default would let a GPU multiply matrices in 10 bits, which is too coarse for contacts.
+        actions = jax.device_put(np.zeros((self.chunk, self.outputs), np.float32), self.device)
+        # The default would let a GPU multiply matrices in 10 bits, too coarse for contacts.
         with jax.default_device(self.device), jax.default_matmul_precision("highest"):
-            starter = jax.jit(start_all).lower(rows).compile()
-            stepper = jax.jit(step_all).lower(starter(rows)[0], actions).compile()
+            start = jax.jit(self._start_all).lower(rows).compile()
+            states, _ = start(rows)
+            step = jax.jit(self._step_all).lower(states, actions).compile()
         say(f"compiled in {time.perf_counter() - began:.1f} s")
-        return starter, stepper
+        return _Compiled(start, step)
 
     def _joined(self, parts: list[Tensor]) -> Tensor:
-        return (parts[0] if len(parts) == 1 else torch.cat(parts))[: self.count]
+        whole = parts[0] if len(parts) == 1 else torch.cat(parts)
+        return whole[: self.count]
 
     def reset(self, seeds: Tensor) -> Tensor:
-        self.count, rows = len(seeds), self.start_rows(seeds.tolist())
+        self.count = len(seeds)
+        rows = self.functions.start_rows(seeds.tolist())
         rows = np.concatenate([rows, rows[:1].repeat(-self.count % self.chunk, 0)])
-        chunks = [
-            self.jax.device_put(part, self.device)
-            for part in np.split(rows, len(rows) // self.chunk)
-        ]
-        self.compiled = self.compiled or self._compile(chunks[0], self.action_space.shape[0])
-        self.states, observations = map(list, zip(*map(self.compiled[0], chunks), strict=True))
-        self.observations = [torch.from_dlpack(part) for part in observations]
-        self.signals = [part.new_zeros(self.chunk, 3) for part in self.observations]
+        parts = np.split(rows, len(rows) // self.chunk)
+        chunks = [self.jax.device_put(part, self.device) for part in parts]
+        self.compiled = self.compiled or self._compile(chunks[0])
+        self.states = []
+        self.observations = []
+        for chunk in chunks:
+            states, observations = self.compiled.start(chunk)
+            self.states.append(states)
+            self.observations.append(torch.from_dlpack(observations))
+        width = 2 + self.layout.width
+        self.signals = [part.new_zeros(self.chunk, width) for part in self.observations]
         return self._joined(self.observations)
 
-    def step(self, actions: Tensor, live: Tensor) -> tuple[Tensor, ...]:
+    def _advance(self, index: int, actions: Tensor) -> None:
+        assert self.compiled is not None
+        # On a GPU each side passes its stream to the other, which orders the work with no wait.
+        states, observations, signals = self.compiled.step(
+            self.states[index], self.jax.dlpack.from_dlpack(actions)
+        )
+        self.states[index] = states
+        self.observations[index] = torch.from_dlpack(observations)
+        self.signals[index] = torch.from_dlpack(signals)
+
+    def step(self, actions: Tensor, live: Tensor) -> Step:
         padding = -self.count % self.chunk
-        parts = (
-            torch.nn.functional.pad(actions, (0, 0, 0, padding)) if padding else actions
-        ).split(self.chunk)
+        if padding:
+            actions = torch.nn.functional.pad(actions, (0, 0, 0, padding))
+        parts = actions.split(self.chunk)
+        due = [i for i, part in enumerate(live.split(self.chunk)) if not self.on_cpu or part.any()]
+        if self.on_cpu and len(due) > 1:
+            list(self.pool.map(self._advance, due, [parts[index] for index in due]))
+        else:
+            for index in due:
+                self._advance(index, parts[index])
+        signals = self._joined(self.signals)
+        measures = self.layout.split(signals[:, 2:])
+        return Step(self._joined(self.observations), signals[:, 0], signals[:, 1], measures)
 
-        def advance(index: int) -> None:
-            assert self.compiled is not None
-            # On a GPU each side passes its stream to the other, which orders the work without stopping the host.
-            self.states[index], *results = self.compiled[1](
-                self.states[index], self.jax.dlpack.from_dlpack(parts[index])
-            )
-            self.observations[index], self.signals[index] = map(torch.from_dlpack, results)
 
-        due = [
-            index
-            for index, part in enumerate(live.split(self.chunk))
-            if not self.on_cpu or part.any()
-        ]
-        list((self.pool.map if self.on_cpu and len(due) > 1 else map)(advance, due))
-        return self._joined(self.observations), *self._joined(self.signals).unbind(1)
+def _keys(seeds: list[int]) -> np.ndarray:
+    """As jax.random.PRNGKey(seed) makes them."""
+    return np.array([divmod(seed, 2**32) for seed in seeds], np.uint32)
+
+
+def env_worlds(simulation: Simulation) -> JaxWorlds:
+    """Of one of Brax's or Playground's own envs."""
+    env = simulation.task.env
+    return JaxWorlds(env.name, simulation, WorldFunctions(_keys, env.start, env.step))

@@ -10,8 +10,10 @@ from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
 from neuroevo.evaluation.engines.sensing_batch import SensingBatch
+from neuroevo.evaluation.route import Simulation
+from neuroevo.evaluation.worlds import Step
 from neuroevo.kernels import cpu
-from neuroevo.tasks.mujoco_task import MujocoTask
+from neuroevo.tasks.mujoco_task import Reading
 from neuroevo.tasks.task import quiet_mujoco
 
 # After one of these MuJoCo has reset the world, or has dropped contacts from it.
@@ -19,11 +21,8 @@ _FAULTS = [
     int(getattr(mujoco.mjtWarning, f"mjWARN_{name}"))
     for name in ("BADQPOS", "BADQVEL", "BADQACC", "CONTACTFULL", "CNSTRFULL")
 ]
-_AFTER_CONSTRAINTS = {
-    "cfrc_ext",
-    "cfrc_int",
-    "cacc",
-}  # mj_step leaves these to mj_rnePostConstraint
+# mj_step leaves these to mj_rnePostConstraint.
+_AFTER_CONSTRAINTS = {"cfrc_ext", "cfrc_int", "cacc"}
 
 
 class _QuickNumpy:
@@ -48,54 +47,71 @@ class _QuickNumpy:
 class MujocoWorlds:
     xp = _QuickNumpy()
 
-    def __init__(self, task: MujocoTask) -> None:
+    def __init__(self, simulation: Simulation) -> None:
         quiet_mujoco()
-        self.task, self.batches = task, dict[int, Any]()
-        self.observation_space, self.action_space = task.observation_space, task.action_space
+        self.task = simulation.task.mujoco_task
+        self.reading = Reading(self.task, simulation.measured)
+        self.batches: dict[int, Any] = {}  # by their numbers of worlds
 
     def reset(self, seeds: Tensor) -> Tensor:
-        task, count = self.task, len(seeds)
-        sensed = _AFTER_CONSTRAINTS.intersection(task.fields)
+        task = self.task
+        count = len(seeds)
+        sensed = _AFTER_CONSTRAINTS.intersection(self.reading.fields)
         if count not in self.batches:
-            self.batches[count] = (SensingBatch if sensed else Batch)(
-                task.model, count, min(count, cpu.thread_count())
-            )
-        self.batch = batch = self.batches[count]
-        self.data = SimpleNamespace(**{name: batch.bind(name) for name in task.fields})
+            batch_class = SensingBatch if sensed else Batch
+            self.batches[count] = batch_class(task.model, count, min(count, cpu.thread_count()))
+        batch = self.batches[count]
+        self.batch = batch
+        self.data = SimpleNamespace(**{name: batch.bind(name) for name in self.reading.fields})
         self.controls = batch.bind("ctrl")
         batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE.value)
         batch.bind("qpos")[:], batch.bind("qvel")[:] = task.starts(seeds.tolist())
         batch.forward()
         for name in sensed:  # not computed yet, so they hold what another world left
             getattr(self.data, name)[:] = 0
-        self.position, observations = (
-            task.position(np, self.data).copy(),
-            task.observe(np, self.data),
-        )
-        self.results = [observations.astype(np.float32), *np.zeros((3, count))]
-        self.tensors = tuple(map(torch.from_numpy, self.results))
-        return self.tensors[0]
 
-    def step(self, actions: Tensor, live: Tensor) -> tuple[Tensor, ...]:
-        batch, mask = self.batch, live.numpy()
+        self.position = task.position(np, self.data).copy()
+        self.observations = task.observe(np, self.data).astype(np.float32)
+        self.rewards = np.zeros(count)
+        self.terminated = np.zeros(count)
+        with np.errstate(all="ignore"):
+            examples = self.reading.measures(self.xp, self.data, self.controls, self.rewards)
+        self.measures = {name: np.zeros(np.shape(values)) for name, values in examples.items()}
+        self.latest = Step(  # views of those arrays
+            torch.from_numpy(self.observations),
+            torch.from_numpy(self.rewards),
+            torch.from_numpy(self.terminated),
+            {name: torch.from_numpy(values) for name, values in self.measures.items()},
+        )
+        return self.latest.observations
+
+    def step(self, actions: Tensor, live: Tensor) -> Step:
+        batch = self.batch
+        mask = live.numpy()
         self.controls[:] = actions.numpy()
         try:
             batch.step(mask, self.task.frame_skip)
             faulty = bool(np.count_nonzero(batch.warning))
         except SimulationError:
             faulty = True
+
         # Picking out the live worlds costs more than it saves until there are few of them.
-        ids = mask.nonzero()[0]
-        rows, data = slice(None), self.data
-        if len(ids) < len(mask) // 2:
-            rows, data = (
-                ids,
-                SimpleNamespace(**{name: array.take(ids, 0) for name, array in vars(data).items()}),
-            )  # type: ignore[assignment]
+        rows: Any = mask.nonzero()[0]
+        data = self.data
+        if len(rows) < len(mask) // 2:
+            data = SimpleNamespace(
+                **{name: each.take(rows, 0) for name, each in vars(data).items()}
+            )
+        else:
+            rows = slice(None)
         with np.errstate(all="ignore"):
-            results = self.task.transition(self.xp, data, self.controls[rows], self.position[rows])
-            for array, result in zip([*self.results, self.position], results, strict=True):
-                array[rows] = result
+            after = self.reading.transition(self.xp, data, self.controls[rows], self.position[rows])
+            self.observations[rows] = after.observations
+        self.rewards[rows] = after.rewards
+        self.terminated[rows] = after.terminated
+        self.position[rows] = after.position
+        for name, values in after.measures.items():
+            self.measures[name][rows] = values
         if faulty:
-            self.results[1][batch.warning[:, _FAULTS, 1].any(1) | (batch.status != 0)] = np.nan
-        return self.tensors
+            self.rewards[batch.warning[:, _FAULTS, 1].any(1) | (batch.status != 0)] = np.nan
+        return self.latest

@@ -1,7 +1,8 @@
 """A MuJoCo batch that also computes contact forces on bodies after each step, as Gymnasium does.
 
-mujoco.batch.Batch cannot call mj_rnePostConstraint, and a sensor that triggers it sees the first Runge-Kutta stage
-where Gymnasium sees the last. The C interface behind it can run a function on each world, so this class drives that.
+mujoco.batch.Batch cannot call mj_rnePostConstraint, and a sensor that triggers it sees the first
+Runge-Kutta stage where Gymnasium sees the last. The C interface behind it can run a function on
+each world, so this class drives that.
 """
 
 import ctypes
@@ -10,7 +11,7 @@ import itertools
 import operator
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -26,11 +27,13 @@ using ne::Index;
 using Function = void (*)(const void* model, double** data);
 struct Output { Index field, size; double* rows; };
 struct Plan { Function step, sense; Index steps, count; Output outputs[64]; };
-extern "C" NE_EXPORT void step_and_sense(const void* model, double** data, int world, const Plan* plan) {
+extern "C" NE_EXPORT void step_and_sense(
+    const void* model, double** data, int world, const Plan* plan) {
   for (int i = 0; i < plan->steps; i++) plan->step(model, data);
   plan->sense(model, data);
   for (const Output* output = plan->outputs; output < plan->outputs + plan->count; output++) {
-    for (Index i = 0; i < output->size; i++) output->rows[world * output->size + i] = data[output->field][i];
+    double* row = output->rows + world * output->size;
+    for (Index i = 0; i < output->size; i++) row[i] = data[output->field][i];
   }
 }
 """
@@ -42,6 +45,12 @@ _STATE = {
 }
 
 
+class _Output(NamedTuple):
+    field: int  # where its pointer is among the words of mjData
+    size: int
+    rows: int  # the address of the batch's copy
+
+
 class _Config(ctypes.Structure):
     _fields_ = (("threads", ctypes.c_int), ("persistent", ctypes.c_bool))
 
@@ -49,9 +58,8 @@ class _Config(ctypes.Structure):
 @functools.cache
 def _libraries() -> tuple[Any, Any]:
     folder = Path(mujoco.__file__).parent
-    library = ctypes.CDLL(
-        str(next(path for name in ("libmujoco.*", "mujoco.dll") for path in folder.glob(name)))
-    )
+    paths = [*folder.glob("libmujoco.*"), *folder.glob("mujoco.dll")]
+    library = ctypes.CDLL(str(paths[0]))
     for name in ("makeBatch", "stateComponent", "output", "warning", "status"):
         getattr(library, f"mjb_{name}").restype = ctypes.c_void_p
     return library, ctypes.CDLL(
@@ -67,12 +75,13 @@ def _view(address: int, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
 
 
 class SensingBatch:
-    """The part of mujoco.batch.Batch that MujocoWorlds uses. Its arrays are valid while it lives."""
+    """The part of mujoco.batch.Batch that MujocoWorlds uses. Its arrays live as long as it does."""
 
     def __init__(self, model: mujoco.MjModel, count: int, threads: int) -> None:
         self.c, self.own = _libraries()
-        self.count, self.template = count, mujoco.MjData(model)
-        self.outputs: dict[str, tuple[int, int, int]] = {}
+        self.count = count
+        self.template = mujoco.MjData(model)
+        self.outputs: dict[str, _Output] = {}
         error = ctypes.create_string_buffer(1000)
         config = ctypes.byref(_Config(threads, False))
         self.handle = ctypes.c_void_p(
@@ -91,11 +100,11 @@ class SensingBatch:
         shape = array.shape
         if name not in _STATE:
             rows = self.c.mjb_output(self.handle, name.encode(), None, None)
-            if (
-                array.size and name not in self.outputs
-            ):  # MuJoCo fills outputs after its own calls only, so find the field's pointer in mjData
+            # MuJoCo fills outputs after its own calls only, so our function copies them too.
+            if array.size and name not in self.outputs:
                 words: Any = ctypes.cast(self.template._address, ctypes.POINTER(ctypes.c_int64))
-                self.outputs[name] = operator.indexOf(words, array.ctypes.data), array.size, rows
+                field = operator.indexOf(words, array.ctypes.data)
+                self.outputs[name] = _Output(field, array.size, rows)
             return _view(rows, np.float64, (self.count, *shape))
         first = self.c.mjb_stateComponent(
             self.handle, int(getattr(mujoco.mjtState, _STATE[name])), None

@@ -1,20 +1,23 @@
-"""MuJoCo tasks on MuJoCo Warp, in float32. The task's functions run in torch, on views of Warp's arrays."""
+"""MuJoCo tasks on MuJoCo Warp, in float32. A task's functions run in torch, on Warp's arrays."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from neuroevo.errors import UserError, missing_extra
 from neuroevo.evaluation.engines.accelerated import MAX_VALUE, START_TIME, model_for
+from neuroevo.evaluation.route import Simulation
+from neuroevo.evaluation.worlds import Step
 from neuroevo.system.console import say
-from neuroevo.tasks.mujoco_task import MujocoTask
+from neuroevo.tasks.mujoco_task import Reading
 
-CONTACTS, CONSTRAINT_ROWS = 64, 256  # room for each world; a world that needs more fails
+# The room for each world. A world that needs more fails.
+CONTACTS = 64
+CONSTRAINT_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -26,24 +29,32 @@ class _Batch:
 
 
 class WarpWorlds:
-    def __init__(self, task: MujocoTask, device: torch.device) -> None:
+    def __init__(self, simulation: Simulation) -> None:
         try:
             import mujoco_warp
             import warp
         except ImportError:
             raise missing_extra("--sim warp", "warp") from None
         warp.config.log_level = warp.LOG_WARNING  # it would print to stdout
-        self.warp, self.engine, self.task, self.device = warp, mujoco_warp, task, device
-        self.observation_space, self.action_space = task.observation_space, task.action_space
-        self.host_model, self.batches = model_for(task, "MuJoCo Warp"), dict[int, _Batch]()
+        device = simulation.device
+        self.warp = warp
+        self.engine = mujoco_warp
+        self.device = device
+        self.task = simulation.task.mujoco_task
+        self.reading = Reading(self.task, simulation.measured)
+        self.host_model = model_for(self.task, "MuJoCo Warp")
+        self.batches: dict[int, _Batch] = {}  # by their numbers of worlds
+        # Every overflow but a solver that has used up its iterations, which MuJoCo allows too.
+        self.out_of_room = ~sum(
+            int(flag) for flag in mujoco_warp.OverflowType if "ITERATIONS" in flag.name
+        )
         if device.type == "cuda" and not warp.is_cuda_available():
             raise UserError(f"Warp does not see {device}; use --device cpu")
         try:
             with warp.ScopedDevice(str(device)):
                 self.model = mujoco_warp.put_model(self.host_model)
-            self.model.opt.warn_overflow = (
-                0  # its kernels would print to stdout; such worlds are counted as failed
-            )
+            # Its kernels would print to stdout. Such worlds are counted as failed instead.
+            self.model.opt.warn_overflow = 0
         except NotImplementedError as error:
             raise UserError(
                 f"MuJoCo Warp cannot run this model: {error}; use --sim mujoco"
@@ -52,13 +63,17 @@ class WarpWorlds:
     def _on_torchs_stream(
         self, work: Callable[[], None], as_graph: bool = False
     ) -> Callable[[], None]:
-        """Work on one stream runs in order, so neither side waits on the host. A graph saves the launches' cost."""
-        warp, name = self.warp, str(self.device)
+        """Work on one stream runs in order, so neither side waits. A graph saves on launches."""
+        warp = self.warp
+        name = str(self.device)
 
         def run() -> None:
             stream = warp.stream_from_torch(self.device) if self.device.type == "cuda" else None
             with warp.ScopedDevice(name), warp.ScopedStream(stream):
-                work() if graph is None else warp.capture_launch(graph)
+                if graph is None:
+                    work()
+                else:
+                    warp.capture_launch(graph)
 
         graph = None
         if as_graph and self.device.type == "cuda":
@@ -68,7 +83,9 @@ class WarpWorlds:
         return run
 
     def _make_batch(self, count: int) -> _Batch:
-        engine, model, began = self.engine, self.model, time.perf_counter()
+        engine = self.engine
+        model = self.model
+        began = time.perf_counter()
         if not self.batches:
             say("compiling the model on MuJoCo Warp (cached for the next run) ...")
         with self.warp.ScopedDevice(str(self.device)):
@@ -79,13 +96,13 @@ class WarpWorlds:
         def step() -> None:
             for _ in range(self.task.frame_skip):
                 engine.step(model, data)
-            if "cfrc_ext" in self.task.fields:
+            if "cfrc_ext" in self.reading.fields:
                 engine.rne_postconstraint(model, data)
 
         self._on_torchs_stream(step)()  # loads the kernels, which a capture may not do
         if not self.batches:
             say(f"compiled in {time.perf_counter() - began:.1f} s")
-        names = {*self.task.fields, "qpos", "qvel", "ctrl", "time", "overflow"}
+        names = {*self.reading.fields, "qpos", "qvel", "ctrl", "time", "overflow"}
         return _Batch(
             SimpleNamespace(**{name: self.warp.to_torch(getattr(data, name)) for name in names}),
             self._on_torchs_stream(lambda: engine.reset_data(model, data)),
@@ -100,31 +117,22 @@ class WarpWorlds:
         data = self.batch.views
         self.batch.reset()
         data.qpos[:], data.qvel[:] = map(torch.from_numpy, self.task.starts(seeds.tolist()))
-        data.time[:], data.overflow[:] = START_TIME, 0
-        if "cfrc_ext" in self.task.fields:
+        data.time[:] = START_TIME
+        data.overflow[:] = 0
+        if "cfrc_ext" in self.reading.fields:
             data.cfrc_ext[:] = 0
         self.batch.forward()
         self.position = self.task.position(torch, data).clone()
         return self.task.observe(torch, data)
 
-    def step(self, actions: Tensor, live: Tensor) -> tuple[Tensor, ...]:
+    def step(self, actions: Tensor, live: Tensor) -> Step:
         data = self.batch.views
-        data.ctrl[:], clock = actions, data.time.clone()
+        data.ctrl[:] = actions
+        clock = data.time.clone()
         self.batch.step()
-        observation, reward, terminated, bonus, self.position = self.task.transition(
-            torch, data, actions, self.position
-        )
-        stable = (torch.cat([data.qpos, data.qvel], 1).abs() < MAX_VALUE).all(1) & (
-            data.time > clock
-        )
-        return (
-            observation,
-            reward.where(stable & (data.overflow & self.out_of_room == 0), torch.nan),
-            terminated,
-            bonus,
-        )
-
-    @property
-    def out_of_room(self) -> Any:
-        """The overflow flags, but for a solver that has used up its iterations, which MuJoCo allows too."""
-        return ~sum(int(flag) for flag in self.engine.OverflowType if "ITERATIONS" in flag.name)
+        after = self.reading.transition(torch, data, actions, self.position)
+        self.position = after.position
+        is_bounded = (torch.cat([data.qpos, data.qvel], 1).abs() < MAX_VALUE).all(1)
+        is_sound = is_bounded & (data.time > clock) & (data.overflow & self.out_of_room == 0)
+        rewards = after.rewards.where(is_sound, torch.nan)
+        return Step(after.observations, rewards, after.terminated, after.measures)

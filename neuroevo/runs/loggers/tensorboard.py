@@ -1,4 +1,4 @@
-"""Writes TensorBoard events: one record a row, from the training thread, so that a failed write is seen."""
+"""Writes TensorBoard events from the training thread, so that a failed write is seen."""
 
 import struct
 import time
@@ -11,27 +11,27 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from neuroevo.controllers.policy import Policy, TreePolicy
 from neuroevo.runs.metrics import Row
+from neuroevo.runs.policies import RecordedPolicy
 from neuroevo.settings.config import Config
 
 
 class TensorBoardLogger:
-    def __init__(self, folder: Path, config: Config, first_generation: int) -> None:
-        # TensorBoard reads files in the order of their names, and two starts may fall in one second.
-        earlier = sum(1 for _ in folder.glob("events.out.tfevents.*"))
-        self.file = (folder / f"events.out.tfevents.{int(time.time())}.{earlier:04}").open(
-            "wb", buffering=0
-        )
+    def __init__(self, folder: Path, config: Config, generation: int) -> None:
+        # TensorBoard reads files in the order of their names, and two starts may share a second.
+        earlier = len(list(folder.glob("events.out.tfevents.*")))
+        path = folder / f"events.out.tfevents.{int(time.time())}.{earlier:04}"
+        self.file = path.open("wb", buffering=0)
         self.writer = RecordWriter(self.file)
         self._write(file_version="brain.Event:2")
         # Makes TensorBoard drop what an earlier attempt logged from this generation on.
-        self._write(step=first_generation, session_log=SessionLog(status=SessionLog.START))
+        self._write(step=generation, session_log=SessionLog(status=SessionLog.START))
+        self.kept = generation - 1
         plain = {
             name: value if isinstance(value, int | float | str) else str(value)
             for name, value in config.flat().items()
         }
-        self._write(step=first_generation, summary=hparams_pb(plain))
+        self._write(step=generation, summary=hparams_pb(plain))
 
     def _write(self, **fields: Any) -> None:
         self.writer.write(Event(wall_time=time.time(), **fields).SerializeToString())
@@ -44,9 +44,10 @@ class TensorBoardLogger:
         ]
         self._write(step=row["generation"], summary=Summary(value=values))
 
-    def log_policy(self, policy: Policy, row: Row) -> None:
-        if isinstance(policy, TreePolicy):  # indented, so that Markdown leaves the asterisks alone
-            lines = (f"    {equation}" for equation in policy.equations)
+    def log_policy(self, policy: RecordedPolicy, row: Row) -> None:
+        # Indented, so that Markdown leaves the asterisks alone.
+        lines = [f"    {name} = {formula}" for name, formula in policy.named_formulas.items()]
+        if lines:
             self._write(step=row["generation"], summary=text_pb("formulas", "\n".join(lines)))
 
     def log_clip(self, gif: Path, row: Row) -> None:

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from neuroevo.controllers.policy import Policy, TreePolicy
-from neuroevo.controllers.policy_file import BEST
+from neuroevo.runs.folder import BEST
 from neuroevo.runs.metrics import Row
+from neuroevo.runs.policies import RecordedPolicy
 from neuroevo.settings.config import Config
 from neuroevo.system.console import say, warn
 from neuroevo.system.files import write_atomically
 
-STATE = "wandb.json"  # the run's id, and the generation up to which its rows are known to have been kept
+STATE = "wandb.json"  # the run's id, and the generation up to which its rows are known to be kept
 INIT_TIMEOUT = 30  # seconds
 
 
@@ -23,14 +23,16 @@ class WandbLogger:
     def __init__(self, folder: Path, config: Config, generation: int) -> None:
         import wandb
 
-        self.wandb, self.folder, self.run = wandb, folder, None
+        self.wandb: Any = wandb
+        self.folder = folder
+        self.run: Any = None
         state = json.loads((folder / STATE).read_text()) if (folder / STATE).exists() else {}
         self.id = state.get("id") or os.environ.get("WANDB_RUN_ID") or uuid.uuid4().hex[:12]
-        # A killed client loses its last seconds, so the recorder sends the rows after this one again.
-        self.kept = self.logged = min(
-            state.get("kept", 0),
-            generation - 1 if state.get("kept", 0) > generation else generation,
-        )
+        # A killed client loses its last seconds, so the rows after this one are sent again.
+        self.kept = state.get("kept", 0)
+        if self.kept > generation:  # the run has gone back to an earlier checkpoint
+            self.kept = generation - 1
+        self.logged = self.kept
         self._save_state()
         options: dict[str, Any] = {
             "id": self.id,
@@ -46,37 +48,33 @@ class WandbLogger:
         }
         with self._guarded():
             self.run = self._start(options)
-            self.run.define_metric(
-                "*", step_metric="env_steps"
-            )  # never step=, whose lower values are dropped
-            say(
-                f"W&B run {self.id}: {self.run.url or 'offline; upload it later with `wandb sync`'}"
-            )
+            # Never step=, since W&B drops the rows whose step is lower than an earlier row's.
+            self.run.define_metric("*", step_metric="env_steps")
+            place = self.run.url or "offline; upload it later with `wandb sync`"
+            say(f"W&B run {self.id}: {place}")
 
     def _start(self, options: dict[str, Any]) -> Any:
+        """Online if that is wanted and works, and otherwise offline."""
         from wandb.sdk.lib.wbauth import read_netrc_auth
 
         known = self.wandb.setup().settings
-        waits = float(os.environ.get("WANDB_INIT_TIMEOUT", INIT_TIMEOUT))
-        settings = self.wandb.Settings(console="off", silent=True, init_timeout=waits)
-        if known.mode not in ("offline", "dryrun", "disabled"):
-            # Without a key, init would prompt for ever.
-            if not (
-                known.api_key or known.identity_token_file or read_netrc_auth(host=known.base_url)
-            ):
-                warn(
-                    "W&B has no login, so this run is logged offline; run `wandb login`, then `wandb sync`"
-                )
-            else:
-                try:
-                    return self.wandb.init(**options, settings=settings)
-                except Exception as error:
-                    warn(
-                        f"W&B cannot be reached, so this run is logged offline: {str(error)[:200]}"
-                    )
-                    self.wandb.teardown()  # its service still holds the run's id
-            options["mode"] = "offline"
-        return self.wandb.init(**options | {"resume": None}, settings=settings)
+        patience = float(os.environ.get("WANDB_INIT_TIMEOUT", INIT_TIMEOUT))
+        settings = self.wandb.Settings(console="off", silent=True, init_timeout=patience)
+        if known.mode in ("offline", "dryrun", "disabled"):
+            return self.wandb.init(**options | {"resume": None}, settings=settings)
+
+        if known.api_key or known.identity_token_file or read_netrc_auth(host=known.base_url):
+            try:
+                return self.wandb.init(**options, settings=settings)
+            except Exception as error:
+                warn(f"W&B cannot be reached, so this run is logged offline: {str(error)[:200]}")
+                self.wandb.teardown()  # its service still holds the run's id
+        else:  # without a key, init would prompt for ever
+            warn(
+                "W&B has no login, so this run is logged offline; "
+                "run `wandb login`, then `wandb sync`"
+            )
+        return self.wandb.init(**options | {"resume": None, "mode": "offline"}, settings=settings)
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -97,15 +95,12 @@ class WandbLogger:
                 self.run.log(dict(row))
                 self.logged = row["generation"]
 
-    def log_policy(self, policy: Policy, row: Row) -> None:
+    def log_policy(self, policy: RecordedPolicy, row: Row) -> None:
         if self.run:
             with self._guarded():
                 self.run.summary["best_eval_return"] = policy.details["eval_return"]
-                if isinstance(policy, TreePolicy):
-                    rows = [
-                        list(pair)
-                        for pair in zip(policy.task.action_names, policy.formulas, strict=True)
-                    ]
+                if policy.named_formulas:
+                    rows = [list(pair) for pair in policy.named_formulas.items()]
                     self.run.log({"formulas": self.wandb.Table(["output", "formula"], rows)})
                 artifact = self.wandb.Artifact(
                     f"policy-{self.id}", "model", metadata=policy.details

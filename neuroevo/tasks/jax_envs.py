@@ -1,18 +1,30 @@
-"""Brax's and MuJoCo Playground's own envs, without their training wrappers, which reset worlds by themselves."""
+"""Brax's and MuJoCo Playground's own envs, without the wrappers that reset worlds by themselves."""
 
 import sys
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from gymnasium import spaces
 
 from neuroevo.errors import UserError, missing_extra, unknown
-from neuroevo.evaluation.engines.jax_worlds import JaxWorlds, import_jax
+from neuroevo.tasks.jax_setup import import_jax
+from neuroevo.tasks.measures import SURVIVAL_BONUS, Measures
 
 _BONUS_METRICS = ("reward_survive", "reward_healthy", "reward_alive")
+# Brax's swimmer and two of Playground's manipulation tasks.
+_OLD_CLIP_USERS = ("brax.fluid", "leap_hand.reorient", "franka_emika_panda_robotiq.push_cube")
+
+
+class JaxStep(NamedTuple):
+    """One world after a step."""
+
+    state: Any
+    observation: Any
+    reward: Any
+    terminated: Any
+    measures: Measures
 
 
 def _for_the_policy(observation: Any) -> Any:
@@ -23,38 +35,28 @@ def _for_the_policy(observation: Any) -> Any:
 class JaxEnv:
     def __init__(self, name: str, env: Any, max_episode_steps: int, action_repeat: int = 1) -> None:
         self.jax = import_jax(name)
-        self.name, self.env, self.max_episode_steps, self.action_repeat = (
-            name,
-            env,
-            max_episode_steps,
-            action_repeat,
-        )
-        inputs = self.jax.eval_shape(
-            lambda seed: self._start(seed)[1], np.zeros(2, np.uint32)
-        ).shape
-        self.observation_space = spaces.Box(-np.inf, np.inf, inputs)
+        self.name = name
+        self.env = env
+        self.max_episode_steps = max_episode_steps
+        self.action_repeat = action_repeat
+        _, observation = self.jax.eval_shape(self.start, np.zeros(2, np.uint32))
+        self.observation_space = spaces.Box(-np.inf, np.inf, observation.shape)
         self.action_space = spaces.Box(-1, 1, (env.action_size,))
 
-    def _start(self, key: Any) -> Any:
+    def start(self, key: Any) -> tuple[Any, Any]:
+        """One world's state and observation."""
         state = self.env.reset(key)
         return state, _for_the_policy(state.obs)
 
-    def _step(self, state: Any, action: Any) -> Any:
-        reward = bonus = self.jax.numpy.float32(0)
+    def step(self, state: Any, action: Any) -> JaxStep:
+        reward = self.jax.numpy.float32(0)
+        bonus = self.jax.numpy.float32(0)
         for _ in range(self.action_repeat):
             state = self.env.step(state, action)
             reward += state.reward
             bonus += sum(state.metrics[name] for name in _BONUS_METRICS if name in state.metrics)
-        return state, _for_the_policy(state.obs), reward, state.done, bonus
-
-    def worlds(self, device: torch.device, count: int) -> JaxWorlds:
-        def keys(seeds: list[int]) -> np.ndarray:
-            """As jax.random.PRNGKey(seed) makes them."""
-            return np.array([divmod(seed, 2**32) for seed in seeds], np.uint32)
-
-        result = JaxWorlds(self.name, device, count, keys, self._start, self._step)
-        result.action_space = self.action_space
-        return result
+        observation = _for_the_policy(state.obs)
+        return JaxStep(state, observation, reward, state.done, {SURVIVAL_BONUS: bonus})
 
 
 def _lookup(name: str, known: Any) -> str:
@@ -76,11 +78,9 @@ class _OlderNumpy:
 
 
 def _mend_clips() -> None:
-    """In the modules that still use those keywords: Brax's swimmer and two of Playground's manipulation tasks."""
+    """In the modules that still use those keywords."""
     for name, module in list(sys.modules.items()):
-        if name.endswith(
-            ("brax.fluid", "leap_hand.reorient", "franka_emika_panda_robotiq.push_cube")
-        ):
+        if name.endswith(_OLD_CLIP_USERS):
             vars(module)["jp"] = _OlderNumpy()
 
 
@@ -88,9 +88,8 @@ def open_brax(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
     import_jax(name)
     import mujoco
 
-    if not hasattr(
-        mujoco.MjModel, "geom_solmix"
-    ):  # removed in MuJoCo 4.1; Brax checks that all geoms have the same
+    # MuJoCo 4.1 removed it, and Brax checks that all geoms have the same.
+    if not hasattr(mujoco.MjModel, "geom_solmix"):
         mujoco.MjModel.geom_solmix = property(lambda model: np.ones(model.ngeom))
     try:
         from brax import envs
@@ -98,9 +97,8 @@ def open_brax(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
         raise missing_extra(name, "jax") from None
     _mend_clips()
     with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Brax System"
-        )  # that its pipelines are no longer maintained
+        # That its pipelines are no longer maintained.
+        warnings.filterwarnings("ignore", "Brax System")
         return JaxEnv(name, envs.get_environment(_lookup(name, envs._envs), **arguments), 1000)
 
 
@@ -115,7 +113,8 @@ def open_playground(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
     short = _lookup(name, registry.ALL_ENVS)
     if short not in dm_control_suite.ALL_ENVS and not MENAGERIE_PATH.exists():
         raise UserError(
-            f"{name} needs MuJoCo Menagerie's assets in {MENAGERIE_PATH}; Playground fetches them with: "
+            f"{name} needs MuJoCo Menagerie's assets in {MENAGERIE_PATH}; "
+            "Playground fetches them with: "
             f"python -c \"from mujoco_playground import registry; registry.load('{short}')\""
         )
     config = registry.get_default_config(short)

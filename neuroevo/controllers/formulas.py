@@ -1,0 +1,239 @@
+"""Controllers that are one formula per output, on raw observations. cuda/formulas.h runs them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, runtime_checkable
+
+import numpy as np
+
+from neuroevo.controllers.controller import Controller
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.population import Population
+from neuroevo.controllers.spaces import Space
+from neuroevo.controllers.task_info import TaskInfo
+from neuroevo.errors import UserError
+from neuroevo.kernels.random import Key
+from neuroevo.kernels.source import include
+from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
+from neuroevo.settings.config import Config
+from neuroevo.system.lazy import Tensor, torch
+from neuroevo.trees.functions import kernel_table
+from neuroevo.trees.text import format_tree
+from neuroevo.trees.tree import (
+    Tree,
+    apply,
+    check_arrays,
+    constant,
+    evaluate,
+    from_arrays,
+    to_arrays,
+    variable,
+)
+
+if TYPE_CHECKING:
+    from neuroevo.trees.forest import Forest
+
+
+def _forest_class() -> "type[Forest]":
+    from neuroevo.trees.forest import Forest  # which imports torch
+
+    return Forest
+
+
+def scale_tree(tree: Tree, scale: float, offset: float) -> Tree:
+    """The tree with its output's scaling written into it, in the order that kernels apply it."""
+    if scale != 1:
+        tree = apply("mul", tree, constant(scale))
+    if offset != 0:
+        tree = apply("add", tree, constant(offset))
+    return tree
+
+
+def _undone(tree: Tree, name: str, inverse: str, amount: float) -> Tree:
+    """Takes off a last step `name(..., amount)`, or else adds its inverse."""
+    inner = tree[1:-1]
+    if apply(name, inner, constant(amount)) == tree:
+        return inner
+    return apply(inverse, tree, constant(amount))
+
+
+def unscale_tree(tree: Tree, scale: float, offset: float) -> Tree:
+    """A tree that `scale_tree` turns into this one, or into its equal."""
+    if offset != 0:
+        tree = _undone(tree, "add", "sub", offset)
+    if scale != 1:
+        tree = _undone(tree, "mul", "div", scale)
+    return tree
+
+
+class ForestPopulation(Population):
+    def __init__(self, genomes: "Forest") -> None:
+        self.genomes = genomes
+
+    @property
+    def arrays(self) -> tuple[Tensor, ...]:
+        return self.genomes.arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Sequence[Tensor]) -> Self:
+        return cls(_forest_class()(*arrays))
+
+    def genes(self) -> Tensor:
+        return self.genomes.programs().flatten(1).view(torch.float32)
+
+    def statistics(self) -> dict[str, Tensor]:
+        return {"nodes": self.genomes.nodes}
+
+
+@runtime_checkable
+class TreeLimits(Protocol):
+    """The settings of an algorithm that evolves trees."""
+
+    max_nodes: int
+
+    def room_for(self, limit: int) -> int: ...
+
+
+@dataclass(frozen=True)
+class Formulas(Controller):
+    # In a search, a tree's -1 to 1 is scaled onto the action's range. Its policy then has that
+    # scaling written into it, and so has at most `node_limit` nodes plus those of the scaling.
+    scaled: bool = False
+    node_limit: int = 0
+
+    is_vector: ClassVar[bool] = False
+    normalizes: ClassVar[bool] = False
+    size_flag: ClassVar[str] = "--max-nodes"
+    finalists: ClassVar[int] = 7
+    # A second register halves the cost of dispatch, where a member has episodes to fill it.
+    vectors_for_cheap_steps: ClassVar[int] = 2
+
+    @classmethod
+    def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:
+        limits = config.algorithm
+        assert isinstance(limits, TreeLimits)
+        formulas = cls("tree", task.observations.inputs, task.actions.outputs, scaled=True)
+        lone_leaves = formulas.with_scaling(task, [variable(0)] * formulas.outputs)
+        reserved = max(map(len, lone_leaves)) - 1
+        limit = limits.max_nodes - reserved
+        if limit < 1:
+            raise UserError(
+                f"--max-nodes {limits.max_nodes} leaves no room: scaling to this task's actions "
+                f"takes {reserved}; use {reserved + 1} or more"
+            )
+        return replace(formulas, capacity=limits.room_for(limit), node_limit=limit)
+
+    def with_room_for(self, genomes: Any) -> Self:
+        """A user's formula is the action itself, as a saved one is."""
+        capacity = max(self.capacity, getattr(genomes, "capacity", 0))
+        return replace(self, capacity=capacity, scaled=False)
+
+    @property
+    def genes(self) -> int:
+        """Each tree's program has an instruction of two words per node, and one to end it."""
+        return self.outputs * (self.capacity + 1) * 2
+
+    def first_genome(self, task: TaskInfo, key: Key, start: Policy | None) -> list[Tree] | None:
+        """None where a search begins from random trees alone."""
+        if not isinstance(start, TreePolicy):
+            return None
+        scales, offsets, _, _ = self.action_bounds(task.actions)
+        return list(map(unscale_tree, start.trees, scales, offsets))
+
+    def with_scaling(self, task: TaskInfo, trees: Sequence[Tree]) -> list[Tree]:
+        """A member's trees as formulas that give the action itself."""
+        scales, offsets, _, _ = self.action_bounds(task.actions)
+        return list(map(scale_tree, trees, scales, offsets))
+
+    def population(self, genomes: "Forest") -> Population:
+        return ForestPopulation(genomes)
+
+    def checked_population(self, genomes: Any, device: "torch.device") -> Population:
+        forest_class = _forest_class()
+        if not isinstance(genomes, forest_class):
+            raise UserError(
+                f'with policy="tree" the population must be a neuroevo.Forest, '
+                f"not a {type(genomes).__name__}"
+            )
+        if genomes.outputs != self.outputs or not len(genomes):
+            raise UserError(
+                f"the forest must have members of {self.outputs} trees, one per output, "
+                f"and it has {len(genomes)} members of {genomes.outputs}"
+            )
+        forest = forest_class.from_arrays(genomes.kinds, genomes.values, genomes.sizes, self.inputs)
+        return ForestPopulation(forest.widened(self.capacity).to(device))
+
+    def action_bounds(self, space: Space) -> np.ndarray:
+        """Scaling costs a saved formula nodes, so a range that is near -1 to 1 goes unscaled."""
+        bounds = space.bounds()
+        scale, offset, _, _ = bounds
+        ordinary = (scale >= 0.25) & (scale <= 4) & (abs(offset) <= scale)
+        unscaled = ordinary | (not self.scaled)
+        scale[unscaled] = 1.0
+        offset[unscaled] = 0.0
+        return bounds.astype(np.float32)
+
+    def kernel_source(self, tracks_moments: bool) -> str:
+        shape = self._shape_defines(self.genes, tracks_moments)
+        return shape + kernel_table() + include("formulas.h")
+
+    def policy(
+        self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]
+    ) -> "TreePolicy":
+        return TreePolicy(task, details, self.with_scaling(task, member.genomes.trees(0)))
+
+    def header(self) -> ControllerHeader:
+        return ControllerHeader(
+            kind=self.kind, inputs=self.inputs, outputs=self.outputs, capacity=self.capacity
+        )
+
+    @classmethod
+    def restore_policy(cls, task: TaskInfo, stored: Stored[PolicyHeader]) -> "TreePolicy":
+        kinds = stored.arrays["kinds"]
+        values = stored.arrays["values"]
+        check_arrays(kinds, values, stored.arrays["sizes"], task.observations.inputs)
+        if kinds.shape[:-1] != (task.actions.outputs,):
+            raise UserError("there is not one tree per output")
+        return TreePolicy(task, dict(stored.header["details"]), from_arrays(kinds, values))
+
+
+class TreePolicy(Policy):
+    def __init__(self, task: TaskInfo, details: dict[str, Any], trees: Sequence[Tree]) -> None:
+        capacity = max(map(len, trees))
+        controller = Formulas("tree", task.observations.inputs, len(trees), capacity=capacity)
+        super().__init__(task, controller, details)
+        self.trees = list(trees)
+
+    @property
+    def formulas(self) -> list[str]:
+        """One text per output, over raw observations."""
+        return [format_tree(tree, self.task.observation_names) for tree in self.trees]
+
+    @property
+    def named_formulas(self) -> dict[str, str]:
+        return dict(zip(self.task.action_names, self.formulas, strict=True))
+
+    @property
+    def equations(self) -> list[str]:
+        return [f"{name} = {formula}" for name, formula in self.named_formulas.items()]
+
+    @property
+    def nodes(self) -> int:
+        return sum(map(len, self.trees))
+
+    @property
+    def size(self) -> int:
+        return self.nodes
+
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        outputs = np.empty((*inputs.shape[:-1], len(self.trees)), inputs.dtype)
+        for index, tree in enumerate(self.trees):
+            outputs[..., index] = evaluate(tree, inputs)
+        return outputs
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        kinds, values, sizes = to_arrays(self.trees, self.controller.capacity)
+        return {"kinds": kinds, "values": values, "sizes": sizes}
+
+    def member(self, device: "torch.device") -> Population:
+        return ForestPopulation(_forest_class().from_trees([self.trees]).to(device))

@@ -1,0 +1,148 @@
+"""Linear, MLP and recurrent controllers. cuda/network.h runs them."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from neuroevo.controllers.controller import Controller
+from neuroevo.controllers.normalizer import INPUT_CLIP
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.population import DensePopulation, Population
+from neuroevo.controllers.task_info import TaskInfo
+from neuroevo.errors import UserError
+from neuroevo.kernels.random import Key
+from neuroevo.kernels.source import defines, include
+from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
+from neuroevo.settings.config import Config
+from neuroevo.system.lazy import Tensor, torch
+
+
+@dataclass(frozen=True)
+class Network(Controller):
+    """In a recurrent network the first hidden layer also reads its own last values."""
+
+    @classmethod
+    def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:
+        hidden = () if config.policy == "linear" else config.hidden
+        return cls(config.policy, task.observations.inputs, task.actions.outputs, hidden)
+
+    @property
+    def memory(self) -> int:
+        return self.hidden[0] if self.kind == "recurrent" else 0
+
+    @property
+    def genes(self) -> int:
+        return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
+
+    def layers(self, genome: Any) -> list[Any]:
+        """Views of a genome as [inputs + 1, outputs] for each layer, with the biases last."""
+        layers = []
+        start = 0
+        for inputs, outputs in pairwise(self.widths):
+            end = start + (inputs + 1) * outputs
+            layers.append(genome[start:end].reshape(inputs + 1, outputs))
+            start = end
+        return layers
+
+    def first_genome(self, task: TaskInfo, key: Key, start: Policy | None) -> Tensor:
+        """Hidden layers start at LeCun's scale. The last starts at zero, the middle action."""
+        if start:
+            return start.member(key.device).genomes[0]
+        center = torch.zeros(self.genes, device=key.device)
+        for depth, layer in enumerate(self.layers(center)[:-1]):
+            weights = layer[:-1]
+            weights[:] = (key / "weights" / depth).normal(*weights.shape) / math.sqrt(len(weights))
+        return center
+
+    def renormalized(
+        self, arrays: list[np.ndarray], old: np.ndarray, new: np.ndarray
+    ) -> list[np.ndarray]:
+        """Folds the difference into the first layer. That is exact, short of the clip."""
+        old_mean, old_inverse = old
+        new_mean, new_inverse = new
+        genomes = arrays[0].copy()
+        for genome in genomes:
+            first_layer = self.layers(genome)[0]
+            weights = first_layer[: self.inputs]
+            first_layer[-1] += ((new_mean - old_mean) * old_inverse) @ weights
+            weights *= (old_inverse / new_inverse)[:, None]
+        return [genomes]
+
+    def kernel_source(self, tracks_moments: bool) -> str:
+        own = defines(widths=", ".join(map(str, self.widths)), input_clip=INPUT_CLIP)
+        return self._shape_defines(self.genes, tracks_moments) + own + include("network.h")
+
+    def policy(
+        self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]
+    ) -> "NetworkPolicy":
+        return NetworkPolicy(task, self, details, member.genomes[0].cpu().numpy().copy(), table)
+
+    def header(self) -> ControllerHeader:
+        return ControllerHeader(
+            kind=self.kind, inputs=self.inputs, outputs=self.outputs, hidden=list(self.hidden)
+        )
+
+    @classmethod
+    def restore_policy(cls, task: TaskInfo, stored: Stored[PolicyHeader]) -> "NetworkPolicy":
+        shape = stored.header["controller"]
+        network = cls(shape["kind"], shape["inputs"], shape["outputs"], tuple(shape["hidden"]))
+        genome = stored.arrays["genome"].astype(np.float32)
+        table = stored.arrays["normalizer"].astype(np.float32)
+        if genome.shape != (network.genes,) or table.shape != (2, network.inputs):
+            raise UserError("the weights do not fit the controller")
+        return NetworkPolicy(task, network, dict(stored.header["details"]), genome, table)
+
+
+class NetworkPolicy(Policy):
+    controller: Network
+
+    def __init__(
+        self,
+        task: TaskInfo,
+        controller: Network,
+        details: dict[str, Any],
+        genome: np.ndarray,
+        normalizer: np.ndarray,
+    ) -> None:
+        super().__init__(task, controller, details)
+        self.genome = genome
+        self.normalizer = normalizer
+        self.scale, self.offset, _, _ = controller.action_bounds(task.actions)
+        self.layers = controller.layers(genome)
+        self.reset()
+
+    def reset(self) -> None:
+        self.memory = np.zeros(self.controller.memory, np.float32)
+
+    @property
+    def table(self) -> np.ndarray:
+        return self.normalizer
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.controller.hidden
+
+    def normalized(self, inputs: np.ndarray) -> np.ndarray:
+        mean, inverse = self.normalizer
+        return ((inputs - mean) * inverse).clip(-INPUT_CLIP, INPUT_CLIP)
+
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        remembered = self.controller.memory
+        x = self.normalized(inputs)
+        if remembered:
+            x = np.concatenate([x, np.broadcast_to(self.memory, (*x.shape[:-1], remembered))], -1)
+        *hidden_layers, last_layer = self.layers
+        for depth, layer in enumerate(hidden_layers):
+            x = np.tanh(x @ layer[:-1] + layer[-1])
+            if depth == 0 and remembered:
+                self.memory = x
+        return (x @ last_layer[:-1] + last_layer[-1]) * self.scale + self.offset
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"genome": self.genome, "normalizer": self.normalizer}
+
+    def member(self, device: "torch.device") -> Population:
+        return DensePopulation(torch.tensor(self.genome, device=device)[None])

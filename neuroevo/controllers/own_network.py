@@ -1,0 +1,133 @@
+"""Runs a user's torch module, with its own weights or with each member's."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from neuroevo.controllers.normalizer import INPUT_CLIP
+from neuroevo.controllers.task_info import TaskInfo
+from neuroevo.errors import UserError
+from neuroevo.system import user_code
+from neuroevo.system.console import warn
+
+Runner = Callable[[Tensor], Tensor]  # from [members, episodes, inputs] to [..., outputs]
+
+
+@dataclass
+class OwnNetwork:
+    module: nn.Module  # our own copy, on the CPU, in float32 and in evaluation mode
+    shape: tuple[int, ...]  # of one observation, as the module takes it
+    outputs: int
+    normalize: bool
+    batches: bool = True  # until torch.vmap has failed on it
+
+    @classmethod
+    def adopt(cls, module: Any, task: TaskInfo, normalize: bool) -> "OwnNetwork":
+        if not isinstance(module, nn.Module):
+            raise UserError(f"the policy must be a torch.nn.Module, not a {type(module).__name__}")
+        space = task.observation_space
+        shape = tuple(space["shape"]) if space["type"] == "Box" else (task.observations.inputs,)
+        own_copy = copy.deepcopy(module).cpu().float().eval()
+        network = cls(own_copy, shape, task.actions.outputs, normalize)
+        try:
+            network.run(torch.zeros(2, task.observations.inputs))
+        except (RuntimeError, TypeError, AttributeError, ValueError) as error:
+            raise UserError(
+                f"the module must turn observations [batch, {', '.join(map(str, shape))}] "
+                f"into one tensor [batch, {network.outputs}]: {error}"
+            ) from None
+        if not network.parameters():  # after the trial, which fills in lazy layers
+            raise UserError("the module has no trainable parameters")
+        return network
+
+    def parameters(self) -> dict[str, nn.Parameter]:
+        named = self.module.named_parameters()
+        return {name: value for name, value in named if value.requires_grad}
+
+    def genome(self) -> Tensor:
+        return torch.cat([value.detach().flatten() for value in self.parameters().values()])
+
+    def split(self, genomes: Tensor) -> dict[str, Tensor]:
+        """Views of genomes [..., genes] as the module's parameters."""
+        shapes = {name: value.shape for name, value in self.parameters().items()}
+        parts = genomes.split([shape.numel() for shape in shapes.values()], -1)
+        return {
+            name: part.reshape(genomes.shape[:-1] + shape)
+            for (name, shape), part in zip(shapes.items(), parts, strict=True)
+        }
+
+    def load(self, genome: np.ndarray) -> None:
+        parts = self.split(torch.tensor(genome))
+        for name, parameter in self.parameters().items():
+            parameter.data.copy_(parts[name])
+
+    def with_genome(self, genome: np.ndarray) -> "OwnNetwork":
+        network = copy.deepcopy(self)
+        network.load(genome)
+        return network
+
+    def normalized(self, observations: Tensor, mean: Tensor, inverse: Tensor) -> Tensor:
+        if not self.normalize:
+            return observations
+        return ((observations - mean) * inverse).clamp(-INPUT_CLIP, INPUT_CLIP)
+
+    @torch.no_grad()
+    def run(self, inputs: Tensor) -> Tensor:
+        """From [batch, inputs] to [batch, outputs]."""
+        return self.module(inputs.view(-1, *self.shape)).reshape(len(inputs), self.outputs)
+
+    def run_numpy(self, inputs: np.ndarray, table: np.ndarray) -> np.ndarray:
+        """From raw [..., inputs] to [..., outputs], given the normalizer's table."""
+        mean, inverse = torch.from_numpy(table)
+        rows = self.normalized(torch.tensor(inputs).view(-1, inputs.shape[-1]), mean, inverse)
+        return self.run(rows).numpy().reshape(*inputs.shape[:-1], self.outputs)
+
+    def runner(self, genomes: Tensor, episodes: int) -> Runner:
+        """Runs each member's episodes with that member's parameters."""
+        module = copy.deepcopy(self.module).to(genomes.device)
+        parameters = self.split(genomes)
+
+        def one_member(own: dict[str, Tensor], inputs: Tensor) -> Tensor:
+            outputs = torch.func.functional_call(module, own, (inputs.view(-1, *self.shape),))
+            return outputs.reshape(episodes, self.outputs)
+
+        def run(inputs: Tensor) -> Tensor:
+            if self.batches:
+                try:
+                    return torch.vmap(one_member)(parameters, inputs)
+                except RuntimeError as error:
+                    self.batches = False
+                    warn(
+                        "torch.vmap cannot batch this module, so its members run one by one "
+                        f"({str(error)[:80]})"
+                    )
+            members = []
+            for index, own_inputs in enumerate(inputs):
+                own = {name: value[index] for name, value in parameters.items()}
+                members.append(one_member(own, own_inputs))
+            return torch.stack(members)
+
+        return run
+
+
+def build_module(reference: str, task: TaskInfo, seed: int) -> nn.Module:
+    """Calls MODULE:FACTORY, with the numbers of inputs and outputs if it needs arguments."""
+    if reference == user_code.UNNAMED:
+        raise UserError(
+            "this policy's module has no name; name its factory with --policy, or pass the module"
+        )
+    factory = user_code.find_factory(reference, "--policy")
+    needed = user_code.required_parameters(factory)
+    if len(needed) not in (0, 2):
+        raise UserError(
+            f"{reference} must take no arguments, or two: the numbers of inputs and outputs"
+        )
+    arguments = (task.observations.inputs, task.actions.outputs) if needed else ()
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return factory(*arguments)

@@ -1,0 +1,105 @@
+"""The genomes of many members, in whatever form their controller keeps them."""
+
+import abc
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from neuroevo.errors import UserError
+from neuroevo.system.lazy import Tensor, torch
+
+
+class Population(abc.ABC):
+    genomes: Any  # as an algorithm asks for them
+
+    @property
+    @abc.abstractmethod
+    def arrays(self) -> tuple[Tensor, ...]:
+        """All that describes the members, each with members along its first axis."""
+
+    @classmethod
+    @abc.abstractmethod
+    def from_arrays(cls, arrays: Sequence[Tensor]) -> Self: ...
+
+    @abc.abstractmethod
+    def genes(self) -> Tensor:
+        """What the kernels read of each member, as contiguous float32 [members, genes]."""
+
+    def statistics(self) -> dict[str, Tensor]:
+        """Numbers [members] by name, whose means are logged."""
+        return {}
+
+    def __len__(self) -> int:
+        return len(self.arrays[0])
+
+    def __getitem__(self, members: slice) -> Self:
+        return self.from_arrays([array[members] for array in self.arrays])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        by_array = zip(*(part.arrays for part in parts), strict=True)
+        return cls.from_arrays([torch.cat(arrays) for arrays in by_array])
+
+
+class DensePopulation(Population):
+    """A vector of parameters for each member."""
+
+    def __init__(self, genomes: Tensor) -> None:
+        self.genomes = genomes  # float32 [members, parameters]
+
+    @property
+    def arrays(self) -> tuple[Tensor, ...]:
+        return (self.genomes,)
+
+    @classmethod
+    def from_arrays(cls, arrays: Sequence[Tensor]) -> Self:
+        return cls(*arrays)
+
+    def genes(self) -> Tensor:
+        return self.genomes.contiguous()
+
+
+def as_vectors(values: Any, what: str, parameters: int, device: "torch.device") -> Tensor:
+    """A user's array of torch, NumPy or JAX as float32 [members, parameters] on the device.
+
+    One vector counts as one member. `what` names the values in a message.
+    """
+    wanted = f"[members, {parameters}]"
+    if not isinstance(values, torch.Tensor):
+        try:
+            values = torch.from_numpy(np.array(values, np.float32, order="C"))
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise UserError(f"{what} must be an array of numbers {wanted}: {error}") from None
+    vectors = values[None] if values.ndim == 1 else values
+    if vectors.ndim != 2 or vectors.shape[1] != parameters or not len(vectors):
+        raise UserError(
+            f"{what} must be {wanted}, since the policy has {parameters} parameters, "
+            f"and its shape is {list(values.shape)}"
+        )
+    return vectors.detach().to(device, torch.float32)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """One population that is made of consecutive groups, such as islands."""
+
+    population: Population
+    sizes: tuple[int, ...]
+
+    @classmethod
+    def of(cls, parts: Sequence[Population]) -> "Groups":
+        return cls(type(parts[0]).concatenate(parts), tuple(map(len, parts)))
+
+    @property
+    def places(self) -> list[slice]:
+        """Where each group's members are."""
+        edges = itertools.accumulate(self.sizes, initial=0)
+        return [slice(first, end) for first, end in itertools.pairwise(edges)]
+
+    def parts(self) -> list[Population]:
+        return [self.population[place] for place in self.places]

@@ -1,0 +1,84 @@
+"""What a controller and a policy file know of their task."""
+
+import functools
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from neuroevo.controllers.spaces import Description, Space, build_space
+from neuroevo.errors import UserError
+from neuroevo.runs.formats.schema import TaskHeader
+from neuroevo.system.user_code import UNNAMED, short_name
+
+UNLIMITED_HORIZON = 10_000  # steps that an episode may take when nothing limits it
+
+
+@dataclass(frozen=True)
+class TaskInfo:
+    env: str
+    observation_space: Description
+    action_space: Description
+    observation_names: tuple[str, ...]
+    action_names: tuple[str, ...]
+    max_episode_steps: int | None = None
+    env_args: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def horizon(self) -> int:
+        return self.max_episode_steps or UNLIMITED_HORIZON
+
+    @functools.cached_property
+    def observations(self) -> Space:
+        return build_space(self.observation_space)
+
+    @functools.cached_property
+    def actions(self) -> Space:
+        return build_space(self.action_space)
+
+    def cut_at(self, horizon: int) -> "TaskInfo":
+        """With episodes of at most `horizon` steps, unless that is 0."""
+        if not horizon:
+            return self
+        return replace(self, max_episode_steps=min(horizon, self.max_episode_steps or horizon))
+
+    def is_named(self, env: str) -> bool:
+        """The same env may be reached by another module or file than in training."""
+        return short_name(env) == short_name(self.env) or self.env == UNNAMED
+
+    def header(self) -> TaskHeader:
+        return TaskHeader(
+            env=self.env,
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+            observation_names=list(self.observation_names),
+            action_names=list(self.action_names),
+            max_episode_steps=self.max_episode_steps,
+            env_args=self.env_args,
+        )
+
+    @classmethod
+    def from_header(cls, header: TaskHeader) -> "TaskInfo":
+        return cls(
+            env=header["env"],
+            observation_space=header["observation_space"],
+            action_space=header["action_space"],
+            observation_names=tuple(header["observation_names"]),
+            action_names=tuple(header["action_names"]),
+            max_episode_steps=header["max_episode_steps"],
+            env_args=header["env_args"],
+        )
+
+
+def require_fit(own: TaskInfo, other: TaskInfo) -> None:
+    """Refuses a policy made for `own` whose observations or actions are not those of `other`."""
+    if own.observations.inputs != other.observations.inputs:
+        raise UserError(
+            f"the policy reads {own.observations.inputs} observations of {own.env}, "
+            f"and {other.env} gives {other.observations.inputs}"
+        )
+    own_kind = own.action_space["type"]
+    other_kind = other.action_space["type"]
+    if own.actions.outputs != other.actions.outputs or own_kind != other_kind:
+        raise UserError(
+            f"the policy has {own.actions.outputs} {own_kind} outputs for {own.env}, "
+            f"and {other.env} takes {other.actions.outputs} of {other_kind}"
+        )

@@ -1,0 +1,44 @@
+"""What imitation hands to the search that follows it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from neuroevo.errors import UserError
+from neuroevo.runs.formats.schema import prefixed, under
+from neuroevo.trees.forest import Forest
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """All that a run needs of its teacher. The checkpoint holds it, so a resume needs none."""
+
+    students: Forest  # the best first; one over the limit of nodes is a sum of weighted terms
+    states: Tensor  # [rows, inputs] that the best one visits
+    env_steps: int
+    linear: bool  # the teacher was linear, so the formulas are its own, pruned
+
+    def state_dict(self) -> dict[str, Tensor]:
+        arrays = {
+            "kinds": self.students.kinds,
+            "values": self.students.values,
+            "sizes": self.students.sizes,
+            "states": self.states,
+            "counts": torch.tensor([self.env_steps, self.linear]),
+        }
+        return prefixed("lesson_", arrays)
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Tensor]) -> "Lesson":
+        own = under("lesson_", state)
+        try:
+            states = own["states"]
+            students = Forest.from_arrays(
+                own["kinds"], own["values"], own["sizes"], states.shape[1]
+            )
+            env_steps, linear = own["counts"].tolist()
+        except LookupError:
+            raise UserError("the checkpoint is not of a distillation") from None
+        return cls(students, states, env_steps, bool(linear))

@@ -1,0 +1,41 @@
+"""The settings of a distillation."""
+
+from dataclasses import dataclass
+
+from neuroevo.algorithms.gp_settings import GPSettings
+from neuroevo.settings.fields import option
+from neuroevo.trees.tree import MAX_NODES
+
+
+@dataclass(frozen=True)
+class DistillSettings(GPSettings):
+    SAME_ON_ALL_ISLANDS = ("max_nodes", "teacher")
+
+    teacher: str | None = option(None, "the policy or function to imitate", "POLICY")
+    population: int = option(256, "members per generation, on each island", low=8)
+    max_nodes: int = option(25, "most nodes per tree", low=1, high=MAX_NODES)
+    imitation_rounds: int = option(
+        3, "times that states are collected and formulas fitted to them", low=1, high=1000
+    )
+    imitation_steps: int = option(
+        3000, "states collected per round of imitation", low=10, high=10**7
+    )
+    tuning_share: float = option(
+        0.6, "share of the members that tune the leader's constants", low=0, high=0.9
+    )
+    sigma: float = option(0.1, "how much tuning changes the actions at first", above=0)
+    min_sigma: float = option(0.02, "smallest change of the actions that tuning tries", low=0)
+    prune_every: int = option(8, "generations between prunings, of which there are about 10", low=1)
+
+    @property
+    def probes(self) -> int:
+        """Members that tune the leader. At least four do, and at least four are left to breed."""
+        return min(max(4, round(self.tuning_share * self.population)), self.population - 4)
+
+    @property
+    def bred(self) -> int:
+        return self.population - self.probes
+
+    def room_for(self, limit: int) -> int:
+        """A formula starts larger, and is pruned to the limit."""
+        return min(int(2.5 * limit), MAX_NODES)

@@ -1,0 +1,64 @@
+"""The fused dynamics, one step at a time, for a policy that runs outside the kernel."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neuroevo.evaluation.dynamics import Dynamics
+from neuroevo.evaluation.route import Simulation
+from neuroevo.evaluation.worlds import Step
+from neuroevo.kernels import ops
+from neuroevo.kernels.launch import prepared
+from neuroevo.kernels.source import defines
+from neuroevo.kernels.status import Command
+from neuroevo.tasks.measures import SURVIVAL_BONUS
+
+
+class FusedWorlds:
+    """`launch` carries out each world's entry of `commands`, and writes the results in `latest`."""
+
+    def __init__(self, simulation: Simulation, dynamics: Dynamics) -> None:
+        self.simulation = simulation
+        self.dynamics = dynamics
+        self.state_size = dynamics.starts([0]).shape[1]
+
+    def resize(self, count: int) -> None:
+        simulation = self.simulation
+        dynamics = self.dynamics
+        task = simulation.task.info
+        action_size = 1 if task.action_space["type"] == "Discrete" else task.actions.outputs
+        self.states = torch.zeros(count, self.state_size, device=simulation.device)
+        self.actions = self.states.new_zeros(count, action_size)
+        self.commands = self.states.new_zeros(count, dtype=torch.uint8)
+        (observations, rewards, terminated, rows), self.launch = prepared(
+            ops.transition,
+            defines(vectors=1) + dynamics.source,
+            self.states,
+            self.actions,
+            self.commands,
+            task.observations.inputs,
+            dynamics.measures.width,
+            dynamics.step_cost,
+        )
+        measures = dynamics.measures.split(rows)
+        if not simulation.measured:
+            measures = {name: each for name, each in measures.items() if name == SURVIVAL_BONUS}
+        self.latest = Step(observations, rewards, terminated, measures)
+
+    def place(self, worlds: Tensor | slice, starts: np.ndarray) -> None:
+        """Puts some worlds in new states, which the next launch observes."""
+        self.states[worlds] = torch.from_numpy(starts.astype(np.float32)).to(self.states.device)
+        self.commands[worlds] = Command.OBSERVE
+
+    def reset(self, seeds: Tensor) -> Tensor:
+        self.resize(len(seeds))
+        distinct, places = np.unique(seeds.cpu().numpy(), return_inverse=True)
+        self.place(slice(None), self.dynamics.starts(distinct.tolist())[places])
+        self.launch()
+        return self.latest.observations
+
+    def step(self, actions: Tensor, live: Tensor) -> Step:
+        self.actions.copy_(actions.view_as(self.actions))
+        self.commands.copy_(live)
+        self.launch()
+        return self.latest

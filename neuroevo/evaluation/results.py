@@ -1,0 +1,56 @@
+"""What evaluating a population gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neuroevo.controllers.normalizer import Normalizer
+from neuroevo.tasks.measures import FINAL_OBSERVATION, SURVIVAL_BONUS
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Every episode of every member, as tensors on the evaluator's device."""
+
+    returns: Tensor  # float64 [members, episodes]; NaN where the episode failed
+    lengths: Tensor  # int32 [members, episodes]
+    measures: dict[str, Tensor]  # [members, episodes, ...] by name
+    # Float64 [members, episodes, 2, inputs]: the sums of (x - mean) and of its square, over the
+    # observations x. With no normalizer to update, the last axis is empty.
+    moments: Tensor = field(repr=False)
+    normalizer: Normalizer | None = field(default=None, repr=False)  # whose mean that is
+
+    @classmethod
+    def from_sums(
+        cls,
+        returns: Tensor,
+        lengths: Tensor,
+        sums: Mapping[str, Tensor],
+        moments: Tensor,
+        final_observations: Tensor | None,
+    ) -> "Evaluation":
+        """`sums` has each measure's float64 sum over the steps of each episode."""
+        measures = {}
+        for name, total in sums.items():
+            if name == SURVIVAL_BONUS:
+                measures[name] = total
+            else:
+                steps = lengths.view(*lengths.shape, *[1] * (total.ndim - 2))
+                measures[name] = total / steps
+        if SURVIVAL_BONUS not in measures:
+            measures[SURVIVAL_BONUS] = torch.zeros_like(returns)
+        if final_observations is not None:
+            measures[FINAL_OBSERVATION] = final_observations
+        return cls(returns, lengths, measures, moments)
+
+    def mean_returns(self) -> np.ndarray:
+        """Each member's, on the host."""
+        return sum_over_episodes(self.returns).cpu().numpy() / self.returns.shape[1]
+
+
+def sum_over_episodes(values: Tensor) -> Tensor:
+    """Unlike sum, cumsum adds in one order whatever the number of members."""
+    return values.cumsum(1)[:, -1]

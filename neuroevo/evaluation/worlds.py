@@ -1,0 +1,26 @@
+"""What the lock-step route needs of a simulator. Each engine in engines/ offers it."""
+
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+
+from neuroevo.tasks.measures import Measures
+
+
+class Step(NamedTuple):
+    """Of all worlds, on the simulation's device. The next step may write over these."""
+
+    observations: Tensor
+    rewards: Tensor  # NaN where a world broke down
+    terminated: Tensor
+    measures: Measures  # the same names at every step
+
+
+class Worlds(Protocol):
+    """An engine is made from a Simulation."""
+
+    def reset(self, seeds: Tensor) -> Tensor:
+        """Makes one world per seed, and gives their observations. Equal seeds start alike."""
+
+    def step(self, actions: Tensor, live: Tensor) -> Step:
+        """Nothing reads the results of the worlds outside `live`."""

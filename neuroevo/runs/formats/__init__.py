@@ -1,0 +1,1 @@
+"""What is in each stored file, and how files of earlier versions are brought up to date."""

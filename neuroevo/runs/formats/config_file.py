@@ -1,0 +1,27 @@
+"""A run's config.toml, and the config files that users write."""
+
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from neuroevo.runs.formats import schema
+from neuroevo.runs.formats.migrations import migrated
+from neuroevo.runs.formats.schema import Stored
+from neuroevo.settings.config import Config
+from neuroevo.settings.layers import Layer, read_layer, read_toml
+
+
+def _read_versioned(values: dict[str, Any]) -> Layer:
+    version = values.pop("format_version", 1)  # a file that a user wrote may be of any age
+    return read_layer(migrated("config", version, Stored({}, values)).header)
+
+
+def read_config(path: Path) -> Layer:
+    return read_toml(path, _read_versioned)
+
+
+def config_text(config: Config) -> str:
+    """Without `out`, so that a run's folder can be moved and its config used again."""
+    values = {name: value for name, value in config.flat().items() if name != "out"}
+    return tomli_w.dumps({"format_version": schema.FORMAT_VERSION, **values})

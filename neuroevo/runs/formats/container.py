@@ -1,0 +1,66 @@
+"""The safetensors file that holds a policy or a checkpoint."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from neuroevo.errors import UserError
+from neuroevo.runs.formats import schema
+from neuroevo.runs.formats.migrations import Kind, migrated, require_readable
+from neuroevo.runs.formats.schema import Stored
+from neuroevo.system.files import write_atomically
+
+METADATA_KEY = "neuroevo"
+MALFORMED = (LookupError, TypeError, ValueError)  # what reading an unexpected header raises
+
+
+def checksum(arrays: Mapping[str, np.ndarray]) -> int:
+    total = 0
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].tobytes(), total)
+    return total
+
+
+def write_container(path: Path, kind: Kind, content: Stored[Any]) -> None:
+    """The same content always gives the same bytes."""
+    arrays = {name: np.asarray(array, order="C") for name, array in content.arrays.items()}
+    envelope = {"kind": kind, "format_version": schema.FORMAT_VERSION, "crc32": checksum(arrays)}
+    metadata = {METADATA_KEY: json.dumps(envelope | content.header)}
+    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+
+
+def _read_header(path: Path, metadata: Mapping[str, str], kind: Kind) -> dict[str, Any]:
+    header = json.loads(metadata.get(METADATA_KEY, "{}"))
+    if not isinstance(header, dict) or header.get("kind") != kind:
+        raise UserError(f"{path} is not a neuroevo {kind} file")
+    try:
+        require_readable(header.get("format_version"))
+    except UserError as error:
+        raise UserError(f"{path} has {error}") from None
+    return header
+
+
+def read_container(path: Path, kind: Kind) -> Stored[Any]:
+    """The file's content in the current format, whichever version wrote it."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = _read_header(path, file.metadata() or {}, kind)
+            arrays = {name: file.get_tensor(name).copy() for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, json.JSONDecodeError, TypeError) as error:
+        raise UserError(f"{path} is truncated, damaged or not a {kind} file ({error})") from None
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error}") from None
+
+    if header.pop("crc32", None) != checksum(arrays):
+        raise UserError(f"{path} is damaged: its checksum does not match its content")
+    del header["kind"]
+    try:
+        return migrated(kind, header.pop("format_version"), Stored(arrays, header))
+    except MALFORMED as error:
+        raise UserError(f"{path} is not a valid {kind}: {error}") from None

@@ -1,0 +1,86 @@
+"""Brings the content of an earlier format version up to date, one version at a time.
+
+A migration works on the stored form alone, so it goes on working whatever becomes of the classes.
+Files are migrated as they are read, and stay as they are on disk.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+from neuroevo.errors import UserError
+from neuroevo.runs.formats import schema
+from neuroevo.runs.formats.schema import Stored
+
+Kind = Literal["policy", "checkpoint", "config"]
+Content = Stored[dict[str, Any]]  # a config is a header with no arrays
+
+
+def _policy_header_1_to_2(header: dict[str, Any]) -> dict[str, Any]:
+    """A controller keeps only the sizes that its kind has."""
+    controller = header["controller"]
+    own_size = {"tree": "capacity", "module": "parameters"}.get(controller["kind"], "hidden")
+    names = ("kind", "inputs", "outputs", own_size)
+    return header | {"controller": {name: controller[name] for name in names}}
+
+
+def _policy_1_to_2(policy: Content) -> Content:
+    return Stored(policy.arrays, _policy_header_1_to_2(policy.header))
+
+
+def _standing_1_to_2(values: list[float]) -> dict[str, Any]:
+    def measured(value: float) -> float | None:
+        return value if math.isfinite(value) else None
+
+    restarts, latest, to_beat, improved_in, at_last_migration = values
+    return {
+        "restarts": int(restarts),
+        "latest": measured(latest),
+        "to_beat": measured(to_beat),
+        "improved_in": int(improved_in),
+        "at_last_migration": measured(at_last_migration),
+    }
+
+
+def _checkpoint_1_to_2(checkpoint: Content) -> Content:
+    """An island's standing gets named fields, and its normalizer leaves the search's state."""
+    arrays = {}
+    for name, array in checkpoint.arrays.items():
+        name = name.replace("start/policy0/", "start/", 1)
+        owner, _, rest = name.partition("/")
+        if owner != "start" and rest == "state/normalizer":
+            name = f"{owner}/normalizer"
+        elif owner != "start" and rest.startswith("state/"):
+            name = f"{owner}/search/{rest.removeprefix('state/')}"
+        arrays[name] = array
+
+    islands = []
+    for index, policies in enumerate(checkpoint.header["policies"]):
+        standing = _standing_1_to_2(arrays.pop(f"island{index}/search/standing").tolist())
+        islands.append({"standing": standing, "policies": [*map(_policy_header_1_to_2, policies)]})
+    starts = checkpoint.header["start"]
+    start = _policy_header_1_to_2(starts[0]) if starts else None
+    return Stored(arrays, {"row": checkpoint.header["row"], "islands": islands, "start": start})
+
+
+# For each version, how to get to the next. A kind that is not listed did not change.
+MIGRATIONS: dict[int, dict[Kind, Callable[[Content], Content]]] = {
+    1: {"policy": _policy_1_to_2, "checkpoint": _checkpoint_1_to_2},
+}
+
+
+def require_readable(version: Any) -> None:
+    newest = schema.FORMAT_VERSION
+    if version not in range(1, newest + 1):
+        raise UserError(
+            f"format version {version}, and this neuroevo reads up to {newest}; upgrade neuroevo"
+        )
+
+
+def migrated(kind: Kind, version: int, content: Content) -> Content:
+    require_readable(version)
+    for step in range(int(version), schema.FORMAT_VERSION):
+        migration = MIGRATIONS.get(step, {}).get(kind)
+        if migration:
+            content = migration(content)
+    return content

@@ -1,0 +1,89 @@
+"""The stored form of policies and checkpoints, in the current format version.
+
+These names are in users' files, so they are written out here and not taken from the classes that
+use them. After a version is released, a change raises FORMAT_VERSION and adds a migration.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Generic, NamedTuple, NotRequired, TypedDict, TypeVar
+
+import numpy as np
+
+FORMAT_VERSION = 2
+
+Arrays = dict[str, np.ndarray]
+Header = TypeVar("Header")
+Array = TypeVar("Array")
+
+
+class Stored(NamedTuple, Generic[Header]):
+    """The content of a file or of a part of one: named arrays, and JSON that describes them."""
+
+    arrays: Arrays
+    header: Header
+
+
+class TaskHeader(TypedDict):
+    env: str
+    observation_space: dict[str, Any]
+    action_space: dict[str, Any]
+    observation_names: list[str]
+    action_names: list[str]
+    max_episode_steps: int | None
+    env_args: dict[str, Any]
+
+
+class ControllerHeader(TypedDict):
+    kind: str  # a built-in controller's name, or "module"
+    inputs: int
+    outputs: int
+    hidden: NotRequired[list[int]]  # of a network
+    capacity: NotRequired[int]  # of formulas: the nodes of the largest tree
+    parameters: NotRequired[int]  # of a module
+
+
+class PolicyHeader(TypedDict):
+    """Its arrays are `genome` and `normalizer` for a network; `kinds`, `values` and `sizes` for
+    formulas; and `state/*` and `normalizer` for a module."""
+
+    task: TaskHeader
+    controller: ControllerHeader
+    details: dict[str, Any]
+
+
+class StandingHeader(TypedDict):
+    """None stands for a return that has not been measured."""
+
+    restarts: int
+    latest: float | None
+    to_beat: float | None
+    improved_in: int
+    at_last_migration: float | None
+
+
+class IslandHeader(TypedDict):
+    """Its arrays are `search/*`, `normalizer`, and `policyK/*` for each of its policies."""
+
+    standing: StandingHeader
+    policies: list[PolicyHeader]  # its archive, the best last
+
+
+class CheckpointHeader(TypedDict):
+    """Its arrays are `islandN/*` for each island, and `start/*`."""
+
+    row: dict[str, Any] | None  # the last generation's metrics; None before the first
+    islands: list[IslandHeader]
+    start: PolicyHeader | None  # the policy of --init
+
+
+def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """The arrays whose names start with the prefix, by the rest of their names."""
+    return {
+        name.removeprefix(prefix): array
+        for name, array in arrays.items()
+        if name.startswith(prefix)
+    }
+
+
+def prefixed(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {prefix + name: array for name, array in arrays.items()}

@@ -1,0 +1,87 @@
+"""The files of a run's policies: the best, the last, and for formulas the front."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol, TypedDict
+
+from neuroevo.runs.folder import BEST, LAST
+from neuroevo.runs.formats.container import MALFORMED
+from neuroevo.system.console import warn
+from neuroevo.system.files import write_atomically
+
+FRONT = "front.json"
+
+
+class RecordedPolicy(Protocol):
+    """What a run's folder and dashboards need of a policy."""
+
+    details: dict[str, Any]
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def named_formulas(self) -> dict[str, str]: ...
+
+    def save(self, path: Path) -> Path: ...
+
+
+class FrontEntry(TypedDict):
+    """A line of front.json, which also has the name of the `policy` file."""
+
+    nodes: int
+    eval_return: float
+    formulas: list[str]
+
+
+def save_policies(folder: Path, archive: Sequence[RecordedPolicy], last: RecordedPolicy) -> None:
+    """`archive` has the best policy last."""
+    last.save(folder / LAST)
+    if not archive:
+        return
+    archive[-1].save(folder / BEST)
+    if archive[-1].named_formulas:
+        _save_front(folder, archive)
+
+
+def _save_front(folder: Path, front: Sequence[RecordedPolicy]) -> None:
+    """A policy file for each, and a listing. A file is named by its origin, and never changes."""
+    (folder / "front").mkdir(exist_ok=True)
+    listing = []
+    listed = set()
+    for policy in front:
+        details = policy.details
+        name = f"front/{policy.size}-nodes-{details['generation']}-{details['island']}.safetensors"
+        if not (folder / name).exists():
+            policy.save(folder / name)
+        listed.add(folder / name)
+        listing.append(
+            {
+                "nodes": policy.size,
+                "eval_return": details["eval_return"],
+                "policy": name,
+                "formulas": list(policy.named_formulas.values()),
+            }
+        )
+    write_atomically(folder / FRONT, json.dumps(listing, indent=2).encode())
+    for stale in set(folder.glob("front/*-nodes-*-*.safetensors")) - listed:
+        stale.unlink()
+
+
+def read_front(folder: Path) -> list[FrontEntry]:
+    """The listing; empty if the run has none."""
+    if not (folder / FRONT).exists():
+        return []
+    try:
+        return [
+            FrontEntry(
+                nodes=int(entry["nodes"]),
+                eval_return=float(entry["eval_return"]),
+                formulas=[str(formula) for formula in entry["formulas"]],
+            )
+            for entry in json.loads((folder / FRONT).read_bytes())
+        ]
+    except MALFORMED:
+        warn(f"passing over {folder / FRONT}, which is damaged")
+        return []

@@ -1,0 +1,139 @@
+"""What --algo, --policy, --sim and --logger can name, and where the code of each is.
+
+To add one, write its file and give it a row here. A row names code as "module:name", so the code
+is imported only when it is needed.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from neuroevo.settings.algorithm import AlgorithmSettings
+from neuroevo.system.lazy import find
+
+Genome = Literal["vector", "trees"]
+
+
+@dataclass(frozen=True)
+class AlgorithmRow:
+    """`--help` reads every algorithm's settings, so their module must import without torch."""
+
+    search: str  # a subclass of Algorithm
+    settings_apart: str = ""  # its settings, if the search's own module needs torch
+    genome: Genome = "vector"
+
+    @property
+    def settings(self) -> type[AlgorithmSettings]:
+        return find(self.settings_apart) if self.settings_apart else find(self.search).Settings
+
+
+ALGORITHMS = {
+    "pgpe": AlgorithmRow("algorithms.pgpe:PGPE"),
+    "openes": AlgorithmRow("algorithms.openes:OpenES"),
+    "gp": AlgorithmRow(
+        "algorithms.gp:GeneticProgramming", "algorithms.gp_settings:GPSettings", "trees"
+    ),
+    "ars": AlgorithmRow("algorithms.ars:ARS"),
+    "snes": AlgorithmRow("algorithms.snes:SNES"),
+    "xnes": AlgorithmRow("algorithms.xnes:XNES"),
+    "cmaes": AlgorithmRow("algorithms.cmaes:CMAES"),
+    "sep-cmaes": AlgorithmRow("algorithms.cmaes:SepCMAES"),
+    "ga": AlgorithmRow("algorithms.ga:GeneticAlgorithm"),
+    "distill": AlgorithmRow(
+        "distillation.search:Distillation", "distillation.settings:DistillSettings", "trees"
+    ),
+}
+OWN_ALGORITHM = AlgorithmRow("algorithms.own:OwnAlgorithm")
+
+
+def algorithm_row(algo: str) -> AlgorithmRow:
+    """`algo` is a built-in algorithm's name, or a reference to the user's class."""
+    return ALGORITHMS.get(algo, OWN_ALGORITHM)
+
+
+@dataclass(frozen=True)
+class ControllerRow:
+    controller: str  # a subclass of Controller
+    genome: Genome = "vector"
+    uses_hidden: bool = False
+
+
+CONTROLLERS = {
+    "linear": ControllerRow("controllers.network:Network"),
+    "mlp": ControllerRow("controllers.network:Network", uses_hidden=True),
+    "recurrent": ControllerRow("controllers.network:Network", uses_hidden=True),
+    "tree": ControllerRow("controllers.formulas:Formulas", "trees"),
+}
+OWN_CONTROLLER = ControllerRow("controllers.module:Module")
+
+
+def controller_row(policy: str) -> ControllerRow:
+    """`policy` is a built-in controller's name, or a reference to the user's torch module."""
+    return CONTROLLERS.get(policy, OWN_CONTROLLER)
+
+
+@dataclass(frozen=True)
+class SimulatorRow:
+    """A simulator names either its `worlds`, which the lock-step route steps, or its `route`."""
+
+    forms: tuple[str, ...]  # of the tasks that it takes; see `Task.forms`
+    worlds: str = ""  # a function from a Setup to Worlds
+    route: str = ""  # a function from a task and a controller to what opens a Route
+    # A GPU thread is far slower than a core, so a GPU wins only with this many worlds per core.
+    gpu_worlds_per_core: float = math.inf
+    gpu_library: str = ""  # if named, `auto` takes this simulator only on a GPU and if installed
+    uses_jax: bool = False
+    cpu_only: bool = False
+    bytes_per_dof: int = 0  # a MuJoCo world's memory, per degree of freedom
+
+
+# Fastest first. On a CPU, Warp and MJX are slower than MuJoCo itself.
+SIMULATORS = {
+    "fused": SimulatorRow(
+        ("classic", "mujoco"), route="evaluation.fused:fused_route", gpu_worlds_per_core=512
+    ),
+    "warp": SimulatorRow(
+        ("mujoco",),
+        "evaluation.engines.warp:WarpWorlds",
+        gpu_worlds_per_core=64,
+        gpu_library="mujoco_warp",
+        bytes_per_dof=4000,
+    ),
+    "mjx": SimulatorRow(
+        ("mujoco",),
+        "evaluation.engines.mjx:mjx_worlds",
+        gpu_worlds_per_core=64,
+        gpu_library="jax",
+        uses_jax=True,
+        bytes_per_dof=4000,
+    ),
+    "mujoco": SimulatorRow(
+        ("mujoco",), "evaluation.engines.mujoco_cpu:MujocoWorlds", cpu_only=True, bytes_per_dof=500
+    ),
+    "gymnasium": SimulatorRow(("gymnasium",), route="evaluation.workers:worker_route"),
+    "brax": SimulatorRow(
+        ("brax",), "evaluation.engines.jax_worlds:env_worlds", gpu_worlds_per_core=32, uses_jax=True
+    ),
+    "playground": SimulatorRow(
+        ("playground",),
+        "evaluation.engines.jax_worlds:env_worlds",
+        gpu_worlds_per_core=32,
+        uses_jax=True,
+    ),
+    "torch": SimulatorRow(
+        ("torch",), "evaluation.engines.torch_task:TorchWorlds", gpu_worlds_per_core=512
+    ),
+}
+
+
+@dataclass(frozen=True)
+class LoggerRow:
+    logger: str  # a class with the Logger protocol
+    library: str = ""  # that it needs, from the extra of the same name
+    once_per_run: bool = False  # rather than on every node that keeps the run's folder
+
+
+LOGGERS = {
+    "tensorboard": LoggerRow("runs.loggers.tensorboard:TensorBoardLogger"),
+    "wandb": LoggerRow("runs.loggers.wandb:WandbLogger", "wandb", once_per_run=True),
+}

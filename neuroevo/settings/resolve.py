@@ -1,0 +1,226 @@
+"""Builds a Config from its layers: the defaults, the task's preset, a config file, then flags."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from neuroevo.errors import UserError
+from neuroevo.settings.config import (
+    Config,
+    PolicySettings,
+    RankSettings,
+    SimulatorSettings,
+    StopRules,
+    TaskSettings,
+)
+from neuroevo.settings.fields import canonical_key, fields_of, flag
+from neuroevo.settings.layers import RUN_FIELDS, Layer, algorithm_fields, read_layer
+from neuroevo.settings.presets import read_preset
+from neuroevo.settings.registry import ALGORITHMS, CONTROLLERS, algorithm_row, controller_row
+from neuroevo.system.console import warn
+from neuroevo.system.user_code import UNNAMED, short_name
+
+STOP_RULES = tuple(fields_of(StopRules))
+DEFAULT_STOP = {"generations": 300}
+RESUME_SETTINGS = (
+    *STOP_RULES,
+    "threads",
+    "processes",
+    "rank_timeout",
+    "device",
+    "logger",
+    "log_every",
+    "clip",
+    "checkpoint_every",
+)
+
+
+def _evolves_trees(algo: str) -> bool:
+    return algorithm_row(algo).genome == "trees"
+
+
+def _is_trees(policy: str) -> bool:
+    return controller_row(policy).genome == "trees"
+
+
+def _choose_algorithm(layers: list[Layer]) -> str:
+    """The algorithm of the highest layer that names or implies one.
+
+    A tree policy implies GP. Any other policy implies the last network algorithm named, or else
+    the default.
+    """
+    algo = Config.algo
+    last_network_algo = Config.algo
+    for layer in layers:
+        if "algo" in layer:
+            algo = layer["algo"]
+        elif "policy" in layer and not _is_trees(layer["policy"]):
+            algo = last_network_algo
+        elif "policy" in layer and not _evolves_trees(algo):
+            algo = "gp"
+
+        if not _evolves_trees(algo):
+            last_network_algo = algo
+    return algo
+
+
+def _overlaid(below: Layer, layer: Layer) -> Layer:
+    """Hidden widths on top of a linear policy ask for an MLP."""
+    if layer.get("hidden") and below.get("policy") == "linear":
+        below = below | {"policy": "mlp"}
+    return below | layer
+
+
+def _for_algorithm(layer: Layer, algo: str) -> Layer:
+    """The layer with this algorithm's table laid over it.
+
+    A built-in algorithm takes its own settings from --algo-args too, as a user's class would.
+    """
+    layer = _overlaid(layer, layer.get(algo, {}))
+    if algo not in ALGORITHMS or "algo_args" not in layer:
+        return layer
+    own = fields_of(ALGORITHMS[algo].settings)
+    arguments = layer.pop("algo_args")
+    taken = {key: value for key, value in arguments.items() if canonical_key(key) in own}
+    if len(taken) < len(arguments):
+        unused = " ".join(key for key in arguments if key not in taken)
+        warn(f"--algo {algo} has no use for --algo-args {unused}")
+    return layer | read_layer(taken, algo)
+
+
+def _without_stop_rules(layer: Layer) -> Layer:
+    return {name: value for name, value in layer.items() if name not in STOP_RULES}
+
+
+def _merged(algo: str, preset: Layer, file: Layer, flags: Layer) -> Layer:
+    """A lower layer's policy gives way if a higher layer chose an algorithm that cannot use it."""
+    values: Layer = {"policy": "tree" if _evolves_trees(algo) else Config.policy}
+    flags_choose = "algo" in flags or "policy" in flags
+    for layer, gives_way in ((preset, True), (file, flags_choose), (flags, False)):
+        inherited = values["policy"]
+        values = _overlaid(values, layer)
+        if gives_way and _is_trees(values["policy"]) != _evolves_trees(algo):
+            values["policy"] = inherited
+    for table in ("env_args", "algo_args"):
+        values[table] = preset.get(table, {}) | file.get(table, {}) | flags.get(table, {})
+    return values
+
+
+def _warn_of_unused(algo: str, policy: str, file: Layer, flags: Layer) -> None:
+    given = flags | file if file.get("algo", algo) == algo else flags
+    own = fields_of(algorithm_row(algo).settings)
+    unused = [flag(name) for name in given if name in algorithm_fields() and name not in own]
+    if unused:
+        advice = "" if algo in ALGORITHMS else "; give its arguments with --algo-args KEY=VALUE"
+        warn(f"--algo {short_name(algo)} has no use for {', '.join(unused)}{advice}")
+    if "hidden" in flags and not controller_row(policy).uses_hidden:
+        warn(f"--policy {policy} has no use for --hidden")
+
+
+def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
+    algo = _choose_algorithm([preset, file, flags])
+    preset = _for_algorithm(preset, algo)
+    file = _for_algorithm(file, algo)
+    flags = _for_algorithm(flags, algo)
+    given = file | flags
+    if given.keys() & STOP_RULES:
+        preset = _without_stop_rules(preset)
+
+    values = _merged(algo, preset, file, flags)
+    values["algo"] = algo
+    if values["policy"] not in CONTROLLERS and "normalize" not in given:
+        values["normalize"] = False  # a user's module was made for raw observations
+    if not values.keys() & STOP_RULES:
+        values |= DEFAULT_STOP
+    _warn_of_unused(algo, values["policy"], file, flags)
+
+    settings = algorithm_row(algo).settings
+    algorithm = settings(**{name: values[name] for name in values.keys() & fields_of(settings)})
+    return Config(
+        **{name: values[name] for name in values.keys() & RUN_FIELDS}, algorithm=algorithm
+    )
+
+
+def _warn_of_a_borrowed_limit(file: Layer, flags: Layer) -> None:
+    """A saved config holds its task's time limit, which may not suit another task."""
+    if "max_episode_steps" not in file or "max_episode_steps" in flags:
+        return
+    envs = {short_name(layer["env"]).lower() for layer in (file, flags) if layer.get("env")}
+    if len(envs) > 1:
+        warn(
+            f"the config's limit of {file['max_episode_steps']} steps, "
+            f"set for {file['env']}, applies here too"
+        )
+
+
+def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -> Config:
+    """The settings of a new run. The layers' `env` must be the task's exact name.
+
+    `settings_of(init)` gives the settings that make the controller of the policy to start from.
+    """
+    given = file | flags
+    env = flags.get("env") or file.get("env", "")
+    preset = read_preset(env, given.get("preset", Config.preset))
+    if flags.get("preset") == "gpu":
+        warn("--preset gpu is untuned: its sizes have not run on a GPU")
+    if given.get("init"):
+        file = settings_of(given["init"]) | file
+    _warn_of_a_borrowed_limit(file, flags)
+    return combine(preset, file, flags)
+
+
+def evaluator_config(
+    env: str, keywords: Mapping[str, Any], settings_of: Callable[[str], Layer]
+) -> Config:
+    """As for a run that is given only these settings of its task, policy and simulator."""
+    flags = read_layer(keywords)
+    known = [*fields_of(TaskSettings), *fields_of(PolicySettings), *fields_of(SimulatorSettings)]
+    others = flags.keys() - known
+    if others:
+        raise UserError(
+            f"{min(others)} is a setting of training, and an Evaluator has no use for it; "
+            f"it takes {', '.join(known)}"
+        )
+    return new_config(flags | {"env": env}, {}, settings_of)
+
+
+def resumed_config(saved: Layer, flags: Layer) -> Config:
+    """A run's own settings, whatever its preset says by now. New stop rules replace all the old."""
+    if flags.keys() & STOP_RULES:
+        saved = _without_stop_rules(saved)
+    return combine({}, saved, flags)
+
+
+def require_resumable_with(saved: Layer, changes: Layer, path: str) -> None:
+    """Refuses changes that would make it another run. An env or an algorithm may have moved."""
+    advice = f"start a new one with --init {path}"
+    fixed = changes.keys() - {*RESUME_SETTINGS, "env", "algo"}
+    if fixed:
+        raise UserError(f"{flag(min(fixed))} cannot change in a resumed run; {advice}")
+    for name, verb in (("env", "is on"), ("algo", "uses")):
+        was = short_name(saved.get(name, UNNAMED))
+        now = short_name(changes.get(name, UNNAMED))
+        if UNNAMED not in (was, now) and was != now:
+            raise UserError(f"the run in {path} {verb} {was}, not {now}; {advice}")
+
+
+def rank_settings(layer: Layer) -> RankSettings:
+    """The settings that are needed to meet the other ranks, who may hold the rest."""
+    return RankSettings(**{name: layer[name] for name in layer.keys() & fields_of(RankSettings)})
+
+
+def changed_settings(one: Layer, other: Layer) -> list[str]:
+    """The settings that differ and that a resume could not change.
+
+    A setting that is newer than a saved file has its default there. The files of an env and of an
+    algorithm may have moved.
+    """
+
+    def fixed(layer: Layer) -> Layer:
+        values = resumed_config(read_layer(layer), {}).flat()
+        values["algo"] = short_name(values["algo"])
+        free = (*RESUME_SETTINGS, "env", "out")
+        return {name: value for name, value in values.items() if name not in free}
+
+    first = fixed(one)
+    second = fixed(other)
+    return sorted(name for name in first | second if first.get(name) != second.get(name))

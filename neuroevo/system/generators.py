@@ -1,0 +1,42 @@
+"""The global random generators of Python, NumPy and torch, which users' code may draw from."""
+
+import contextlib
+import random
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+from neuroevo.system.lazy import torch
+
+
+def seed_global_generators(seed: int) -> None:
+    """Makes code that draws from them repeatable. Torch's is seeded only if it is imported."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if "torch" in sys.modules:
+        torch.default_generator.manual_seed(seed)
+
+
+@contextlib.contextmanager
+def keeping_global_generators(gpus: tuple[int, ...] = ()) -> Iterator[None]:
+    """Gives them back as they were, for work that runs in the user's own process."""
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=gpus):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+@contextlib.contextmanager
+def seeded_global_generators(seed: int, device: "torch.device") -> Iterator[None]:
+    """Seeds them, and the device's own, for the length of a block."""
+    gpus = (device.index,) if device.type == "cuda" else ()
+    with keeping_global_generators(gpus):
+        seed_global_generators(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
+        yield

@@ -1,0 +1,33 @@
+"""Imports that wait for their first use.
+
+Torch takes over a second to import, and neither `--help` nor a loaded policy needs it. A module
+that those do need takes `torch` and `Tensor` from here. This `Tensor` is for annotations only.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["Tensor", "find", "torch"]
+
+
+def find(reference: str) -> Any:
+    """The object that a reference such as "algorithms.pgpe:PGPE" names within this package."""
+    module, _, name = reference.partition(":")
+    return getattr(importlib.import_module(f"neuroevo.{module}"), name)
+
+
+class _Torch:
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # tools that inspect a module's globals ask for these
+            raise AttributeError(name)
+        value = getattr(importlib.import_module("torch"), name)
+        setattr(self, name, value)
+        return value
+
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+else:
+    torch = _Torch()
+    Tensor = Any

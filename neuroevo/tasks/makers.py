@@ -1,0 +1,102 @@
+"""Finds what makes the env that a user names, and checks its arguments."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from neuroevo.errors import UserError, unknown
+from neuroevo.system import user_code
+from neuroevo.system.lazy import find
+from neuroevo.system.processes import portable_spec
+from neuroevo.tasks.task import quiet_mujoco
+
+EnvFactory = Callable[..., Any]
+
+# Tasks named FAMILY/NAME, and the function that opens each family's by name and arguments.
+FAMILIES = {"brax": "tasks.jax_envs:open_brax", "playground": "tasks.jax_envs:open_playground"}
+
+
+class Maker(NamedTuple):
+    make: Callable[[], Any]  # can be sent to another process
+    stock: str | None = None  # the entry point, if this is Gymnasium's own env
+    family: str | None = None
+
+
+def _make_registered(spec: EnvSpec, arguments: Mapping[str, Any], horizon: int | None) -> Any:
+    if "mujoco" in sys.modules or "mujoco" in str(spec.entry_point):
+        quiet_mujoco()
+    return gym.make(spec, max_episode_steps=horizon, disable_env_checker=True, **arguments)
+
+
+def _make_with(factory: EnvFactory, arguments: Mapping[str, Any]) -> Any:
+    quiet_mujoco()
+    return factory(**arguments)
+
+
+def _registered_spec(name: str) -> EnvSpec | None:
+    """None where MODULE:NAME names a factory and not an id."""
+    module, _, env_id = name.rpartition(":")
+    if module:
+        imported = user_code.import_module(module)
+        may_be_factory = user_code.names_a_file(name) or hasattr(imported, env_id)
+        if env_id not in gym.registry and may_be_factory:
+            return None
+    if name.endswith(".py"):
+        raise UserError(f"name the function that makes the env, as in {name}:make_env")
+    if env_id not in gym.registry:
+        hint = "" if module else " (name an env of your own as MODULE:ID or FILE.py:FACTORY)"
+        raise UserError(f"{unknown('task', env_id, gym.registry)}{hint}")
+    return portable_spec(gym.registry[env_id])
+
+
+def _check_arguments(creator: Any, arguments: Mapping[str, Any], are_all: bool) -> None:
+    """`are_all` says that the creator gets no others, such as those of a registration."""
+    try:
+        parameters = inspect.signature(creator).parameters
+    except ValueError:  # some built-in callables have none
+        return
+    missing = [key for key in user_code.required_parameters(creator) if key not in arguments]
+    if are_all and missing:
+        raise UserError(
+            f"the env needs the argument {missing[0]}; give it as --env-args {missing[0]}=VALUE"
+        )
+    takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+    strangers = arguments.keys() - parameters.keys()
+    if strangers and not takes_any:
+        raise unknown("env argument", min(strangers), parameters)
+    for key, value in arguments.items():
+        default = parameters[key].default if key in parameters else None
+        if isinstance(value, str | list | dict) and type(default) in (bool, float):
+            what = "text" if isinstance(value, str) else "no number"
+            raise UserError(
+                f"env argument {key}={value!r} is {what}, and its default is {default!r}"
+            )
+
+
+def find_maker(
+    name: str, arguments: Mapping[str, Any], horizon: int | None, factory: EnvFactory | None
+) -> Maker:
+    """A `factory` from Python takes the place of the name."""
+    if factory:
+        _check_arguments(factory, arguments, are_all=True)
+        return Maker(functools.partial(_make_with, factory, arguments))
+    family = name.partition("/")[0]
+    if family in FAMILIES and ":" not in name:
+        return Maker(functools.partial(find(FAMILIES[family]), name, arguments), family=family)
+    spec = _registered_spec(name)
+    if spec is None:
+        _check_arguments(user_code.find_factory(name), arguments, are_all=True)
+        by_name = functools.partial(user_code.call_factory, name)
+        return Maker(functools.partial(_make_with, by_name, arguments))
+
+    entry_point: Any = spec.entry_point
+    creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    _check_arguments(creator, arguments, are_all=False)
+    is_stock = str(entry_point).startswith("gymnasium.envs.") and not spec.additional_wrappers
+    make = functools.partial(_make_registered, spec, arguments, horizon)
+    return Maker(make, entry_point if is_stock else None)

@@ -1,0 +1,54 @@
+"""Measures: named numbers that describe an episode, beside its return and its length.
+
+A task gives a value of each at every step. An episode's measure is their mean, except for the
+survival bonus, which is a part of the return and so is their sum.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from neuroevo.errors import UserError
+
+SURVIVAL_BONUS = "survival_bonus"
+FINAL_OBSERVATION = "final_observation"
+
+Measures = Mapping[str, Any]  # arrays of any library, with worlds along their first axis
+
+
+def declared_measures(measures: Any) -> Measures:
+    """Checks what a user's task gave as its own measures."""
+    if not isinstance(measures, Mapping) or not all(isinstance(name, str) for name in measures):
+        raise UserError(
+            f"a task's measures must be a dict from names to arrays, not {measures!r:.60}"
+        )
+    for name in (SURVIVAL_BONUS, FINAL_OBSERVATION):
+        if name in measures:
+            raise UserError(f"every task has the measure {name}; give yours another name")
+    return measures
+
+
+@dataclass(frozen=True)
+class MeasureLayout:
+    """Where each measure is when a world's values lie side by side in one row."""
+
+    shapes: Mapping[str, tuple[int, ...]]  # of one world's value
+
+    @classmethod
+    def of(cls, measures: Measures) -> "MeasureLayout":
+        return cls({name: tuple(values.shape[1:]) for name, values in measures.items()})
+
+    @property
+    def width(self) -> int:
+        return sum(map(math.prod, self.shapes.values()))
+
+    def split(self, rows: Any) -> dict[str, Any]:
+        """Views of rows [..., width] as each measure's [..., *shape]."""
+        views = {}
+        start = 0
+        for name, shape in self.shapes.items():
+            end = start + math.prod(shape)
+            views[name] = rows[..., start:end].reshape(*rows.shape[:-1], *shape)
+            start = end
+        return views

@@ -1,0 +1,129 @@
+"""Saves a run between generations, and goes back to the last whole one when it is cut short."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypedDict
+
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy_file import restore_policy
+from neuroevo.errors import UserError
+from neuroevo.runs.checkpoint import Checkpoint
+from neuroevo.runs.formats.container import MALFORMED, checksum
+from neuroevo.runs.formats.schema import IslandHeader, Stored
+from neuroevo.runs.metrics import Row
+from neuroevo.runs.policies import save_policies
+from neuroevo.runs.recorder import Recorder
+from neuroevo.system.console import warn
+from neuroevo.system.signals import holding_signals
+from neuroevo.training.archive import Archive
+from neuroevo.training.exchange import Exchange
+from neuroevo.training.island import IslandState
+from neuroevo.training.islands import Islands
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """A checkpoint, read back into the classes that training uses."""
+
+    row: Row | None
+    islands: list[IslandState]
+    start: Policy | None
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, env: str) -> "SavedRun":
+        """`env` is the task's name by now, since its file may have moved."""
+        try:
+            islands = [IslandState.from_stored(island) for island in checkpoint.islands]
+            start = restore_policy(checkpoint.start) if checkpoint.start else None
+        except MALFORMED as error:
+            raise UserError(f"the run's checkpoint is not valid: {error}") from None
+        for island in islands:
+            for policy in island.archive.policies:
+                policy.task = replace(policy.task, env=env)
+        return cls(checkpoint.row, islands, start)
+
+
+class _Whole(NamedTuple):
+    """The last generation that was finished. It is replaced in one step, as a signal may come."""
+
+    row: Row | None
+    states: list[IslandState]
+
+
+class _Champion(TypedDict):
+    held_out_return: float
+    policy: Any  # in its stored form
+
+
+class _Gathered(NamedTuple):
+    islands: list[Stored[IslandHeader]]
+    archive: Archive  # of the whole run
+    last: Policy  # the champion of the island that did best in its latest evaluation
+
+
+class Checkpointer:
+    """Every rank calls these together. `recorder` is None on the ranks that write no folder."""
+
+    def __init__(
+        self, islands: Islands, exchange: Exchange, recorder: Recorder | None, row: Row | None
+    ) -> None:
+        self.islands = islands
+        self.exchange = exchange
+        self.recorder = recorder
+        self.archive = Archive()  # of the whole run, as of the last save
+        self.mark(row)
+
+    @property
+    def is_due(self) -> bool:
+        return self.recorder is not None and self.recorder.checkpoint_is_due
+
+    def mark(self, row: Row | None) -> None:
+        """Notes that the generation of this row is whole."""
+        self.whole = _Whole(row, self.islands.states())
+
+    def save(self) -> None:
+        with holding_signals():
+            gathered = self._gather(self.whole.row)
+            self.archive = gathered.archive
+            if self.recorder:
+                start = self.islands.problem.start
+                checkpoint = Checkpoint(
+                    self.whole.row, gathered.islands, start.stored() if start else None
+                )
+                self.recorder.save(checkpoint, gathered.archive.policies, gathered.last)
+
+    def save_policies(self, row: Row) -> None:
+        """After an evaluation that must stay out of the checkpoint."""
+        gathered = self._gather(row)
+        self.archive = gathered.archive
+        if self.recorder:
+            save_policies(self.recorder.folder, gathered.archive.policies, gathered.last)
+
+    def save_after(self, error: BaseException) -> None:
+        """Tells the other ranks, undoes the generation that was cut short, and saves."""
+        team = self.exchange.team
+        with holding_signals():
+            team.tell_of(error)
+            try:
+                self.islands.load(self.whole.states)
+                if not team.broken:
+                    self.save()
+            except Exception as cause:  # the first error is the one to report
+                warn(f"the last checkpoint stands, since a new one could not be saved: {cause}")
+            team.told = True
+
+    def _gather(self, row: Row | None) -> _Gathered:
+        states = self.islands.states()
+        stored = [state.stored() for state in states]
+        leader = max(self.islands, key=lambda island: island.standing.latest)
+        last = self.islands.champion(leader, row)
+        layout = self.exchange.layout
+        if layout.ranks > 1:
+            self.exchange.require_in_step(row, checksum(stored[0].arrays) if layout.sharded else 0)
+        if layout.ranks > 1 and layout.islands > 1:
+            stored = [Stored(*island) for island in self.exchange.of_all_islands(stored)]
+            states = [IslandState.from_stored(island) for island in stored]
+            own = _Champion(held_out_return=leader.standing.latest, policy=last.stored())
+            champions = self.exchange.team.gather(own)
+            best = max(champions, key=lambda champion: champion["held_out_return"])
+            last = restore_policy(Stored(*best["policy"]))
+        return _Gathered(stored, Archive.merged(state.archive for state in states), last)

@@ -1,0 +1,87 @@
+"""What the ranks of a run tell each other while it trains. With one rank, nothing is sent."""
+
+from collections.abc import Sequence
+from typing import TypedDict, TypeVar
+
+import numpy as np
+
+from neuroevo.controllers.population import Groups
+from neuroevo.errors import TrainingError
+from neuroevo.parallel.layout import Layout
+from neuroevo.parallel.team import Team
+from neuroevo.runs.metrics import Row
+from neuroevo.training.reports import HeldOutReport, IslandReport
+from neuroevo.training.scores import Scores
+
+Item = TypeVar("Item")
+
+
+class RankReport(TypedDict):
+    """What a rank tells the others after a generation."""
+
+    islands: list[IslandReport]
+    held_out: list[HeldOutReport]
+    seconds: float
+    checkpoint_is_due: bool
+
+
+class _Fingerprint(TypedDict):
+    row: Row | None
+    checksum: int
+
+
+class Exchange:
+    def __init__(self, team: Team, layout: Layout) -> None:
+        self.team = team
+        self.layout = layout
+
+    @property
+    def speaks(self) -> bool:
+        """Whether this rank evaluates its islands' finalists and reports for them."""
+        return self.layout.speaks
+
+    def own_share(self, asked: Groups) -> Groups:
+        """The members that this rank plays. Ranks that share an island all ask the same."""
+        if not self.layout.sharded:
+            return asked
+        members = self.layout.share(self.layout.held[0], len(asked.population))
+        return Groups.of([asked.population[members]])
+
+    def whole_scores(self, own: Scores) -> Scores:
+        """Of all the members that were asked for, given those of `own_share`."""
+        if not self.layout.sharded:
+            return own
+        tables = self.team.gather(own.table)
+        holders = self.layout.holders(self.layout.held[0])
+        return Scores(np.concatenate([tables[rank] for rank in holders]))
+
+    def of_all_islands(self, own: Sequence[Item]) -> list[Item]:
+        """An item for each island of the run, given one for each that this rank speaks for."""
+        parts = self.team.gather(list(own) if self.speaks else [])
+        return [item for part in parts for item in part]
+
+    def whole_report(self, own: RankReport) -> RankReport:
+        """Of every island. Rank 0's clock decides for all when to save and when to stop."""
+        if not self.speaks:
+            own = own | {"islands": []}
+        ranks: list[RankReport] = self.team.gather(own)
+        return RankReport(
+            islands=[report for rank in ranks for report in rank["islands"]],
+            held_out=[report for rank in ranks for report in rank["held_out"]],
+            seconds=ranks[0]["seconds"],
+            checkpoint_is_due=ranks[0]["checkpoint_is_due"],
+        )
+
+    def anyone(self, says_yes: bool) -> bool:
+        return any(self.team.gather(says_yes))
+
+    def require_in_step(self, row: Row | None, checksum: int) -> None:
+        """All ranks have the same row, and those that share an island have the same state."""
+        own = _Fingerprint(row=row, checksum=checksum)
+        holders = self.layout.holders(self.layout.held[0])
+        for rank, theirs in enumerate(self.team.gather(own)):
+            if theirs["row"] != row or (rank in holders and theirs["checksum"] != checksum):
+                raise TrainingError(
+                    f"ranks {self.team.rank} and {rank} have drifted apart; do they run on unlike "
+                    "processors, or does an algorithm of your own draw without using its seed?"
+                )

@@ -1,0 +1,71 @@
+"""Finds what makes each island's search. A distillation first imitates its teacher."""
+
+import functools
+import time
+from typing import NamedTuple
+
+import torch
+
+from neuroevo.algorithms.own import OwnAlgorithm, find_own_class
+from neuroevo.algorithms.searches import MakeAlgorithm
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.task_info import require_fit
+from neuroevo.distillation.imitation import Imitation
+from neuroevo.distillation.lesson import Lesson
+from neuroevo.distillation.search import Distillation
+from neuroevo.distillation.settings import DistillSettings
+from neuroevo.distillation.teachers import Act, Teacher, find_teacher
+from neuroevo.evaluation.batch_evaluator import BatchEvaluator
+from neuroevo.parallel.team import Team
+from neuroevo.settings.config import Config
+from neuroevo.settings.registry import ALGORITHMS
+from neuroevo.system.console import say
+from neuroevo.system.lazy import find
+from neuroevo.system.numbers import return_text
+from neuroevo.training.checkpointer import SavedRun
+from neuroevo.training.request import OwnObjects
+
+
+class Preparation(NamedTuple):
+    make_algorithm: MakeAlgorithm
+    env_steps: int = 0  # that it took
+    seconds: float = 0.0
+
+
+def _imitate(config: Config, evaluator: BatchEvaluator, act: Act) -> Lesson:
+    task = evaluator.setup.task.info
+    if isinstance(act, Policy):
+        require_fit(act.task, task)
+        if act.task == task and "eval_return" in act.details:
+            say(f"the teacher's held-out return was {return_text(act.details['eval_return'])}")
+    return Imitation(config, evaluator, Teacher(act, task)).run()
+
+
+def prepare(
+    config: Config,
+    objects: OwnObjects,
+    evaluator: BatchEvaluator,
+    team: Team,
+    saved: SavedRun | None,
+) -> Preparation:
+    if config.algo not in ALGORITHMS:
+        own_class = objects.algorithm or find_own_class(config.algo)
+        return Preparation(functools.partial(OwnAlgorithm, own_class))
+    if not isinstance(config.algorithm, DistillSettings):
+        return Preparation(find(ALGORITHMS[config.algo].search).for_island)
+
+    began = time.perf_counter()
+    if saved:
+        state = saved.islands[0].search
+    else:  # rank 0 imitates for all, since a teacher need not answer alike twice
+        arrays = {}
+        if team.rank == 0:
+            act = objects.teacher or find_teacher(
+                config.algorithm.teacher, evaluator.setup.task.info
+            )
+            own_state = _imitate(config, evaluator, act).state_dict()
+            arrays = {name: tensor.numpy() for name, tensor in own_state.items()}
+        state = {name: torch.tensor(array) for name, array in team.gather(arrays)[0].items()}
+    lesson = Lesson.from_state(state)
+    seconds = time.perf_counter() - began
+    return Preparation(functools.partial(Distillation, lesson), lesson.env_steps, seconds)

@@ -1,0 +1,76 @@
+"""What each island reports of a generation, and the row of metrics that is made of that."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import TypedDict
+
+from neuroevo.runs.metrics import Row
+
+
+class IslandReport(TypedDict):
+    env_steps: int
+    failed: int  # members
+    return_mean: float | None  # over the other members; None if there are none
+    return_max: float | None
+    all_tied: bool
+    paid_for_survival: bool
+    statistics: dict[str, float]  # the means of the population's own numbers, such as nodes
+
+
+class HeldOutReport(TypedDict):
+    env_steps: int
+    returns: list[float]  # of each finalist; NaN where one failed
+
+
+def best_of(returns: Iterable[float]) -> float | None:
+    """None if all of them failed."""
+    return max(filter(math.isfinite, returns), default=None)
+
+
+def _known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
+def _by_island(islands: Sequence[dict[str, float | None]]) -> Row:
+    """A lone island's values are the run's own, and are not repeated."""
+    if len(islands) == 1:
+        return {}
+    return {
+        f"island{index}/{name}": value
+        for index, values in enumerate(islands)
+        for name, value in values.items()
+        if value is not None
+    }
+
+
+def generation_row(
+    generation: int, steps_before: int, reports: Sequence[IslandReport], seconds: float
+) -> Row:
+    """Means are over the islands, each counting once."""
+    row = {
+        "generation": generation,
+        "env_steps": steps_before + sum(report["env_steps"] for report in reports),
+        "seconds": seconds,
+        "return_mean": statistics.fmean(_known(report["return_mean"] for report in reports)),
+        "return_max": max(_known(report["return_max"] for report in reports)),
+        "failed": sum(report["failed"] for report in reports),
+    }
+    for name in reports[0]["statistics"]:
+        row[f"{name}_mean"] = statistics.fmean(report["statistics"][name] for report in reports)
+    returns = [
+        {"return_mean": report["return_mean"], "return_max": report["return_max"]}
+        for report in reports
+    ]
+    return row | _by_island(returns)
+
+
+def evaluated_row(row: Row, reports: Sequence[HeldOutReport]) -> Row:
+    """With each island's held-out return, and the highest of those."""
+    row = row | {"env_steps": row["env_steps"] + sum(report["env_steps"] for report in reports)}
+    bests = [best_of(report["returns"]) for report in reports]
+    if None in bests:
+        row["eval_failed"] = bests.count(None)
+    if _known(bests):
+        row["eval_return"] = max(_known(bests))
+    return row | _by_island([{"eval_return": best} for best in bests])
