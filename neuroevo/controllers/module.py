@@ -85,7 +85,7 @@ class Module(Controller):
         network = self.network
         by_member = observations.view(len(genes), -1, self.inputs)
         mean, inverse = tables[:, None].unbind(2)
-        run = network.runner(genes, by_member.shape[1])
+        run = network.runner(genes)
         outputs = observations.new_empty(len(observations), self.outputs)
         outputs_by_member = outputs.view(len(genes), -1, self.outputs)
 

@@ -1,6 +1,8 @@
 """Runs a user's torch module, with its own weights or with each member's."""
 
 import copy
+import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from neuroevo.controllers.member_layers import trains_only_linear_layers, with_member_layers
 from neuroevo.controllers.normalizer import INPUT_CLIP
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
+from neuroevo.kernels.random import Key
 from neuroevo.system import user_code
 from neuroevo.system.console import warn
 
@@ -87,14 +91,48 @@ class OwnNetwork:
         rows = self.normalized(torch.tensor(inputs).view(-1, inputs.shape[-1]), mean, inverse)
         return self.run(rows).numpy().reshape(*inputs.shape[:-1], self.outputs)
 
-    def runner(self, genomes: Tensor, episodes: int) -> Runner:
-        """Runs each member's episodes with that member's parameters."""
+    def runner(self, genomes: Tensor) -> Runner:
+        """Runs each member's episodes with that member's parameters, in the quickest right way."""
+        if self._takes_member_layers:
+            return self._in_one_call(genomes)
+        return self._by_vmap(genomes)
+
+    @functools.cached_property
+    def _takes_member_layers(self) -> bool:
+        """Whether one call for all members gives what torch.vmap gives, in a trial.
+
+        It does not if the module reads a layer's weights itself, or mixes or reorders its batch.
+        """
+        if not trains_only_linear_layers(self.module):
+            return False
+        key = Key(("member layers",), torch.device("cpu"))
+        center = self.genome()
+        genomes = center + 0.1 * (key / "genomes").normal(3, len(center))
+        inputs = (key / "inputs").normal(3, 2, math.prod(self.shape))
+        expected = self._by_vmap(genomes)(inputs)
+        if not self.batches:  # it branches on its batch, as a rule
+            return False
+        try:
+            outputs = self._in_one_call(genomes)(inputs)
+        except (RuntimeError, AttributeError, TypeError, ValueError):
+            return False
+        return torch.allclose(outputs, expected, rtol=1e-3, atol=1e-4 * float(expected.abs().max()))
+
+    def _in_one_call(self, genomes: Tensor) -> Runner:
+        module = with_member_layers(self.module, self.split(genomes))
+
+        def run(inputs: Tensor) -> Tensor:
+            return module(inputs.view(-1, *self.shape)).reshape(len(genomes), -1, self.outputs)
+
+        return run
+
+    def _by_vmap(self, genomes: Tensor) -> Runner:
         module = copy.deepcopy(self.module).to(genomes.device)
         parameters = self.split(genomes)
 
         def one_member(own: dict[str, Tensor], inputs: Tensor) -> Tensor:
             outputs = torch.func.functional_call(module, own, (inputs.view(-1, *self.shape),))
-            return outputs.reshape(episodes, self.outputs)
+            return outputs.reshape(len(inputs), self.outputs)
 
         def run(inputs: Tensor) -> Tensor:
             if self.batches:

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from neuroevo.controllers.module import ModulePolicy
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load
-from neuroevo.errors import UserError
 from neuroevo.exporters import graph
 
 
@@ -42,12 +41,7 @@ class _Operations:
 
     def own_module(self, policy: ModulePolicy) -> nn.Module:
         if not hasattr(self.module, "network"):
-            if policy.network is None:
-                raise UserError(
-                    f"this policy holds the weights of {policy.kind}; "
-                    "use neuroevo.load(policy, module)"
-                )
-            self.module.add_module("network", copy.deepcopy(policy.network.module))
+            self.module.add_module("network", copy.deepcopy(policy.controller.network.module))
         return self.module.get_submodule("network")
 
     def columns(self, x: Tensor, first: int, end: int) -> Tensor:

@@ -172,6 +172,23 @@ def act(
     return actions
 
 
+@operator("(str specialization, Tensor weights, Tensor inputs, int width) -> Tensor")
+def dense(specialization: str, weights: Tensor, inputs: Tensor, width: int) -> Tensor:
+    """From [members, rows, inputs] to [members, rows, width]."""
+    members, rows, _ = inputs.shape
+    outputs = launcher.uninitialized(weights, members, rows, width)
+    launch(
+        Kernel("dense", specialization),
+        members * rows,
+        weights.shape[1] // 2 + 1,
+        weights=weights,
+        inputs=inputs,
+        outputs=outputs,
+        rows_per_member=rows,
+    )
+    return outputs
+
+
 @operator(
     "(str specialization, Tensor programs, Tensor columns, Tensor targets, int rows, int chunk, "
     "int team, int sums) -> (Tensor, Tensor)"
