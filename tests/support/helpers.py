@@ -1,25 +1,24 @@
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import torch
-from neuroevo.evaluation.simulator import enter
 
-from neuroevo.controllers.controller import Controller, action_bounds
-from neuroevo.controllers.formulas import TreePolicy
-from neuroevo.controllers.network import NetworkPolicy
+from neuroevo.controllers.formulas import Formulas
+from neuroevo.controllers.network import Network
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.evaluation.choose import choose_route
-from neuroevo.evaluation.route import Setup
+from neuroevo.evaluation.choose import choose_simulator
+from neuroevo.evaluation.route import Batch, Setup
 from neuroevo.kernels.random import Key
 from neuroevo.runs.metrics import read_metrics
-from neuroevo.settings.config import ALGORITHM_SETTINGS
+from neuroevo.settings.registry import ALGORITHMS
 from neuroevo.trees.functions import BY_NAME
 from neuroevo.trees.grammar import Grammar, random_forest
 
 ROOT = Path(__file__).parents[2]
 CPU = torch.device("cpu")
-SEARCHES = [algo for algo in ALGORITHM_SETTINGS if algo != "distill"]  # those that need no teacher
+SEARCHES = [algo for algo in ALGORITHMS if algo != "distill"]  # those that need no teacher
 TOYS = "support.toy_envs"
 
 
@@ -63,47 +62,67 @@ def random_trees(
 
 
 class Contestants:
-    """Random members for a task, both as entrants for a simulator and as policies."""
+    """Random members for a task, both as a batch for a route and as policies."""
 
-    def __init__(self, task, kind, members, device=CPU, hidden=None, scale=0.5):
-        inputs, outputs = task.info.observations.inputs, task.info.actions.outputs
-        hidden = hidden or {"mlp": (8, 5), "recurrent": (6,)}.get(kind, ())
-        self.controller = Controller(kind, inputs, outputs, hidden, 15 * (kind == "tree"))
-        self.setup = Setup(
-            task, self.controller, action_bounds(task.info.actions, kind), True, device
-        )
-        table = np.array(
-            [np.linspace(-0.1, 0.1, inputs), np.linspace(0.8, 1.5, inputs)], np.float32
-        )
-        self.normalizer = Normalizer.from_table(table, 100)
+    def __init__(self, task, kind, members, device=CPU, hidden=None, scale=0.5, measured=False):
+        inputs = task.info.observations.inputs
+        outputs = task.info.actions.outputs
         if kind == "tree":
-            self.genomes = random_trees(
-                members, inputs, outputs, 15, ("add", "sub", "mul", "tanh", "sin"), device=device
-            )
+            self.controller = Formulas(kind, inputs, outputs, capacity=15, scaled=True)
+            functions = ("add", "sub", "mul", "tanh", "sin")
+            self.genomes = random_trees(members, inputs, outputs, 15, functions, device=device)
         else:
+            hidden = hidden or {"mlp": (8, 5), "recurrent": (6,)}.get(kind, ())
+            self.controller = Network(kind, inputs, outputs, hidden)
             self.genomes = scale * key(1, device=device).normal(members, self.controller.genes)
+        self.setup = Setup(
+            task, device, members, measured, controller=self.controller, tracks_moments=True
+        )
+        table = [np.linspace(-0.1, 0.1, inputs), np.linspace(0.8, 1.5, inputs)]
+        self.normalizer = Normalizer.from_table(np.array(table, np.float32), 100)
+
+    def population(self, members=slice(None)):
+        return self.controller.population(self.genomes[members])
 
     def policy(self, member):
-        info = self.setup.task.info
-        if self.controller.kind == "tree":
-            return TreePolicy(info, {}, self.genomes.trees(member))
-        return NetworkPolicy(
-            info, self.controller, {}, self.genomes[member].cpu().numpy(), self.normalizer.table
+        alone = self.population(slice(member, member + 1))
+        return self.controller.policy(self.setup.task.info, alone, self.normalizer.table, {})
+
+    def batch(self, seeds, members=slice(None)):
+        """The members as one group."""
+        device = self.setup.device
+        genes = self.population(members).genes()
+        return Batch(
+            genes=genes,
+            groups=torch.zeros(len(genes), dtype=torch.int32, device=device),
+            tables=torch.tensor(self.normalizer.table[None], device=device),
+            seeds=[tuple(seeds)],
         )
 
-    def entrants(self, seeds, members=slice(None)):
-        return enter([self.genomes[members]], [self.normalizer], [tuple(seeds)])
+    def choice(self, sim):
+        setup = self.setup
+        return choose_simulator(setup.task, self.controller, sim, str(setup.device), setup.worlds)
 
-    def simulator(self, sim):
-        return choose_route(self.setup.task, sim, str(self.setup.device), 1, 2).open(self.setup)
+    def route(self, sim):
+        """For a `with` statement, which closes it."""
+        return closing(self.choice(sim).open(self.setup))
 
     def play(self, sim, seeds):
-        with self.simulator(sim) as simulator:
-            return simulator.play(self.entrants(seeds))
+        with self.route(sim) as route:
+            return route.play(self.batch(seeds))
+
+
+def tensors_of(evaluation):
+    """All that an Evaluation holds, by name."""
+    return {
+        "returns": evaluation.returns,
+        "lengths": evaluation.lengths,
+        "moments": evaluation.moments,
+        **evaluation.measures,
+    }
 
 
 def assert_same_rollouts(one, other):
-    for name, tensor in vars(one).items():
-        torch.testing.assert_close(
-            tensor.cpu(), getattr(other, name).cpu(), rtol=0, atol=0, msg=name
-        )
+    torch.testing.assert_close(
+        tensors_of(one), tensors_of(other), rtol=0, atol=0, check_device=False
+    )
