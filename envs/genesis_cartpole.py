@@ -1,7 +1,7 @@
-"""A batched task on the Genesis simulator (pip install genesis-world), with Gymnasium's inverted pendulum model.
+"""Gymnasium's inverted pendulum as a batched task on Genesis (pip install genesis-world).
 
-Train it with `neuroevo train envs/genesis_cartpole.py:Cartpole`. Genesis fixes the number of worlds when it builds a
-scene, and the first build takes minutes on a CPU.
+Train it with `neuroevo train envs/genesis_cartpole.py:Cartpole`. Genesis fixes the number of worlds
+when it builds a scene, and the first build takes minutes on a CPU.
 """
 
 from pathlib import Path
@@ -25,9 +25,8 @@ class Cartpole:
     max_episode_steps = 200
 
     def __init__(self) -> None:
-        self.scenes: dict[
-            int, tuple[Any, Any]
-        ] = {}  # training and evaluation differ in their numbers of worlds
+        # By their numbers of worlds, in which training and evaluation differ.
+        self.scenes: dict[int, tuple[Any, Any]] = {}
 
     def _build(self, worlds: int, device: torch.device) -> tuple[Any, Any]:
         if not self.scenes:

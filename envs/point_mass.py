@@ -1,4 +1,7 @@
-"""A batched torch task: steer a point to a target. Train it with `neuroevo train envs/point_mass.py:PointMass`."""
+"""A batched torch task: steer a point to a target.
+
+Train it with `neuroevo train envs/point_mass.py:PointMass`.
+"""
 
 import torch
 from gymnasium import spaces

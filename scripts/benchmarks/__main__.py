@@ -50,8 +50,9 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--out", type=Path, help="also add the figures to this JSON file")
     arguments = parser.parse_args()
-    for name in set(arguments.names) - BENCHMARKS.keys():
-        parser.error(f"unknown benchmark {name}; choose from {', '.join(BENCHMARKS)}")
+    unknown = set(arguments.names) - BENCHMARKS.keys()
+    if unknown:
+        parser.error(f"unknown benchmark {min(unknown)}; choose from {', '.join(BENCHMARKS)}")
     for name in arguments.names or BENCHMARKS:
         figures = rounded(BENCHMARKS[name](arguments.device))
         print(json.dumps({name: figures}), flush=True)

@@ -6,16 +6,26 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import psutil
 
-from benchmarks.measure import Figures, command, history, steady_rate, training_rate
+from benchmarks.measure import (
+    Figures,
+    Pair,
+    Settings,
+    command,
+    history,
+    median_pair,
+    steady_rate,
+    training_rate,
+)
 from neuroevo.system.resources import usable_cores
 from neuroevo.tasks.task import quiet_mujoco
 
 TASKS = ("Pendulum-v1", "CartPole-v1", "Acrobot-v1")
-PGPE = {"algo": "pgpe", "policy": "mlp", "hidden": 16, "episodes": 16}
+PGPE: Settings = {"algo": "pgpe", "policy": "mlp", "hidden": 16, "episodes": 16}
 
 
 def _population(device: str) -> int:
@@ -23,7 +33,7 @@ def _population(device: str) -> int:
 
 
 def pgpe(device: str) -> Figures:
-    """Env steps a second: PGPE, MLP of 16, 256 members (16,384 on a GPU) x 16 episodes."""
+    """Env steps per second: PGPE, MLP of 16, 256 members (16,384 on a GPU) x 16 episodes."""
     return {
         env: training_rate(env, device=device, population=_population(device), **PGPE)
         for env in TASKS
@@ -31,7 +41,10 @@ def pgpe(device: str) -> Figures:
 
 
 def gp(device: str) -> Figures:
-    """Env steps a second: GP on Pendulum, trees of up to 31 nodes, 256 members (16,384 on a GPU) x 16 episodes."""
+    """Env steps per second: GP on Pendulum, 256 members (16,384 on a GPU) x 16 episodes.
+
+    Trees have up to 31 nodes.
+    """
     settings = {
         "algo": "gp",
         "functions": "+ - * / sin cos",
@@ -58,37 +71,28 @@ def solve(device: str) -> Figures:
     return {"seconds": statistics.median(times[1:])}
 
 
+def _trained_score(env: str, algo: str, seed: str, device: str) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        command("train", env, "--algo", algo, "--seed", seed, "--device", device, "--out", folder)
+        return json.loads(command("replay", folder, "--episodes", "100", "--json"))["mean"]
+
+
 def scores(device: str) -> Figures:
     """Each preset's policy on 100 episodes of stock Gymnasium, for seeds 0 to 2."""
-    figures: Figures = {}
-    for env in ("CartPole-v1", "Pendulum-v1"):
-        for algo in ("pgpe", "openes", "gp"):
-            for seed in "012":
-                with tempfile.TemporaryDirectory() as folder:
-                    command(
-                        "train",
-                        env,
-                        "--algo",
-                        algo,
-                        "--seed",
-                        seed,
-                        "--device",
-                        device,
-                        "--out",
-                        folder,
-                    )
-                    mean = json.loads(command("replay", folder, "--episodes", "100", "--json"))[
-                        "mean"
-                    ]
-                figures.setdefault(f"{env} {algo}", {})[seed] = mean
-    return figures
+    return {
+        f"{env} {algo}": {seed: _trained_score(env, algo, seed, device) for seed in "012"}
+        for env in ("CartPole-v1", "Pendulum-v1")
+        for algo in ("pgpe", "openes", "gp")
+    }
 
 
 def _bare_stepping(seconds: float) -> float:
     quiet_mujoco()
     env = gym.make("HalfCheetah-v5")
     env.reset(seed=0)
-    actions, steps, start = [env.action_space.sample() for _ in range(1000)], 0, time.perf_counter()
+    actions = [env.action_space.sample() for _ in range(1000)]
+    steps = 0
+    start = time.perf_counter()
     while time.perf_counter() - start < seconds:
         for action in actions:
             env.step(action)
@@ -98,7 +102,10 @@ def _bare_stepping(seconds: float) -> float:
 
 
 def workers(device: str) -> Figures:
-    """The worker route with a linear policy on HalfCheetah, against bare Gymnasium in as many processes."""
+    """The worker route against bare Gymnasium in as many processes.
+
+    It plays a linear policy on HalfCheetah.
+    """
     pairs = []
     with multiprocessing.get_context("spawn").Pool(usable_cores()) as pool:
         for _ in range(3):
@@ -111,43 +118,34 @@ def workers(device: str) -> Figures:
                 episodes=1,
                 generations=6,
             )
-            pairs.append((steady_rate(rows), bare))
-    ours, bare = sorted(pairs, key=lambda pair: pair[0] / pair[1])[1]
-    return {"steps_per_second": ours, "bare_gymnasium": bare, "ratio": ours / bare}
+            pairs.append(Pair(steady_rate(rows), bare))
+    pair = median_pair(pairs)
+    return {"steps_per_second": pair.ours, "bare_gymnasium": pair.theirs, "ratio": pair.ratio}
+
+
+def _growth(algo: str, device: str) -> Figures:
+    memory: list[int] = []
+
+    def note_memory(row: dict[str, float]) -> None:
+        if row["generation"] in (200, 2000):
+            memory.append(psutil.Process().memory_info().rss)
+
+    def seconds(**settings: Any) -> float:
+        return history("Pendulum-v1", algo=algo, device=device, **settings)[-1]["seconds"]
+
+    seconds(population=256, generations=5)  # compiles
+    before = seconds(population=256, generations=200)
+    crowded = seconds(population=2560, generations=200)
+    longer = seconds(population=256, generations=2000, callbacks=note_memory)
+    after = seconds(population=256, generations=200)
+    base = (before + after) / 2
+    return {
+        "population": crowded / base,
+        "generations": longer / base,
+        "memory": memory[1] / memory[0],
+    }
 
 
 def scaling(device: str) -> Figures:
-    """Time for ten times the population and ten times the generations, and memory along the longer run."""
-
-    def seconds(algo: str, population: int, generations: int, **more: object) -> float:
-        rows = history(
-            "Pendulum-v1",
-            algo=algo,
-            device=device,
-            population=population,
-            generations=generations,
-            **more,
-        )
-        return rows[-1]["seconds"]
-
-    figures: Figures = {}
-    for algo in ("pgpe", "openes", "gp"):
-        memory: list[int] = []
-
-        def watch(row: dict[str, float], memory: list[int] = memory) -> None:
-            if row["generation"] in (200, 2000):
-                memory.append(psutil.Process().memory_info().rss)
-
-        seconds(algo, 256, 5)
-        before, crowded, longer = (
-            seconds(algo, 256, 200),
-            seconds(algo, 2560, 200),
-            seconds(algo, 256, 2000, callbacks=watch),
-        )
-        base = (before + seconds(algo, 256, 200)) / 2
-        figures[algo] = {
-            "population": crowded / base,
-            "generations": longer / base,
-            "memory": memory[1] / memory[0],
-        }
-    return figures
+    """Time for ten times the population and the generations, and memory along the longer run."""
+    return {algo: _growth(algo, device) for algo in ("pgpe", "openes", "gp")}

@@ -1,4 +1,7 @@
-"""Runs each GPU check in a process of its own, within one budget of time. It needs only the standard library."""
+"""Runs each GPU check in a process of its own, within one budget of time.
+
+It needs only the standard library.
+"""
 
 import json
 import re
@@ -9,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[2]
-BUDGET, STEP_LIMIT = 460, 150  # seconds
+BUDGET = 460  # seconds
+STEP_LIMIT = 150  # seconds
 DESCRIBE = "import torch; print(torch.cuda.get_device_name(), 'with torch', torch.__version__)"
+MISSING = r"No module named '?(?!neuroevo|benchmarks)[\w.]+'?|needs the \w+ extra"
 STEPS = {
     "tests": ["-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider"],
     **{
@@ -33,18 +38,15 @@ def attempt(arguments: list[str], seconds: float) -> dict[str, Any]:
     if not result.returncode:
         last = result.stdout.strip().rpartition("\n")[2]
         return {"status": "passed", "result": json.loads(last) if last.startswith("{") else last}
-    if missing := re.search(
-        r"No module named '?(?!neuroevo|benchmarks)[\w.]+'?|needs the \w+ extra", output
-    ):
+    missing = re.search(MISSING, output)
+    if missing:
         return {"status": "skipped", "reason": missing[0]}
     return {"status": "failed", "output": output[-4000:]}
 
 
 def main() -> int:
-    path, deadline = (
-        Path(sys.argv[1] if sys.argv[1:] else "gpu_check.json"),
-        time.monotonic() + BUDGET,
-    )
+    path = Path(sys.argv[1] if sys.argv[1:] else "gpu_check.json")
+    deadline = time.monotonic() + BUDGET
     report = {"gpu": attempt(["-c", DESCRIBE], 60)}
     usable = report["gpu"]["status"] == "passed"
     if not usable:

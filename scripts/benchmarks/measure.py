@@ -5,14 +5,33 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import neuroevo
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.versions import versions
 
 Figures = dict[str, Any]
+Settings = dict[str, Any]  # keywords of neuroevo.train
+
+
+class Pair(NamedTuple):
+    """Our figure and a rival's, measured back to back."""
+
+    ours: float
+    theirs: float
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.theirs
+
+
+def median_pair(pairs: Iterable[Pair]) -> Pair:
+    """The pair with the median ratio."""
+    ordered = sorted(pairs, key=lambda pair: pair.ratio)
+    return ordered[len(ordered) // 2]
 
 
 def command(*arguments: object) -> str:
@@ -30,8 +49,12 @@ def history(env: str, **settings: Any) -> list[dict[str, Any]]:
 
 
 def steady_rate(rows: list[dict[str, Any]]) -> float:
-    """Live env steps a second over whole generations, after the first (which may compile) and up to the stop."""
-    first, last = rows[0], rows[-2]
+    """Live env steps per second, without the first generation and the last.
+
+    The first may compile, and the last may have an evaluation that the stop added.
+    """
+    first = rows[0]
+    last = rows[-2]
     return (last["env_steps"] - first["env_steps"]) / (last["seconds"] - first["seconds"])
 
 
@@ -42,13 +65,16 @@ def training_rate(env: str, seconds: float = 4, **settings: Any) -> float:
     return steady_rate(rows if len(rows) > 3 else history(env, generations=4, **settings))
 
 
+def _processor() -> str:
+    if platform.system() == "Linux":
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.machine()
+
+
 def machine() -> Figures:
-    info = Path("/proc/cpuinfo").read_text().splitlines() if platform.system() == "Linux" else []
-    name = next(
-        (line.partition(":")[2].strip() for line in info if line.startswith("model name")),
-        platform.machine(),
-    )
-    return {"processor": name, "cores": usable_cores(), "versions": versions()}
+    return {"processor": _processor(), "cores": usable_cores(), "versions": versions()}
 
 
 def rounded(value: Any) -> Any:

@@ -5,25 +5,26 @@ import statistics
 from typing import Any
 from unittest import mock
 
-from benchmarks.measure import Figures, history, steady_rate
+from benchmarks.measure import Figures, Settings, history, steady_rate
 
 # W&B stays on this machine.
-OFFLINE = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
-OFFLINE |= dict.fromkeys(
-    ("WANDB_X_DISABLE_STATS", "WANDB_X_DISABLE_META", "WANDB_X_DISABLE_MACHINE_INFO"), "true"
-)
-OFFLINE |= dict.fromkeys(
-    ("WANDB_BASE_URL", "WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL"), "http://127.0.0.1:9"
-)
+OFFLINE = {
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_X_DISABLE_STATS": "true",
+    "WANDB_X_DISABLE_META": "true",
+    "WANDB_X_DISABLE_MACHINE_INFO": "true",
+    "WANDB_BASE_URL": "http://127.0.0.1:9",
+    "WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL": "http://127.0.0.1:9",
+}
 
 
-def _ratio(changed: dict[str, Any], **common: Any) -> Figures:
+def _ratio(changed: Settings, **common: Any) -> Figures:
     """The median of three pairs of runs, one with the changed settings and one without."""
     ratios = []
     for _ in range(3):
-        plain, other = (
-            history("HalfCheetah-v5", algo="pgpe", **common | more) for more in ({}, changed)
-        )
+        plain = history("HalfCheetah-v5", algo="pgpe", **common)
+        other = history("HalfCheetah-v5", algo="pgpe", **common | changed)
         ratios.append(steady_rate(other) / steady_rate(plain))
     return {
         "ratio": statistics.median(ratios),
@@ -41,7 +42,7 @@ def ranks(device: str) -> Figures:
 
 
 def loggers(device: str) -> Figures:
-    """The rate with TensorBoard and offline W&B taking every generation of 4 islands, against no logger."""
+    """TensorBoard and offline W&B taking every generation of 4 islands, against no logger."""
     common = {
         "islands": 4,
         "population": 56,

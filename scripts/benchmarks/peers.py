@@ -1,4 +1,4 @@
-"""neuroevo and each peer, timed back to back. The peers are installed into environments of their own."""
+"""neuroevo and each peer, timed back to back. Each peer gets an environment of its own."""
 
 import functools
 import json
@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import classic, trees
-from benchmarks.measure import Figures, training_rate
+from benchmarks.measure import Figures, Pair, median_pair, training_rate
 from benchmarks.mujoco_tasks import LINEAR
 from neuroevo.kernels.cache import cache_folder
 from neuroevo.system.resources import usable_cores
@@ -37,11 +37,8 @@ def _python(group: str) -> Path:
 
 
 def _theirs(group: str, script: str, *arguments: object) -> float:
-    command = [
-        _python(group),
-        Path(__file__).parents[1] / "peers" / script,
-        *map(str, (usable_cores(), *arguments)),
-    ]
+    path = Path(__file__).parents[1] / "peers" / script
+    command = [str(word) for word in (_python(group), path, usable_cores(), *arguments)]
     with tempfile.TemporaryDirectory() as folder:
         result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
     if result.returncode:
@@ -49,15 +46,16 @@ def _theirs(group: str, script: str, *arguments: object) -> float:
     return json.loads(result.stdout.splitlines()[-1])["rate"]
 
 
+def _figures(pair: Pair) -> Figures:
+    return {"neuroevo": pair.ours, "peer": pair.theirs, "ratio": pair.ratio}
+
+
 def _compared(ours: Callable[[], float], theirs: Callable[[], float]) -> Figures:
-    """The pair with the median ratio."""
-    pairs = sorted(((ours(), theirs()) for _ in range(PAIRS)), key=lambda pair: pair[0] / pair[1])
-    own, peer = pairs[PAIRS // 2]
-    return {"neuroevo": own, "peer": peer, "ratio": own / peer}
+    return _figures(median_pair(Pair(ours(), theirs()) for _ in range(PAIRS)))
 
 
 def evosax(device: str) -> Figures:
-    """The `pgpe` benchmark against hand-tuned evosax + gymnax, and seconds to solve CartPole with warm caches."""
+    """The `pgpe` and `solve` benchmarks against hand-tuned evosax + gymnax, with warm caches."""
     figures = {
         env: _compared(
             functools.partial(training_rate, env, device=device, population=256, **classic.PGPE),
@@ -71,8 +69,8 @@ def evosax(device: str) -> Figures:
             began = time.perf_counter()
             _theirs("jax", "evosax_pgpe.py", "CartPole-v1", cache)
             times.append(time.perf_counter() - began)
-    own, peer = classic.solve(device)["seconds"], statistics.median(times[1:])
-    return figures | {"solve": {"neuroevo": own, "peer": peer, "ratio": own / peer}}
+    solving = Pair(classic.solve(device)["seconds"], statistics.median(times[1:]))
+    return figures | {"solve": _figures(solving)}
 
 
 def kozax(device: str) -> Figures:
@@ -95,11 +93,7 @@ def evotorch(device: str) -> Figures:
             peer = _theirs("evotorch", "evotorch_pgpe.py", env, policy)
             for sim, steps in {"mujoco": 250, "fused": 1000}.items():
                 own = training_rate(env, 3, sim=sim, max_episode_steps=steps, **settings)
-                figures[f"{env} {policy} {sim}"] = {
-                    "neuroevo": own,
-                    "peer": peer,
-                    "ratio": own / peer,
-                }
+                figures[f"{env} {policy} {sim}"] = _figures(Pair(own, peer))
     return figures
 
 

@@ -8,12 +8,26 @@ from evidence.records import Record, add_record, read_records, run_job
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.signals import stopping_on_signals
 
-ABOUT = """Each run takes one core. A run that has a line in results/runs.jsonl for today's preset is skipped, and
-one that was stopped is resumed from runs/results/. To repeat a run, delete its line and its folder."""
+ABOUT = """Each run takes one core. A run that has a line in results/runs.jsonl for the current
+preset is skipped, and one that was stopped is resumed from runs/results/. To repeat a run, delete
+its line and its folder."""
+
+
+def _record(job: Job, future: Future[Record]) -> bool:
+    """Says whether the job went well."""
+    try:
+        record = future.result()
+    except RuntimeError as error:
+        print(error, file=sys.stderr)
+        return False
+    add_record(record)
+    cost = f"{record['env_steps']:,} steps, {record['seconds']} s"
+    print(f"{job.name}: {record['mean']} after {cost}")
+    return True
 
 
 def work(waiting: list[Job], processes: int) -> bool:
-    """Says whether all went well."""
+    """Runs each job after its teacher. Says whether all went well."""
     running: dict[Future[Record], Job] = {}
     sound = True
     with (
@@ -22,19 +36,12 @@ def work(waiting: list[Job], processes: int) -> bool:
     ):
         while waiting or running:
             unfinished = [*waiting, *running.values()]
-            for job in [job for job in waiting if job.teacher not in unfinished][
-                : processes - len(running)
-            ]:
-                running[pool.submit(run_job, job)] = waiting.pop(waiting.index(job))
+            ready = [job for job in waiting if job.teacher not in unfinished]
+            for job in ready[: processes - len(running)]:
+                waiting.remove(job)
+                running[pool.submit(run_job, job)] = job
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                job = running.pop(future)
-                try:
-                    add_record(record := future.result())
-                    print(
-                        f"{job.name}: {record['mean']} after {record['env_steps']:,} steps, {record['seconds']} s"
-                    )
-                except RuntimeError as error:
-                    print(error, file=sys.stderr)
+                if not _record(running.pop(future), future):
                     sound = False
     return sound
 
@@ -50,7 +57,8 @@ def main() -> int:
     parser.add_argument(
         "--processes", type=int, default=usable_cores(), help="runs at a time; 0 trains nothing"
     )
-    arguments, jobs = parser.parse_args(), all_jobs()
+    arguments = parser.parse_args()
+    jobs = all_jobs()
     for name in arguments.names:
         if not any(job.name.startswith(name) for job in jobs):
             parser.error(
@@ -67,7 +75,8 @@ def main() -> int:
     from evidence.page import write_page
     from evidence.zoo import write_zoo
 
-    write_zoo(jobs, records := read_records(jobs))
+    records = read_records(jobs)
+    write_zoo(jobs, records)
     write_page(jobs, records)
     print(f"results/README.md has {len(records)} of {len(jobs)} runs")
     return int(not sound)

@@ -4,26 +4,48 @@ import json
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from neuroevo.settings import registry
 from neuroevo.settings.config import Config
-from neuroevo.settings.layers import FIELDS
 from neuroevo.settings.presets import read_preset
 
 SEEDS = range(3)
 RUNS = Path("runs/results")
 
-# Task, budget of env steps, and the goals of the network and the formula.
+
+class Scored(NamedTuple):
+    """A task with returns to reach, by a network and by a formula that is distilled from it."""
+
+    env: str
+    budget: float  # env steps
+    network_goal: float
+    formula_goal: float
+
+
+class Goal(NamedTuple):
+    budget: float  # env steps
+    score: float
+
+
+class Single(NamedTuple):
+    """A task that gets one run, with a network."""
+
+    env: str
+    flags: str = ""
+
+
 SCORED = {
-    "swimmer": ("Swimmer-v5", 50e6, 360, 355),
-    "double-pendulum": ("InvertedDoublePendulum-v5", 50e6, 9350, 9300),
-    "reacher": ("Reacher-v5", 300e6, -4.5, -6),
-    "hopper": ("Hopper-v5", 400e6, 3800, 3400),
-    "halfcheetah": ("HalfCheetah-v5", 600e6, 7000, 5500),
-    "walker2d": ("Walker2d-v5", 400e6, 5300, 3600),
-    "lunarlander": ("LunarLanderContinuous-v3", 10e6, 270, 260),
-    "ant": ("Ant-v5", 100e6, 4000, 3000),
+    "swimmer": Scored("Swimmer-v5", 50e6, 360, 355),
+    "double-pendulum": Scored("InvertedDoublePendulum-v5", 50e6, 9350, 9300),
+    "reacher": Scored("Reacher-v5", 300e6, -4.5, -6),
+    "hopper": Scored("Hopper-v5", 400e6, 3800, 3400),
+    "halfcheetah": Scored("HalfCheetah-v5", 600e6, 7000, 5500),
+    "walker2d": Scored("Walker2d-v5", 400e6, 5300, 3600),
+    "lunarlander": Scored("LunarLanderContinuous-v3", 10e6, 270, 260),
+    "ant": Scored("Ant-v5", 100e6, 4000, 3000),
 }
-FROM_SCRATCH = {"swimmer": (300e6, 340), "hopper": (400e6, 2500)}
+FROM_SCRATCH = {"swimmer": Goal(300e6, 340), "hopper": Goal(400e6, 2500)}
 CLASSIC = {
     "cartpole": "CartPole-v1",
     "pendulum": "Pendulum-v1",
@@ -33,28 +55,27 @@ CLASSIC = {
     "inverted-pendulum": "InvertedPendulum-v5",
 }
 SINGLE = {
-    "pusher": ("Pusher-v5", ""),
-    "humanoid": ("Humanoid-v5", "--time-limit 1800"),
-    "humanoid-standup": ("HumanoidStandup-v5", ""),
-    "brax-ant": ("brax/ant", ""),
-    "brax-halfcheetah": ("brax/halfcheetah", ""),
+    "pusher": Single("Pusher-v5"),
+    "humanoid": Single("Humanoid-v5", "--time-limit 1800"),
+    "humanoid-standup": Single("HumanoidStandup-v5"),
+    "brax-ant": Single("brax/ant"),
+    "brax-halfcheetah": Single("brax/halfcheetah"),
 }
 # Where each teacher's training stops.
 TEACHERS = {"pendulum": -170, "swimmer": 345, "hopper": 3100, "halfcheetah": 5000}
-TASKS = {name: env for name, (env, *_) in (SCORED | SINGLE).items()} | CLASSIC
+TASKS = {name: task.env for name, task in (SCORED | SINGLE).items()} | CLASSIC
 
-ALGORITHMS, ALGORITHM_TASKS, ALGORITHM_STEPS = (
-    ("openes", "pgpe", "gp"),
-    ("swimmer", "hopper", "halfcheetah"),
-    "15e6",
-)
+ALGORITHMS = ("openes", "pgpe", "gp")
+ALGORITHM_TASKS = ("swimmer", "hopper", "halfcheetah")
+ALGORITHM_STEPS = "15e6"
 ISLAND_ARMS = {
     "one population": "--population 128",
     "islands": "--islands 4 --population 32 --migration-every 10",
     "independent restarts": "--islands 4 --population 32 --migration-every 0",
 }
 ISLAND_SETTINGS = "--algo pgpe --eval-episodes 8 --eval-every 10 --max-env-steps 8e6"
-GP_POPULATIONS, GP_STEPS = (64, 256, 1024, 4096), "15e6"
+GP_POPULATIONS = (64, 256, 1024, 4096)
+GP_STEPS = "15e6"
 
 
 @dataclass(frozen=True)
@@ -79,55 +100,57 @@ class Job:
         return " ".join(f"{start} {self.flags} --seed {self.seed}".split())
 
     @property
+    def named_algorithm(self) -> str | None:
+        """None if the command leaves it to the preset."""
+        if self.teacher:
+            return "distill"
+        words = self.flags.split()
+        return words[words.index("--algo") + 1] if "--algo" in words else None
+
+    @property
     def fingerprint(self) -> int:
-        """Of the command and the preset's part in it, so that a run made with other settings is done again."""
-        preset, words = read_preset(self.env), self.flags.split()
-        algo = (
-            "distill"
-            if self.teacher
-            else words[words.index("--algo") + 1]
-            if "--algo" in words
-            else None
-        )
-        own = preset | preset.get(algo or preset.get("algo", Config.algo), {})
-        settings = {
-            name: value
-            for name, value in own.items()
-            if name in FIELDS and not (algo and name == "algo")
-        }
+        """Of the command and the preset's part in it. When either changes, the run is repeated."""
+        preset = read_preset(self.env)
+        algo = self.named_algorithm or preset.get("algo", Config.algo)
+        own = preset | preset.get(algo, {})
+        settings = {name: value for name, value in own.items() if name not in registry.ALGORITHMS}
+        if self.named_algorithm:
+            settings.pop("algo", None)
         parts = [self.command, settings, self.teacher.fingerprint if self.teacher else None]
         return zlib.crc32(json.dumps(parts, sort_keys=True).encode())
 
 
-def all_jobs() -> list[Job]:
+def _score_jobs() -> list[Job]:
     jobs = []
-    for name, (env, *_) in SCORED.items():
-        networks = [Job(f"scores/{name}/network", seed, env) for seed in SEEDS]
-        jobs += networks + [
-            Job(f"scores/{name}/formula", each.seed, env, teacher=each) for each in networks
+    for name, task in SCORED.items():
+        networks = [Job(f"scores/{name}/network", seed, task.env) for seed in SEEDS]
+        jobs += networks
+        jobs += [
+            Job(f"scores/{name}/formula", network.seed, task.env, teacher=network)
+            for network in networks
         ]
     for name in FROM_SCRATCH:
         jobs += [Job(f"scores/{name}/gp", seed, TASKS[name], "--algo gp") for seed in SEEDS]
     for name, env in CLASSIC.items():
-        jobs += [
-            Job(f"scores/{name}/network", 0, env),
-            Job(f"scores/{name}/gp", 0, env, "--algo gp"),
-        ]
-    jobs += [Job(f"scores/{name}/network", 0, *each) for name, each in SINGLE.items()]
+        jobs.append(Job(f"scores/{name}/network", 0, env))
+        jobs.append(Job(f"scores/{name}/gp", 0, env, "--algo gp"))
+    for name, single in SINGLE.items():
+        jobs.append(Job(f"scores/{name}/network", 0, single.env, single.flags))
+    return jobs
+
+
+def _distillation_jobs() -> list[Job]:
+    jobs = []
     for name, target in TEACHERS.items():
-        teacher = Job(
-            f"distill/{name}/teacher", 0, TASKS[name], f"--target {target} --max-env-steps 1e8"
-        )
-        jobs += [
-            teacher,
-            Job(
-                f"distill/{name}/formula",
-                0,
-                teacher.env,
-                "--max-nodes 25 --max-env-steps 2e7",
-                teacher,
-            ),
-        ]
+        env = TASKS[name]
+        teacher = Job(f"distill/{name}/teacher", 0, env, f"--target {target} --max-env-steps 1e8")
+        flags = "--max-nodes 25 --max-env-steps 2e7"
+        jobs += [teacher, Job(f"distill/{name}/formula", 0, env, flags, teacher)]
+    return jobs
+
+
+def _study_jobs() -> list[Job]:
+    jobs = []
     for name in ALGORITHM_TASKS:
         for algo in ALGORITHMS:
             flags = f"--algo {algo} --max-env-steps {ALGORITHM_STEPS}"
@@ -140,6 +163,11 @@ def all_jobs() -> list[Job]:
             for seed in range(10)
         ]
     for size in GP_POPULATIONS:
-        flags = f"--algo gp --population {size} --eval-every {max(1, 4096 // size)} --max-env-steps {GP_STEPS}"
+        every = max(1, 4096 // size)
+        flags = f"--algo gp --population {size} --eval-every {every} --max-env-steps {GP_STEPS}"
         jobs += [Job(f"studies/population/{size}", seed, "HalfCheetah-v5", flags) for seed in SEEDS]
     return jobs
+
+
+def all_jobs() -> list[Job]:
+    return _score_jobs() + _distillation_jobs() + _study_jobs()

@@ -4,23 +4,33 @@ import json
 import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from evidence import jobs as plan
-from evidence.jobs import Job
+from evidence.jobs import Goal, Job
 from evidence.plots import plot_studies
 from evidence.records import Record
 from neuroevo.system.numbers import count_text, duration_text
 
 SPEED = Path("results/speed.json")
 TEMPLATE = Path(__file__).with_name("page.md")
+
+
+class Peer(NamedTuple):
+    title: str
+    work: str  # with {} for the case
+    unit: str
+
+
 PEERS = {
-    "evosax": ("evosax + gymnax", "PGPE, MLP of 16, {}", "steps/s"),
-    "kozax": ("Kozax, rollouts alone", "GP, {}", "steps/s"),
-    "evotorch": ("EvoTorch", "PGPE, {}", "steps/s"),
-    "operon": ("Operon", "trees of 57 nodes, {} rows", "nodes x rows/s"),
+    "evosax": Peer("evosax + gymnax", "PGPE, MLP of 16, {}", "steps/s"),
+    "kozax": Peer("Kozax, rollouts alone", "GP, {}", "steps/s"),
+    "evotorch": Peer("EvoTorch", "PGPE, {}", "steps/s"),
+    "operon": Peer("Operon", "trees of 57 nodes, {} rows", "nodes x rows/s"),
 }
 
-Groups = dict[str, list[Record | None]]  # by seed; None for a run that has not finished
+Runs = list[Record | None]  # by seed; None for a run that has not finished
+Groups = dict[str, Runs]
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -29,91 +39,81 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def number(value: float) -> str:
-    return (
-        f"{value:.0f}"
-        if abs(value) >= 1000
-        else f"{value:.1f}"
-        if abs(value) >= 10
-        else f"{value:.2f}"
-    )
+    if abs(value) >= 1000:
+        return f"{value:.0f}"
+    if abs(value) >= 10:
+        return f"{value:.1f}"
+    return f"{value:.2f}"
 
 
-def _median(runs: list[Record | None]) -> float | None:
+def _median(runs: Runs) -> float | None:
     return statistics.median(run["mean"] for run in runs if run) if all(runs) else None
 
 
-def _summary(runs: list[Record | None]) -> list[str]:
+def _returns(runs: Runs) -> str:
+    return ", ".join(number(run["mean"]) if run else "-" for run in runs)
+
+
+def _summary(runs: Runs) -> list[str]:
     """The median, and each seed's return."""
     median = _median(runs)
-    return [
-        "-" if median is None else f"**{number(median)}**",
-        ", ".join(number(r["mean"]) if r else "-" for r in runs),
-    ]
+    return ["-" if median is None else f"**{number(median)}**", _returns(runs)]
 
 
-def _costs(runs: list[Record | None]) -> list[str]:
-    columns = (("env_steps", count_text), ("seconds", duration_text))
-    return [", ".join(text(run[name]) if run else "-" for run in runs) for name, text in columns]
+def _costs(runs: Runs) -> list[str]:
+    steps = ", ".join(count_text(run["env_steps"]) if run else "-" for run in runs)
+    times = ", ".join(duration_text(run["seconds"]) if run else "-" for run in runs)
+    return [steps, times]
 
 
-def _method(runs: list[Record | None]) -> str:
+def _method(runs: Runs) -> str:
     done = [run for run in runs if run]
+    if not done:
+        return "-"
     sizes = "/".join(str(run["nodes"]) for run in done if run["nodes"])
-    return (
-        "-"
-        if not done
-        else f"{done[0]['kind']}, {sizes} nodes"
-        if sizes
-        else "{algo}, {kind}".format(**done[0])
-    )
+    if sizes:
+        return f"{done[0]['kind']}, {sizes} nodes"
+    return f"{done[0]['algo']}, {done[0]['kind']}"
+
+
+def _score_row(env: str, runs: Runs, goal: Goal) -> list[str]:
+    median = _median(runs)
+    verdict = str(goal.score)
+    if median is not None and median < goal.score:
+        verdict += " (missed)"
+    return [env, _method(runs), verdict, *_summary(runs), count_text(goal.budget), *_costs(runs)]
 
 
 def _scores(groups: Groups) -> str:
-    goals = [
-        (name, kind, budget, goal)
-        for name, (_, budget, *both) in plan.SCORED.items()
-        for kind, goal in zip(("network", "formula"), both, strict=True)
-    ] + [(name, "gp", *each) for name, each in plan.FROM_SCRATCH.items()]
     rows = []
-    for name, kind, budget, goal in goals:
-        runs = groups[f"scores/{name}/{kind}"]
-        median = _median(runs)
-        verdict = f"{goal}" + (" (missed)" if median is not None and median < goal else "")
-        rows.append(
-            [
-                plan.TASKS[name],
-                _method(runs),
-                verdict,
-                *_summary(runs),
-                count_text(budget),
-                *_costs(runs),
-            ]
-        )
-    return table(
-        ("Task", "Policy", "Goal", "Median", "Seeds 0, 1, 2", "Budget", "Env steps", "Time"), rows
-    )
+    for name, task in plan.SCORED.items():
+        for kind, score in {"network": task.network_goal, "formula": task.formula_goal}.items():
+            runs = groups[f"scores/{name}/{kind}"]
+            rows.append(_score_row(task.env, runs, Goal(task.budget, score)))
+    for name, goal in plan.FROM_SCRATCH.items():
+        rows.append(_score_row(plan.TASKS[name], groups[f"scores/{name}/gp"], goal))
+    heading = ("Task", "Policy", "Goal", "Median", "Seeds 0, 1, 2", "Budget", "Env steps", "Time")
+    return table(heading, rows)
 
 
 def _others(groups: Groups) -> str:
-    rows = [
-        [plan.TASKS[name], _method(runs), _summary(runs)[1], *_costs(runs)]
-        for name in (*plan.CLASSIC, *plan.SINGLE)
-        for kind in ("network", "gp")
-        if (runs := groups.get(f"scores/{name}/{kind}"))
-    ]
+    rows = []
+    for name in (*plan.CLASSIC, *plan.SINGLE):
+        for kind in ("network", "gp"):
+            runs = groups.get(f"scores/{name}/{kind}")
+            if runs:
+                rows.append([plan.TASKS[name], _method(runs), _returns(runs), *_costs(runs)])
     return table(("Task", "Policy", "Return", "Env steps", "Time"), rows)
 
 
 def _distillation(groups: Groups) -> str:
     rows = []
     for name in plan.TEACHERS:
-        pair = [groups[f"distill/{name}/{kind}"] for kind in ("teacher", "formula")]
-        rows.append(
-            [
-                plan.TASKS[name],
-                *(cell for runs in pair for cell in (_method(runs), _summary(runs)[1])),
-            ]
-        )
+        row = [plan.TASKS[name]]
+        for kind in ("teacher", "formula"):
+            runs = groups[f"distill/{name}/{kind}"]
+            row += [_method(runs), _returns(runs)]
+        rows.append(row)
     return table(("Task", "Teacher", "Return", "Formula", "Return"), rows)
 
 
@@ -126,30 +126,36 @@ def _study(groups: Groups, name: str, heading: Sequence[str]) -> str:
     return table((*heading, "Median", "Each seed"), rows)
 
 
+def _peer_row(peer: Peer, case: str, figures: dict[str, float]) -> list[str]:
+    sides = [figures["neuroevo"], figures["peer"]]
+    if case == "solve":  # its figures are times, so less is faster
+        work = "a process that solves CartPole"
+        cells = [f"{side:.1f} s" for side in sides]
+        times_as_fast = 1 / figures["ratio"]
+    else:
+        work = peer.work.format(case)
+        cells = [f"{count_text(side)} {peer.unit}" for side in sides]
+        times_as_fast = figures["ratio"]
+    return [peer.title, work, *cells, f"**{times_as_fast:.3g}**"]
+
+
 def _peers() -> str:
-    measured, rows = json.loads(SPEED.read_text()) if SPEED.exists() else {}, []
-    for name, (peer, work, unit) in PEERS.items():
-        for case, figures in measured.get(name, {}).get("figures", {}).items():
-            sides = [figures[side] for side in ("neuroevo", "peer")]
-            if case == "solve":
-                rows.append(
-                    [peer, "a process that solves CartPole", *(f"{side:.1f} s" for side in sides)]
-                )
-            else:
-                rows.append(
-                    [peer, work.format(case), *(f"{count_text(side)} {unit}" for side in sides)]
-                )
-            rows[-1].append(f"**{figures['ratio'] ** (-1 if case == 'solve' else 1):.3g}**")
+    measured = json.loads(SPEED.read_text()) if SPEED.exists() else {}
+    rows = [
+        _peer_row(peer, case, figures)
+        for name, peer in PEERS.items()
+        for case, figures in measured.get(name, {}).get("figures", {}).items()
+    ]
     return table(("Peer", "Work", "neuroevo", "Peer's", "Times as fast"), rows)
 
 
-def _machines(records: Iterable[Record]) -> str:
-    def text(machine: dict[str, object], versions: dict[str, str]) -> str:
-        return f"- {machine['processor']}, {machine['cores']} cores: {', '.join(map(' '.join, versions.items()))}"
+def _machine_line(machine: dict[str, Any]) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    return f"- {machine['processor']}, {machine['cores']} cores: {versions}"
 
-    return "\n".join(
-        dict.fromkeys(text(each["machine"], each["machine"]["versions"]) for each in records)
-    )
+
+def _machines(records: Iterable[Record]) -> str:
+    return "\n".join(dict.fromkeys(_machine_line(record["machine"]) for record in records))
 
 
 def write_page(jobs: list[Job], records: dict[str, Record]) -> None:

@@ -28,12 +28,10 @@ def plot_studies(groups: dict[str, list[Record]], path: Path) -> None:
             if group.startswith(prefix) and runs
         }
         for number, (label, runs) in enumerate(arms.items()):
-            steps = np.linspace(
-                0, np.mean([run["env_steps"] for run in runs]) / 1e6, CURVE_POINTS + 1
-            )[1:]
-            low, middle, high = np.quantile(
-                np.array([run["curve"] for run in runs], float), [0, 0.5, 1], axis=0
-            )
+            millions = np.mean([run["env_steps"] for run in runs]) / 1e6
+            steps = np.linspace(0, millions, CURVE_POINTS + 1)[1:]
+            curves = np.array([run["curve"] for run in runs], float)
+            low, middle, high = np.quantile(curves, [0, 0.5, 1], axis=0)
             axes.plot(steps, middle, color=color(number), label=label)
             axes.fill_between(steps, low, high, color=color(number), alpha=0.12, linewidth=0)
         axes.spines[["top", "right"]].set_visible(False)

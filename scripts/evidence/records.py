@@ -13,19 +13,23 @@ import neuroevo
 from benchmarks.measure import machine
 from evidence.jobs import Job
 from neuroevo.cli import main
-from neuroevo.runs.metrics import read_metrics
+from neuroevo.runs.metrics import Row, read_metrics
 from neuroevo.system.files import write_atomically
 
 RECORDS = Path("results/runs.jsonl")
-EPISODES, CURVE_POINTS = 100, 12
+EPISODES = 100
+CURVE_POINTS = 12
 
 Record = dict[str, Any]
 
 
+def _lines() -> list[str]:
+    return RECORDS.read_text().splitlines() if RECORDS.exists() else []
+
+
 def read_records(jobs: list[Job]) -> dict[str, Record]:
-    """Those that today's jobs and presets would make."""
-    lines = RECORDS.read_text().splitlines() if RECORDS.exists() else []
-    saved = {record["name"]: record for record in map(json.loads, lines)}
+    """Those that these jobs would make with the current presets."""
+    saved = {record["name"]: record for record in map(json.loads, _lines())}
     return {
         job.name: saved[job.name]
         for job in jobs
@@ -34,10 +38,8 @@ def read_records(jobs: list[Job]) -> dict[str, Record]:
 
 
 def add_record(record: Record) -> None:
-    lines = RECORDS.read_text().splitlines() if RECORDS.exists() else []
-    lines = [line for line in lines if json.loads(line)["name"] != record["name"]] + [
-        json.dumps(record)
-    ]
+    lines = [line for line in _lines() if json.loads(line)["name"] != record["name"]]
+    lines.append(json.dumps(record))
     write_atomically(RECORDS, "".join(f"{line}\n" for line in sorted(lines)).encode())
 
 
@@ -49,24 +51,34 @@ def _command(job: Job, *words: object) -> str:
         contextlib.redirect_stdout(io.StringIO()) as out,
     ):
         status = main(list(map(str, words)))
+    if status > 128:  # a signal stopped it
+        raise KeyboardInterrupt
     if status:
-        raise KeyboardInterrupt if status > 128 else RuntimeError(f"{job.name} failed; see {log}")
+        raise RuntimeError(f"{job.name} failed; see {log}")
     return out.getvalue()
 
 
 def _train(job: Job) -> None:
     mark = job.folder.with_suffix(".fingerprint")
     mark.parent.mkdir(parents=True, exist_ok=True)
-    if (
-        (job.folder / "config.toml").exists()
-        and mark.exists()
-        and mark.read_text() == str(job.fingerprint)
-    ):
+    is_current = mark.exists() and mark.read_text() == str(job.fingerprint)
+    if is_current and (job.folder / "config.toml").exists():
         _command(job, "resume", job.folder)
         return
     shutil.rmtree(job.folder, ignore_errors=True)
     mark.write_text(str(job.fingerprint))
     _command(job, *shlex.split(job.command), "--threads", 1, "--device", "cpu", "--out", job.folder)
+
+
+def _curve(rows: list[Row]) -> list[float | None]:
+    """The best held-out return so far, at even shares of the run's env steps."""
+    evaluated = [row for row in rows if "eval_return" in row]
+    curve = []
+    for point in range(1, CURVE_POINTS + 1):
+        steps = rows[-1]["env_steps"] * point / CURVE_POINTS
+        so_far = [round(row["eval_return"], 1) for row in evaluated if row["env_steps"] <= steps]
+        curve.append(max(so_far, default=None))
+    return curve
 
 
 def run_job(job: Job) -> Record:
@@ -77,17 +89,8 @@ def run_job(job: Job) -> Record:
     scores = json.loads(
         _command(job, "replay", job.folder, "--episodes", EPISODES, "--json", *where)
     )
-    rows, best = read_metrics(job.folder), neuroevo.load(job.folder)
-    evaluated = [row for row in rows if "eval_return" in row]
-    curve = [
-        max(
-            (round(row["eval_return"], 1) for row in evaluated if row["env_steps"] <= steps),
-            default=None,
-        )
-        for steps in (
-            rows[-1]["env_steps"] * point / CURVE_POINTS for point in range(1, CURVE_POINTS + 1)
-        )
-    ]
+    rows = read_metrics(job.folder)
+    best = neuroevo.load(job.folder)
     return {
         "name": job.name,
         "command": f"neuroevo {job.command}",
@@ -102,6 +105,6 @@ def run_job(job: Job) -> Record:
             [best.details.get("origin", best.kind), *map(str, best.controller.hidden)]
         ),
         "nodes": scores.get("nodes"),
-        "curve": curve,
+        "curve": _curve(rows),
         "machine": machine(),
     }

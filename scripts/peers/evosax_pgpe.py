@@ -1,7 +1,10 @@
-"""evosax's PGPE on gymnax: `evosax_pgpe.py CORES TASK [CACHE]`. With a cache folder it trains to a return of 475.
+"""evosax's PGPE on gymnax: `evosax_pgpe.py CORES TASK [CACHE]`.
 
-This is tuned well past evosax's own GymnaxProblem: no resets inside an episode, no keys a step, a first layer that
-XLA can fuse, members spread over the cores, and a loop that ends with the last episode.
+With a cache folder it trains to a return of 475.
+
+This is tuned well past evosax's own GymnaxProblem: no resets inside an episode, no keys per step, a
+first layer that XLA can fuse, members spread over the cores, and a loop that ends with the last
+episode.
 """
 
 import json
@@ -10,7 +13,9 @@ import sys
 import time
 from typing import Any
 
-CORES, TASK, CACHE = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
+CORES = int(sys.argv[1])
+TASK = sys.argv[2]
+CACHE = sys.argv[3] if sys.argv[3:] else None
 os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={CORES}"
 
 import gymnax
@@ -19,9 +24,12 @@ import jax.numpy as jnp
 import optax
 from evosax.algorithms import PGPE
 
-MEMBERS, EPISODES, HIDDEN = 256, 16, 16
+MEMBERS = 256
+EPISODES = 16
+HIDDEN = 16
 env, rules = gymnax.make(TASK)
-inputs, endless = env.observation_space(rules).shape[0], TASK == "Pendulum-v1"
+inputs = env.observation_space(rules).shape[0]
+endless = TASK == "Pendulum-v1"
 Array = jax.Array
 
 
@@ -68,18 +76,20 @@ def play(nets: dict[str, Array], keys: Array) -> tuple[Array, Array]:
 
 def main() -> None:
     if CACHE:
-        jax.config.update("jax_compilation_cache_dir", CACHE[0])
+        jax.config.update("jax_compilation_cache_dir", CACHE)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     first = jax.random.normal(jax.random.key(1), (inputs, HIDDEN)) / inputs**0.5
     start = {
         "first": first,
         "first_bias": jnp.zeros(HIDDEN),
+        "last": jnp.zeros((HIDDEN, env.num_actions)),
         "last_bias": jnp.zeros(env.num_actions),
     }
-    start["last"] = jnp.zeros((HIDDEN, env.num_actions))
     search = PGPE(MEMBERS, start, optimizer=optax.adam(0.1))
     settings = search.default_params.replace(std_init=0.3)
-    mesh, split, whole = jax.sharding.Mesh(jax.devices(), ("cores",)), jax.P("cores"), jax.P()
+    mesh = jax.sharding.Mesh(jax.devices(), ("cores",))
+    split = jax.P("cores")
+    whole = jax.P()
     play_on_all = jax.shard_map(
         play, mesh=mesh, in_specs=(split, whole), out_specs=split, check_vma=False
     )
@@ -99,9 +109,12 @@ def main() -> None:
     )
     run = jax.jit(generation, out_shardings=everywhere)
     state, _, score = jax.block_until_ready(run(jax.device_put(state, everywhere), 0))
-    began, steps, number = time.perf_counter(), 0, 0
+    steps = 0
+    number = 0
+    began = time.perf_counter()
     while (score < 475 and number < 200) if CACHE else time.perf_counter() - began < 4:
-        state, live, score = run(state, number := number + 1)
+        number += 1
+        state, live, score = run(state, number)
         steps += int(live)
     print(json.dumps({"rate": steps / (time.perf_counter() - began), "return": float(score)}))
 

@@ -13,14 +13,18 @@ from evotorch.algorithms import PGPE
 from evotorch.decorators import pass_info
 from evotorch.neuroevolution import GymNE
 
-CORES, TASK, POLICY = int(sys.argv[1]), sys.argv[2], sys.argv[3]
+CORES = int(sys.argv[1])
+TASK = sys.argv[2]
+HIDDEN = {"linear": (), "mlp": (64, 64)}[sys.argv[3]]
 
 
 @pass_info
 def network(obs_length: int, act_length: int, **_: object) -> torch.nn.Module:
-    layers, width = [], obs_length
-    for hidden in (64, 64) if POLICY == "mlp" else ():
-        layers, width = [*layers, torch.nn.Linear(width, hidden), torch.nn.Tanh()], hidden
+    layers: list[torch.nn.Module] = []
+    width = obs_length
+    for hidden in HIDDEN:
+        layers += [torch.nn.Linear(width, hidden), torch.nn.Tanh()]
+        width = hidden
     return torch.nn.Sequential(*layers, torch.nn.Linear(width, act_length))
 
 
@@ -30,7 +34,8 @@ def rate(seed: int) -> float:
     rates = {"center_learning_rate": 0.05, "stdev_learning_rate": 0.1, "stdev_init": 0.05}
     search = PGPE(task, popsize=8 if "Cheetah" in TASK else 64, **rates)
     search.step()
-    before, began = task.interaction_count, time.perf_counter()
+    before = task.interaction_count
+    began = time.perf_counter()
     while time.perf_counter() - began < 5:
         search.step()
     return (task.interaction_count - before) / (time.perf_counter() - began)

@@ -1,4 +1,7 @@
-"""Kozax's first population on Pendulum, with no selection or variation: `kozax_rollouts.py CORES`."""
+"""Kozax's first population on Pendulum, with no selection or variation.
+
+Run it as `kozax_rollouts.py CORES`.
+"""
 
 import json
 import os
@@ -15,7 +18,10 @@ import jax.numpy as jnp
 from kozax.fitness_functions.base_fitness_function import BaseFitnessFunction
 from kozax.genetic_programming import GeneticProgramming
 
-MEMBERS, EPISODES, STEPS, REPEATS = 256, 16, 200, 4
+MEMBERS = 256
+EPISODES = 16
+STEPS = 200
+REPEATS = 4
 env, rules = gymnax.make("Pendulum-v1")
 
 

@@ -12,9 +12,12 @@ import timeit
 import numpy as np
 import pyoperon
 
-CORES, TREES, ROWS = map(int, sys.argv[1:4])
+CORES = int(sys.argv[1])
+TREES = int(sys.argv[2])
+ROWS = int(sys.argv[3])
 table = np.random.default_rng(0).uniform(-1, 1, (11, ROWS)).astype(np.float32).T
-dataset, random = pyoperon.Dataset(table), pyoperon.RandomGenerator(0)
+dataset = pyoperon.Dataset(table)
+random = pyoperon.RandomGenerator(0)
 problem = pyoperon.Problem(dataset)
 kinds = [
     getattr(pyoperon.NodeType, name.title()) for name in ("constant", "variable", *sys.argv[4:])
@@ -32,7 +35,8 @@ for tree in forest:
 
 
 def rate(threads: int) -> float:
-    results, rows = np.ones(TREES * ROWS, np.float32), pyoperon.Range(0, ROWS)
+    results = np.ones(TREES * ROWS, np.float32)
+    rows = pyoperon.Range(0, ROWS)
     times = timeit.repeat(
         lambda: pyoperon.EvaluateTrees(forest, dataset, rows, results, threads), number=1, repeat=6
     )
