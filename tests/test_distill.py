@@ -21,8 +21,10 @@ SMALL = {
     "eval_every": 2,
     "generations": 4,
     "quiet": True,
+    "imitation_rounds": 1,
+    "imitation_steps": 300,
+    "prune_every": 2,
 }
-SMALL |= {"imitation_rounds": 1, "imitation_steps": 300, "prune_every": 2}
 
 
 def mean_return(cli, policy, episodes=30):
@@ -42,12 +44,11 @@ def test_with_no_settings_a_network_becomes_a_formula_as_good(cli):
         f"teacher's held-out return was {neuroevo.load('pendulum').details['eval_return']:.1f}"
         in result.err
     )
-    best, front = neuroevo.load("run"), json.loads(Path("run/front.json").read_text())
-    assert (
-        best.nodes <= 25
-        and best.details["origin"] == "distilled"
-        and best.formulas[0] in result.out
-    )
+    best = neuroevo.load("run")
+    front = json.loads(Path("run/front.json").read_text())
+    assert best.nodes <= 25
+    assert best.details["origin"] == "distilled"
+    assert best.formulas[0] in result.out
     assert len(front) > 1 and mean_return(cli, "run") > mean_return(cli, "pendulum") - 25
 
 
@@ -85,9 +86,8 @@ def test_any_function_can_teach_and_the_callers_generators_are_left_alone(cli):
 def test_it_resumes_exactly_without_its_teacher(settings, train):
     teacher = train("Acrobot-v1", policy="linear", out="teacher").path
     settings = SMALL | {"max_nodes": 9} | settings
-    whole, part = (
-        neuroevo.distill(teacher, **settings | {"generations": count}) for count in (8, 3)
-    )
+    whole = neuroevo.distill(teacher, **settings | {"generations": 8})
+    part = neuroevo.distill(teacher, **settings | {"generations": 3})
     teacher.rename("gone")
     neuroevo.resume(
         part.path, generations=8, threads=1, processes=settings.get("islands", 1), quiet=True
@@ -128,27 +128,14 @@ def test_other_spaces_give_valid_actions(space):
         "threads": 1,
         "generations": 2,
     }
-    assert (
-        neuroevo.distill(lambda observation: observation, f"{TOYS}:Spaced", **options).last_row[
-            "failed"
-        ]
-        == 0
-    )
+    run = neuroevo.distill(lambda observation: observation, f"{TOYS}:Spaced", **options)
+    assert run.last_row["failed"] == 0
 
 
 @pytest.mark.slow
 def test_a_named_function_teaches_on_a_batched_task(cli):
     Path("steer.py").write_text("def home(x):\n    return -4 * x[:2] - 2 * x[2:]\n")
-    options = (
-        "--generations",
-        2,
-        "--imitation-rounds",
-        1,
-        "--imitation-steps",
-        300,
-        "--out",
-        "run",
-    )
+    options = ("--generations=2", "--imitation-rounds=1", "--imitation-steps=300", "--out=run")
     cli("distill", "steer.py:home", "--env", f"{ROOT}/envs/point_mass.py:PointMass", *options)
     assert mean_return(cli, "run", 5) > -15  # standing still scores about -75
 

@@ -24,7 +24,8 @@ def run(*command, **options):
 @pytest.mark.slow
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_install_trains_and_replays_without_a_compiler(route, tmp_path):
-    source, venv = tmp_path / "source", tmp_path / "venv"
+    source = tmp_path / "source"
+    venv = tmp_path / "venv"
     shutil.copytree(
         ROOT,
         source,
@@ -62,18 +63,7 @@ def test_an_install_trains_and_replays_without_a_compiler(route, tmp_path):
         venv / "bin/python", "-c", "import neuroevo; print(neuroevo.__file__)", **options
     )
     run(venv / "bin/neuroevo", "train", "CartPole-v1", "--out", "run", **options)
-    run(
-        venv / "bin/neuroevo",
-        "train",
-        "Blackjack-v1",
-        "--algo",
-        "gp",
-        "--generations",
-        1,
-        **options,
-    )
+    run(venv / "bin/neuroevo", "train", "Blackjack-v1", "--algo=gp", "--generations=1", **options)
     for policy in ("run", "cartpole"):
-        assert (
-            json.loads(run(venv / "bin/neuroevo", "replay", policy, "--json", **options))["mean"]
-            >= 475
-        )
+        scores = json.loads(run(venv / "bin/neuroevo", "replay", policy, "--json", **options))
+        assert scores["mean"] >= 475

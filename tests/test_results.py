@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,13 +18,9 @@ from support.mujoco_envs import needs
 
 def marks(name):
     extra = {"brax": "brax", "lunarlander": "Box2D"}.get(name.partition("-")[0])
-    return (
-        needs(extra)
-        if extra
-        else []
-        if name.removesuffix("-formula") in jobs.CLASSIC
-        else [pytest.mark.slow]
-    )
+    if extra:
+        return needs(extra)
+    return [] if name.removesuffix("-formula") in jobs.CLASSIC else [pytest.mark.slow]
 
 
 @pytest.mark.parametrize(
@@ -31,10 +28,8 @@ def marks(name):
 )
 def test_each_shipped_policy_scores_as_recorded(name, cli):
     """Gaits are chaotic, so another processor's rounding may change an episode."""
-    policy, batched = (
-        neuroevo.load(name),
-        name.startswith("brax"),
-    )  # whose rounding also changes with the batch
+    policy = neuroevo.load(name)
+    batched = name.startswith("brax")  # whose rounding also changes with the batch
     scores = json.loads(cli("replay", name, "--episodes", 100 if batched else 5, "--json").out)
     if batched:
         assert scores["mean"] == pytest.approx(policy.details["score"], rel=0.1)
@@ -64,13 +59,12 @@ def test_the_results_come_from_todays_presets(monkeypatch):
 def test_a_job_is_recorded_and_shipped_and_a_changed_one_is_done_again():
     for folder in ("results", "policies"):
         Path(folder).mkdir()
-    job, changed = (
-        jobs.Job("scores/cartpole/network", 0, "CartPole-v1", flags) for flags in ("", "--sigma 1")
-    )
-    records.add_record(record := records.run_job(job))
-    assert (
-        record["mean"] > 475 and records.run_job(job) == record
-    )  # the second finds the run finished
+    job = jobs.Job("scores/cartpole/network", 0, "CartPole-v1")
+    changed = replace(job, flags="--sigma 1")
+    record = records.run_job(job)
+    records.add_record(record)
+    assert record["mean"] > 475
+    assert records.run_job(job) == record  # it finds the run finished
     assert records.read_records([job]) == {job.name: record} and not records.read_records([changed])
     write_zoo([job], {job.name: record})
     write_page(jobs.all_jobs(), {job.name: record})

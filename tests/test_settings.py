@@ -1,11 +1,17 @@
+from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from neuroevo import UserError
-from neuroevo.settings.config import ALGORITHM_SETTINGS
-from neuroevo.settings.layers import read_file, read_layer, to_toml
+from neuroevo.controllers.policy_file import settings_of
+from neuroevo.runs.formats.config_file import config_text, read_config
+from neuroevo.settings.algorithm import AlgorithmSettings
+from neuroevo.settings.fields import option
+from neuroevo.settings.layers import algorithm_fields, read_layer
 from neuroevo.settings.presets import presets
+from neuroevo.settings.registry import ALGORITHMS
 from neuroevo.settings.resolve import combine, new_config
 
 CLEAN = """env = "Pendulum-v1"
@@ -19,7 +25,7 @@ sigma = 1.0
 
 def config_from(content):
     Path("config.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return new_config({}, read_file(Path("config.toml")))
+    return new_config({}, read_config(Path("config.toml")), settings_of)
 
 
 @pytest.mark.parametrize(
@@ -75,12 +81,8 @@ def test_layers_override_in_order():
     config = combine(
         preset, {"algo": "openes", "episodes": 2, "sigma": 2.0, "generations": 7}, {"sigma": 3.0}
     )
-    assert (config.seed, config.eval_every, config.episodes, config.algorithm.sigma) == (
-        2,
-        9,
-        2,
-        3.0,
-    )
+    assert (config.seed, config.eval_every, config.episodes) == (2, 9, 2)
+    assert config.algorithm.sigma == 3.0
     assert (config.target, config.generations) == (None, 7)
 
 
@@ -104,6 +106,37 @@ def test_a_setting_of_another_algorithm_gets_a_warning(capsys):
     assert "no use for --sigma" in capsys.readouterr().err
 
 
+@dataclass(frozen=True)
+class Namesake(AlgorithmSettings):
+    top_share: int = option(50, "in percent, where that of ARS is a fraction", low=10, high=100)
+
+
+@pytest.fixture
+def namesake(monkeypatch):
+    monkeypatch.setitem(ALGORITHMS, "namesake", SimpleNamespace(settings=Namesake, genome="vector"))
+    algorithm_fields.cache_clear()
+    yield
+    algorithm_fields.cache_clear()
+
+
+@pytest.mark.parametrize("in_a_table", [False, True])
+def test_settings_of_one_name_each_keep_their_algorithms_limits(in_a_table, namesake):
+    def top_share(algo, text):
+        given = {"top_share": text}
+        file = read_layer({algo: given} if in_a_table else given)
+        return combine({}, file, {"env": "A", "algo": algo}).algorithm.top_share
+
+    assert top_share("ars", "0.25") == 0.25
+    assert repr(top_share("namesake", "25")) == "25"
+    for algo, text, message in [
+        ("ars", "25", "at most 1$"),
+        ("namesake", "0.25", "whole number"),
+        ("namesake", "1", "at least 10"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            top_share(algo, text)
+
+
 def test_env_arguments_are_toml_or_else_text():
     words = ["a=1", "b=2.5", "c=False", "d=[1, inf]", "e=robot.xml", 'f="7"', "g=x=y", "h="]
     expected = {
@@ -123,26 +156,23 @@ def test_env_arguments_are_toml_or_else_text():
 
 @pytest.mark.parametrize("task", presets())
 def test_every_preset_is_valid_and_survives_being_saved(task):
-    for algo in ALGORITHM_SETTINGS:
-        config = new_config({"env": task, "algo": algo, "env_args": {'"odd"\nkey': "'''\\"}}, {})
-        assert config_from(to_toml(config)) == config
-        large = new_config({"env": task, "algo": algo, "preset": "gpu"}, {})
-        assert large.algorithm.population >= 128 and large.max_env_steps > (
-            config.max_env_steps or 0
+    for algo in ALGORITHMS:
+        config = new_config(
+            {"env": task, "algo": algo, "env_args": {'"odd"\nkey': "'''\\"}}, {}, settings_of
         )
+        assert config_from(config_text(config)) == config
+        large = new_config({"env": task, "algo": algo, "preset": "gpu"}, {}, settings_of)
+        assert large.algorithm.population >= 128
+        assert large.max_env_steps > (config.max_env_steps or 0)
 
 
 def test_widths_in_an_algorithms_table_overrule_a_linear_policy_above_it():
     file = read_layer({"policy": "linear", "ars": {"hidden": [8]}})
-    assert [new_config({"env": "A", "algo": algo}, file).policy for algo in ("ars", "pgpe")] == [
-        "mlp",
-        "linear",
-    ]
+    assert new_config({"env": "A", "algo": "ars"}, file, settings_of).policy == "mlp"
+    assert new_config({"env": "A", "algo": "pgpe"}, file, settings_of).policy == "linear"
 
 
 def test_the_gpu_preset_says_that_it_is_untuned_and_yields_to_flags(capfd):
-    config = new_config({"env": "Hopper-v5", "preset": "gpu", "episodes": 3}, {})
-    assert (config.algorithm.population, config.episodes) == (
-        8192,
-        3,
-    ) and "untuned" in capfd.readouterr().err
+    config = new_config({"env": "Hopper-v5", "preset": "gpu", "episodes": 3}, {}, settings_of)
+    assert (config.algorithm.population, config.episodes) == (8192, 3)
+    assert "untuned" in capfd.readouterr().err

@@ -4,13 +4,16 @@ import pytest
 import torch
 
 from neuroevo import Forest, UserError
-from neuroevo.algorithms import VECTOR_ALGORITHMS, GeneticProgramming
+from neuroevo.algorithms import GeneticProgramming
 from neuroevo.algorithms.gp_settings import GPSettings
 from neuroevo.algorithms.ranking import centered_ranks
 from neuroevo.algorithms.selection import select_parents
+from neuroevo.settings.registry import ALGORITHMS
+from neuroevo.system.lazy import find
 from neuroevo.trees.tree import evaluate
 from support.helpers import CPU, SEARCHES, key
 
+VECTOR_ALGORITHMS = [name for name, row in ALGORITHMS.items() if row.genome == "vector"]
 X = key("rows").normal(24, 2).numpy()
 every_algorithm = pytest.mark.parametrize("name", SEARCHES)
 
@@ -20,7 +23,8 @@ def make(name, device=CPU, **settings):
         return GeneticProgramming(
             2, device=device, **{"population": 100, "functions": "+ - *"} | settings
         )
-    return VECTOR_ALGORITHMS[name](torch.zeros(5, device=device), **{"population": 32} | settings)
+    search = find(ALGORITHMS[name].search)
+    return search(torch.zeros(5, device=device), **{"population": 32} | settings)
 
 
 def score(population):
@@ -64,9 +68,8 @@ def test_a_saved_state_resumes_exactly(name, device):
 @every_algorithm
 @pytest.mark.parametrize("fault", [torch.nan, torch.inf, -torch.inf])
 def test_failed_members_rank_last(name, fault):
-    if (
-        name == "ars"
-    ):  # it uses values, not ranks: of a pair whose first member fails, it must move to the second
+    if name == "ars":
+        # It uses values, not ranks: of a pair whose first member fails, it moves to the second.
         ars = make(name, population=2)
         second = ars.ask()[1]
         ars.tell([fault, -5.0])
@@ -112,7 +115,8 @@ def test_the_champion_stays_put_when_all_tie(name):
     ],
 )
 def test_grids_and_aging_maximize_and_resume(name, settings):
-    straight, resumed = advance(make(name, **settings), 6), make(name, **settings)
+    straight = advance(make(name, **settings), 6)
+    resumed = make(name, **settings)
     resumed.load_state_dict(straight.state_dict())
     assert same_state(advance(resumed, 3), advance(straight, 3))
     assert score(advance(straight, 40 if name == "gp" else 200).champion) > -0.02
@@ -120,17 +124,8 @@ def test_grids_and_aging_maximize_and_resume(name, settings):
 
 def test_on_a_grid_parents_are_neighbors():
     parents = select_parents(key(0).normal(100), 100, GPSettings(selection="cellular"), key(1))
-    assert set(((parents - torch.arange(100) + 50) % 100 - 50).tolist()) == {
-        -11,
-        -10,
-        -9,
-        -1,
-        0,
-        1,
-        9,
-        10,
-        11,
-    }
+    offsets = (parents - torch.arange(100) + 50) % 100 - 50
+    assert set(offsets.tolist()) == {-11, -10, -9, -1, 0, 1, 9, 10, 11}
 
 
 def test_under_aging_even_the_fittest_dies():
@@ -143,7 +138,8 @@ def test_under_aging_even_the_fittest_dies():
         sigma_range=1,
         mutation_rate=1,
     )
-    founder, near = ga.ask()[5], []
+    founder = ga.ask()[5]
+    near = []
     for generation in range(5):
         ga.tell(torch.eye(32)[5] * 9 if generation == 0 else ga.ask()[:, 0])
         near.append(bool((ga.ask().mean(0) - founder).norm() < 0.25))
@@ -151,13 +147,8 @@ def test_under_aging_even_the_fittest_dies():
 
 
 def test_ties_share_a_rank():
-    assert centered_ranks(torch.tensor([3.0, 1.0, 3.0, -torch.inf, 7.0])).tolist() == [
-        0.125,
-        -0.25,
-        0.125,
-        -0.5,
-        0.5,
-    ]
+    ranks = centered_ranks(torch.tensor([3.0, 1.0, 3.0, -torch.inf, 7.0]))
+    assert ranks.tolist() == [0.125, -0.25, 0.125, -0.5, 0.5]
 
 
 @pytest.mark.parametrize(
@@ -184,7 +175,8 @@ def test_gp_keeps_its_limits_and_elites_under_random_fitness():
         3, 2, population=30, max_nodes=7, elite_share=0.001, inputs=["x0", "x2"]
     )
     for generation in range(300):
-        population, fitness = Forest.from_arrays(*gp.ask().arrays, 3), key(generation).normal(30)
+        population = Forest.from_arrays(*gp.ask().arrays, 3)
+        fitness = key(generation).normal(30)
         assert population.capacity == 7 and "x1" not in str(population.formulas(generation % 30))
         gp.tell(fitness)
         best = int(fitness.argmax())

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from neuroevo.algorithms import ARS, CMAES, PGPE, SNES, VECTOR_ALGORITHMS, XNES, OpenES, SepCMAES
+from neuroevo.algorithms import ARS, CMAES, PGPE, SNES, XNES, OpenES, SepCMAES
+from neuroevo.settings.registry import ALGORITHMS
+from neuroevo.system.lazy import find
 from support.helpers import key
 
+VECTOR_ALGORITHMS = [name for name, row in ALGORITHMS.items() if row.genome == "vector"]
 START = torch.tensor([0.5, -1.0, 2.0])
 
 
@@ -37,7 +40,10 @@ def test_pgpe_follows_sehnke_and_clipup():
     pgpe = PGPE(
         START, population=8, sigma=0.2, learning_rate=0.1, max_speed=0.15, sigma_learning_rate=1.5
     )
-    center, sigma, velocity, capped = START.double().numpy(), np.full(3, 0.2), np.zeros(3), 0
+    center = START.double().numpy()
+    sigma = np.full(3, 0.2)
+    velocity = np.zeros(3)
+    capped = 0
     for index in range(8):
         population, ranks = generation(pgpe, index)
         pairs = [(population[i] - center, ranks[i], ranks[i + 4]) for i in range(4)]
@@ -48,7 +54,8 @@ def test_pgpe_follows_sehnke_and_clipup():
         velocity = 0.9 * velocity + 0.1 * gradient / np.linalg.norm(gradient)
         velocity *= min(1, 0.15 / np.linalg.norm(velocity))
         capped += (abs(change) > 0.2 * sigma).sum()
-        center, sigma = center + velocity, sigma + change.clip(-0.2 * sigma, 0.2 * sigma)
+        center = center + velocity
+        sigma = sigma + change.clip(-0.2 * sigma, 0.2 * sigma)
         np.testing.assert_allclose([pgpe.center, pgpe.sigma], [center, sigma], atol=1e-5)
     assert 0 < capped < 24
 
@@ -61,11 +68,9 @@ def test_pgpe_with_adam_narrows_the_sigma_that_matters():
 
 
 def told(algorithm, index):
-    """Tells random fitness. Gives the population, best first, and the fitness in the order of asking."""
-    population, fitness = (
-        algorithm.ask().double().numpy(),
-        key(index).normal(algorithm.settings.population),
-    )
+    """Tells random fitness. Gives the population, best first, and the fitness as it was told."""
+    population = algorithm.ask().double().numpy()
+    fitness = key(index).normal(algorithm.settings.population)
     algorithm.tell(fitness)
     return population[(-fitness).argsort()], fitness.double().numpy()
 
@@ -89,11 +94,9 @@ def test_ars_follows_mania():
 
 
 def test_snes_follows_wierstra():
-    snes, center, sigma = (
-        SNES(START, population=8, sigma=0.2),
-        START.double().numpy(),
-        np.full(3, 0.2),
-    )
+    snes = SNES(START, population=8, sigma=0.2)
+    center = START.double().numpy()
+    sigma = np.full(3, 0.2)
     for index in range(5):
         noise = (told(snes, index)[0] - center) / sigma
         center = center + sigma * (utilities(8) @ noise)
@@ -104,12 +107,10 @@ def test_snes_follows_wierstra():
 
 
 def test_xnes_follows_glasmachers():
-    xnes, center, sigma, shape = (
-        XNES(START, population=8, sigma=0.2),
-        START.double().numpy(),
-        0.2,
-        np.eye(3),
-    )
+    xnes = XNES(START, population=8, sigma=0.2)
+    center = START.double().numpy()
+    sigma = 0.2
+    shape = np.eye(3)
     rate = 0.6 * (3 + np.log(3)) / (3 * np.sqrt(3))
     for index in range(5):
         noise = np.linalg.solve(sigma * shape, (told(xnes, index)[0] - center).T).T
@@ -118,36 +119,30 @@ def test_xnes_follows_glasmachers():
         )
         values, vectors = np.linalg.eigh(moment - np.trace(moment) / 3 * np.eye(3))
         center = center + sigma * shape @ (utilities(8) @ noise)
-        sigma, shape = (
-            sigma * np.exp(rate / 2 * np.trace(moment) / 3),
-            shape @ (vectors * np.exp(rate / 2 * values)) @ vectors.T,
-        )
+        sigma = sigma * np.exp(rate / 2 * np.trace(moment) / 3)
+        shape = shape @ (vectors * np.exp(rate / 2 * values)) @ vectors.T
         np.testing.assert_allclose([xnes.center, *xnes.factor], [center, *sigma * shape], atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", [CMAES, SepCMAES])
 def test_cmaes_follows_hansen(kind):
-    cma, n, mean, sigma, cov = (
-        kind(START, population=8, sigma=0.2),
-        3,
-        START.double().numpy(),
-        0.2,
-        np.eye(3),
-    )
+    cma = kind(START, population=8, sigma=0.2)
+    n = 3
+    mean = START.double().numpy()
+    sigma = 0.2
+    cov = np.eye(3)
+    p_sigma = np.zeros(3)
+    p_c = np.zeros(3)
+
     w = np.log(4.5) - np.log([1, 2, 3, 4])
-    w, p_sigma, p_c, faster = (
-        w / w.sum(),
-        np.zeros(3),
-        np.zeros(3),
-        5 / 3 if kind is SepCMAES else 1,
-    )
+    w = w / w.sum()
     mu = 1 / (w**2).sum()
-    cs, cc, chi = (
-        (mu + 2) / (n + mu + 5),
-        (4 + mu / n) / (n + 4 + 2 * mu / n),
-        3**0.5 * (1 - 1 / 12 + 1 / 189),
-    )
-    c1, cmu = faster * 2 / (4.3**2 + mu), faster * 2 * (mu - 2 + 1 / mu) / (25 + mu)
+    cs = (mu + 2) / (n + mu + 5)
+    cc = (4 + mu / n) / (n + 4 + 2 * mu / n)
+    chi = 3**0.5 * (1 - 1 / 12 + 1 / 189)
+    faster = 5 / 3 if kind is SepCMAES else 1
+    c1 = faster * 2 / (4.3**2 + mu)
+    cmu = faster * 2 * (mu - 2 + 1 / mu) / (25 + mu)
     for index in range(6):
         y = (told(cma, index)[0][:4] - mean) / sigma
         values, vectors = np.linalg.eigh(cov)
@@ -176,8 +171,11 @@ PROBLEMS = {
     "rosenbrock": lambda x: (100 * (x[:, 1:] - x[:, :-1] ** 2) ** 2 + (1 - x[:, :-1]) ** 2).sum(1),
 }
 # What each must reach from the origin, where the problems are at 4, 1111 and 3.
-REACHED = {"pgpe": (0.01, 1, 1), "openes": (0.01, 1, 1), "ars": (0.01, 1, 1), "ga": (1e-3, 0.01, 1)}
-REACHED |= {
+REACHED = {
+    "pgpe": (0.01, 1, 1),
+    "openes": (0.01, 1, 1),
+    "ars": (0.01, 1, 1),
+    "ga": (1e-3, 0.01, 1),
     "snes": (1e-9, 1e-9, 1),
     "sep-cmaes": (1e-9, 1e-9, 0.1),
     "xnes": (1e-9,) * 3,
@@ -188,11 +186,10 @@ REACHED |= {
 @pytest.mark.parametrize("name", VECTOR_ALGORITHMS)
 @pytest.mark.slow
 def test_sphere_ellipsoid_and_rosenbrock(name):
-    settings = {"ars": {"anneal": 0.995, "anneal_floor": 0}, "openes": {"sigma_decay": 0.99}}.get(
-        name, {}
-    )
+    search = find(ALGORITHMS[name].search)
+    narrowing = {"ars": {"anneal": 0.995, "anneal_floor": 0}, "openes": {"sigma_decay": 0.99}}
     for problem, bound in zip(PROBLEMS.values(), REACHED[name], strict=True):
-        algorithm = VECTOR_ALGORITHMS[name](torch.zeros(4), population=32, **settings)
+        algorithm = search(torch.zeros(4), population=32, **narrowing.get(name, {}))
         for _ in range(600):
             algorithm.tell(-problem(algorithm.ask()))
         assert problem(algorithm.champion) < bound

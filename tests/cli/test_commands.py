@@ -14,17 +14,15 @@ import neuroevo
 from neuroevo.cli import COMMANDS
 from neuroevo.controllers.policy_file import shipped_policies
 from neuroevo.runs import progress
-from neuroevo.settings.resolve import new_config
+from neuroevo.settings.config import StopRules
 from support.helpers import outcome
 
 
 def test_train_names_its_simulator_and_says_how_to_replay(cli):
     result = cli("train", "cartpole-v1")
-    assert (
-        "simulator fused on cpu" in result.err
-        and "\x1b" not in result.err
-        and "steps/s" in result.err
-    )
+    assert "simulator fused on cpu" in result.err
+    assert "\x1b" not in result.err
+    assert "steps/s" in result.err
     (folder,) = Path("runs").iterdir()
     names = {path.name for path in folder.iterdir()}
     assert names >= {
@@ -42,44 +40,36 @@ def test_train_names_its_simulator_and_says_how_to_replay(cli):
 
 
 def test_replay_is_stock_gymnasium_with_the_saved_arguments(cli):
-    cli(
-        "train",
-        "Pendulum-v1",
-        "--env-args",
-        "g=3",
-        "--max-episode-steps=17",
-        "--generations",
-        1,
-        "--out",
-        "run",
-    )
-    policy, env, expected = neuroevo.load("run"), gym.make("Pendulum-v1", g=3), []
+    flags = "--env-args g=3 --max-episode-steps=17 --generations 1 --out run"
+    cli("train", "Pendulum-v1", *flags.split())
+    policy = neuroevo.load("run")
+    env = gym.make("Pendulum-v1", g=3)
+    expected = []
     for seed in range(10):
-        observation, total = env.reset(seed=seed)[0], 0.0
+        observation = env.reset(seed=seed)[0]
+        total = 0.0
         for _ in range(17):
             observation, reward, *_ = env.step(policy(observation))
             total += float(reward)
         expected.append(total)
     scores = json.loads(cli("replay", "run", "--json").out)
     assert (scores["returns"], scores["lengths"]) == (expected, [17] * 10)
-    assert json.loads(cli("replay", "run", "--json", "--sim", "fused").out)[
-        "returns"
-    ] == pytest.approx(expected, rel=1e-4)
+    fused = json.loads(cli("replay", "run", "--json", "--sim", "fused").out)
+    assert fused["returns"] == pytest.approx(expected, rel=1e-4)
     assert "gives 4" in cli("replay", "run", "--env", "CartPole-v1", status=2).err
 
 
 def test_replay_prints_a_trees_formulas_by_name(cli, train):
     run = train("CartPole-v1", algo="gp", inputs=["pole_angle"], functions=["+"], population=64)
     out = cli("replay", run.path).out
-    assert (
-        f"push_right = {run.best.formulas[1]}\n" in out
-        and "pole_angle" in out
-        and "cart_" not in out
-    )
+    assert f"push_right = {run.best.formulas[1]}\n" in out
+    assert "pole_angle" in out
+    assert "cart_" not in out
 
 
 def test_flags_and_keywords_give_the_same_run(cli):
-    flags = "--algo OpenES --learning_rate=0.1 --hidden 4 3 --no-normalize --max-env-steps 1e3 --target -1e1"
+    flags = "--algo OpenES --learning_rate=0.1 --hidden 4 3 --no-normalize"
+    flags += " --max-env-steps 1e3 --target -1e1"
     cli("train", "Pendulum-v1", *flags.split(), "--logger", "none", "--out", "run")
     run = neuroevo.train(
         "Pendulum-v1",
@@ -165,14 +155,14 @@ def test_progress_is_one_live_line_at_a_terminal():
     with pytest.raises(OSError), os.fdopen(reader, "rb", 0) as terminal:  # reading ends in EIO
         while True:
             shown += terminal.read(4096)
-    assert (
-        process.wait() == 0 and shown.count(b" left") > shown.count(b"\n") and b"\x1b[2K" in shown
-    )
+    assert process.wait() == 0
+    assert shown.count(b" left") > shown.count(b"\n")
+    assert b"\x1b[2K" in shown
 
 
 def test_time_left_leaves_out_a_slow_start(capsys, monkeypatch):
     monkeypatch.setattr(progress, "PLAIN_INTERVAL", 0)
-    shown = progress.Progress(new_config({"env": "A", "generations": 12}, {}), None)
+    shown = progress.Progress(StopRules(generations=12), None)
     for n in (1, 2):
         shown.update(
             {"generation": n, "env_steps": n, "seconds": 100.0 + n, "return_mean": 0, "failed": 0},
@@ -183,6 +173,7 @@ def test_time_left_leaves_out_a_slow_start(capsys, monkeypatch):
 
 
 def test_time_left_is_that_of_the_nearest_budget():
-    config = new_config({"env": "A", "generations": 100, "max_env_steps": 4000}, {})
-    earlier, row = ({"generation": n, "env_steps": 100 * n, "seconds": 2.0 * n} for n in (10, 20))
-    assert progress.seconds_left(config, earlier, row) == 40
+    rules = StopRules(generations=100, max_env_steps=4000)
+    earlier = {"generation": 10, "env_steps": 1000, "seconds": 20.0}
+    row = {"generation": 20, "env_steps": 2000, "seconds": 40.0}
+    assert progress.seconds_left(rules, earlier, row) == 40

@@ -9,6 +9,10 @@ from support.helpers import TOYS, outcome, rows_written, wait_until
 SMALL = ("--population", 4, "--eval-episodes", 2, "--out", "sweep", "--devices", "cpu", "cpu")
 
 
+def states(result):
+    return [line.split()[1] for line in result.out.splitlines()[1:]]
+
+
 @pytest.mark.slow
 def test_a_sweep_outlives_a_failed_run_and_picks_up_where_it_was(cli):
     Path("flag").touch()
@@ -17,16 +21,12 @@ def test_a_sweep_outlives_a_failed_run_and_picks_up_where_it_was(cli):
     command = ("sweep", f"{TOYS}:Doomed", "quiet.py:Calm", "--algo", "PGPE", *SMALL, *arguments)
     first = cli(*command, status=1)
     assert "the gearbox seized" in first.err + Path("sweep/Doomed/pgpe/seed0.log").read_text()
-    assert [line.split()[1] for line in first.out.splitlines()[1:]] == ["failed", "finished"]
+    assert states(first) == ["failed", "finished"]
     Path("flag").unlink()
-    for file in Path("sweep").glob(
-        "*/pgpe/seed0.[td]*"
-    ):  # as a release that lacked this setting wrote them
+    # As a release that lacked this setting wrote them.
+    for file in Path("sweep").glob("*/pgpe/seed0.[td]*"):
         file.write_text(file.read_text().replace("restart_gain = 0.0\n", ""))
-    assert [line.split()[1] for line in cli(*command).out.splitlines()[1:]] == [
-        "finished",
-        "skipped",
-    ]
+    assert states(cli(*command)) == ["finished", "skipped"]
     assert "resuming" in Path("sweep/Doomed/pgpe/seed0.log").read_text()
     assert "another --sigma" in cli(*command, "--sigma", 9, status=2).err
 
@@ -42,19 +42,8 @@ def test_an_interrupted_sweep_gives_the_runs_that_train_gives(cli, start):
         max(rows_written(folder) for folder in Path("sweep/Pendulum-v1/gp").glob("seed?")) + 3
     )
     cli(*command, "--generations", generations)
-    cli(
-        "train",
-        "Pendulum-v1",
-        "--algo",
-        "gp",
-        "--seed",
-        4,
-        *SMALL[:4],
-        "--generations",
-        generations,
-        "--out",
-        "alone",
-    )
+    flags = f"--algo gp --seed 4 --generations {generations} --out alone"
+    cli("train", "Pendulum-v1", *flags.split(), *SMALL[:4])
     assert outcome("sweep/Pendulum-v1/gp/seed4") == outcome("alone")
     assert len(read_metrics(Path("sweep/Pendulum-v1/gp/seed3"))) == generations
     assert (
@@ -72,6 +61,5 @@ def test_an_interrupted_sweep_gives_the_runs_that_train_gives(cli, start):
     ],
 )
 def test_mistakes_are_found_before_anything_starts(arguments, message, cli):
-    assert message in cli("sweep", "CartPole-v1", *arguments.split(), status=2).err and not list(
-        Path().iterdir()
-    )
+    assert message in cli("sweep", "CartPole-v1", *arguments.split(), status=2).err
+    assert not list(Path().iterdir())

@@ -15,7 +15,9 @@ from support.helpers import rows_written, wait_until
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.attributes, self.text = set(), [], ""
+        self.tags = set()
+        self.attributes = []
+        self.text = ""
         self.feed(Path(path).read_text())
 
     def handle_starttag(self, tag, attributes):
@@ -41,9 +43,8 @@ def test_seeds_are_grouped_and_summed_up(train, cli):
     bests = [run.best.details["eval_return"] for run in runs["gp"]]
     groups = groups_of(cli, "all", "all/gp/0", "--target", min(bests))
     assert {name: len(group["runs"]) for name, group in groups.items()} == {"gp": 3, "pgpe": 3}
-    assert (
-        groups["gp"]["best_median"] == np.median(bests) and groups["gp"]["settings"]["algo"] == "gp"
-    )
+    assert groups["gp"]["best_median"] == np.median(bests)
+    assert groups["gp"]["settings"]["algo"] == "gp"
     firsts = [
         next(row for row in run.history if row.get("eval_return", -np.inf) >= min(bests))
         for run in runs["gp"]

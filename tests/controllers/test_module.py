@@ -17,7 +17,8 @@ FACTORY = """
 from torch import nn
 
 def make_net(inputs, outputs):
-    return nn.Sequential(nn.Linear(inputs, 6), nn.BatchNorm1d(6), nn.ReLU(), nn.Dropout(), nn.Linear(6, outputs))
+    hidden = [nn.Linear(inputs, 6), nn.BatchNorm1d(6), nn.ReLU(), nn.Dropout()]
+    return nn.Sequential(*hidden, nn.Linear(6, outputs))
 """
 
 
@@ -26,7 +27,8 @@ class Gated(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.layer, self.frozen = nn.Linear(4, 2), nn.Parameter(torch.rand(2), requires_grad=False)
+        self.layer = nn.Linear(4, 2)
+        self.frozen = nn.Parameter(torch.rand(2), requires_grad=False)
 
     def forward(self, x):
         return self.layer(x) * self.frozen if x.abs().max() < 100 else x[:, :2]
@@ -34,15 +36,20 @@ class Gated(nn.Module):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("env", "sim", "enough"), [(POINT_MASS, "torch", -40), ("CartPole-v1", "gymnasium", 40)]
+    ("env", "given", "sim", "steps", "enough"),
+    [
+        (POINT_MASS, "auto", "torch", 100, -40),
+        ("CartPole-v1", "auto", "fused", 150, 40),
+        ("CartPole-v1", "gymnasium", "gymnasium", 150, 40),
+    ],
 )
-def test_a_named_factory_trains_resumes_and_replays(env, sim, enough, cli):
+def test_a_named_factory_trains_resumes_and_replays(env, given, sim, steps, enough, cli):
     Path("nets.py").write_text(FACTORY)
-    small = f"--population 24 --episodes 2 --eval-episodes 5 --max-episode-steps {150 if sim == 'gymnasium' else 100}"
+    small = f"--population 24 --episodes 2 --eval-episodes 5 --max-episode-steps {steps}"
     search = "--policy nets.py:make_net --sigma 0.5 --max-speed 1 --generations 5"
-    assert (
-        f"simulator {sim}" in cli("train", env, *small.split(), *search.split(), "--out", "run").err
-    )
+    err = cli("train", env, "--sim", given, *small.split(), *search.split(), "--out", "run").err
+    assert f"simulator {sim}" in err
+    assert "so this runs on" not in err
     cli("resume", "run", "--generations", 20)
     assert json.loads(cli("replay", "run", "--json").out)["mean"] > enough
     with pytest.raises(UserError, match=r"neuroevo.load\(policy, module\)"):
@@ -50,7 +57,7 @@ def test_a_named_factory_trains_resumes_and_replays(env, sim, enough, cli):
 
 
 @pytest.mark.parametrize("normalize", [False, True])
-@pytest.mark.parametrize("sim", ["mujoco", "gymnasium"])
+@pytest.mark.parametrize("sim", ["fused", "mujoco", "gymnasium"])
 @pytest.mark.slow
 def test_a_module_is_evolved_from_its_weights_and_loaded_back(sim, normalize, train):
     module = nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.Linear(3, 1))
@@ -64,37 +71,37 @@ def test_a_module_is_evolved_from_its_weights_and_loaded_back(sim, normalize, tr
         "population": 4,
         "normalize": normalize or None,
     }
-    run = train(
-        "InvertedDoublePendulum-v5", policy=nn.Linear(9, 1), **settings
-    )  # its reward tells members apart
+    # This task's reward tells members apart.
+    run = train("InvertedDoublePendulum-v5", policy=nn.Linear(9, 1), **settings)
     assert (run.best.normalizer[1] != 1).any() == normalize
 
     run = train("InvertedPendulum-v5", policy=module, **settings)
-    assert torch.equal(
-        torch.nn.utils.parameters_to_vector(module.parameters()), before
-    )  # the user's is untouched
+    # The user's module is untouched.
+    assert torch.equal(torch.nn.utils.parameters_to_vector(module.parameters()), before)
     fresh = nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.Linear(3, 1))
-    policy, x = neuroevo.load(run.path, fresh), np.float32([0.1, 0.2, -0.3, 0.4])
+    policy = neuroevo.load(run.path, fresh)
+    x = np.float32([0.1, 0.2, -0.3, 0.4])
     assert (torch.nn.utils.parameters_to_vector(fresh.parameters()) - before).abs().max() < 0.01
-    assert (
-        policy(x) == run.best(x) and (policy(x) == fresh(torch.from_numpy(x)).item()) != normalize
-    )
+    assert policy(x) == run.best(x)
+    assert (policy(x) == fresh(torch.from_numpy(x)).item()) != normalize
 
 
 @pytest.mark.slow
-def test_both_routes_score_a_module_alike(train):
-    module = nn.Linear(9, 1)
-    runs = [
-        train("InvertedDoublePendulum-v5", policy=module, sim=sim, normalize=True, population=4)
-        for sim in ("mujoco", "gymnasium")
-    ]
-    np.testing.assert_allclose(
-        *([row["return_mean"] for row in run.history] for run in runs), rtol=1e-3
-    )
+def test_every_simulator_scores_a_module_alike(train):
+    settings = {"policy": nn.Linear(9, 1), "normalize": True, "population": 4}
+
+    def mean_returns(sim):
+        run = train("InvertedDoublePendulum-v5", sim=sim, **settings)
+        return [row["return_mean"] for row in run.history]
+
+    expected = mean_returns("gymnasium")
+    for sim in ("fused", "mujoco"):
+        np.testing.assert_allclose(mean_returns(sim), expected, rtol=1e-3, err_msg=sim)
 
 
 def test_a_module_that_vmap_cannot_batch_runs_member_by_member(train, cli, capfd):
-    module, settings = Gated(), {"population": 4, "max_episode_steps": 5}
+    module = Gated()
+    settings = {"population": 4, "max_episode_steps": 5}
     straight = train(POINT_MASS, policy=module, **settings)
     assert capfd.readouterr().err.count("one by one") == 1
     half = train(POINT_MASS, policy=module, generations=2, **settings)
@@ -119,12 +126,10 @@ def test_a_module_that_does_not_fit_is_refused(module, message, train):
 
 def test_init_brings_a_modules_normalizer_and_buffers_and_a_resume_keeps_them(train):
     teacher = train(POINT_MASS, policy=Gated(), normalize=True, max_episode_steps=5)
-    module, settings = Gated(), {"init": teacher.path, "max_episode_steps": 5, "population": 2}
-    straight, half = (
-        train(POINT_MASS, policy=module, **settings),
-        train(POINT_MASS, policy=module, generations=2, **settings),
-    )
+    module = Gated()
+    settings = {"init": teacher.path, "max_episode_steps": 5, "population": 2}
+    straight = train(POINT_MASS, policy=module, **settings)
+    half = train(POINT_MASS, policy=module, generations=2, **settings)
     assert outcome(neuroevo.resume(half.path, policy=module, generations=4)) == outcome(straight)
-    assert straight.best.details["normalize"] and torch.equal(
-        straight.best.module.frozen, teacher.best.module.frozen
-    )
+    assert straight.best.details["normalize"]
+    assert torch.equal(straight.best.module.frozen, teacher.best.module.frozen)

@@ -10,7 +10,8 @@ import safetensors.numpy
 
 from neuroevo import UserError
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.system import files
+from neuroevo.runs.formats.container import read_container, write_container
+from neuroevo.runs.formats.schema import Stored
 
 ALONE = """
 import json, sys
@@ -68,9 +69,11 @@ def test_the_normalizer_matches_a_direct_computation():
     )
 
 
-def test_damaged_and_foreign_files_get_plain_errors(train, cli, monkeypatch):
+def test_damaged_and_foreign_files_get_plain_errors(train, cli):
     path = train(algo="gp").path / "best.safetensors"
-    content, (arrays, header) = path.read_bytes(), files.load_arrays(path, "policy")
+    content = path.read_bytes()
+    stored = read_container(path, "policy")
+    arrays = stored.arrays
     for name, data in {
         "truncated": content[:-9],
         "truncated, damaged or not": b"",
@@ -79,10 +82,9 @@ def test_damaged_and_foreign_files_get_plain_errors(train, cli, monkeypatch):
     }.items():
         path.write_bytes(data)
         assert name in cli("replay", path, status=2).err
-    details = {name: header[name] for name in ("task", "controller", "details")}
-    files.save_arrays(path, "policy", arrays | {"sizes": arrays["sizes"] + 1}, details)
+    write_container(path, "policy", Stored(arrays | {"sizes": arrays["sizes"] + 1}, stored.header))
     assert "malformed" in cli("replay", path, status=2).err
-    files.save_arrays(path, "policy", arrays, details | {"format_version": 99})
+    write_container(path, "policy", Stored(arrays, stored.header | {"format_version": 99}))
     assert "upgrade neuroevo" in cli("replay", path, status=2).err
     assert (
         "not a neuroevo policy"

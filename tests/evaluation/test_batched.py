@@ -13,25 +13,31 @@ from gymnasium import spaces
 
 import neuroevo
 from neuroevo import UserError
-from neuroevo.evaluation.engines import jax_worlds
 from neuroevo.tasks.catalog import open_task
+from neuroevo.tasks.jax_setup import import_jax
+from neuroevo.tasks.measures import SURVIVAL_BONUS
 from support.helpers import ROOT, SEARCHES, Contestants, outcome
 from support.mujoco_envs import engine, needs
 
-POINT_MASS, CRAWLER = f"{ROOT}/envs/point_mass.py:PointMass", f"{ROOT}/envs/crawler.py:make_crawler"
+POINT_MASS = f"{ROOT}/envs/point_mass.py:PointMass"
+CRAWLER = f"{ROOT}/envs/crawler.py:make_crawler"
 ENGINES = [
     "mujoco",
     pytest.param("mjx", marks=needs("mjx")),
     pytest.param("warp", marks=needs("warp")),
 ]
-BRAX = """ant fast halfcheetah hopper humanoid humanoidstandup inverted_pendulum inverted_double_pendulum pusher reacher
-    swimmer walker2d"""
+BRAX = """ant fast halfcheetah hopper humanoid humanoidstandup inverted_pendulum
+    inverted_double_pendulum pusher reacher swimmer walker2d"""
 
 
 class Countdown:
-    """Ends after 3, 5 or 9 steps and then resets itself, as many simulators do. Action 3 breaks a world."""
+    """Ends after 3, 5 or 9 steps and then resets itself, as many simulators do.
 
-    observation_space, action_space = spaces.Box(0, 9, (1, 2)), spaces.Discrete(3, start=1)
+    Action 3 breaks a world.
+    """
+
+    observation_space = spaces.Box(0, 9, (1, 2))
+    action_space = spaces.Discrete(3, start=1)
 
     def reset(self, seeds):
         self.left = torch.tensor([3, 5, 9])[seeds % 3]
@@ -64,12 +70,11 @@ def staggered(sim, horizon, gear=1.0):
 @pytest.mark.parametrize("sim", [*ENGINES, "torch", pytest.param("brax", marks=needs("brax"))])
 def test_episodes_end_where_they_end_and_a_broken_world_costs_only_its_member(sim):
     if sim == "brax":
-        jax_worlds.import_jax("the test")
+        import_jax("the test")
         import support.brax_envs  # noqa: F401
     rollouts = staggered(sim, 2**31 - 1, gear=1e15)  # playing on to this limit would take days
-    assert rollouts.returns[[0, 2]].tolist() == [[13, 15, 19]] * 2 and rollouts.lengths[
-        0
-    ].tolist() == [3, 5, 9]
+    assert rollouts.returns[[0, 2]].tolist() == [[13, 15, 19]] * 2
+    assert rollouts.lengths[0].tolist() == [3, 5, 9]
     assert rollouts.returns[1].isnan().all() and rollouts.moments[[0, 2]].isfinite().all()
     assert not list(Path().iterdir())
 
@@ -100,9 +105,8 @@ def test_the_torch_example_trains_with_every_algorithm(algo, train, cli):
         eval_every=10,
     )
     result = cli("replay", run.path, "--json", "--episodes", 50)
-    assert (
-        "simulator torch" in result.err and json.loads(result.out)["mean"] > -30
-    )  # standing still scores -77
+    assert "simulator torch" in result.err
+    assert json.loads(result.out)["mean"] > -30  # standing still scores -77
 
 
 @pytest.mark.slow
@@ -126,10 +130,8 @@ def test_the_mjcf_example_learns_to_crawl(train, cli):
 @pytest.mark.parametrize("kind", ["recurrent", "tree"])
 def test_mujoco_runs_repeat_across_threads_and_resumes(kind, train):
     settings = {"sim": "mujoco", "policy": kind, "max_episode_steps": 12, "population": 6}
-    straight, half = (
-        train("Ant-v5", threads=1, **settings),
-        train("Ant-v5", threads=2, generations=1, **settings),
-    )
+    straight = train("Ant-v5", threads=1, **settings)
+    half = train("Ant-v5", threads=2, generations=1, **settings)
     assert outcome(neuroevo.resume(half.path, generations=4)) == outcome(straight)
 
 
@@ -175,7 +177,8 @@ def test_a_missing_extra_names_its_install_command(env):
 @pytest.mark.parametrize("sim", [pytest.param("brax", marks=needs("brax"))])
 class TestJax:
     def test_arrays_cross_without_a_copy_and_the_gpu_is_not_preallocated(self, sim):
-        jax, tensor = jax_worlds.import_jax("the test"), torch.zeros(128, 2)
+        jax = import_jax("the test")
+        tensor = torch.zeros(128, 2)
         array = jax.dlpack.from_dlpack(tensor.split(64)[1])
         assert (
             array.unsafe_buffer_pointer()
@@ -205,15 +208,16 @@ class TestJax:
             generations=1,
         )
         scores = json.loads(cli("replay", run.path, "--json", "--seed", 3, "--episodes", 3).out)
-        jax, env = (
-            jax_worlds.import_jax("the test"),
-            open_task("brax/inverted_pendulum", {"backend": "spring"}, None).env.env,
-        )
-        reset, step = jax.jit(env.reset), jax.jit(env.step)
+        jax = import_jax("the test")
+        env = open_task("brax/inverted_pendulum", {"backend": "spring"}, None).env.env
+        reset = jax.jit(env.reset)
+        step = jax.jit(env.step)
         for seed, length in enumerate(scores["lengths"], 3):
-            state, steps = reset(jax.random.PRNGKey(seed)), 0
+            state = reset(jax.random.PRNGKey(seed))
+            steps = 0
             while not state.done and steps < 40:
-                state, steps = step(state, run.best(state.obs)), steps + 1
+                state = step(state, run.best(state.obs))
+                steps += 1
             assert steps == length
 
     def test_braxs_ant_is_not_gymnasiums_and_reports_its_bonus(self, sim, train, cli):
@@ -229,7 +233,8 @@ class TestJax:
             in cli("replay", run.path, "--env", "Ant-v5", status=2).err
         )
         task = open_task("brax/ant", {"backend": "spring"}, 3)
-        assert Contestants(task, "tree", 2).play("brax", [0]).bonuses.tolist() == [[3], [3]]
+        rollouts = Contestants(task, "tree", 2).play("brax", [0])
+        assert rollouts.measures[SURVIVAL_BONUS].tolist() == [[3], [3]]
 
     def test_a_playground_task_trains_and_replays(self, sim, train, cli):
         run = train("playground/cartpolebalance", max_episode_steps=5, algo="gp", generations=1)
@@ -237,12 +242,8 @@ class TestJax:
         assert "simulator playground" in result.err and 4 < json.loads(result.out)["mean"] <= 5
 
     def test_braxs_swimmer_runs_on_this_jax(self, sim):
-        assert (
-            Contestants(open_task("brax/swimmer", {}, 2), "linear", 1)
-            .play("brax", [0])
-            .returns.isfinite()
-            .all()
-        )
+        contestants = Contestants(open_task("brax/swimmer", {}, 2), "linear", 1)
+        assert contestants.play("brax", [0]).returns.isfinite().all()
 
     def test_mistakes(self, sim, cli):
         assert "did you mean brax/ant" in cli("train", "brax/aunt", status=2).err

@@ -5,12 +5,11 @@ import pytest
 import torch
 
 from neuroevo.evaluation.fused import fused_dynamics
-from neuroevo.kernels import ops
-from neuroevo.kernels.source import defines
 from neuroevo.tasks.catalog import open_task
 from neuroevo.tasks.episode import play_episode
+from neuroevo.tasks.measures import FINAL_OBSERVATION
 from support.helpers import Contestants
-from support.workloads import CLASSIC, KINDS
+from support.workloads import CLASSIC, KINDS, fused_step
 
 VARIANTS = [(env, {}) for env in CLASSIC] + [
     ("CartPole-v1", {"sutton_barto_reward": True}),
@@ -21,17 +20,15 @@ VARIANTS = [(env, {}) for env in CLASSIC] + [
 
 
 def visited(env, steps):
-    """Transitions under a mix of random actions and pushing with the motion, which reaches goals and walls."""
-    generator, space, rows = np.random.default_rng(0), env.action_space, []
+    """Transitions that reach goals and walls, by mixing random actions with pumping the motion."""
+    generator = np.random.default_rng(0)
+    space = env.action_space
+    rows = []
     space.seed(0)
     observation, _ = env.reset(seed=0)
     for _ in range(steps):
-        forward = observation[-1] > 0
-        pumping = (
-            (space.n - 1) * forward
-            if hasattr(space, "n")
-            else (space.high if forward else space.low)
-        )
+        low, high = (0, space.n - 1) if hasattr(space, "n") else (space.low, space.high)
+        pumping = high if observation[-1] > 0 else low
         action = pumping if generator.random() < 0.7 else space.sample()
         state = np.array(env.unwrapped.state, np.float64)
         observation, reward, terminated, truncated, _ = env.step(action)
@@ -47,25 +44,22 @@ def test_each_step_matches_gymnasium(env, arguments, device):
     states, actions, observations, rewards, endings = visited(task.env, 3000)
     if env == "Pendulum-v1":  # the kernel keeps its angle wrapped
         states[:, 0] = (states[:, 0] + np.pi) % (2 * np.pi) - np.pi
-    inputs = (
-        torch.tensor(array, dtype=torch.float32, device=device) for array in (states, actions)
+    _, observed, rewarded, ended = fused_step(
+        task,
+        torch.tensor(states, dtype=torch.float32, device=device),
+        torch.tensor(actions, dtype=torch.float32, device=device),
     )
-    _, *results = ops.transition(
-        defines(vectors=1) + fused_dynamics(task).source, *inputs, observations.shape[1]
-    )
-    np.testing.assert_allclose(
-        results[0].cpu(), observations, rtol=2e-5, atol=2e-5, equal_nan=False
-    )
-    np.testing.assert_allclose(results[1].cpu(), rewards, rtol=1e-5, atol=1e-6, equal_nan=False)
-    assert results[2].tolist() == endings.tolist() and endings.any() == (env != "Pendulum-v1")
+    np.testing.assert_allclose(observed.cpu(), observations, rtol=2e-5, atol=2e-5, equal_nan=False)
+    np.testing.assert_allclose(rewarded.cpu(), rewards, rtol=1e-5, atol=1e-6, equal_nan=False)
+    assert ended.tolist() == endings.tolist()
+    assert endings.any() == (env != "Pendulum-v1")
 
 
 @pytest.mark.parametrize("env", CLASSIC)
 def test_starts_are_gymnasiums(env):
     task = open_task(env, {}, None)
-    for seed, start in zip(
-        (0, 2**30 + 5), fused_dynamics(task).starts((0, 2**30 + 5)), strict=True
-    ):
+    seeds = (0, 2**30 + 5)
+    for seed, start in zip(seeds, fused_dynamics(task).starts(seeds), strict=True):
         task.env.reset(seed=seed)
         assert np.array_equal(np.float32(start), np.float32(task.env.unwrapped.state))
 
@@ -74,16 +68,19 @@ def test_starts_are_gymnasiums(env):
 @pytest.mark.parametrize("env", CLASSIC)
 def test_whole_episodes_match_the_numpy_policy_in_gymnasium(env, kind):
     task = open_task(env, {}, 25)
-    contestants = Contestants(task, kind, 5)
+    contestants = Contestants(task, kind, 5, measured=True)
     rollouts = contestants.play("fused", [4, 9, 11])
     for member in range(5):
         for episode, seed in enumerate([4, 9, 11]):
-            policy, seen = contestants.policy(member), []
-            total, _, length = play_episode(
+            policy = contestants.policy(member)
+            seen = []
+            played = play_episode(
                 task.env, task.info, seed, lambda x, p=policy, s=seen: s.append(x) or p(x)
             )
-            assert rollouts.lengths[member, episode] == length
-            assert rollouts.returns[member, episode] == pytest.approx(total, rel=1e-3)
+            assert rollouts.lengths[member, episode] == played.length
+            assert rollouts.returns[member, episode] == pytest.approx(played.total, rel=1e-3)
+            final = rollouts.measures[FINAL_OBSERVATION][member, episode]
+            np.testing.assert_allclose(final, played.final_observation, rtol=2e-3, atol=2e-3)
             deviations = np.array(seen) - contestants.normalizer.table[0]
             expected = [deviations.sum(0), (deviations**2).sum(0)]
             np.testing.assert_allclose(

@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from neuroevo.tasks.catalog import open_task
-from support.helpers import CPU, Contestants
+from neuroevo.tasks.measures import SURVIVAL_BONUS
+from support.helpers import Contestants
 from support.mujoco_envs import TASKS, engine, needs, visited
 
 VARIANTS = [(env, {}) for env in TASKS] + [
@@ -42,8 +43,10 @@ VARIANTS = [(env, {}) for env in TASKS] + [
 
 @pytest.mark.parametrize(("env", "arguments"), VARIANTS)
 def test_mujoco_matches_gymnasium_for_200_steps(env, arguments):
-    task, stock = open_task(env, arguments, None), open_task(env, arguments, None).env.unwrapped
-    worlds, live = engine("mujoco", task, 3), torch.tensor([True, True, False])
+    task = open_task(env, arguments, None)
+    stock = open_task(env, arguments, None).env.unwrapped
+    worlds = engine("mujoco", task, 3)
+    live = torch.tensor([True, True, False])
     stock.action_space.seed(0)
     for seed in (5, 6):  # the second episode shows that a reset leaves nothing behind
         observations = worlds.reset(torch.tensor([1, seed, 2])).clone()
@@ -53,81 +56,68 @@ def test_mujoco_matches_gymnasium_for_200_steps(env, arguments):
         for _ in range(200):
             action = stock.action_space.sample()
             observation, reward, terminated, _, info = stock.step(action)
-            results = worlds.step(torch.from_numpy(np.stack([-action, action, action])), live)
+            step = worlds.step(torch.from_numpy(np.stack([-action, action, action])), live)
             np.testing.assert_allclose(
-                results[0][1], observation, rtol=1e-7, atol=1e-12, equal_nan=False
+                step.observations[1], observation, rtol=1e-7, atol=1e-12, equal_nan=False
             )
-            assert (results[1][1], results[2][1]) == (
-                pytest.approx(reward, rel=1e-6, abs=1e-6),
-                terminated,
-            )
-            assert results[3][1] == info.get("reward_survive", env == "HumanoidStandup-v5")
-        assert torch.equal(
-            results[0][2], observations[2]
-        )  # a world that is not live is not stepped
+            assert step.rewards[1] == pytest.approx(reward, rel=1e-6, abs=1e-6)
+            assert step.terminated[1] == terminated
+            bonus = info.get("reward_survive", env == "HumanoidStandup-v5")
+            assert step.measures[SURVIVAL_BONUS][1] == bonus
+        # A world that is not live is not stepped.
+        assert torch.equal(step.observations[2], observations[2])
 
 
-# The median and the 90th percentile of the largest error in an observation, relative to 1 + its size.
+# The median and the 90th percentile of an observation's largest error, relative to 1 + its size.
 TOLERANCE = (1e-4, 1e-3)
-# MJX turns the friction pyramid of a steep capsule on a plane to the world's axes, where MuJoCo follows the capsule.
+# MJX turns the friction pyramid of a steep capsule on a plane to the world's axes, where MuJoCo
+# follows the capsule.
 MJX_ANT_TOLERANCE = (2e-2, 1.0)
 # On a CPU, MJX takes minutes to compile a model with contacts and RK4.
 IN_CI = {"mjx": ("HalfCheetah-v5",), "warp": ("Hopper-v5", "Ant-v5")}
 
 
+def engine_case(env, sim):
+    marks = needs(sim)
+    if env not in IN_CI[sim]:
+        marks.append(pytest.mark.exhaustive)
+    return pytest.param(env, sim, marks=marks)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize(
-    ("env", "sim"),
-    [
-        pytest.param(
-            env, sim, marks=[*needs(sim), *[pytest.mark.exhaustive] * (env not in IN_CI[sim])]
-        )
-        for env in TASKS
-        for sim in IN_CI
-    ],
-)
+@pytest.mark.parametrize(("env", "sim"), [engine_case(env, sim) for env in TASKS for sim in IN_CI])
 def test_one_step_from_gymnasiums_states(env, sim, device, capsys):
-    task, device = open_task(env, {}, None), torch.device(device)
-    task.env.unwrapped.model.opt.solver, solver = (
-        mujoco.mjtSolver.mjSOL_NEWTON,
-        task.definition.model.opt.solver,
-    )
+    task = open_task(env, {}, None)
+    device = torch.device(device)
+    solver = task.definition.model.opt.solver
+    task.env.unwrapped.model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
     states, actions, (observations, rewards, endings) = visited(task, 64)
     task.definition.model.opt.solver = solver
     task.definition.start = states.__getitem__
     worlds = engine(sim, task, 64, device)
     worlds.reset(torch.arange(64, device=device))
-    results = [
-        part.cpu().numpy()
-        for part in worlds.step(
-            torch.from_numpy(actions).to(device), torch.ones(64, dtype=torch.bool, device=device)
-        )
-    ]
+    live = torch.ones(64, dtype=torch.bool, device=device)
+    step = worlds.step(torch.from_numpy(actions).to(device), live)
     tolerances = MJX_ANT_TOLERANCE if (env, sim) == ("Ant-v5", "mjx") else TOLERANCE
     assert ("Newton" in capsys.readouterr().err) == env.startswith("Humanoid")
     errors = (
-        (abs(results[0] - observations) / (1 + abs(observations))).max(1),
-        abs(results[1] - rewards) / (1 + abs(rewards)),
+        (abs(step.observations.cpu().numpy() - observations) / (1 + abs(observations))).max(1),
+        abs(step.rewards.cpu().numpy() - rewards) / (1 + abs(rewards)),
     )
     print(env, sim, np.quantile(errors, [0.5, 0.9], axis=1).T.tolist())
     assert (tolerances >= np.quantile(errors, [0.5, 0.9], axis=1).T).all()
-    assert results[2].astype(bool).tolist() == endings.tolist()
+    assert step.terminated.bool().tolist() == endings.tolist()
 
 
 @pytest.mark.parametrize("sim", ["mujoco", "gymnasium"])
 def test_a_world_that_mujoco_resets_fails_alone_and_leaves_no_log(sim):
     model = Path(open_task("Swimmer-v5", {}, None).env.unwrapped.fullpath).read_text()
     Path("wild.xml").write_text(model.replace('gear="150.0"', 'gear="1e13"'))
-    contestants = Contestants(
-        open_task("Swimmer-v5", {"xml_file": "./wild.xml"}, 5), "linear", 3, CPU
-    )
+    contestants = Contestants(open_task("Swimmer-v5", {"xml_file": "./wild.xml"}, 5), "linear", 3)
     contestants.genomes[[0, 2]] = 0
-    assert contestants.play(sim, [0, 1]).returns.isnan().tolist() == [
-        [False] * 2,
-        [True] * 2,
-        [False] * 2,
-    ]
+    failed = contestants.play(sim, [0, 1]).returns.isnan()
+    assert failed.tolist() == [[False] * 2, [True] * 2, [False] * 2]
     assert [path.name for path in Path().iterdir()] == ["wild.xml"]
 
 
@@ -140,22 +130,13 @@ def test_an_argument_that_is_not_honored_goes_to_the_workers(cli):
 
 
 def test_observations_and_actions_have_their_joints_names():
-    hopper, ant, pendulum = (
-        open_task(env, {}, None).info for env in ("Hopper-v5", "Ant-v5", "InvertedPendulum-v5")
-    )
-    assert hopper.observation_names[:3] == (
-        "height",
-        "pitch",
-        "thigh_angle",
-    ) and hopper.action_names == (
-        "thigh",
-        "leg",
-        "foot",
-    )
-    assert (
-        ant.observation_names[26:28] == ("ankle_4_velocity", "x27")
-        and ant.action_names[0] == "hip_4"
-    )
+    hopper = open_task("Hopper-v5", {}, None).info
+    ant = open_task("Ant-v5", {}, None).info
+    pendulum = open_task("InvertedPendulum-v5", {}, None).info
+    assert hopper.observation_names[:3] == ("height", "pitch", "thigh_angle")
+    assert hopper.action_names == ("thigh", "leg", "foot")
+    assert ant.observation_names[26:28] == ("ankle_4_velocity", "x27")
+    assert ant.action_names[0] == "hip_4"
     assert pendulum.observation_names == (
         "cart_position",
         "pole_angle",
@@ -177,10 +158,8 @@ def test_the_survival_bonus_is_scaled_for_selection_only(sim, train):
     }
     settings |= {"algo": "ars", "survival_scale": 1}
     scaled = train("Hopper-v5", **settings | {"survival_scale": 0.25})
-    paid_less, usual = (
-        train("Hopper-v5", env_args={"healthy_reward": 0.25}, **settings),
-        train("Hopper-v5", **settings),
-    )
+    paid_less = train("Hopper-v5", env_args={"healthy_reward": 0.25}, **settings)
+    usual = train("Hopper-v5", **settings)
     steps = [[row["env_steps"] for row in run.history] for run in (scaled, paid_less, usual)]
     assert steps[0] == steps[1] != steps[2]  # it searches as if the bonus were smaller
     assert (

@@ -36,20 +36,9 @@ gym.register("Own-v0", f"{__name__}:Own", max_episode_steps=7)
 @pytest.mark.slow
 def test_an_own_env_works_in_every_command(name, start):
     Path("own_module.py").write_text(OWN_ENV)
+    task = ("--env-args", "pay=3", "--max-episode-steps", 5)
     commands = [
-        (
-            "train",
-            name,
-            *SMALL,
-            "--algo",
-            "gp",
-            "--env-args",
-            "pay=3",
-            "--max-episode-steps",
-            5,
-            "--out",
-            "run",
-        ),
+        ("train", name, *task, *SMALL, "--algo", "gp", "--out", "run"),
         ("resume", "run", "--generations", 3),
         ("replay", "run", "--json"),
     ]
@@ -57,9 +46,8 @@ def test_an_own_env_works_in_every_command(name, start):
         process = start(*command)
         out, err = process.communicate()
         assert process.returncode == 0, err
-    assert json.loads(out)["lengths"] == [5] * 10 and json.loads(out)["mean"] == pytest.approx(
-        15, abs=0.01
-    )
+    assert json.loads(out)["lengths"] == [5] * 10
+    assert json.loads(out)["mean"] == pytest.approx(15, abs=0.01)
     assert neuroevo.load("run").task.observation_names == ("the_dial",)
 
 
@@ -87,7 +75,8 @@ def test_a_run_on_an_unnamed_factory_resumes_when_given_it_again(train):
     def factory():
         return toy_envs.Toy(gain=2.0)
 
-    straight, half = train(factory), train(factory, generations=2)
+    straight = train(factory)
+    half = train(factory, generations=2)
     assert outcome(neuroevo.resume(half.path, env=factory, generations=4)) == outcome(straight)
 
 

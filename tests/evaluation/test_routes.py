@@ -1,16 +1,21 @@
 """What every route promises."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 import torch
-from neuroevo.evaluation.simulator import Rollouts, enter
 
 from neuroevo.controllers.normalizer import Normalizer
+from neuroevo.controllers.population import Groups
+from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.evaluation.dynamics import Dynamics
-from neuroevo.evaluation.fused import FusedSimulator
+from neuroevo.evaluation.fused import FusedRoute
+from neuroevo.evaluation.results import Evaluation
 from neuroevo.kernels import cpu
 from neuroevo.tasks.catalog import open_task
 from neuroevo.tasks.episode import play_episode
+from neuroevo.tasks.measures import SURVIVAL_BONUS
 from support.helpers import TOYS, Contestants, assert_same_rollouts
 
 ROUTES = [("fused", "CartPole-v1"), ("gymnasium", "CartPole-v1"), ("mujoco", "InvertedPendulum-v5")]
@@ -33,7 +38,12 @@ struct Task {
 
 
 def part(rollouts, members):
-    return Rollouts(*(tensor[members] for tensor in vars(rollouts).values()))
+    return Evaluation(
+        returns=rollouts.returns[members],
+        lengths=rollouts.lengths[members],
+        measures={name: values[members] for name, values in rollouts.measures.items()},
+        moments=rollouts.moments[members],
+    )
 
 
 def staggered(sim, horizon):
@@ -43,31 +53,28 @@ def staggered(sim, horizon):
     dynamics = Dynamics(
         STAGGERED, lambda seeds: np.array([[(3, 5, 9)[seed % 3]] for seed in seeds]), 10
     )
-    return FusedSimulator(contestants.setup, dynamics).play(contestants.entrants(range(3)))
+    return FusedRoute(contestants.setup, dynamics).play(contestants.batch(range(3)))
 
 
 @pytest.mark.parametrize("sim", ["fused", "gymnasium"])
 def test_episodes_end_where_they_end_and_cost_nothing_after(sim):
     rollouts = staggered(sim, 2**31 - 1)  # playing on to this limit would take hours
-    assert (
-        rollouts.returns.tolist() == [[13, 15, 19]] * 7
-        and rollouts.lengths.tolist() == [[3, 5, 9]] * 7
-    )
+    assert rollouts.returns.tolist() == [[13, 15, 19]] * 7
+    assert rollouts.lengths.tolist() == [[3, 5, 9]] * 7
     assert staggered(sim, 5).returns.tolist() == [[13, 15, 5]] * 7
 
 
 @every_route
 @pytest.mark.parametrize("kind", ["recurrent", "tree"])
 def test_results_depend_on_neither_threads_nor_neighbors(sim, env, kind):
-    contestants, order = Contestants(open_task(env, {}, 60), kind, 21), torch.randperm(21)
+    contestants = Contestants(open_task(env, {}, 60), kind, 21, measured=True)
+    order = torch.randperm(21)
     with cpu.using_threads(1):
         expected = contestants.play(sim, range(5))
-    with cpu.using_threads(3), contestants.simulator(sim) as simulator:
+    with cpu.using_threads(3), contestants.route(sim) as route:
+        assert_same_rollouts(route.play(contestants.batch(range(5), order)), part(expected, order))
         assert_same_rollouts(
-            simulator.play(contestants.entrants(range(5), order)), part(expected, order)
-        )
-        assert_same_rollouts(
-            simulator.play(contestants.entrants(range(5), slice(4, 5))), part(expected, slice(4, 5))
+            route.play(contestants.batch(range(5), slice(4, 5))), part(expected, slice(4, 5))
         )
     assert len(expected.lengths.unique()) > 3
 
@@ -80,11 +87,12 @@ def test_a_training_horizon_cuts_only_the_training_episodes(sim, env, train):
 
 @every_route
 def test_a_diverged_member_costs_only_itself(sim, env):
-    contestants = Contestants(open_task(env, {}, 60), "mlp", 9)
-    with contestants.simulator(sim) as simulator:
-        expected = simulator.play(contestants.entrants(range(3)))
-        contestants.genomes[2, 0], contestants.genomes[5, -1] = torch.nan, torch.inf
-        rollouts = simulator.play(contestants.entrants(range(3)))
+    contestants = Contestants(open_task(env, {}, 60), "mlp", 9, measured=True)
+    with contestants.route(sim) as route:
+        expected = route.play(contestants.batch(range(3)))
+        contestants.genomes[2, 0] = torch.nan
+        contestants.genomes[5, -1] = torch.inf
+        rollouts = route.play(contestants.batch(range(3)))
     others = [0, 1, 3, 4, 6, 7, 8]
     assert rollouts.returns[[2, 5]].isnan().all()
     assert_same_rollouts(part(rollouts, others), part(expected, others))
@@ -93,16 +101,16 @@ def test_a_diverged_member_costs_only_itself(sim, env):
 @every_route
 def test_each_group_has_its_own_normalizer_and_starts(sim, env):
     contestants = Contestants(open_task(env, {}, 60), "linear", 6)
-    normalizers = [contestants.normalizer, Normalizer.identity(contestants.controller.inputs)]
-    groups = [([contestants.genomes], [normalizers[i]], [(i, i + 5)]) for i in range(2)]
-    with contestants.simulator(sim) as simulator:
-        together = simulator.play(
-            enter(*(first + second for first, second in zip(*groups, strict=True)))
-        )
-        for index, group in enumerate(groups):
-            assert_same_rollouts(
-                part(together, slice(6 * index, 6 * index + 6)), simulator.play(enter(*group))
-            )
+    population = contestants.population()
+    identity = Normalizer.identity(contestants.controller.inputs)
+    tables = [contestants.normalizer.table, identity.table]
+    seeds = [(0, 5), (1, 6)]
+    groups = Groups.of([population, population])
+    with closing(BatchEvaluator(contestants.setup, contestants.choice(sim))) as evaluator:
+        together = evaluator.evaluate(groups, tables, seeds)
+        for place, table, own_seeds in zip(groups.places, tables, seeds, strict=True):
+            alone = evaluator.evaluate(Groups.of([population]), [table], [own_seeds])
+            assert_same_rollouts(part(together, place), alone)
 
 
 @pytest.mark.parametrize("kind", ["linear", "mlp", "recurrent", "tree"])
@@ -111,25 +119,21 @@ def test_episodes_match_the_numpy_policy(sim, kind):
     task = open_task("Hopper-v5", {}, 12)
     contestants = Contestants(task, kind, 3, scale=0.2)
     rollouts = contestants.play(sim, [3])
-    expected = [
-        play_episode(task.env, task.info, 3, contestants.policy(member)) for member in range(3)
-    ]
-    np.testing.assert_allclose(
-        torch.cat([rollouts.returns, rollouts.bonuses, rollouts.lengths], 1), expected, rtol=1e-4
-    )
+
+    def meter(action, info):
+        return {SURVIVAL_BONUS: info["reward_survive"]}
+
+    expected = []
+    for member in range(3):
+        episode = play_episode(task.env, task.info, 3, contestants.policy(member), meter)
+        expected.append([episode.total, episode.sums[SURVIVAL_BONUS], episode.length])
+    results = [rollouts.returns, rollouts.measures[SURVIVAL_BONUS], rollouts.lengths]
+    np.testing.assert_allclose(torch.cat(results, 1), expected, rtol=1e-4)
 
 
 def test_an_argument_that_fused_dynamics_lack_goes_to_the_workers(cli):
-    arguments = (
-        "train",
-        "Pendulum-v1",
-        "--env-args",
-        "render_mode=rgb_array",
-        "--generations",
-        1,
-        "--population",
-        2,
-    )
+    small = ("--generations", 1, "--population", 2)
+    arguments = ("train", "Pendulum-v1", "--env-args", "render_mode=rgb_array", *small)
     err = cli(*arguments, "--episodes", 1, "--eval-episodes", 1).err
     assert "do not honor render_mode" in err and "simulator gymnasium on cpu" in err
     assert "render_mode" in cli(*arguments, "--sim", "fused", status=2).err

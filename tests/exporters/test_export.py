@@ -51,7 +51,7 @@ def tree_policy(trees, **names):
 
 
 def flat(space, action):
-    """The values of an action that the flat exports must match; NaN for those that it leaves open."""
+    """An action's values, which the flat exports must match; NaN for those that it leaves open."""
     if isinstance(space, spaces.OneOf):
         own = [
             flat(part, action[1]) if index == action[0] else None
@@ -170,11 +170,9 @@ def test_every_export_gives_the_actions_of_the_policy(kind, space, request):
     for observation, row in zip(observations, x, strict=True):
         policy.task.observations.flatten(observation, row)
     expected = through_calls(policy, policy, policy.reset, observations)
-    # A half-precision action is rounded once more than the flat ones. Whole numbers may differ at a tie.
-    tolerance, ties = (
-        5e-4 if space == "half" else 1e-4,
-        0 if space in ("box", "matrix", "scalar", "half") else 2,
-    )
+    # A half-precision action is rounded once more than the flat ones.
+    tolerance = 5e-4 if space == "half" else 1e-4
+    ties = 0 if space in ("box", "matrix", "scalar", "half") else 2  # of whole numbers
     for route in ROUTES:
         close = np.isclose(
             route(policy, observations, x), expected, rtol=1e-6, atol=tolerance
@@ -330,7 +328,8 @@ def test_latex_keeps_the_shape_of_the_tree():
         [parse_tree("(x0 - -2) * sin(x1) / 1e-7 - (x2 + 1)")], observation_names=("x0", "a_b", "x2")
     )
     assert (
-        r"\frac{\left(x_{0} - \left(-2\right)\right) \cdot \operatorname{sin}\left(\mathrm{a\_b}\right)}"
+        r"\frac{\left(x_{0} - \left(-2\right)\right) "
+        r"\cdot \operatorname{sin}\left(\mathrm{a\_b}\right)}"
         r"{1 \cdot 10^{-7}} - \left(x_{2} + 1\right)"
     ) in neuroevo.export(policy, "policy.tex").read_text().replace("\\\\\n  &\\quad ", "")
 

@@ -11,7 +11,8 @@ import torch
 from neuroevo.errors import TrainingError
 from neuroevo.kernels import cpu, gpu, nvrtc, ops
 from neuroevo.kernels.compiler import bundled_compiler
-from neuroevo.kernels.source import Kernel
+from neuroevo.kernels.source import Kernel, defines
+from neuroevo.kernels.status import Command
 from support.emulator import KernelFault, emulate_cuda
 from support.helpers import ROOT
 from support.workloads import CLASSIC, WORKLOADS, kernels_of, rollout, transition
@@ -88,21 +89,24 @@ struct Task {
 def test_the_sanitizers_catch_planted_faults(sanitizer, state, barrier, report, monkeypatch):
     emulate_cuda(monkeypatch, sanitizer)
     values = torch.arange(64.0)
+    source = defines(measures=0) + PLANTED % (state, barrier)
+    commands = torch.full((64,), Command.STEP, dtype=torch.uint8)
     run = functools.partial(
-        ops.transition, PLANTED % (state, barrier), values[:, None], values[:, None], 1
+        ops.transition, source, values[:, None].clone(), values[:, None], commands, 1, 0, 10
     )
     if report:
         with pytest.raises(KernelFault, match=report):
             run()
     else:
-        assert torch.equal(run()[2], values.flip(0) + values.view(32, 2).flip(1).flatten())
+        _, rewards, _, _ = run()
+        assert torch.equal(rewards, values.flip(0) + values.view(32, 2).flip(1).flatten())
 
 
 def test_a_failed_driver_call_is_an_error(monkeypatch):
     driver = emulate_cuda(monkeypatch)
     driver.cuModuleLoadData = lambda image: (209, None)
     with pytest.raises(TrainingError, match="cuModuleLoadData failed with 209"):
-        transition()
+        transition("Pendulum-v1")
     assert not driver.contexts
 
 
@@ -111,9 +115,9 @@ def test_a_failed_driver_call_is_an_error(monkeypatch):
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90", "sm_120"])
 def test_every_kernel_compiles_with_nvrtc_and_without_spills(architecture, monkeypatch):
     rollouts = [
-        functools.partial(rollout, env, kind, hidden=(16,) * (kind == "mlp"))
+        functools.partial(rollout, env, kind, hidden=hidden)
         for env in CLASSIC
-        for kind in ("linear", "mlp", "tree")
+        for kind, hidden in (("linear", ()), ("mlp", (16,)), ("tree", ()))
     ]
     kernels = [
         each
@@ -129,10 +133,8 @@ def test_every_kernel_compiles_with_nvrtc_and_without_spills(architecture, monke
         build = nvrtc.build(kernel, architecture)
         assert build.cubin.startswith(b"\x7fELF")
         if kernel.name.startswith("tree_") or "formulas.h" in kernel.specialization:
-            assert " 0 bytes stack frame" in build.log, (
-                kernel.name,
-                build.log,
-            )  # so no operand stack in local memory
+            # So there is no operand stack in local memory.
+            assert " 0 bytes stack frame" in build.log, (kernel.name, build.log)
         spills = set(re.findall(r"(\d+) bytes spill", build.log))
         assert spills == {"0"} or "outcome.reward" in kernel.specialization, (
             kernel.specialization[:400],
@@ -169,9 +171,9 @@ def test_every_kernel_cross_compiles(target, magic, monkeypatch):
 @pytest.mark.parametrize(
     "name",  # g++ takes up to a minute to optimize the interpreter
     [
-        pytest.param(
-            name, marks=[pytest.mark.exhaustive] * (name in ("rollout-tree", "data-tiles"))
-        )
+        pytest.param(name, marks=pytest.mark.exhaustive)
+        if name in ("rollout-tree", "data-tiles")
+        else name
         for name in WORKLOADS
     ],
 )

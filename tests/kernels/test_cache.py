@@ -30,17 +30,9 @@ def test_concurrent_callers_build_once(builds):
 
 
 def test_source_and_toolchain_decide_the_entry(builds):
-    assert (
-        len(
-            {
-                fetch(builds),
-                fetch(builds),
-                fetch(builds, "other"),
-                fetch(builds, toolchain=["newer"]),
-            }
-        )
-        == 3
-    )
+    usual = fetch(builds)
+    assert fetch(builds) == usual
+    assert len({usual, fetch(builds, "other"), fetch(builds, toolchain=["newer"])}) == 3
 
 
 def test_a_half_written_entry_is_built_again(builds):

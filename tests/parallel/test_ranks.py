@@ -2,6 +2,7 @@
 
 import os
 import random
+import shlex
 import shutil
 import signal
 import socket
@@ -18,6 +19,7 @@ import torch
 import neuroevo
 from neuroevo import TrainingError, UserError
 from neuroevo.cli import main
+from neuroevo.controllers.policy_file import settings_of
 from neuroevo.parallel import wire
 from neuroevo.parallel.layout import Layout
 from neuroevo.parallel.team import Team
@@ -36,19 +38,10 @@ ISLANDS = {
     "restart_after": 4,
     "generations": 9,
 }
-LONG = (
-    "train",
-    "Pendulum-v1",
-    "--islands",
-    4,
-    "--population",
-    32,
-    "--migration-every",
-    3,
-    "--generations",
-    201,
+LONG = shlex.split(
+    "train Pendulum-v1 --islands 4 --population 32 --migration-every 3 --generations 201 "
+    "--checkpoint-every 0.05 --eval-episodes 8 --rank-timeout 60"
 )
-LONG += ("--checkpoint-every", 0.05, "--eval-episodes", 8, "--rank-timeout", 60)
 TORCHRUN = (
     sys.executable,
     "-m",
@@ -64,7 +57,7 @@ TORCHRUN = (
 def alone(tmp_path_factory):
     """The outcome of the long run on one rank."""
     folder = tmp_path_factory.mktemp("alone") / "run"
-    assert main([*map(str, LONG), "--out", str(folder)]) == 0
+    assert main([*LONG, "--out", str(folder)]) == 0
     return outcome(folder)
 
 
@@ -120,12 +113,15 @@ def test_three_ranks_share_two_islands_of_a_scripts_own_env_and_stop_together(tr
 
 @pytest.mark.slow
 def test_a_sharded_population_sends_no_parameters_and_listens_on_loopback(train, monkeypatch):
-    sizes, addresses, exchange = [], set(), Team._exchange
-    monkeypatch.setattr(
-        Team,
-        "_exchange",
-        lambda team, message: sizes.append(len(message)) or exchange(team, message),
-    )
+    sizes = []
+    addresses = set()
+    exchange = Team._exchange
+
+    def measured_exchange(team, message):
+        sizes.append(len(message))
+        return exchange(team, message)
+
+    monkeypatch.setattr(Team, "_exchange", measured_exchange)
 
     def look(row):
         for process in (psutil.Process(), *psutil.Process().children()):
@@ -144,7 +140,8 @@ def test_an_env_that_fails_on_any_rank_stops_all_with_its_error(train):
         "population": 4,
         "islands": 2,
     }
-    expected, before = outcome(train(f"{TOYS}:Doomed", **settings)), psutil.Process().children()
+    expected = outcome(train(f"{TOYS}:Doomed", **settings))
+    before = psutil.Process().children()
     with pytest.raises(TrainingError, match="the gearbox seized"):
         train(
             f"{TOYS}:Doomed",
@@ -153,10 +150,8 @@ def test_an_env_that_fails_on_any_rank_stops_all_with_its_error(train):
             callbacks=lambda row: row["generation"] == 2 and Path("flag").touch(),
             **settings,
         )
-    assert (
-        psutil.Process().children() == before
-        and Checkpoint.load(Path("run")).row["generation"] == 2
-    )
+    assert psutil.Process().children() == before
+    assert Checkpoint.load(Path("run")).row["generation"] == 2
     Path("flag").unlink()
     assert outcome(neuroevo.resume("run", processes=1)) == expected
 
@@ -179,12 +174,10 @@ def test_a_signal_to_one_rank_ends_all_and_loses_nothing(
     ranks = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
     ranks[victim].send_signal(number)
     _, err = process.communicate(timeout=60)
-    assert (
-        process.returncode == status
-        and message in err
-        and "Traceback" not in err
-        and not ranks[1].is_running()
-    )
+    assert process.returncode == status
+    assert message in err
+    assert "Traceback" not in err
+    assert not ranks[1].is_running()
     cli("resume", "run", "--processes", 1)
     assert outcome("run") == alone
 
@@ -252,10 +245,8 @@ def test_ranks_with_different_settings_are_refused(torchrun):
         "import os, neuroevo\nneuroevo.train('CartPole-v1', seed=os.environ['RANK'], out='run')"
     )
     assert torchrun(*one_node(2), "script.py").wait(100) != 0
-    assert (
-        "differ in --seed: rank 0 has 0 and rank 1 has 1" in Path("agent0.log").read_text()
-        and not Path("run").exists()
-    )
+    assert "differ in --seed: rank 0 has 0 and rank 1 has 1" in Path("agent0.log").read_text()
+    assert not Path("run").exists()
 
 
 def test_torchrun_needs_a_named_folder(cli, monkeypatch):
@@ -270,7 +261,7 @@ def test_more_ranks_than_gpus_are_refused(monkeypatch):
         UserError, match="3 ranks on this machine need a GPU each, and --device cuda has 2"
     ):
         plan.make_plan(
-            new_config({"env": "CartPole-v1", "device": "cuda"}, {}),
+            new_config({"env": "CartPole-v1", "device": "cuda"}, {}, settings_of),
             open_task("CartPole-v1", {}, None),
             Team(0, 3, 0, 3),
         )
@@ -278,7 +269,7 @@ def test_more_ranks_than_gpus_are_refused(monkeypatch):
 
 @pytest.fixture
 def two_hosts():
-    """Two network namespaces joined by a cable, as the command prefix that runs a program in each."""
+    """Two network namespaces joined by a cable, as the prefix that runs a program in each."""
     names = [f"neuroevo{os.getpid()}{side}" for side in "ab"]
     if (
         not shutil.which("ip")

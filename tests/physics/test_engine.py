@@ -10,28 +10,22 @@ import torch
 
 import neuroevo
 from neuroevo.evaluation import fused_mujoco
-from neuroevo.evaluation.fused import FusedSimulator, fused_dynamics
-from neuroevo.kernels import cpu, nvrtc, ops
-from neuroevo.kernels.source import Kernel, defines
+from neuroevo.evaluation.fused import FusedRoute, fused_dynamics
+from neuroevo.kernels import cpu, nvrtc
+from neuroevo.kernels.source import Kernel
 from neuroevo.physics import solver
 from neuroevo.tasks.catalog import open_task
 from support.helpers import ROOT, Contestants, assert_same_rollouts
 from support.mujoco_envs import SLIDER, TASKS, engine, visited
+from support.workloads import fused_step
 
 FUSED = TASKS[:8]
 
 
 def step_from(task, states, actions):
     task.definition.start = states.__getitem__
-    dynamics = fused_dynamics(task)
-    inputs = task.info.observations.inputs
-    starts = torch.tensor(dynamics.starts(range(len(states))), dtype=torch.float32)
-    return ops.transition(
-        defines(vectors=1) + dynamics.source,
-        starts,
-        torch.tensor(actions, dtype=torch.float32),
-        inputs,
-    )
+    starts = torch.tensor(fused_dynamics(task).starts(range(len(states))), dtype=torch.float32)
+    return fused_step(task, starts, torch.tensor(actions, dtype=torch.float32))
 
 
 def mujoco_qvel(task, states, actions):
@@ -219,8 +213,8 @@ def test_a_model_with_every_feature(integrator):
     worlds = engine("mujoco", task, len(states))
     worlds.reset(torch.arange(len(states)))
     expected = worlds.step(torch.from_numpy(actions), torch.ones(len(states), dtype=torch.bool))
-    assert_close(observations, expected[0].numpy(), "observations")
-    assert_close(rewards, expected[1].numpy(), "rewards")
+    assert_close(observations, expected.observations.numpy(), "observations")
+    assert_close(rewards, expected.rewards.numpy(), "rewards")
 
 
 def test_a_world_never_depends_on_its_neighbors():
@@ -340,7 +334,7 @@ def test_mujoco_judges_a_fused_run(cli, monkeypatch):
 @pytest.mark.parametrize("env", FUSED)
 def test_every_task_compiles_for_a_gpu(env):
     task = open_task(env, {}, None)
-    specialization = FusedSimulator(
+    specialization = FusedRoute(
         Contestants(task, "linear", 1).setup, fused_dynamics(task)
     ).specialization
     build = nvrtc.build(Kernel("rollout", specialization), "sm_90")

@@ -16,7 +16,6 @@ from PIL import Image, ImageSequence
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import neuroevo
-from neuroevo.controllers.policy_file import save_policy
 from neuroevo.playback import scene
 from neuroevo.tasks.catalog import open_task
 from support.helpers import ROOT, TOYS, Contestants
@@ -30,10 +29,7 @@ def no_display(monkeypatch):
 
 
 def random_policy(env, **arguments):
-    save_policy(
-        Contestants(open_task(env, arguments, None), "linear", 1).policy(0),
-        Path("policy.safetensors"),
-    )
+    Contestants(open_task(env, arguments, None), "linear", 1).policy(0).save("policy.safetensors")
     return "policy.safetensors"
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import socket
 import subprocess
 import sys
@@ -15,36 +16,14 @@ from neuroevo.runs.metrics import read_metrics
 from support.helpers import ROOT, rows_written, wait_until
 from support.mujoco_envs import needs
 
-SMALL = (
-    "train",
-    "Pendulum-v1",
-    "--population",
-    8,
-    "--eval-episodes",
-    2,
-    "--islands",
-    2,
-    "--out",
-    "run",
-)
+SMALL = shlex.split("train Pendulum-v1 --population 8 --eval-episodes 2 --islands 2 --out run")
 
 
 def logged_to_wandb(file):
-    command = [
-        sys.executable,
-        "-m",
-        "wandb",
-        "leet",
-        "history",
-        str(file),
-        "--keys",
-        "*",
-        "--limit",
-        "1000",
-    ]
-    return json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)[
-        "rows"
-    ]
+    command = [sys.executable, "-m", "wandb", "leet", "history", str(file)]
+    command += ["--keys", "*", "--limit", "1000"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    return json.loads(result.stdout)["rows"]
 
 
 def finish(process):
@@ -57,9 +36,8 @@ def test_tensorboard_has_the_series_settings_and_formulas(train):
     run = train(islands=2, algo="gp", generations=9, log_every=4, eval_every=6)
     events = EventAccumulator(str(run.path)).Reload()
     assert set(events.Tags()["scalars"]) == run.last_row.keys() - {"generation"}
-    assert [event.step for event in events.Scalars("island1/return_mean")] == [4, 6, 8, 9] and len(
-        run.history
-    ) == 9
+    assert [event.step for event in events.Scalars("island1/return_mean")] == [4, 6, 8, 9]
+    assert len(run.history) == 9
     assert b"max_nodes" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
     assert run.best.formulas[0].encode() in events.Tensors("formulas")[0].tensor_proto.string_val[0]
 
@@ -92,27 +70,11 @@ class TestWandb:
             yield
 
     def test_one_run_has_every_row_of_each_island_across_a_kill(self, library, start):
-        options = (
-            "--algo",
-            "gp",
-            "--logger",
-            "wandb",
-            "--log-every",
-            1,
-            "--checkpoint-every",
-            0,
-            "--generations",
-            150,
+        options = shlex.split(
+            "--algo gp --logger wandb --log-every 1 --checkpoint-every 0 --generations 150"
         )
-        naming = (
-            "--wandb-project",
-            "gaits",
-            "--wandb-group",
-            "herd",
-            "--wandb-name",
-            "first try",
-            "--wandb-tags",
-            "tag-one",
+        naming = shlex.split(
+            "--wandb-project gaits --wandb-group herd --wandb-name 'first try' --wandb-tags tag-one"
         )
         process = start(*SMALL, *options, *naming, "--processes", 2)
         wait_until(lambda: rows_written("run") >= 20)
@@ -128,17 +90,8 @@ class TestWandb:
         for row in read_metrics(Path("run")):
             assert {name: logged[row["generation"]][name] for name in row} == pytest.approx(row)
         content = files[-1].read_bytes()
-        assert all(
-            word in content
-            for word in (
-                b"gaits",
-                b"herd",
-                b"first try",
-                b"tag-one",
-                b"max_nodes",
-                b"best.safetensors",
-            )
-        )
+        for word in ("gaits", "herd", "first try", "tag-one", "max_nodes", "best.safetensors"):
+            assert word.encode() in content
         (table,) = files[-1].parent.rglob("formulas*.table.json")
         assert json.loads(table.read_text())["data"][0][0] == "torque"
 
@@ -158,7 +111,8 @@ class TestWandb:
         self, library, key, message, start, monkeypatch
     ):
         monkeypatch.delenv("WANDB_MODE")
-        monkeypatch.setenv("WANDB_API_KEY", key) if key else None
+        if key:
+            monkeypatch.setenv("WANDB_API_KEY", key)
         assert message in finish(
             start(*SMALL, "--logger", "wandb", "--generations", 3, stdin=subprocess.DEVNULL)
         )

@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import shlex
 import signal
 import time
 from pathlib import Path
@@ -14,6 +15,7 @@ from tensorboard.backend.event_processing import event_accumulator, plugin_event
 import neuroevo
 from neuroevo import UserError
 from neuroevo.runs.checkpoint import Checkpoint
+from neuroevo.runs.formats.schema import FORMAT_VERSION
 from support.helpers import TOYS, outcome, rows_written, wait_until
 
 
@@ -30,25 +32,18 @@ def gone(processes):
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["pgpe", "openes", "gp"])
 def test_kill_9_at_any_moment_changes_nothing(algo, cli, start):
-    command = (
-        "train",
-        "Pendulum-v1",
-        "--algo",
-        algo,
-        "--generations",
-        151,
-        "--population",
-        64,
-        "--checkpoint-every",
-        0.01,
+    command = shlex.split(
+        f"train Pendulum-v1 --algo {algo} --generations 151 --population 64 --checkpoint-every 0.01"
     )
     cli(*command, "--out", "alone")
-    generator, process = random.Random(algo), start(*command, "--out", "killed")
+    generator = random.Random(algo)
+    process = start(*command, "--out", "killed")
     wait_until(Path("killed").exists)
     for _ in range(4):  # first as the folder appears, then at random moments
         process.kill()
         assert process.wait() == -signal.SIGKILL
-        goal, process = rows_written("killed") + generator.randint(1, 15), start("resume", "killed")
+        goal = rows_written("killed") + generator.randint(1, 15)
+        process = start("resume", "killed")
         wait_until(lambda goal=goal: rows_written("killed") >= goal)
         time.sleep(generator.uniform(0, 0.01))
     process.kill()
@@ -60,17 +55,9 @@ def test_kill_9_at_any_moment_changes_nothing(algo, cli, start):
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_the_run_and_its_workers_and_loses_nothing(number, cli, start):
-    command = (
-        "train",
-        f"{TOYS}:Toy-v0",
-        "--env-args",
-        "delay=0.001",
-        "--population",
-        4,
-        "--generations",
-        25,
-        "--eval-episodes",
-        2,
+    command = shlex.split(
+        f"train {TOYS}:Toy-v0 --env-args delay=0.001 --population 4 --generations 25 "
+        "--eval-episodes 2"
     )
     cli(*command, "--out", "alone")
     process = start(*command, "--out", "run", "--threads", 2)
@@ -109,7 +96,8 @@ def test_ctrl_c_does_not_wait_for_a_long_generation(task, start):
 @pytest.mark.slow
 def test_a_failing_env_ends_the_run_with_its_own_error(how, message, cli, train):
     settings = {"env_args": {"flag": Path("flag").absolute(), "how": how}, "population": 4}
-    expected, before = outcome(train(f"{TOYS}:Doomed", **settings)), psutil.Process().children()
+    expected = outcome(train(f"{TOYS}:Doomed", **settings))
+    before = psutil.Process().children()
     train(f"{TOYS}:Doomed", generations=2, out="run", **settings)
     Path("flag").touch()
     assert message in cli("resume", "run", "--generations", 4, status=1).err
@@ -119,8 +107,10 @@ def test_a_failing_env_ends_the_run_with_its_own_error(how, message, cli, train)
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(train, cli, monkeypatch):
-    expected, run = outcome(train(generations=8)), train(generations=4)
-    saved, real_fsync = (run.path / "checkpoint.safetensors").read_bytes(), os.fsync
+    expected = outcome(train(generations=8))
+    run = train(generations=4)
+    saved = (run.path / "checkpoint.safetensors").read_bytes()
+    real_fsync = os.fsync
 
     def fsync(descriptor):
         if any(
@@ -133,18 +123,17 @@ def test_a_full_disk_leaves_the_last_checkpoint(train, cli, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
         err = cli("resume", run.path, "--generations", 8, status=1).err
-    assert (
-        "No space left" in err
-        and "checkpoint.safetensors" in err
-        and not list(run.path.glob("*.partial"))
-    )
+    assert "No space left" in err
+    assert "checkpoint.safetensors" in err
+    assert not list(run.path.glob("*.partial"))
     assert (run.path / "checkpoint.safetensors").read_bytes() == saved
     assert outcome(neuroevo.resume(run.path)) == expected
 
 
 def test_a_truncated_checkpoint_is_refused_and_left_alone(train, cli):
     run = train()
-    expected, checkpoint = outcome(run), run.path / "checkpoint.safetensors"
+    expected = outcome(run)
+    checkpoint = run.path / "checkpoint.safetensors"
     checkpoint.write_bytes(checkpoint.read_bytes()[:200])
     assert "truncated" in cli("resume", run.path, status=2).err and outcome(run) == expected
     checkpoint.unlink()  # as the message says
@@ -155,7 +144,8 @@ def test_an_edited_config_cannot_misread_the_checkpoint(train, cli):
     config = train(hidden=7).path / "config.toml"
     config.write_text(config.read_text().replace("    7,", "    9,"))
     assert "does not fit" in cli("resume", config.parent, status=2).err
-    config.write_text(config.read_text().replace("format_version = 1", "format_version = 99"))
+    current = f"format_version = {FORMAT_VERSION}"
+    config.write_text(config.read_text().replace(current, "format_version = 99"))
     assert "upgrade neuroevo" in cli("resume", config.parent, status=2).err
 
 

@@ -3,9 +3,14 @@ from brax import envs
 
 
 class Staggered(envs.Env):
-    """Ends after 3, 5 or 9 steps by seed, paying 1 a step and 10 more on the last. A large action breaks it."""
+    """Ends after 3, 5 or 9 steps by seed, paying 1 per step and 10 more on the last.
 
-    observation_size, action_size, backend = 1, 1, "none"
+    A large action breaks it.
+    """
+
+    observation_size = 1
+    action_size = 1
+    backend = "none"
 
     def reset(self, key):
         return envs.State(None, jnp.array([3.0, 5.0, 9.0])[key[1] % 3][None], 0.0, 0.0)

@@ -1,4 +1,4 @@
-"""A stand-in for the CUDA driver. The real launcher calls it, and it runs the real __global__ functions."""
+"""A stand-in for the CUDA driver. The real launcher calls it, and it runs the real kernels."""
 
 import ctypes
 import platform
@@ -35,7 +35,8 @@ def build_program(source, sanitizer):
         "-march=native",
         "-pthread",
     ]
-    flags += [f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all"] if sanitizer else []
+    if sanitizer:
+        flags += [f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all"]
     text = SHIM.replace("// KERNEL SOURCE", source)
 
     def build():
@@ -56,7 +57,10 @@ class Driver:
     constants = b""
 
     def __init__(self, sanitizer):
-        self.sanitizer, self.contexts, self.launched, self.calls = sanitizer, [], [], {}
+        self.sanitizer = sanitizer
+        self.contexts = []
+        self.launched = []
+        self.calls = {}
 
     def cuInit(self, flags):
         return (OK,)
@@ -94,15 +98,9 @@ class Driver:
     def cuLaunchKernel(
         self, program, blocks, gy, gz, threads, by, bz, shared, stream, parameters, extra
     ):
-        assert self.contexts and (gy, gz, by, bz, shared, stream, extra) == (
-            1,
-            1,
-            1,
-            1,
-            0,
-            STREAM,
-            0,
-        )
+        assert self.contexts
+        assert (gy, gz, by, bz) == (1, 1, 1, 1)
+        assert (shared, stream, extra) == (0, STREAM, 0)
         assert 0 < blocks < 2**31 and threads == nvrtc.BLOCK
         arguments, count = (ctypes.c_void_p * 2).from_address(parameters)
         layout, values = self.calls[arguments]
@@ -119,12 +117,11 @@ class Driver:
         for offset, address, size in arrays:
             message += struct.pack("2q", offset, size) + ctypes.string_at(address, size)
         message += self.constants
-        # ThreadSanitizer cannot map its shadow memory under the address randomization of recent kernels.
-        prefix = (
-            ["setarch", platform.machine(), "-R"]
-            if self.sanitizer and shutil.which("setarch")
-            else []
-        )
+        # ThreadSanitizer cannot map its shadow memory under the address randomization of recent
+        # kernels.
+        prefix = []
+        if self.sanitizer and shutil.which("setarch"):
+            prefix = ["setarch", platform.machine(), "-R"]
         result = subprocess.run([*prefix, program], input=message, capture_output=True, timeout=300)
         if result.returncode or result.stderr:
             raise KernelFault(result.stderr.decode()[:3000])
@@ -139,14 +136,13 @@ def emulate_cuda(monkeypatch, sanitizer=None):
     """From here on, launches on CPU tensors take the CUDA path."""
     if not shutil.which("g++") or platform.system() != "Linux":
         pytest.skip("emulating CUDA needs g++ on Linux")
-    driver, pack = Driver(sanitizer), Kernel.pack
+    driver = Driver(sanitizer)
+    pack = Kernel.pack
 
     def watched_pack(kernel, values):
         packed = pack(kernel, values)
-        driver.calls[ctypes.addressof(packed)] = (
-            type(packed),
-            values,
-        )  # the driver itself gets only pointers
+        # The driver itself gets only pointers.
+        driver.calls[ctypes.addressof(packed)] = (type(packed), values)
         driver.launched.append(kernel.name)
         return packed
 
@@ -161,9 +157,6 @@ def emulate_cuda(monkeypatch, sanitizer=None):
     monkeypatch.setattr(
         torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream=STREAM)
     )
-    for name in (
-        "_function",
-        "_context",
-    ):  # fresh caches, so that no emulated handle outlives the test
+    for name in ("_function", "_context"):  # fresh caches, so no emulated handle outlives the test
         monkeypatch.setattr(gpu, name, gpu.functools.cache(getattr(gpu, name).__wrapped__))
     return driver

@@ -4,23 +4,23 @@ import numpy as np
 import pytest
 
 import neuroevo
-from neuroevo.evaluation import choose
+from neuroevo.evaluation.route import Simulation
+from neuroevo.settings.registry import SIMULATORS
+from neuroevo.system.lazy import find
 from support.helpers import CPU
 
 TASKS = [
-    f"{name}-v5"
-    for name in (
-        *(
-            "Swimmer",
-            "Hopper",
-            "HalfCheetah",
-            "Walker2d",
-            "InvertedPendulum",
-            "InvertedDoublePendulum",
-            "Reacher",
-        ),
-        *("Ant", "Pusher", "Humanoid", "HumanoidStandup"),
-    )
+    "Swimmer-v5",
+    "Hopper-v5",
+    "HalfCheetah-v5",
+    "Walker2d-v5",
+    "InvertedPendulum-v5",
+    "InvertedDoublePendulum-v5",
+    "Reacher-v5",
+    "Ant-v5",
+    "Pusher-v5",
+    "Humanoid-v5",
+    "HumanoidStandup-v5",
 ]
 
 
@@ -33,7 +33,7 @@ def needs(sim):
 
 
 def engine(sim, task, count, device=CPU):
-    return choose.open_worlds(sim, task, device, count)
+    return find(SIMULATORS[sim].worlds)(Simulation(task, device, count))
 
 
 def visited(task, count, policy=None, every=3):
@@ -41,12 +41,17 @@ def visited(task, count, policy=None, every=3):
 
     Both are rounded to float32 first, so that a float32 engine starts from the very same numbers.
     """
-    env, states, actions, results = task.env, [], [], []
+    env = task.env
+    states = []
+    actions = []
+    results = []
     stock = open_twin(task)
     env.action_space.seed(0)
-    observation, step = env.reset(seed=0)[0], 0
+    observation, _ = env.reset(seed=0)
+    step = 0
     while len(states) < count:
-        action, step = policy(observation) if policy else env.action_space.sample(), step + 1
+        action = policy(observation) if policy else env.action_space.sample()
+        step += 1
         if step % every == 0:
             data = env.unwrapped.data
             states.append(tuple(np.float64(np.float32(part)) for part in (data.qpos, data.qvel)))
@@ -70,8 +75,10 @@ SLIDER = """
 <mujoco>
   <option timestep="0.125" gravity="0 0 0"/>
   <worldbody>
-    <body> <joint name="clock" type="slide" axis="1 0 0"/> <geom size="0.1" contype="0" conaffinity="0"/> </body>
-    <body> <joint name="free" type="slide" axis="0 1 0"/> <geom size="0.1" contype="0" conaffinity="0"/> </body>
+    <body> <joint name="clock" type="slide" axis="1 0 0"/>
+      <geom size="0.1" contype="0" conaffinity="0"/> </body>
+    <body> <joint name="free" type="slide" axis="0 1 0"/>
+      <geom size="0.1" contype="0" conaffinity="0"/> </body>
   </worldbody>
   <actuator> <motor joint="free" gear="%g" ctrlrange="-1 1"/> </actuator>
 </mujoco>

@@ -16,9 +16,8 @@ def exp(a):
 def power(a, b):
     if abs(a) <= 1e-37:
         return float(b == 0)
-    return exp(b * math.log(min(abs(a), 1e38))) * (
-        -1 if a < 0 and abs(b) < 1e5 and b % 2 == 1 else 1
-    )
+    sign = -1 if a < 0 and abs(b) < 1e5 and b % 2 == 1 else 1
+    return exp(b * math.log(min(abs(a), 1e38))) * sign
 
 
 MEANINGS = {
@@ -45,7 +44,7 @@ MEANINGS = {
 
 
 def value_of(tree, x, jitter=lambda: 1.0):
-    """Every function's result is multiplied by `jitter()`. NaN if anything on the way would overflow float32."""
+    """Each function's result is multiplied by `jitter()`. NaN if any would overflow float32."""
     nodes = iter(tree)
 
     def visit():
@@ -65,7 +64,7 @@ def value_of(tree, x, jitter=lambda: 1.0):
 
 
 def well_conditioned(tree, x, generator):
-    """The tree's value, or None where rounding errors of float32's size would move it by 1e-5 or more."""
+    """The tree's value, or None where float32's rounding errors would move it by 1e-5 or more."""
     exact = value_of(tree, x)
     shaken = [value_of(tree, x, lambda: 1 + generator.uniform(-1e-6, 1e-6)) for _ in range(4)]
     return exact if all(abs(value - exact) < 1e-5 * (1 + abs(exact)) for value in shaken) else None

@@ -15,11 +15,14 @@ class Toy(gym.Env):
     action_space = spaces.Box(-1, 1, (1,), np.float32)
 
     def __init__(self, length=10, gain=1.0, delay=0.0):
-        self.length, self.gain, self.delay = length, gain, delay
+        self.length = length
+        self.gain = gain
+        self.delay = delay
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.seed, self.steps = seed, 0
+        self.seed = seed
+        self.steps = 0
         self.state = self.np_random.uniform(-1, 1, 2).astype(np.float32)
         return self.state, {}
 
@@ -40,7 +43,9 @@ class Fragile(Toy):
 
     def __init__(self, limit=0.9, fault="nan", where="reward"):
         super().__init__()
-        self.limit, self.fault, self.where = limit, float(fault), where
+        self.limit = limit
+        self.fault = float(fault)
+        self.where = where
 
     def reward(self, action):
         if action[0] <= self.limit:
@@ -54,7 +59,8 @@ class Doomed(Toy):
 
     def __init__(self, flag, how):
         super().__init__(length=60)
-        self.flag, self.how = flag, how
+        self.flag = flag
+        self.how = how
 
     def reward(self, action):
         if self.steps == 50 and os.path.exists(self.flag):  # noqa: PTH110

@@ -5,17 +5,22 @@ import functools
 import torch
 
 from neuroevo import Forest
+from neuroevo.controllers.module import Module
+from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
 from neuroevo.evaluation.fused import fused_dynamics
+from neuroevo.evaluation.route import Simulation
 from neuroevo.kernels import ops
-from neuroevo.kernels.source import defines
+from neuroevo.kernels.source import Kernel
+from neuroevo.kernels.status import Command
 from neuroevo.tasks.catalog import open_task
 from neuroevo.trees.data import STRATEGIES
 from neuroevo.trees.grammar import Grammar
 from neuroevo.trees.mutations import MUTATIONS
-from support.helpers import CPU, Contestants, key, random_trees
+from support.helpers import CPU, Contestants, key, random_trees, tensors_of
 
 CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
 KINDS = ("linear", "mlp", "recurrent", "tree")
+WORLDS = 70  # more than a block of threads, and no whole number of SIMD registers
 
 
 def noise(device=CPU):
@@ -29,49 +34,108 @@ def trees(device=CPU):
     return [*forest.arrays, forest.programs()]
 
 
-def rollout(env, kind, device=CPU, hidden=None):
-    contestants = Contestants(open_task(env, {}, 30), kind, 23, device, hidden)
-    return list(vars(contestants.play("fused", range(3))).values())
+def rollout(env, kind, device=CPU, hidden=None, measured=True):
+    task = open_task(env, {}, 30)
+    contestants = Contestants(task, kind, 23, device, hidden, measured=measured)
+    return list(tensors_of(contestants.play("fused", range(3))).values())
+
+
+def _acted(controller, rows, tables, bounds):
+    """One step of 69 worlds. Every fifth is over, and one fails on its observation."""
+    device = rows.device
+    worlds = 69
+    observations = key(2, device=device).normal(worlds, controller.inputs)
+    observations[7, 0] = torch.inf
+    status = (torch.arange(worlds, device=device) % 5 > 0).to(torch.uint8)
+    memory = torch.zeros(worlds, controller.memory, device=device)
+    moments = torch.zeros(worlds, 2, controller.inputs, dtype=torch.float64, device=device)
+    actions = ops.act(
+        controller.kernel_source(tracks_moments=True),
+        rows,
+        torch.zeros(len(rows), dtype=torch.int32, device=device),
+        tables,
+        torch.from_numpy(bounds).to(device),
+        observations,
+        status,
+        memory,
+        moments,
+    )
+    return [actions, status, memory, moments]
 
 
 def act(kind, device=CPU):
     contestants = Contestants(open_task("Acrobot-v1", {}, None), kind, 23, device)
-    entrants, setup, worlds = contestants.entrants(range(3)), contestants.setup, 69
-    status = (torch.arange(worlds, device=device) % 5 > 0).to(torch.uint8)
-    memory = torch.zeros(worlds, setup.controller.memory, device=device)
-    moments = torch.zeros(worlds, 2, 6, dtype=torch.float64, device=device)
-    actions = ops.act(
-        setup.specialization, entrants.genomes, entrants.groups, entrants.normalizers,
-        torch.from_numpy(setup.bounds).to(device), key(2, device=device).normal(worlds, 6), status, memory, moments,
-    )  # fmt: skip
-    return [actions, status, memory, moments]
+    batch = contestants.batch(range(3))
+    return _acted(contestants.controller, batch.genes, batch.tables, contestants.setup.bounds)
+
+
+def act_module(device=CPU):
+    """A module's rows are each world's outputs. Some need the clip, and one has diverged."""
+    task = open_task("Hopper-v5", {}, None).info
+    controller = Module("module", task.observations.inputs, task.actions.outputs)
+    outputs = key(6, device=device).normal(69, controller.outputs)
+    outputs[3, 1] = torch.nan
+    tables = key(7, device=device).normal(1, 2, controller.inputs)
+    return _acted(controller, outputs, tables, controller.action_bounds(task.actions))
 
 
 def data(strategy, device=CPU):
-    forest, x = (
-        random_trees(9, outputs=2, functions=("add", "mul", "tanh", "if"), device=device),
-        key(1, device=device).normal(150, 3),
-    )
-    # Back ends add the squares in different orders, so the errors are whole numbers, whose sums are exact.
+    forest = random_trees(9, outputs=2, functions=("add", "mul", "tanh", "if"), device=device)
+    x = key(1, device=device).normal(150, 3)
+    # Back ends add the squares in different orders, so the errors are whole numbers, whose sums
+    # are exact.
     whole = Forest.parse(["x0 * x1 - x2", "if(x0, x1, 3)"]).to(device)
     return [forest.predict(x, strategy), whole.loss((2 * x).round(), x[:, 0].round(), strategy)]
 
 
 def tally(device=CPU):
-    signals = (key(4, device=device).normal(3, 70).double() * 2).round()
-    status, totals = (torch.arange(70, device=device) % 3).to(torch.uint8), torch.ones_like(signals)
-    live = torch.ones(70, dtype=torch.bool, device=device)
+    """A reward, an ending and four measures for each world. One live world's reward is infinite."""
+    signals = key(4, device=device).normal(WORLDS, 6).double()
+    signals[:, 1] = signals[:, 1] > 0
+    signals[4, 0] = torch.inf
+    status = (torch.arange(WORLDS, device=device) % 3).to(torch.uint8)
+    live = torch.ones(WORLDS, dtype=torch.bool, device=device)
+    totals = torch.ones_like(signals)
     ops.tally(signals, status, live, totals)
     return [status, live, totals]
 
 
-def transition(device=CPU):
-    source = defines(vectors=1) + fused_dynamics(open_task("Pendulum-v1", {}, None)).source
-    return list(
-        ops.transition(
-            source, key(1, device=device).normal(70, 2), key(2, device=device).normal(70, 1), 3
-        )
-    )
+def fused_step(task, states, actions):
+    """The next states, then the observations, rewards and endings, after a step of each state."""
+    simulation = Simulation(task, states.device, len(states))
+    worlds = FusedWorlds(simulation, fused_dynamics(task))
+    worlds.resize(len(states))
+    worlds.states.copy_(states)
+    step = worlds.step(actions, torch.ones_like(worlds.commands, dtype=torch.bool))
+    return worlds.states, step.observations, step.rewards, step.terminated
+
+
+def stepped_worlds(env, device=CPU):
+    """Fused worlds with their measures, after a reset and one step with random actions."""
+    task = open_task(env, {}, None)
+    worlds = FusedWorlds(Simulation(task, device, WORLDS, measured=True), fused_dynamics(task))
+    worlds.reset(torch.arange(WORLDS))
+    if env == "Hopper-v5":
+        worlds.states[::2, 1] -= 0.06  # meters of height, which puts the foot on the floor
+    actions = key(2, device=device).normal(*worlds.actions.shape)
+    worlds.step(actions, torch.ones(WORLDS, dtype=torch.bool, device=device))
+    return worlds
+
+
+def results_of(worlds):
+    """Copies of the states, the observations, the rewards, the endings and each measure."""
+    observations, rewards, terminated, measures = worlds.latest
+    results = [worlds.states, observations, rewards, terminated, *measures.values()]
+    return [result.clone() for result in results]
+
+
+def transition(env, device=CPU):
+    """Every command, side by side in one launch."""
+    worlds = stepped_worlds(env, device)
+    before = results_of(worlds)
+    worlds.commands.copy_(torch.arange(WORLDS) % len(Command))
+    worlds.launch()
+    return before + results_of(worlds)
 
 
 WORKLOADS = {
@@ -79,26 +143,32 @@ WORKLOADS = {
     "trees": trees,
     "tally": tally,
     **{f"data-{name}": functools.partial(data, name) for name in STRATEGIES},
-    "transition": transition,
-    "act-recurrent": lambda device=CPU: act("recurrent", device),
-    "act-tree": lambda device=CPU: act("tree", device),
-    "rollout-linear": lambda device=CPU: rollout("MountainCarContinuous-v0", "linear", device),
-    "rollout-recurrent": lambda device=CPU: rollout("Acrobot-v1", "recurrent", device),
-    "rollout-wide": lambda device=CPU: rollout("Pendulum-v1", "mlp", device, (40, 33)),
-    "rollout-hopper": lambda device=CPU: rollout("Hopper-v5", "linear", device),
-    "rollout-tree": lambda device=CPU: rollout("CartPole-v1", "tree", device),
+    "transition-pendulum": functools.partial(transition, "Pendulum-v1"),
+    "transition-hopper": functools.partial(transition, "Hopper-v5"),
+    "act-recurrent": functools.partial(act, "recurrent"),
+    "act-tree": functools.partial(act, "tree"),
+    "act-module": act_module,
+    "rollout-linear": functools.partial(
+        rollout, "MountainCarContinuous-v0", "linear", measured=False
+    ),
+    "rollout-recurrent": functools.partial(rollout, "Acrobot-v1", "recurrent"),
+    "rollout-wide": functools.partial(rollout, "Pendulum-v1", "mlp", hidden=(40, 33)),
+    "rollout-hopper": functools.partial(rollout, "Hopper-v5", "linear"),
+    "rollout-tree": functools.partial(rollout, "CartPole-v1", "tree"),
 }
 
 
 def kernels_of(monkeypatch, *calls):
     """The kernels that the calls launch."""
-    from neuroevo.kernels.source import Kernel
+    seen = {}
+    pack = Kernel.pack
 
-    seen, pack = {}, Kernel.pack
+    def watched_pack(kernel, values):
+        seen[kernel] = None
+        return pack(kernel, values)
+
     with monkeypatch.context() as patch:
-        patch.setattr(
-            Kernel, "pack", lambda kernel, values: pack(seen.setdefault(kernel, kernel), values)
-        )
+        patch.setattr(Kernel, "pack", watched_pack)
         for call in calls:
             call()
     return list(seen)

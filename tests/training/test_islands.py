@@ -6,14 +6,19 @@ import neuroevo
 from neuroevo import UserError
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import Normalizer
+from neuroevo.controllers.policy_file import settings_of
+from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.parallel.layout import sources
 from neuroevo.parallel.team import Team
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
-from neuroevo.training.islands import make_island
-from neuroevo.training.migration import adopts, migrate
+from neuroevo.training.exchange import Exchange
+from neuroevo.training.islands import Islands
+from neuroevo.training.migration import Migration, adopts
 from neuroevo.training.plan import make_plan
+from neuroevo.training.preparation import prepare
+from neuroevo.training.request import OwnObjects
 from support.helpers import ROOT, SEARCHES, key, outcome
 
 
@@ -37,7 +42,8 @@ def test_every_algorithm_migrates_each_generation_and_resumes(algo, train):
         "adoption": "better",
     }
     settings |= {"max_nodes": 5} if algo == "gp" else {"hidden": 3}
-    straight, half = train(generations=6, **settings), train(generations=3, **settings)
+    straight = train(generations=6, **settings)
+    half = train(generations=3, **settings)
     assert outcome(neuroevo.resume(half.path, generations=6)) == outcome(straight)
     assert sum(row["migrations"] for row in straight.history) > 0
     last = straight.history[-1]
@@ -48,7 +54,8 @@ def test_every_algorithm_migrates_each_generation_and_resumes(algo, train):
 
 
 def test_without_migration_an_island_is_the_run_that_it_would_be_alone(train):
-    alone, among = train(), train(islands=3, migration_every=0)
+    alone = train()
+    among = train(islands=3, migration_every=0)
     assert [row["return_mean"] for row in alone.history] == [
         row["island0/return_mean"] for row in among.history
     ]
@@ -56,74 +63,77 @@ def test_without_migration_an_island_is_the_run_that_it_would_be_alone(train):
 
 
 def two_islands(**settings):
-    config = new_config(
-        {"env": "CartPole-v1", "islands": 2, "eval_episodes": 8, "population": 8} | settings, {}
+    """Gives them, and a function that has them migrate once."""
+    flags = {"env": "CartPole-v1", "islands": 2, "eval_episodes": 8, "population": 8} | settings
+    team = Team()
+    plan = make_plan(new_config(flags, {}, settings_of), open_task("CartPole-v1", {}, None), team)
+    evaluator = BatchEvaluator(plan.setup, plan.choice)
+    islands = Islands(
+        plan, prepare(plan.config, OwnObjects(), evaluator, team, None).make_algorithm
     )
-    plan = make_plan(config, open_task("CartPole-v1", {}, None), Team())
-    islands = [make_island(plan, index) for index in range(2)]
-    return islands, lambda: migrate(
-        islands, [0, 0], 1, plan.route.open(plan.setup), Team(), plan.layout
-    )
+    migration = Migration(islands, evaluator, Exchange(team, plan.layout), generation=1)
+    return islands, lambda: migration.run([{"return_mean": 0}] * 2)
+
+
+def normalizer(mean, inverse_deviation):
+    return Normalizer.from_table(np.float32([[mean] * 4, [inverse_deviation] * 4]), 1000)
+
+
+def saved_islands(run):
+    return Checkpoint.load(run.path).islands
+
+
+def restarts_of(run):
+    return [island.header["standing"]["restarts"] for island in saved_islands(run)]
 
 
 def test_a_center_is_scored_behind_its_own_normalizer_and_brings_it_along():
-    (good, poor), migration = two_islands(adoption="better")
-    good.algorithm.center = torch.from_numpy(neuroevo.load("cartpole").genome)
-    good.normalizer = Normalizer.from_table(neuroevo.load("cartpole").normalizer, 1000)
-    poor.normalizer = Normalizer.from_table(
-        np.float32([[9] * 4, [1] * 4]), 1000
-    )  # it would blind the migrant
-    assert (
-        migration()[1] == 1
-        and poor.standing.at_last_migration == good.standing.at_last_migration == 500
-    )
-    assert np.array_equal(poor.policy(None).genome, good.policy(None).genome)
+    islands, migrate = two_islands(adoption="better")
+    good, poor = islands
+    expert = neuroevo.load("cartpole")
+    islands.searches.move_to(good.slot, torch.from_numpy(expert.genome))
+    good.normalizer = Normalizer.from_table(expert.normalizer, 1000)
+    poor.normalizer = normalizer(9, 1)  # it would blind the migrant
+    assert migrate().islands == 1
+    assert poor.standing.at_last_migration == good.standing.at_last_migration == 500
+    assert np.array_equal(islands.champion(poor, None).genome, islands.champion(good, None).genome)
     assert np.array_equal(poor.normalizer.table, good.normalizer.table)
 
 
 def test_only_an_island_that_is_clearly_behind_and_stalled_moves():
     home = np.array([99.0, 101.0] * 4)
+    lucky = home + np.array([400] + [0] * 7)
     assert adopts(home, home + 50, 99, "lagging")
     assert not adopts(home, home + 50, 80, "lagging")  # it is catching up
-    assert not adopts(home, home + 5, 100, "lagging") and adopts(
-        home, home + 5, 100, "better"
-    )  # it does about as well
-    assert not adopts(
-        home, home + np.array([400] + [0] * 7), 100, "lagging"
-    )  # the migrant was lucky
+    assert not adopts(home, home + 5, 100, "lagging")  # it does about as well
+    assert adopts(home, home + 5, 100, "better")
+    assert not adopts(home, lucky, 100, "lagging")
     assert not adopts(home, home + 50, -np.inf, "lagging")  # its pace is not known yet
-    assert not adopts(home, home * np.nan, 100, "better") and adopts(
-        home * np.nan, home, 100, "lagging"
-    )
+    assert not adopts(home, home * np.nan, 100, "better")
+    assert adopts(home * np.nan, home, 100, "lagging")
 
 
 def test_a_member_acts_the_same_behind_its_new_homes_normalizer():
-    islands, migration = two_islands(algo="ga", policy="recurrent", hidden=(3,), migrants=2)
-    for index, island in enumerate(islands):
-        island.normalizer = Normalizer.from_table(
-            np.float32([[0.3 * index] * 4, [1 + index] * 4]), 1000
-        )
-        population = island.algorithm.ask()
-        island.algorithm.tell(torch.arange(8.0))
-    migration()
+    islands, migrate = two_islands(algo="ga", policy="recurrent", hidden=(3,), migrants=2)
+    home, source = islands
+    home.normalizer = normalizer(0, 1)
+    source.normalizer = normalizer(0.3, 2)
 
-    def outputs(genomes, island):
-        setup, x = island.plan.setup, np.float32([0.1, -0.2, 0.3, 0.4])
-        return np.array(
-            [
-                NetworkPolicy(
-                    setup.task.info, setup.controller, {}, g, island.normalizer.table
-                ).outputs(x)
-                for g in genomes.numpy()
-            ]
-        )
+    def outputs_of_members(island):
+        problem = islands.problem
+        table = island.normalizer.table
+        genomes = islands.searches.ask().parts()[island.slot].genomes.numpy()
+        policies = [
+            NetworkPolicy(problem.task, problem.controller, {}, genome, table) for genome in genomes
+        ]
+        return np.array([policy.outputs(np.float32([0.1, -0.2, 0.3, 0.4])) for policy in policies])
 
-    distances = abs(
-        outputs(population, islands[1])[:, None] - outputs(islands[0].algorithm.ask(), islands[0])
-    ).max(2)
-    assert (distances.min(1) < 1e-5).tolist() == [False] * 6 + [True] * 2 and distances[
-        :, 7
-    ].min() > 1e-5  # its elite stays
+    at_source = outputs_of_members(source)
+    islands.searches.tell(torch.arange(8.0).repeat(2))
+    migrate()
+    distances = abs(at_source[:, None] - outputs_of_members(home)).max(2)
+    assert (distances.min(1) < 1e-5).tolist() == [False] * 6 + [True] * 2
+    assert distances[:, 7].min() > 1e-5  # its elite stays
 
 
 def test_islands_take_their_settings_in_turn(train):
@@ -133,20 +143,14 @@ def test_islands_take_their_settings_in_turn(train):
         generations=1,
         eval_every=1,
     )
-    sigmas = [float(island.tensors["sigma"].mean()) for island in Checkpoint.load(run.path).islands]
-    steps = [
-        float(island.tensors["center"].norm())
-        for island in Checkpoint.load(
-            train("CartPole-v1", islands=2, island_settings="sigma=[0.01, 1]", generations=1).path
-        ).islands
-    ]
-    assert steps[1] == pytest.approx(
-        100 * steps[0]
-    )  # each island's step follows from its own sigma
-    assert (
-        sigmas == pytest.approx([0.01, 1, 0.01], rel=0.2)
-        and run.history[0]["env_steps"] == (18 * 2 + 3 * 4) * 200
-    )
+    sigmas = [island.arrays["search/sigma"].mean() for island in saved_islands(run)]
+    assert sigmas == pytest.approx([0.01, 1, 0.01], rel=0.2)
+    assert run.history[0]["env_steps"] == (18 * 2 + 3 * 4) * 200
+
+    # Each island's step follows from its own sigma.
+    run = train("CartPole-v1", islands=2, island_settings="sigma=[0.01, 1]", generations=1)
+    steps = [np.linalg.norm(island.arrays["search/center"]) for island in saved_islands(run)]
+    assert steps[1] == pytest.approx(100 * steps[0])
 
 
 def test_a_stalled_island_restarts_but_not_the_leader(train):
@@ -160,11 +164,7 @@ def test_a_stalled_island_restarts_but_not_the_leader(train):
         eval_every=1,
         max_episode_steps=5,
     )
-    assert [island.tensors["standing"][0] for island in Checkpoint.load(run.path).islands] == [
-        0,
-        2,
-        2,
-    ]
+    assert restarts_of(run) == [0, 2, 2]
 
 
 @pytest.mark.parametrize(("gain", "restarts"), [(0, 0), (0.5, 1)])
@@ -180,7 +180,7 @@ def test_a_gain_that_is_too_small_is_no_progress(gain, restarts, train):
         f"{ROOT}/envs/point_mass.py:PointMass", restart_after=4, restart_gain=gain, **creeping
     )
     assert run.history[3]["eval_return"] > run.history[0]["eval_return"]
-    assert Checkpoint.load(run.path).islands[0].tensors["standing"][0] == restarts
+    assert restarts_of(run) == [restarts]
 
 
 def test_when_one_island_reaches_the_target_all_stop(train):
@@ -193,10 +193,8 @@ def test_when_one_island_reaches_the_target_all_stop(train):
         target=400,
         generations=99,
     )
-    assert (
-        run.last_row["island0/eval_return"] < 400 <= run.last_row["island1/eval_return"]
-        and run.best.details["island"] == 1
-    )
+    assert run.last_row["island0/eval_return"] < 400 <= run.last_row["island1/eval_return"]
+    assert run.best.details["island"] == 1
 
 
 @pytest.mark.parametrize(

@@ -32,10 +32,8 @@ def test_the_presets_solve_their_tasks_in_stock_gymnasium(env, threshold, algo, 
 @every_algorithm
 def test_training_on_a_gpu_learns_and_resumes(algo, train):
     settings = {"algo": algo, "device": "cuda", "population": 256}
-    straight, half = (
-        train("CartPole-v1", generations=40, **settings),
-        train("CartPole-v1", generations=7, **settings),
-    )
+    straight = train("CartPole-v1", generations=40, **settings)
+    half = train("CartPole-v1", generations=7, **settings)
     assert outcome(neuroevo.resume(half.path, generations=40)) == outcome(straight)
     assert straight.best.details["eval_return"] > 400
 
@@ -45,7 +43,9 @@ def test_training_on_a_gpu_learns_and_resumes(algo, train):
 @pytest.mark.slow
 def test_a_seed_gives_one_run_whatever_the_threads_and_callbacks(algo, sim, train):
     def meddle(row):
-        random.random(), np.random.rand(), torch.rand(3)
+        random.random()
+        np.random.rand()
+        torch.rand(3)
         row.clear()
 
     settings = {"algo": algo, "sim": sim} | (
@@ -58,7 +58,8 @@ def test_a_seed_gives_one_run_whatever_the_threads_and_callbacks(algo, sim, trai
 
 @every_algorithm
 def test_ten_generations_and_ten_more_equal_twenty(algo, train):
-    straight, half = (train(algo=algo, generations=count, eval_every=3) for count in (20, 10))
+    straight = train(algo=algo, generations=20, eval_every=3)
+    half = train(algo=algo, generations=10, eval_every=3)
     assert "eval_return" in half.history[-1]  # the extra evaluation at a stop
     moved = half.path.rename("moved")
     assert outcome(neuroevo.resume(moved, generations=20, threads=1)) == outcome(straight)
@@ -90,7 +91,7 @@ def test_failed_members_are_counted_and_bred_out(algo, fault, where, train):
         == {row["return_mean"] for row in run.history}
         == {-10}
     )
-    assert abs(Checkpoint.load(run.path).islands[0].tensors["normalizer"][1]).max() < 1
+    assert abs(Checkpoint.load(run.path).islands[0].arrays["normalizer"][1]).max() < 1
 
 
 def test_when_all_members_fail_the_run_stops_and_can_be_resumed(train):
@@ -138,9 +139,8 @@ def test_best_is_the_best_held_out_policy_and_last_is_the_last(train, cli):
         )["mean"]
         for name in ("best.safetensors", "last.safetensors")
     ]
-    assert scores[-1] < max(scores) and replayed == pytest.approx(
-        [max(scores), scores[-1]], rel=1e-5
-    )
+    assert scores[-1] < max(scores)
+    assert replayed == pytest.approx([max(scores), scores[-1]], rel=1e-5)
 
 
 def test_members_share_starts_that_differ_by_episode_and_generation(train):
@@ -153,9 +153,8 @@ def test_members_share_starts_that_differ_by_episode_and_generation(train):
         generations=3,
         eval_every=3,
     )
-    assert (
-        sorted(Counter(log.read_text().split()).values()) == [1] * 4 + [6] * 6
-    )  # held out, then training
+    uses = sorted(Counter(log.read_text().split()).values())
+    assert uses == [1] * 4 + [6] * 6  # held out, then training
     assert [row["env_steps"] for row in run.history] == [12, 24, 40]
 
 
@@ -201,10 +200,11 @@ def test_a_run_too_large_for_memory_is_refused_with_an_estimate(settings, train)
 def test_a_run_does_not_need_its_init_policy_again(train):
     teacher = train(generations=1)
     settings = {"init": teacher.path, "eval_every": 1, "restart_after": 1, "sigma": 1e-9}
-    straight, half = train(generations=7, **settings), train(generations=1, **settings)
+    straight = train(generations=7, **settings)
+    half = train(generations=1, **settings)
     shutil.rmtree(teacher.path)
     assert outcome(neuroevo.resume(half.path, generations=7)) == outcome(straight)
-    assert Checkpoint.load(straight.path).islands[0].tensors["standing"][0] > 0  # it did restart
+    assert Checkpoint.load(straight.path).islands[0].header["standing"]["restarts"] > 0
 
 
 def test_a_restart_does_not_replace_the_last_champion(train):
@@ -245,6 +245,5 @@ def test_a_run_follows_its_files(train, cli, monkeypatch):
     moved = Path("old.py").rename("new.py").absolute()
     monkeypatch.chdir(run.path)
     cli("resume", ".", "--env", f"{moved}:make")
-    assert (
-        "mean return" in cli("replay", ".").out and neuroevo.load(".").task.env == f"{moved}:make"
-    )
+    assert "mean return" in cli("replay", ".").out
+    assert neuroevo.load(".").task.env == f"{moved}:make"

@@ -4,10 +4,9 @@ import random
 import numpy as np
 import pytest
 import torch
-from neuroevo.evaluation.simulator import genes_of
 
 from neuroevo import Forest
-from neuroevo.controllers.controller import Controller
+from neuroevo.controllers.formulas import Formulas
 from neuroevo.kernels import ops
 from neuroevo.trees.functions import BY_NAME
 from neuroevo.trees.tree import MAX_NODES, apply, evaluate, variable
@@ -19,11 +18,13 @@ EDGES = [0.0, -0.0, 1e-12, -1e-12, 1.0, -1.0, -2.5, 3.0, 100.0, 1e30, -1e30]
 
 def controlled(forest, x, device):
     """[trees, rows] from the kernel that takes one observation per tree; NaN where it fails."""
-    rows, worlds = len(x), len(forest) * len(x)
+    rows = len(x)
+    worlds = len(forest) * rows
+    controller = Formulas("tree", 3, 1, capacity=forest.capacity)
     status = torch.ones(worlds, dtype=torch.uint8, device=device)
     actions = ops.act(
-        Controller("tree", 3, 1, capacity=forest.capacity).specialization(False),
-        genes_of(forest.to(device)),
+        controller.kernel_source(tracks_moments=False),
+        controller.population(forest.to(device)).genes(),
         torch.zeros(len(forest), dtype=torch.int32, device=device),
         torch.zeros(1, 2, 3, device=device),
         torch.tensor([[1], [0], [-torch.inf], [torch.inf]], device=device),

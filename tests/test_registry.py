@@ -1,0 +1,42 @@
+"""A new algorithm, logger or simulator is a file and a row."""
+
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from neuroevo.runs.metrics import read_metrics
+from support.helpers import ROOT
+
+# The settings read the registry as they are imported, so the rows go in first, in a new process.
+WITH_TOY_ROWS = f"""
+import neuroevo
+from neuroevo.settings import registry
+
+neuroevo.__path__.append({str(ROOT / "tests/support")!r})
+registry.ALGORITHMS["climber"] = registry.AlgorithmRow("toy_parts:Climber")
+registry.LOGGERS["tally"] = registry.LoggerRow("toy_parts:Tally")
+registry.SIMULATORS["generous"] = registry.SimulatorRow(("torch",), "toy_parts:Generous")
+
+from neuroevo.cli import program
+
+program()
+"""
+
+
+def run_with_toy_rows(*arguments):
+    command = [sys.executable, "-c", WITH_TOY_ROWS, *arguments]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_a_class_and_a_row_are_enough_to_train_and_resume():
+    toys = ("--algo=climber", "--stride=0.5", "--logger=tally", "--sim=generous")
+    sizes = ("--policy=linear", "--episodes=16", "--eval-every=1", "--generations=4")
+    run_with_toy_rows("train", f"{ROOT}/envs/point_mass.py:PointMass", *toys, *sizes, "--out=run")
+    run_with_toy_rows("resume", "run", "--generations=6")
+
+    assert tomllib.loads(Path("run/config.toml").read_text())["stride"] == 0.5
+    assert Path("run/tally.txt").read_text().split() == [*"1234", "climber", *"56", "climber"]
+    returns = [row["eval_return"] for row in read_metrics(Path("run"))]
+    assert returns[-1] > returns[0] > 0  # the task's own rewards are all negative
