@@ -1,8 +1,8 @@
 """Evolves a linear policy for Swimmer-v5 with pycma, on neuroevo's simulator.
 
-    pip install cma
-    python examples/pycma_swimmer.py
-    neuroevo replay swimmer.safetensors
+pip install cma
+python examples/pycma_swimmer.py
+neuroevo replay swimmer.safetensors
 """
 
 import argparse

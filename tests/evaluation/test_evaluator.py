@@ -325,9 +325,9 @@ def test_a_jax_env_gives_its_final_observation():
     ],
 )
 def test_bad_input_names_its_cause(call, message):
-    with Evaluator("Pendulum-v1", policy="linear") as evaluator:
-        with pytest.raises(UserError, match=message):
-            call(evaluator)
+    evaluator = Evaluator("Pendulum-v1", policy="linear")
+    with evaluator, pytest.raises(UserError, match=message):
+        call(evaluator)
 
 
 @pytest.mark.parametrize(

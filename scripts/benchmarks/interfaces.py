@@ -1,0 +1,110 @@
+"""What a user's own algorithm, learner or torch module gets of the fused kernels' speed."""
+
+import time
+from collections.abc import Callable
+
+import gymnasium
+import numpy as np
+import torch
+from mujoco.batch import Batch
+
+import neuroevo
+from benchmarks.measure import Figures, Pair, median_pair, training_rate
+from neuroevo.algorithms import PGPE
+from neuroevo.system.resources import usable_cores
+
+ENV = "HalfCheetah-v5"
+MEMBERS = 128
+ENVS = 1024
+REPEATS = 5
+SECONDS = 3
+SEARCH = {"algo": "pgpe", "population": MEMBERS, "episodes": 1, "sigma": 0.1}
+
+
+def _rate(advance: Callable[[], int]) -> float:
+    """Env steps per second of a function that gives the steps that it took."""
+    advance()
+    steps = 0
+    start = time.perf_counter()
+    while time.perf_counter() - start < SECONDS:
+        steps += advance()
+    return steps / (time.perf_counter() - start)
+
+
+def _own_loop_rate(device: str) -> float:
+    with neuroevo.Evaluator(ENV, policy="linear", device=device) as evaluator:
+        search = PGPE(evaluator.initial(), population=MEMBERS, sigma=SEARCH["sigma"])
+
+        def generation() -> int:
+            result = evaluator(search.ask(), seeds=[search.generation])
+            search.tell(result.returns.mean(1))
+            evaluator.update_normalizer(result)
+            return int(result.lengths.sum())
+
+        return _rate(generation)
+
+
+def evaluator(device: str) -> Figures:
+    """PGPE in a loop of the user's own around an Evaluator, against the same in the trainer.
+
+    The trainer plays no held-out episodes here, since the loop has none.
+    """
+    settings = SEARCH | {"policy": "linear", "device": device, "eval_every": 10**6}
+    pair = median_pair(
+        Pair(_own_loop_rate(device), training_rate(ENV, SECONDS, training_horizon=0, **settings))
+        for _ in range(REPEATS)
+    )
+    return {"steps_per_second": pair.ours, "trainer": pair.theirs, "share": pair.ratio}
+
+
+def _vector_env_rate(actions: np.ndarray) -> float:
+    envs = neuroevo.make_vec(ENV, ENVS)
+    envs.reset(seed=0)
+
+    def episode() -> int:
+        for step in range(envs.spec.max_episode_steps + 1):  # the last one resets
+            envs.step(actions[step % len(actions)])
+        return ENVS * envs.spec.max_episode_steps
+
+    return _rate(episode)
+
+
+def _bare_batch_rate(actions: np.ndarray) -> float:
+    env = gymnasium.make(ENV).unwrapped
+    batch = Batch(env.model, ENVS, usable_cores())
+    everyone = np.ones(ENVS, bool)
+
+    def steps() -> int:
+        for action in actions:
+            batch.ctrl = action
+            batch.step(everyone, env.frame_skip)
+        return ENVS * len(actions)
+
+    return _rate(steps)
+
+
+def vector_env(device: str) -> Figures:
+    """make_vec on NumPy arrays with 1,024 envs and random actions, against bare mujoco.batch."""
+    actions = np.random.default_rng(0).uniform(-1, 1, (50, ENVS, 6)).astype(np.float32)
+    pair = median_pair(
+        Pair(_vector_env_rate(actions), _bare_batch_rate(actions)) for _ in range(REPEATS)
+    )
+    return {"steps_per_second": pair.ours, "mujoco_batch": pair.theirs, "ratio": pair.ratio}
+
+
+def small_mlp(inputs: int, outputs: int) -> torch.nn.Module:
+    layers = (torch.nn.Linear(inputs, 32), torch.nn.Tanh(), torch.nn.Linear(32, outputs))
+    return torch.nn.Sequential(*layers)
+
+
+def module(device: str) -> Figures:
+    """A torch MLP of 32 as the policy with 128 members, fused against --sim mujoco."""
+    settings = SEARCH | {"policy": "benchmarks.interfaces:small_mlp"}
+    pair = median_pair(
+        Pair(
+            training_rate(ENV, SECONDS, sim="fused", device=device, **settings),
+            training_rate(ENV, SECONDS, sim="mujoco", max_episode_steps=200, **settings),
+        )
+        for _ in range(REPEATS)
+    )
+    return {"steps_per_second": pair.ours, "mujoco": pair.theirs, "ratio": pair.ratio}

@@ -1,0 +1,53 @@
+"""The examples run as their docstrings say, and learn."""
+
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import neuroevo
+from support.helpers import ROOT
+
+EXAMPLES = ROOT / "examples"
+CROSS_ENTROPY = f"{EXAMPLES / 'cross_entropy.py'}:CrossEntropy"
+
+
+def run_example(name, *arguments):
+    command = [sys.executable, EXAMPLES / name, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def replayed_return(cli, policy):
+    return json.loads(cli("replay", policy, "--episodes", 2, "--json").out)["mean"]
+
+
+@pytest.mark.slow
+def test_pycma_teaches_the_swimmer(cli):
+    run_example("pycma_swimmer.py", "--generations", 30)
+    assert replayed_return(cli, "swimmer.safetensors") > 250
+
+
+@pytest.mark.slow
+def test_pyribs_finds_many_gaits_and_draws_them(cli):
+    out = run_example("pyribs_walker.py", "--generations", 20)
+    assert int(re.search(r"(\d+) of 400 cells filled", out)[1]) > 50
+    assert np.isfinite(replayed_return(cli, "walker.safetensors"))
+    assert len(Image.open("walker_gaits.png").getcolors(10**6)) > 50
+
+
+def test_cross_entropy_solves_cartpole_and_resumes_exactly(cli):
+    own = ("--algo", CROSS_ENTROPY, "--algo-args", "elite_share=0.2")
+    cli("train", "CartPole-v1", *own, "--out", "solved")
+    assert neuroevo.load("solved").details["eval_return"] >= 475
+
+    settings = {"algo": CROSS_ENTROPY, "population": 16, "quiet": True}
+    whole = neuroevo.train("Pendulum-v1", generations=6, **settings)
+    halted = neuroevo.train("Pendulum-v1", generations=3, **settings)
+    resumed = neuroevo.resume(halted, generations=6, quiet=True)
+    assert resumed.last_row["return_mean"] == whole.last_row["return_mean"]
