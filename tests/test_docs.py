@@ -30,7 +30,8 @@ def blocks(page, language):
 )
 def test_samples_run(page, cli, tmp_path):
     """Blocks marked `sh` are quick. Long or many-machine commands are in blocks marked `bash`."""
-    (tmp_path / "envs").symlink_to(ROOT / "envs", target_is_directory=True)
+    for folder in ("envs", "examples"):
+        (tmp_path / folder).symlink_to(ROOT / folder, target_is_directory=True)
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("neuroevo "):
             assert cli(*shlex.split(line, comments=True)[1:]).out

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -138,10 +139,10 @@ class Evaluator:
         """
         if not isinstance(result, Evaluation) or result.normalizer is None:
             raise UserError("update_normalizer takes the result of calling this Evaluator")
-        worked = result.returns.isfinite().all(1)
-        steps = int(result.lengths[worked].sum())
+        worked = np.isfinite(result.returns.cpu().numpy()).all(1)
+        steps = int(result.lengths.cpu().numpy()[worked].sum())
         if steps and result.moments.shape[-1]:
-            moments = result.moments[worked].cpu().numpy().sum((0, 1))
+            moments = result.moments.cpu().numpy()[worked].sum((0, 1))
             self._normalizer = self._normalizer.updated(steps, moments, result.normalizer.table[0])
 
     def policy(self, member: Any) -> Policy:

@@ -258,7 +258,10 @@ class FusedVectorEnv(gym.vector.VectorEnv):
 def _dynamics_of(task: Task) -> Dynamics:
     try:
         if "fused" not in task.simulators:
-            raise Unsupported("it is not a classic control task or a MuJoCo task")
+            raise Unsupported(
+                "it is not a MujocoTask, nor one of Gymnasium's classic control or MuJoCo tasks "
+                "given by its name"
+            )
         require_honored("fused", task)
         return fused_dynamics(task)
     except Unsupported as lack:

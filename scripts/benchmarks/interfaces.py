@@ -9,7 +9,7 @@ import torch
 from mujoco.batch import Batch
 
 import neuroevo
-from benchmarks.measure import Figures, Pair, median_pair, training_rate
+from benchmarks.measure import Figures, Pair, history, median_pair, steady_rate, training_rate
 from neuroevo.algorithms import PGPE
 from neuroevo.system.resources import usable_cores
 
@@ -18,6 +18,7 @@ MEMBERS = 128
 ENVS = 1024
 REPEATS = 5
 SECONDS = 3
+GENERATIONS = 20
 SEARCH = {"algo": "pgpe", "population": MEMBERS, "episodes": 1, "sigma": 0.1}
 
 
@@ -31,28 +32,34 @@ def _rate(advance: Callable[[], int]) -> float:
     return steps / (time.perf_counter() - start)
 
 
-def _own_loop_rate(device: str) -> float:
+def _own_loop_rate(device: str, seed: int) -> float:
+    """Over the generations that `steady_rate` counts."""
+    rows = []
+    env_steps = 0
     with neuroevo.Evaluator(ENV, policy="linear", device=device) as evaluator:
-        search = PGPE(evaluator.initial(), population=MEMBERS, sigma=SEARCH["sigma"])
-
-        def generation() -> int:
-            result = evaluator(search.ask(), seeds=[search.generation])
+        search = PGPE(evaluator.initial(), seed=seed, population=MEMBERS, sigma=SEARCH["sigma"])
+        for generation in range(GENERATIONS):
+            result = evaluator(search.ask(), seeds=[generation])
             search.tell(result.returns.mean(1))
             evaluator.update_normalizer(result)
-            return int(result.lengths.sum())
-
-        return _rate(generation)
+            env_steps += int(result.lengths.sum())
+            rows.append({"env_steps": env_steps, "seconds": time.perf_counter()})
+    return steady_rate(rows)
 
 
 def evaluator(device: str) -> Figures:
     """PGPE in a loop of the user's own around an Evaluator, against the same in the trainer.
 
-    The trainer plays no held-out episodes here, since the loop has none.
+    A step's cost depends on the gait, so each of many short pairs has its own seed. The trainer
+    plays no held-out episodes here, since the loop has none.
     """
     settings = SEARCH | {"policy": "linear", "device": device, "eval_every": 10**6}
     pair = median_pair(
-        Pair(_own_loop_rate(device), training_rate(ENV, SECONDS, training_horizon=0, **settings))
-        for _ in range(REPEATS)
+        Pair(
+            _own_loop_rate(device, seed),
+            steady_rate(history(ENV, generations=GENERATIONS, seed=seed, **settings)),
+        )
+        for seed in range(15)
     )
     return {"steps_per_second": pair.ours, "trainer": pair.theirs, "share": pair.ratio}
 

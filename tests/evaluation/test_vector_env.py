@@ -163,7 +163,8 @@ def test_an_env_that_breaks_down_is_truncated_and_marked(capsys):
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("FrozenLake-v1", {}, "cannot be fused: it is not a classic control task or a MuJoCo"),
+        ("FrozenLake-v1", {}, "cannot be fused: it is not a MujocoTask, nor one of Gymnasium's"),
+        (lambda: gym.make("Pendulum-v1"), {}, "cannot be fused: .* given by its name"),
         ("Humanoid-v5", {}, "Humanoid-v5 cannot be fused: fused MuJoCo lacks"),
         ("CartPole-v1", {"render_mode": "rgb_array"}, "cannot be fused: .* honor render_mode"),
         ("Cartpol-v1", {}, "did you mean CartPole-v1"),

@@ -6,6 +6,7 @@ import torch
 
 from neuroevo import Forest
 from neuroevo.controllers.module import Module
+from neuroevo.controllers.network import Network
 from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
 from neuroevo.evaluation.fused import fused_dynamics
 from neuroevo.evaluation.route import Simulation
@@ -79,6 +80,14 @@ def act_module(device=CPU):
     return _acted(controller, outputs, tables, controller.action_bounds(task.actions))
 
 
+def dense(device=CPU):
+    """Three rows for each of 23 members, through a layer of 5 inputs and 37 outputs."""
+    layer = Network("linear", 5, 37)
+    weights = key(8, device=device).normal(23, layer.genes)
+    inputs = key(9, device=device).normal(23, 3, layer.inputs)
+    return [ops.dense(layer.kernel_source(False), weights, inputs, layer.outputs)]
+
+
 def data(strategy, device=CPU):
     forest = random_trees(9, outputs=2, functions=("add", "mul", "tanh", "if"), device=device)
     x = key(1, device=device).normal(150, 3)
@@ -142,6 +151,7 @@ WORKLOADS = {
     "noise": noise,
     "trees": trees,
     "tally": tally,
+    "dense": dense,
     **{f"data-{name}": functools.partial(data, name) for name in STRATEGIES},
     "transition-pendulum": functools.partial(transition, "Pendulum-v1"),
     "transition-hopper": functools.partial(transition, "Hopper-v5"),
