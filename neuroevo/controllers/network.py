@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,9 +20,26 @@ from neuroevo.settings.config import Config
 from neuroevo.system.lazy import Tensor, torch
 
 
+class LayerFactors(NamedTuple):
+    """Where a layer is in a genome, and where a member's change to it is among its factors.
+
+    The member's weights are the shared ones plus left' right, and its biases plus its own.
+    """
+
+    inputs: int
+    outputs: int
+    genes: int  # the first of [inputs + 1, outputs]
+    left: int  # the first of [rank, inputs]
+    right: int  # the first of [rank, outputs]
+    biases: int  # the first of [outputs]
+
+
 @dataclass(frozen=True)
 class Network(Controller):
     """In a recurrent network the first hidden layer also reads its own last values."""
+
+    # Above 0, members share their group's genome, and hold only changes of this rank.
+    noise_rank: int = 0
 
     @classmethod
     def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:
@@ -36,6 +53,25 @@ class Network(Controller):
     @property
     def genes(self) -> int:
         return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
+
+    @property
+    def factors(self) -> int:
+        """The floats of one member under low-rank noise."""
+        last = self.factor_layout[-1]
+        return last.biases + last.outputs
+
+    @property
+    def factor_layout(self) -> list[LayerFactors]:
+        layout = []
+        genes = 0
+        left = 0
+        for inputs, outputs in pairwise(self.widths):
+            right = left + self.noise_rank * inputs
+            biases = right + self.noise_rank * outputs
+            layout.append(LayerFactors(inputs, outputs, genes, left, right, biases))
+            genes += (inputs + 1) * outputs
+            left = biases + outputs
+        return layout
 
     def layers(self, genome: Any) -> list[Any]:
         """Views of a genome as [inputs + 1, outputs] for each layer, with the biases last."""

@@ -33,7 +33,7 @@ class BatchEvaluator:
             genes=groups.population.genes(),
             groups=torch.from_numpy(group_of_member).to(device),
             tables=torch.from_numpy(np.array(tables, np.float32)).to(device),
-            seeds=seeds,
+            seeds=np.array(seeds, np.int64),
             horizon=horizon,
         )
         return self.route.play(batch)

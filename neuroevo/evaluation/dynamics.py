@@ -20,6 +20,8 @@ class Dynamics:
     measures: MeasureLayout = field(default_factory=lambda: MeasureLayout({}))
     # Whether `starts` also takes NumPy generators, and draws from them as the env's reset does.
     takes_generators: bool = True
+    # Each state's low and high, if `starts` only draws evenly from those. A kernel can do that.
+    start_ranges: tuple[tuple[float, float], ...] = ()
 
     @property
     def source(self) -> str:

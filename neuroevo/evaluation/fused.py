@@ -1,7 +1,5 @@
 """The fused route: controller and dynamics in one kernel, whole episodes in one launch."""
 
-import functools
-
 import numpy as np
 import torch
 
@@ -11,6 +9,7 @@ from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
 from neuroevo.evaluation.lockstep import LockstepRoute
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.route import Batch, OpenRoute, Route, Setup, Unsupported
+from neuroevo.evaluation.starts import Starts
 from neuroevo.kernels import ops
 from neuroevo.kernels.source import defines, include
 from neuroevo.tasks.classic import CLASSIC_TASKS
@@ -33,7 +32,7 @@ def fused_dynamics(task: Task) -> Dynamics:
     }
     continuous = task.info.action_space["type"] == "Box"
     source = defines(**constants, continuous=continuous) + include(classic.header)
-    return Dynamics(source, classic.starts, classic.step_cost)
+    return Dynamics(source, classic.starts, classic.step_cost, start_ranges=classic.start_ranges)
 
 
 def fused_route(task: Task, controller: Controller) -> OpenRoute:
@@ -54,18 +53,20 @@ class FusedRoute(Route):
         self.grain = 16 if is_cheap else 1
         self.specialization = defines(vectors=vectors) + dynamics.source + setup.kernel_source
         self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
-        self._starts = functools.lru_cache(256)(dynamics.starts)  # held-out seeds keep coming back
+        self.starts = Starts(dynamics, setup.device)
+
+    def expect(self, seeds: np.ndarray) -> None:
+        self.starts.expect(seeds)
 
     def play(self, batch: Batch) -> Evaluation:
         setup = self.setup
-        starts = np.array([self._starts(seeds) for seeds in batch.seeds], np.float32)
         returns, lengths, measures, moments, final_observations = ops.rollout(
             self.specialization,
             batch.genes,
             batch.groups,
             batch.tables,
             self.bounds,
-            torch.from_numpy(starts).to(self.device),
+            self.starts.of(batch.seeds),
             setup.task.info.cut_at(batch.horizon).horizon,
             setup.tracked,
             self.dynamics.measures.width,

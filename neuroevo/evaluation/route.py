@@ -1,7 +1,7 @@
 """The one interface behind which every route plays episodes."""
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,12 +67,15 @@ class Batch:
     genes: Tensor  # float32 [members, genes]
     groups: Tensor  # int32 [members]
     tables: Tensor  # float32 [groups, 2, inputs]
-    seeds: Sequence[tuple[int, ...]]  # [groups][episodes], as for env.reset(seed=seed)
+    seeds: np.ndarray  # int64 [groups, episodes], as for env.reset(seed=seed)
     horizon: int = 0  # above 0, cuts episodes short of the task's own limit
+    # Under low-rank noise, each group's genome, as float32 [groups, genes]. A row of `genes` is
+    # then a member's factors, which change that genome; see `Network.factor_layout`.
+    shared: Tensor | None = None
 
     @property
     def episodes(self) -> int:
-        return len(self.seeds[0])
+        return self.seeds.shape[1]
 
 
 class Route(abc.ABC):
@@ -83,6 +86,9 @@ class Route(abc.ABC):
     @abc.abstractmethod
     def play(self, batch: Batch) -> Evaluation:
         """Plays every episode of every member. The results are on the batch's device."""
+
+    def expect(self, seeds: np.ndarray) -> None:  # noqa: B027
+        """Hears of a later batch's seeds, and may prepare their starts while the device works."""
 
     def close(self) -> None:  # noqa: B027
         """Ends the processes that the route started."""

@@ -87,7 +87,7 @@ class _Queue:
         assignments = []
         for world in share:
             member, episode = divmod(world, episodes)
-            seed = self.batch.seeds[self.groups[member]][episode]
+            seed = int(self.batch.seeds[self.groups[member], episode])
             assignments.append(Assignment(member - members.start, seed))
         tables = self.tables[self.groups[members]]
         return Job(self.genes[members], tables, assignments, self.batch.horizon)

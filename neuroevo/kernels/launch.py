@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from neuroevo.kernels import cpu, gpu
@@ -23,16 +24,16 @@ class _Launch(NamedTuple):
 _recorded: ContextVar[list[_Launch] | None] = ContextVar("recorded", default=None)
 
 
-def operator(schema: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def operator(*changed: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Defines torch.ops.neuroevo.NAME from a function that allocates outputs and calls `launch`.
 
-    `launch` does nothing for tensors without storage, so the same function is also the operator's
-    fake implementation.
+    `changed` names the arguments that it writes into. `launch` does nothing for tensors without
+    storage, so the same function is also the operator's fake implementation.
     """
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         name = function.__name__
-        _LIBRARY.define(name + schema)
+        _LIBRARY.define(name + torch.library.infer_schema(function, mutates_args=changed))
         for backend in ("CPU", "CUDA", "Meta"):
             _LIBRARY.impl(name, function, backend)
         return getattr(torch.ops.neuroevo, name).default
@@ -59,6 +60,11 @@ def uninitialized(
 ) -> torch.Tensor:
     """An output that a kernel is about to fill."""
     return like.new_empty(shape, dtype=dtype)
+
+
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """The array on the device, without waiting for it. The caller leaves the array as it is."""
+    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 def launch(kernel: Kernel, items: int, cost: int, grain: int = 0, /, **arguments: Any) -> None:

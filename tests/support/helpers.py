@@ -96,7 +96,7 @@ class Contestants:
             genes=genes,
             groups=torch.zeros(len(genes), dtype=torch.int32, device=device),
             tables=torch.tensor(self.normalizer.table[None], device=device),
-            seeds=[tuple(seeds)],
+            seeds=np.array([seeds], np.int64),
         )
 
     def choice(self, sim):

@@ -1,0 +1,152 @@
+"""Operators that run controllers and tasks."""
+
+import torch
+from torch import Tensor
+
+from neuroevo.kernels import launch as launcher
+from neuroevo.kernels.launch import launch, operator
+from neuroevo.kernels.source import Kernel, defines
+
+
+@operator()
+def rollout(
+    specialization: str,
+    genomes: Tensor,
+    groups: Tensor,
+    normalizers: Tensor,
+    bounds: Tensor,
+    starts: Tensor,
+    horizon: int,
+    tracked: int,
+    measure_width: int,
+    wants_finals: bool,
+    step_cost: int,
+    grain: int,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """Returns, lengths, sums of measures, moments of `tracked` inputs, and final observations."""
+    members, genes = genomes.shape
+    episodes = starts.shape[1]
+    final_width = normalizers.shape[2] if wants_finals else 0
+    returns = launcher.uninitialized(genomes, members, episodes, dtype=torch.float64)
+    lengths = launcher.uninitialized(genomes, members, episodes, dtype=torch.int32)
+    measures = launcher.uninitialized(
+        genomes, members, episodes, measure_width, dtype=torch.float64
+    )
+    moments = launcher.uninitialized(genomes, members, episodes, 2, tracked, dtype=torch.float64)
+    finals = launcher.uninitialized(genomes, members, episodes, final_width)
+    launch(
+        Kernel("rollout", specialization),
+        members * episodes,
+        horizon * (step_cost + genes),
+        grain,
+        genomes=genomes,
+        groups=groups,
+        normalizers=normalizers,
+        bounds=bounds,
+        starts=starts,
+        returns=returns,
+        lengths=lengths,
+        measures=measures,
+        moments=moments,
+        finals=finals,
+        wants_finals=wants_finals,
+        episodes=episodes,
+        horizon=horizon,
+    )
+    return returns, lengths, measures, moments, finals
+
+
+@operator("states")
+def transition(
+    specialization: str,
+    states: Tensor,
+    actions: Tensor,
+    commands: Tensor,
+    inputs: int,
+    measure_width: int,
+    step_cost: int,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Steps the states in place. Gives observations, rewards, endings and measures."""
+    worlds = len(states)
+    observations = launcher.uninitialized(states, worlds, inputs)
+    rewards = launcher.uninitialized(states, worlds)
+    terminated = launcher.uninitialized(states, worlds, dtype=torch.bool)
+    measures = launcher.uninitialized(states, worlds, measure_width)
+    shape = defines(inputs=inputs, actions=actions.shape[1])
+    launch(
+        Kernel("transition", shape + specialization),
+        worlds,
+        step_cost,
+        states=states,
+        actions=actions,
+        commands=commands,
+        observations=observations,
+        rewards=rewards,
+        terminated=terminated,
+        measures=measures,
+    )
+    return observations, rewards, terminated, measures
+
+
+@operator("status", "memory", "moments")
+def act(
+    specialization: str,
+    genomes: Tensor,
+    groups: Tensor,
+    normalizers: Tensor,
+    bounds: Tensor,
+    observations: Tensor,
+    status: Tensor,
+    memory: Tensor,
+    moments: Tensor,
+) -> Tensor:
+    worlds = len(observations)
+    actions = launcher.uninitialized(genomes, worlds, bounds.shape[1])
+    launch(
+        Kernel("act", specialization),
+        worlds,
+        genomes.shape[1] // 2 + 4 * observations.shape[1],
+        genomes=genomes,
+        groups=groups,
+        normalizers=normalizers,
+        bounds=bounds,
+        observations=observations,
+        status=status,
+        memory=memory,
+        moments=moments,
+        actions=actions,
+        episodes=worlds // len(genomes),
+    )
+    return actions
+
+
+@operator()
+def dense(specialization: str, weights: Tensor, inputs: Tensor, width: int) -> Tensor:
+    """From [members, rows, inputs] to [members, rows, width]."""
+    members, rows, _ = inputs.shape
+    outputs = launcher.uninitialized(weights, members, rows, width)
+    launch(
+        Kernel("dense", specialization),
+        members * rows,
+        weights.shape[1] // 2 + 1,
+        weights=weights,
+        inputs=inputs,
+        outputs=outputs,
+        rows_per_member=rows,
+    )
+    return outputs
+
+
+@operator("status", "live", "totals")
+def tally(signals: Tensor, status: Tensor, live: Tensor, totals: Tensor) -> None:
+    worlds, width = signals.shape
+    launch(
+        Kernel("tally"),
+        worlds,
+        10,
+        signals=signals,
+        status=status,
+        live=live,
+        totals=totals,
+        width=width,
+    )
