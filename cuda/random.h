@@ -35,7 +35,38 @@ NE_FUNCTION auto unit_interval(U random_bits) {
   return (to_float((I)(random_bits >> 9)) + 0.5f) * (1.f / 8388608.f);
 }
 
-// Successive uniform draws for one row of work.
+NE_FUNCTION BitLane lane_numbers() {
+  IntLane numbers{};
+  NE_UNROLL for (int lane = 0; lane < LANES; lane++) set(numbers, lane, lane);
+  return (BitLane)numbers;
+}
+
+// Box and Muller's two standard normal draws, in place of two uniform ones.
+template <class V>
+NE_FUNCTION void make_normal(V& first, V& second) {
+  const V radius = sqrt(-2.f * log(first));
+  sincos(2.f * PI * second, first, second);
+  first *= radius;
+  second *= radius;
+}
+
+// The elements of a key's endless array that PAIRS counters make, from the counter `first` on.
+// Elements 2i and 2i + 1 come from counter i.
+template <int PAIRS>
+NE_FUNCTION void draw_pairs(Index key, Index first, bool normal, float* elements) {
+  for (int pair = 0; pair < PAIRS; pair += LANES) {
+    BitLane a = lane_numbers() + unsigned(first + pair), b = BitLane{} + unsigned((first + pair) >> 32);
+    threefry(key, a, b);
+    Lane even = unit_interval<IntLane>(a), odd = unit_interval<IntLane>(b);
+    if (normal) make_normal(even, odd);
+    for (int lane = 0; lane < LANES; lane++) {
+      elements[2 * (pair + lane)] = get(even, lane);
+      elements[2 * (pair + lane) + 1] = get(odd, lane);
+    }
+  }
+}
+
+// Successive draws for one row of work.
 struct Stream {
   Index key;
   unsigned row, drawn;
@@ -51,6 +82,26 @@ struct Stream {
     const int index = int(uniform() * float(count));
     return index < count ? index : count - 1;
   }
+
+  // In [0, count), from all 32 bits, for counts that may be large.
+  NE_FUNCTION Index pick(Index count) {
+    unsigned a = row, b = drawn++;
+    threefry(key, a, b);
+    return Index((unsigned long long)a * (unsigned long long)count >> 32);
+  }
+
+  NE_FUNCTION float normal() {
+    float first = uniform(), second = uniform();
+    make_normal(first, second);
+    return first;
+  }
 };
+
+// A generation of a genetic algorithm has one key. Each purpose has its own 2^24 draws for each row.
+enum Purpose { SELECTING, CHOOSING_TREES, CHANGING, PROBING };
+
+NE_FUNCTION Stream stream_for(Purpose purpose, Index key, Index row) {
+  return {key, unsigned(row), unsigned(purpose) << 24};
+}
 
 }  // namespace ne
