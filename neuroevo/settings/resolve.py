@@ -161,7 +161,7 @@ def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -
     env = flags.get("env") or file.get("env", "")
     preset = read_preset(env, given.get("preset", Config.preset))
     if flags.get("preset") == "gpu":
-        warn("--preset gpu is untuned: its sizes have not run on a GPU")
+        warn("--preset gpu is untuned: it only enlarges the population, and may learn worse")
     if given.get("init"):
         file = settings_of(given["init"]) | file
     _warn_of_a_borrowed_limit(file, flags)
