@@ -7,7 +7,7 @@ namespace ne {
 struct Arguments {
   const double* returns;          // [members, episodes]
   const int* lengths;             // [members, episodes]
-  const double* bonuses;          // [members, episodes], `bonus_stride` apart: the survival bonuses
+  const double* bonuses;          // [members, episodes]: the survival bonuses
   const double* moments;          // [members, episodes, moment_count]
   const double* statistics;       // [statistic_count, members]
   const int* groups;              // [members]
@@ -16,7 +16,6 @@ struct Arguments {
   double* totals;                 // [members, COLUMNS + statistic_count + moment_count]
   Index members;
   int episodes;
-  int bonus_stride;
   int statistic_count;
   int moment_count;
   int parts;                      // items for each member; part p has the moments p, p + parts, ...
@@ -25,7 +24,7 @@ struct Arguments {
 NE_FUNCTION void summarize(const Arguments& a, Index member, double mean_return, double* totals) {
   double bonus = 0, steps = 0;
   for (Index world = member * a.episodes; world < (member + 1) * a.episodes; world++) {
-    bonus += a.bonuses[world * a.bonus_stride];
+    bonus += a.bonuses[world];
     steps += a.lengths[world];
   }
   const bool worked = is_finite(mean_return);

@@ -29,7 +29,7 @@ struct Arguments {
   const unsigned char* kinds;    // the pool, [members, outputs, capacity]
   const float* values;
   const short* sizes;
-  const Index* parents;          // [children]; see select.cu
+  const Index* parents;          // [children]; see select_parents.cu
   const Index* mates;
   const double* promises;
   unsigned char* child_kinds;    // [children, outputs, capacity]

@@ -15,7 +15,7 @@ struct Arguments {
   const unsigned char* best_kinds;  // [islands, contenders, member_nodes], the champion first
   const float* best_values;
   const short* best_sizes;
-  const double* promises;           // [members]; see select.cu
+  const double* promises;           // [members]; see select_parents.cu
   unsigned char* child_kinds;       // [members, member_nodes]
   float* child_values;
   short* child_sizes;

@@ -16,7 +16,7 @@ struct Arguments {
   const Index* keys;       // [islands]
   const int* groups;       // [children]: each one's island
   const float* pool;       // [members, genes]
-  const Index* parents;    // [children]; see select.cu
+  const Index* parents;    // [children]; see select_parents.cu
   const Index* mates;
   const double* promises;
   float* children;         // [children, genes]

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from neuroevo.algorithms.base import Algorithm as Algorithm
     from neuroevo.algorithms.breeder import Breeder as Breeder
     from neuroevo.algorithms.cmaes import CMAES as CMAES
-    from neuroevo.algorithms.cmaes import SepCMAES as SepCMAES
     from neuroevo.algorithms.ga import GeneticAlgorithm as GeneticAlgorithm
     from neuroevo.algorithms.gp import GeneticProgramming as GeneticProgramming
     from neuroevo.algorithms.openes import OpenES as OpenES
     from neuroevo.algorithms.pgpe import PGPE as PGPE
+    from neuroevo.algorithms.sep_cmaes import SepCMAES as SepCMAES
     from neuroevo.algorithms.snes import SNES as SNES
     from neuroevo.algorithms.xnes import XNES as XNES
 

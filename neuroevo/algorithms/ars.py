@@ -1,9 +1,19 @@
-"""Augmented Random Search (Mania, Guy and Recht, 2018)."""
+"""Augmented Random Search (Mania, Guy and Recht, 2018); see cuda/ars_weights.cu and step_ars.h."""
 
+import functools
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from neuroevo.algorithms.distribution import Distribution, MirroredSettings
-from neuroevo.algorithms.ranking import best_first, with_failures_last
+import numpy as np
+
+from neuroevo.algorithms.base import State
+from neuroevo.algorithms.distribution import MirroredSettings
+from neuroevo.algorithms.gaussians import Gaussian, Gaussians, OneGaussian, powers
+from neuroevo.algorithms.ranking import rank
+from neuroevo.controllers.groups import padded_rows
+from neuroevo.kernels.lazy import ops
+from neuroevo.kernels.source import island_table
+from neuroevo.kernels.transfer import upload
 from neuroevo.settings.fields import option
 from neuroevo.system.lazy import Tensor
 
@@ -21,29 +31,59 @@ class ARSSettings(MirroredSettings):
     )
 
 
-class ARS(Distribution[ARSSettings]):
+class _Pairs(NamedTuple):
+    table: Tensor  # of cuda/ars_weights.cu
+    firsts: Tensor  # [islands, most pairs]
+    mirrors: Tensor
+
+
+class ARSSearches(Gaussians[ARSSettings]):
+    STEP = "step_ars.h"
+    MIRRORED = True
+    ADAPTS_DEVIATION = False
+
+    def _annealed(self, generations: np.ndarray) -> np.ndarray:
+        return np.maximum(powers(self.column("anneal"), generations), self.column("anneal_floor"))
+
+    def sigmas(self, generations: np.ndarray) -> np.ndarray:
+        return self.column("sigma") * self._annealed(generations)
+
+    @functools.cached_property
+    def _pairs(self) -> _Pairs:
+        pairs = self.column("population") // 2
+        top = np.maximum(1, (self.column("top_share") * pairs).round())
+        table = island_table("ars_weights.cu", first=self.grouping.firsts, pairs=pairs, top=top)
+        halves = [np.split(self.grouping.members(slot), 2) for slot in range(len(self.keys))]
+        return _Pairs(
+            upload(table, self.device),
+            padded_rows([firsts for firsts, _ in halves], self.device),
+            padded_rows([mirrors for _, mirrors in halves], self.device),
+        )
+
+    def _weights(self, fitness: Tensor) -> Tensor:
+        """ARS weighs by returns, and not by ranks."""
+        pairs = self._pairs
+        best_first = rank(fitness, pairs.firsts, partners=pairs.mirrors)  # Algorithm 2, line 6
+        return ops.ars_weights(pairs.table, fitness, best_first.rows)
+
+    def _step_settings(self) -> dict[str, Any]:
+        return {
+            "learning_rate": self.column("learning_rate") * self._annealed(self.generations),
+            "next_sigma": self.sigmas(self.generations + 1),
+        }
+
+    def _state(self, slot: int) -> State:
+        return {"center": self.gaussians.center[slot]}
+
+    def _restored(self, state: State, fresh: Gaussian) -> Gaussian:
+        return fresh
+
+
+class ARS(OneGaussian[ARSSettings]):
     """The paper's V2-t. It is the trainer's normalizer that makes it V2.
 
     Settings: population, sigma, learning_rate, top_share, anneal, anneal_floor.
     """
 
     Settings = ARSSettings
-    STATE = ("center",)
-
-    def _annealed(self) -> float:
-        return max(self.settings.anneal**self.generation, self.settings.anneal_floor)
-
-    def _sample(self) -> Tensor:
-        self._noise, population = self._mirrored(self.settings.sigma * self._annealed())
-        return population
-
-    def _update(self, population: Tensor, fitness: Tensor) -> None:
-        settings = self.settings
-        pairs = with_failures_last(fitness).view(2, -1)  # ARS uses returns, and not ranks
-        count = max(1, round(settings.top_share * pairs.shape[1]))
-        top = best_first(pairs.amax(0))[:count]  # Algorithm 2, line 6
-        plus, minus = pairs[:, top]
-        deviation = pairs[:, top].std(correction=0).clamp(min=1e-30)
-        weights = (plus - minus) / (count * deviation)  # line 7
-        rate = settings.learning_rate * self._annealed()
-        self.center = self.center + rate * (weights.float() @ self._noise[top])
+    Batched = ARSSearches

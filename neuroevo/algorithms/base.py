@@ -15,6 +15,16 @@ from neuroevo.system.lazy import Tensor, torch
 
 Genomes = TypeVar("Genomes")
 S = TypeVar("S", bound=AlgorithmSettings)
+State = dict[str, Tensor]
+
+
+def require_fit(saved: Mapping[str, Tensor], own: State) -> State:
+    """The saved tensors of the same names as `own`, each on the device of its counterpart."""
+    for name, tensor in own.items():
+        fits = name in saved and saved[name].shape == tensor.shape
+        if not fits or saved[name].dtype != tensor.dtype:
+            raise UserError(f"the saved {name} does not fit these settings")
+    return {name: saved[name].to(tensor.device) for name, tensor in own.items()}
 
 
 @dataclass(frozen=True)
@@ -68,18 +78,11 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         self.generation += 1
         self._asked = None
 
-    def state_dict(self) -> dict[str, Tensor]:
+    def state_dict(self) -> State:
         return {"generation": torch.tensor(self.generation)} | self._state()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        for name, own in self.state_dict().items():
-            if (
-                name not in state
-                or state[name].shape != own.shape
-                or state[name].dtype != own.dtype
-            ):
-                raise UserError(f"the saved {name} does not fit these settings")
-        self._restore({name: state[name].to(own.device) for name, own in self._state().items()})
+        self._restore(require_fit(state, self.state_dict()))
         self.generation = int(state["generation"])
         self._asked = None
 
@@ -89,10 +92,10 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         """The algorithm's best guess, as a population of one."""
 
     @abc.abstractmethod
-    def _state(self) -> dict[str, Tensor]: ...
+    def _state(self) -> State: ...
 
     @abc.abstractmethod
-    def _restore(self, state: dict[str, Tensor]) -> None: ...
+    def _restore(self, state: State) -> None: ...
 
     @abc.abstractmethod
     def _sample(self) -> Genomes: ...
@@ -105,7 +108,7 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
 
     @classmethod
     def for_island(cls, problem: Problem, key: Key, settings: S) -> Self:
-        """The search of one island of a run."""
+        """The search of one island of a run, where the islands are taken in turn."""
         make: Any = cls
         return make(problem.first_genome(key), seed=key, **settings.values())
 

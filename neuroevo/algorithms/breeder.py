@@ -11,10 +11,9 @@ from neuroevo.algorithms.gp_settings import GPSettings
 from neuroevo.algorithms.selection import select_parents
 from neuroevo.errors import UserError, unknown
 from neuroevo.kernels.random import Key
-from neuroevo.trees.crossover import cross
+from neuroevo.trees.breeding import MUTATIONS, Variation, mutate_every_tree, offspring
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.grammar import grammar_for, random_forest
-from neuroevo.trees.mutations import MUTATIONS
 
 
 class Breeder:
@@ -50,6 +49,8 @@ class Breeder:
     def select(self, fitness: Tensor, count: int | None = None) -> Tensor:
         """Indices of parents. Higher fitness is better, and NaN is worst."""
         scores = fitness.to(self.seed.device).nan_to_num(-torch.inf, -torch.inf, -torch.inf)
+        if scores.ndim != 1 or not len(scores):
+            raise UserError(f"fitness must be [members], not shape {list(scores.shape)}")
         if count is None:
             count = len(scores)
         if self.settings.selection == "cellular" and count != len(scores):
@@ -59,15 +60,16 @@ class Breeder:
     def cross(self, forest: Forest, parents: Tensor, mates: Tensor) -> Forest:
         """A child for each parent, with a subtree from its mate."""
         both = torch.stack([parents, mates]).to(forest.device, torch.int64)
+        if both.ndim != 2:
+            raise UserError("parents and mates must be lists of members")
         if both.numel() and (both.min() < 0 or both.max() >= len(forest)):
             raise UserError(f"parents and mates must be from 0 to {len(forest) - 1}")
         parents, mates = both
-        crossed = torch.ones_like(parents, dtype=torch.bool)
-        kind = self.settings.crossover
-        return cross(forest, parents, mates, crossed, kind, self.grammar, self._key())
+        variation = Variation(self.grammar, self.settings.crossover)
+        return offspring(forest, parents, mates, variation, self._key())
 
     def mutate(self, forest: Forest, kind: str) -> Forest:
         """Changes every tree by one kind of mutation."""
         if kind not in MUTATIONS:
             raise unknown("mutation", kind, MUTATIONS)
-        return MUTATIONS[kind](forest, self.grammar, self._key())
+        return mutate_every_tree(forest, kind, self.grammar, self._key())

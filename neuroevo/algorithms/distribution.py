@@ -1,7 +1,7 @@
-"""What the evolution strategies share: a Gaussian that moves over vectors."""
+"""The evolution strategies' settings, and a base for one written in torch for a single island."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from neuroevo.algorithms.base import Algorithm, S, as_center
 from neuroevo.errors import UserError
@@ -18,6 +18,20 @@ class DistributionSettings(AlgorithmSettings):
 
 @dataclass(frozen=True)
 class MirroredSettings(DistributionSettings):
+    SAME_ON_ALL_ISLANDS: ClassVar[tuple[str, ...]] = ("noise_rank",)
+
+    noise_rank: int = option(
+        0,
+        "members share one network, and each changes a layer by a matrix of this rank; "
+        "0 gives each its own weights",
+        low=0,
+        high=64,
+    )
+
+    @property
+    def factor_rank(self) -> int:
+        return self.noise_rank
+
     def check(self) -> None:
         if self.population % 2:
             raise UserError(
@@ -29,11 +43,6 @@ class MirroredSettings(DistributionSettings):
 def covariance_bytes(genes: int, islands: int) -> int:
     """Memory for full covariance matrices, their factors and the work of factoring them."""
     return (48 + 16 * islands) * genes**2
-
-
-class Mirrored(NamedTuple):
-    noise: Tensor  # standard normal, [population / 2, parameters]
-    population: Tensor  # center + sigma noise, then center - sigma noise
 
 
 class Distribution(Algorithm[Tensor, S]):
@@ -61,7 +70,7 @@ class Distribution(Algorithm[Tensor, S]):
         return {name: getattr(self, name) for name in self.STATE}
 
     def _restore(self, state: dict[str, Tensor]) -> None:
-        vars(self).update(state)
+        vars(self).update({name: state[name] for name in self.STATE})
 
     @property
     def champion(self) -> Tensor:
@@ -70,8 +79,3 @@ class Distribution(Algorithm[Tensor, S]):
     def _normal(self, members: int) -> Tensor:
         """This generation's standard normal noise, [members, parameters]."""
         return self.key("noise").normal(members, len(self.center))
-
-    def _mirrored(self, sigma: Tensor | float) -> Mirrored:
-        noise = self._normal(self.settings.population // 2)
-        steps = noise * sigma
-        return Mirrored(noise, torch.cat([self.center + steps, self.center - steps]))

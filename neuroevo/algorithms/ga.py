@@ -1,11 +1,21 @@
-"""A real-valued genetic algorithm."""
+"""A real-valued genetic algorithm; see cuda/vector_breed.cu."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from neuroevo.algorithms.base import as_center
-from neuroevo.algorithms.genetic import Genetic, GeneticSettings, Parts
+from neuroevo.algorithms.base import Problem, as_center
+from neuroevo.algorithms.genetic import Merit, OnePopulation, Populations
+from neuroevo.algorithms.genetic_settings import GeneticSettings
+from neuroevo.algorithms.ranking import rank
+from neuroevo.algorithms.searches import Parts
+from neuroevo.algorithms.selection import Parentage
+from neuroevo.controllers.groups import Groups
+from neuroevo.controllers.population import DensePopulation
+from neuroevo.kernels.lazy import ops
 from neuroevo.kernels.random import Key
+from neuroevo.kernels.source import island_table
+from neuroevo.kernels.transfer import upload
 from neuroevo.settings.fields import option
 from neuroevo.system.lazy import Tensor, torch
 
@@ -19,7 +29,43 @@ class GASettings(GeneticSettings):
     mutation_rate: float = option(0.5, "share of a child's parameters that mutate", low=0, high=1)
 
 
-class GeneticAlgorithm(Genetic[Tensor, GASettings]):
+def _around(center: Tensor, key: Key, settings: GASettings) -> Tensor:
+    """The center itself, and others around it."""
+    noise = (key / 0 / "first").normal(settings.population - 1, len(center))
+    return torch.cat([center[None], center + settings.sigma * noise])
+
+
+class GASearches(Populations[GASettings]):
+    PARTS = ("members",)
+    POPULATION = DensePopulation
+
+    def __init__(
+        self, centers: Sequence[Tensor], keys: Sequence[Key], settings: Sequence[GASettings]
+    ) -> None:
+        super().__init__(keys, settings)
+        self._populate((torch.cat(list(map(_around, centers, keys, settings))),))
+        columns = {name: self.column(name) for name in ("sigma", "sigma_range", "mutation_rate")}
+        table = island_table("vector_breed.cu", first=self.grouping.firsts, **columns)
+        self.table = upload(table, self.device)
+
+    @classmethod
+    def for_islands(
+        cls, problem: Problem, keys: Sequence[Key], settings: Sequence[GASettings]
+    ) -> Self:
+        return cls([problem.first_genome(key) for key in keys], keys, settings)
+
+    def _merit(self, fitness: Tensor) -> Merit:
+        order = rank(fitness, self.grouping.rows).rows
+        return Merit(fitness, order, (self.members[0].index_select(0, order.select(1, 0)),))
+
+    def _breed(self, pool: Parts, parentage: Parentage, keys: Tensor) -> Parts:
+        return (ops.vector_breed(self.table, keys, self.grouping.groups, *pool, *parentage),)
+
+    def finalists(self) -> Groups:
+        return Groups.singles(DensePopulation(*self.best))
+
+
+class GeneticAlgorithm(OnePopulation[Tensor, GASettings]):
     """Elites, selection, uniform crossover and Gaussian mutation.
 
     The first population is `center` itself, and others around it.
@@ -29,25 +75,9 @@ class GeneticAlgorithm(Genetic[Tensor, GASettings]):
     """
 
     Settings = GASettings
-    PARTS = ("members",)
+    Batched = GASearches
 
     def __init__(self, center: Tensor, *, seed: int | Key = 0, **settings: Any) -> None:
         center = as_center(center)
         super().__init__(seed, center.device, settings)
-        noise = self.key("first").normal(self.settings.population - 1, len(center))
-        others = center + self.settings.sigma * noise
-        self._populate((torch.cat([center[None], others]),))
-
-    def genomes(self, parts: Parts) -> Tensor:
-        return parts[0]
-
-    def _breed(self, pool: Parts, parents: Tensor, mates: Tensor, crossed: Tensor) -> Parts:
-        settings = self.settings
-        members = self.genomes(pool)
-        shape = (len(parents), members.shape[1])
-        from_mate = crossed[:, None] & (self.key("genes").uniform(*shape) < 0.5)
-        children = torch.where(from_mate, members[mates], members[parents])
-        # Each child has its own step size, so that some explore while others refine.
-        sigma = settings.sigma * settings.sigma_range ** -self.key("scale").uniform(len(parents), 1)
-        mutated = self.key("mutated").uniform(*shape) < settings.mutation_rate
-        return (children + mutated * sigma * self.key("noise").normal(*shape),)
+        self.searches = GASearches([center], [self.seed], [self.settings])

@@ -1,169 +1,188 @@
 """What the genetic algorithm and genetic programming share: who breeds, survives and migrates."""
 
 import abc
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple, TypeVar
 
-from neuroevo.algorithms.base import Algorithm, Genomes
-from neuroevo.algorithms.ranking import best_first
-from neuroevo.algorithms.selection import SelectionSettings, select_parents
-from neuroevo.errors import UserError
+import numpy as np
+
+from neuroevo.algorithms.base import Genomes, State
+from neuroevo.algorithms.batched import BatchedSearches, OneIsland
+from neuroevo.algorithms.genetic_settings import GeneticSettings
+from neuroevo.algorithms.ranking import rank
+from neuroevo.algorithms.searches import Parts, joined
+from neuroevo.algorithms.selection import Parentage, Pool, Selection
+from neuroevo.controllers.groups import Groups
+from neuroevo.controllers.population import Population
+from neuroevo.kernels.lazy import ops
 from neuroevo.kernels.random import Key
-from neuroevo.settings.fields import option
+from neuroevo.kernels.transfer import upload
 from neuroevo.system.lazy import Tensor, torch
-
-Parts = tuple[Tensor, ...]  # genomes as tensors, with members along the first axis
-
-
-@dataclass(frozen=True)
-class GeneticSettings(SelectionSettings):
-    elite_share: float = option(
-        0.02, "share of the members that is copied unchanged; above 0, at least one", low=0, high=1
-    )
-    crossover_rate: float = option(0.5, "share of children that have two parents", low=0, high=1)
-    replacement: str = option(
-        "generational",
-        "generational keeps elites; aging keeps none, and lets a member be a parent for "
-        "--lifetime generations",
-        choices=("generational", "aging"),
-    )
-    lifetime: int = option(
-        4, "generations in which a member may be a parent under aging", low=1, high=1000
-    )
-
-    @property
-    def aging(self) -> bool:
-        return self.replacement == "aging"
-
-    @property
-    def bred(self) -> int:
-        """Members that selection and variation make."""
-        return self.population
-
-    @property
-    def elites(self) -> int:
-        if self.aging or not self.elite_share:
-            return 0
-        return max(round(self.elite_share * self.bred), 1)
-
-    @property
-    def room_for_migrants(self) -> int:
-        return self.bred - self.elites
-
-    def extra_bytes(self, genes: int, members: int, islands: int) -> int:
-        return 8 * genes * members * self.lifetime if self.aging else 0
-
-    def check(self) -> None:
-        if self.elites >= self.bred:
-            most = int((self.bred - 1) / self.bred * 1000) / 1000
-            raise UserError(
-                f"--elite-share {self.elite_share} leaves no room for children; use {most} or less"
-            )
-
 
 S = TypeVar("S", bound=GeneticSettings)
 
 
+def _picked(parts: Parts, members: Tensor) -> Parts:
+    return tuple(part.index_select(0, members) for part in parts)
+
+
+def _with_members(parts: Parts, members: Tensor, new: Parts) -> Parts:
+    return tuple(part.index_copy(0, members, own) for part, own in zip(parts, new, strict=True))
+
+
 class Merit(NamedTuple):
     fitness: Tensor  # that parents are selected on
-    order: Tensor  # of the members, from the best to the worst
-    finalists: Tensor  # FINALISTS members, the champion first
+    order: Tensor  # each island's members, from the best to the worst
+    best: Parts  # CONTENDERS members of each island, its champion first
 
 
 class Told(NamedTuple):
     """The generation that was just scored, and how its children came about."""
 
     members: Parts
-    order: Tensor  # from the best to the worst
-    parent_fitness: Tensor  # for each child
+    order: Tensor
+    promises: Tensor  # for each child: its parent's fitness, or infinity for an elite
+    keys: Tensor
 
 
-class Genetic(Algorithm[Genomes, S]):
+class Populations(BatchedSearches[S]):
     """Under aging replacement (Real et al., 2019) nobody is kept for being fit.
 
-    Each member is then scored once, and may be a parent for `lifetime` generations.
+    Each member is then scored once, and may be a parent for `lifetime` generations. The elders are
+    all islands' members of one generation ago, then those of two, for the longest lifetime.
     """
 
-    FINALISTS: ClassVar[int] = 1  # members of a generation that are kept for held-out evaluation
+    CONTENDERS: ClassVar[int] = 1  # an island's members that are kept for held-out evaluation
     PARTS: ClassVar[tuple[str, ...]]  # the names of a genome's arrays in a checkpoint
+    POPULATION: ClassVar[type[Population]]
 
-    @abc.abstractmethod
-    def genomes(self, parts: Parts) -> Genomes: ...
-
-    @abc.abstractmethod
-    def _breed(self, pool: Parts, parents: Tensor, mates: Tensor, crossed: Tensor) -> Parts:
-        """New arrays with one child for each parent."""
-
-    def _merit(self, population: Genomes, fitness: Tensor) -> Merit:
-        order = best_first(fitness)
-        return Merit(fitness, order, order[:1])
+    sends_members = True
 
     def _populate(self, members: Parts) -> None:
-        settings = self.settings
-        elder_generations = settings.lifetime - 1 if settings.aging else 0
+        grouping = self.grouping
+        generations = int(self.column("elder_generations").max())
+        firsts = np.repeat(grouping.firsts, self.CONTENDERS)
         self.members = members
-        self.best = tuple(part[[0] * self.FINALISTS] for part in members)
-        self.elders = tuple(torch.cat([part[:0], *[part] * elder_generations]) for part in members)
-        elders = settings.population * elder_generations
-        self.elder_fitness = members[0].new_full((elders,), -torch.inf, dtype=torch.float64)
+        self.best = _picked(members, upload(firsts, self.device))
+        self.elders = tuple(torch.cat([part[:0], *[part] * generations]) for part in members)
+        self.elder_fitness = torch.full(
+            (generations * grouping.total,), -torch.inf, dtype=torch.float64, device=self.device
+        )
+        pools = [
+            Pool(
+                settings=own,
+                members=self._over_generations(slot, 1 + own.elder_generations),
+                children=own.population,
+                elites=own.elites,
+                crossover_rate=own.crossover_rate,
+            )
+            for slot, own in enumerate(self.settings)
+        ]
+        self.selection = Selection(pools, self.device)
 
-    def _state(self) -> dict[str, Tensor]:
-        state = {"elder_fitness": self.elder_fitness}
+    def _over_generations(self, slot: int, generations: int) -> np.ndarray:
+        """Where an island's members are, in that many whole generations laid end to end."""
+        starts = self.grouping.total * np.arange(generations)
+        return (starts[:, None] + self.grouping.members(slot)).flatten()
+
+    @abc.abstractmethod
+    def _merit(self, fitness: Tensor) -> Merit: ...
+
+    @abc.abstractmethod
+    def _breed(self, pool: Parts, parentage: Parentage, keys: Tensor) -> Parts:
+        """New arrays with one child for each parent."""
+
+    def ask(self) -> Groups:
+        return Groups(self.POPULATION.from_arrays(self.members), self.grouping.sizes)
+
+    def _update(self, fitness: Tensor) -> None:
+        scored = self.members
+        fitness, order, self.best = self._merit(fitness)
+        pool = scored
+        elders = len(self.elder_fitness)
+        if elders:
+            pool = joined([scored, self.elders])
+            fitness = torch.cat([fitness, self.elder_fitness])
+            self.elders = tuple(part[:elders] for part in pool)
+            self.elder_fitness = fitness[:elders]
+
+        keys = self.draw_keys("breeding")
+        parentage = self.selection.choose(fitness, order, keys)
+        self.members = self._breed(pool, parentage, keys)
+        self._told = Told(scored, order, parentage.promises, keys)
+
+    def _lots(self, keys: Sequence[Key]) -> Tensor:
+        """A random float64 for each member, from its own island's key."""
+        grouping = self.grouping
+        ones = torch.ones(len(keys), 1, device=self.device)
+        seeds = upload(np.array(list(map(int, keys)), np.int64), self.device)
+        _, lots = ops.sample(
+            seeds, grouping.edges, ones, ones, None, grouping.total, max(grouping.sizes), 0, False
+        )
+        return lots.flatten().double()
+
+    def emigrants(self, count: int, choice: str, keys: Sequence[Key]) -> Parts:
+        order = self._told.order
+        if choice == "random":
+            order = rank(self._lots(keys), self.grouping.rows).rows
+        return _picked(self._told.members, order[:, :count].flatten())
+
+    def immigrate(self, arrivals: Parts, replaced: str, keys: Sequence[Key]) -> None:
+        promises = self._told.promises
+        if replaced == "random":
+            promises = promises.where(promises == torch.inf, self._lots(keys))
+        count = len(arrivals[0]) // len(keys)
+        places = rank(promises, self.grouping.rows, highest_first=False).rows[:, :count]
+        self.members = _with_members(self.members, places.flatten(), arrivals)
+
+    def _places(self, slots: Sequence[int]) -> dict[str, Tensor]:
+        """Where these islands' members, contenders and elders are, by their prefix in a state."""
+        places = {
+            "": [self.grouping.members(slot) for slot in slots],
+            "best_": [self.CONTENDERS * slot + np.arange(self.CONTENDERS) for slot in slots],
+            "elder_": [
+                self._over_generations(slot, self.settings[slot].elder_generations)
+                for slot in slots
+            ],
+        }
+        return {prefix: upload(np.concatenate(own), self.device) for prefix, own in places.items()}
+
+    def _state(self, slot: int) -> State:
+        places = self._places([slot])
+        state = {"elder_fitness": self.elder_fitness[places["elder_"]]}
         for prefix, parts in (("", self.members), ("best_", self.best), ("elder_", self.elders)):
-            state |= {prefix + name: part for name, part in zip(self.PARTS, parts, strict=True)}
+            own = _picked(parts, places[prefix])
+            state |= {prefix + name: part for name, part in zip(self.PARTS, own, strict=True)}
         return state
 
-    def _restore(self, state: dict[str, Tensor]) -> None:
-        self.members = tuple(state[name] for name in self.PARTS)
-        self.best = tuple(state[f"best_{name}"] for name in self.PARTS)
-        self.elders = tuple(state[f"elder_{name}"] for name in self.PARTS)
-        self.elder_fitness = state["elder_fitness"]
+    def _check(self, parts: Parts) -> None:
+        """Refuses saved genomes that the kernels could not trust."""
+
+    def _restore(self, states: Mapping[int, State]) -> None:
+        places = self._places(list(states))
+        saved = {}
+        for prefix in places:
+            saved[prefix] = joined(
+                [tuple(state[prefix + name] for name in self.PARTS) for state in states.values()]
+            )
+            self._check(saved[prefix])
+        self.members = _with_members(self.members, places[""], saved[""])
+        self.best = _with_members(self.best, places["best_"], saved["best_"])
+        self.elders = _with_members(self.elders, places["elder_"], saved["elder_"])
+        fitness = torch.cat([state["elder_fitness"] for state in states.values()])
+        self.elder_fitness = self.elder_fitness.index_copy(0, places["elder_"], fitness)
+
+
+class OnePopulation(OneIsland[Genomes, S]):
+    searches: Populations[S]
 
     @property
     def champion(self) -> Genomes:
-        return self.genomes(tuple(part[:1] for part in self.best))
-
-    def _sample(self) -> Genomes:
-        return self.genomes(self.members)
-
-    def _update(self, population: Genomes, fitness: Tensor) -> None:
-        settings = self.settings
-        size = settings.population
-        scored = self.members
-        fitness, order, finalists = self._merit(population, fitness)
-        self.best = tuple(part[finalists] for part in scored)
-
-        pool = scored
-        if settings.aging:
-            pool = tuple(torch.cat(both) for both in zip(scored, self.elders, strict=True))
-            fitness = torch.cat([fitness, self.elder_fitness])
-            self.elders = tuple(part[:-size] for part in pool)
-            self.elder_fitness = fitness[:-size]
-
-        parents = select_parents(fitness, size, settings, self.key("parents"))
-        mates = select_parents(fitness, size, settings, self.key("mates"))
-        crossed = self.key("crossed").uniform(size) < settings.crossover_rate
-        self.members = self._breed(pool, parents, mates, crossed)
-        elites = order[: settings.elites]
-        for children, part in zip(self.members, scored, strict=True):
-            children[elites] = part[elites]  # in their own places, which matter on a grid
-        self._told = Told(scored, order, fitness[parents])
+        return self.searches.POPULATION.from_arrays(self.searches.best)[:1].genomes
 
     def emigrants(self, count: int, choice: str, key: Key) -> Parts:
-        """Copies of the `best` or of `random` members of the generation that was just told."""
-        order = self._told.order
-        if choice == "random":
-            order = key.uniform(len(order)).argsort(stable=True)
-        return tuple(part[order[:count]] for part in self._told.members)
+        return self.searches.emigrants(count, choice, [key])
 
     def immigrate(self, arrivals: Parts, replaced: str, key: Key) -> None:
-        """They replace the children of the `worst` parents, or `random` ones, but never elites."""
-        promise = self._told.parent_fitness
-        if replaced == "random":
-            promise = key.uniform(len(promise)).double()
-        elites = self._told.order[: self.settings.elites]
-        places = promise.index_fill(0, elites, torch.inf).argsort(stable=True)[: len(arrivals[0])]
-        self.members = tuple(
-            part.index_copy(0, places, new)
-            for part, new in zip(self.members, arrivals, strict=True)
-        )
+        self.searches.immigrate(arrivals, replaced, [key])
+        self._asked = None

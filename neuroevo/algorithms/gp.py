@@ -1,26 +1,35 @@
 """Tree genetic programming (Koza, 1992)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from neuroevo.algorithms.base import Problem
-from neuroevo.algorithms.genetic import Genetic, Merit, Parts
+from neuroevo.algorithms.genetic import Merit, OnePopulation, Populations
 from neuroevo.algorithms.gp_settings import GPSettings
-from neuroevo.algorithms.ranking import best_first, nes_utilities
-from neuroevo.controllers.formulas import Formulas
+from neuroevo.algorithms.probes import Probes, probe_count
+from neuroevo.algorithms.ranking import rank
+from neuroevo.algorithms.searches import Parts, joined
+from neuroevo.algorithms.selection import Parentage
+from neuroevo.controllers.formulas import ForestPopulation, Formulas
+from neuroevo.controllers.groups import Groups
 from neuroevo.errors import UserError
+from neuroevo.kernels import ops
 from neuroevo.kernels.random import Key
-from neuroevo.trees.crossover import cross
+from neuroevo.kernels.transfer import upload
+from neuroevo.trees.breeding import Breeding, Variation, mutants, mutation_shares
 from neuroevo.trees.forest import Forest, used_variables
-from neuroevo.trees.functions import CONSTANT
 from neuroevo.trees.grammar import grammar_for, random_forest
-from neuroevo.trees.mutations import MUTATIONS, mutation_shares, round_constants
+from neuroevo.trees.shortening import shortened
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.text import variable_names
 from neuroevo.trees.tree import Tree
+
+Start = Sequence[Sequence[Tree]]  # members that a search begins from
 
 
 def names_of(variables: int | Sequence[str]) -> tuple[str, ...]:
@@ -28,20 +37,129 @@ def names_of(variables: int | Sequence[str]) -> tuple[str, ...]:
     return variable_names(None, variables) if isinstance(variables, int) else tuple(variables)
 
 
-def island_keywords(problem: Problem, settings: GPSettings) -> dict[str, Any]:
-    """The settings, with the nodes that scaling to the task's actions leaves a tree."""
+def node_limit(problem: Problem) -> int:
+    """The nodes that scaling to the task's actions leaves a tree."""
     assert isinstance(problem.controller, Formulas)
-    return settings.values() | {"max_nodes": problem.controller.node_limit}
+    return problem.controller.node_limit
 
 
-def shortened(forest: Forest, shorten: Callable[[Tree], Tree]) -> Forest:
-    """The members with each tree shortened, and without repeats."""
-    members = dict.fromkeys(tuple(forest.trees(index)) for index in range(len(forest)))
-    short = dict.fromkeys(tuple(map(shorten, member)) for member in members)
-    return Forest.from_trees(list(short), forest.capacity).to(forest.device)
+def _seeded(start: Start, settings: GPSettings, variation: Variation, key: Key) -> Forest:
+    """The given members, then mutations of them up to half of the population."""
+    size = settings.population
+    given = Forest.from_trees(start, settings.max_nodes).to(key.device)[:size]
+    forbidden = used_variables(given) - set(variation.grammar.variables.tolist())
+    if forbidden:
+        raise UserError(
+            f"the starting formulas read x{min(forbidden)}, which is not among the inputs"
+        )
+    copies = given[torch.arange(len(given), max(len(given), size // 2)) % len(given)]
+    return Forest.concatenate([given, mutants(copies, variation, key)])
 
 
-class GeneticProgramming(Genetic[Forest, GPSettings]):
+def _first_members(
+    outputs: int, start: Start, settings: GPSettings, variation: Variation, key: Key
+) -> Forest:
+    forest = random_forest(
+        variation.grammar,
+        key / 0 / "first",
+        settings.population,
+        outputs,
+        settings.max_nodes,
+        settings.depth,
+        settings.growth,
+    )
+    if not start:
+        return forest
+    seeded = _seeded(start, settings, variation, key / 0 / "copies")
+    return Forest.concatenate([seeded, forest[len(seeded) :]])
+
+
+class GPSearches(Populations[GPSettings]):
+    CONTENDERS = 6
+    PARTS = ("kinds", "values", "sizes")
+    POPULATION = ForestPopulation
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        outputs: int,
+        start: Start,
+        keys: Sequence[Key],
+        settings: Sequence[GPSettings],
+    ) -> None:
+        super().__init__(keys, settings)
+        self.inputs = len(names)
+        variations = {
+            own: Variation(
+                grammar_for(names, own, self.device), own.crossover, mutation_shares(own.mutations)
+            )
+            for own in dict.fromkeys(settings)
+        }
+        first = [
+            _first_members(outputs, start, own, variations[own], key).arrays
+            for key, own in zip(keys, settings, strict=True)
+        ]
+        self._populate(joined(first))
+        self.breeding = Breeding([variations[own] for own in settings], self.grouping.firsts)
+        penalties = self.column("size_penalty")
+        self.penalties = None  # per node, for each member
+        if penalties.any():
+            self.penalties = upload(np.repeat(penalties, self.grouping.sizes), self.device)
+        self.probes = Probes(settings, self.grouping) if any(map(probe_count, settings)) else None
+        self._finalists: tuple[Parts, Groups] | None = None  # and the contenders they came from
+
+    @classmethod
+    def for_islands(
+        cls, problem: Problem, keys: Sequence[Key], settings: Sequence[GPSettings]
+    ) -> Self:
+        first = problem.first_genome(keys[0])
+        limited = {own: replace(own, max_nodes=node_limit(problem)) for own in set(settings)}
+        return cls(
+            problem.task.observation_names,
+            problem.controller.outputs,
+            [first] if first else [],
+            keys,
+            [limited[own] for own in settings],
+        )
+
+    def _merit(self, fitness: Tensor) -> Merit:
+        _, _, sizes = self.members
+        nodes = sizes.select(2, 0).sum(1, dtype=torch.float64)
+        penalized = fitness if self.penalties is None else fitness - self.penalties * nodes
+        # Among equals the smaller is the elite. Parents are chosen with no such rule, or a plateau
+        # would shrink every tree to a leaf.
+        smallest_first = rank(nodes, self.grouping.rows, highest_first=False).rows
+        order = rank(penalized, smallest_first).rows
+        best = ops.tree_front(
+            self.grouping.edges, order, fitness, nodes, list(self.members), self.CONTENDERS
+        )
+        return Merit(penalized, order, best)
+
+    def _breed(self, pool: Parts, parentage: Parentage, keys: Tensor) -> Parts:
+        return self.breeding.children(pool, parentage, keys, self.grouping.groups)
+
+    def _update(self, fitness: Tensor) -> None:
+        super()._update(fitness)
+        if self.probes:
+            self.probes.renew(fitness, self._told, self.best, self.members)
+
+    def _check(self, parts: Parts) -> None:
+        kinds, values, sizes = parts
+        Forest.from_arrays(kinds, values, sizes, self.inputs)
+
+    def finalists(self) -> Groups:
+        """The contenders as they would be saved: simplified, which is done on the host."""
+        if self._finalists is None or self._finalists[0] is not self.best:
+            forest, sizes = shortened(Forest(*self.best), simplify, len(self.keys))
+            self._finalists = (self.best, Groups(ForestPopulation(forest), sizes))
+        return self._finalists[1]
+
+    @property
+    def policy_details(self) -> dict[str, Any]:
+        return {"origin": "evolved"}
+
+
+class GeneticProgramming(OnePopulation[Forest, GPSettings]):
     """Evolves one tree per output, by elites, selection, subtree crossover and mutation.
 
     `variables` is the inputs' count or their names. The members of `start` and mutations of them
@@ -53,8 +171,8 @@ class GeneticProgramming(Genetic[Forest, GPSettings]):
     """
 
     Settings = GPSettings
-    FINALISTS = 6
-    PARTS = ("kinds", "values", "sizes")
+    Batched = GPSearches
+    FINALISTS = GPSearches.CONTENDERS
 
     def __init__(
         self,
@@ -63,149 +181,15 @@ class GeneticProgramming(Genetic[Forest, GPSettings]):
         *,
         seed: int | Key = 0,
         device: torch.device | str = "cpu",
-        start: Sequence[Sequence[Tree]] = (),
+        start: Start = (),
         **settings: Any,
     ) -> None:
         super().__init__(seed, torch.device(device), settings)
-        own = self.settings
-        self.names = names_of(variables)
-        self.grammar = grammar_for(self.names, own, self.seed.device)
-        self.mutations = mutation_shares(own.mutations)
-        key = self.key("first")
-        forest = random_forest(
-            self.grammar, key, own.population, outputs, own.max_nodes, own.depth, own.growth
+        self.searches = GPSearches(
+            names_of(variables), outputs, start, [self.seed], [self.settings]
         )
-        if start:
-            seeded = self._seeded(start)
-            forest = Forest.concatenate([seeded, forest[len(seeded) :]])
-        self._populate(forest.arrays)
-        self._finalists: Forest | None = None
-
-    @classmethod
-    def for_island(cls, problem: Problem, key: Key, settings: GPSettings) -> Self:
-        first = problem.first_genome(key)
-        return cls(
-            problem.task.observation_names,
-            problem.controller.outputs,
-            seed=key,
-            start=[first] if first else [],
-            **island_keywords(problem, settings),
-        )
-
-    def _seeded(self, start: Sequence[Sequence[Tree]]) -> Forest:
-        """The given members, then mutations of them up to half of the population."""
-        size = self.settings.population
-        given = Forest.from_trees(start, self.settings.max_nodes).to(self.seed.device)[:size]
-        forbidden = used_variables(given) - set(self.grammar.variables.tolist())
-        if forbidden:
-            raise UserError(
-                f"the starting formulas read x{min(forbidden)}, which is not among the inputs"
-            )
-        copies = given[torch.arange(len(given), max(len(given), size // 2)) % len(given)]
-        self._mutate(copies)
-        return Forest.concatenate([given, copies])
-
-    def genomes(self, parts: Parts) -> Forest:
-        return Forest(*parts)
-
-    def _restore(self, state: dict[str, Tensor]) -> None:
-        super()._restore(state)
-        self._finalists = None
-        for kinds, values, sizes in (self.members, self.best, self.elders):
-            Forest.from_arrays(kinds, values, sizes, len(self.names))  # which checks them
 
     @property
     def contenders(self) -> Forest:
         """The champion, then members along the last generation's front of fitness against size."""
-        return Forest(*self.best)
-
-    @property
-    def finalists(self) -> Forest:
-        if self._finalists is None:
-            self._finalists = shortened(self.contenders, simplify)
-        return self._finalists
-
-    @property
-    def policy_details(self) -> dict[str, Any]:
-        return {"origin": "evolved"}
-
-    def _merit(self, population: Forest, fitness: Tensor) -> Merit:
-        nodes = population.nodes
-        penalized = fitness - self.settings.size_penalty * nodes
-        smallest_first = nodes.int().argsort(stable=True)
-        # Among equals the smaller is the elite. Parents are chosen with no such rule, or a plateau
-        # would shrink every tree to a leaf.
-        order = smallest_first[best_first(penalized[smallest_first])]
-
-        # The fittest member within each of some sizes, spaced evenly in their logarithm.
-        smallest = nodes.min()
-        largest = nodes[fitness.argmax()]
-        steps = torch.arange(1, self.FINALISTS, device=nodes.device) / (self.FINALISTS - 1)
-        limits = (smallest * (largest / smallest) ** steps + 0.5).long()
-        ends = torch.searchsorted(nodes[smallest_first], limits, right=True) - 1
-        front = smallest_first[fitness[smallest_first].cummax(0).indices[ends]]
-        return Merit(penalized, order, torch.cat([order[:1], front]))
-
-    def _update(self, population: Forest, fitness: Tensor) -> None:
-        super()._update(population, fitness)
-        self._finalists = None
-        probes = int(self.settings.tuning_share * len(population)) // 2 * 2
-        if probes:
-            self._tune(population[-probes:], fitness[-probes:])
-
-    def _tuned_center(self, champion: Forest, probes: Forest, fitness: Tensor) -> Tensor:
-        """While the champion keeps its shape, the weighted mean of the better probes' values."""
-        constants = champion.kinds == CONSTANT
-        same_values = constants | (probes.values == champion.values)
-        alike = ((probes.kinds == champion.kinds) & same_values).flatten(1).all(1)
-        weights = nes_utilities(fitness.where(alike, -torch.inf)).clamp(min=0) * alike
-        mean = (weights[:, None, None] * probes.values).sum(0) / weights.sum()
-        usable = (alike.sum() > len(probes) // 2) & (weights.sum() > 0)
-        return torch.where(constants & usable, mean, champion.values)
-
-    def _tune(self, probes: Forest, fitness: Tensor) -> None:
-        """An evolution strategy on the champion's constants. Its probes are the last members."""
-        settings = self.settings
-        champion = self.champion
-        count = len(probes)
-        constants = champion.kinds == CONSTANT
-        center = self._tuned_center(champion, probes, fitness)
-
-        scales = settings.constant_sigma * 10 ** -self.key("probe scales").uniform(count // 2, 1, 1)
-        noise = self.key("probes").normal(count // 2, *center.shape[1:])
-        steps = scales * (center.abs() + 0.05 * settings.constant_range) * noise
-        mirrored = round_constants(center + torch.cat([steps, -steps]))
-        values = torch.where(constants, mirrored, center)
-        values[-1] = torch.where(constants, round_constants(center), center)[0]
-
-        is_elite = torch.zeros(settings.population, dtype=torch.bool, device=center.device)
-        is_elite[self._told.order[: settings.elites]] = True
-        for part, new in zip(self.members, (champion.kinds, values, champion.sizes), strict=True):
-            part[-count:] = torch.where(is_elite[-count:, None, None], part[-count:], new)
-
-    def _breed(self, pool: Parts, parents: Tensor, mates: Tensor, crossed: Tensor) -> Parts:
-        kind = self.settings.crossover
-        key = self.key("cross")
-        children = cross(Forest(*pool), parents, mates, crossed, kind, self.grammar, key)
-        self._mutate(children)
-        return children.arrays
-
-    def _mutate(self, children: Forest) -> None:
-        """In place. Each mutation takes a run of members from a random start, one tree of each."""
-        size = len(children)
-        outputs = children.outputs
-        trees = Forest(
-            *(part.view(size * outputs, 1, children.capacity) for part in children.arrays)
-        )
-        for name, share in self.mutations.items():
-            key = self.key(name)
-            # Drawn on the host, so that the count is known without waiting for the device.
-            count = int(share * size + int(key / "count") % 2**20 / 2**20)
-            if not count:
-                continue
-            rows = (int(key / "first") % size + torch.arange(count, device=children.device)) % size
-            if outputs > 1:
-                rows = rows * outputs + (key / "output").below(outputs, count)
-            mutated = MUTATIONS[name](trees[rows], self.grammar, key)
-            for part, new in zip(trees.arrays, mutated.arrays, strict=True):
-                part.index_copy_(0, rows, new)
+        return Forest(*self.searches.best)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from neuroevo.algorithms.genetic import GeneticSettings
+from neuroevo.algorithms.genetic_settings import GeneticSettings
 from neuroevo.settings.fields import option
 from neuroevo.trees.tree import MAX_NODES
 

@@ -1,12 +1,15 @@
-"""OpenAI-ES (Salimans et al., 2017)."""
+"""OpenAI-ES (Salimans et al., 2017); see cuda/step_openes.h."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from neuroevo.algorithms.distribution import Distribution, MirroredSettings
-from neuroevo.algorithms.optimizers import adam
-from neuroevo.algorithms.ranking import centered_ranks
+import numpy as np
+
+from neuroevo.algorithms.base import State
+from neuroevo.algorithms.distribution import MirroredSettings
+from neuroevo.algorithms.gaussians import Gaussian, Gaussians, OneGaussian, powers
 from neuroevo.settings.fields import option
-from neuroevo.system.lazy import Tensor, torch
+from neuroevo.system.lazy import torch
 
 
 @dataclass(frozen=True)
@@ -19,34 +22,42 @@ class OpenESSettings(MirroredSettings):
     min_sigma: float = option(0.01, "smallest deviation that the search shrinks to", low=0)
 
 
-class OpenES(Distribution[OpenESSettings]):
+class OpenESSearches(Gaussians[OpenESSettings]):
+    STEP = "step_openes.h"
+    REMEMBERED = 2  # Adam's moments
+    MIRRORED = True
+    ADAPTS_DEVIATION = False
+
+    def sigmas(self, generations: np.ndarray) -> np.ndarray:
+        first = self.column("sigma")
+        decayed = first * powers(self.column("sigma_decay"), generations)
+        return np.maximum(decayed, np.minimum(self.column("min_sigma"), first))
+
+    def _step_settings(self) -> dict[str, Any]:
+        return {
+            **{name: self.column(name) for name in ("population", "learning_rate", "weight_decay")},
+            **self._adam_weights(np.full(len(self.keys), 0.9)),
+            "next_sigma": self.sigmas(self.generations + 1),
+        }
+
+    def _state(self, slot: int) -> State:
+        center, _, memory = self.gaussian(slot)
+        steps = torch.tensor(int(self.steps[slot]))
+        return {"center": center, "moments": memory.float(), "steps": steps}
+
+    def _restored(self, state: State, fresh: Gaussian) -> Gaussian:
+        return fresh._replace(memory=state["moments"].double())
+
+
+class OpenES(OneGaussian[OpenESSettings]):
     """Mirrored sampling, centered ranks, Adam and weight decay.
 
     Settings: population, sigma, learning_rate, weight_decay, sigma_decay, min_sigma.
     """
 
     Settings = OpenESSettings
-    STATE = ("center", "moments", "steps")
-
-    def _start(self) -> None:
-        self.moments = self.center.new_zeros(2, len(self.center))
-        self.steps = torch.tensor(0)  # since the moments began
+    Batched = OpenESSearches
 
     @property
     def sigma(self) -> float:
-        settings = self.settings
-        decayed = settings.sigma * settings.sigma_decay**self.generation
-        return max(decayed, min(settings.min_sigma, settings.sigma))
-
-    def _sample(self) -> Tensor:
-        self._noise, population = self._mirrored(self.sigma)
-        return population
-
-    def _update(self, population: Tensor, fitness: Tensor) -> None:
-        settings = self.settings
-        self.steps = self.steps + 1
-        plus, minus = centered_ranks(fitness).chunk(2)
-        # The paper's sum(F noise) / (n sigma).
-        gradient = (plus - minus) @ self._noise / (settings.population * self.sigma)
-        step, self.moments = adam(gradient, self.moments, int(self.steps), settings.learning_rate)
-        self.center = self.center * (1 - settings.learning_rate * settings.weight_decay) + step
+        return float(self.searches.sigmas(self.searches.generations)[0])

@@ -1,14 +1,14 @@
-"""Policy gradients with parameter-based exploration (Sehnke et al., 2010)."""
+"""Policy gradients with parameter-based exploration (Sehnke et al., 2010); see cuda/step_pgpe.h."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
-from neuroevo.algorithms.distribution import Distribution, MirroredSettings
-from neuroevo.algorithms.optimizers import adam, clipup
-from neuroevo.algorithms.ranking import centered_ranks
+from neuroevo.algorithms.base import State
+from neuroevo.algorithms.distribution import MirroredSettings
+from neuroevo.algorithms.gaussians import Gaussian, Gaussians, OneAdaptiveGaussian
 from neuroevo.settings.fields import option
-from neuroevo.system.lazy import Tensor, torch
+from neuroevo.system.lazy import torch
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,44 @@ class PGPESettings(MirroredSettings):
         return replace(self, max_speed=speed, learning_rate=self.learning_rate or usual_rate)
 
 
-class PGPE(Distribution[PGPESettings]):
+class PGPESearches(Gaussians[PGPESettings]):
+    STEP = "step_pgpe.h"
+    REMEMBERED = 2  # Adam's moments, or ClipUp's velocity and zeros
+    MIRRORED = True
+
+    def _step_settings(self) -> dict[str, Any]:
+        names = (
+            "population",
+            "learning_rate",
+            "max_speed",
+            "momentum",
+            "sigma_learning_rate",
+            "max_sigma_change",
+            "weight_decay",
+        )
+        return {
+            **{name: self.column(name) for name in names},
+            **self._adam_weights(self.column("momentum")),
+            "uses_adam": self.column("optimizer") == "adam",
+        }
+
+    def _state(self, slot: int) -> State:
+        center, sigma, memory = self.gaussian(slot)
+        moments = 2 if self.settings[slot].optimizer == "adam" else 1
+        return {
+            "center": center,
+            "sigma": sigma,
+            "moments": memory[:moments].float(),
+            "steps": torch.tensor(int(self.steps[slot])),
+        }
+
+    def _restored(self, state: State, fresh: Gaussian) -> Gaussian:
+        moments = state["moments"].double()
+        memory = torch.cat([moments, fresh.memory[len(moments) :]])
+        return Gaussian(fresh.center, state["sigma"], memory)
+
+
+class PGPE(OneAdaptiveGaussian[PGPESettings]):
     """Symmetric sampling, one sigma per parameter, and ClipUp or Adam.
 
     Settings: population, sigma, optimizer, learning_rate, max_speed, momentum,
@@ -48,39 +85,4 @@ class PGPE(Distribution[PGPESettings]):
     """
 
     Settings = PGPESettings
-    STATE = ("center", "sigma", "moments", "steps")
-
-    def _start(self) -> None:
-        settings = self.settings
-        self.rate = settings.learning_rate or 0.0
-        self.max_speed = settings.max_speed or 0.0
-        self.sigma = torch.full_like(self.center, settings.sigma)
-        moments = 2 if settings.optimizer == "adam" else 1
-        self.moments = self.center.new_zeros(moments, len(self.center))
-        self.steps = torch.tensor(0)  # since the moments began
-
-    def _sample(self) -> Tensor:
-        self._noise, population = self._mirrored(self.sigma)
-        return population
-
-    def _update(self, population: Tensor, fitness: Tensor) -> None:
-        settings = self.settings
-        self.steps = self.steps + 1
-        plus, minus = centered_ranks(fitness).chunk(2)
-        # With e = sigma noise, a pair gives e (r+ - r-) / 2 for the center, and for sigma
-        # (e^2 - sigma^2) / sigma ((r+ + r-) / 2 - baseline). Centered ranks have a baseline of 0.
-        scale = self.sigma / settings.population
-        gradient = (plus - minus) @ self._noise * scale
-        sigma_gradient = (plus + minus) @ (self._noise.square() - 1) * scale
-
-        momentum = settings.momentum
-        if settings.optimizer == "adam":
-            step, self.moments = adam(gradient, self.moments, int(self.steps), self.rate, momentum)
-        else:
-            step = clipup(gradient, self.moments[0], self.rate, self.max_speed, momentum)
-            self.moments = step[None]
-        self.center = self.center * (1 - self.rate * settings.weight_decay) + step
-
-        limit = settings.max_sigma_change * self.sigma
-        sigma_step = settings.sigma_learning_rate * sigma_gradient
-        self.sigma = self.sigma + sigma_step.clamp(-limit, limit)
+    Batched = PGPESearches

@@ -1,26 +1,73 @@
 """Ranks, so that algorithms do not depend on the scale of fitness."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
+
+from neuroevo.kernels.lazy import ops
+from neuroevo.kernels.transfer import upload
 from neuroevo.system.lazy import Tensor, torch
 
 
-def ranks(fitness: Tensor) -> Tensor:
-    """From 0 for the worst to n - 1 for the best. Ties share their mean rank."""
-    ordered = fitness.sort().values
-    first = torch.searchsorted(ordered, fitness)
-    end = torch.searchsorted(ordered, fitness, right=True)
-    return (first + end - 1) / 2
+def centered_ranks(members: int) -> np.ndarray:
+    """From 0.5 for the best place to -0.5 for the worst."""
+    return np.linspace(0.5, -0.5, members)
 
 
-def centered_ranks(fitness: Tensor) -> Tensor:
-    """From -0.5 to 0.5; all zero if all tie."""
-    return ranks(fitness) / (len(fitness) - 1) - 0.5
+def log_weights(members: int, first_without: float) -> np.ndarray:
+    """They sum to one, and fall with the logarithm of the place to zero at `first_without`."""
+    falling = [max(math.log(first_without / place), 0) for place in range(1, members + 1)]
+    return np.array(falling) / math.fsum(falling)
 
 
-def best_first(fitness: Tensor) -> Tensor:
-    """Member indices; ties keep their order."""
-    return fitness.argsort(descending=True, stable=True)
+def nes_utilities(members: int) -> np.ndarray:
+    """Wierstra et al. (2014), section 3.1, from the best place down. They sum to zero."""
+    return log_weights(members, members / 2 + 1) - 1 / members
+
+
+class Ranking(NamedTuple):
+    """Each island's members in order, padded at the end. Both are [islands, widest]."""
+
+    rows: Tensor
+    costs: Tensor  # by which they are ordered, rising
+
+
+def rank(
+    values: Tensor, rows: Tensor, *, highest_first: bool = True, partners: Tensor | None = None
+) -> Ranking:
+    """Orders the members in each of `rows` by their float64 `values`. Ties keep their order.
+
+    With `partners`, which is like `rows`, each member has the higher value of its pair.
+    """
+    unordered = ops.rank_costs(values, rows, partners, -1.0 if highest_first else 1.0)
+    costs, places = unordered.sort(dim=1, stable=True)
+    return Ranking(rows.gather(1, places), costs)
+
+
+class PlaceWeights:
+    """Gives each member the weight of its place, from each island's weights with the best first.
+
+    Ties share their mean. If a whole island ties, its weights are zero.
+    """
+
+    def __init__(self, weights: Sequence[np.ndarray], device: "torch.device") -> None:
+        sizes = np.array(list(map(len, weights)), np.int64)
+        running = np.zeros((len(weights), sizes.max() + 1))
+        for row, own in zip(running, weights, strict=True):
+            row[1 : len(own) + 1] = own.cumsum()
+        self.sizes = upload(sizes, device)
+        self.running = upload(running, device)
+
+    def of(self, fitness: Tensor, rows: Tensor) -> Tensor:
+        """Float64 [members]. Only those in `rows` are set."""
+        ranking = rank(fitness, rows)
+        return ops.rank_weights(ranking.costs, ranking.rows, self.sizes, self.running, len(fitness))
+
+    def of_one_island(self, fitness: Tensor) -> Tensor:
+        everyone = torch.arange(len(fitness), device=fitness.device)[None]
+        return self.of(fitness.contiguous(), everyone)
 
 
 def with_failures_last(fitness: Tensor) -> Tensor:
@@ -29,21 +76,3 @@ def with_failures_last(fitness: Tensor) -> Tensor:
     worst = fitness.where(worked, torch.inf).min()
     below_worst = worst - (fitness.max() - worst + 1) / len(fitness)
     return fitness.where(worked, below_worst).nan_to_num(0, 0, 0)
-
-
-def weights_by_rank(fitness: Tensor, weights: Tensor) -> Tensor:
-    """Each member's weight, given those from the best rank to the worst. Ties share their mean."""
-    cost = -fitness
-    ordered = cost.sort().values
-    first = torch.searchsorted(ordered, cost)
-    end = torch.searchsorted(ordered, cost, right=True)
-    totals = torch.nn.functional.pad(weights.cumsum(0), (1, 0))
-    return (totals[end] - totals[first]) / (end - first)
-
-
-def nes_utilities(fitness: Tensor) -> Tensor:
-    """Wierstra et al. (2014), section 3.1. They sum to zero, and are all zero if all tie."""
-    places = torch.arange(1, len(fitness) + 1, dtype=torch.float64, device=fitness.device)
-    weights = (math.log(len(fitness) / 2 + 1) - places.log()).clamp(min=0)
-    utilities = weights_by_rank(fitness, weights / weights.sum()) - 1 / len(fitness)
-    return (utilities * (fitness.min() < fitness.max())).float()

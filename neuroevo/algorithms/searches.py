@@ -2,24 +2,30 @@
 
 import abc
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, cast, runtime_checkable
+from typing import Any, Protocol, Self, cast, runtime_checkable
 
-from torch import Tensor
-
-from neuroevo.algorithms.base import Algorithm, Problem
-from neuroevo.algorithms.genetic import Parts
-from neuroevo.controllers.population import Groups
+from neuroevo.algorithms.base import Algorithm, Problem, State
+from neuroevo.controllers.groups import Groups
 from neuroevo.kernels.random import Key
 from neuroevo.settings.algorithm import AlgorithmSettings
+from neuroevo.system.lazy import Tensor, torch
 
-MakeAlgorithm = Callable[[Problem, Key, Any], Algorithm[Any, Any]]
+Parts = tuple[Tensor, ...]  # genomes as tensors, with members along the first axis
+
+
+def joined(many: Sequence[Parts]) -> Parts:
+    return tuple(torch.cat(arrays) for arrays in zip(*many, strict=True))
 
 
 class Searches(abc.ABC):
-    """A `slot` is an island's place among those of this rank.
+    """A `slot` is an island's place among these.
 
-    An island's results must not depend on which others are beside it.
+    An island's results must not depend on which others are beside it. Islands either exchange
+    members, with `emigrants` and `immigrate`, or offer their champions and `move_to` another's.
     """
+
+    sends_members = False
+    resumable = True  # whether a snapshot holds all that the searches need to go on
 
     @abc.abstractmethod
     def ask(self) -> Groups:
@@ -27,53 +33,50 @@ class Searches(abc.ABC):
 
     @abc.abstractmethod
     def tell(self, fitness: Tensor) -> None:
-        """Takes one fitness per member, in the order of `ask`. NaN ranks last."""
+        """Takes a float64 for each member, in the order of `ask`; -inf for one that failed."""
 
     @abc.abstractmethod
     def finalists(self) -> Groups:
         """The members that a held-out evaluation plays. Each island's champion is its first."""
 
-    @abc.abstractmethod
-    def note_evaluation(self, slot: int, returns: Sequence[float]) -> None:
+    def note_evaluation(self, slot: int, returns: Sequence[float]) -> None:  # noqa: B027
         """Takes the held-out return of each of an island's finalists."""
 
     @property
-    @abc.abstractmethod
     def policy_details(self) -> dict[str, Any]:
         """What the policies say about how they were made, beyond the run's own details."""
+        return {}
 
-    @abc.abstractmethod
-    def restart(self, slot: int, key: Key) -> None:
-        """Starts an island's search again from nothing, with other random streams."""
+    def emigrants(self, count: int, choice: str, keys: Sequence[Key]) -> Parts:
+        """For each island, copies of `count` of the `best` or of `random` members last told."""
+        raise NotImplementedError
 
-    @property
-    @abc.abstractmethod
-    def sends_members(self) -> bool:
-        """Whether islands exchange members, with `emigrants` and `immigrate`.
+    def immigrate(self, arrivals: Parts, replaced: str, keys: Sequence[Key]) -> None:
+        """Gives each island an equal run of the arrivals.
 
-        Otherwise they offer their champions, and may `move_to` another's.
+        They replace the children of the `worst` parents, or `random` ones, but never elites.
         """
+        raise NotImplementedError
+
+    def move_to(self, slots: Sequence[int], centers: Tensor) -> None:
+        """Has these islands search afresh around new centers, with their starting spreads."""
+        raise NotImplementedError
 
     @abc.abstractmethod
-    def emigrants(self, slot: int, count: int, choice: str, key: Key) -> Parts: ...
+    def snapshot(self) -> Callable[[], list[State]]:
+        """A call that gives each island's state as it is now, whatever happens meanwhile."""
 
     @abc.abstractmethod
-    def immigrate(self, slot: int, arrivals: Parts, replaced: str, key: Key) -> None: ...
+    def load(self, states: Mapping[int, State]) -> None:
+        """Takes states by slot."""
 
     @abc.abstractmethod
-    def move_to(self, slot: int, center: Tensor) -> None: ...
+    def take(self, other: Self, slots: Mapping[int, int]) -> None:
+        """Carries on searches of `other`, whose slots are given by the slots that they get here."""
 
-    @property
-    @abc.abstractmethod
-    def resumable(self) -> bool:
-        """Whether `state` holds all that the searches need to go on."""
 
-    @abc.abstractmethod
-    def state(self, slot: int) -> dict[str, Tensor]:
-        """Later generations leave these tensors as they are."""
-
-    @abc.abstractmethod
-    def load(self, slot: int, state: Mapping[str, Tensor]) -> None: ...
+MakeSearches = Callable[[Problem, Sequence[Key], Sequence[Any]], Searches]
+MakeAlgorithm = Callable[[Problem, Key, Any], Algorithm[Any, Any]]
 
 
 @runtime_checkable
@@ -97,10 +100,11 @@ class LoopedSearches(Searches):
         keys: Sequence[Key],
         settings: Sequence[AlgorithmSettings],
     ) -> None:
-        self.make = make
         self.problem = problem
-        self.settings = settings
+        self.sizes = [own.population for own in settings]
         self.algorithms = [make(problem, key, own) for key, own in zip(keys, settings, strict=True)]
+        self.sends_members = isinstance(self.algorithms[0], SendsMembers)
+        self.resumable = self.algorithms[0].resumable
 
     def _grouped(self, genomes: Sequence[Any]) -> Groups:
         return Groups.of([self.problem.controller.population(part) for part in genomes])
@@ -109,8 +113,7 @@ class LoopedSearches(Searches):
         return self._grouped([algorithm.ask() for algorithm in self.algorithms])
 
     def tell(self, fitness: Tensor) -> None:
-        parts = fitness.split([own.population for own in self.settings])
-        for algorithm, part in zip(self.algorithms, parts, strict=True):
+        for algorithm, part in zip(self.algorithms, fitness.split(self.sizes), strict=True):
             algorithm.tell(part)
 
     def finalists(self) -> Groups:
@@ -123,28 +126,28 @@ class LoopedSearches(Searches):
     def policy_details(self) -> dict[str, Any]:
         return self.algorithms[0].policy_details
 
-    def restart(self, slot: int, key: Key) -> None:
-        self.algorithms[slot] = self.make(self.problem, key, self.settings[slot])
+    def emigrants(self, count: int, choice: str, keys: Sequence[Key]) -> Parts:
+        senders = zip(cast(list[SendsMembers], self.algorithms), keys, strict=True)
+        return joined([algorithm.emigrants(count, choice, key) for algorithm, key in senders])
 
-    @property
-    def sends_members(self) -> bool:
-        return isinstance(self.algorithms[0], SendsMembers)
+    def immigrate(self, arrivals: Parts, replaced: str, keys: Sequence[Key]) -> None:
+        by_island = zip(*(part.chunk(len(keys)) for part in arrivals), strict=True)
+        for algorithm, own, key in zip(self.algorithms, by_island, keys, strict=True):
+            cast(SendsMembers, algorithm).immigrate(own, replaced, key)
 
-    def emigrants(self, slot: int, count: int, choice: str, key: Key) -> Parts:
-        return cast(SendsMembers, self.algorithms[slot]).emigrants(count, choice, key)
+    def move_to(self, slots: Sequence[int], centers: Tensor) -> None:
+        for slot, center in zip(slots, centers, strict=True):
+            cast(HasCenter, self.algorithms[slot]).move_to(center)
 
-    def immigrate(self, slot: int, arrivals: Parts, replaced: str, key: Key) -> None:
-        cast(SendsMembers, self.algorithms[slot]).immigrate(arrivals, replaced, key)
+    def snapshot(self) -> Callable[[], list[State]]:
+        states = [algorithm.state_dict() for algorithm in self.algorithms]
+        return lambda: states
 
-    def move_to(self, slot: int, center: Tensor) -> None:
-        cast(HasCenter, self.algorithms[slot]).move_to(center)
+    def load(self, states: Mapping[int, State]) -> None:
+        for slot, state in states.items():
+            self.algorithms[slot].load_state_dict(state)
+        self.resumable = all(algorithm.resumable for algorithm in self.algorithms)
 
-    @property
-    def resumable(self) -> bool:
-        return all(algorithm.resumable for algorithm in self.algorithms)
-
-    def state(self, slot: int) -> dict[str, Tensor]:
-        return self.algorithms[slot].state_dict()
-
-    def load(self, slot: int, state: Mapping[str, Tensor]) -> None:
-        self.algorithms[slot].load_state_dict(state)
+    def take(self, other: Self, slots: Mapping[int, int]) -> None:
+        for slot, theirs in slots.items():
+            self.algorithms[slot] = other.algorithms[theirs]

@@ -1,13 +1,16 @@
-"""Separable natural evolution strategies (Wierstra et al., 2014, Algorithm 6)."""
+"""Separable NES (Wierstra et al., 2014, Algorithm 6); see cuda/step_snes.h."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
-from neuroevo.algorithms.distribution import Distribution, DistributionSettings
+import numpy as np
+
+from neuroevo.algorithms.base import State
+from neuroevo.algorithms.distribution import DistributionSettings
+from neuroevo.algorithms.gaussians import Gaussian, Gaussians, OneAdaptiveGaussian
 from neuroevo.algorithms.ranking import nes_utilities
 from neuroevo.settings.fields import option
-from neuroevo.system.lazy import Tensor, torch
 
 
 @dataclass(frozen=True)
@@ -26,26 +29,28 @@ class SNESSettings(DistributionSettings):
         return replace(self, sigma_learning_rate=self._usual_rate(parameters))
 
 
-class SNES(Distribution[SNESSettings]):
+class SNESSearches(Gaussians[SNESSettings]):
+    STEP = "step_snes.h"
+
+    def _place_weights(self, members: int) -> np.ndarray:
+        return nes_utilities(members)
+
+    def _step_settings(self) -> dict[str, Any]:
+        return {name: self.column(name) for name in ("learning_rate", "sigma_learning_rate")}
+
+    def _state(self, slot: int) -> State:
+        center, sigma, _ = self.gaussian(slot)
+        return {"center": center, "sigma": sigma}
+
+    def _restored(self, state: State, fresh: Gaussian) -> Gaussian:
+        return fresh._replace(deviation=state["sigma"])
+
+
+class SNES(OneAdaptiveGaussian[SNESSettings]):
     """Follows the natural gradient, with one sigma per parameter.
 
     Settings: population, sigma, learning_rate, sigma_learning_rate.
     """
 
     Settings = SNESSettings
-    STATE = ("center", "sigma")
-
-    def _start(self) -> None:
-        self.sigma = torch.full_like(self.center, self.settings.sigma)
-
-    def _sample(self) -> Tensor:
-        self._noise = self._normal(self.settings.population)
-        return self.center + self.sigma * self._noise
-
-    def _update(self, population: Tensor, fitness: Tensor) -> None:
-        utilities = nes_utilities(fitness)
-        gradient = utilities @ self._noise
-        sigma_gradient = utilities @ (self._noise.square() - 1)
-        sigma_rate = self.settings.sigma_learning_rate or 0.0
-        self.center = self.center + self.settings.learning_rate * self.sigma * gradient
-        self.sigma = self.sigma * torch.exp(sigma_rate / 2 * sigma_gradient)
+    Batched = SNESSearches

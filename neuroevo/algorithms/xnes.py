@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from neuroevo.algorithms.distribution import Distribution, covariance_bytes
-from neuroevo.algorithms.ranking import nes_utilities
+from neuroevo.algorithms.ranking import PlaceWeights, nes_utilities
 from neuroevo.algorithms.snes import SNESSettings
 from neuroevo.system.lazy import Tensor, torch
 
@@ -30,13 +30,14 @@ class XNES(Distribution[XNESSettings]):
 
     def _start(self) -> None:
         self.factor = torch.diag(torch.full_like(self.center, self.settings.sigma))
+        self.utilities = PlaceWeights([nes_utilities(self.settings.population)], self.center.device)
 
     def _sample(self) -> Tensor:
         self._noise = self._normal(self.settings.population)
         return self.center + self._noise @ self.factor.T
 
     def _update(self, population: Tensor, fitness: Tensor) -> None:
-        utilities = nes_utilities(fitness)
+        utilities = self.utilities.of_one_island(fitness).float()
         gradient = self.factor @ (utilities @ self._noise)
         # G_M = sum u (z z' - I), and the utilities sum to zero.
         factor_gradient = (self._noise.T * utilities) @ self._noise

@@ -84,6 +84,9 @@ class ForestPopulation(Population):
     def statistics(self) -> dict[str, Tensor]:
         return {"nodes": self.genomes.nodes}
 
+    def least_sizes(self) -> list[int]:
+        return self.genomes.nodes.tolist()
+
 
 @runtime_checkable
 class TreeLimits(Protocol):

@@ -1,9 +1,7 @@
 """The genomes of many members, in whatever form their controller keeps them."""
 
 import abc
-import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -32,11 +30,18 @@ class Population(abc.ABC):
         """Numbers [members] by name, whose means are logged."""
         return {}
 
+    def least_sizes(self) -> list[int]:
+        """For each member, a number that its policy's `size` is not below."""
+        return [0] * len(self)
+
     def __len__(self) -> int:
         return len(self.arrays[0])
 
     def __getitem__(self, members: slice) -> Self:
         return self.from_arrays([array[members] for array in self.arrays])
+
+    def to(self, device: "torch.device") -> Self:
+        return self.from_arrays([array.to(device) for array in self.arrays])
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -82,24 +87,3 @@ def as_vectors(values: Any, what: str, parameters: int, device: "torch.device") 
             f"and its shape is {list(values.shape)}"
         )
     return vectors.detach().to(device, torch.float32)
-
-
-@dataclass(frozen=True)
-class Groups:
-    """One population that is made of consecutive groups, such as islands."""
-
-    population: Population
-    sizes: tuple[int, ...]
-
-    @classmethod
-    def of(cls, parts: Sequence[Population]) -> "Groups":
-        return cls(type(parts[0]).concatenate(parts), tuple(map(len, parts)))
-
-    @property
-    def places(self) -> list[slice]:
-        """Where each group's members are."""
-        edges = itertools.accumulate(self.sizes, initial=0)
-        return [slice(first, end) for first, end in itertools.pairwise(edges)]
-
-    def parts(self) -> list[Population]:
-        return [self.population[place] for place in self.places]

@@ -19,12 +19,19 @@ from neuroevo.distillation.settings import DistillSettings
 from neuroevo.kernels.random import Key
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import CONSTANT
-from neuroevo.trees.mutations import round_constants
 from neuroevo.trees.sums import terms_of, total
 from neuroevo.trees.tree import Tree, constants_of, with_constants
 from neuroevo.trees.tuning import sensitivities
 
 WIDEST = 3.0  # times --sigma
+
+
+def round_constants(values: Tensor) -> Tensor:
+    """To four significant digits, so that formulas print short and read back exactly."""
+    wide = values.double().clamp(-1e30, 1e30)
+    exponents = wide.abs().clamp(min=1e-30).log10().floor()
+    scale = 10.0 ** (3 - exponents)
+    return ((wide * scale).round() / scale).float()
 
 
 class Belief(NamedTuple):

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from neuroevo.algorithms.base import Algorithm, Problem
-from neuroevo.algorithms.genetic import Parts
-from neuroevo.algorithms.gp import GeneticProgramming, island_keywords, shortened
+from neuroevo.algorithms.gp import GeneticProgramming, node_limit
 from neuroevo.algorithms.gp_settings import GPSettings
+from neuroevo.algorithms.searches import Parts
 from neuroevo.distillation.lesson import Lesson
 from neuroevo.distillation.pruning import PruningSearch
 from neuroevo.distillation.settings import DistillSettings
@@ -24,6 +24,7 @@ from neuroevo.runs.formats.schema import prefixed, under
 from neuroevo.settings.fields import fields_of
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import BY_NAME, CONSTANT
+from neuroevo.trees.shortening import shortened
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.sums import allows_sums, merge_terms
 from neuroevo.trees.tree import Node, Tree
@@ -44,7 +45,7 @@ class Distillation(Algorithm[Forest, DistillSettings]):
     def __init__(
         self, lesson: Lesson, problem: Problem, key: Key, settings: DistillSettings
     ) -> None:
-        keywords = island_keywords(problem, settings)
+        keywords = settings.values() | {"max_nodes": node_limit(problem)}
         super().__init__(key, key.device, keywords)
         self.lesson = lesson
         self.limit = self.settings.max_nodes
@@ -81,7 +82,7 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         if self._finalists is None:
             both = Forest.concatenate([self._champion, self.genetic.contenders])
             shorten = merge_terms if allows_sums(self.settings.functions) else simplify
-            self._finalists = shortened(both.widened(self.room), shorten)
+            self._finalists = shortened(both.widened(self.room), shorten).forest
         return self._finalists
 
     @property

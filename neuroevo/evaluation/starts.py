@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from neuroevo.evaluation.dynamics import Dynamics
-from neuroevo.kernels.launch import upload
-from neuroevo.kernels.ops.draws import uniform_starts
+from neuroevo.kernels.ops import uniform_starts
+from neuroevo.kernels.transfer import upload
 
 REMEMBERED = 4  # batches; the held-out seeds keep coming back, and so stay among the latest
 

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from neuroevo.kernels import cpu, gpu
@@ -62,9 +61,14 @@ def uninitialized(
     return like.new_empty(shape, dtype=dtype)
 
 
-def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """The array on the device, without waiting for it. The caller leaves the array as it is."""
-    return torch.from_numpy(array).to(device, non_blocking=True)
+def team_size(like: torch.Tensor) -> int:
+    """The items that make one team; see cuda/team.h."""
+    return 32 if uses_cuda(like.device) else 1
+
+
+def span(like: torch.Tensor) -> int:
+    """How many neighboring values make an item: whole vectors on the CPU, and one on CUDA."""
+    return 1 if uses_cuda(like.device) else 64
 
 
 def launch(kernel: Kernel, items: int, cost: int, grain: int = 0, /, **arguments: Any) -> None:

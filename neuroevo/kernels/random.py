@@ -2,9 +2,17 @@
 
 import hashlib
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
+from neuroevo.kernels.lazy import ops
 from neuroevo.system.lazy import Tensor, torch
+
+
+def _digest(path: tuple[int | str, ...]) -> bytes:
+    return hashlib.blake2b(repr(path).encode(), digest_size=8).digest()
 
 
 @dataclass(frozen=True)
@@ -22,12 +30,9 @@ class Key:
         return Key((*self.path, part), self.device)
 
     def __int__(self) -> int:
-        digest = hashlib.blake2b(repr(self.path).encode(), digest_size=8).digest()
-        return int.from_bytes(digest, "little", signed=True)
+        return int.from_bytes(_digest(self.path), "little", signed=True)
 
     def _draw(self, shape: tuple[int, ...], normal: bool) -> Tensor:
-        from neuroevo.kernels import ops  # which imports torch
-
         like = torch.empty(0, device=self.device)
         return ops.noise(like, math.prod(shape), int(self), normal).view(shape)
 
@@ -38,6 +43,11 @@ class Key:
     def normal(self, *shape: int) -> Tensor:
         return self._draw(shape, normal=True)
 
-    def below(self, limit: int | Tensor, *shape: int) -> Tensor:
-        """Integers from 0 to `limit` - 1."""
-        return (self.uniform(*shape).double() * limit).long()
+
+def generation_keys(keys: Iterable[Key], generations: Iterable[int], purpose: str) -> np.ndarray:
+    """int(key / generation / purpose) for each key and its generation, as int64."""
+    digests = [
+        _digest((*key.path, generation, purpose))
+        for key, generation in zip(keys, generations, strict=False)
+    ]
+    return np.frombuffer(b"".join(digests), "<i8").astype(np.int64)

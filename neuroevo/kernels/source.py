@@ -12,7 +12,6 @@ import numpy as np
 from neuroevo.system.resources import data_folder
 
 _INCLUDE = re.compile(r'^#include "([\w.]+)"$', re.MULTILINE)
-_ARGUMENTS = re.compile(r"^struct Arguments \{\n(.*?)^\};", re.MULTILINE | re.DOTALL)
 _FIELD = re.compile(r"^\s*(?:const )?([\w ]+?)(\*?) (\w+);", re.MULTILINE)
 _DTYPES = {
     "bool": "bool",
@@ -22,6 +21,7 @@ _DTYPES = {
     "Index": "int64",
     "float": "float32",
     "double": "float64",
+    "Island": "uint8",  # a table that `island_table` packed
 }
 
 
@@ -88,7 +88,10 @@ class Kernel:
         return inline_includes(self.specialization + include(f"{self.name}.cu"))
 
     def pack(self, values: Mapping[str, Any]) -> ctypes.Structure:
-        """The kernel's `Arguments`. The caller keeps the arrays alive until the launch ends."""
+        """The kernel's `Arguments`. The caller keeps the arrays alive until the launch ends.
+
+        None is a null pointer.
+        """
         structure, fields = _signature(self.name)
         if values.keys() != fields.keys():
             raise TypeError(f"kernel {self.name} takes {list(fields)}, not {list(values)}")
@@ -96,7 +99,7 @@ class Kernel:
         packed = []
         for name, dtype in fields.items():
             value = values[name]
-            if dtype is None:
+            if dtype is None or value is None:
                 packed.append(value)
             elif _is_contiguous(value) and _dtype_name(value.dtype) == dtype:
                 packed.append(address(value))
@@ -122,13 +125,18 @@ class _Signature(NamedTuple):
     fields: dict[str, str | None]  # in order: a pointer's element type, or None for a scalar
 
 
+def _declared_fields(file: str, structure: str) -> list[tuple[str, str, str]]:
+    """Each field's type, its * if it is a pointer, and its name."""
+    source = (data_folder("cuda") / file).read_text(encoding="utf-8")
+    pattern = rf"^struct {structure} \{{\n(.*?)^\}};"
+    return _FIELD.findall(re.findall(pattern, source, re.MULTILINE | re.DOTALL)[0])
+
+
 @functools.cache
 def _signature(name: str) -> _Signature:
-    source = (data_folder("cuda") / f"{name}.cu").read_text(encoding="utf-8")
-    declaration = _ARGUMENTS.findall(source)[0]
     layout: list[tuple[str, Any]] = []
     fields: dict[str, str | None] = {}
-    for c_type, pointer, field in _FIELD.findall(declaration):
+    for c_type, pointer, field in _declared_fields(f"{name}.cu", "Arguments"):
         dtype = _DTYPES[c_type]
         if pointer:
             layout.append((field, ctypes.c_void_p))
@@ -138,3 +146,23 @@ def _signature(name: str) -> _Signature:
             fields[field] = None
     structure = type("Arguments", (ctypes.Structure,), {"_fields_": layout})
     return _Signature(structure, fields)
+
+
+@functools.cache
+def _island_layout(file: str) -> np.dtype:
+    fields = [(name, _DTYPES[c_type]) for c_type, _, name in _declared_fields(file, "Island")]
+    return np.dtype(fields, align=True)
+
+
+def island_table(file: str, **columns: Any) -> np.ndarray:
+    """An array of the `Island` that a file in cuda/ declares, as bytes [islands, size].
+
+    Each column has a value for every island.
+    """
+    layout = _island_layout(file)
+    if columns.keys() != set(layout.names or ()):
+        raise TypeError(f"an Island of {file} has {layout.names}, not {list(columns)}")
+    table = np.zeros((len(next(iter(columns.values()))), 1), layout)
+    for name, column in columns.items():
+        table[name][:, 0] = column
+    return table.view(np.uint8)

@@ -1,4 +1,4 @@
-"""The bytes that tell a kernel what to do with a world. cuda/platform.h has the same numbers."""
+"""The numbers that the host and the kernels share. cuda/platform.h has the first two sets."""
 
 import enum
 
@@ -17,3 +17,15 @@ class Command(enum.IntEnum):
     SKIP = 0
     STEP = 1
     OBSERVE = 2
+
+
+class Total(enum.IntEnum):
+    """The first columns of a row of totals, for a member or many. cuda/scores.h has the same."""
+
+    HIGHEST = 0  # mean return
+    NEGATED_LOWEST = 1
+    PAID = 2  # whether any survival bonus was
+    STEPS = 3
+    WORKED = 4  # members, none of whose episodes failed
+    WORKED_STEPS = 5
+    RETURNS = 6  # the sum of those members' mean returns

@@ -28,6 +28,11 @@ class AlgorithmSettings(Settings):
         return replace(self, **{canonical_key(key): value for key, value in changes.items()})
 
     @property
+    def factor_rank(self) -> int:
+        """Above 0, members are changes of this rank to one network, and not whole genomes."""
+        return 0
+
+    @property
     def room_for_migrants(self) -> int:
         return self.population
 

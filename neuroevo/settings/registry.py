@@ -37,7 +37,7 @@ ALGORITHMS = {
     "snes": AlgorithmRow("algorithms.snes:SNES"),
     "xnes": AlgorithmRow("algorithms.xnes:XNES"),
     "cmaes": AlgorithmRow("algorithms.cmaes:CMAES"),
-    "sep-cmaes": AlgorithmRow("algorithms.cmaes:SepCMAES"),
+    "sep-cmaes": AlgorithmRow("algorithms.sep_cmaes:SepCMAES"),
     "ga": AlgorithmRow("algorithms.ga:GeneticAlgorithm"),
     "distill": AlgorithmRow(
         "distillation.search:Distillation", "distillation.settings:DistillSettings", "trees"

@@ -7,7 +7,7 @@ that those do need takes `torch` and `Tensor` from here. This `Tensor` is for an
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["Tensor", "find", "torch"]
+__all__ = ["LazyModule", "Tensor", "find", "torch"]
 
 
 def find(reference: str) -> Any:
@@ -16,11 +16,14 @@ def find(reference: str) -> Any:
     return getattr(importlib.import_module(f"neuroevo.{module}"), name)
 
 
-class _Torch:
+class LazyModule:
+    def __init__(self, module: str) -> None:
+        self._module = module
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # tools that inspect a module's globals ask for these
             raise AttributeError(name)
-        value = getattr(importlib.import_module("torch"), name)
+        value = getattr(importlib.import_module(self._module), name)
         setattr(self, name, value)
         return value
 
@@ -29,5 +32,5 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor
 else:
-    torch = _Torch()
+    torch = LazyModule("torch")
     Tensor = Any

@@ -9,11 +9,9 @@ from neuroevo.errors import UserError, unknown
 from neuroevo.kernels import ops
 from neuroevo.kernels.random import Key
 from neuroevo.trees.forest import Forest
-from neuroevo.trees.functions import ARITIES, kernel_table, weighted_functions
+from neuroevo.trees.functions import weighted_functions
 from neuroevo.trees.sums import allows_sums
 
-CONSTANT_SHARE = 0.3  # of new leaves
-LEAF_SHARE = 0.3  # of the nodes that the grow method draws
 FULL_SHARES = {"grow": 0.0, "ramped": 0.5, "full": 1.0}  # of trees made by the full method
 
 
@@ -63,42 +61,8 @@ class Grammar:
         self.variables = torch.tensor(variables, dtype=torch.int32, device=device)
         table = [(function.kind, function.arity) for function in weights]
         self.functions = torch.tensor(table, dtype=torch.int32, device=device)  # [functions, 2]
-        self.arities = torch.tensor(ARITIES, device=device)  # by node kind
-
-        # Cumulative weights: row 0 over all functions, row n over those of arity n.
-        rows = [list(weights.values())]
-        for arity in range(1, max(ARITIES) + 1):
-            rows.append(
-                [weight if function.arity == arity else 0.0 for function, weight in weights.items()]
-            )
-        self.cumulative = torch.tensor(rows, dtype=torch.float32).cumsum(1).to(device)
-        self.shares = self.cumulative[0] / self.cumulative[0, -1]
-
-    def grow(
-        self, key: Key, count: int, capacity: int, depths: tuple[int, int], full_share: float
-    ) -> Forest:
-        """`count` random members with one output each.
-
-        Each tree's depth limit is drawn evenly from the inclusive range `depths`. In `full_share`
-        of the trees, every branch reaches that limit.
-        """
-        min_depth, max_depth = depths
-        arrays = ops.tree_grow(
-            kernel_table(),
-            self.functions,
-            self.shares,
-            self.variables,
-            count,
-            capacity,
-            int(key),
-            min_depth,
-            max_depth,
-            full_share,
-            LEAF_SHARE,
-            CONSTANT_SHARE,
-            self.constant_range,
-        )
-        return Forest(*(array.unsqueeze(1) for array in arrays))
+        cumulative = torch.tensor(list(weights.values()), dtype=torch.float32).cumsum(0)
+        self.shares = (cumulative / cumulative[-1]).to(device)
 
 
 def grammar_for(names: Sequence[str], settings: GrammarSettings, device: torch.device) -> Grammar:
@@ -120,5 +84,15 @@ def random_forest(
 ) -> Forest:
     """Random members by Koza's grow or full method, or ramped half-and-half from depth 1."""
     min_depth = min(depth, 1) if growth == "ramped" else depth
-    trees = grammar.grow(key, members * outputs, capacity, (min_depth, depth), FULL_SHARES[growth])
-    return Forest(*(array.view(members, outputs, capacity) for array in trees.arrays))
+    arrays = ops.tree_grow(
+        grammar.functions,
+        grammar.shares,
+        grammar.variables,
+        [members, outputs, capacity],
+        int(key),
+        min_depth,
+        depth,
+        FULL_SHARES[growth],
+        grammar.constant_range,
+    )
+    return Forest(*arrays)

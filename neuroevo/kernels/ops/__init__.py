@@ -3,21 +3,55 @@
 A `specialization` is the text that fixes a kernel's shapes, controller and task.
 """
 
-from neuroevo.kernels.ops.breeding import Trees, tree_exchange, tree_grow
-from neuroevo.kernels.ops.draws import noise
+from neuroevo.kernels.ops.breeding import (
+    Trees,
+    tree_breed,
+    tree_front,
+    tree_grow,
+    tree_probes_draw,
+    tree_probes_score,
+    vector_breed,
+)
+from neuroevo.kernels.ops.draws import noise, sample, uniform_starts
 from neuroevo.kernels.ops.episodes import act, dense, rollout, tally, transition
+from neuroevo.kernels.ops.gaussians import noise_sums, search_step
 from neuroevo.kernels.ops.programs import tree_data, tree_lower
+from neuroevo.kernels.ops.ranks import (
+    ars_weights,
+    rank_costs,
+    rank_weights,
+    roulette,
+    select_parents,
+)
+from neuroevo.kernels.ops.scores import normalize, renormalize, score_members, score_runs
 
 __all__ = [
     "Trees",
     "act",
+    "ars_weights",
     "dense",
     "noise",
+    "noise_sums",
+    "normalize",
+    "rank_costs",
+    "rank_weights",
+    "renormalize",
     "rollout",
+    "roulette",
+    "sample",
+    "score_members",
+    "score_runs",
+    "search_step",
+    "select_parents",
     "tally",
     "transition",
+    "tree_breed",
     "tree_data",
-    "tree_exchange",
+    "tree_front",
     "tree_grow",
     "tree_lower",
+    "tree_probes_draw",
+    "tree_probes_score",
+    "uniform_starts",
+    "vector_breed",
 ]

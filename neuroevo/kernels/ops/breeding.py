@@ -1,42 +1,83 @@
-"""Operators that make and change trees."""
+"""Operators that make and change trees and vectors."""
+
+import functools
+import math
 
 import torch
 from torch import Tensor
 
 from neuroevo.kernels import launch as launcher
 from neuroevo.kernels.launch import launch, operator
-from neuroevo.kernels.source import Kernel
+from neuroevo.kernels.source import Kernel, defines
 
-Trees = tuple[Tensor, Tensor, Tensor]  # kinds, values and sizes, each [trees, capacity]
+Trees = tuple[Tensor, Tensor, Tensor]  # kinds, values and sizes, each [..., capacity]
+
+# These kernels include tree.h for its layout alone, and interpret nothing.
+_NO_INTERPRETER = "#define NE_FUNCTIONS(UNARY, BINARY, TERNARY)\n"
 
 
-def _empty_trees(like: Tensor, count: int, capacity: int) -> Trees:
-    kinds = launcher.uninitialized(like, count, capacity, dtype=torch.uint8)
-    values = launcher.uninitialized(like, count, capacity, dtype=torch.float32)
-    sizes = launcher.uninitialized(like, count, capacity, dtype=torch.int16)
+def _empty_trees(like: Tensor, *shape: int) -> Trees:
+    kinds = launcher.uninitialized(like, *shape, dtype=torch.uint8)
+    values = launcher.uninitialized(like, *shape, dtype=torch.float32)
+    sizes = launcher.uninitialized(like, *shape, dtype=torch.int16)
     return kinds, values, sizes
+
+
+@functools.cache
+def _breeding_vectors(span: int) -> Kernel:
+    return Kernel("vector_breed", defines(vectors=1, span=span))
+
+
+@operator()
+def vector_breed(
+    islands: Tensor,
+    keys: Tensor,
+    groups: Tensor,
+    pool: Tensor,
+    parents: Tensor,
+    mates: Tensor,
+    promises: Tensor,
+) -> Tensor:
+    genes = pool.shape[1]
+    span = launcher.span(pool)
+    parts = math.ceil(genes / span)
+    children = launcher.uninitialized(pool, len(parents), genes)
+    launch(
+        _breeding_vectors(span),
+        len(parents) * parts,
+        30 * span,
+        islands=islands,
+        keys=keys,
+        groups=groups,
+        pool=pool,
+        parents=parents,
+        mates=mates,
+        promises=promises,
+        children=children,
+        genes=genes,
+        parts=parts,
+    )
+    return children
 
 
 @operator()
 def tree_grow(
-    specialization: str,
     functions: Tensor,
     shares: Tensor,
     variables: Tensor,
-    count: int,
-    capacity: int,
+    shape: list[int],
     key: int,
     min_depth: int,
     max_depth: int,
     full_share: float,
-    leaf_share: float,
-    constant_share: float,
     constant_range: float,
 ) -> Trees:
-    kinds, values, sizes = _empty_trees(functions, count, capacity)
+    """Random trees of the `shape` [members, outputs, capacity]."""
+    members, outputs, capacity = shape
+    kinds, values, sizes = _empty_trees(functions, *shape)
     launch(
-        Kernel("tree_grow", specialization),
-        count,
+        Kernel("tree_grow", _NO_INTERPRETER),
+        members * outputs,
         200 * min(capacity, 2**max_depth),
         kinds=kinds,
         values=values,
@@ -51,40 +92,149 @@ def tree_grow(
         min_depth=min_depth,
         max_depth=max_depth,
         full_share=full_share,
-        leaf_share=leaf_share,
-        constant_share=constant_share,
         constant_range=constant_range,
     )
     return kinds, values, sizes
 
 
 @operator()
-def tree_exchange(
-    kinds: Tensor,
-    values: Tensor,
-    sizes: Tensor,
-    donor_kinds: Tensor,
-    donor_values: Tensor,
-    donor_sizes: Tensor,
-    picks: Tensor,
+def tree_breed(
+    islands: Tensor,
+    functions: Tensor,
+    shares: Tensor,
+    variables: Tensor,
+    mutation_shares: Tensor,
+    keys: Tensor,
+    groups: Tensor,
+    pool: list[Tensor],
+    parents: Tensor,
+    mates: Tensor,
+    promises: Tensor,
 ) -> Trees:
-    capacity = kinds.shape[-1]
-    child_kinds, child_values, child_sizes = _empty_trees(kinds, len(picks), capacity)
+    kinds, values, sizes = pool
+    _, outputs, capacity = kinds.shape
+    child_kinds, child_values, child_sizes = _empty_trees(kinds, len(parents), outputs, capacity)
     launch(
-        Kernel("tree_exchange"),
-        len(picks),
-        10 * capacity,
+        Kernel("tree_breed", _NO_INTERPRETER),
+        len(parents) * outputs,
+        500 + 5 * capacity,
+        islands=islands,
+        functions=functions,
+        shares=shares,
+        variables=variables,
+        mutation_shares=mutation_shares,
+        keys=keys,
+        groups=groups,
         kinds=kinds,
         values=values,
         sizes=sizes,
-        picks=picks,
-        donor_kinds=donor_kinds,
-        donor_values=donor_values,
-        donor_sizes=donor_sizes,
+        parents=parents,
+        mates=mates,
+        promises=promises,
         child_kinds=child_kinds,
         child_values=child_values,
         child_sizes=child_sizes,
+        outputs=outputs,
         capacity=capacity,
-        donor_capacity=donor_kinds.shape[-1],
+        most_functions=shares.shape[1],
+        most_variables=variables.shape[1],
     )
     return child_kinds, child_values, child_sizes
+
+
+@operator()
+def tree_front(
+    edges: Tensor,
+    ranked: Tensor,
+    fitness: Tensor,
+    nodes: Tensor,
+    members: list[Tensor],
+    contenders: int,
+) -> Trees:
+    """Copies of each island's contenders, one island after another."""
+    kinds, values, sizes = members
+    _, outputs, capacity = kinds.shape
+    islands, widest = ranked.shape
+    best_kinds, best_values, best_sizes = _empty_trees(
+        kinds, islands * contenders, outputs, capacity
+    )
+    launch(
+        Kernel("tree_front", _NO_INTERPRETER),
+        islands * contenders * launcher.team_size(kinds),
+        20 * widest + outputs * capacity,
+        edges=edges,
+        ranked=ranked,
+        fitness=fitness,
+        nodes=nodes,
+        kinds=kinds,
+        values=values,
+        sizes=sizes,
+        best_kinds=best_kinds,
+        best_values=best_values,
+        best_sizes=best_sizes,
+        widest=widest,
+        contenders=contenders,
+        member_nodes=outputs * capacity,
+    )
+    return best_kinds, best_values, best_sizes
+
+
+@operator()
+def tree_probes_score(
+    islands: Tensor, groups: Tensor, fitness: Tensor, members: list[Tensor], best: list[Tensor]
+) -> Tensor:
+    kinds, values, _ = members
+    best_kinds, best_values, _ = best
+    _, outputs, capacity = kinds.shape
+    counted = launcher.uninitialized(fitness, len(fitness), dtype=torch.float64)
+    launch(
+        Kernel("tree_probes_score", _NO_INTERPRETER),
+        len(fitness),
+        outputs * capacity,
+        islands=islands,
+        groups=groups,
+        fitness=fitness,
+        kinds=kinds,
+        values=values,
+        best_kinds=best_kinds,
+        best_values=best_values,
+        counted=counted,
+        contenders=len(best_kinds) // len(islands),
+        member_nodes=outputs * capacity,
+    )
+    return counted
+
+
+@operator("children")
+def tree_probes_draw(
+    islands: Tensor,
+    keys: Tensor,
+    counted: Tensor,
+    utilities: Tensor,
+    values: Tensor,
+    best: list[Tensor],
+    promises: Tensor,
+    children: list[Tensor],
+) -> None:
+    best_kinds, best_values, best_sizes = best
+    child_kinds, child_values, child_sizes = children
+    members, outputs, capacity = values.shape
+    launch(
+        Kernel("tree_probes_draw", _NO_INTERPRETER),
+        len(islands) * outputs * capacity * launcher.team_size(values),
+        20 * members // len(islands),
+        islands=islands,
+        keys=keys,
+        counted=counted,
+        utilities=utilities,
+        values=values,
+        best_kinds=best_kinds,
+        best_values=best_values,
+        best_sizes=best_sizes,
+        promises=promises,
+        child_kinds=child_kinds,
+        child_values=child_values,
+        child_sizes=child_sizes,
+        contenders=len(best_kinds) // len(islands),
+        member_nodes=outputs * capacity,
+    )

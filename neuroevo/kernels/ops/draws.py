@@ -1,21 +1,27 @@
 """Operators that draw random numbers."""
 
+import functools
+import math
+
 from torch import Tensor
 
 from neuroevo.kernels import launch as launcher
 from neuroevo.kernels.launch import launch, operator
 from neuroevo.kernels.source import Kernel, defines
 
-# By the pairs of draws in one item of work.
-_NOISE = {pairs: Kernel("noise", defines(vectors=2, pairs=pairs)) for pairs in (1, 64)}
+
+@functools.cache
+def _drawing(name: str, pairs: int) -> Kernel:
+    """`pairs` of draws make one item of work."""
+    return Kernel(name, defines(vectors=2, pairs=pairs))
 
 
 @operator()
 def noise(like: Tensor, size: int, key: int, normal: bool) -> Tensor:
     values = launcher.uninitialized(like, size)
-    pairs = 1 if launcher.uses_cuda(like.device) else 64
+    pairs = launcher.span(like)
     launch(
-        _NOISE[pairs],
+        _drawing("noise", pairs),
         -(-size // (2 * pairs)),
         100 * pairs,
         values=values,
@@ -24,6 +30,46 @@ def noise(like: Tensor, size: int, key: int, normal: bool) -> Tensor:
         normal=normal,
     )
     return values
+
+
+@operator()
+def sample(
+    keys: Tensor,
+    edges: Tensor,
+    centers: Tensor,
+    deviations: Tensor,
+    sources: Tensor | None,
+    members: int,
+    most_rows: int,
+    rank: int,
+    mirrored: bool,
+) -> tuple[Tensor, Tensor]:
+    """Every island's noise, and its members. With `sources`, those are factors of this `rank`."""
+    islands, genes = centers.shape
+    width = genes if sources is None else len(sources)
+    drawn = launcher.uninitialized(centers, islands, most_rows, width)
+    made = launcher.uninitialized(centers, members, width)
+    pairs = launcher.span(centers)
+    parts = math.ceil(most_rows * width / (2 * pairs))
+    launch(
+        _drawing("sample", pairs),
+        islands * parts,
+        100 * pairs,
+        keys=keys,
+        edges=edges,
+        centers=centers,
+        deviations=deviations,
+        sources=sources,
+        noise=drawn,
+        members=made,
+        genes=genes,
+        width=width,
+        most_rows=most_rows,
+        parts=parts,
+        left_scale=1 / math.sqrt(max(rank, 1)),
+        mirrored=mirrored,
+    )
+    return drawn, made
 
 
 @operator()

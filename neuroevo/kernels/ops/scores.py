@@ -1,0 +1,110 @@
+"""Operators that turn episodes into fitness, totals and normalizers."""
+
+import torch
+from torch import Tensor
+
+from neuroevo.kernels import launch as launcher
+from neuroevo.kernels.launch import launch, operator
+from neuroevo.kernels.source import Kernel
+from neuroevo.kernels.status import Total
+
+
+@operator()
+def score_members(
+    returns: Tensor,
+    lengths: Tensor,
+    bonuses: Tensor,
+    moments: Tensor | None,
+    statistics: Tensor | None,
+    groups: Tensor,
+    survival_scales: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """Each member's fitness, and its row of totals."""
+    members, episodes = returns.shape
+    moment_count = 0 if moments is None else moments.numel() // returns.numel()
+    statistic_count = 0 if statistics is None else statistics.numel() // members
+    width = len(Total) + statistic_count + moment_count
+    fitness = launcher.uninitialized(returns, members, dtype=torch.float64)
+    totals = launcher.uninitialized(returns, members, width, dtype=torch.float64)
+    parts = max(moment_count, 1) if launcher.uses_cuda(returns.device) else 1
+    launch(
+        Kernel("score_members"),
+        members * parts,
+        episodes * width,
+        returns=returns.contiguous(),
+        lengths=lengths.contiguous(),
+        bonuses=bonuses.contiguous(),
+        moments=None if moments is None else moments.contiguous(),
+        statistics=statistics,
+        groups=groups,
+        survival_scales=survival_scales,
+        fitness=fitness,
+        totals=totals,
+        members=members,
+        episodes=episodes,
+        statistic_count=statistic_count,
+        moment_count=moment_count,
+        parts=parts,
+    )
+    return fitness, totals
+
+
+@operator()
+def score_runs(rows: Tensor, edges: Tensor) -> Tensor:
+    """Combines the rows of totals between each two edges into one."""
+    runs = len(edges) - 1
+    width = rows.shape[1]
+    totals = launcher.uninitialized(rows, runs, width, dtype=torch.float64)
+    launch(
+        Kernel("score_runs"),
+        runs * width,
+        2 * len(rows) // runs + 10,
+        rows=rows,
+        edges=edges,
+        totals=totals,
+        width=width,
+    )
+    return totals
+
+
+@operator()
+def normalize(states: Tensor, tables: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
+    """Every island's state and table, with the moments in its totals taken in."""
+    islands, _, inputs = states.shape
+    new_states = launcher.uninitialized(states, *states.shape, dtype=torch.float64)
+    new_tables = launcher.uninitialized(tables, *tables.shape)
+    launch(
+        Kernel("normalize"),
+        islands * inputs,
+        50,
+        states=states,
+        tables=tables,
+        totals=totals,
+        new_states=new_states,
+        new_tables=new_tables,
+        inputs=inputs,
+        width=totals.shape[1],
+    )
+    return new_states, new_tables
+
+
+@operator()
+def renormalize(
+    genomes: Tensor, old_tables: Tensor, new_tables: Tensor, rows: int, neurons: int
+) -> Tensor:
+    """Networks whose first layer has `rows` x `neurons` weights, rewritten for the new tables."""
+    members, _, inputs = old_tables.shape
+    result = genomes.clone(memory_format=torch.contiguous_format)
+    launch(
+        Kernel("renormalize"),
+        members * neurons,
+        10 * inputs,
+        genomes=result,
+        old_tables=old_tables,
+        new_tables=new_tables,
+        genes=genomes.shape[1],
+        inputs=inputs,
+        rows=rows,
+        neurons=neurons,
+    )
+    return result
