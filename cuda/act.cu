@@ -5,7 +5,8 @@ namespace ne {
 
 struct Arguments {
   const float* genomes;       // [members, GENES]
-  const int* groups;          // [members]: which normalizer
+  const int* groups;          // [members]: which shared genome and which normalizer
+  const float* shared;        // [groups, SHARED_GENES]
   const float* normalizers;   // [groups, 2, INPUTS]
   const float* bounds;        // [4, OUTPUTS]
   const float* observations;  // [worlds, INPUTS]
@@ -20,10 +21,9 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index world; work.next(world);) {
     float* action = a.actions + world * OUTPUTS;
     if (a.status[world] == LIVE) {
-      const Index member = world / a.episodes;
-      const float* normalizer = a.normalizers + a.groups[member] * 2 * INPUTS;
+      const Member member = find_member(a, world / a.episodes);
       const float* observation = a.observations + world * INPUTS;
-      control(a.genomes + member * GENES, normalizer, observation, a.memory + world * MEMORY, action);
+      control(member, observation, a.memory + world * MEMORY, action);
 
       int finite = 1;
       for (int i = 0; i < INPUTS; i++) finite &= taint(0.f, observation[i]) == 0.f;
@@ -32,7 +32,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
       if (NE_MOMENTS) {
         double* moments = a.moments + world * 2 * INPUTS;
         for (int i = 0; i < INPUTS; i++) {
-          const double deviation = double(observation[i]) - double(normalizer[i]);
+          const double deviation = double(observation[i]) - double(member.normalizer[i]);
           moments[i] += deviation;
           moments[INPUTS + i] += deviation * deviation;
         }

@@ -8,6 +8,45 @@ namespace ne {
 constexpr int INPUTS = NE_INPUTS, OUTPUTS = NE_OUTPUTS;
 constexpr int MEMORY = NE_MEMORY;  // floats carried from step to step
 constexpr int GENES = NE_GENES;    // floats a member
+// Under low-rank noise, the floats of a group's genome. A member's own are then its factors.
+constexpr int SHARED_GENES = NE_SHARED_GENES;
+
+// All that a member's controller reads, apart from the world.
+struct Member {
+  const float* genome;      // [GENES]
+  const float* shared;      // [SHARED_GENES]
+  const float* normalizer;  // [2, INPUTS]
+};
+
+// From the `Arguments` of rollout.cu or act.cu.
+template <class Arguments>
+NE_FUNCTION Member find_member(const Arguments& a, Index member) {
+  const Index group = a.groups[member];
+  return {a.genomes + member * GENES, a.shared + group * SHARED_GENES, a.normalizers + group * 2 * INPUTS};
+}
+
+// The live lanes of a pack, sorted into those that read the same address.
+struct Cohorts {
+  const float* addresses[LANES];
+  Mask lanes[LANES];
+  int count = 0;
+
+  template <class AddressOf>
+  NE_FUNCTION void sort(Mask live, AddressOf address_of) {
+    count = 0;
+    for (int lane = 0; lane < LANES; lane++) {
+      if (!get(live, lane)) continue;
+      int cohort = 0;
+      while (cohort < LANES - 1 && cohort < count && addresses[cohort] != address_of(lane)) cohort++;
+      if (cohort == count) {
+        addresses[cohort] = address_of(lane);
+        lanes[cohort] = Mask{};
+        count++;
+      }
+      set(lanes[cohort], lane, true);
+    }
+  }
+};
 
 // Stays zero while every x is finite, and is NaN ever after one is not.
 template <class V>

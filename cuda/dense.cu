@@ -13,7 +13,8 @@ struct Arguments {
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index row; work.next(row);) {
     const float* weights = a.weights + row / a.rows_per_member * GENES;
-    layer<INPUTS, OUTPUTS, false>(weights, a.inputs + row * INPUTS, a.outputs + row * OUTPUTS);
+    const Parameters<const float*, const float*> parameters{weights, nullptr};
+    layer<INPUTS, OUTPUTS, false, float>(parameters, a.inputs + row * INPUTS, a.outputs + row * OUTPUTS);
   }
 }
 

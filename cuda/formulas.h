@@ -13,39 +13,30 @@ NE_FUNCTION V output_of(const float* genome, int output, Variables variable) {
   return result;
 }
 
-NE_FUNCTION void control(const float* genome, const float*, const float* observation, float*, float* outputs) {
+NE_FUNCTION void control(Member member, const float* observation, float*, float* outputs) {
   const auto variable = [&](int k) { return observation[k]; };
-  NE_ROLLED for (int i = 0; i < OUTPUTS; i++) outputs[i] = output_of<float>(genome, i, variable);
+  NE_ROLLED for (int i = 0; i < OUTPUTS; i++) outputs[i] = output_of<float>(member.genome, i, variable);
 }
 
 // The controllers of a pack of worlds. Each distinct member is interpreted once, for all of its lanes.
 struct Controllers {
   const float* genomes[LANES] = {};
-  const float* distinct[LANES];
-  Mask lanes_of[LANES];
-  int count = 0;
+  Cohorts distinct;
 
-  NE_FUNCTION void assign(int lane, const float* genome, const float*) { genomes[lane] = genome; }
+  NE_FUNCTION void assign(int lane, Member member) { genomes[lane] = member.genome; }
 
   NE_FUNCTION void regroup(Mask live) {
-    count = 0;
-    for (int lane = 0; lane < LANES; lane++) {
-      if (!get(live, lane)) continue;
-      int group = 0;
-      while (group < LANES - 1 && group < count && distinct[group] != genomes[lane]) group++;
-      if (group == count) distinct[group] = genomes[lane], lanes_of[group] = Mask{}, count++;
-      set(lanes_of[group], lane, true);
-    }
+    distinct.sort(live, [&](int lane) { return genomes[lane]; });
   }
 
   NE_FUNCTION void act(Mask, const Lane* observation, Lane*, Lane* outputs) {
     Scratch<Lane, INPUTS + OUTPUTS, Controllers> slots;
     NE_UNROLL for (int i = 0; i < INPUTS; i++) slots[i] = observation[i];
     NE_UNROLL for (int i = 0; i < OUTPUTS; i++) slots[INPUTS + i] = Lane{};
-    for (int group = 0; group < LANES && group < count; group++) {
+    for (int group = 0; group < LANES && group < distinct.count; group++) {
       NE_ROLLED for (int i = 0; i < OUTPUTS; i++) {
-        const Lane output = output_of<Lane>(distinct[group], i, [&](int k) { return slots[k]; });
-        slots[INPUTS + i] = select(lanes_of[group], output, slots[INPUTS + i]);
+        const Lane output = output_of<Lane>(distinct.addresses[group], i, [&](int k) { return slots[k]; });
+        slots[INPUTS + i] = select(distinct.lanes[group], output, slots[INPUTS + i]);
       }
     }
     NE_UNROLL for (int i = 0; i < OUTPUTS; i++) outputs[i] = slots[INPUTS + i];

@@ -4,8 +4,8 @@
 
 namespace ne {
 
-NE_FUNCTION void control(const float* genome, const float*, const float*, float*, float* outputs) {
-  for (int i = 0; i < OUTPUTS; i++) outputs[i] = genome[i];
+NE_FUNCTION void control(Member member, const float*, float*, float* outputs) {
+  for (int i = 0; i < OUTPUTS; i++) outputs[i] = member.genome[i];
 }
 
 }  // namespace ne

@@ -9,7 +9,8 @@ namespace ne {
 
 struct Arguments {
   const float* genomes;      // [members, GENES]
-  const int* groups;         // [members]: which normalizer and which start states
+  const int* groups;         // [members]: which shared genome, normalizer and start states
+  const float* shared;       // [groups, SHARED_GENES]
   const float* normalizers;  // [groups, 2, INPUTS]
   const float* bounds;       // [4, OUTPUTS]
   const float* starts;       // [groups, episodes, Task::STATE]
@@ -33,14 +34,14 @@ struct Pack {
 };
 
 NE_FUNCTION void begin(const Arguments& a, Index world, Pack& pack, Controllers& controllers, int lane) {
-  const Index member = world / a.episodes, group = a.groups[member];
-  const float* normalizer = a.normalizers + group * 2 * INPUTS;
+  const Member member = find_member(a, world / a.episodes);
+  const Index group = a.groups[world / a.episodes];
   const float* start = a.starts + (group * a.episodes + world % a.episodes) * Task::STATE;
-  controllers.assign(lane, a.genomes + member * GENES, normalizer);
+  controllers.assign(lane, member);
   NE_UNROLL for (int i = 0; i < Task::STATE; i++) set(pack.state[i], lane, start[i]);
   for (int i = 0; i < MEMORY; i++) set(pack.memory[i], lane, 0.f);
   NE_UNROLL for (int i = 0; i < TRACKED; i++) {
-    set(pack.means[i], lane, normalizer[i]), set(pack.sums[i], lane, 0.f), set(pack.squares[i], lane, 0.f);
+    set(pack.means[i], lane, member.normalizer[i]), set(pack.sums[i], lane, 0.f), set(pack.squares[i], lane, 0.f);
   }
   NE_UNROLL for (int i = 0; i < MEASURES; i++) set(pack.measures[i], lane, 0.f);
   set(pack.total, lane, 0.f), set(pack.compensation, lane, 0.f);

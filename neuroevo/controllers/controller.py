@@ -120,12 +120,13 @@ class Controller(abc.ABC):
     def kernel_source(self, tracks_moments: bool) -> str:
         """The part of a kernel's specialization that defines `control`; see cuda/controller.h."""
 
-    def _shape_defines(self, genes: int, tracks_moments: bool) -> str:
+    def _shape_defines(self, genes: int, tracks_moments: bool, shared_genes: int = 0) -> str:
         return defines(
             inputs=self.inputs,
             outputs=self.outputs,
             memory=self.memory,
             genes=genes,
+            shared_genes=shared_genes,
             moments=tracks_moments,
         )
 

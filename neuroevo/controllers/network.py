@@ -1,7 +1,7 @@
 """Linear, MLP and recurrent controllers. cuda/network.h runs them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -108,13 +108,23 @@ class Network(Controller):
         return [genomes]
 
     def kernel_source(self, tracks_moments: bool) -> str:
-        own = defines(widths=", ".join(map(str, self.widths)), input_clip=INPUT_CLIP)
-        return self._shape_defines(self.genes, tracks_moments) + own + include("network.h")
+        if self.noise_rank:
+            shape = self._shape_defines(self.factors, tracks_moments, shared_genes=self.genes)
+        else:
+            shape = self._shape_defines(self.genes, tracks_moments)
+        own = defines(
+            widths=", ".join(map(str, self.widths)),
+            rank=self.noise_rank,
+            input_clip=INPUT_CLIP,
+        )
+        return shape + own + include("network.h")
 
     def policy(
         self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]
     ) -> "NetworkPolicy":
-        return NetworkPolicy(task, self, details, member.genomes[0].cpu().numpy().copy(), table)
+        """`member` holds a whole genome, even under low-rank noise."""
+        genome = member.genomes[0].cpu().numpy().copy()
+        return NetworkPolicy(task, replace(self, noise_rank=0), details, genome, table)
 
     def header(self) -> ControllerHeader:
         return ControllerHeader(

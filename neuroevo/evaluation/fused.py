@@ -73,6 +73,7 @@ class FusedRoute(Route):
             setup.measured,
             self.dynamics.step_cost,
             min(batch.episodes, self.grain),  # episodes taken together share their member's program
+            batch.shared,
         )
         sums = self.dynamics.measures.split(measures)
         if not setup.measured:

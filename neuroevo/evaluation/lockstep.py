@@ -81,6 +81,7 @@ class LockstepRoute(Route):
             status,
             memory,
             moments,
+            batch.shared,
         )
         space = self.setup.task.info.action_space
         is_discrete = space["type"] == "Discrete"

@@ -47,7 +47,9 @@ class Assignment(NamedTuple):
 @dataclass(frozen=True)
 class Job:
     genes: np.ndarray  # [members, genes]
-    tables: np.ndarray  # [members, 2, inputs]
+    groups: np.ndarray  # [members]: among the job's
+    shared: np.ndarray  # [groups, shared genes], of which there are none without low-rank noise
+    tables: np.ndarray  # [groups, 2, inputs]
     episodes: list[Assignment]
     horizon: int
 
@@ -88,12 +90,15 @@ class Player:
                 f"{self.task.env} gave an observation outside its space: {error}"
             ) from None
 
-    def _actor(self, genes: np.ndarray, table: np.ndarray) -> Callable[[Any], Any]:
-        feed = self.briefing.controller.feed_one(genes, table, self.inputs)
+    def _actor(self, job: Job, member: int) -> Callable[[Any], Any]:
+        group = job.groups[member]
+        table = job.tables[group]
+        feed = self.briefing.controller.feed_one(job.genes[member], table, self.inputs)
         # The launch holds only these arrays' addresses, so they must outlive it.
         self.arguments = {
             "genomes": feed.rows,
             "groups": np.zeros(1, np.int32),
+            "shared": job.shared[group],
             "normalizers": table,
             "bounds": self.briefing.bounds,
             "observations": self.inputs,
@@ -128,7 +133,7 @@ class Player:
         for member, seed in job.episodes:
             if member != acting:
                 acting = member
-                act = self._actor(job.genes[member], job.tables[member])
+                act = self._actor(job, member)
             self.status[:] = Status.LIVE
             self.memory[:] = 0
             self.moments[:] = 0

@@ -70,6 +70,9 @@ class _Queue:
         self.genes = batch.genes.cpu().numpy()
         self.groups = batch.groups.cpu().numpy()
         self.tables = batch.tables.cpu().numpy()
+        self.shared = np.empty((len(self.tables), 0), np.float32)
+        if batch.shared is not None:
+            self.shared = batch.shared.cpu().numpy()
         self.worlds = len(self.genes) * batch.episodes
         self.taken = 0
         self.lock = threading.Lock()
@@ -89,8 +92,15 @@ class _Queue:
             member, episode = divmod(world, episodes)
             seed = int(self.batch.seeds[self.groups[member], episode])
             assignments.append(Assignment(member - members.start, seed))
-        tables = self.tables[self.groups[members]]
-        return Job(self.genes[members], tables, assignments, self.batch.horizon)
+        present, groups = np.unique(self.groups[members], return_inverse=True)
+        return Job(
+            genes=self.genes[members],
+            groups=groups,
+            shared=self.shared[present],
+            tables=self.tables[present],
+            episodes=assignments,
+            horizon=self.batch.horizon,
+        )
 
 
 def worker_route(task: Task, controller: Controller) -> OpenRoute:

@@ -8,6 +8,11 @@ from neuroevo.kernels.launch import launch, operator
 from neuroevo.kernels.source import Kernel, defines
 
 
+def _or_nothing(shared: Tensor | None, genomes: Tensor) -> Tensor:
+    """Without low-rank noise, a group's members share no genes."""
+    return genomes.new_empty(0, 0) if shared is None else shared
+
+
 @operator()
 def rollout(
     specialization: str,
@@ -22,9 +27,11 @@ def rollout(
     wants_finals: bool,
     step_cost: int,
     grain: int,
+    shared: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """Returns, lengths, sums of measures, moments of `tracked` inputs, and final observations."""
     members, genes = genomes.shape
+    shared = _or_nothing(shared, genomes)
     episodes = starts.shape[1]
     final_width = normalizers.shape[2] if wants_finals else 0
     returns = launcher.uninitialized(genomes, members, episodes, dtype=torch.float64)
@@ -37,10 +44,11 @@ def rollout(
     launch(
         Kernel("rollout", specialization),
         members * episodes,
-        horizon * (step_cost + genes),
+        horizon * (step_cost + genes + shared.shape[1]),
         grain,
         genomes=genomes,
         groups=groups,
+        shared=shared,
         normalizers=normalizers,
         bounds=bounds,
         starts=starts,
@@ -99,15 +107,18 @@ def act(
     status: Tensor,
     memory: Tensor,
     moments: Tensor,
+    shared: Tensor | None = None,
 ) -> Tensor:
     worlds = len(observations)
+    shared = _or_nothing(shared, genomes)
     actions = launcher.uninitialized(genomes, worlds, bounds.shape[1])
     launch(
         Kernel("act", specialization),
         worlds,
-        genomes.shape[1] // 2 + 4 * observations.shape[1],
+        (genomes.shape[1] + shared.shape[1]) // 2 + 4 * observations.shape[1],
         genomes=genomes,
         groups=groups,
+        shared=shared,
         normalizers=normalizers,
         bounds=bounds,
         observations=observations,

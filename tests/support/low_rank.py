@@ -1,0 +1,55 @@
+"""Members under low-rank noise, and the dense members that they stand for."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from neuroevo.controllers.network import Network
+from neuroevo.evaluation.choose import choose_simulator
+from neuroevo.evaluation.route import Batch, Setup
+from support.helpers import CPU, key
+
+
+def network_for(task, kind, hidden, rank, **more):
+    spaces = (task.info.observations.inputs, task.info.actions.outputs)
+    return Network(kind, *spaces, hidden, noise_rank=rank, **more)
+
+
+def random_batch(network, sizes, episodes=2, device=CPU):
+    """Groups of these sizes, each with its own genome, normalizer and seeds."""
+    groups = len(sizes)
+    scale = max(network.widths) ** -0.5
+    tables = 0.1 * key(3, device=device).normal(groups, 2, network.inputs)
+    tables[:, 1] += 1
+    return Batch(
+        genes=scale * key(1, device=device).normal(sum(sizes), network.factors),
+        groups=torch.tensor(np.repeat(range(groups), sizes), dtype=torch.int32, device=device),
+        tables=tables,
+        seeds=np.arange(groups * episodes).reshape(groups, episodes),
+        shared=scale * key(2, device=device).normal(groups, network.genes),
+    )
+
+
+def written_out(network, batch):
+    """The batch with each member's whole genome, for the same network without noise."""
+    rank = network.noise_rank
+    genomes = batch.shared[batch.groups].double()
+    for genome, factors in zip(genomes, batch.genes.double(), strict=True):
+        for layer, place in zip(network.layers(genome), network.factor_layout, strict=True):
+            left = factors[place.left : place.right].view(rank, place.inputs)
+            right = factors[place.right : place.biases].view(rank, place.outputs)
+            layer[:-1] += left.T @ right
+            layer[-1] += factors[place.biases : place.biases + place.outputs]
+    return replace(batch, genes=genomes.float(), shared=None)
+
+
+def play(task, network, sim, *batches):
+    """An Evaluation for each batch."""
+    device = batches[0].genes.device
+    worlds = len(batches[0].genes) * batches[0].episodes
+    setup = Setup(task, device, worlds, controller=network, tracks_moments=True)
+    choice = choose_simulator(task, network, sim, str(device), worlds)
+    with closing(choice.open(setup)) as route:
+        return [route.play(batch) for batch in batches]
