@@ -22,6 +22,12 @@ constexpr bool UNROLLED = GENES + SHARED_GENES <= 128;
 constexpr bool UNROLLED = WEIGHTS <= 256;
 #endif
 
+// NE_ACTIVATION is this or maths.h's `tanh_each`. NaN passes through both.
+template <int COUNT, class V>
+NE_FUNCTION void relu_each(V* x) {
+  NE_UNROLL for (int i = 0; i < COUNT; i++) x[i] = max(x[i], 0.f);
+}
+
 // Each is indexed like a pointer, and gives floats or lanes. Without noise nothing reads the factors.
 template <class Weights, class Factors>
 struct Parameters {
@@ -73,7 +79,7 @@ NE_FUNCTION void neurons(P parameters, const V* projections, Inputs x, Outputs y
       NE_UNROLL for (int j = 0; j < COUNT; j++) sums[j] = fma(right[k * OUT + j], projections[k], sums[j]);
     }
   }
-  if constexpr (HIDDEN) tanh_each<COUNT>(sums);
+  if constexpr (HIDDEN) NE_ACTIVATION<COUNT>(sums);
   NE_UNROLL for (int j = 0; j < COUNT; j++) y[first + j] = sums[j];
 }
 

@@ -142,7 +142,7 @@ def _learning_settings(record: Record) -> dict[str, Any]:
     """The run's settings that affect what it learns, apart from the seed."""
     ignored: tuple[str, ...] = _BOOKKEEPING
     if not controller_row(record.settings["policy"]).uses_hidden:
-        ignored += ("hidden",)
+        ignored += ("hidden", "activation")
     settings = {
         name: value for name, value in record.settings.items() if not name.startswith(ignored)
     }

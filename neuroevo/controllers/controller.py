@@ -43,6 +43,7 @@ class Controller(abc.ABC):
     hidden: tuple[int, ...] = ()  # widths of a network's hidden layers
     capacity: int = 0  # nodes that a tree has room for
     parameters: int = 0  # of a user's module
+    activation: str = "tanh"  # of a network's hidden layers
 
     is_vector: ClassVar[bool] = True  # whether a genome is a vector of `genes` parameters
     fuses: ClassVar[bool] = True  # whether it can play whole episodes inside a kernel

@@ -34,5 +34,7 @@ def starting_policy(task: TaskInfo, config: Config, controller: Controller) -> P
     if theirs.kind != controller.kind or theirs.hidden != controller.hidden:
         widths = f" --hidden {value_text(theirs.hidden)}" if theirs.hidden else ""
         raise UserError(f"--init {config.init} needs --policy {start.kind}{widths}")
+    if theirs.activation != controller.activation:
+        raise UserError(f"--init {config.init} needs --activation {theirs.activation}")
     controller.starting_from(start)
     return start

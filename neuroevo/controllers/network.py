@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from neuroevo.controllers.activations import ACTIVATIONS
 from neuroevo.controllers.controller import Controller
 from neuroevo.controllers.normalizer import INPUT_CLIP
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.population import DensePopulation, Population
 from neuroevo.controllers.task_info import TaskInfo
-from neuroevo.errors import UserError
+from neuroevo.errors import UserError, unknown
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.source import defines, include
 from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
@@ -43,8 +44,10 @@ class Network(Controller):
 
     @classmethod
     def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:
-        hidden = () if config.policy == "linear" else config.hidden
-        return cls(config.policy, task.observations.inputs, task.actions.outputs, hidden)
+        network = cls(config.policy, task.observations.inputs, task.actions.outputs)
+        if config.policy == "linear":
+            return network
+        return replace(network, hidden=config.hidden, activation=config.activation)
 
     @property
     def memory(self) -> int:
@@ -84,13 +87,15 @@ class Network(Controller):
         return layers
 
     def first_genome(self, task: TaskInfo, key: Key, start: Policy | None) -> Tensor:
-        """Hidden layers start at LeCun's scale. The last starts at zero, the middle action."""
+        """Hidden layers start at random. The last starts at zero, the middle action."""
         if start:
             return start.member(key.device).genomes[0]
         center = torch.zeros(self.genes, device=key.device)
+        variance = ACTIVATIONS[self.activation].weight_variance
         for depth, layer in enumerate(self.layers(center)[:-1]):
             weights = layer[:-1]
-            weights[:] = (key / "weights" / depth).normal(*weights.shape) / math.sqrt(len(weights))
+            draws = (key / "weights" / depth).normal(*weights.shape)
+            weights[:] = draws / math.sqrt(len(weights) / variance)
         return center
 
     def renormalized(
@@ -114,6 +119,7 @@ class Network(Controller):
             shape = self._shape_defines(self.genes, tracks_moments)
         own = defines(
             widths=", ".join(map(str, self.widths)),
+            activation=f"{self.activation}_each",
             rank=self.noise_rank,
             input_clip=INPUT_CLIP,
         )
@@ -127,14 +133,23 @@ class Network(Controller):
         return NetworkPolicy(task, replace(self, noise_rank=0), details, genome, table)
 
     def header(self) -> ControllerHeader:
-        return ControllerHeader(
+        header = ControllerHeader(
             kind=self.kind, inputs=self.inputs, outputs=self.outputs, hidden=list(self.hidden)
         )
+        if self.activation != "tanh":
+            header["activation"] = self.activation
+        return header
 
     @classmethod
     def restore_policy(cls, task: TaskInfo, stored: Stored[PolicyHeader]) -> "NetworkPolicy":
         shape = stored.header["controller"]
-        network = cls(shape["kind"], shape["inputs"], shape["outputs"], tuple(shape["hidden"]))
+        activation = shape.get("activation", "tanh")
+        if activation not in ACTIVATIONS:
+            raise unknown("activation", str(activation), ACTIVATIONS)
+        hidden = tuple(shape["hidden"])
+        network = cls(
+            shape["kind"], shape["inputs"], shape["outputs"], hidden, activation=activation
+        )
         genome = stored.arrays["genome"].astype(np.float32)
         table = stored.arrays["normalizer"].astype(np.float32)
         if genome.shape != (network.genes,) or table.shape != (2, network.inputs):
@@ -158,6 +173,7 @@ class NetworkPolicy(Policy):
         self.normalizer = normalizer
         self.scale, self.offset, _, _ = controller.action_bounds(task.actions)
         self.layers = controller.layers(genome)
+        self.activation = ACTIVATIONS[controller.activation]
         self.reset()
 
     def reset(self) -> None:
@@ -182,7 +198,7 @@ class NetworkPolicy(Policy):
             x = np.concatenate([x, np.broadcast_to(self.memory, (*x.shape[:-1], remembered))], -1)
         *hidden_layers, last_layer = self.layers
         for depth, layer in enumerate(hidden_layers):
-            x = np.tanh(x @ layer[:-1] + layer[-1])
+            x = self.activation.apply(np, x @ layer[:-1] + layer[-1])
             if depth == 0 and remembered:
                 self.memory = x
         return (x @ last_layer[:-1] + last_layer[-1]) * self.scale + self.offset

@@ -93,8 +93,9 @@ class Policy(abc.ABC):
 
     def settings(self) -> dict[str, Any]:
         """The settings that give a run this policy's controller."""
-        if self.controller.hidden:
-            return {"policy": self.kind, "hidden": self.controller.hidden}
+        shape = self.controller
+        if shape.hidden:
+            return {"policy": self.kind, "hidden": shape.hidden, "activation": shape.activation}
         return {"policy": self.kind}
 
     def attach(self, module: Any) -> None:

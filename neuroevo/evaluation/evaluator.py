@@ -49,7 +49,7 @@ class Evaluator:
     with the same defaults and presets:
 
     - task: env_args, max_episode_steps, preset
-    - policy: policy, hidden, normalize, init, seed
+    - policy: policy, hidden, activation, normalize, init, seed
     - simulator: sim, device, threads
 
     Use it in a `with` block, or call `close`, to end the worker processes that it may start.

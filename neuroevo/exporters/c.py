@@ -126,7 +126,8 @@ def _network(policy: NetworkPolicy, prefix: str) -> _Code:
         weights = f"{prefix}_weights{depth}"
         body.append(f"{prefix}_layer({weights}, x{depth}, {inputs}, {result}, {width});")
         if is_hidden:
-            body.append(_each(width, f"{result}[i] = tanhf({result}[i])"))
+            value = f"{result}[i]"
+            body.append(_each(width, f"{value} = {policy.activation.spelled(C99, value)}"))
         if depth == 0 and shape.memory:
             body.append(_each(width, f"state->memory[i] = {prefix}_without_nan(x1[i])"))
 

@@ -67,7 +67,7 @@ def _network_outputs(
         x = x @ xp.constant(f"weights{depth}", layer[:-1])
         x = x + xp.constant(f"biases{depth}", layer[-1])
         if depth < len(policy.layers) - 1:
-            x = xp.tanh(x)
+            x = policy.activation.apply(xp, x)
         if is_recurrent and depth == 0:
             memory = x
 

@@ -43,6 +43,10 @@ def reset():
     _memory[:] = 0
 
 
+def _activation(x):
+    return {activation}
+
+
 def _outputs(x):
     x = np.clip((x - MEAN) * INVERSE_DEVIATION, -{clip}, {clip})
 {layers}
@@ -100,13 +104,14 @@ def _network(policy: NetworkPolicy) -> str:
         if depth == len(policy.layers) - 1:
             lines.append(f"    return ({total}) * SCALE + OFFSET")
         elif remembers:
-            lines.append(f"    x = _memory[:] = np.tanh({total})")
+            lines.append(f"    x = _memory[:] = _activation({total})")
         else:
-            lines.append(f"    x = np.tanh({total})")
+            lines.append(f"    x = _activation({total})")
     arrays |= {"SCALE": policy.scale, "OFFSET": policy.offset}
     return _NETWORK.format(
         arrays="".join(_array(name, values) for name, values in arrays.items()),
         memory=memory,
+        activation=policy.activation.spelled(PYTHON, "x"),
         clip=INPUT_CLIP,
         layers="\n".join(lines),
     )

@@ -49,6 +49,9 @@ class PolicySettings(Settings):
         "mlp", f"{', '.join(CONTROLLERS)}, or MODULE:FACTORY for a torch module", "KIND"
     )
     hidden: tuple[int, ...] = option((32,), "widths of the hidden layers", low=1)
+    activation: str = option(
+        "tanh", "function that the hidden layers apply", choices=("tanh", "relu")
+    )
     init: str | None = option(None, "a policy, or a .txt file of formulas, to start from", "POLICY")
     normalize: bool = option(
         True, "scale a network's observations by their running mean and deviation"

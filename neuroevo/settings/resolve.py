@@ -20,6 +20,7 @@ from neuroevo.system.console import warn
 from neuroevo.system.user_code import UNNAMED, short_name
 
 STOP_RULES = tuple(fields_of(StopRules))
+HIDDEN_LAYER_SETTINGS = ("hidden", "activation")
 DEFAULT_STOP = {"generations": 300}
 RESUME_SETTINGS = (
     *STOP_RULES,
@@ -64,8 +65,8 @@ def _choose_algorithm(layers: list[Layer]) -> str:
 
 
 def _overlaid(below: Layer, layer: Layer) -> Layer:
-    """Hidden widths on top of a linear policy ask for an MLP."""
-    if layer.get("hidden") and below.get("policy") == "linear":
+    """Settings of hidden layers on top of a linear policy ask for an MLP."""
+    if any(map(layer.get, HIDDEN_LAYER_SETTINGS)) and below.get("policy") == "linear":
         below = below | {"policy": "mlp"}
     return below | layer
 
@@ -112,8 +113,9 @@ def _warn_of_unused(algo: str, policy: str, file: Layer, flags: Layer) -> None:
     if unused:
         advice = "" if algo in ALGORITHMS else "; give its arguments with --algo-args KEY=VALUE"
         warn(f"--algo {short_name(algo)} has no use for {', '.join(unused)}{advice}")
-    if "hidden" in flags and not controller_row(policy).uses_hidden:
-        warn(f"--policy {policy} has no use for --hidden")
+    of_layers = [flag(name) for name in HIDDEN_LAYER_SETTINGS if name in flags]
+    if of_layers and not controller_row(policy).uses_hidden:
+        warn(f"--policy {policy} has no use for {', '.join(of_layers)}")
 
 
 def combine(preset: Layer, file: Layer, flags: Layer) -> Config:

@@ -18,6 +18,7 @@ import torch
 import neuroevo
 from neuroevo.controllers import spaces
 from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.tasks.catalog import open_task
 from neuroevo.trees.functions import FUNCTIONS
 from neuroevo.trees.text import parse_tree
@@ -178,6 +179,22 @@ def test_every_export_gives_the_actions_of_the_policy(kind, space, request):
             route(policy, observations, x), expected, rtol=1e-6, atol=tolerance
         ) | np.isnan(expected)
         assert (~close.all(1)).sum() <= ties, route.__name__
+
+
+@pytest.mark.parametrize("kind", ["mlp", "recurrent"])
+def test_every_export_applies_relu(kind):
+    with_tanh = spaced_policy(kind, "box")
+    network = dataclasses.replace(with_tanh.controller, activation="relu")
+    genome = 0.5 * with_tanh.genome  # so that the memory stays small
+    policy = NetworkPolicy(with_tanh.task, network, {}, genome, with_tanh.normalizer)
+    observations = samples_of("box", 2 * EPISODE)
+    x = np.array(observations, np.float32)
+    expected = through_calls(policy, policy, policy.reset, observations)
+    assert expected[:, 0].std() > 0.1  # so the clip does not hide the network
+    for route in ROUTES:
+        np.testing.assert_allclose(
+            route(policy, observations, x), expected, rtol=1e-5, atol=1e-5, err_msg=route.__name__
+        )
 
 
 def test_all_exports_protect_each_function_alike():

@@ -38,6 +38,7 @@ class ControllerHeader(TypedDict):
     inputs: int
     outputs: int
     hidden: NotRequired[list[int]]  # of a network
+    activation: NotRequired[str]  # of a network's hidden layers, unless it is tanh
     capacity: NotRequired[int]  # of formulas: the nodes of the largest tree
     parameters: NotRequired[int]  # of a module
 
