@@ -30,7 +30,7 @@ struct Controllers {
   }
 
   NE_FUNCTION void act(Mask, const Lane* observation, Lane*, Lane* outputs) {
-    Scratch<Lane, INPUTS + OUTPUTS, Controllers> slots;
+    BoundedScratch<Lane, INPUTS + OUTPUTS, Controllers> slots;
     NE_UNROLL for (int i = 0; i < INPUTS; i++) slots[i] = observation[i];
     NE_UNROLL for (int i = 0; i < OUTPUTS; i++) slots[INPUTS + i] = Lane{};
     for (int group = 0; group < LANES && group < distinct.count; group++) {

@@ -20,19 +20,51 @@ NE_FUNCTION void layers(P parameters, Inputs x, V* memory, V* outputs) {
 }
 
 // `normalizer` is [2, INPUTS]: each input's mean, then 1 / its deviation.
-template <class P, class T, class V>
-NE_FUNCTION void forward(P parameters, const T* normalizer, const V* observation, V* memory, V* outputs) {
+template <class V>
+NE_FUNCTION V normalized(const V* normalizer, const V* observation, int i) {
+  return clip((observation[i] - normalizer[i]) * normalizer[INPUTS + i], -NE_INPUT_CLIP, NE_INPUT_CLIP);
+}
+
+// Keeps the first layer's inputs on the stack.
+template <class P, class V>
+NE_FUNCTION void forward(P parameters, const V* normalizer, const V* observation, V* memory, V* outputs) {
   V x[INPUTS + MEMORY];
-  for (int i = 0; i < INPUTS; i++) {
-    x[i] = clip((observation[i] - normalizer[i]) * normalizer[INPUTS + i], -NE_INPUT_CLIP, NE_INPUT_CLIP);
-  }
+  for (int i = 0; i < INPUTS; i++) x[i] = normalized(normalizer, observation, i);
   for (int i = 0; i < MEMORY; i++) x[INPUTS + i] = memory[i];
   layers<MEMORY, NE_WIDTHS>(parameters, x, memory, outputs);
 }
 
+// The first layer's inputs, each computed anew whenever it is read.
+struct StreamedInputs {
+  const float* normalizer;
+  const float* observation;
+  const float* memory;
+
+  NE_FUNCTION float operator[](int i) const {
+    if (MEMORY > 0 && i >= INPUTS) return memory[i - INPUTS];
+    return normalized(normalizer, observation, i);
+  }
+};
+
+// CUDA reserves a kernel's stack frame for every thread that the card can hold, so there an image
+// on the stack would take tens of gigabytes. A CPU is faster with a copy, and has room for a small one.
+#ifdef NE_CUDA
+constexpr bool STREAMS_INPUTS = true;
+#else
+constexpr bool STREAMS_INPUTS = INPUTS > 4096;
+#endif
+
+NE_FUNCTION auto parameters_of(Member member) {
+  return Parameters<const float*, const float*>{RANK ? member.shared : member.genome, member.genome};
+}
+
 NE_FUNCTION void control(Member member, const float* observation, float* memory, float* outputs) {
-  const Parameters<const float*, const float*> parameters{RANK ? member.shared : member.genome, member.genome};
-  forward(parameters, member.normalizer, observation, memory, outputs);
+  if constexpr (STREAMS_INPUTS) {
+    const StreamedInputs x{member.normalizer, observation, memory};
+    layers<MEMORY, NE_WIDTHS>(parameters_of(member), x, memory, outputs);
+  } else {
+    forward(parameters_of(member), member.normalizer, observation, memory, outputs);
+  }
 }
 
 template <int... WIDTHS>
@@ -78,7 +110,7 @@ struct Controllers {
       float x[INPUTS], remembered[MEMORY + 1], y[OUTPUTS];
       for (int i = 0; i < INPUTS; i++) x[i] = get(observation[i], lane);
       for (int i = 0; i < MEMORY; i++) remembered[i] = get(memory[i], lane);
-      control(members[lane], x, remembered, y);
+      forward(parameters_of(members[lane]), members[lane].normalizer, x, remembered, y);
       for (int i = 0; i < MEMORY; i++) set(memory[i], lane, remembered[i]);
       for (int i = 0; i < OUTPUTS; i++) set(outputs[i], lane, y[i]);
     }

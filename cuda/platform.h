@@ -54,6 +54,18 @@ struct Scratch {
   }
 };
 
+// For a size that the user's task decides. A block has 48 kB of shared memory, and an array that
+// would take more than half of it is the thread's own.
+template <class T, int SIZE, class Tag, bool FITS = sizeof(T) * SIZE * NE_BLOCK <= 24 * 1024>
+struct BoundedScratch : Scratch<T, SIZE, Tag> {};
+
+template <class T, int SIZE, class Tag>
+struct BoundedScratch<T, SIZE, Tag, false> {
+  T values[SIZE];
+
+  NE_FUNCTION T& operator[](int index) { return values[index]; }
+};
+
 // Asking for only one resident block keeps ptxas from spilling to gain occupancy.
 #define NE_ENTRY_POINT                                                               \
   extern "C" __global__ void __launch_bounds__(NE_BLOCK, 1)                          \
@@ -89,6 +101,9 @@ struct Scratch {
 
   NE_FUNCTION T& operator[](int index) { return values[index]; }
 };
+
+template <class T, int SIZE, class Tag>
+using BoundedScratch = Scratch<T, SIZE, Tag>;
 
 #ifdef _WIN32
 #define NE_EXPORT __declspec(dllexport)
