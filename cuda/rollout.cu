@@ -115,11 +115,12 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
       set(live, lane, more);
       if (more) begin(a, worlds[lane], pack, controllers, lane);
     }
-    if (!any(live)) return;
+    if (!any_in_block(live)) return;
     controllers.regroup(live);
+    // Threads that meet must take the same path, so they all come round after every step.
     do over = advance(a, pack, controllers, live) & live;
-    while (!any(over));
-    if (a.wants_finals) observe_ends(a, worlds, pack, over);
+    while (!MEETS && !any(over));
+    if (a.wants_finals && any(over)) observe_ends(a, worlds, pack, over);
   }
 }
 

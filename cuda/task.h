@@ -10,6 +10,7 @@
 // NE_MEASURES, defined before it, is how many numbers its measures have in all.
 // An action may lie outside its space, and then acts as it does in the reference env.
 // Lanes outside `live` hold leftovers. A task may skip work for them, and nothing reads them.
+// A step may call `meet`, if it does so equally often for every world, live or not.
 #pragma once
 #include "maths.h"
 
@@ -22,5 +23,29 @@ struct Outcome {
   Mask terminated = {};
   Lane measures[MEASURES + 1] = {};
 };
+
+// A long step's code does not fit a multiprocessor's instruction cache. Warps that stay together
+// share each fetch, so under NE_MEETS a block's threads wait for one another along the way.
+// None may leave before the rest: a thread that has no world goes on meeting them, and does no work.
+#if defined(NE_CUDA) && defined(NE_MEETS)
+
+constexpr bool MEETS = true;
+
+// Waits for the block. Gives whether this thread has work to do before the next meeting.
+NE_FUNCTION bool meet(Mask live) {
+  __syncthreads();
+  return live;
+}
+
+NE_FUNCTION bool any_in_block(Mask mask) { return __syncthreads_or(mask); }
+
+#else
+
+constexpr bool MEETS = false;
+
+NE_FUNCTION bool meet(Mask) { return true; }
+NE_FUNCTION bool any_in_block(Mask mask) { return any(mask); }
+
+#endif
 
 }  // namespace ne

@@ -43,6 +43,15 @@ def leave_unless(mask: Value) -> None:
     current_graph().append(Op.BREAK_UNLESS_ANY, operand(mask, mask=True))
 
 
+def meet(live: Value) -> None:
+    """Where a GPU's threads may wait for one another; see cuda/task.h.
+
+    A thread that is not `live` may skip the rest of the innermost loop's turn. Every thread must
+    get here equally often, so this cannot be inside `when`, or in a loop with `leave_unless`.
+    """
+    current_graph().append(Op.MEET, operand(live, mask=True))
+
+
 class Cell:
     """A variable: the way for a value to leave a block, or to reach a loop's next turn."""
 

@@ -41,7 +41,7 @@ _OPERATORS = {
     Op.LOGICAL_XOR: "({} ^ {})",
 }
 
-# C++ on the types and functions of cuda/lanes.h and cuda/maths.h. Only this one has blocks.
+# C++ on the types and functions of cuda/lanes.h, maths.h and task.h. Only this one has blocks.
 LANES = Language(
     literal=float_literal,
     true="Mask(!Mask{})",
@@ -63,6 +63,7 @@ LANES = Language(
         Op.IF_ANY: "if (any({})) {{",
         Op.LOOP: "NE_ROLLED for (int {0} = 0; {0} < {1}; {0}++) {{",
         Op.BREAK_UNLESS_ANY: "if (!any({})) break;",
+        Op.MEET: "if (!meet({})) continue;",
         Op.END: "}}",
     },
     function="{}",

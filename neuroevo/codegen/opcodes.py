@@ -104,6 +104,7 @@ class Op(enum.Enum):
     IF_ANY = Row(Role.STATEMENT)  # (mask); opens a block
     LOOP = Row(Role.STATEMENT)  # (counter, turns); opens a block
     BREAK_UNLESS_ANY = Row(Role.STATEMENT)  # (mask)
+    MEET = Row(Role.STATEMENT)  # (mask)
     END = Row(Role.STATEMENT)  # closes a block
 
     # Tracing hashes an opcode and reads its row for every operation, and Enum's own ways are slow.

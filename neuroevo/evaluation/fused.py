@@ -51,7 +51,10 @@ class FusedRoute(Route):
         is_cheap = dynamics.step_cost < CHEAP_STEP
         vectors = setup.controller.vectors_for_cheap_steps if is_cheap else 1
         self.grain = 16 if is_cheap else 1
-        self.specialization = defines(vectors=vectors) + dynamics.source + setup.kernel_source
+        tuning = defines(vectors=vectors)
+        if not is_cheap:
+            tuning += defines(meets=True)
+        self.specialization = tuning + dynamics.source + setup.kernel_source
         self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
         self.starts = Starts(dynamics, setup.device)
 

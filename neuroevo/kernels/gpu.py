@@ -54,8 +54,9 @@ def prepare(
     """
     packed = kernel.pack(arguments)
     count = ctypes.c_int64(items)
-    grid = (min(math.ceil(items / nvrtc.BLOCK), _MAX_BLOCKS), 1, 1)
-    block = (nvrtc.BLOCK, 1, 1)
+    threads = nvrtc.block_size(kernel)
+    grid = (min(math.ceil(items / threads), _MAX_BLOCKS), 1, 1)
+    block = (threads, 1, 1)
 
     def run() -> None:
         parameters = (ctypes.c_void_p * 2)(ctypes.addressof(packed), ctypes.addressof(count))

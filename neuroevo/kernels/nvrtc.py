@@ -9,6 +9,7 @@ from neuroevo.kernels.cache import cached
 from neuroevo.kernels.source import Kernel, defines
 
 BLOCK = 64  # threads; small, so that modest populations spread over all multiprocessors
+MEETING_BLOCK = 256  # threads that share their instruction fetches; see cuda/task.h
 OPTIONS = (
     "--std=c++20",
     "--fmad=false",
@@ -48,8 +49,12 @@ def version() -> str:
     return f"{major}.{minor}"
 
 
+def block_size(kernel: Kernel) -> int:
+    return MEETING_BLOCK if "#define NE_MEETS " in kernel.specialization else BLOCK
+
+
 def cuda_source(kernel: Kernel) -> str:
-    return defines(cuda=True, block=BLOCK) + kernel.source
+    return defines(cuda=True, block=block_size(kernel)) + kernel.source
 
 
 def build(kernel: Kernel, architecture: str) -> Build:

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.flow import Cell, Cells, loop, when
+from neuroevo.codegen.flow import Cell, Cells, loop, meet, when
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics import dynamics
 from neuroevo.physics.constraints import Constraint
@@ -137,6 +137,7 @@ class Integrator:
         self, qpos: np.ndarray, qvel: np.ndarray, is_last: Value
     ) -> tuple[np.ndarray, np.ndarray]:
         """Semi-implicit, with joint damping B taken implicitly: (M + h B) a' = M a."""
+        meet(self.live)
         qacc, mass = self._forward(qpos, qvel, is_last)
         timestep = self.model.opt.timestep
         damping = timestep * self.model.dof_damping
@@ -154,6 +155,7 @@ class Integrator:
         total_step = Cells(zeros(len(qvel)))
         total_gain = Cells(zeros(len(qvel)))
         with loop(4) as stage:
+            meet(self.live)
             stage_qvel = qvel + gain.get()
             stage_qpos = moved(self.mechanism, qpos, step.get())
             qacc, _ = self._forward(stage_qpos, stage_qvel, is_last & (stage > 2.5))

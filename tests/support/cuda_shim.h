@@ -24,7 +24,34 @@ inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
 inline float __fmaf_rn(float a, float b, float c) { return std::fmaf(a, b, c); }
 inline float __fsqrt_rn(float x) { return std::sqrt(x); }
-inline void __syncthreads() { pthread_barrier_wait(&block_barrier); }
+
+struct Arrival { int line; bool vote; };
+
+// A block's barrier. All of its threads must arrive from the same line, and the kernel's end counts as
+// one. Gives each thread's arrival.
+inline const Arrival* arrive(int line, bool vote) {
+  static Arrival arrivals[2][1024];  // in turns, since a fast thread arrives again while a slow one reads
+  static thread_local int turn;
+  turn = 1 - turn;
+  Arrival* posted = arrivals[turn];
+  posted[threadIdx.x] = {line, vote};
+  pthread_barrier_wait(&block_barrier);
+  if (posted[0].line != line) {
+    std::fprintf(stderr, "divergent barrier: lines %d and %d\n", posted[0].line, line);
+    std::_Exit(1);
+  }
+  return posted;
+}
+
+inline bool any_vote(const Arrival* arrivals) {
+  for (unsigned thread = 0; thread < blockDim.x; thread++) {
+    if (arrivals[thread].vote) return true;
+  }
+  return false;
+}
+
+#define __syncthreads() arrive(__LINE__, false)
+#define __syncthreads_or(vote) any_vote(arrive(__LINE__, vote))
 
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int distance) {
