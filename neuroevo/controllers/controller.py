@@ -43,6 +43,7 @@ class Controller(abc.ABC):
     hidden: tuple[int, ...] = ()  # widths of a network's hidden layers
     capacity: int = 0  # nodes that a tree has room for
     parameters: int = 0  # of a user's module
+    activation: str = "tanh"  # of a network's hidden layers
 
     is_vector: ClassVar[bool] = True  # whether a genome is a vector of `genes` parameters
     fuses: ClassVar[bool] = True  # whether it can play whole episodes inside a kernel
@@ -120,12 +121,13 @@ class Controller(abc.ABC):
     def kernel_source(self, tracks_moments: bool) -> str:
         """The part of a kernel's specialization that defines `control`; see cuda/controller.h."""
 
-    def _shape_defines(self, genes: int, tracks_moments: bool) -> str:
+    def _shape_defines(self, genes: int, tracks_moments: bool, shared_genes: int = 0) -> str:
         return defines(
             inputs=self.inputs,
             outputs=self.outputs,
             memory=self.memory,
             genes=genes,
+            shared_genes=shared_genes,
             moments=tracks_moments,
         )
 
