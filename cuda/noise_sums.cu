@@ -9,7 +9,7 @@
 namespace ne {
 
 struct Layer {
-  Index inputs, outputs, genes, left, right, biases;  // see LayerFactors in controllers/network.py
+  Index inputs, outputs, genes, left, right, biases;  // see LayerFactors in controllers/controller.py
 };
 
 struct Arguments {

@@ -4,8 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from neuroevo.controllers.controller import Controller
-from neuroevo.controllers.network import LayerFactors
+from neuroevo.controllers.controller import Controller, LayerFactors
 from neuroevo.kernels.transfer import upload
 from neuroevo.system.lazy import Tensor, torch
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.population import DensePopulation, Population, as_vectors
 from neuroevo.controllers.spaces import Space
@@ -31,6 +32,20 @@ class Feed(NamedTuple):
     refresh: Callable[[], None]
 
 
+class LayerFactors(NamedTuple):
+    """Where a layer is in a genome, and where a member's change to it is among its factors.
+
+    The member's weights are the shared ones plus left' right, and its biases plus its own.
+    """
+
+    inputs: int
+    outputs: int
+    genes: int  # the first of [inputs + 1, outputs]
+    left: int  # the first of [rank, inputs]
+    right: int  # the first of [rank, outputs]
+    biases: int  # the first of [outputs]
+
+
 def _already_fresh() -> None:
     """A genome stays the same throughout its episodes."""
 
@@ -44,6 +59,8 @@ class Controller(abc.ABC):
     capacity: int = 0  # nodes that a tree has room for
     parameters: int = 0  # of a user's module
     activation: str = "tanh"  # of a network's hidden layers
+    # Above 0, members share their group's genome, and hold only changes of this rank.
+    noise_rank: int = 0
 
     is_vector: ClassVar[bool] = True  # whether a genome is a vector of `genes` parameters
     fuses: ClassVar[bool] = True  # whether it can play whole episodes inside a kernel
@@ -95,11 +112,31 @@ class Controller(abc.ABC):
             raise UserError(f'a Forest needs policy="tree", and this policy is {self.kind}')
         return DensePopulation(as_vectors(genomes, "the population", self.genes, device))
 
-    def renormalized(
-        self, arrays: list[np.ndarray], old: np.ndarray, new: np.ndarray
-    ) -> list[np.ndarray]:
-        """A population's arrays, changed to act behind the table `new` as they do behind `old`."""
-        return arrays
+    def renormalized(self, members: Population, old: Tensor, new: Tensor) -> Population:
+        """Members that each act behind its table in `new` as these do behind theirs in `old`."""
+        return members
+
+    # Low-rank noise.
+
+    def with_noise_rank(self, rank: int) -> Self:
+        raise UserError(
+            "--noise-rank needs the layers of a linear, mlp or recurrent policy, "
+            f"and this one is a {self.kind}"
+        )
+
+    @property
+    def factor_layout(self) -> list[LayerFactors]:
+        return []
+
+    @property
+    def factors(self) -> int:
+        """The floats of one member."""
+        last = self.factor_layout[-1]
+        return last.biases + last.outputs
+
+    def as_played(self, groups: Groups) -> Groups:
+        """In the form that the kernel reads, which for whole genomes is zero changes to them."""
+        return groups
 
     # Running it.
 

@@ -3,17 +3,19 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from neuroevo.controllers.activations import ACTIVATIONS
-from neuroevo.controllers.controller import Controller
+from neuroevo.controllers.controller import Controller, LayerFactors
+from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.normalizer import INPUT_CLIP
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.population import DensePopulation, Population
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError, unknown
+from neuroevo.kernels.lazy import ops
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.source import defines, include
 from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
@@ -21,26 +23,9 @@ from neuroevo.settings.config import Config
 from neuroevo.system.lazy import Tensor, torch
 
 
-class LayerFactors(NamedTuple):
-    """Where a layer is in a genome, and where a member's change to it is among its factors.
-
-    The member's weights are the shared ones plus left' right, and its biases plus its own.
-    """
-
-    inputs: int
-    outputs: int
-    genes: int  # the first of [inputs + 1, outputs]
-    left: int  # the first of [rank, inputs]
-    right: int  # the first of [rank, outputs]
-    biases: int  # the first of [outputs]
-
-
 @dataclass(frozen=True)
 class Network(Controller):
     """In a recurrent network the first hidden layer also reads its own last values."""
-
-    # Above 0, members share their group's genome, and hold only changes of this rank.
-    noise_rank: int = 0
 
     @classmethod
     def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:
@@ -57,11 +42,16 @@ class Network(Controller):
     def genes(self) -> int:
         return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.widths))
 
-    @property
-    def factors(self) -> int:
-        """The floats of one member under low-rank noise."""
-        last = self.factor_layout[-1]
-        return last.biases + last.outputs
+    def with_noise_rank(self, rank: int) -> Self:
+        return replace(self, noise_rank=rank)
+
+    def as_played(self, groups: Groups) -> Groups:
+        if not self.noise_rank or groups.shared is not None:
+            return groups
+        genomes = groups.population.genes()
+        assert len(genomes) == len(groups.sizes), "each whole genome needs a group of its own"
+        unchanged = DensePopulation(genomes.new_zeros(len(genomes), self.factors))
+        return Groups(unchanged, groups.sizes, shared=genomes)
 
     @property
     def factor_layout(self) -> list[LayerFactors]:
@@ -98,19 +88,10 @@ class Network(Controller):
             weights[:] = draws / math.sqrt(len(weights) / variance)
         return center
 
-    def renormalized(
-        self, arrays: list[np.ndarray], old: np.ndarray, new: np.ndarray
-    ) -> list[np.ndarray]:
+    def renormalized(self, members: Population, old: Tensor, new: Tensor) -> Population:
         """Folds the difference into the first layer. That is exact, short of the clip."""
-        old_mean, old_inverse = old
-        new_mean, new_inverse = new
-        genomes = arrays[0].copy()
-        for genome in genomes:
-            first_layer = self.layers(genome)[0]
-            weights = first_layer[: self.inputs]
-            first_layer[-1] += ((new_mean - old_mean) * old_inverse) @ weights
-            weights *= (old_inverse / new_inverse)[:, None]
-        return [genomes]
+        rows, neurons, *_ = self.widths
+        return DensePopulation(ops.renormalize(members.genes(), old, new, rows, neurons))
 
     def kernel_source(self, tracks_moments: bool) -> str:
         if self.noise_rank:

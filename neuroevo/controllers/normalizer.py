@@ -1,4 +1,4 @@
-"""The running mean and deviation of observations. It is small, so it stays on the host."""
+"""The running mean and deviation of observations, on the host. cuda/normalize.cu does the same."""
 
 import functools
 from dataclasses import dataclass

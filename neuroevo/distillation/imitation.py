@@ -16,7 +16,6 @@ from neuroevo.algorithms.gp import GeneticProgramming
 from neuroevo.controllers.formulas import Formulas, TreePolicy
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import Policy
-from neuroevo.controllers.population import Groups
 from neuroevo.distillation.lesson import Lesson
 from neuroevo.distillation.settings import DistillSettings
 from neuroevo.distillation.teachers import Teacher
@@ -170,10 +169,10 @@ class Imitation:
         ]
         members = [list(trees) for trees in zip(*fits, strict=True)]
         forest = Forest.from_trees(members, self.controller.capacity).to(key.device)
-        evaluation = self.evaluator.evaluate(
-            Groups.of([self.controller.population(forest)]),
-            [Normalizer.identity(self.controller.inputs).table],
-            [episode_seeds(self.key / "trial", self.trial_episodes, TRAINING_SEEDS)],
+        evaluation = self.evaluator.evaluate_one_group(
+            self.controller.population(forest),
+            Normalizer.identity(self.controller.inputs).table,
+            episode_seeds(self.key / "trial", self.trial_episodes, TRAINING_SEEDS),
         )
         self.steps += int(evaluation.lengths.sum())
         scores = np.nan_to_num(evaluation.mean_returns(), nan=-np.inf).tolist()

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
+from torch import Tensor
 
-from neuroevo.controllers.population import Groups
+from neuroevo.controllers.groups import Groups
+from neuroevo.controllers.population import Population
 from neuroevo.evaluation.choose import Choice
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.route import Batch, Setup
+from neuroevo.kernels.transfer import upload
 
 
 class BatchEvaluator:
@@ -20,23 +22,25 @@ class BatchEvaluator:
         self.route = choice.open(setup)
 
     def evaluate(
-        self,
-        groups: Groups,
-        tables: Sequence[np.ndarray],
-        seeds: Sequence[tuple[int, ...]],
-        horizon: int = 0,
+        self, groups: Groups, tables: Tensor, seeds: np.ndarray, horizon: int = 0
     ) -> Evaluation:
-        """Each group has its own normalizer's table, and its own seeds for the episodes."""
-        device = self.setup.device
-        group_of_member = np.arange(len(groups.sizes), dtype=np.int32).repeat(groups.sizes)
+        """Each group has its own normalizer's table, and its own row of seeds for the episodes."""
+        groups = self.setup.controller.as_played(groups)
         batch = Batch(
             genes=groups.population.genes(),
-            groups=torch.from_numpy(group_of_member).to(device),
-            tables=torch.from_numpy(np.array(tables, np.float32)).to(device),
-            seeds=np.array(seeds, np.int64),
+            groups=groups.grouping.groups,
+            tables=tables,
+            seeds=seeds,
             horizon=horizon,
+            shared=groups.shared,
         )
         return self.route.play(batch)
+
+    def evaluate_one_group(
+        self, members: Population, table: np.ndarray, seeds: Sequence[int]
+    ) -> Evaluation:
+        tables = upload(np.array([table], np.float32), self.setup.device)
+        return self.evaluate(Groups.of([members]), tables, np.array([seeds], np.int64))
 
     def close(self) -> None:
         self.route.close()

@@ -13,7 +13,6 @@ from torch import Tensor
 from neuroevo.controllers.making import make_controller, starting_policy
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import settings_of
-from neuroevo.controllers.population import Groups
 from neuroevo.errors import UserError
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.evaluation.choose import choose_simulator
@@ -126,9 +125,7 @@ class Evaluator:
         members = self._controller.checked_population(population, self.device)
         with self._computing():
             evaluator = self._opened(len(members) * len(checked_seeds))
-            result = evaluator.evaluate(
-                Groups.of([members]), [self._normalizer.table], [checked_seeds]
-            )
+            result = evaluator.evaluate_one_group(members, self._normalizer.table, checked_seeds)
         return replace(result, normalizer=self._normalizer)
 
     def update_normalizer(self, result: Evaluation) -> None:

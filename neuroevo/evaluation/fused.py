@@ -1,5 +1,7 @@
 """The fused route: controller and dynamics in one kernel, whole episodes in one launch."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -58,7 +60,7 @@ class FusedRoute(Route):
         self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
         self.starts = Starts(dynamics, setup.device)
 
-    def expect(self, seeds: np.ndarray) -> None:
+    def expect(self, seeds: Callable[[], np.ndarray]) -> None:
         self.starts.expect(seeds)
 
     def play(self, batch: Batch) -> Evaluation:

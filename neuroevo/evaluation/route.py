@@ -87,7 +87,7 @@ class Route(abc.ABC):
     def play(self, batch: Batch) -> Evaluation:
         """Plays every episode of every member. The results are on the batch's device."""
 
-    def expect(self, seeds: np.ndarray) -> None:  # noqa: B027
+    def expect(self, seeds: Callable[[], np.ndarray]) -> None:  # noqa: B027
         """Hears of a later batch's seeds, and may prepare their starts while the device works."""
 
     def close(self) -> None:  # noqa: B027

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 
 from neuroevo.controllers.policy import Policy
-from neuroevo.controllers.population import Groups
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.evaluation.choose import choose_simulator
 from neuroevo.evaluation.route import Setup
@@ -30,8 +29,7 @@ def score_policy(
         task, choice.device, len(seeds), controller=policy.controller, actions=policy.task.actions
     )
     with closing(BatchEvaluator(setup, choice)) as evaluator:
-        member = Groups.of([policy.member(choice.device)])
-        result = evaluator.evaluate(member, [policy.table], [seeds])
+        result = evaluator.evaluate_one_group(policy.member(choice.device), policy.table, seeds)
     return Played(
         result.returns[0].cpu(), result.lengths[0].cpu(), choice.sim, evaluator.route.device
     )

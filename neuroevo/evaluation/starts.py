@@ -1,6 +1,7 @@
 """The states that fused episodes start from, on the device."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -28,10 +29,11 @@ class Starts:
             return uniform_starts(upload(seeds, self.device), self.ranges)
         return upload(self._remembered(seeds.tobytes(), len(seeds)), self.device)
 
-    def expect(self, seeds: np.ndarray) -> None:
+    def expect(self, seeds: Callable[[], np.ndarray]) -> None:
         """Does the host's part for a later call of `of`."""
         if not self.dynamics.start_ranges:
-            self._remembered(seeds.tobytes(), len(seeds))
+            later = seeds()
+            self._remembered(later.tobytes(), len(later))
 
     def _from_the_host(self, packed_seeds: bytes, groups: int) -> np.ndarray:
         distinct, places = np.unique(np.frombuffer(packed_seeds, np.int64), return_inverse=True)

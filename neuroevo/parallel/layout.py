@@ -47,10 +47,12 @@ class Layout:
         holders = self.holders(self.held[0])
         return self.rank == holders.start
 
-    def share(self, island: int, members: int) -> slice:
-        """Those of the island's members that this rank evaluates."""
+    def share(self, island: int, chunks: int) -> slice:
+        """Those of an island's chunks of members that this rank plays. The speaker has some."""
         holders = self.holders(island)
-        part = _part(members, holders.index(self.rank), len(holders))
+        sharing = min(len(holders), chunks)
+        place = holders.index(self.rank)
+        part = _part(chunks, place, sharing) if place < sharing else range(0)
         return slice(part.start, part.stop)
 
 

@@ -29,6 +29,13 @@ class Archive:
     def best_return(self) -> float:
         return held_out_return(self.policies[-1]) if self.policies else -math.inf
 
+    def may_keep(self, least_size: int, score: float) -> bool:
+        """False if a policy that is this large or larger would be matched by one that is here."""
+        return not any(
+            policy.size <= least_size and held_out_return(policy) >= score
+            for policy in self.policies
+        )
+
     def with_policies(self, new: Iterable[Policy]) -> "Archive":
         """Of equals, the one that came first stays."""
         candidates = [*self.policies, *new]

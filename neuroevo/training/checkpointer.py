@@ -1,5 +1,6 @@
 """Saves a run between generations, and goes back to the last whole one when it is cut short."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypedDict
 
@@ -17,7 +18,7 @@ from neuroevo.system.signals import holding_signals
 from neuroevo.training.archive import Archive
 from neuroevo.training.exchange import Exchange
 from neuroevo.training.island import IslandState
-from neuroevo.training.islands import Islands
+from neuroevo.training.islands import Islands, States
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class _Whole(NamedTuple):
     """The last generation that was finished. It is replaced in one step, as a signal may come."""
 
     row: Row | None
-    states: list[IslandState]
+    states: Callable[[], States]
 
 
 class _Champion(TypedDict):
@@ -78,7 +79,7 @@ class Checkpointer:
 
     def mark(self, row: Row | None) -> None:
         """Notes that the generation of this row is whole."""
-        self.whole = _Whole(row, self.islands.states())
+        self.whole = _Whole(row, self.islands.snapshot())
 
     def save(self) -> None:
         with holding_signals():
@@ -104,7 +105,7 @@ class Checkpointer:
         with holding_signals():
             team.tell_of(error)
             try:
-                self.islands.load(self.whole.states)
+                self.islands.load(self.whole.states())
                 if not team.broken:
                     self.save()
             except Exception as cause:  # the first error is the one to report
@@ -112,18 +113,24 @@ class Checkpointer:
             team.told = True
 
     def _gather(self, row: Row | None) -> _Gathered:
-        states = self.islands.states()
+        states = list(self.islands.snapshot()().values())
         stored = [state.stored() for state in states]
-        leader = max(self.islands, key=lambda island: island.standing.latest)
-        last = self.islands.champion(leader, row)
         layout = self.exchange.layout
         if layout.ranks > 1:
             self.exchange.require_in_step(row, checksum(stored[0].arrays) if layout.sharded else 0)
         if layout.ranks > 1 and layout.islands > 1:
             stored = [Stored(*island) for island in self.exchange.of_all_islands(stored)]
             states = [IslandState.from_stored(island) for island in stored]
-            own = _Champion(held_out_return=leader.standing.latest, policy=last.stored())
-            champions = self.exchange.team.gather(own)
-            best = max(champions, key=lambda champion: champion["held_out_return"])
-            last = restore_policy(Stored(*best["policy"]))
-        return _Gathered(stored, Archive.merged(state.archive for state in states), last)
+        return _Gathered(stored, Archive.merged(state.archive for state in states), self._last(row))
+
+    def _last(self, row: Row | None) -> Policy:
+        latest = [island.standing.latest for island in self.islands.running]
+        own = []
+        if latest:
+            policy = self.islands.champion(latest.index(max(latest)), row)
+            if self.exchange.layout.ranks == 1:
+                return policy
+            own = [_Champion(held_out_return=max(latest), policy=policy.stored())]
+        champions = self.exchange.of_all_islands(own)
+        best = max(champions, key=lambda champion: champion["held_out_return"])
+        return restore_policy(Stored(*best["policy"]))

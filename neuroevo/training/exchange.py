@@ -1,17 +1,18 @@
 """What the ranks of a run tell each other while it trains. With one rank, nothing is sent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypedDict, TypeVar
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from neuroevo.controllers.population import Groups
 from neuroevo.errors import TrainingError
+from neuroevo.kernels.transfer import download, upload
 from neuroevo.parallel.layout import Layout
 from neuroevo.parallel.team import Team
 from neuroevo.runs.metrics import Row
 from neuroevo.training.reports import HeldOutReport, IslandReport
-from neuroevo.training.scores import Scores
 
 Item = TypeVar("Item")
 
@@ -31,29 +32,33 @@ class _Fingerprint(TypedDict):
 
 
 class Exchange:
-    def __init__(self, team: Team, layout: Layout) -> None:
+    def __init__(self, team: Team, layout: Layout, device: torch.device) -> None:
         self.team = team
         self.layout = layout
+        self.device = device
 
     @property
     def speaks(self) -> bool:
         """Whether this rank evaluates its islands' finalists and reports for them."""
         return self.layout.speaks
 
-    def own_share(self, asked: Groups) -> Groups:
-        """The members that this rank plays. Ranks that share an island all ask the same."""
-        if not self.layout.sharded:
-            return asked
-        members = self.layout.share(self.layout.held[0], len(asked.population))
-        return Groups.of([asked.population[members]])
+    def _joined(self, own: Sequence[Tensor], ranks: Iterable[int]) -> list[Tensor]:
+        """Each tensor, laid end to end with its counterparts on these ranks. A rank may have none."""
+        messages = self.team.gather(list(map(download, own)))
+        by_tensor = zip(*(messages[rank] for rank in ranks if messages[rank]), strict=True)
+        return [upload(np.concatenate(parts), self.device) for parts in by_tensor]
 
-    def whole_scores(self, own: Scores) -> Scores:
-        """Of all the members that were asked for, given those of `own_share`."""
+    def of_whole_island(self, own: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Given tensors over this rank's share of an island, if it is one that ranks share."""
         if not self.layout.sharded:
             return own
-        tables = self.team.gather(own.table)
-        holders = self.layout.holders(self.layout.held[0])
-        return Scores(np.concatenate([tables[rank] for rank in holders]))
+        return self._joined(own, self.layout.holders(self.layout.held[0]))
+
+    def of_whole_run(self, own: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Given tensors over this rank's running islands."""
+        if self.layout.ranks == 1:
+            return own
+        return self._joined(own if self.speaks else [], range(self.layout.ranks))
 
     def of_all_islands(self, own: Sequence[Item]) -> list[Item]:
         """An item for each island of the run, given one for each that this rank speaks for."""
@@ -62,8 +67,6 @@ class Exchange:
 
     def whole_report(self, own: RankReport) -> RankReport:
         """Of every island. Rank 0's clock decides for all when to save and when to stop."""
-        if not self.speaks:
-            own = own | {"islands": []}
         ranks: list[RankReport] = self.team.gather(own)
         return RankReport(
             islands=[report for rank in ranks for report in rank["islands"]],

@@ -31,6 +31,7 @@ class Standing:
     to_beat: float = -math.inf  # the held-out return above which it has made progress
     improved_in: int = 0  # generation
     at_last_migration: float = -math.inf  # its center's return when migrants were last tried
+    retired: bool = False  # whether it has dropped out of a race
 
     def after_evaluation(self, latest: float, generation: int, gain: float) -> "Standing":
         """`gain` is the share by which the next return must rise to count as progress."""
@@ -46,6 +47,7 @@ class Standing:
             to_beat=_stored_return(self.to_beat),
             improved_in=self.improved_in,
             at_last_migration=_stored_return(self.at_last_migration),
+            retired=self.retired,
         )
 
     @classmethod
@@ -56,18 +58,17 @@ class Standing:
             to_beat=_restored_return(header["to_beat"]),
             improved_in=header["improved_in"],
             at_last_migration=_restored_return(header["at_last_migration"]),
+            retired=header.get("retired", False),
         )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Island:
     index: int  # among all of the run's islands
-    slot: int  # among those that this rank holds
     key: Key
     config: IslandConfig
-    normalizer: Normalizer
-    standing: Standing
-    archive: Archive
+    standing: Standing = Standing()
+    archive: Archive = Archive()
 
     @property
     def search_key(self) -> Key:
@@ -78,7 +79,7 @@ class Island:
 
 @dataclass(frozen=True)
 class IslandState:
-    """An island between two generations. Taking it copies nothing."""
+    """An island between two generations."""
 
     search: dict[str, Tensor]
     normalizer: Normalizer

@@ -1,119 +1,131 @@
 """The islands that one rank holds: their searches, normalizers, standings and archives."""
 
-import math
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
+from torch import Tensor
 
-from neuroevo.algorithms.searches import LoopedSearches, MakeAlgorithm, Searches
+from neuroevo.algorithms.searches import MakeSearches, Searches
 from neuroevo.controllers.policy import Policy
-from neuroevo.controllers.population import Groups, Population
+from neuroevo.controllers.population import Population
 from neuroevo.errors import UserError
-from neuroevo.evaluation.seeds import TRAINING_SEEDS, episode_seeds
-from neuroevo.kernels.random import Key
+from neuroevo.evaluation.seeds import TRAINING_SEEDS, seeds_from
+from neuroevo.kernels.random import Key, generation_keys
+from neuroevo.kernels.transfer import download
 from neuroevo.runs.metrics import Row
 from neuroevo.system.user_code import short_name
 from neuroevo.system.versions import versions
-from neuroevo.training.archive import Archive
 from neuroevo.training.island import Island, IslandState, Standing
+from neuroevo.training.normalizers import Normalizers
 from neuroevo.training.plan import Plan
-from neuroevo.training.reports import HeldOutReport, IslandReport, best_of
-from neuroevo.training.scores import Scores
+
+States = dict[int, IslandState]  # by the islands' indices, in order
 
 
 class Islands:
-    def __init__(self, plan: Plan, make_algorithm: MakeAlgorithm) -> None:
+    """An island is running, or has dropped out of a race and is `retired`.
+
+    A running island's slot is its place in `running`, in `searches` and in `normalizers`.
+    Once none is running, the last two mean nothing.
+    """
+
+    def __init__(self, plan: Plan, make_searches: MakeSearches, saved: States | None) -> None:
         self.config = plan.config
         self.problem = plan.problem
+        self.device = plan.setup.device
+        self.make_searches = make_searches
         self.tracks_moments = plan.setup.tracks_moments
         self.first_normalizer = plan.problem.controller.first_normalizer(plan.problem.start)
-        self.held = [
-            Island(
-                index=index,
-                slot=slot,
-                key=Key((plan.config.seed, index), plan.setup.device),
-                config=plan.config.of_island(index),
-                normalizer=self.first_normalizer,
-                standing=Standing(),
-                archive=Archive(),
-            )
-            for slot, index in enumerate(plan.layout.held)
-        ]
-        self.searches: Searches = LoopedSearches(
-            make_algorithm,
-            plan.problem,
-            [island.search_key for island in self.held],
-            [island.config.algorithm for island in self.held],
+        self.retired: States = {}
+        if saved:
+            self.load(saved)
+        else:
+            self.running = list(map(self._new_island, plan.layout.held))
+            self.searches = self._new_searches(self.running)
+            self.normalizers = self._new_normalizers(len(self.running))
+
+    def _new_island(self, index: int) -> Island:
+        return Island(
+            index, Key((self.config.seed, index), self.device), self.config.of_island(index)
         )
 
-    def __iter__(self) -> Iterator[Island]:
-        return iter(self.held)
+    def _new_searches(self, islands: Sequence[Island]) -> Searches:
+        return self.make_searches(
+            self.problem,
+            [island.search_key for island in islands],
+            [island.config.algorithm for island in islands],
+        )
 
-    def tables(self) -> list[np.ndarray]:
-        return [island.normalizer.table for island in self]
+    def _new_normalizers(self, count: int) -> Normalizers:
+        return Normalizers.of([self.first_normalizer] * count, self.device)
 
-    def training_seeds(self, generation: int) -> list[tuple[int, ...]]:
-        """All of an island's members start from the same states."""
-        episodes = self.config.episodes
-        return [
-            episode_seeds(island.key / generation / "starts", episodes, TRAINING_SEEDS)
-            for island in self
-        ]
+    def training_seeds(self, generation: int) -> np.ndarray:
+        """[islands, episodes]: all of an island's members start from the same states."""
+        keys = [island.key for island in self.running]
+        firsts = generation_keys(keys, itertools.repeat(generation), "starts")
+        return seeds_from(firsts, self.config.episodes, TRAINING_SEEDS)
 
-    def learn(self, asked: Groups, scores: Scores) -> list[IslandReport]:
-        """Tells the searches how their members did, and updates the normalizers."""
-        statistics = {
-            name: values.cpu().numpy() for name, values in asked.population.statistics().items()
-        }
-        reports = []
-        fitness = []
-        for island, place in zip(self, asked.places, strict=True):
-            own = scores[place]
-            worked = own[np.isfinite(own.returns)]
-            if len(worked) and self.tracks_moments:
-                island.normalizer = island.normalizer.updated(worked.steps, worked.moments)
-            means = {name: float(values[place].mean()) for name, values in statistics.items()}
-            reports.append(_report(own, worked, means))
-            fitness.append(own.fitness(island.config.survival_scale))
-        self.searches.tell(torch.from_numpy(np.concatenate(fitness)))
-        return reports
-
-    def note_evaluation(self, reports: Sequence[HeldOutReport], row: Row) -> None:
-        """Takes the held-out returns of every island of the run."""
-        finalists = self.searches.finalists()
-        for island, members in zip(self, finalists.parts(), strict=True):
-            returns = reports[island.index]["returns"]
-            latest = best_of(returns)
-            if latest is None:
-                continue
-            gain = self.config.restart_gain
-            island.standing = island.standing.after_evaluation(latest, row["generation"], gain)
-            island.archive = island.archive.with_policies(
-                self._policy(island, members[place : place + 1], row, eval_return=score)
-                for place, score in enumerate(returns)
-                if math.isfinite(score)
-            )
-            self.searches.note_evaluation(island.slot, returns)
+    def learn(self, fitness: Tensor, totals: Tensor) -> None:
+        """Takes each member's fitness and each island's totals."""
+        self.searches.tell(fitness)
+        if self.tracks_moments:
+            self.normalizers = self.normalizers.updated(totals)
 
     def restart_stalled(self, generation: int, spared: int | None) -> None:
         """Starts again each island that has made no progress for long, but the one `spared`."""
-        for island in self:
-            stalled_for = generation - island.standing.improved_in
-            if island.index != spared and stalled_for >= self.config.restart_after:
-                island.standing = Standing(island.standing.restarts + 1, improved_in=generation)
-                island.normalizer = self.first_normalizer
-                self.searches.restart(island.slot, island.search_key)
+        slots = [
+            slot
+            for slot, island in enumerate(self.running)
+            if generation - island.standing.improved_in >= self.config.restart_after
+            and island.index != spared
+        ]
+        if not slots:
+            return
+        for slot in slots:
+            island = self.running[slot]
+            standing = Standing(island.standing.restarts + 1, improved_in=generation)
+            self.running[slot] = replace(island, standing=standing)
+        fresh = self._new_searches([self.running[slot] for slot in slots])
+        self.searches.take(fresh, {slot: theirs for theirs, slot in enumerate(slots)})
+        self.normalizers = self.normalizers.replaced(slots, self._new_normalizers(len(slots)))
 
-    def champion(self, island: Island, row: Row | None) -> Policy:
+    def retire(self, indices: Collection[int]) -> None:
+        """Stops those of these islands that are running here. They keep their state."""
+        slots = [slot for slot, island in enumerate(self.running) if island.index not in indices]
+        if len(slots) == len(self.running):
+            return
+        self.retired = self.retired | {
+            index: replace(state, standing=replace(state.standing, retired=True))
+            for index, state in self.snapshot()().items()
+            if index in indices
+        }
+        self.running = [self.running[slot] for slot in slots]
+        if slots:
+            fewer = self._new_searches(self.running)
+            fewer.take(self.searches, dict(enumerate(slots)))
+            self.searches = fewer
+            self.normalizers = self.normalizers.at(slots)
+
+    def champion(self, slot: int, row: Row | None) -> Policy:
         finalists = self.searches.finalists()
-        return self._policy(island, finalists.population[finalists.places[island.slot]][:1], row)
+        member = finalists.population[finalists.places[slot]][:1]
+        return self.policy(self.running[slot], member, download(self.normalizers.tables[slot]), row)
 
-    def _policy(
-        self, island: Island, member: Population, row: Row | None, **details: Any
+    def policy(
+        self,
+        island: Island,
+        member: Population,
+        table: np.ndarray,
+        row: Row | None,
+        held_out_return: float | None = None,
     ) -> Policy:
-        """With the normalizer that the member is scored with."""
+        """`table` is that of the normalizer that the member is scored with."""
+        details: dict[str, Any] = {}
+        if held_out_return is not None:
+            details["eval_return"] = held_out_return
         details |= {
             "generation": row["generation"] if row else 0,
             "env_steps": row["env_steps"] if row else 0,
@@ -124,40 +136,39 @@ class Islands:
             "versions": versions(),
             **self.searches.policy_details,
         }
-        problem = self.problem
-        return problem.controller.policy(problem.task, member, island.normalizer.table, details)
+        return self.problem.controller.policy(self.problem.task, member, table.copy(), details)
 
-    def states(self) -> list[IslandState]:
-        return [
-            IslandState(
-                self.searches.state(island.slot), island.normalizer, island.standing, island.archive
-            )
-            for island in self
-        ]
+    def snapshot(self) -> Callable[[], States]:
+        """A call that gives the states as they are now. Until then nothing is copied."""
+        retired = self.retired
+        running = list(self.running)
+        if not running:
+            return lambda: dict(sorted(retired.items()))
+        searches = self.searches.snapshot()
+        normalizers = self.normalizers
 
-    def load(self, states: Sequence[IslandState]) -> None:
-        """Takes one state for each of these islands."""
-        for island, state in zip(self, states, strict=True):
-            if state.normalizer.state.shape != island.normalizer.state.shape:
+        def states() -> States:
+            parts = zip(running, searches(), normalizers.on_host(), strict=True)
+            own = {
+                island.index: IslandState(search, normalizer, island.standing, island.archive)
+                for island, search, normalizer in parts
+            }
+            return dict(sorted((own | retired).items()))
+
+        return states
+
+    def load(self, states: Mapping[int, IslandState]) -> None:
+        """Takes a state for each island of this rank."""
+        for state in states.values():
+            if state.normalizer.state.shape != self.first_normalizer.state.shape:
                 raise UserError("the saved normalizer does not fit this task")
-            has_restarted = state.standing.restarts != island.standing.restarts
-            island.standing = state.standing
-            island.normalizer = state.normalizer
-            island.archive = state.archive
-            if has_restarted:
-                self.searches.restart(island.slot, island.search_key)
-            self.searches.load(island.slot, state.search)
-
-
-def _report(scores: Scores, worked: Scores, statistics: dict[str, float]) -> IslandReport:
-    """`worked` are the members that did not fail."""
-    returns = worked.returns
-    return IslandReport(
-        env_steps=scores.steps,
-        failed=len(scores) - len(worked),
-        return_mean=float(returns.mean()) if len(worked) else None,
-        return_max=float(returns.max()) if len(worked) else None,
-        all_tied=len(worked) == len(scores) and bool(np.ptp(returns) == 0),
-        paid_for_survival=bool(worked.bonuses.any()),
-        statistics=statistics,
-    )
+        self.retired = {}
+        self.running = [
+            replace(self._new_island(index), standing=state.standing, archive=state.archive)
+            for index, state in states.items()
+        ]
+        self.searches = self._new_searches(self.running)
+        self.searches.load({slot: state.search for slot, state in enumerate(states.values())})
+        normalizers = [state.normalizer for state in states.values()]
+        self.normalizers = Normalizers.of(normalizers, self.device)
+        self.retire({index for index, state in states.items() if state.standing.retired})

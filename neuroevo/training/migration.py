@@ -12,30 +12,34 @@ from dataclasses import replace
 from typing import NamedTuple, TypedDict
 
 import numpy as np
-import torch
+from torch import Tensor
 
-from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.controllers.population import Groups
+from neuroevo.algorithms.searches import Parts
+from neuroevo.controllers.groups import Groups
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
-from neuroevo.evaluation.seeds import TRAINING_SEEDS, episode_seeds
+from neuroevo.evaluation.seeds import TRAINING_SEEDS, seeds_from
 from neuroevo.kernels.random import Key
+from neuroevo.kernels.transfer import download, upload
 from neuroevo.parallel.layout import sources
 from neuroevo.training.exchange import Exchange
 from neuroevo.training.island import Island
 from neuroevo.training.islands import Islands
+from neuroevo.training.normalizers import Normalizers
 from neuroevo.training.reports import IslandReport
 
 MARGIN = 0.1  # a migrant must lead by this share of its return,
 PATIENCE = 5  # and by more than the home would gain in this many intervals at its last pace
 
 
-class Offer(TypedDict):
-    arrays: list[np.ndarray]  # of the members that leave, or of the center
-    normalizer: np.ndarray  # the state of the one that they were made for
+class Offers(NamedTuple):
+    """Of every running island of the run, on the device."""
+
+    arrays: Parts  # of the members that leave, island by island, or of the centers
+    normalizers: Normalizers  # that they were made for
 
 
 class Trial(TypedDict):
-    source: int | None  # the island whose center the home moves to
+    source: int | None  # the position of the island whose center the home moves to
     score: float  # the mean return of the center that it then has
     env_steps: int
 
@@ -60,10 +64,18 @@ def adopts(home: np.ndarray, migrant: np.ndarray, earlier: float, rule: str) -> 
 
 
 class Migration:
-    """One round, after the given generation. Every rank takes part."""
+    """One round, after the given generation. Every rank takes part.
+
+    The topology links the running islands by their positions, which are their places in `reports`.
+    """
 
     def __init__(
-        self, islands: Islands, evaluator: BatchEvaluator, exchange: Exchange, generation: int
+        self,
+        islands: Islands,
+        evaluator: BatchEvaluator,
+        exchange: Exchange,
+        generation: int,
+        reports: Sequence[IslandReport],
     ) -> None:
         self.islands = islands
         self.searches = islands.searches
@@ -71,102 +83,120 @@ class Migration:
         self.evaluator = evaluator
         self.exchange = exchange
         self.generation = generation
-        self.key = Key((self.config.seed, "migration", generation), evaluator.setup.device)
+        self.reports = reports
+        self.positions = {report["island"]: position for position, report in enumerate(reports)}
+        self.key = Key((self.config.seed, "migration", generation), islands.device)
 
-    def run(self, reports: Sequence[IslandReport]) -> Migrated:
-        """`reports` are those of every island on this generation."""
-        offers = self.exchange.of_all_islands(self._offers())
+    def run(self) -> Migrated:
+        offers = self._offers()
         if self.searches.sends_members:
-            for island in self.islands:
-                self._settle_members(island, [offers[source] for source in self._sources(island)])
-            return Migrated(0, self.config.islands)
+            if self.islands.running:
+                self._settle_members(offers)
+            return Migrated(0, len(self.reports))
 
-        own_trials = []
-        if self.exchange.speaks:
-            own_trials = [self._trial(island, offers, reports) for island in self.islands]
-        trials = self.exchange.of_all_islands(own_trials)
-        for island in self.islands:
-            self._conclude(island, trials[island.index], offers)
+        has_trials = self.exchange.speaks and self.islands.running
+        trials = self.exchange.of_all_islands(self._trials(offers) if has_trials else [])
+        self._conclude(trials, offers)
         moves = sum(trial["source"] is not None for trial in trials)
         return Migrated(sum(trial["env_steps"] for trial in trials), moves)
 
     def _sources(self, island: Island) -> list[int]:
-        return sources(self.config.topology, island.index, self.config.islands, self.key)
+        position = self.positions[island.index]
+        return sources(self.config.topology, position, len(self.reports), self.key)
 
-    def _offers(self) -> list[Offer]:
+    def _keys(self, purpose: str) -> list[Key]:
+        return [self.key / island.index / purpose for island in self.islands.running]
+
+    def _indices(self, indices: Sequence[int]) -> Tensor:
+        return upload(np.array(indices, np.int64), self.islands.device)
+
+    def _offers(self) -> Offers:
         config = self.config
-        if self.searches.sends_members:
-            leaving = [
-                self.searches.emigrants(
-                    island.slot,
-                    config.migrants,
-                    config.migrant_choice,
-                    self.key / island.index / "leaving",
-                )
-                for island in self.islands
-            ]
-        else:
-            leaving = [finalists[:1].arrays for finalists in self.searches.finalists().parts()]
-        return [
-            Offer(
-                arrays=[part.cpu().numpy() for part in arrays], normalizer=island.normalizer.state
-            )
-            for island, arrays in zip(self.islands, leaving, strict=True)
-        ]
+        own: list[Tensor] = []
+        if self.islands.running:
+            if self.searches.sends_members:
+                keys = self._keys("leaving")
+                leaving = self.searches.emigrants(config.migrants, config.migrant_choice, keys)
+            else:
+                leaving = self.searches.finalists().population.arrays
+            own = [*self.islands.normalizers, *leaving]
+        states, tables, *arrays = self.exchange.of_whole_run(own)
+        return Offers(tuple(arrays), Normalizers(states, tables))
 
-    def _settle_members(self, island: Island, offers: list[Offer]) -> None:
-        """Takes each source's first migrant, then each one's second, up to --migrants in all."""
+    def _settle_members(self, offers: Offers) -> None:
+        """Each home takes each source's first migrant, then each one's second, up to --migrants."""
         count = self.config.migrants
-        controller = self.islands.problem.controller
-        first = int(self.key / island.index / "first") % len(offers)
-        by_source = []
-        for offer in (offers[first:] + offers[:first])[:count]:
-            theirs = Normalizer(offer["normalizer"]).table
-            by_source.append(
-                controller.renormalized(offer["arrays"], theirs, island.normalizer.table)
-            )
-        arrivals = tuple(
-            torch.from_numpy(np.stack(parts, 1)).flatten(0, 1)[:count].to(self.key.device)
-            for parts in zip(*by_source, strict=True)
+        senders = []
+        migrants = []
+        for island, key in zip(self.islands.running, self._keys("first"), strict=True):
+            own_sources = self._sources(island)
+            first = int(key)
+            for turn in range(count):
+                sender = own_sources[(first + turn) % len(own_sources)]
+                senders.append(sender)
+                migrants.append(sender * count + turn // len(own_sources))
+
+        rows = self._indices(migrants)
+        kind = type(self.searches.ask().population)
+        arrivals = self.islands.problem.controller.renormalized(
+            kind.from_arrays([array[rows] for array in offers.arrays]),
+            offers.normalizers.tables[self._indices(senders)],
+            self.islands.normalizers.tables.repeat_interleave(count, 0),
         )
-        key = self.key / island.index / "places"
-        self.searches.immigrate(island.slot, arrivals, self.config.migrant_replacement, key)
+        replaced = self.config.migrant_replacement
+        self.searches.immigrate(arrivals.arrays, replaced, self._keys("places"))
 
-    def _center(self, offer: Offer) -> torch.Tensor:
-        """As a population of one."""
-        return torch.tensor(offer["arrays"][0], device=self.key.device)
+    def _promise(self, position: int) -> float:
+        mean = self.reports[position]["return_mean"]
+        return -math.inf if mean is None else mean
 
-    def _trial(self, island: Island, offers: list[Offer], reports: Sequence[IslandReport]) -> Trial:
-        """Plays the home's center and the most promising sources', each behind its normalizer."""
+    def _trials(self, offers: Offers) -> list[Trial]:
+        """Plays each home's center and its most promising sources', each behind its normalizer."""
+        running = self.islands.running
+        tried = []  # for each home: its own position, then its candidates'
+        for island in running:
+            candidates = sorted(self._sources(island), key=self._promise, reverse=True)
+            tried.append([self.positions[island.index], *candidates[: self.config.migrants]])
+        counts = list(map(len, tried))
 
-        def promise(source: int) -> float:
-            mean = reports[source]["return_mean"]
-            return -math.inf if mean is None else mean
-
-        candidates = sorted(self._sources(island), key=promise, reverse=True)[
-            : self.config.migrants
-        ]
-        tried = [offers[index] for index in (island.index, *candidates)]
-        key = self.key / island.index / "starts"
-        controller = self.islands.problem.controller
+        rows = self._indices([position for own in tried for position in own])
+        (centers,) = offers.arrays
+        firsts = np.array(list(map(int, self._keys("starts"))), np.int64)
+        seeds = seeds_from(firsts, self.config.eval_episodes, TRAINING_SEEDS)
         evaluation = self.evaluator.evaluate(
-            Groups.of([controller.population(self._center(offer)) for offer in tried]),
-            [Normalizer(offer["normalizer"]).table for offer in tried],
-            [episode_seeds(key, self.config.eval_episodes, TRAINING_SEEDS)] * len(tried),
+            Groups.singles(self.islands.problem.controller.population(centers[rows])),
+            offers.normalizers.tables[rows],
+            seeds.repeat(counts, 0),
         )
-        returns = evaluation.returns.cpu().numpy()
+        edges = np.cumsum(counts)[:-1]
+        returns = np.split(download(evaluation.returns), edges)
+        lengths = np.split(download(evaluation.lengths), edges)
+        return list(map(self._trial, running, tried, returns, lengths))
+
+    def _trial(
+        self, island: Island, tried: list[int], returns: np.ndarray, lengths: np.ndarray
+    ) -> Trial:
         means = np.nan_to_num(returns.mean(1), nan=-np.inf)
         best = 1 + int(means[1:].argmax())
-        steps = int(evaluation.lengths.sum())
+        steps = int(lengths.sum())
         earlier = island.standing.at_last_migration
         if adopts(returns[0], returns[best], earlier, self.config.adoption):
-            return Trial(source=candidates[best - 1], score=float(means[best]), env_steps=steps)
+            return Trial(source=tried[best], score=float(means[best]), env_steps=steps)
         return Trial(source=None, score=float(means[0]), env_steps=steps)
 
-    def _conclude(self, island: Island, trial: Trial, offers: list[Offer]) -> None:
-        island.standing = replace(island.standing, at_last_migration=trial["score"])
-        if trial["source"] is not None:
-            offer = offers[trial["source"]]
-            self.searches.move_to(island.slot, self._center(offer)[0])
-            island.normalizer = Normalizer(offer["normalizer"])
-            island.standing = replace(island.standing, improved_in=self.generation)
+    def _conclude(self, trials: Sequence[Trial], offers: Offers) -> None:
+        islands = self.islands
+        moves = {}  # from a slot to a source's position
+        for slot, island in enumerate(islands.running):
+            trial = trials[self.positions[island.index]]
+            standing = replace(island.standing, at_last_migration=trial["score"])
+            if trial["source"] is not None:
+                moves[slot] = trial["source"]
+                standing = replace(standing, improved_in=self.generation)
+            islands.running[slot] = replace(island, standing=standing)
+        if moves:
+            slots = list(moves)
+            origins = list(moves.values())
+            (centers,) = offers.arrays
+            self.searches.move_to(slots, centers[self._indices(origins)])
+            islands.normalizers = islands.normalizers.replaced(slots, offers.normalizers.at(origins))

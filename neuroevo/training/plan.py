@@ -38,6 +38,8 @@ class Plan:
         if self.problem.controller.hidden:
             policy += " " + "x".join(map(str, self.problem.controller.hidden))
         work = f"{config.algorithm.population} members x {counted(config.episodes, 'episode')}"
+        if self.problem.controller.noise_rank:
+            work += f" with noise of rank {self.problem.controller.noise_rank}"
         if config.islands > 1:
             work = f"{config.islands} islands of {work}"
         where = self._where()
@@ -84,7 +86,8 @@ def _require_memory(config: Config, setup: Setup, sim: str, members: int, island
     controller = setup.controller
     worlds = max(members * config.episodes, islands * config.eval_episodes * controller.finalists)
     # The population, its noise and their temporaries, and a few copies of the search's state.
-    needed = 16 * controller.genes * (members + 8)
+    member_floats = controller.factors if controller.noise_rank else controller.genes
+    needed = 16 * (member_floats * members + 8 * controller.genes * islands)
     needed += config.algorithm.extra_bytes(controller.genes, members, islands)
     needed += worlds * (64 + 32 * controller.inputs)  # each world's results and moments
     if setup.task.definition:
@@ -135,6 +138,8 @@ def make_plan(
 ) -> Plan:
     """`saved_start` is the policy of --init as a checkpoint holds it. Its file may be gone."""
     controller = make_controller(task.info, config, module)
+    if config.algorithm.factor_rank:
+        controller = controller.with_noise_rank(config.algorithm.factor_rank)
     layout = Layout(config.islands, team.size, team.rank)
     members = _held_members(config, layout)
     # The same on every rank, so that all choose alike.

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import torch
 
+from neuroevo.algorithms.batched import OneIsland
 from neuroevo.algorithms.own import OwnAlgorithm, find_own_class
-from neuroevo.algorithms.searches import MakeAlgorithm
+from neuroevo.algorithms.searches import LoopedSearches, MakeAlgorithm, MakeSearches
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.task_info import require_fit
 from neuroevo.distillation.imitation import Imitation
@@ -27,9 +28,13 @@ from neuroevo.training.request import OwnObjects
 
 
 class Preparation(NamedTuple):
-    make_algorithm: MakeAlgorithm
+    make_searches: MakeSearches
     env_steps: int = 0  # that it took
     seconds: float = 0.0
+
+
+def _in_turn(make: MakeAlgorithm) -> MakeSearches:
+    return functools.partial(LoopedSearches, make)
 
 
 def _imitate(config: Config, evaluator: BatchEvaluator, act: Act) -> Lesson:
@@ -50,9 +55,12 @@ def prepare(
 ) -> Preparation:
     if config.algo not in ALGORITHMS:
         own_class = objects.algorithm or find_own_class(config.algo)
-        return Preparation(functools.partial(OwnAlgorithm, own_class))
+        return Preparation(_in_turn(functools.partial(OwnAlgorithm, own_class)))
     if not isinstance(config.algorithm, DistillSettings):
-        return Preparation(find(ALGORITHMS[config.algo].search).for_island)
+        search = find(ALGORITHMS[config.algo].search)
+        if issubclass(search, OneIsland):
+            return Preparation(search.Batched.for_islands)
+        return Preparation(_in_turn(search.for_island))
 
     began = time.perf_counter()
     if saved:
@@ -68,4 +76,4 @@ def prepare(
         state = {name: torch.tensor(array) for name, array in team.gather(arrays)[0].items()}
     lesson = Lesson.from_state(state)
     seconds = time.perf_counter() - began
-    return Preparation(functools.partial(Distillation, lesson), lesson.env_steps, seconds)
+    return Preparation(_in_turn(functools.partial(Distillation, lesson)), lesson.env_steps, seconds)

@@ -9,6 +9,7 @@ from neuroevo.runs.metrics import Row
 
 
 class IslandReport(TypedDict):
+    island: int
     env_steps: int
     failed: int  # members
     return_mean: float | None  # over the other members; None if there are none
@@ -19,6 +20,7 @@ class IslandReport(TypedDict):
 
 
 class HeldOutReport(TypedDict):
+    island: int
     env_steps: int
     returns: list[float]  # of each finalist; NaN where one failed
 
@@ -32,22 +34,10 @@ def _known(values: Iterable[float | None]) -> list[float]:
     return [value for value in values if value is not None]
 
 
-def _by_island(islands: Sequence[dict[str, float | None]]) -> Row:
-    """A lone island's values are the run's own, and are not repeated."""
-    if len(islands) == 1:
-        return {}
-    return {
-        f"island{index}/{name}": value
-        for index, values in enumerate(islands)
-        for name, value in values.items()
-        if value is not None
-    }
-
-
 def generation_row(
-    generation: int, steps_before: int, reports: Sequence[IslandReport], seconds: float
+    generation: int, steps_before: int, reports: Sequence[IslandReport], seconds: float, by_island: bool
 ) -> Row:
-    """Means are over the islands, each counting once."""
+    """Means are over the islands, each counting once. `by_island` adds each one's own values."""
     row = {
         "generation": generation,
         "env_steps": steps_before + sum(report["env_steps"] for report in reports),
@@ -58,14 +48,15 @@ def generation_row(
     }
     for name in reports[0]["statistics"]:
         row[f"{name}_mean"] = statistics.fmean(report["statistics"][name] for report in reports)
-    returns = [
-        {"return_mean": report["return_mean"], "return_max": report["return_max"]}
-        for report in reports
-    ]
-    return row | _by_island(returns)
+    if by_island:
+        for report in reports:
+            if report["return_mean"] is not None:
+                row[f"island{report['island']}/return_mean"] = report["return_mean"]
+                row[f"island{report['island']}/return_max"] = report["return_max"]
+    return row
 
 
-def evaluated_row(row: Row, reports: Sequence[HeldOutReport]) -> Row:
+def evaluated_row(row: Row, reports: Sequence[HeldOutReport], by_island: bool) -> Row:
     """With each island's held-out return, and the highest of those."""
     row = row | {"env_steps": row["env_steps"] + sum(report["env_steps"] for report in reports)}
     bests = [best_of(report["returns"]) for report in reports]
@@ -73,4 +64,8 @@ def evaluated_row(row: Row, reports: Sequence[HeldOutReport]) -> Row:
         row["eval_failed"] = bests.count(None)
     if _known(bests):
         row["eval_return"] = max(_known(bests))
-    return row | _by_island([{"eval_return": best} for best in bests])
+    if by_island:
+        for report, best in zip(reports, bests, strict=True):
+            if best is not None:
+                row[f"island{report['island']}/eval_return"] = best
+    return row

@@ -1,55 +1,119 @@
-"""What a generation's episodes come to for each member, on the host."""
+"""What a generation's episodes come to: each member's fitness, and each island's totals.
 
-from dataclasses import dataclass
+Both stay on the device. An island's members are summed in fixed chunks, and then the chunks are.
+Ranks that share an island play whole chunks, so the sums are the same for any number of ranks.
+"""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from neuroevo.evaluation.results import Evaluation, sum_over_episodes
+from neuroevo.controllers.groups import Grouping, Groups
+from neuroevo.evaluation.results import Evaluation
+from neuroevo.kernels import ops
+from neuroevo.kernels.status import Total
+from neuroevo.kernels.transfer import download, upload
 from neuroevo.tasks.measures import SURVIVAL_BONUS
+from neuroevo.training.exchange import Exchange
+from neuroevo.training.island import Island
+from neuroevo.training.reports import IslandReport
 
 
-@dataclass(frozen=True)
-class Scores:
-    """One table with a row per member, so that it leaves the device, or a rank, in one piece."""
+def chunk_size(members: int) -> int:
+    """The largest power of two within half the root: short sums, and many chunks to share out."""
+    return 2 ** max(math.isqrt(members).bit_length() - 2, 0)
 
-    table: np.ndarray
 
-    @classmethod
-    def of(cls, evaluation: Evaluation) -> "Scores":
-        bonuses = evaluation.measures[SURVIVAL_BONUS]
-        columns = torch.stack([evaluation.returns, bonuses, evaluation.lengths.double()], 2)
-        by_episode = torch.cat([columns, evaluation.moments.flatten(2)], 2)
-        table = sum_over_episodes(by_episode).cpu().numpy().copy()
-        table[:, :2] /= by_episode.shape[1]
-        return cls(table)
+def _statistics_table(statistics: Sequence[Tensor]) -> Tensor | None:
+    if not statistics:
+        return None
+    return (statistics[0] if len(statistics) == 1 else torch.cat(list(statistics))).double()
 
-    def __len__(self) -> int:
-        return len(self.table)
 
-    def __getitem__(self, members: slice | np.ndarray) -> "Scores":
-        return Scores(self.table[members])
+class Scorer:
+    """For the islands that are running on this rank."""
 
-    @property
-    def returns(self) -> np.ndarray:
-        """Each member's mean; NaN if any of its episodes failed."""
-        return self.table[:, 0]
+    def __init__(self, islands: Sequence[Island], exchange: Exchange, device: torch.device) -> None:
+        self.exchange = exchange
+        self.indices = [island.index for island in islands]
+        self.sizes = tuple(island.config.algorithm.population for island in islands)
+        scales = np.array([island.config.survival_scale for island in islands], np.float64)
+        self.survival_scales = upload(scales, device)
+        self.statistic_names: Sequence[str] = ()
 
-    @property
-    def bonuses(self) -> np.ndarray:
-        """The part of each mean return that was paid for surviving."""
-        return self.table[:, 1]
+        grouping = Grouping.of(self.sizes, device)
+        firsts = [
+            np.arange(place.start, place.stop, chunk_size(size))
+            for place, size in zip(grouping.places, self.sizes, strict=True)
+        ]
+        self.island_edges = upload(np.cumsum([0, *map(len, firsts)]), device)
+        edges = np.concatenate([*firsts, [grouping.total]])
+        if exchange.layout.sharded:
+            chunks = exchange.layout.share(self.indices[0], len(edges) - 1)
+            edges = edges[chunks.start : chunks.stop + 1]
+        self.own_members = slice(edges[0], edges[-1])
+        self.chunk_edges = upload(edges - edges[0], device)
 
-    @property
-    def steps(self) -> int:
-        """Of all the members."""
-        return int(self.table[:, 2].sum())
+    def own_share(self, asked: Groups) -> Groups | None:
+        """The members that this rank plays. Ranks that share an island all ask the same."""
+        if not self.exchange.layout.sharded:
+            return asked
+        members = asked.population[self.own_members]
+        return Groups(members, (len(members),), asked.shared) if len(members) else None
 
-    @property
-    def moments(self) -> np.ndarray:
-        """[2, inputs], summed over all the members."""
-        return self.table[:, 3:].sum(0).reshape(2, -1)
+    def own_scores(self, share: Groups, evaluation: Evaluation) -> list[Tensor]:
+        """Each member's fitness, and each chunk's totals."""
+        statistics = share.population.statistics()
+        self.statistic_names = list(statistics)
+        fitness, totals = ops.score_members(
+            evaluation.returns,
+            evaluation.lengths,
+            evaluation.measures[SURVIVAL_BONUS],
+            evaluation.moments,
+            _statistics_table(list(statistics.values())),
+            share.grouping.groups,
+            self.survival_scales,
+        )
+        return [fitness, ops.score_runs(totals, self.chunk_edges)]
 
-    def fitness(self, survival_scale: float) -> np.ndarray:
-        """The return with only this share of its survival bonus."""
-        return self.returns - (1 - survival_scale) * self.bonuses
+    def island_totals(self, chunk_totals: Tensor) -> Tensor:
+        return ops.score_runs(chunk_totals, self.island_edges)
+
+    def reports(self, totals: Tensor) -> list[IslandReport]:
+        """This is a generation's one wait for the device."""
+        rows = download(totals)[:, : len(Total) + len(self.statistic_names)].tolist()
+        return list(map(self._report, self.indices, self.sizes, rows))
+
+    def _report(self, island: int, members: int, totals: list[float]) -> IslandReport:
+        highest, negated_lowest, paid, steps, worked, _, returns, *sums = totals  # see Total
+        return IslandReport(
+            island=island,
+            env_steps=int(steps),
+            failed=members - int(worked),
+            return_mean=returns / worked if worked else None,
+            return_max=highest if worked else None,
+            all_tied=worked == members and highest == -negated_lowest,
+            paid_for_survival=bool(paid),
+            statistics={
+                name: total / members
+                for name, total in zip(self.statistic_names, sums, strict=True)
+            },
+        )
+
+
+def member_totals(played: Groups, evaluation: Evaluation) -> np.ndarray:
+    """Each member's row of totals, on the host."""
+    returns = evaluation.returns
+    _, totals = ops.score_members(
+        returns,
+        evaluation.lengths,
+        evaluation.measures[SURVIVAL_BONUS],
+        None,
+        None,
+        played.grouping.groups,
+        returns.new_ones(len(played.sizes)),
+    )
+    return download(totals)

@@ -81,7 +81,7 @@ def _train(
     evaluator = stack.enter_context(closing(BatchEvaluator(plan.setup, plan.choice)))
     preparation = prepare(plan.config, request.objects, evaluator, team, saved)
     islands = _open_islands(plan, preparation, saved)
-    exchange = Exchange(team, plan.layout)
+    exchange = Exchange(team, plan.layout, plan.setup.device)
     start = _start(plan, preparation, saved)
 
     folder = storage.open(plan.config)
@@ -142,9 +142,8 @@ def _require_agreement(plan: Plan, team: Team) -> None:
 
 
 def _open_islands(plan: Plan, preparation: Preparation, saved: SavedRun | None) -> Islands:
-    islands = Islands(plan, preparation.make_algorithm)
-    if saved:
-        islands.load([saved.islands[index] for index in plan.layout.held])
+    states = {index: saved.islands[index] for index in plan.layout.held} if saved else None
+    islands = Islands(plan, preparation.make_searches, states)
     if not islands.searches.resumable:
         name = short_name(plan.config.algo)
         if saved and saved.row:

@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
-from neuroevo.evaluation.seeds import HELD_OUT_SEEDS, episode_seeds
-from neuroevo.kernels.random import Key
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.recorder import Recorder
 from neuroevo.training.checkpointer import Checkpointer
 from neuroevo.training.exchange import Exchange, RankReport
+from neuroevo.training.held_out import HeldOut
 from neuroevo.training.islands import Islands
 from neuroevo.training.migration import Migration
 from neuroevo.training.reports import (
@@ -20,7 +19,7 @@ from neuroevo.training.reports import (
     evaluated_row,
     generation_row,
 )
-from neuroevo.training.scores import Scores
+from neuroevo.training.scores import Scorer
 from neuroevo.training.watchdog import Watchdog
 
 Callback = Callable[[Row], Any]
@@ -67,8 +66,8 @@ class Trainer:
         self.start = start
         self.records = list(start.records)
         self.began = time.perf_counter() - start.seconds
-        key = Key((self.config.seed, "held out"), evaluator.setup.device)
-        self.held_out_seeds = episode_seeds(key, self.config.eval_episodes, HELD_OUT_SEEDS)
+        self.held_out = HeldOut(islands, evaluator)
+        self.scorer: Scorer | None = None
 
     def run(self, callbacks: Sequence[Callback]) -> Stop:
         """Trains until a stop rule holds. However it ends, the last whole generation is saved."""
@@ -106,43 +105,53 @@ class Trainer:
             leader = self.records.index(max(self.records)) if config.islands > 1 else None
             self.islands.restart_stalled(done, spared=leader)
 
-        asked = self.islands.searches.ask()
-        evaluation = self.evaluator.evaluate(
-            self.exchange.own_share(asked),
-            self.islands.tables(),
-            self.islands.training_seeds(generation),
-            config.training_horizon,
-        )
-        scores = self.exchange.whole_scores(Scores.of(evaluation))
-        reports = self.islands.learn(asked, scores)
-
+        own_reports = self._train(generation)
         held_out = self._evaluate_held_out() if generation % config.eval_every == 0 else []
-        whole = self._share(reports, held_out)
-        self.watchdog.check(whole["islands"], generation, max(self.records))
+        whole = self._share(own_reports, held_out)
+        reports = whole["islands"]
+        self.watchdog.check(reports, generation, max(self.records))
         steps_before = previous["env_steps"] if previous else self.start.env_steps
-        row = generation_row(generation, steps_before, whole["islands"], whole["seconds"])
+        row = generation_row(
+            generation, steps_before, reports, whole["seconds"], by_island=config.islands > 1
+        )
         if whole["held_out"]:
             row = self._note_evaluation(row, whole["held_out"])
 
-        migrates = config.islands > 1 and config.migration_every > 0
+        migrates = len(reports) > 1 and config.migration_every > 0
         if migrates and generation % config.migration_every == 0:
-            migration = Migration(self.islands, self.evaluator, self.exchange, generation)
-            migrated = migration.run(whole["islands"])
+            migration = Migration(self.islands, self.evaluator, self.exchange, generation, reports)
+            migrated = migration.run()
             row["env_steps"] += migrated.env_steps
             row["migrations"] = migrated.islands
         return row, whole["checkpoint_is_due"]
 
-    def _evaluate_held_out(self) -> list[HeldOutReport]:
-        """Plays each island's finalists, on episodes that training never sees."""
+    def _train(self, generation: int) -> list[IslandReport]:
+        """Asks, evaluates and tells. The device has all of that to do before the host waits."""
+        islands = self.islands
+        if not islands.running:
+            self.exchange.of_whole_island([])
+            return []
+        if not self.scorer or len(self.scorer.indices) != len(islands.running):
+            self.scorer = Scorer(islands.running, self.exchange, islands.device)
+
+        scores = []
+        share = self.scorer.own_share(islands.searches.ask())
+        if share:
+            seeds = islands.training_seeds(generation)
+            horizon = self.config.training_horizon
+            evaluation = self.evaluator.evaluate(share, islands.normalizers.tables, seeds, horizon)
+            scores = self.scorer.own_scores(share, evaluation)
+        fitness, chunk_totals = self.exchange.of_whole_island(scores)
+        totals = self.scorer.island_totals(chunk_totals)
+        islands.learn(fitness, totals)
+
         if not self.exchange.speaks:
             return []
-        finalists = self.islands.searches.finalists()
-        seeds = [self.held_out_seeds] * len(finalists.sizes)
-        scores = Scores.of(self.evaluator.evaluate(finalists, self.islands.tables(), seeds))
-        return [
-            HeldOutReport(env_steps=scores[place].steps, returns=scores[place].returns.tolist())
-            for place in finalists.places
-        ]
+        self.evaluator.route.expect(lambda: islands.training_seeds(generation + 1))
+        return self.scorer.reports(totals)
+
+    def _evaluate_held_out(self) -> list[HeldOutReport]:
+        return self.held_out.play() if self.exchange.speaks else []
 
     def _share(self, reports: list[IslandReport], held_out: list[HeldOutReport]) -> RankReport:
         own = RankReport(
@@ -154,12 +163,13 @@ class Trainer:
         return self.exchange.whole_report(own)
 
     def _note_evaluation(self, row: Row, held_out: list[HeldOutReport]) -> Row:
-        row = evaluated_row(row, held_out)
-        for index, report in enumerate(held_out):
+        row = evaluated_row(row, held_out, by_island=self.config.islands > 1)
+        for report in held_out:
+            index = report["island"]
             best = best_of(report["returns"])
             if best is not None:
                 self.records[index] = max(self.records[index], best)
-        self.islands.note_evaluation(held_out, row)
+        self.held_out.note(held_out, row)
         return row
 
     def _finish(self, row: Row) -> Row:

@@ -1,0 +1,72 @@
+"""Plays each island's finalists on episodes that training never sees, and keeps the best."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from neuroevo.evaluation.batch_evaluator import BatchEvaluator
+from neuroevo.evaluation.seeds import HELD_OUT_SEEDS, episode_seeds
+from neuroevo.kernels.random import Key
+from neuroevo.kernels.status import Total
+from neuroevo.kernels.transfer import download
+from neuroevo.runs.metrics import Row
+from neuroevo.training.islands import Islands
+from neuroevo.training.reports import HeldOutReport, best_of
+from neuroevo.training.scores import member_totals
+
+
+class HeldOut:
+    def __init__(self, islands: Islands, evaluator: BatchEvaluator) -> None:
+        self.islands = islands
+        self.evaluator = evaluator
+        key = Key((islands.config.seed, "held out"), islands.device)
+        self.seeds = episode_seeds(key, islands.config.eval_episodes, HELD_OUT_SEEDS)
+
+    def play(self) -> list[HeldOutReport]:
+        """For each island that is running on this rank."""
+        islands = self.islands
+        if not islands.running:
+            return []
+        finalists = islands.searches.finalists()
+        seeds = np.tile(self.seeds, (len(finalists.sizes), 1))
+        evaluation = self.evaluator.evaluate(finalists, islands.normalizers.tables, seeds)
+        totals = member_totals(finalists, evaluation)
+        returns = np.where(totals[:, Total.WORKED], totals[:, Total.RETURNS], np.nan).tolist()
+        steps = totals[:, Total.STEPS].astype(np.int64).tolist()
+        return [
+            HeldOutReport(island=island.index, env_steps=sum(steps[place]), returns=returns[place])
+            for island, place in zip(islands.running, finalists.places, strict=True)
+        ]
+
+    def note(self, reports: Sequence[HeldOutReport], row: Row) -> None:
+        """Takes the reports of the whole run into this rank's standings and archives."""
+        islands = self.islands
+        if not islands.running:
+            return
+        by_island = {report["island"]: report["returns"] for report in reports}
+        finalists = islands.searches.finalists()
+        members = finalists.population.to(torch.device("cpu"))
+        sizes = members.least_sizes()
+        tables = download(islands.normalizers.tables)
+
+        for slot, place in enumerate(finalists.places):
+            island = islands.running[slot]
+            returns = by_island[island.index]
+            latest = best_of(returns)
+            if latest is None:
+                continue
+            policies = [
+                islands.policy(island, members[member : member + 1], tables[slot], row, score)
+                for member, score in enumerate(returns, place.start)
+                if math.isfinite(score) and island.archive.may_keep(sizes[member], score)
+            ]
+            gain = islands.config.restart_gain
+            islands.running[slot] = replace(
+                island,
+                standing=island.standing.after_evaluation(latest, row["generation"], gain),
+                archive=island.archive.with_policies(policies),
+            )
+            islands.searches.note_evaluation(slot, returns)
