@@ -79,7 +79,7 @@ class ForestPopulation(Population):
         return cls(_forest_class()(*arrays))
 
     def genes(self) -> Tensor:
-        return self.genomes.programs().flatten(1).view(torch.float32)
+        return self.genomes.genes()
 
     def statistics(self) -> dict[str, Tensor]:
         return {"nodes": self.genomes.nodes}

@@ -11,7 +11,7 @@ from torch import Tensor
 from neuroevo.errors import UserError
 from neuroevo.kernels import ops
 from neuroevo.trees import data, tree
-from neuroevo.trees.functions import VARIABLE, kernel_table
+from neuroevo.trees.functions import VARIABLE
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.text import format_tree, parse_tree
 from neuroevo.trees.tree import Tree
@@ -107,7 +107,7 @@ class Forest:
     @property
     def nodes(self) -> Tensor:
         """Each member's node count over all of its trees."""
-        return self.sizes[:, :, 0].sum(1)
+        return self.sizes.select(2, 0).sum(1)
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -182,10 +182,14 @@ class Forest:
             members.append([tune_constants(each, table, target, steps) for each, target in outputs])
         return Forest.from_trees(members, self.capacity).to(self.device)
 
+    def genes(self) -> Tensor:
+        """The bits of `programs` as the rollout kernels take them: float32 [members, genes]."""
+        return ops.tree_lower(*self.arrays)
+
     def programs(self) -> Tensor:
         """The trees lowered for the interpreter, as int32 [members, outputs, capacity + 1, 2]."""
-        programs = ops.tree_lower(kernel_table(), *(array.flatten(0, 1) for array in self.arrays))
-        return programs.unflatten(0, (len(self), self.outputs))
+        words = self.genes().view(torch.int32)
+        return words.view(len(self), self.outputs, self.capacity + 1, 2)
 
 
 def used_variables(forest: Forest) -> set[int]:

@@ -7,23 +7,26 @@ from neuroevo.kernels import launch as launcher
 from neuroevo.kernels.launch import launch, operator
 from neuroevo.kernels.source import Kernel
 
+_LOWER = Kernel("tree_lower")
+_LOWERING_COST = 15  # operations per node of capacity
+
 
 @operator()
-def tree_lower(specialization: str, kinds: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
-    count, capacity = kinds.shape
-    programs = launcher.uninitialized(kinds, count, capacity + 1, 2, dtype=torch.int32)
+def tree_lower(kinds: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
+    """Each member's programs as the bits of float32 [members, outputs * (capacity + 1) * 2]."""
+    members, outputs, capacity = kinds.shape
+    genes = launcher.uninitialized(kinds, members, outputs * (capacity + 1) * 2)
     launch(
-        Kernel("tree_lower", specialization),
-        count,
-        30 * capacity,
-        kinds=kinds,
-        values=values,
-        sizes=sizes,
-        programs=programs,
+        _LOWER,
+        members * outputs,
+        _LOWERING_COST * capacity,
+        kinds=kinds.contiguous(),
+        values=values.contiguous(),
+        sizes=sizes.contiguous(),
+        genes=genes,
         capacity=capacity,
-        plans=launcher.uninitialized(kinds, count, capacity, dtype=torch.int32),
     )
-    return programs
+    return genes
 
 
 @operator()
