@@ -13,6 +13,7 @@ from neuroevo.trees import data
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import VARIABLE, Function
 from neuroevo.trees.simplify import simplify
+from neuroevo.trees.tables import as_table
 from neuroevo.trees.text import format_tree, variable_names
 from neuroevo.trees.tree import Node, Tree, apply, constant, evaluate, fold
 from neuroevo.trees.tuning import tune_constants
@@ -170,15 +171,15 @@ class _Symbolic(BaseEstimator):
         """Evolves trees that correlate with y. `searches` of these share the time limit."""
         search = self._new_search(x.shape[1])
         device = search.seed.device
-        table = data.as_table(x, "X", device)
-        target = data.as_table((y - y.mean()) / (y.std() or 1), "y", device)
+        table = as_table(x, "X", device)
+        target = as_table((y - y.mean()) / (y.std() or 1), "y", device)
         deadline = time.monotonic() + (self.time_limit or np.inf) / searches
 
         finalists = []
         with torch_threads(1):
             for generation in range(1, max(1, self.generations) + 1):
                 population = search.ask()
-                fitness = data.explained_variance(population.programs(), table, target)
+                fitness = data.explained_variance(population.arrays, table, target)
                 search.tell(fitness)
 
                 finished = generation >= self.generations or time.monotonic() > deadline

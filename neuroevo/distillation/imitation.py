@@ -126,7 +126,7 @@ class Imitation:
         standardized = (misses - misses.mean()) / (misses.std() or 1)
         residual = torch.from_numpy(standardized).to(key.device)[:, None]
         evolved = self._search(
-            lambda forest: explained_variance(forest.programs(), table, residual), nodes, key
+            lambda forest: explained_variance(forest.arrays, table, residual), nodes, key
         )
         features = list(self.variables)
         if len(self.variables) ** 2 < 2 * MOST_PRODUCTS:

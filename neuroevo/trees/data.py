@@ -1,166 +1,126 @@
-"""Runs lowered trees over tables of data, by a strategy that suits the table and the device.
+"""Runs trees over tables of data.
 
-pairs: a thread for each tree and row.
-tiles: a warp or a core for each tree and chunk of rows, in one launch.
-constant: as tiles, with the programs in a GPU's constant memory, in as many launches as they take
-    to fit there.
+One launch lowers the trees, lays out the data and checks both, and the next runs the trees. The
+host waits for the device only to read what the first one found.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.errors import UserError, unknown
+from neuroevo.errors import UserError
 from neuroevo.kernels import launch, ops
-from neuroevo.kernels.source import defines
-from neuroevo.trees.functions import kernel_table
+from neuroevo.kernels.ops.programs import FAULT
+from neuroevo.trees.functions import EVERY_KIND, VARIABLE
+from neuroevo.trees.tables import Table, read_table
+from neuroevo.trees.tiling import Job, Plan, choose_tiling, plan_launches
 
 # What to compute, given as the number of sums that it takes per tree; see cuda/tree_data.cu.
 PREDICTIONS = 0
 SQUARED_ERRORS = 1
 MOMENTS = 3
 
-STRATEGIES = ("pairs", "tiles", "constant")
-FEW_ROWS = 8
-MANY_ROWS = 2**18  # from here on, one launch's few hundred trees fill a GPU
-CONSTANT_INSTRUCTIONS = 8000  # 64 KB
 
-CPU_VECTORS = 12  # per thread; AVX2 then has four registers left for the arithmetic
-GPU_ROWS = 4  # per thread
-# The rows in any tile divide this: NEON's 48, AVX2's 96, AVX-512's 192 and a warp's 128.
-TILE_MULTIPLE = 384
+class _Prepared(NamedTuple):
+    """What cuda/tree_prepare.cu leaves on the device."""
+
+    programs: Tensor  # [members, outputs, length, 2]
+    columns: Tensor  # [inputs + targets, padded]
+    findings: Tensor
 
 
-class _Tiling(NamedTuple):
-    """How a tree's rows are shared out among threads."""
-
-    team: int  # threads that work on one chunk together
-    lanes: int  # that each thread carries through an instruction
-    vectors: bool  # whether a lane is a SIMD vector of rows, or a single row
-    chunk: int  # rows per task
-    row_multiple: int  # tables are padded to a multiple of this
-
-
-_PAIRS = _Tiling(team=1, lanes=1, vectors=False, chunk=1, row_multiple=1)
-_GPU_TILES = _Tiling(team=32, lanes=GPU_ROWS, vectors=False, chunk=4096, row_multiple=TILE_MULTIPLE)
-_CPU_TILES = _Tiling(
-    team=1, lanes=CPU_VECTORS, vectors=True, chunk=3 * TILE_MULTIPLE, row_multiple=TILE_MULTIPLE
-)
-
-
-def as_table(values: Any, name: str, device: torch.device) -> Tensor:
-    """A tensor, array, nested list or data frame as float32 [rows, columns], all finite.
-
-    `name` is what error messages call it. A one-dimensional "y" becomes one column.
-    """
-    labels = list(getattr(values, "columns", ()))
-    try:
-        if hasattr(values, "to_numpy"):  # pandas
-            values = values.to_numpy("float32", copy=True)
-        table = torch.as_tensor(values).detach().to(device, torch.float32)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise UserError(f"{name} must hold numbers: {error}") from None
-
-    if name == "y" and table.ndim == 1:
-        table = table[:, None]
-    if table.ndim != 2 or not len(table):
-        raise UserError(
-            f"{name} must be [rows, columns] with at least one row, not {list(table.shape)}"
-        )
-    if not table.isfinite().all():
-        column, row = (~table.T.isfinite()).nonzero()[0].tolist()
-        label = repr(labels[column]) if labels else column
-        raise UserError(
-            f"column {label} of {name} has {table[row, column]} in row {row}; "
-            "every value must be finite in float32"
-        )
-    return table
+def _refuse(trees: ops.Trees, x: Table, y: Table | None) -> NoReturn:
+    """Finds what is wrong with the data, and says so."""
+    x.checked()
+    if y is not None:
+        y.checked()
+    kinds, values, _ = trees
+    last_input = int(max(values[kinds == VARIABLE].unique().tolist(), default=-1))
+    if last_input >= x.columns:
+        raise UserError(f"the formulas read x{last_input}, and x has {x.columns} columns")
+    assert y is not None
+    outputs = kinds.shape[1]
+    raise UserError(
+        f"y must be [{x.rows}, {outputs}] to match x and the trees, not {[y.rows, y.columns]}"
+    )
 
 
-def _columns(table: Tensor, padded: int) -> Tensor:
-    """The table as [columns, padded], with its last row repeated as padding."""
-    padding = table[-1:].expand(padded - len(table), -1)
-    return torch.cat([table, padding]).T.contiguous()
-
-
-def _choose_strategy(strategy: str, rows: int) -> str:
-    if strategy in STRATEGIES:
-        return strategy
-    if strategy != "auto":
-        raise unknown("strategy", strategy, STRATEGIES)
-    if rows < FEW_ROWS:
-        return "pairs"
-    return "constant" if rows >= MANY_ROWS else "tiles"
-
-
-def _choose_tiling(strategy: str, on_gpu: bool) -> _Tiling:
-    if strategy == "pairs":
-        return _PAIRS
-    return _GPU_TILES if on_gpu else _CPU_TILES
-
-
-def _check_tables(programs: Tensor, x: Tensor, y: Tensor | None) -> None:
-    members, outputs, _, _ = programs.shape
-    rows, columns = x.shape
-    # A program's last entry holds the number of inputs that it needs.
-    needed = int(programs[:, :, -1, 1].max()) if members else 0
-    if needed > columns:
-        raise UserError(f"the formulas read x{needed - 1}, and x has {columns} columns")
-    if y is not None and y.shape != (rows, outputs):
-        raise UserError(
-            f"y must be [{rows}, {outputs}] to match x and the trees, not {list(y.shape)}"
+def _launch(plan: Plan, prepared: _Prepared, job: Job) -> Tensor:
+    def run(programs: Tensor) -> Tensor:
+        return ops.tree_data(
+            plan.specialization,
+            programs,
+            prepared.columns,
+            job.rows,
+            plan.chunk,
+            plan.share,
+            job.sums,
         )
 
-
-def run_programs(
-    programs: Tensor, x: Tensor, y: Tensor | None, sums: int, strategy: str = "auto"
-) -> Tensor:
-    """Runs programs [members, outputs, length, 2] on x [rows, inputs] and y [rows, outputs].
-
-    `sums` is PREDICTIONS, which gives [members, outputs, rows] and needs no y; or SQUARED_ERRORS or
-    MOMENTS, which give [members, outputs, sums].
-    """
-    members, outputs, length, _ = programs.shape
-    rows = len(x)
-    on_gpu = launch.uses_cuda(x.device)
-    strategy = _choose_strategy(strategy, rows)
-    _check_tables(programs, x, y)
-
-    tiling = _choose_tiling(strategy, on_gpu)
-    specialization = defines(team=tiling.team, rows=tiling.lanes, vectors=tiling.vectors, sums=sums)
-    members_per_launch = max(members, 1)
-    if on_gpu:
-        # A shorter stack leaves a GPU's shared memory to more blocks.
-        specialization += defines(stack_depth=int(2 * math.log(max(length, 128), 3)) + 2)
-        if strategy == "constant" and outputs * length <= CONSTANT_INSTRUCTIONS:
-            specialization += defines(constant_programs=CONSTANT_INSTRUCTIONS)
-            members_per_launch = CONSTANT_INSTRUCTIONS // (outputs * length)
-    specialization += kernel_table()
-
-    padded = math.ceil(rows / tiling.row_multiple) * tiling.row_multiple
-    columns = _columns(x, padded)
-    targets = _columns(x[:, :0] if y is None else y, padded)
-    parts = []
-    for batch in programs.split(members_per_launch):
-        trees = batch.flatten(0, 1)
-        predictions, chunk_sums = ops.tree_data(
-            specialization, trees, columns, targets, rows, tiling.chunk, tiling.team, sums
-        )
-        parts.append(predictions if sums == PREDICTIONS else chunk_sums)
-
-    joined = parts[0] if len(parts) == 1 else torch.cat(parts)
-    by_tree = joined[:, :rows] if sums == PREDICTIONS else joined.sum(1)
-    return by_tree.unflatten(0, (members, outputs))
+    if plan.members_per_launch == job.members:
+        return run(prepared.programs)
+    return torch.cat([run(batch) for batch in prepared.programs.split(plan.members_per_launch)])
 
 
-def explained_variance(programs: Tensor, x: Tensor, y: Tensor) -> Tensor:
+def _run(trees: ops.Trees, x: Table, y: Table | None, sums: int, strategy: str) -> Tensor:
+    """What `ops.tree_data` gives for all of the trees."""
+    kinds, _, _ = trees
+    members, outputs, capacity = kinds.shape
+    width = x.columns if y is None else x.columns + outputs
+    on_gpu = launch.uses_cuda(kinds.device)
+    job = Job(members, outputs, capacity, x.rows, width, sums, strategy, on_gpu)
+    tiling = choose_tiling(job)
+    if y is not None and (y.rows != x.rows or y.columns != outputs):
+        _refuse(trees, x, y)
+
+    padded = math.ceil(x.rows / tiling.row_multiple) * tiling.row_multiple
+    targets = None if y is None else y.values
+    prepared = _Prepared(*ops.tree_prepare(*trees, x.values, targets, padded))
+
+    def wait_for_findings() -> int:
+        found = int(np.bitwise_or.reduce(prepared.findings.cpu().numpy()))
+        if found & FAULT:
+            _refuse(trees, x, y)
+        return found
+
+    if job.is_large:
+        found = wait_for_findings()
+        in_use = frozenset(kind for kind in EVERY_KIND if found >> kind & 1)
+        return _launch(plan_launches(job, tiling, in_use), prepared, job)
+
+    # Small work is queued before the wait, so the host launches while the device lowers.
+    results = _launch(plan_launches(job, tiling, None), prepared, job)
+    wait_for_findings()
+    return results
+
+
+def predictions(trees: ops.Trees, x: Table, strategy: str) -> Tensor:
+    """The values [members, rows, outputs] for x [rows, inputs]."""
+    padded = _run(trees, x, None, PREDICTIONS, strategy)
+    members, outputs, _ = padded.shape
+    member_step, output_step, row_step = padded.stride()
+    # One operator both drops the padding and puts the outputs last.
+    return padded.as_strided((members, x.rows, outputs), (member_step, row_step, output_step))
+
+
+def losses(trees: ops.Trees, x: Table, y: Table, strategy: str) -> Tensor:
+    """The mean squared errors [members] against y [rows, outputs]."""
+    errors = _run(trees, x, y, SQUARED_ERRORS, strategy)
+    is_whole = errors.ndim == 1
+    return errors if is_whole else ops.tree_loss(errors, x.rows)
+
+
+def explained_variance(trees: ops.Trees, x: Tensor, y: Tensor) -> Tensor:
     """The share of a standardized y's variance that each tree explains, as [members].
 
     A tree counts as scaled and shifted to fit y best (Keijzer, 2003).
     """
-    moments = run_programs(programs, x, y, MOMENTS)[:, 0] / len(x)
+    table = read_table(x, "x", x.device)
+    target = read_table(y, "y", x.device)
+    moments = _run(trees, table, target, MOMENTS, "auto")[:, 0].sum(1) / table.rows
     mean_square, mean, covariance = moments.unbind(1)
     variance = mean_square - mean.square()
     varies = variance > 1e-3 * mean_square  # any less is rounding

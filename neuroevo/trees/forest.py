@@ -13,6 +13,7 @@ from neuroevo.kernels import ops
 from neuroevo.trees import data, tree
 from neuroevo.trees.functions import VARIABLE
 from neuroevo.trees.simplify import simplify
+from neuroevo.trees.tables import as_table, read_table
 from neuroevo.trees.text import format_tree, parse_tree
 from neuroevo.trees.tree import Tree
 from neuroevo.trees.tuning import tune_constants
@@ -145,19 +146,16 @@ class Forest:
 
         `strategy` is how the work is shared out among threads: pairs, tiles, constant or auto.
         """
-        table = data.as_table(x, "x", self.device)
-        predictions = data.run_programs(self.programs(), table, None, data.PREDICTIONS, strategy)
-        return predictions.transpose(1, 2)
+        return data.predictions(self.arrays, read_table(x, "x", self.device), strategy)
 
     def loss(self, x: Any, y: Any, strategy: str = "auto") -> Tensor:
         """Each member's mean squared error against y [rows] or [rows, outputs].
 
         No prediction is stored, so this takes far less memory than `predict`.
         """
-        table = data.as_table(x, "x", self.device)
-        targets = data.as_table(y, "y", self.device)
-        errors = data.run_programs(self.programs(), table, targets, data.SQUARED_ERRORS, strategy)
-        return (errors.sum((1, 2)) / targets.numel()).float()
+        table = read_table(x, "x", self.device)
+        targets = read_table(y, "y", self.device)
+        return data.losses(self.arrays, table, targets, strategy)
 
     def simplified(self) -> "Forest":
         """A forest with the same protected meaning in no more nodes.
@@ -174,8 +172,8 @@ class Forest:
         """
         self.loss(x, y)  # checks the data
         host = torch.device("cpu")
-        table = data.as_table(x, "x", host).numpy()
-        targets = data.as_table(y, "y", host).numpy()
+        table = as_table(x, "x", host).numpy()
+        targets = as_table(y, "y", host).numpy()
         members = []
         for member in range(len(self)):
             outputs = zip(self.trees(member), targets.T, strict=True)

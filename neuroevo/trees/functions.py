@@ -98,6 +98,7 @@ FUNCTIONS = (
     Function(21, "if", 3, lambda xp, a, b, c: xp.where(a > 0.0, b, c)),
 )
 BY_KIND = {function.kind: function for function in FUNCTIONS}
+EVERY_KIND = frozenset(BY_KIND)
 BY_NAME = {function.name: function for function in FUNCTIONS}
 BY_SYMBOL = {function.symbol: function for function in FUNCTIONS if function.symbol}
 BY_SYMBOL["^"] = BY_NAME["pow"]
@@ -124,10 +125,11 @@ def weighted_functions(names: Iterable[str]) -> dict[Function, float]:
 
 
 @functools.cache
-def kernel_table() -> str:
-    """The NE_FUNCTIONS macro that cuda/tree.h expands."""
+def kernel_table(kinds: frozenset[int] = EVERY_KIND) -> str:
+    """The NE_FUNCTIONS macro that cuda/tree.h expands, with the functions of these kinds."""
     macros = {1: "UNARY", 2: "BINARY", 3: "TERNARY"}
     lines = ["#define NE_FUNCTIONS(UNARY, BINARY, TERNARY)"]
     for function in FUNCTIONS:
-        lines.append(f"{macros[function.arity]}({function.kind}, {function.spelled(LANES)})")
+        if function.kind in kinds:
+            lines.append(f"{macros[function.arity]}({function.kind}, {function.spelled(LANES)})")
     return " \\\n  ".join(lines) + "\n"

@@ -16,7 +16,7 @@ import torch
 from benchmarks.measure import Figures
 from neuroevo import Forest
 from neuroevo.algorithms import Breeder, GeneticProgramming
-from neuroevo.trees.data import STRATEGIES
+from neuroevo.trees.tiling import STRATEGIES
 
 ARITHMETIC = "add sub mul div"
 FUNCTION_SETS = {"arithmetic": ARITHMETIC, "transcendental": ARITHMETIC + " sin cos tanh"}

@@ -4,7 +4,6 @@ import functools
 
 import torch
 
-from neuroevo import Forest
 from neuroevo.controllers.module import Module
 from neuroevo.controllers.network import Network
 from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
@@ -14,9 +13,10 @@ from neuroevo.kernels import ops
 from neuroevo.kernels.source import Kernel
 from neuroevo.kernels.status import Command
 from neuroevo.tasks.catalog import open_task
-from neuroevo.trees.data import STRATEGIES
 from neuroevo.trees.grammar import Grammar
 from neuroevo.trees.mutations import MUTATIONS
+from neuroevo.trees.tiling import STRATEGIES
+from support.data_workloads import data
 from support.helpers import CPU, Contestants, key, random_trees, tensors_of
 
 CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
@@ -86,15 +86,6 @@ def dense(device=CPU):
     weights = key(8, device=device).normal(23, layer.genes)
     inputs = key(9, device=device).normal(23, 3, layer.inputs)
     return [ops.dense(layer.kernel_source(False), weights, inputs, layer.outputs)]
-
-
-def data(strategy, device=CPU):
-    forest = random_trees(9, outputs=2, functions=("add", "mul", "tanh", "if"), device=device)
-    x = key(1, device=device).normal(150, 3)
-    # Back ends add the squares in different orders, so the errors are whole numbers, whose sums
-    # are exact.
-    whole = Forest.parse(["x0 * x1 - x2", "if(x0, x1, 3)"]).to(device)
-    return [forest.predict(x, strategy), whole.loss((2 * x).round(), x[:, 0].round(), strategy)]
 
 
 def tally(device=CPU):

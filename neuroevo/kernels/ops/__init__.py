@@ -6,7 +6,7 @@ A `specialization` is the text that fixes a kernel's shapes, controller and task
 from neuroevo.kernels.ops.breeding import Trees, tree_exchange, tree_grow
 from neuroevo.kernels.ops.draws import noise
 from neuroevo.kernels.ops.episodes import act, dense, rollout, tally, transition
-from neuroevo.kernels.ops.programs import tree_data, tree_lower
+from neuroevo.kernels.ops.programs import tree_data, tree_loss, tree_lower, tree_prepare
 
 __all__ = [
     "Trees",
@@ -19,5 +19,7 @@ __all__ = [
     "tree_data",
     "tree_exchange",
     "tree_grow",
+    "tree_loss",
     "tree_lower",
+    "tree_prepare",
 ]

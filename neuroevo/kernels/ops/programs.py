@@ -1,13 +1,25 @@
 """Operators that lower trees to programs, and run those on tables of data."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from neuroevo.kernels import launch as launcher
+from neuroevo.kernels import nvrtc
 from neuroevo.kernels.launch import launch, operator
 from neuroevo.kernels.source import Kernel
 
+WARP = 32  # threads
+
+# cuda/tree_prepare.cu has the same numbers.
+FAULT = 1
+_BATCH = 32
+_STRETCH = 1024
+
 _LOWER = Kernel("tree_lower")
+_PREPARE = Kernel("tree_prepare")
+_LOSS = Kernel("tree_loss")
 _LOWERING_COST = 15  # operations per node of capacity
 
 
@@ -29,37 +41,124 @@ def tree_lower(kinds: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
     return genes
 
 
+def _memory(table: Tensor) -> Tensor:
+    """A contiguous view from a table's first element to its last, so that a slice needs no copy."""
+    if table.is_contiguous():
+        return table
+    axes = zip(table.shape, table.stride(), strict=True)
+    last = sum((size - 1) * step for size, step in axes)
+    return table.as_strided((last + 1,), (1,))
+
+
+@operator()
+def tree_prepare(
+    kinds: Tensor, values: Tensor, sizes: Tensor, x: Tensor, y: Tensor | None, padded: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The programs [members, outputs, capacity + 1, 2], the columns and the findings.
+
+    x is [rows, inputs], and y is [rows, outputs] or [rows]. They may have any strides.
+    """
+    members, outputs, capacity = kinds.shape
+    rows, inputs = x.shape
+    trees = members * outputs
+    width = inputs + outputs
+    if y is None:
+        width = inputs
+        y = x  # the kernel reads none of it
+    tasks = math.ceil(trees / _BATCH) + width * math.ceil(padded / _STRETCH)
+    cost = _LOWERING_COST * trees * capacity + 4 * width * padded
+    team = WARP if launcher.uses_cuda(x.device) else 1
+
+    programs = launcher.uninitialized(x, members, outputs, capacity + 1, 2, dtype=torch.int32)
+    columns = launcher.uninitialized(x, width, padded)
+    findings = launcher.uninitialized(x, tasks, dtype=torch.int64)
+    launch(
+        _PREPARE,
+        tasks * team,
+        cost // max(tasks, 1),
+        kinds=kinds.contiguous(),
+        values=values.contiguous(),
+        sizes=sizes.contiguous(),
+        x=_memory(x),
+        y=_memory(y),
+        programs=programs,
+        columns=columns,
+        findings=findings,
+        x_row_step=x.stride(0),
+        x_column_step=x.stride(1),
+        y_row_step=y.stride(0),
+        y_column_step=y.stride(-1),
+        trees=trees,
+        rows=rows,
+        padded=padded,
+        capacity=capacity,
+        inputs=inputs,
+        width=width,
+    )
+    return programs, columns, findings
+
+
 @operator()
 def tree_data(
     specialization: str,
     programs: Tensor,
     columns: Tensor,
-    targets: Tensor,
     rows: int,
     chunk: int,
-    team: int,
+    share: int,
     sums: int,
-) -> tuple[Tensor, Tensor]:
-    """Predictions if `sums` is 0, and otherwise that many sums for each tree and chunk."""
-    trees, length, _ = programs.shape
-    padded = columns.shape[1]
-    chunks = -(-padded // chunk)
-    predictions = launcher.uninitialized(columns, trees, 0 if sums else padded)
-    totals = launcher.uninitialized(columns, trees, chunks, sums, dtype=torch.float64)
+) -> Tensor:
+    """Predictions [members, outputs, padded] if `sums` is 0, or [members, outputs, chunks, sums].
+
+    Where that would be one sum per member, it gives the losses [members], which saves a launch.
+    `share` is the trees that a warp takes, or 0 if each thread works alone.
+    """
+    members, outputs, length, _ = programs.shape
+    width, padded = columns.shape
+    trees = members * outputs
+    chunks = math.ceil(padded / chunk)
+    is_whole = outputs * chunks * sums == 1
+
+    results_shape: tuple[int, ...] = (0,)
+    totals_shape: tuple[int, ...] = (0,)
+    if not sums:
+        results_shape = (members, outputs, padded)
+    elif is_whole:
+        results_shape = (members,)
+    else:
+        totals_shape = (members, outputs, chunks, sums)
+    results = launcher.uninitialized(columns, *results_shape)
+    totals = launcher.uninitialized(columns, *totals_shape, dtype=torch.float64)
+
+    threads_per_chunk = trees
+    if share:
+        threads_per_chunk = math.ceil(trees * WARP / (share * nvrtc.BLOCK)) * nvrtc.BLOCK
     launch(
         Kernel("tree_data", specialization),
-        trees * chunks * team,
+        threads_per_chunk * chunks,
         length * (4 + min(chunk, padded) // 4),
         programs=programs,
         columns=columns,
-        targets=targets,
-        predictions=predictions,
+        results=results,
         sums=totals,
         trees=trees,
         rows=rows,
         padded=padded,
         chunk=chunk,
         length=length,
-        outputs=max(1, len(targets)),
+        width=width,
+        outputs=outputs,
+        share=share,
+        is_whole=is_whole,
     )
-    return predictions, totals
+    return totals if sums and not is_whole else results
+
+
+@operator()
+def tree_loss(sums: Tensor, rows: int) -> Tensor:
+    """The losses [members], from squared errors [members, outputs, chunks, 1] on `rows` rows."""
+    members, outputs, chunks, _ = sums.shape
+    parts = outputs * chunks
+    losses = launcher.uninitialized(sums, members)
+    launch(_LOSS, members, parts, sums=sums, losses=losses, parts=parts, terms=rows * outputs)
+    return losses
