@@ -28,6 +28,7 @@ BENCHMARKS = {
         parallel.loggers,
         trees.gpops,
         trees.strategies,
+        trees.tree_calls,
         trees.generation,
         trees.regression,
         reports.compare,

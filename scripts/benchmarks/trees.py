@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from benchmarks.host_calls import host_calls
 from benchmarks.measure import Figures
 from neuroevo import Forest
 from neuroevo.algorithms import Breeder, GeneticProgramming
+from neuroevo.controllers.formulas import ForestPopulation
 from neuroevo.trees.tiling import STRATEGIES
 
 ARITHMETIC = "add sub mul div"
@@ -78,6 +80,21 @@ def strategies(device: str) -> Figures:
             if trees <= len(forest) and (strategy != "pairs" or trees * rows <= 2e7)
         }
         for strategy in STRATEGIES
+    }
+
+
+def tree_calls(device: str) -> Figures:
+    """Operators, waits for the device and seconds in one call on a single tree: the fixed cost."""
+    forest = trees_of_57_nodes(1, ARITHMETIC, device)
+    population = ForestPopulation(forest)
+    calls = {"genes": population.genes, "statistics": population.statistics}
+    for rows in (64, 4096):
+        table = torch.rand(rows, 11, generator=torch.Generator().manual_seed(0)).to(device)
+        calls[f"loss {rows}"] = functools.partial(forest.loss, table[:, :10], table[:, 10])
+        calls[f"predict {rows}"] = functools.partial(forest.predict, table[:, :10])
+    return {
+        name: host_calls(call)._asdict() | {"seconds": _seconds(call, device, budget=0.1)}
+        for name, call in calls.items()
     }
 
 
