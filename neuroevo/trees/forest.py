@@ -11,8 +11,9 @@ from torch import Tensor
 from neuroevo.errors import UserError
 from neuroevo.kernels import ops
 from neuroevo.trees import data, tree
-from neuroevo.trees.functions import VARIABLE, kernel_table
+from neuroevo.trees.functions import VARIABLE
 from neuroevo.trees.simplify import simplify
+from neuroevo.trees.tables import as_table, read_table
 from neuroevo.trees.text import format_tree, parse_tree
 from neuroevo.trees.tree import Tree
 from neuroevo.trees.tuning import tune_constants
@@ -107,7 +108,7 @@ class Forest:
     @property
     def nodes(self) -> Tensor:
         """Each member's node count over all of its trees."""
-        return self.sizes[:, :, 0].sum(1)
+        return self.sizes.select(2, 0).sum(1)
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -145,19 +146,16 @@ class Forest:
 
         `strategy` is how the work is shared out among threads: pairs, tiles, constant or auto.
         """
-        table = data.as_table(x, "x", self.device)
-        predictions = data.run_programs(self.programs(), table, None, data.PREDICTIONS, strategy)
-        return predictions.transpose(1, 2)
+        return data.predictions(self.arrays, read_table(x, "x", self.device), strategy)
 
     def loss(self, x: Any, y: Any, strategy: str = "auto") -> Tensor:
         """Each member's mean squared error against y [rows] or [rows, outputs].
 
         No prediction is stored, so this takes far less memory than `predict`.
         """
-        table = data.as_table(x, "x", self.device)
-        targets = data.as_table(y, "y", self.device)
-        errors = data.run_programs(self.programs(), table, targets, data.SQUARED_ERRORS, strategy)
-        return (errors.sum((1, 2)) / targets.numel()).float()
+        table = read_table(x, "x", self.device)
+        targets = read_table(y, "y", self.device)
+        return data.losses(self.arrays, table, targets, strategy)
 
     def simplified(self) -> "Forest":
         """A forest with the same protected meaning in no more nodes.
@@ -174,18 +172,22 @@ class Forest:
         """
         self.loss(x, y)  # checks the data
         host = torch.device("cpu")
-        table = data.as_table(x, "x", host).numpy()
-        targets = data.as_table(y, "y", host).numpy()
+        table = as_table(x, "x", host).numpy()
+        targets = as_table(y, "y", host).numpy()
         members = []
         for member in range(len(self)):
             outputs = zip(self.trees(member), targets.T, strict=True)
             members.append([tune_constants(each, table, target, steps) for each, target in outputs])
         return Forest.from_trees(members, self.capacity).to(self.device)
 
+    def genes(self) -> Tensor:
+        """The bits of `programs` as the rollout kernels take them: float32 [members, genes]."""
+        return ops.tree_lower(*self.arrays)
+
     def programs(self) -> Tensor:
         """The trees lowered for the interpreter, as int32 [members, outputs, capacity + 1, 2]."""
-        programs = ops.tree_lower(kernel_table(), *(array.flatten(0, 1) for array in self.arrays))
-        return programs.unflatten(0, (len(self), self.outputs))
+        words = self.genes().view(torch.int32)
+        return words.view(len(self), self.outputs, self.capacity + 1, 2)
 
 
 def used_variables(forest: Forest) -> set[int]:

@@ -15,7 +15,7 @@ from neuroevo.kernels.ops.breeding import (
 from neuroevo.kernels.ops.draws import noise, sample, uniform_starts
 from neuroevo.kernels.ops.episodes import act, dense, rollout, tally, transition
 from neuroevo.kernels.ops.gaussians import noise_sums, search_step
-from neuroevo.kernels.ops.programs import tree_data, tree_lower
+from neuroevo.kernels.ops.programs import tree_data, tree_loss, tree_lower, tree_prepare
 from neuroevo.kernels.ops.ranks import (
     ars_weights,
     rank_costs,
@@ -49,7 +49,9 @@ __all__ = [
     "tree_data",
     "tree_front",
     "tree_grow",
+    "tree_loss",
     "tree_lower",
+    "tree_prepare",
     "tree_probes_draw",
     "tree_probes_score",
     "uniform_starts",
