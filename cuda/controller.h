@@ -11,9 +11,16 @@ constexpr int GENES = NE_GENES;    // floats a member
 // Under low-rank noise, the floats of a group's genome. A member's own are then its factors.
 constexpr int SHARED_GENES = NE_SHARED_GENES;
 
+// The distance between a member's genes. Under NE_INTERLEAVED, CUDA gets them from interleave.cu.
+#if defined(NE_CUDA) && defined(NE_INTERLEAVED)
+constexpr int GENE_STRIDE = SIDE_BY_SIDE;
+#else
+constexpr int GENE_STRIDE = 1;
+#endif
+
 // All that a member's controller reads, apart from the world.
 struct Member {
-  const float* genome;      // [GENES]
+  const float* genome;      // [GENES], GENE_STRIDE apart
   const float* shared;      // [SHARED_GENES]
   const float* normalizer;  // [2, INPUTS]
 };
@@ -22,7 +29,9 @@ struct Member {
 template <class Arguments>
 NE_FUNCTION Member find_member(const Arguments& a, Index member) {
   const Index group = a.groups[member];
-  return {a.genomes + member * GENES, a.shared + group * SHARED_GENES, a.normalizers + group * 2 * INPUTS};
+  const Index place = member % GENE_STRIDE;
+  const float* genome = a.genomes + (member - place) * GENES + place;
+  return {genome, a.shared + group * SHARED_GENES, a.normalizers + group * 2 * INPUTS};
 }
 
 // The live lanes of a pack, sorted into those that read the same address.

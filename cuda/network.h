@@ -54,8 +54,18 @@ constexpr bool STREAMS_INPUTS = true;
 constexpr bool STREAMS_INPUTS = INPUTS > 4096;
 #endif
 
+// Stands in for a pointer to a member's own genes.
+struct Genes {
+  const float* first;
+
+  NE_FUNCTION float operator[](int i) const { return first[Index(i) * GENE_STRIDE]; }
+  NE_FUNCTION Genes operator+(int count) const { return {first + Index(count) * GENE_STRIDE}; }
+};
+
 NE_FUNCTION auto parameters_of(Member member) {
-  return Parameters<const float*, const float*>{RANK ? member.shared : member.genome, member.genome};
+  const Genes own{member.genome};
+  if constexpr (RANK > 0) return Parameters<const float*, Genes>{member.shared, own};
+  else return Parameters<Genes, Genes>{own, own};
 }
 
 NE_FUNCTION void control(Member member, const float* observation, float* memory, float* outputs) {

@@ -26,6 +26,8 @@ namespace ne {
 
 using Index = long long;
 
+constexpr int SIDE_BY_SIDE = 32;  // members whose genes are interleaved: as many as a warp has threads
+
 // neuroevo/kernels/status.py has the same numbers.
 enum Status { ENDED, LIVE, FAILED };   // of a world that is stepped outside the rollout kernel
 enum Command { SKIP, STEP, OBSERVE };  // what the transition kernel does with a world

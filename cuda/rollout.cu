@@ -8,7 +8,7 @@
 namespace ne {
 
 struct Arguments {
-  const float* genomes;      // [members, GENES]
+  const float* genomes;      // [members, GENES], or interleaved; see controller.h
   const int* groups;         // [members]: which shared genome, normalizer and start states
   const float* shared;       // [groups, SHARED_GENES]
   const float* normalizers;  // [groups, 2, INPUTS]

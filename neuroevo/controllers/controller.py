@@ -47,6 +47,7 @@ class Controller(abc.ABC):
 
     is_vector: ClassVar[bool] = True  # whether a genome is a vector of `genes` parameters
     fuses: ClassVar[bool] = True  # whether it can play whole episodes inside a kernel
+    interleaves: ClassVar[bool] = False  # whether its kernel can read cuda/interleave.cu's layout
     normalizes: ClassVar[bool] = True  # whether it can read observations through a normalizer
     size_flag: ClassVar[str] = "--hidden"  # which setting makes it smaller
     finalists: ClassVar[int] = 1  # the most members of an island in a held-out evaluation

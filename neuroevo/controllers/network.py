@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class Network(Controller):
 
     # Above 0, members share their group's genome, and hold only changes of this rank.
     noise_rank: int = 0
+
+    interleaves: ClassVar[bool] = True
 
     @classmethod
     def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:

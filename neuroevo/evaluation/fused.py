@@ -10,7 +10,7 @@ from neuroevo.evaluation.lockstep import LockstepRoute
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.route import Batch, OpenRoute, Route, Setup, Unsupported
 from neuroevo.evaluation.starts import Starts
-from neuroevo.kernels import ops
+from neuroevo.kernels import launch, ops
 from neuroevo.kernels.source import defines, include
 from neuroevo.tasks.classic import CLASSIC_TASKS
 from neuroevo.tasks.measures import SURVIVAL_BONUS
@@ -51,9 +51,13 @@ class FusedRoute(Route):
         is_cheap = dynamics.step_cost < CHEAP_STEP
         vectors = setup.controller.vectors_for_cheap_steps if is_cheap else 1
         self.grain = 16 if is_cheap else 1
+        # A cheap step is left alone: its code fits the cache, and its weights often fit registers.
+        self.interleaves = setup.controller.interleaves and not is_cheap
         tuning = defines(vectors=vectors)
         if not is_cheap:
             tuning += defines(meets=True)
+        if self.interleaves:
+            tuning += defines(interleaved=True)
         self.specialization = tuning + dynamics.source + setup.kernel_source
         self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
         self.starts = Starts(dynamics, setup.device)
@@ -63,9 +67,12 @@ class FusedRoute(Route):
 
     def play(self, batch: Batch) -> Evaluation:
         setup = self.setup
+        genes = batch.genes
+        if self.interleaves and launch.uses_cuda(self.device):
+            genes = ops.interleave(genes)
         returns, lengths, measures, moments, final_observations = ops.rollout(
             self.specialization,
-            batch.genes,
+            genes,
             batch.groups,
             batch.tables,
             self.bounds,

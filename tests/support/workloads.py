@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import torch
 
 from neuroevo import Forest
@@ -17,6 +18,7 @@ from neuroevo.tasks.catalog import open_task
 from neuroevo.trees.data import STRATEGIES
 from neuroevo.trees.grammar import Grammar
 from neuroevo.trees.mutations import MUTATIONS
+from support import low_rank
 from support.helpers import CPU, Contestants, key, random_trees, tensors_of
 
 CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
@@ -41,7 +43,20 @@ def rollout(env, kind, device=CPU, hidden=None, measured=True):
     return list(tensors_of(contestants.play("fused", range(3))).values())
 
 
-def _acted(controller, rows, tables, bounds):
+def rollout_low_rank(device=CPU):
+    """Groups that share a warp, and members that fill more than one interleaved tile."""
+    task = open_task("InvertedPendulum-v5", {}, 10)
+    network = low_rank.network_for(task, "recurrent", (34, 5), 2, activation="relu")
+    batch = low_rank.random_batch(network, (3, 31, 1), device=device)
+    (played,) = low_rank.play(task, network, "fused", batch)
+    return list(tensors_of(played).values())
+
+
+def interleave(device=CPU):
+    return [ops.interleave(key(1, device=device).normal(35, 3))]
+
+
+def _acted(controller, rows, tables, bounds, shared=None):
     """One step of 69 worlds. Every fifth is over, and one fails on its observation."""
     device = rows.device
     worlds = 69
@@ -60,6 +75,7 @@ def _acted(controller, rows, tables, bounds):
         status,
         memory,
         moments,
+        shared,
     )
     return [actions, status, memory, moments]
 
@@ -68,6 +84,15 @@ def act(kind, device=CPU):
     contestants = Contestants(open_task("Acrobot-v1", {}, None), kind, 23, device)
     batch = contestants.batch(range(3))
     return _acted(contestants.controller, batch.genes, batch.tables, contestants.setup.bounds)
+
+
+def act_low_rank(device=CPU):
+    """So many inputs that no back end keeps them on the stack."""
+    network = Network("recurrent", 4099, 2, (3,), noise_rank=2)
+    batch = low_rank.random_batch(network, (23,), device=device)
+    bounds = np.float32([[1, 1], [0, 0], [-9, -9], [9, 9]])
+    actions, status, memory, _ = _acted(network, batch.genes, batch.tables, bounds, batch.shared)
+    return [actions, status, memory]
 
 
 def act_module(device=CPU):
@@ -152,11 +177,13 @@ WORKLOADS = {
     "trees": trees,
     "tally": tally,
     "dense": dense,
+    "interleave": interleave,
     **{f"data-{name}": functools.partial(data, name) for name in STRATEGIES},
     "transition-pendulum": functools.partial(transition, "Pendulum-v1"),
     "transition-hopper": functools.partial(transition, "Hopper-v5"),
     "act-recurrent": functools.partial(act, "recurrent"),
     "act-tree": functools.partial(act, "tree"),
+    "act-low-rank": act_low_rank,
     "act-module": act_module,
     "rollout-linear": functools.partial(
         rollout, "MountainCarContinuous-v0", "linear", measured=False
@@ -164,6 +191,7 @@ WORKLOADS = {
     "rollout-recurrent": functools.partial(rollout, "Acrobot-v1", "recurrent"),
     "rollout-wide": functools.partial(rollout, "Pendulum-v1", "mlp", hidden=(40, 33)),
     "rollout-hopper": functools.partial(rollout, "Hopper-v5", "linear"),
+    "rollout-low-rank": rollout_low_rank,
     "rollout-tree": functools.partial(rollout, "CartPole-v1", "tree"),
 }
 

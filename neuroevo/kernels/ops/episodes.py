@@ -1,5 +1,7 @@
 """Operators that run controllers and tasks."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -7,10 +9,30 @@ from neuroevo.kernels import launch as launcher
 from neuroevo.kernels.launch import launch, operator
 from neuroevo.kernels.source import Kernel, defines
 
+SIDE_BY_SIDE = 32  # members; as in cuda/platform.h
+
 
 def _or_nothing(shared: Tensor | None, genomes: Tensor) -> Tensor:
     """Without low-rank noise, a group's members share no genes."""
     return genomes.new_empty(0, 0) if shared is None else shared
+
+
+@operator()
+def interleave(genomes: Tensor) -> Tensor:
+    """From [members, genes] to [members / 32 rounded up, genes, 32]."""
+    members, genes = genomes.shape
+    tiles = math.ceil(members / SIDE_BY_SIDE)
+    interleaved = launcher.uninitialized(genomes, tiles, genes, SIDE_BY_SIDE)
+    launch(
+        Kernel("interleave"),
+        interleaved.numel(),
+        10,
+        genomes=genomes,
+        interleaved=interleaved,
+        members=members,
+        genes=genes,
+    )
+    return interleaved
 
 
 @operator()
@@ -30,7 +52,8 @@ def rollout(
     shared: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """Returns, lengths, sums of measures, moments of `tracked` inputs, and final observations."""
-    members, genes = genomes.shape
+    members = len(groups)
+    genes = genomes.shape[1]  # interleaved or not
     shared = _or_nothing(shared, genomes)
     episodes = starts.shape[1]
     final_width = normalizers.shape[2] if wants_finals else 0
