@@ -2,7 +2,7 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import classic, interfaces, mujoco_tasks, parallel, peers, reports, trees
+from benchmarks import classic, interfaces, kernels, mujoco_tasks, parallel, peers, reports, trees
 from benchmarks.measure import machine, rounded
 
 BENCHMARKS = {
@@ -21,6 +21,8 @@ BENCHMARKS = {
         mujoco_tasks.fused,
         mujoco_tasks.controllers,
         mujoco_tasks.budgets,
+        kernels.ptxas,
+        kernels.low_rank,
         interfaces.evaluator,
         interfaces.vector_env,
         interfaces.module,

@@ -7,10 +7,12 @@ from dataclasses import replace
 import pytest
 import torch
 
+from neuroevo.controllers.network import Network
 from neuroevo.controllers.population import DensePopulation
-from neuroevo.kernels import cpu
+from neuroevo.kernels import cpu, ops
+from neuroevo.kernels.status import Status
 from neuroevo.tasks.catalog import open_task
-from support.helpers import assert_same_rollouts, tensors_of
+from support.helpers import assert_same_rollouts, key, tensors_of
 from support.low_rank import network_for, play, random_batch, written_out
 
 SIZES = (3, 1, 9, 2)  # so that a pack of lanes holds several groups
@@ -65,14 +67,45 @@ def test_a_large_network_plays_on_a_stack_of_one_megabyte(hidden):
     task = open_task("Pendulum-v1", {}, 3)
     network = network_for(task, "mlp", hidden, 1)
     batch = random_batch(network, (2, 1), episodes=1)
+
+    def play_in_this_thread():
+        with cpu.using_threads(1):
+            return play(task, network, "fused", batch)
+
     before = threading.stack_size(2**20)
     try:
-        with ThreadPoolExecutor(1, initializer=cpu._threads.set, initargs=(1,)) as pool:
-            (played,) = pool.submit(play, task, network, "fused", batch).result()
+        with ThreadPoolExecutor(1) as pool:
+            (played,) = pool.submit(play_in_this_thread).result()
     finally:
         threading.stack_size(before)
     (dense,) = play(task, replace(network, noise_rank=0), "fused", written_out(network, batch))
     torch.testing.assert_close(played.returns, dense.returns, rtol=1e-4, atol=1e-4)
+
+
+def test_inputs_that_are_too_many_for_the_stack_act_as_in_torch():
+    network = Network("recurrent", 4099, 2, (3,), noise_rank=2)
+    batch = random_batch(network, (4,))
+    observations = 5 * key(4).normal(4, network.inputs)  # so that some meet the clip
+    memory = key(5).normal(4, network.memory)
+    mean, inverse = batch.tables[0]
+    inputs = torch.cat([((observations - mean) * inverse).clip(-10, 10), memory], 1)
+    actions = ops.act(
+        network.kernel_source(tracks_moments=True),
+        batch.genes,
+        batch.groups,
+        batch.tables,
+        torch.tensor([[1.0, 1], [0, 0], [-9, -9], [9, 9]]),
+        observations,
+        torch.full((4,), Status.LIVE, dtype=torch.uint8),
+        memory,
+        torch.zeros(4, 2, network.inputs, dtype=torch.float64),
+        batch.shared,
+    )
+    for member, genome in enumerate(written_out(network, batch).genes):
+        first, last = network.layers(genome)
+        hidden = torch.tanh(inputs[member] @ first[:-1] + first[-1])
+        torch.testing.assert_close(memory[member], hidden, rtol=0, atol=1e-4)
+        torch.testing.assert_close(actions[member], hidden @ last[:-1] + last[-1])
 
 
 def test_a_policy_is_a_whole_network():
