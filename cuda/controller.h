@@ -18,6 +18,18 @@ constexpr int GENE_STRIDE = SIDE_BY_SIDE;
 constexpr int GENE_STRIDE = 1;
 #endif
 
+// On CUDA, the floats of global memory that the controller of each world in a rollout may use.
+#ifdef NE_CUDA
+constexpr int WORKSPACE = NE_WORKSPACE;
+#else
+constexpr int WORKSPACE = 0;
+#endif
+
+// In an array of [rows / stride, width, stride].
+NE_FUNCTION Index row_start(Index row, int width, int stride) {
+  return (row - row % stride) * width + row % stride;
+}
+
 // All that a member's controller reads, apart from the world.
 struct Member {
   const float* genome;      // [GENES], GENE_STRIDE apart
@@ -29,8 +41,7 @@ struct Member {
 template <class Arguments>
 NE_FUNCTION Member find_member(const Arguments& a, Index member) {
   const Index group = a.groups[member];
-  const Index place = member % GENE_STRIDE;
-  const float* genome = a.genomes + (member - place) * GENES + place;
+  const float* genome = a.genomes + row_start(member, GENES, GENE_STRIDE);
   return {genome, a.shared + group * SHARED_GENES, a.normalizers + group * 2 * INPUTS};
 }
 

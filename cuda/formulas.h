@@ -18,19 +18,35 @@ NE_FUNCTION void control(Member member, const float* observation, float*, float*
   NE_ROLLED for (int i = 0; i < OUTPUTS; i++) outputs[i] = output_of<float>(member.genome, i, variable);
 }
 
+struct WorkspaceSlots {
+  float* first;
+
+  NE_FUNCTION float& operator[](int index) const { return first[index * SIDE_BY_SIDE]; }
+};
+
 // The controllers of a pack of worlds. Each distinct member is interpreted once, for all of its lanes.
 struct Controllers {
   const float* genomes[LANES] = {};
   Cohorts distinct;
+  float* workspace = nullptr;
 
-  NE_FUNCTION void assign(int lane, Member member) { genomes[lane] = member.genome; }
+  NE_FUNCTION void assign(int lane, Member member, float* own_workspace) {
+    genomes[lane] = member.genome;
+    workspace = own_workspace;
+  }
 
   NE_FUNCTION void regroup(Mask live) {
     distinct.sort(live, [&](int lane) { return genomes[lane]; });
   }
 
-  NE_FUNCTION void act(Mask, const Lane* observation, Lane*, Lane* outputs) {
-    BoundedScratch<Lane, INPUTS + OUTPUTS, Controllers> slots;
+  NE_FUNCTION void act(Mask live, const Lane* observation, Lane*, Lane* outputs) {
+    // A program picks its inputs at run time, so they go in slots, and the outputs follow them.
+#if defined(NE_CUDA) && NE_WORKSPACE
+    if (!live) return;  // a thread without a world has no workspace
+    const WorkspaceSlots slots{workspace};
+#else
+    Scratch<Lane, INPUTS + OUTPUTS, Controllers> slots;
+#endif
     NE_UNROLL for (int i = 0; i < INPUTS; i++) slots[i] = observation[i];
     NE_UNROLL for (int i = 0; i < OUTPUTS; i++) slots[INPUTS + i] = Lane{};
     for (int group = 0; group < LANES && group < distinct.count; group++) {

@@ -92,7 +92,7 @@ struct Controllers {
   Lane packed[ACROSS_LANES ? GENES + 2 * INPUTS : 1] = {};  // the genomes, then the normalizers
   Cohorts groups;
 
-  NE_FUNCTION void assign(int lane, Member member) {
+  NE_FUNCTION void assign(int lane, Member member, float*) {
     if (ACROSS_LANES && member.genome != members[lane].genome) {
       for (int i = 0; i < GENES; i++) set(packed[i], lane, member.genome[i]);
       for (int i = 0; i < 2 * INPUTS; i++) set(packed[GENES + i], lane, member.normalizer[i]);

@@ -26,7 +26,7 @@ namespace ne {
 
 using Index = long long;
 
-constexpr int SIDE_BY_SIDE = 32;  // members whose genes are interleaved: as many as a warp has threads
+constexpr int SIDE_BY_SIDE = 32;  // rows that an interleaved array mixes: as many as a warp has threads
 
 // neuroevo/kernels/status.py has the same numbers.
 enum Status { ENDED, LIVE, FAILED };   // of a world that is stepped outside the rollout kernel
@@ -54,18 +54,6 @@ struct Scratch {
     __shared__ T columns[SIZE][NE_BLOCK];
     return columns[index][threadIdx.x];
   }
-};
-
-// For a size that the user's task decides. A block has 48 kB of shared memory, and an array that
-// would take more than half of it is the thread's own.
-template <class T, int SIZE, class Tag, bool FITS = sizeof(T) * SIZE * NE_BLOCK <= 24 * 1024>
-struct BoundedScratch : Scratch<T, SIZE, Tag> {};
-
-template <class T, int SIZE, class Tag>
-struct BoundedScratch<T, SIZE, Tag, false> {
-  T values[SIZE];
-
-  NE_FUNCTION T& operator[](int index) { return values[index]; }
 };
 
 // Asking for only one resident block keeps ptxas from spilling to gain occupancy.
@@ -103,9 +91,6 @@ struct Scratch {
 
   NE_FUNCTION T& operator[](int index) { return values[index]; }
 };
-
-template <class T, int SIZE, class Tag>
-using BoundedScratch = Scratch<T, SIZE, Tag>;
 
 #ifdef _WIN32
 #define NE_EXPORT __declspec(dllexport)

@@ -19,6 +19,7 @@ struct Arguments {
   double* measures;          // [worlds, MEASURES]: their sums over the steps
   double* moments;           // [worlds, 2, INPUTS]: sums of (x - mean) and of its square
   float* finals;             // [worlds, INPUTS]: the observation after the last step
+  float* workspace;          // [worlds / SIDE_BY_SIDE rounded up, WORKSPACE, SIDE_BY_SIDE]
   int wants_finals;
   int episodes;
   int horizon;
@@ -37,7 +38,7 @@ NE_FUNCTION void begin(const Arguments& a, Index world, Pack& pack, Controllers&
   const Member member = find_member(a, world / a.episodes);
   const Index group = a.groups[world / a.episodes];
   const float* start = a.starts + (group * a.episodes + world % a.episodes) * Task::STATE;
-  controllers.assign(lane, member);
+  controllers.assign(lane, member, WORKSPACE ? a.workspace + row_start(world, WORKSPACE, SIDE_BY_SIDE) : nullptr);
   NE_UNROLL for (int i = 0; i < Task::STATE; i++) set(pack.state[i], lane, start[i]);
   for (int i = 0; i < MEMORY; i++) set(pack.memory[i], lane, 0.f);
   NE_UNROLL for (int i = 0; i < TRACKED; i++) {

@@ -110,6 +110,11 @@ class Controller(abc.ABC):
         return 0
 
     @property
+    def workspace(self) -> int:
+        """Floats of global memory that each world needs in a fused rollout on CUDA."""
+        return 0
+
+    @property
     def widths(self) -> tuple[int, ...]:
         """Of each layer of values, from the inputs to the outputs."""
         return (self.inputs + self.memory, *self.hidden, self.outputs)
@@ -129,6 +134,7 @@ class Controller(abc.ABC):
             memory=self.memory,
             genes=genes,
             shared_genes=shared_genes,
+            workspace=self.workspace,
             moments=tracks_moments,
         )
 

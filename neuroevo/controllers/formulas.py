@@ -33,6 +33,8 @@ from neuroevo.trees.tree import (
 if TYPE_CHECKING:
     from neuroevo.trees.forest import Forest
 
+MOST_SHARED_SLOTS = 24  # for 256 threads, half of a CUDA block's shared memory
+
 
 def _forest_class() -> "type[Forest]":
     from neuroevo.trees.forest import Forest  # which imports torch
@@ -132,6 +134,12 @@ class Formulas(Controller):
     def genes(self) -> int:
         """Each tree's program has an instruction of two words per node, and one to end it."""
         return self.outputs * (self.capacity + 1) * 2
+
+    @property
+    def workspace(self) -> int:
+        """Programs index the inputs and outputs, which go in shared memory only if they are few."""
+        slots = self.inputs + self.outputs
+        return slots if slots > MOST_SHARED_SLOTS else 0
 
     def first_genome(self, task: TaskInfo, key: Key, start: Policy | None) -> list[Tree] | None:
         """None where a search begins from random trees alone."""

@@ -68,7 +68,8 @@ class FusedRoute(Route):
     def play(self, batch: Batch) -> Evaluation:
         setup = self.setup
         genes = batch.genes
-        if self.interleaves and launch.uses_cuda(self.device):
+        on_cuda = launch.uses_cuda(self.device)
+        if self.interleaves and on_cuda:
             genes = ops.interleave(genes)
         returns, lengths, measures, moments, final_observations = ops.rollout(
             self.specialization,
@@ -84,6 +85,7 @@ class FusedRoute(Route):
             self.dynamics.step_cost,
             min(batch.episodes, self.grain),  # episodes taken together share their member's program
             batch.shared,
+            setup.controller.workspace if on_cuda else 0,
         )
         sums = self.dynamics.measures.split(measures)
         if not setup.measured:

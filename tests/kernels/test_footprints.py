@@ -1,17 +1,23 @@
 """Bounds on what ptxas counts. On a GPU, code size and stack size are speed and memory."""
 
+import functools
+
 import pytest
+import torch
 
 from benchmarks.kernels import CONTROLLERS, footprint, rollout_kernel
 from neuroevo.controllers.network import Network
+from neuroevo.kernels import ops
 from neuroevo.kernels.source import Kernel, defines
+from support.emulator import emulate_cuda
+from support.helpers import key, random_trees
 
 pytest.importorskip("cuda.bindings", reason="needs cuda-bindings")
 pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    ("env", "controller", "code", "stack", "spills"),  # bytes, about a fifth above NVRTC 13.0's
+    ("env", "controller", "code", "stack", "spills"),  # bytes, about a fifth above NVRTC 13.5's
     [
         ("Pendulum-v1", "mlp 16", 21_000, 0, 0),
         ("HalfCheetah-v5", "linear", 135_000, 900, 1750),
@@ -62,10 +68,40 @@ struct Task {
 """
 
 
-def test_fused_trees_keep_only_a_small_observation_in_shared_memory():
-    def shared_bytes(inputs):
-        task = defines(meets=True, measures=0) + WIDE_TASK % inputs
-        trees = CONTROLLERS["trees"](inputs, 2).kernel_source(tracks_moments=False)
-        return footprint(Kernel("rollout", task + trees)).shared_bytes
+def wide_trees(inputs):
+    """The controller, and the rollout's specialization."""
+    trees = CONTROLLERS["trees"](inputs, 2)
+    task = defines(meets=True, measures=0) + WIDE_TASK % inputs
+    return trees, task + trees.kernel_source(tracks_moments=False)
 
-    assert shared_bytes(400) == shared_bytes(23) < shared_bytes(22) <= 48 * 1024
+
+def test_fused_trees_keep_a_wide_observation_off_the_stack_and_out_of_shared_memory():
+    """A world of more values than a thread has registers spills, whatever its controller."""
+    fitting, wide = (footprint(Kernel("rollout", wide_trees(inputs)[1])) for inputs in (22, 200))
+    assert wide.stack_bytes == fitting.stack_bytes == 0
+    assert wide.shared_bytes < fitting.shared_bytes
+
+
+def test_fused_trees_give_the_cpus_bits_from_a_workspace(monkeypatch):
+    trees, specialization = wide_trees(30)
+    assert trees.workspace
+    genes = trees.population(random_trees(23, 30, 2, functions=("add", "sin"))).genes()
+    play = functools.partial(
+        ops.rollout,
+        specialization,
+        genomes=genes,
+        groups=torch.zeros(23, dtype=torch.int32),
+        normalizers=torch.ones(1, 2, 30),
+        bounds=torch.tensor([[1.0, 1], [0, 0], [-9, -9], [9, 9]]),
+        starts=0.01 * key(1).normal(1, 3, 1),
+        horizon=4,
+        tracked=0,
+        measure_width=0,
+        wants_finals=False,
+        step_cost=1,
+        grain=1,
+    )
+    expected = play()[0]
+    assert len(expected.unique()) > 40
+    emulate_cuda(monkeypatch, "address")
+    assert torch.equal(play(workspace_width=trees.workspace)[0], expected)

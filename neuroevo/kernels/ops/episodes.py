@@ -9,7 +9,7 @@ from neuroevo.kernels import launch as launcher
 from neuroevo.kernels.launch import launch, operator
 from neuroevo.kernels.source import Kernel, defines
 
-SIDE_BY_SIDE = 32  # members; as in cuda/platform.h
+SIDE_BY_SIDE = 32  # rows; as in cuda/platform.h
 
 
 def _or_nothing(shared: Tensor | None, genomes: Tensor) -> Tensor:
@@ -17,12 +17,15 @@ def _or_nothing(shared: Tensor | None, genomes: Tensor) -> Tensor:
     return genomes.new_empty(0, 0) if shared is None else shared
 
 
+def _interleaved_rows(like: Tensor, rows: int, width: int) -> Tensor:
+    return launcher.uninitialized(like, math.ceil(rows / SIDE_BY_SIDE), width, SIDE_BY_SIDE)
+
+
 @operator()
 def interleave(genomes: Tensor) -> Tensor:
     """From [members, genes] to [members / 32 rounded up, genes, 32]."""
     members, genes = genomes.shape
-    tiles = math.ceil(members / SIDE_BY_SIDE)
-    interleaved = launcher.uninitialized(genomes, tiles, genes, SIDE_BY_SIDE)
+    interleaved = _interleaved_rows(genomes, members, genes)
     launch(
         Kernel("interleave"),
         interleaved.numel(),
@@ -50,6 +53,7 @@ def rollout(
     step_cost: int,
     grain: int,
     shared: Tensor | None = None,
+    workspace_width: int = 0,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """Returns, lengths, sums of measures, moments of `tracked` inputs, and final observations."""
     members = len(groups)
@@ -64,6 +68,7 @@ def rollout(
     )
     moments = launcher.uninitialized(genomes, members, episodes, 2, tracked, dtype=torch.float64)
     finals = launcher.uninitialized(genomes, members, episodes, final_width)
+    workspace = _interleaved_rows(genomes, members * episodes, workspace_width)
     launch(
         Kernel("rollout", specialization),
         members * episodes,
@@ -80,6 +85,7 @@ def rollout(
         measures=measures,
         moments=moments,
         finals=finals,
+        workspace=workspace,
         wants_finals=wants_finals,
         episodes=episodes,
         horizon=horizon,
