@@ -54,8 +54,18 @@ constexpr bool STREAMS_INPUTS = true;
 constexpr bool STREAMS_INPUTS = INPUTS > 4096;
 #endif
 
+// Stands in for a pointer to a member's own genes.
+struct Genes {
+  const float* first;
+
+  NE_FUNCTION float operator[](int i) const { return first[Index(i) * GENE_STRIDE]; }
+  NE_FUNCTION Genes operator+(int count) const { return {first + Index(count) * GENE_STRIDE}; }
+};
+
 NE_FUNCTION auto parameters_of(Member member) {
-  return Parameters<const float*, const float*>{RANK ? member.shared : member.genome, member.genome};
+  const Genes own{member.genome};
+  if constexpr (RANK > 0) return Parameters<const float*, Genes>{member.shared, own};
+  else return Parameters<Genes, Genes>{own, own};
 }
 
 NE_FUNCTION void control(Member member, const float* observation, float* memory, float* outputs) {
@@ -82,7 +92,7 @@ struct Controllers {
   Lane packed[ACROSS_LANES ? GENES + 2 * INPUTS : 1] = {};  // the genomes, then the normalizers
   Cohorts groups;
 
-  NE_FUNCTION void assign(int lane, Member member) {
+  NE_FUNCTION void assign(int lane, Member member, float*) {
     if (ACROSS_LANES && member.genome != members[lane].genome) {
       for (int i = 0; i < GENES; i++) set(packed[i], lane, member.genome[i]);
       for (int i = 0; i < 2 * INPUTS; i++) set(packed[GENES + i], lane, member.normalizer[i]);

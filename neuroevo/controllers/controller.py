@@ -64,6 +64,7 @@ class Controller(abc.ABC):
 
     is_vector: ClassVar[bool] = True  # whether a genome is a vector of `genes` parameters
     fuses: ClassVar[bool] = True  # whether it can play whole episodes inside a kernel
+    interleaves: ClassVar[bool] = False  # whether its kernel can read cuda/interleave.cu's layout
     normalizes: ClassVar[bool] = True  # whether it can read observations through a normalizer
     size_flag: ClassVar[str] = "--hidden"  # which setting makes it smaller
     finalists: ClassVar[int] = 1  # the most members of an island in a held-out evaluation
@@ -146,6 +147,11 @@ class Controller(abc.ABC):
         return 0
 
     @property
+    def workspace(self) -> int:
+        """Floats of global memory that each world needs in a fused rollout on CUDA."""
+        return 0
+
+    @property
     def widths(self) -> tuple[int, ...]:
         """Of each layer of values, from the inputs to the outputs."""
         return (self.inputs + self.memory, *self.hidden, self.outputs)
@@ -165,6 +171,7 @@ class Controller(abc.ABC):
             memory=self.memory,
             genes=genes,
             shared_genes=shared_genes,
+            workspace=self.workspace,
             moments=tracks_moments,
         )
 

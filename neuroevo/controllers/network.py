@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from neuroevo.system.lazy import Tensor, torch
 @dataclass(frozen=True)
 class Network(Controller):
     """In a recurrent network the first hidden layer also reads its own last values."""
+
+    interleaves: ClassVar[bool] = True
 
     @classmethod
     def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:

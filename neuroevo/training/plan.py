@@ -37,6 +37,8 @@ class Plan:
         policy = config.policy
         if self.problem.controller.hidden:
             policy += " " + "x".join(map(str, self.problem.controller.hidden))
+        if self.problem.controller.activation != "tanh":
+            policy += f" {self.problem.controller.activation}"
         work = f"{config.algorithm.population} members x {counted(config.episodes, 'episode')}"
         if self.problem.controller.noise_rank:
             work += f" with noise of rank {self.problem.controller.noise_rank}"
@@ -85,7 +87,8 @@ def _held_members(config: Config, layout: Layout) -> int:
 def _require_memory(config: Config, setup: Setup, sim: str, members: int, islands: int) -> None:
     controller = setup.controller
     worlds = max(members * config.episodes, islands * config.eval_episodes * controller.finalists)
-    # The population, its noise and their temporaries, and a few copies of the search's state.
+    # The population, its noise, a copy in the kernel's layout and one being replaced,
+    # and a few copies of the search's state.
     member_floats = controller.factors if controller.noise_rank else controller.genes
     needed = 16 * (member_floats * members + 8 * controller.genes * islands)
     needed += config.algorithm.extra_bytes(controller.genes, members, islands)

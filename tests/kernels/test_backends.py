@@ -145,9 +145,9 @@ def test_every_kernel_compiles_with_nvrtc_and_without_spills(architecture, monke
 @needs_nvrtc
 def test_nvrtc_reports_a_mistake_and_caches_a_success():
     with pytest.raises(TrainingError, match="nonsense"):
-        nvrtc.build(Kernel("tree_exchange", "nonsense;\n"), "sm_90")
-    assert nvrtc.cubin_for(Kernel("tree_exchange"), "sm_90") != nvrtc.cubin_for(
-        Kernel("tree_exchange"), "sm_80"
+        nvrtc.build(Kernel("tally", "nonsense;\n"), "sm_90")
+    assert nvrtc.cubin_for(Kernel("tally"), "sm_90") != nvrtc.cubin_for(
+        Kernel("tally"), "sm_80"
     )
 
 

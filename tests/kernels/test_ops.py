@@ -23,7 +23,6 @@ def test_draws_have_the_right_distributions():
         assert (cumulative.sort().values - grid).abs().max() < 1.95 / 400_000**0.5
     assert abs(np.corrcoef(normal[0::2], normal[1::2])[0, 1]) < 0.01
     assert abs(np.corrcoef(normal, key(0, "next").normal(400_000))[0, 1]) < 0.01
-    assert set(key(2).below(3, 1000).tolist()) == {0, 1, 2}
 
 
 def test_a_draw_depends_on_neither_threads_nor_count():

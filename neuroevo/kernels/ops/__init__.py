@@ -13,7 +13,7 @@ from neuroevo.kernels.ops.breeding import (
     vector_breed,
 )
 from neuroevo.kernels.ops.draws import noise, sample, uniform_starts
-from neuroevo.kernels.ops.episodes import act, dense, rollout, tally, transition
+from neuroevo.kernels.ops.episodes import act, dense, interleave, rollout, tally, transition
 from neuroevo.kernels.ops.gaussians import noise_sums, search_step
 from neuroevo.kernels.ops.programs import tree_data, tree_loss, tree_lower, tree_prepare
 from neuroevo.kernels.ops.ranks import (
@@ -30,6 +30,7 @@ __all__ = [
     "act",
     "ars_weights",
     "dense",
+    "interleave",
     "noise",
     "noise_sums",
     "normalize",
