@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import pty
 import shlex
@@ -166,7 +167,7 @@ def test_time_left_leaves_out_a_slow_start(capsys, monkeypatch):
     for n in (1, 2):
         shown.update(
             {"generation": n, "env_steps": n, "seconds": 100.0 + n, "return_mean": 0, "failed": 0},
-            None,
+            -math.inf,
         )
     first, second = capsys.readouterr().err.splitlines()
     assert "left" not in first and second.endswith("| 10.0 s left")
