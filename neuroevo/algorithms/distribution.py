@@ -8,7 +8,7 @@ from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key
 from neuroevo.settings.algorithm import AlgorithmSettings
 from neuroevo.settings.fields import option
-from neuroevo.system.lazy import Tensor, torch
+from neuroevo.system.lazy import Tensor
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ class Exchange:
         return self.layout.speaks
 
     def _joined(self, own: Sequence[Tensor], ranks: Iterable[int]) -> list[Tensor]:
-        """Each tensor, laid end to end with its counterparts on these ranks. A rank may have none."""
+        """Each tensor, joined with its counterparts on these ranks. A rank may have none."""
         messages = self.team.gather(list(map(download, own)))
         by_tensor = zip(*(messages[rank] for rank in ranks if messages[rank]), strict=True)
         return [upload(np.concatenate(parts), self.device) for parts in by_tensor]

@@ -1,7 +1,7 @@
 """What one island has beside its search, and how that is stored."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -68,7 +68,7 @@ class Island:
     key: Key
     config: IslandConfig
     standing: Standing = Standing()
-    archive: Archive = Archive()
+    archive: Archive = field(default_factory=Archive)
 
     @property
     def search_key(self) -> Key:

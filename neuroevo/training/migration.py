@@ -199,4 +199,6 @@ class Migration:
             origins = list(moves.values())
             (centers,) = offers.arrays
             self.searches.move_to(slots, centers[self._indices(origins)])
-            islands.normalizers = islands.normalizers.replaced(slots, offers.normalizers.at(origins))
+            islands.normalizers = islands.normalizers.replaced(
+                slots, offers.normalizers.at(origins)
+            )

@@ -35,7 +35,11 @@ def _known(values: Iterable[float | None]) -> list[float]:
 
 
 def generation_row(
-    generation: int, steps_before: int, reports: Sequence[IslandReport], seconds: float, by_island: bool
+    generation: int,
+    steps_before: int,
+    reports: Sequence[IslandReport],
+    seconds: float,
+    by_island: bool,
 ) -> Row:
     """Means are over the islands, each counting once. `by_island` adds each one's own values."""
     row = {

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
+from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.controllers.population import Groups
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.evaluation.dynamics import Dynamics
 from neuroevo.evaluation.fused import FusedRoute
@@ -107,9 +107,9 @@ def test_each_group_has_its_own_normalizer_and_starts(sim, env):
     seeds = [(0, 5), (1, 6)]
     groups = Groups.of([population, population])
     with closing(BatchEvaluator(contestants.setup, contestants.choice(sim))) as evaluator:
-        together = evaluator.evaluate(groups, tables, seeds)
+        together = evaluator.evaluate(groups, torch.tensor(np.array(tables)), np.array(seeds))
         for place, table, own_seeds in zip(groups.places, tables, seeds, strict=True):
-            alone = evaluator.evaluate(Groups.of([population]), [table], [own_seeds])
+            alone = evaluator.evaluate_one_group(population, table, own_seeds)
             assert_same_rollouts(part(together, place), alone)
 
 

@@ -146,9 +146,7 @@ def test_every_kernel_compiles_with_nvrtc_and_without_spills(architecture, monke
 def test_nvrtc_reports_a_mistake_and_caches_a_success():
     with pytest.raises(TrainingError, match="nonsense"):
         nvrtc.build(Kernel("tally", "nonsense;\n"), "sm_90")
-    assert nvrtc.cubin_for(Kernel("tally"), "sm_90") != nvrtc.cubin_for(
-        Kernel("tally"), "sm_80"
-    )
+    assert nvrtc.cubin_for(Kernel("tally"), "sm_90") != nvrtc.cubin_for(Kernel("tally"), "sm_80")
 
 
 @pytest.mark.slow

@@ -15,8 +15,8 @@ from neuroevo.kernels.source import Kernel
 from neuroevo.kernels.status import Command
 from neuroevo.tasks.catalog import open_task
 from neuroevo.trees.tiling import STRATEGIES
-from support.data_workloads import data
 from support import low_rank, search_workloads
+from support.data_workloads import data
 from support.helpers import CPU, Contestants, key, random_trees, tensors_of
 
 CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")

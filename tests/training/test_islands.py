@@ -16,6 +16,7 @@ from neuroevo.tasks.catalog import open_task
 from neuroevo.training.exchange import Exchange
 from neuroevo.training.islands import Islands
 from neuroevo.training.migration import Migration, adopts
+from neuroevo.training.normalizers import Normalizers
 from neuroevo.training.plan import make_plan
 from neuroevo.training.preparation import prepare
 from neuroevo.training.request import OwnObjects
@@ -68,11 +69,11 @@ def two_islands(**settings):
     team = Team()
     plan = make_plan(new_config(flags, {}, settings_of), open_task("CartPole-v1", {}, None), team)
     evaluator = BatchEvaluator(plan.setup, plan.choice)
-    islands = Islands(
-        plan, prepare(plan.config, OwnObjects(), evaluator, team, None).make_algorithm
-    )
-    migration = Migration(islands, evaluator, Exchange(team, plan.layout), generation=1)
-    return islands, lambda: migration.run([{"return_mean": 0}] * 2)
+    preparation = prepare(plan.config, OwnObjects(), evaluator, team, None)
+    islands = Islands(plan, preparation.make_searches, None)
+    exchange = Exchange(team, plan.layout, islands.device)
+    reports = [{"island": index, "return_mean": 0} for index in range(2)]
+    return islands, Migration(islands, evaluator, exchange, 1, reports).run
 
 
 def normalizer(mean, inverse_deviation):
@@ -89,15 +90,16 @@ def restarts_of(run):
 
 def test_a_center_is_scored_behind_its_own_normalizer_and_brings_it_along():
     islands, migrate = two_islands(adoption="better")
-    good, poor = islands
     expert = neuroevo.load("cartpole")
-    islands.searches.move_to(good.slot, torch.from_numpy(expert.genome))
-    good.normalizer = Normalizer.from_table(expert.normalizer, 1000)
-    poor.normalizer = normalizer(9, 1)  # it would blind the migrant
+    islands.searches.move_to([0], torch.from_numpy(expert.genome)[None])
+    blinding = normalizer(9, 1)
+    own = Normalizer.from_table(expert.normalizer, 1000)
+    islands.normalizers = Normalizers.of([own, blinding], islands.device)
     assert migrate().islands == 1
+    good, poor = islands.running
     assert poor.standing.at_last_migration == good.standing.at_last_migration == 500
-    assert np.array_equal(islands.champion(poor, None).genome, islands.champion(good, None).genome)
-    assert np.array_equal(poor.normalizer.table, good.normalizer.table)
+    assert np.array_equal(islands.champion(1, None).genome, expert.genome)
+    assert np.array_equal(islands.champion(1, None).table, own.table)
 
 
 def test_only_an_island_that_is_clearly_behind_and_stalled_moves():
@@ -115,21 +117,21 @@ def test_only_an_island_that_is_clearly_behind_and_stalled_moves():
 
 def test_a_member_acts_the_same_behind_its_new_homes_normalizer():
     islands, migrate = two_islands(algo="ga", policy="recurrent", hidden=(3,), migrants=2)
-    home, source = islands
-    home.normalizer = normalizer(0, 1)
-    source.normalizer = normalizer(0.3, 2)
+    home = 0
+    source = 1
+    islands.normalizers = Normalizers.of([normalizer(0, 1), normalizer(0.3, 2)], islands.device)
 
-    def outputs_of_members(island):
+    def outputs_of_members(slot):
         problem = islands.problem
-        table = island.normalizer.table
-        genomes = islands.searches.ask().parts()[island.slot].genomes.numpy()
+        table = islands.normalizers.tables[slot].numpy()
+        genomes = islands.searches.ask().parts()[slot].genomes.numpy()
         policies = [
             NetworkPolicy(problem.task, problem.controller, {}, genome, table) for genome in genomes
         ]
         return np.array([policy.outputs(np.float32([0.1, -0.2, 0.3, 0.4])) for policy in policies])
 
     at_source = outputs_of_members(source)
-    islands.searches.tell(torch.arange(8.0).repeat(2))
+    islands.searches.tell(torch.arange(8.0).double().repeat(2))
     migrate()
     distances = abs(at_source[:, None] - outputs_of_members(home)).max(2)
     assert (distances.min(1) < 1e-5).tolist() == [False] * 6 + [True] * 2

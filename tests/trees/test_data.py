@@ -10,8 +10,8 @@ import torch
 from neuroevo import Forest, UserError
 from neuroevo.algorithms import Breeder
 from neuroevo.trees import data, tiling
+from neuroevo.trees.breeding import MUTATIONS
 from neuroevo.trees.functions import BY_NAME
-from neuroevo.trees.mutations import MUTATIONS
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.text import format_tree, parse_tree
 from neuroevo.trees.tree import apply, evaluate, variable

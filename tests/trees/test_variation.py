@@ -2,11 +2,9 @@ import pytest
 import torch
 
 from neuroevo import Forest, UserError
-from neuroevo.trees.crossover import cross
-from neuroevo.trees.exchange import exchange
+from neuroevo.trees.breeding import CROSSOVERS, MUTATIONS, Variation, mutate_every_tree, offspring
 from neuroevo.trees.functions import BY_KIND, BY_NAME, CONSTANT, VARIABLE
 from neuroevo.trees.grammar import Grammar, random_forest
-from neuroevo.trees.mutations import MUTATIONS
 from neuroevo.trees.tree import fold
 from support.helpers import key, random_trees
 
@@ -28,14 +26,16 @@ def depths(forest):
     }
 
 
-def test_exchange_replaces_one_subtree_or_nothing(device):
-    recipients = Forest.parse(["x0 * x1 + sin(x2)"] * 5).to(device)
-    donors = Forest.parse(["cos(x0 - 1)"] * 5).to(device)
-    nodes, donor_nodes = torch.tensor([[0, 1, 5, 2, -1], [0, 1, 3, 0, 0]], device=device)
-    children = checked(exchange(recipients, nodes, donors, donor_nodes))
-    unchanged = "x0 * x1 + sin(x2)"  # the fourth child would not fit
-    expected = ["cos(x0 - 1)", "x0 - 1 + sin(x2)", "x0 * x1 + sin(1)", unchanged, unchanged]
-    assert [children.formulas(i)[0] for i in range(5)] == expected
+def test_crossover_replaces_one_subtree_or_nothing(device):
+    forest = Forest.parse(["x0 * sin(x1)", "cos(x2 - 1)"]).to(device)
+    zeros = torch.zeros(300, dtype=torch.long, device=device)
+    grammar = Grammar(range(3), ["add"], device=device)
+    children = checked(offspring(forest, zeros, zeros + 1, Variation(grammar), key(0)))
+    assert {children.formulas(i)[0] for i in range(300)} == {
+        *("cos(x2 - 1)", "x2 - 1", "x2", "1"),
+        *("x2 * sin(x1)", "1 * sin(x1)", "x0 * x2", "x0 * 1", "x0 * sin(x2)", "x0 * sin(1)"),
+        "x0 * sin(x1)",  # where the child would have more than four nodes
+    }
 
 
 def test_growth_methods_give_their_shapes():
@@ -58,14 +58,12 @@ def test_functions_are_drawn_by_weight():
 def test_every_operator_keeps_trees_valid_and_within_the_limit(capacity):
     forest, members = checked(random_trees(200, outputs=2, capacity=capacity)), torch.arange(200)
     for step in range(5):
-        for name, mutate in MUTATIONS.items():
-            forest = checked(mutate(forest, GRAMMAR, key(step, name)))
-        for kind in ("one-point", "leaf-biased", "diversity"):
-            forest = checked(
-                cross(
-                    forest, members, members.roll(1), members >= 0, kind, GRAMMAR, key(step, kind)
-                )
-            )
+        for name in MUTATIONS:
+            forest = checked(mutate_every_tree(forest, name, GRAMMAR, key(step, name)))
+        for kind in CROSSOVERS:
+            variation = Variation(GRAMMAR, kind)
+            children = offspring(forest, members, members.roll(1), variation, key(step, kind))
+            forest = checked(children)
     assert forest.kinds.shape == (200, 2, capacity)
 
 
@@ -74,7 +72,7 @@ def test_each_mutation_does_what_it_says(name):
     before = Forest.from_trees(
         [Forest.parse(["if(x0, 1.5 * x1 - 0.25, sin(x2 + 3) / 7)"]).trees(0)] * 300, 40
     )
-    after = checked(MUTATIONS[name](before, GRAMMAR, key(name)))
+    after = checked(mutate_every_tree(before, name, GRAMMAR, key(name)))
     growth, edits = after.nodes - before.nodes, changed(before, after).sum((1, 2))
     assert (edits > 0).float().mean() > 0.6
     if name == "subtree":
@@ -113,9 +111,8 @@ def test_crossover_takes_from_the_mates_same_output():
     )
     forest = Forest.from_trees([[one.trees(0)[0], one.trees(1)[0]] for one in (parent, mate)], 9)
     zeros = torch.zeros(200, dtype=torch.long)
-    children = cross(
-        forest, zeros, zeros + 1, torch.arange(200) < 150, "one-point", GRAMMAR, key(0)
-    )
+    mates = torch.where(torch.arange(200) < 150, 1, -1)
+    children = offspring(forest, zeros, mates, Variation(GRAMMAR), key(0))
     assert changed(children, forest[0]).any(2).sum(1).tolist() == [1] * 150 + [0] * 50
     assert [set(children.values[:, output].flatten().tolist()) for output in (0, 1)] == [
         {0, 1},
