@@ -21,7 +21,7 @@ from neuroevo.system.processes import Parcel, start_python
 
 # The ranks meet through a file, and their sockets are on loopback.
 _INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
-_LOOPBACK = {"GLOO_SOCKET_IFNAME": _INTERFACE, "NCCL_SOCKET_IFNAME": _INTERFACE}
+_LOOPBACK = {"GLOO_SOCKET_IFNAME": _INTERFACE}
 
 _STDIN = 0
 _STDOUT = 1

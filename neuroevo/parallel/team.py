@@ -1,6 +1,7 @@
 """The ranks of one run.
 
-Their only collective is `gather`, so a rank that fails can always tell the others.
+Their only collective is `gather`, so a rank that fails can always tell the others. Messages are a
+few bytes on the host, so gloo carries them whatever the ranks compute on.
 """
 
 import contextlib
@@ -111,8 +112,6 @@ class Team:
         self.size = size
         self.local_rank = local_rank
         self.local_size = local_size
-        # Where the messages are: gloo carries them on the CPU, and NCCL on GPUs.
-        self.device = torch.device("cpu")
         self.job = ""  # torchrun's id, the same after a restart
         self.told = False  # all ranks know of a failure
         self.broken = False  # a rank is gone, so nothing more can be gathered
@@ -151,13 +150,10 @@ class Team:
 
     def connect(self, store: dist.Store, timeout: float) -> None:
         """Meets the other ranks in `store`. A `gather` waits up to `timeout` seconds for them."""
-        # Without this, a timeout in NCCL ends the process before it can say why.
-        os.environ.setdefault("TORCH_NCCL_BLOCKING_WAIT", "1")
-        has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
         self.store = store
         self.timeout = timeout
         dist.init_process_group(
-            backend="cpu:gloo,cuda:nccl" if has_nccl else "gloo",
+            backend="gloo",
             timeout=datetime.timedelta(seconds=timeout),
             world_size=self.size,
             rank=self.rank,
@@ -169,20 +165,20 @@ class Team:
             dist.destroy_process_group()
 
     def _as_tensor(self, content: bytes) -> torch.Tensor:
-        return torch.frombuffer(bytearray(content), dtype=torch.uint8).to(self.device)
+        return torch.frombuffer(bytearray(content), dtype=torch.uint8)
 
     def _all_gather(self, content: bytes, length: int) -> list[bytes]:
         """Every rank's content, padded to `length` bytes."""
         own = self._as_tensor(content.ljust(length, b"\0"))
         everyone = own.new_empty(self.size, length)
         dist.all_gather(list(everyone), own)
-        return [row.tobytes() for row in everyone.cpu().numpy()]
+        return [row.tobytes() for row in everyone.numpy()]
 
     def _broadcast(self, content: bytes, length: int, sender: int) -> bytes:
         """The sender's content, which is `length` bytes long."""
         buffer = self._as_tensor(content if self.rank == sender else bytes(length))
         dist.broadcast(buffer, sender)
-        return buffer.cpu().numpy().tobytes()
+        return buffer.numpy().tobytes()
 
     def _exchange(self, message: bytes) -> list[bytes]:
         """Every rank's message, whatever their lengths."""

@@ -76,7 +76,6 @@ def _train(
     stack.callback(task.close)
     plan = make_plan(config, task, team, request.objects.module, saved.start if saved else None)
     _require_agreement(plan, team)
-    team.device = plan.setup.device
     say(plan.describe())
     evaluator = stack.enter_context(closing(BatchEvaluator(plan.setup, plan.choice)))
     preparation = prepare(plan.config, request.objects, evaluator, team, saved)
