@@ -4,12 +4,13 @@ Their only collective is `gather`, so a rank that fails can always tell the othe
 few bytes on the host, so gloo carries them whatever the ranks compute on.
 """
 
+import collections
 import contextlib
 import datetime
 import os
-import threading
 import time
 import uuid
+from collections.abc import Callable, Sequence
 from typing import Any, TypedDict
 
 import torch
@@ -17,10 +18,17 @@ import torch.distributed as dist
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.parallel import wire
+from neuroevo.parallel.absence import Absence, Listener, break_off
+from neuroevo.system.console import warn
 from neuroevo.system.signals import holding_signals
 
 FRAME = 1024  # bytes. Most messages fit, and take one collective; the rest take a second.
 _LENGTH_BYTES = 8  # each message starts with its length
+# After Ctrl-C or SIGTERM, the others get this many seconds to answer, beyond the longest of the
+# last few rounds from one `gather` to the next.
+GRACE = 5.0
+_ROUNDS = 16
+_POLL = datetime.timedelta(seconds=0.1)  # Python handles signals only between calls
 
 
 class Failure(TypedDict):
@@ -35,6 +43,20 @@ class Envelope(TypedDict, total=False):
 
     value: Any
     failure: Failure
+
+
+class _GaveUp(Exception):
+    """This rank was told to stop, and will wait no longer for the others."""
+
+
+def _named(ranks: Sequence[int] | None) -> str:
+    if not ranks:
+        return "another rank"
+    return f"{'rank' if len(ranks) == 1 else 'ranks'} {', '.join(map(str, ranks))}"
+
+
+def _as_tensor(content: bytes) -> torch.Tensor:
+    return torch.frombuffer(bytearray(content), dtype=torch.uint8)
 
 
 def _failure_of(error: BaseException) -> Failure:
@@ -55,10 +77,15 @@ def _error_for(failure: Failure, rank: int) -> BaseException:
     return TrainingError(f"rank {rank}: {failure['text']}")
 
 
-def _ask_for_corner(store: dist.Store, rank: int) -> str:
+def _ask_for_corner(store: dist.Store, rank: int, seconds: float) -> str:
     """Posts a new name, and returns the corner of the store that rank 0 gives in answer to it."""
     name = uuid.uuid4().hex
     store.set(f"neuroevo/hello/{rank}", name)
+    deadline = time.monotonic() + seconds
+    while not store.check([f"neuroevo/answer/{name}"]):  # a wait inside `get` would be deaf
+        if time.monotonic() > deadline:
+            raise TrainingError(f"rank 0 did not start within {seconds:g} s")
+        time.sleep(0.02)
     corner = store.get(f"neuroevo/answer/{name}").decode()
     store.set(f"neuroevo/{corner}/arrived/{rank}", "")
     return corner
@@ -76,7 +103,7 @@ def _offer_corner(store: dist.Store, size: int, seconds: float) -> str:
         if not missing:
             return corner
         if time.monotonic() > deadline:
-            raise TrainingError(f"ranks {missing} did not start within {seconds:g} s")
+            raise TrainingError(f"{_named(missing)} did not start within {seconds:g} s")
         for rank in missing:
             hello = f"neuroevo/hello/{rank}"
             if store.check([hello]):
@@ -91,7 +118,10 @@ def _fresh_store(store: dist.Store, rank: int, size: int, seconds: float) -> dis
     After a restart the store still holds dead ranks' addresses, and nodes count restarts
     differently. So each rank posts a new name, and rank 0 answers those names.
     """
-    corner = _offer_corner(store, size, seconds) if rank == 0 else _ask_for_corner(store, rank)
+    if rank == 0:
+        corner = _offer_corner(store, size, seconds)
+    else:
+        corner = _ask_for_corner(store, rank, seconds)
     return dist.PrefixStore(f"neuroevo/{corner}", store)
 
 
@@ -115,6 +145,9 @@ class Team:
         self.job = ""  # torchrun's id, the same after a restart
         self.told = False  # all ranks know of a failure
         self.broken = False  # a rank is gone, so nothing more can be gathered
+        self._rounds = collections.deque([0.0], _ROUNDS)  # seconds
+        self._gathered_at = time.monotonic()
+        self._stops: Callable[[], int] = lambda: 0  # counts this gather's requests to stop
 
     @classmethod
     def from_torchrun(cls, timeout: float) -> "Team":
@@ -164,20 +197,33 @@ class Team:
         if self.size > 1 and dist.is_initialized():
             dist.destroy_process_group()
 
-    def _as_tensor(self, content: bytes) -> torch.Tensor:
-        return torch.frombuffer(bytearray(content), dtype=torch.uint8)
+    def _await(self, work: Any) -> None:
+        """Waits for a collective. One signal limits the wait, and a second one ends it."""
+        deadline = None
+        listener = Listener(self.store)
+        while not work.is_completed():
+            stops = self._stops()
+            if stops and deadline is None:
+                deadline = time.monotonic() + GRACE + max(self._rounds)
+            if deadline is not None and (stops > 1 or time.monotonic() > deadline):
+                raise _GaveUp
+            if listener.hears_a_roll_call():
+                raise RuntimeError("another rank has broken off")
+            with contextlib.suppress(RuntimeError):  # not yet, or an error that is raised below
+                work.wait(_POLL)
+        work.wait()
 
     def _all_gather(self, content: bytes, length: int) -> list[bytes]:
         """Every rank's content, padded to `length` bytes."""
-        own = self._as_tensor(content.ljust(length, b"\0"))
+        own = _as_tensor(content.ljust(length, b"\0"))
         everyone = own.new_empty(self.size, length)
-        dist.all_gather(list(everyone), own)
+        self._await(dist.all_gather(list(everyone), own, async_op=True))
         return [row.tobytes() for row in everyone.numpy()]
 
     def _broadcast(self, content: bytes, length: int, sender: int) -> bytes:
         """The sender's content, which is `length` bytes long."""
-        buffer = self._as_tensor(content if self.rank == sender else bytes(length))
-        dist.broadcast(buffer, sender)
+        buffer = _as_tensor(content if self.rank == sender else bytes(length))
+        self._await(dist.broadcast(buffer, sender, async_op=True))
         return buffer.numpy().tobytes()
 
     def _exchange(self, message: bytes) -> list[bytes]:
@@ -196,48 +242,43 @@ class Team:
             frames = self._all_gather(own, max(lengths))
         return [frame[_LENGTH_BYTES:length] for frame, length in zip(frames, lengths, strict=True)]
 
-    def _silent_ranks(self) -> str:
-        """Names the ranks behind a timeout. Each rank that still runs says so in the store."""
-        silent: list[int] = []
-
-        def roll_call() -> None:
-            with contextlib.suppress(RuntimeError):
-                self.store.set(f"waiting/{self.rank}", "")
-                time.sleep(2)
-                for rank in range(self.size):
-                    if not self.store.check([f"waiting/{rank}"]):
-                        silent.append(rank)
-
-        # The store's host may be the frozen rank, so the roll call may never return.
-        thread = threading.Thread(target=roll_call, daemon=True)
-        thread.start()
-        thread.join(5)
-        if not silent:
-            return "another rank"
-        return f"rank {', '.join(map(str, silent))}"
+    def _break_off(self) -> Absence:
+        self.broken = True
+        return break_off(self.store, self.rank, self.size)
 
     def _lost_contact(self, waited: float) -> TrainingError:
         """The error for a collective that failed after `waited` seconds."""
-        if waited < 0.9 * self.timeout:
-            return TrainingError(
-                f"rank {self.rank} lost touch with another, which has probably died"
-            )
+        absence = self._break_off()
+        timed_out = waited >= 0.9 * self.timeout  # gloo has then closed every connection itself
+        if not timed_out and absence.dead:
+            return TrainingError(f"lost touch with {_named(absence.dead)}, which has probably died")
+        if not timed_out and not absence.silent:
+            return TrainingError(f"{_named(absence.closed)} stopped waiting for rank {self.rank}")
+        within = f" in {self.timeout:g} s" if timed_out else ""
         return TrainingError(
-            f"no word from {self._silent_ranks()} in {self.timeout:g} s: it is frozen or cut off, "
+            f"no word from {_named(absence.silent)}{within}: it is frozen or cut off, "
             "or a generation takes longer than --rank-timeout"
         )
 
-    def _gather(self, own: Envelope) -> list[Envelope]:
+    def _gather(self, own: Envelope, was_signalled: bool = False) -> list[Envelope]:
+        """A signal is held back until the others have answered, so that all can stop together."""
         message = wire.encode(own)
         began = time.monotonic()
-        with holding_signals():
+        envelopes: list[Envelope] = []
+        with holding_signals() as held:
+            self._stops = lambda: len(held) + int(was_signalled)
             try:
-                envelopes: list[Envelope] = [wire.decode(each) for each in self._exchange(message)]
+                envelopes = [wire.decode(each) for each in self._exchange(message)]
+            except _GaveUp:  # the signal is raised as this block ends, unless it already was
+                silent = self._break_off().silent
+                warn(f"stopping with no word from {_named(silent)}; the last checkpoint stands")
             except RuntimeError as error:
-                self.broken = True
                 raise self._lost_contact(time.monotonic() - began) from error
             if any("failure" in envelope for envelope in envelopes):
                 self.told = True
+        now = time.monotonic()
+        self._rounds.append(now - self._gathered_at)
+        self._gathered_at = now
         return envelopes
 
     def gather(self, value: Any = None) -> list[Any]:
@@ -255,4 +296,5 @@ class Team:
         if self.size == 1 or self.told or self.broken:
             return
         with contextlib.suppress(TrainingError):
-            self._gather(Envelope(failure=_failure_of(error)))
+            was_signalled = isinstance(error, KeyboardInterrupt | SystemExit)
+            self._gather(Envelope(failure=_failure_of(error)), was_signalled)

@@ -37,10 +37,13 @@ def stopping_on_signals() -> Iterator[None]:
 
 
 @contextmanager
-def holding_signals() -> Iterator[None]:
-    """Holds SIGINT and SIGTERM back until the block is over, then raises for the first of them."""
+def holding_signals() -> Iterator[list[int]]:
+    """Holds SIGINT and SIGTERM back until the block is over, then raises for the first of them.
+
+    It yields the list that they are added to as they come.
+    """
     held: list[int] = []
     with _handling(lambda number, frame: held.append(number)):
-        yield
+        yield held
     if held:
         _stop(held[0], None)

@@ -162,7 +162,7 @@ def test_an_env_that_fails_on_any_rank_stops_all_with_its_error(train):
     [
         (0, signal.SIGINT, 130, "resume"),
         (1, signal.SIGTERM, 143, "resume"),
-        (1, signal.SIGKILL, 1, "probably died"),
+        (1, signal.SIGKILL, 1, "rank 1, which has probably died"),
         (1, signal.SIGSTOP, 1, "no word from rank 1 in 8 s"),
     ],
 )
