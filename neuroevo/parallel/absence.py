@@ -28,7 +28,7 @@ class Absence(NamedTuple):
 
 
 class Listener:
-    """Lets a waiting rank hear of a roll call. If it waits for a frozen rank, nothing else would."""
+    """Lets a rank hear of a roll call while it waits, perhaps for a frozen rank."""
 
     def __init__(self, store: dist.Store) -> None:
         self._store = store
