@@ -4,15 +4,16 @@ from types import SimpleNamespace
 
 import pytest
 
+import neuroevo
 from neuroevo import UserError
 from neuroevo.controllers.policy_file import settings_of
 from neuroevo.runs.formats.config_file import config_text, read_config
 from neuroevo.settings.algorithm import AlgorithmSettings
 from neuroevo.settings.fields import option
 from neuroevo.settings.layers import algorithm_fields, read_layer
-from neuroevo.settings.presets import presets
+from neuroevo.settings.presets import presets, read_gpu_preset
 from neuroevo.settings.registry import ALGORITHMS
-from neuroevo.settings.resolve import combine, new_config
+from neuroevo.settings.resolve import combine, new_config, resumed_config
 
 CLEAN = """env = "Pendulum-v1"
 algo = "pgpe"
@@ -161,9 +162,6 @@ def test_every_preset_is_valid_and_survives_being_saved(task):
             {"env": task, "algo": algo, "env_args": {'"odd"\nkey': "'''\\"}}, {}, settings_of
         )
         assert config_from(config_text(config)) == config
-        large = new_config({"env": task, "algo": algo, "preset": "gpu"}, {}, settings_of)
-        assert large.algorithm.population >= 128
-        assert large.max_env_steps > (config.max_env_steps or 0)
 
 
 def test_widths_in_an_algorithms_table_overrule_a_linear_policy_above_it():
@@ -172,7 +170,58 @@ def test_widths_in_an_algorithms_table_overrule_a_linear_policy_above_it():
     assert new_config({"env": "A", "algo": "pgpe"}, file, settings_of).policy == "linear"
 
 
-def test_the_gpu_preset_says_that_it_is_untuned_and_yields_to_flags(capfd):
-    config = new_config({"env": "Hopper-v5", "preset": "gpu", "episodes": 3}, {}, settings_of)
-    assert (config.algorithm.population, config.episodes) == (8192, 3)
-    assert "untuned" in capfd.readouterr().err
+def gpu_config(env, **flags):
+    return new_config({"env": env, "preset": "gpu"} | flags, {}, settings_of)
+
+
+def test_the_gpu_preset_has_the_measured_settings_and_its_own_stop_rule(capfd):
+    config = gpu_config("HalfCheetah-v5")
+    search = config.algorithm
+    assert (config.algo, config.policy, config.hidden) == ("openes", "mlp", (32,))
+    assert (search.population, search.sigma, search.learning_rate) == (8192, 0.05, 0.03)
+    assert (config.episodes, config.training_horizon) == (1, 200)
+    assert (config.generations, config.target, config.max_env_steps) == (1000, None, None)
+    assert gpu_config("Ant-v5").policy == "linear"
+    assert capfd.readouterr().err == ""
+
+
+def test_the_gpu_preset_lies_between_the_cpus_and_the_flags():
+    config = gpu_config("Hopper-v5", policy="tree", episodes=3, time_limit=5)
+    assert (config.algo, config.algorithm.population) == ("gp", 16384)
+    assert config.algorithm.functions == ("add", "sub", "mul")
+    assert (config.episodes, config.time_limit, config.generations) == (3, 5, None)
+
+
+@pytest.mark.parametrize("task", [*presets(), "Blackjack-v1"])
+def test_the_gpu_preset_enlarges_only_what_was_measured(task, capfd):
+    measured = read_gpu_preset(task)
+    assert not measured or measured["algo"] in measured
+    for algo in ALGORITHMS:
+        config = gpu_config(task, algo=algo)
+        err = capfd.readouterr().err
+        if algo in measured:
+            assert config.algorithm.population == measured[algo]["population"]
+            assert config.generations and not err
+        else:
+            on_cpu = new_config({"env": task, "algo": algo}, {}, settings_of)
+            assert config.flat() == on_cpu.flat() | {"preset": "gpu"}
+            assert f"no settings for {algo} on {task}" in err
+
+
+def test_a_run_with_the_first_gpu_presets_sizes_resumes_with_them(train):
+    """That preset gave every algorithm 8,192 members of 8 episodes."""
+    settings = {
+        "algo": "openes",
+        "population": 8192,
+        "episodes": 8,
+        "max_episode_steps": 1,
+        "generations": 1,
+    }
+    run = train("CartPole-v1", preset="gpu", **settings)
+    assert neuroevo.resume(run.path, generations=2).last_row["env_steps"] >= 2 * 8192 * 8
+
+    saved = new_config(
+        {"env": "HalfCheetah-v5", "episodes": 8, "population": 8192}, {}, settings_of
+    )
+    saved = saved.flat() | {"preset": "gpu"}
+    assert resumed_config(read_layer(saved), {}).flat() == saved

@@ -1,31 +1,31 @@
 """The tuned settings that tasks come with, in envs/."""
 
-import tomllib
 from pathlib import Path
 
-from neuroevo.settings.layers import Layer, read_layer, read_toml
-from neuroevo.settings.registry import ALGORITHMS
-from neuroevo.system.files import read_text
+from neuroevo.settings.layers import Layer, read_toml
 from neuroevo.system.resources import data_folder
 
 
+def _files_by_task(folder: Path) -> dict[str, Path]:
+    """A file's name has -- where its task has a slash."""
+    return {path.stem.replace("--", "/"): path for path in sorted(folder.glob("*.toml"))}
+
+
 def presets() -> dict[str, Path]:
-    """By task. A file's name has -- where its task has a slash."""
-    paths = sorted(data_folder("envs").glob("*.toml"))
-    return {path.stem.replace("--", "/"): path for path in paths}
+    """By task."""
+    return _files_by_task(data_folder("envs"))
 
 
-def read_preset(env: str, variant: str = "cpu") -> Layer:
-    """Empty if the task has none.
-
-    The `gpu` variant is laid over the preset, and over each algorithm's table in it.
-    """
+def read_preset(env: str) -> Layer:
+    """Empty if the task has none."""
     path = presets().get(env)
-    preset = read_toml(path) if path else {}
-    if variant == "cpu":
-        return preset
-    sizes = tomllib.loads(read_text(data_folder("envs") / "gpu" / "sizes.toml"))
-    larger = read_layer(sizes["default"] | sizes.get(env, {}))
-    for algo in preset.keys() & ALGORITHMS:
-        preset[algo] |= larger
-    return preset | larger
+    return read_toml(path) if path else {}
+
+
+def read_gpu_preset(env: str) -> Layer:
+    """The task's default `algo` on a GPU, and a table for each algorithm that was measured there.
+
+    Empty if none was.
+    """
+    path = _files_by_task(data_folder("envs") / "gpu").get(env)
+    return read_toml(path) if path else {}

@@ -14,7 +14,7 @@ from neuroevo.settings.config import (
 )
 from neuroevo.settings.fields import canonical_key, fields_of, flag
 from neuroevo.settings.layers import RUN_FIELDS, Layer, algorithm_fields, read_layer
-from neuroevo.settings.presets import read_preset
+from neuroevo.settings.presets import read_gpu_preset, read_preset
 from neuroevo.settings.registry import ALGORITHMS, CONTROLLERS, algorithm_row, controller_row
 from neuroevo.system.console import warn
 from neuroevo.system.user_code import UNNAMED, short_name
@@ -152,6 +152,27 @@ def _warn_of_a_borrowed_limit(file: Layer, flags: Layer) -> None:
         )
 
 
+def _gpu_preset(env: str, file: Layer, flags: Layer) -> Layer:
+    """The chosen algorithm's CPU preset, under the settings that were measured for it on a GPU.
+
+    Those bring their own stop rules. A larger population needs other settings, so where nothing
+    was measured the CPU preset stays as it is.
+    """
+    preset = read_preset(env)
+    gpu = read_gpu_preset(env)
+    algo = _choose_algorithm([preset, gpu, file, flags])
+    if algo not in gpu:
+        measured = [name for name in ALGORITHMS if name in gpu]
+        only = f" (only for {' and '.join(measured)})" if measured else ""
+        warn(
+            f"--preset gpu has no settings for {short_name(algo)} on {short_name(env)}{only}, "
+            "so this keeps the CPU's"
+        )
+        return preset
+    below = _without_stop_rules(_for_algorithm(preset, algo))
+    return below | {"algo": algo, algo: gpu[algo]}
+
+
 def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -> Config:
     """The settings of a new run. The layers' `env` must be the task's exact name.
 
@@ -159,11 +180,9 @@ def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -
     """
     given = file | flags
     env = flags.get("env") or file.get("env", "")
-    preset = read_preset(env, given.get("preset", Config.preset))
-    if flags.get("preset") == "gpu":
-        warn("--preset gpu is untuned: it only enlarges the population, and may learn worse")
     if given.get("init"):
         file = settings_of(given["init"]) | file
+    preset = _gpu_preset(env, file, flags) if given.get("preset") == "gpu" else read_preset(env)
     _warn_of_a_borrowed_limit(file, flags)
     return combine(preset, file, flags)
 
