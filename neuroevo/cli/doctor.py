@@ -53,10 +53,27 @@ def _extras() -> str:
     )
 
 
-def run() -> int:
+def _gpu_checks() -> dict[str, Callable[[], object]]:
     import torch
 
-    from neuroevo.kernels import nvrtc
+    from neuroevo.kernels import cards, nvrtc
+
+    if not torch.cuda.is_available():
+        found = "none seen" if torch.version.cuda else "none; this build of torch has no CUDA"
+        return {"gpus": lambda: found}
+    names = ", ".join(map(torch.cuda.get_device_name, range(torch.cuda.device_count())))
+    gpu = torch.cuda.current_device()
+    objection = cards.objection_to(gpu)
+    if objection:
+        return {"gpus": lambda: f"{names}; --device auto takes the CPU: {objection}"}
+    return {
+        "gpus": lambda: names,
+        "nvrtc": lambda: f"{nvrtc.version()}, building for {cards.architecture_of(gpu)}",
+        "cuda kernels": lambda: _compare_with_gymnasium("cuda"),
+    }
+
+
+def run() -> int:
     from neuroevo.kernels.cache import cache_folder
     from neuroevo.kernels.compiler import find_compiler
     from neuroevo.system.console import quietly
@@ -69,18 +86,8 @@ def run() -> int:
         "compiler": lambda: find_compiler().version,
         "kernel cache": cache_folder,
         "cpu kernels": lambda: _compare_with_gymnasium("cpu"),
+        **_gpu_checks(),
     }
-    if torch.cuda.is_available():
-        names = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
-        checks |= {
-            "gpus": lambda: ", ".join(names),
-            "nvrtc": nvrtc.version,
-            "cuda kernels": lambda: _compare_with_gymnasium("cuda"),
-        }
-    else:
-        checks["gpus"] = lambda: (
-            "none seen" if torch.version.cuda else "none; this build of torch has no CUDA"
-        )
     status = 0
     for name, check in checks.items():
         try:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from neuroevo.kernels import nvrtc
+from neuroevo.kernels import cards, nvrtc
 from neuroevo.kernels.source import Kernel
 
 _MAX_BLOCKS = 2**20  # beyond this a thread takes several items
@@ -35,8 +35,7 @@ def _context(device: int) -> Any:
 @functools.cache
 def _function(kernel: Kernel, device: int) -> _Loaded:
     """Loads a kernel. The device's context must be current."""
-    major, minor = torch.cuda.get_device_capability(device)
-    cubin = nvrtc.cubin_for(kernel, f"sm_{major}{minor}")
+    cubin = nvrtc.cubin_for(kernel, cards.architecture_of(device))
     module = _call("cuModuleLoadData", cubin.read_bytes())
     entry_point = _call("cuModuleGetFunction", module, b"kernel")
     constants = None

@@ -19,7 +19,7 @@ OPTIONS = (
 
 @dataclass(frozen=True)
 class Build:
-    cubin: bytes
+    cubin: bytes  # or PTX, for an architecture such as compute_90
     log: str  # holds ptxas's report of registers, shared memory and spills
 
 
@@ -48,12 +48,31 @@ def version() -> str:
     return f"{major}.{minor}"
 
 
+def architecture_for(major: int, minor: int) -> str:
+    """What to build for a card of this compute capability.
+
+    A card that NVRTC does not know gets PTX for the newest architecture before it, and its driver
+    compiles that.
+    """
+    capability = 10 * major + minor
+    known = checked("nvrtcGetSupportedArchs", bindings("nvrtc").nvrtcGetSupportedArchs())
+    if capability in known:
+        return f"sm_{capability}"
+    older = [each for each in known if each < capability]
+    if not older:
+        raise UserError(
+            f"NVRTC {version()} cannot build for a card of compute capability {major}.{minor}; "
+            "use --device cpu"
+        )
+    return f"compute_{max(older)}"
+
+
 def cuda_source(kernel: Kernel) -> str:
     return defines(cuda=True, block=BLOCK) + kernel.source
 
 
 def build(kernel: Kernel, architecture: str) -> Build:
-    """Compiles for an architecture such as sm_90."""
+    """Compiles for an architecture such as sm_90, or to PTX for one such as compute_90."""
     nvrtc = bindings("nvrtc")
 
     def call(name: str, *arguments: Any) -> Any:
@@ -75,13 +94,13 @@ def build(kernel: Kernel, architecture: str) -> Build:
             raise TrainingError(
                 f"NVRTC could not build {kernel.name} for {architecture}:\n{log[:4000]}"
             )
-        return Build(fetch("CUBIN"), log)
+        return Build(fetch("PTX" if architecture.startswith("compute_") else "CUBIN"), log)
     finally:
         call("nvrtcDestroyProgram", program)
 
 
 def cubin_for(kernel: Kernel, architecture: str) -> Path:
-    """The cached binary of the kernel for an architecture such as sm_90."""
+    """The cached result of `build`. The driver loads a binary and PTX alike."""
     toolchain = [version(), architecture, *OPTIONS]
     source = cuda_source(kernel)
     return cached(

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from neuroevo.kernels import gpu, launch, nvrtc
+from neuroevo.kernels import cards, gpu, launch, nvrtc
 from neuroevo.kernels.cache import cached
 from neuroevo.kernels.compiler import processor
 from neuroevo.kernels.source import Kernel
@@ -153,7 +153,7 @@ def emulate_cuda(monkeypatch, sanitizer=None):
     monkeypatch.setattr(launch, "uses_cuda", lambda device: True)
     monkeypatch.setattr(nvrtc, "bindings", {"driver": driver}.__getitem__)
     monkeypatch.setattr(nvrtc, "cubin_for", source_as_image)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    monkeypatch.setattr(cards, "architecture_of", lambda gpu: "sm_90")
     monkeypatch.setattr(
         torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream=STREAM)
     )
