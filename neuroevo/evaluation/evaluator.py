@@ -16,7 +16,8 @@ from neuroevo.controllers.policy_file import settings_of
 from neuroevo.controllers.population import Groups
 from neuroevo.errors import UserError
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
-from neuroevo.evaluation.choose import choose_simulator
+from neuroevo.evaluation.choose import Outlook, choose_simulator
+from neuroevo.evaluation.estimate import OPEN_ENDED_GENERATIONS, Length
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.route import Setup
 from neuroevo.kernels import cpu
@@ -73,8 +74,9 @@ class Evaluator:
             self._controller = make_controller(self._task.info, config, module)
             self._start = starting_policy(self._task.info, config, self._controller)
             worlds = config.algorithm.population * config.episodes
+            outlook = Outlook(Length(OPEN_ENDED_GENERATIONS), config.normalize)
             self._choice = choose_simulator(
-                self._task, self._controller, config.sim, config.device, worlds
+                self._task, self._controller, config.sim, config.device, worlds, outlook
             )
             on_failure.pop_all()
         self._normalizer = self._controller.first_normalizer(self._start)

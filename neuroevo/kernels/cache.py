@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 
 import platformdirs
@@ -17,6 +18,12 @@ from neuroevo.system.console import say, warn
 from neuroevo.system.files import write_atomically
 
 _LONG_SOURCE = 60_000  # characters; compiling more than this takes seconds, so it is announced
+
+_only_looking = ContextVar("only_looking", default=False)
+
+
+class _NotCached(Exception):
+    """Raised in place of a build, within `is_cached`."""
 
 
 def cache_folder() -> Path:
@@ -66,6 +73,8 @@ def cached(
     path = cache_folder() / f"{name}-{key}{suffix}"
     if _intact(path):
         return path
+    if _only_looking.get():
+        raise _NotCached
 
     # Of several ranks, one compiles and the rest wait.
     with FileLock(path.with_suffix(".lock")):
@@ -79,3 +88,15 @@ def cached(
         if is_slow:
             say(f"compiled in {time.perf_counter() - start:.1f} s")
     return path
+
+
+def is_cached(fetch: Callable[[], Path]) -> bool:
+    """Whether `fetch`, which calls `cached`, would find its file. Nothing is built."""
+    token = _only_looking.set(True)
+    try:
+        fetch()
+    except _NotCached:
+        return False
+    finally:
+        _only_looking.reset(token)
+    return True

@@ -4,7 +4,6 @@ To add one, write its file and give it a row here. A row names code as "module:n
 is imported only when it is needed.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -73,36 +72,62 @@ def controller_row(policy: str) -> ControllerRow:
 
 
 @dataclass(frozen=True)
+class Pace:
+    """A simulator's speed on a GPU, against the best that a CPU core can do for the same task.
+
+    evaluation/estimate.py makes times of these. The defaults are guesses, for code in torch.
+    """
+
+    core_step_seconds: float = 1e-6  # for one world
+    gpu_thread_slowness: float = 512  # a step on a nearly empty card takes this many times that
+    h200_in_cores: float = 250  # the cores that a full card is worth
+    cpu_compile_seconds: float = 0
+    gpu_compile_seconds: float = 0
+
+
+@dataclass(frozen=True)
 class SimulatorRow:
     """A simulator names either its `worlds`, which the lock-step route steps, or its `route`."""
 
     forms: tuple[str, ...]  # of the tasks that it takes; see `Task.forms`
     worlds: str = ""  # a function from a Setup to Worlds
     route: str = ""  # a function from a task and a controller to what opens a Route
-    # A GPU thread is far slower than a core, so a GPU wins only with this many worlds per core.
-    gpu_worlds_per_core: float = math.inf
+    pace: Pace | None = None  # without one, `--device auto` keeps to the CPU
     gpu_library: str = ""  # if named, `auto` takes this simulator only on a GPU and if installed
     uses_jax: bool = False
     cpu_only: bool = False
-    bytes_per_dof: int = 0  # a MuJoCo world's memory, per degree of freedom
+    # A MuJoCo world's memory: a fixed part, and a part per degree of freedom.
+    bytes_per_world: int = 0
+    bytes_per_dof: int = 0
 
+    def world_bytes(self, dofs: int) -> int:
+        return self.bytes_per_world + self.bytes_per_dof * dofs
+
+
+# Brax and Playground compile on either device, so that time decides nothing.
+_JAX_ENV_PACE = Pace(core_step_seconds=1e-4, gpu_thread_slowness=32, h200_in_cores=370)
 
 # Fastest first. On a CPU, Warp and MJX are slower than MuJoCo itself.
 SIMULATORS = {
     "fused": SimulatorRow(
-        ("classic", "mujoco"), route="evaluation.fused:fused_route", gpu_worlds_per_core=512
+        ("classic", "mujoco"),
+        route="evaluation.fused:fused_route",
+        pace=Pace(gpu_thread_slowness=64),
     ),
     "warp": SimulatorRow(
         ("mujoco",),
         "evaluation.engines.warp:WarpWorlds",
-        gpu_worlds_per_core=64,
+        pace=Pace(core_step_seconds=3e-4, gpu_thread_slowness=64, gpu_compile_seconds=60),
         gpu_library="mujoco_warp",
-        bytes_per_dof=4000,
+        bytes_per_world=31_000,  # the room for its contacts and constraints
+        bytes_per_dof=1750,
     ),
     "mjx": SimulatorRow(
         ("mujoco",),
         "evaluation.engines.mjx:mjx_worlds",
-        gpu_worlds_per_core=64,
+        pace=Pace(
+            core_step_seconds=3e-4, gpu_thread_slowness=64, h200_in_cores=9, gpu_compile_seconds=60
+        ),
         gpu_library="jax",
         uses_jax=True,
         bytes_per_dof=4000,
@@ -112,17 +137,15 @@ SIMULATORS = {
     ),
     "gymnasium": SimulatorRow(("gymnasium",), route="evaluation.workers:worker_route"),
     "brax": SimulatorRow(
-        ("brax",), "evaluation.engines.jax_worlds:env_worlds", gpu_worlds_per_core=32, uses_jax=True
+        ("brax",), "evaluation.engines.jax_worlds:env_worlds", pace=_JAX_ENV_PACE, uses_jax=True
     ),
     "playground": SimulatorRow(
         ("playground",),
         "evaluation.engines.jax_worlds:env_worlds",
-        gpu_worlds_per_core=32,
+        pace=_JAX_ENV_PACE,
         uses_jax=True,
     ),
-    "torch": SimulatorRow(
-        ("torch",), "evaluation.engines.torch_task:TorchWorlds", gpu_worlds_per_core=512
-    ),
+    "torch": SimulatorRow(("torch",), "evaluation.engines.torch_task:TorchWorlds", pace=Pace()),
 }
 
 

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 import torch
 
 from neuroevo.algorithms.base import Problem
-from neuroevo.controllers.controller import Controller
 from neuroevo.controllers.making import make_controller, starting_policy
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import find_policy
 from neuroevo.errors import UserError, missing_extra
-from neuroevo.evaluation.choose import Choice, choose_simulator
+from neuroevo.evaluation.choose import Choice
 from neuroevo.evaluation.route import Setup
 from neuroevo.kernels import cpu
 from neuroevo.parallel.layout import Layout
@@ -22,6 +21,7 @@ from neuroevo.system.console import counted
 from neuroevo.system.resources import usable_memory
 from neuroevo.system.user_code import short_name
 from neuroevo.tasks.task import Task
+from neuroevo.training.placement import choose_for_rank
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _require_memory(config: Config, setup: Setup, sim: str, members: int, island
     needed += config.algorithm.extra_bytes(controller.genes, members, islands)
     needed += worlds * (64 + 32 * controller.inputs)  # each world's results and moments
     if setup.task.definition:
-        needed += worlds * SIMULATORS[sim].bytes_per_dof * setup.task.definition.model.nv
+        needed += worlds * SIMULATORS[sim].world_bytes(setup.task.definition.model.nv)
 
     if setup.device.type == "cuda":
         available = torch.cuda.get_device_properties(setup.device).total_memory
@@ -100,23 +100,6 @@ def _require_memory(config: Config, setup: Setup, sim: str, members: int, island
             f"parameters need about {needed / 1e9:,.1f} GB of memory, and {setup.device} has "
             f"{available / 1e9:.1f} GB; lower --population, --episodes or {controller.size_flag}"
         )
-
-
-def _choose(config: Config, task: Task, controller: Controller, team: Team, worlds: int) -> Choice:
-    """Each rank on a machine has the GPU of its own number."""
-    choice = choose_simulator(task, controller, config.sim, config.device, worlds)
-    if choice.device.type == "cpu" or team.size == 1:
-        return choice
-    names_one_gpu = ":" in config.device
-    gpus = 1 if names_one_gpu else torch.cuda.device_count()
-    if team.local_size > gpus:
-        raise UserError(
-            f"{team.local_size} ranks on this machine need a GPU each, "
-            f"and --device {config.device} has {gpus}"
-        )
-    device = choice.device if names_one_gpu else torch.device("cuda", team.local_rank)
-    torch.cuda.set_device(device)
-    return replace(choice, device=device)
 
 
 def _require_loggers(config: Config) -> None:
@@ -139,7 +122,7 @@ def make_plan(
     members = _held_members(config, layout)
     # The same on every rank, so that all choose alike.
     worlds = -(-config.algorithm.population * config.islands // team.size) * config.episodes
-    choice = _choose(config, task, controller, team, worlds)
+    choice = choose_for_rank(config, task, controller, team, worlds)
     _require_loggers(config)
     tracks_moments = config.normalize and controller.normalizes
     setup = Setup(task, choice.device, worlds, controller=controller, tracks_moments=tracks_moments)

@@ -32,6 +32,7 @@ from neuroevo.tasks.catalog import open_task
 from neuroevo.training.checkpointer import Checkpointer, SavedRun
 from neuroevo.training.exchange import Exchange
 from neuroevo.training.islands import Islands
+from neuroevo.training.placement import jax_on_own_device
 from neuroevo.training.plan import Plan, make_plan
 from neuroevo.training.preparation import Preparation, prepare
 from neuroevo.training.request import Request
@@ -72,6 +73,7 @@ def _train(
 
     threads = config.threads or max(1, usable_cores() // team.local_size)
     stack.enter_context(cpu.using_threads(threads))
+    stack.enter_context(jax_on_own_device(config.device, team))
     task = open_task(config.env, config.env_args, config.max_episode_steps, request.objects.env)
     stack.callback(task.close)
     plan = make_plan(config, task, team, request.objects.module, saved.start if saved else None)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.errors import UserError
+from neuroevo.errors import TrainingError, UserError
 from neuroevo.evaluation.route import Simulation
 from neuroevo.evaluation.worlds import Step
 from neuroevo.kernels import cpu
@@ -32,7 +32,7 @@ def jax_device(jax: Any, device: torch.device) -> Any:
         return next(gpu for gpu in jax.devices("gpu") if gpu.local_hardware_id == device.index)
     raise UserError(
         f'JAX does not see {device}; install its CUDA build (pip install "jax[cuda13]") '
-        "or use --device cpu"
+        "or use --device cpu. If an earlier run started JAX on another device, use a new process"
     )
 
 
@@ -40,6 +40,7 @@ class WorldFunctions(NamedTuple):
     start_rows: Callable[[list[int]], np.ndarray]  # on the host, a row for each seed
     start: Callable[[Any], tuple[Any, Any]]  # one world's state and observation, from its row
     step: Callable[[Any, Any], JaxStep]  # from one world's state and action
+    check: Callable[[Any], None] | None = None  # on the host, of a chunk's states after each step
 
 
 class _Compiled(NamedTuple):
@@ -114,9 +115,12 @@ class JaxWorlds:
     def _advance(self, index: int, actions: Tensor) -> None:
         assert self.compiled is not None
         # On a GPU each side passes its stream to the other, which orders the work with no wait.
-        states, observations, signals = self.compiled.step(
-            self.states[index], self.jax.dlpack.from_dlpack(actions)
-        )
+        # Torch hands over only the tensors of its current device.
+        with contextlib.nullcontext() if self.on_cpu else torch.cuda.device(actions.device):
+            handed_over = self.jax.dlpack.from_dlpack(actions)
+        states, observations, signals = self.compiled.step(self.states[index], handed_over)
+        if self.functions.check:
+            self.functions.check(states)
         self.states[index] = states
         self.observations[index] = torch.from_dlpack(observations)
         self.signals[index] = torch.from_dlpack(signals)
@@ -142,7 +146,24 @@ def _keys(seeds: list[int]) -> np.ndarray:
     return np.array([divmod(seed, 2**32) for seed in seeds], np.uint32)
 
 
+def _require_room_for_contacts(states: Any) -> None:
+    """On Warp, Playground's worlds share a pool of contacts whose size is fixed when they are made.
+
+    Warp drops the contacts that do not fit, and the worlds would sink through the floor.
+    """
+    from mujoco.mjx.third_party.mujoco_warp import OverflowType
+
+    data = states.data._impl
+    if (np.asarray(data.overflow) & int(OverflowType.BROADPHASE | OverflowType.NARROWPHASE)).any():
+        raise TrainingError(
+            f"Warp's pool of {data.naconmax:,} contacts, which all worlds share, overflowed; "
+            f"start again with --env-args naconmax={4 * max(1, data.naconmax)}, or with impl=jax"
+        )
+
+
 def env_worlds(simulation: Simulation) -> JaxWorlds:
     """Of one of Brax's or Playground's own envs."""
     env = simulation.task.env
-    return JaxWorlds(env.name, simulation, WorldFunctions(_keys, env.start, env.step))
+    on_warp = simulation.task.info.env_args.get("impl") == "warp"
+    check = _require_room_for_contacts if on_warp else None
+    return JaxWorlds(env.name, simulation, WorldFunctions(_keys, env.start, env.step, check))
