@@ -8,16 +8,21 @@ from types import SimpleNamespace
 import torch
 from torch import Tensor
 
-from neuroevo.errors import UserError, missing_extra
+from neuroevo.errors import TrainingError, UserError, missing_extra
 from neuroevo.evaluation.engines.accelerated import MAX_VALUE, START_TIME, model_for
 from neuroevo.evaluation.route import Simulation
 from neuroevo.evaluation.worlds import Step
 from neuroevo.system.console import say
 from neuroevo.tasks.mujoco_task import Reading
 
-# The room for each world. A world that needs more fails.
+# The room for each world. Contacts are pooled, so one world may use what the others leave.
+# Room that runs out is doubled, up to the most.
 CONTACTS = 64
+MOST_CONTACTS = 1024
 CONSTRAINT_ROWS = 256
+MOST_CONSTRAINT_ROWS = 4096
+# What one step hands to the next.
+_STATE = ("time", "qpos", "qvel", "act", "history", "plastic", "qacc_warmstart", "overflow")
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,13 @@ class WarpWorlds:
         self.reading = Reading(self.task, simulation.measured)
         self.host_model = model_for(self.task, "MuJoCo Warp")
         self.batches: dict[int, _Batch] = {}  # by their numbers of worlds
+        self.contacts = CONTACTS
+        self.constraint_rows = CONSTRAINT_ROWS
+        overflow = mujoco_warp.OverflowType
+        self.out_of_contacts = int(overflow.BROADPHASE | overflow.NARROWPHASE | overflow.CCD)
+        self.out_of_rows = int(overflow.NEFC | overflow.NJMAX_NNZ)
         # Every overflow but a solver that has used up its iterations, which MuJoCo allows too.
-        self.out_of_room = ~sum(
-            int(flag) for flag in mujoco_warp.OverflowType if "ITERATIONS" in flag.name
-        )
+        self.out_of_room = ~sum(int(flag) for flag in overflow if "ITERATIONS" in flag.name)
         if device.type == "cuda" and not warp.is_cuda_available():
             raise UserError(f"Warp does not see {device}; use --device cpu")
         try:
@@ -90,7 +98,7 @@ class WarpWorlds:
             say("compiling the model on MuJoCo Warp (cached for the next run) ...")
         with self.warp.ScopedDevice(str(self.device)):
             data = engine.make_data(
-                self.host_model, nworld=count, nconmax=CONTACTS, njmax=CONSTRAINT_ROWS
+                self.host_model, nworld=count, nconmax=self.contacts, njmax=self.constraint_rows
             )
 
         def step() -> None:
@@ -102,7 +110,7 @@ class WarpWorlds:
         self._on_torchs_stream(step)()  # loads the kernels, which a capture may not do
         if not self.batches:
             say(f"compiled in {time.perf_counter() - began:.1f} s")
-        names = {*self.reading.fields, "qpos", "qvel", "ctrl", "time", "overflow"}
+        names = {*self.reading.fields, *_STATE, "ctrl"}
         return _Batch(
             SimpleNamespace(**{name: self.warp.to_torch(getattr(data, name)) for name in names}),
             self._on_torchs_stream(lambda: engine.reset_data(model, data)),
@@ -126,13 +134,50 @@ class WarpWorlds:
         return self.task.observe(torch, data)
 
     def step(self, actions: Tensor, live: Tensor) -> Step:
-        data = self.batch.views
-        data.ctrl[:] = actions
-        clock = data.time.clone()
-        self.batch.step()
-        after = self.reading.transition(torch, data, actions, self.position)
-        self.position = after.position
-        is_bounded = (torch.cat([data.qpos, data.qvel], 1).abs() < MAX_VALUE).all(1)
-        is_sound = is_bounded & (data.time > clock) & (data.overflow & self.out_of_room == 0)
-        rewards = after.rewards.where(is_sound, torch.nan)
-        return Step(after.observations, rewards, after.terminated, after.measures)
+        """A step that runs out of room is taken again with more."""
+        state = {name: getattr(self.batch.views, name) for name in _STATE}
+        before = {name: values.clone() for name, values in state.items() if values.numel()}
+        while True:
+            data = self.batch.views
+            data.ctrl[:] = actions
+            self.batch.step()
+            after = self.reading.transition(torch, data, actions, self.position)
+            is_bounded = (torch.cat([data.qpos, data.qvel], 1).abs() < MAX_VALUE).all(1)
+            had_room = data.overflow & self.out_of_room == 0
+            is_sound = is_bounded & (data.time > before["time"]) & had_room
+            rewards = after.rewards.where(is_sound, torch.nan)
+            # Last, because it waits for the device.
+            if not self._asks_for_more_room(data.overflow * live):
+                self.position = after.position
+                return Step(after.observations, rewards, after.terminated, after.measures)
+            self._move_to_new_batch(before)
+
+    def _asks_for_more_room(self, overflow: Tensor) -> bool:
+        """Doubles whatever ran out. A world with more than the most rows fails alone."""
+        if not (overflow & (self.out_of_contacts | self.out_of_rows)).any():
+            return False
+        needs_contacts = bool((overflow & self.out_of_contacts).any())
+        if needs_contacts and self.contacts >= MOST_CONTACTS:
+            raise TrainingError(
+                f"MuJoCo Warp's pool of contacts overflowed, at {self.contacts:,} per world; "
+                "let fewer geoms collide (contype and conaffinity), or use --sim mujoco"
+            )
+        if needs_contacts:
+            self.contacts *= 2
+        elif self.constraint_rows < MOST_CONSTRAINT_ROWS:
+            self.constraint_rows *= 2
+        else:
+            return False
+        say(
+            f"MuJoCo Warp ran out of room, and now has {self.contacts:,} contacts and "
+            f"{self.constraint_rows:,} constraint rows per world"
+        )
+        return True
+
+    def _move_to_new_batch(self, state: dict[str, Tensor]) -> None:
+        count = len(state["time"])
+        self.batch = self._make_batch(count)
+        self.batches = {count: self.batch}
+        self.batch.reset()
+        for name, values in state.items():
+            getattr(self.batch.views, name).copy_(values)
