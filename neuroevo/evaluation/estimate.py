@@ -26,7 +26,7 @@ CORE_SECONDS_PER_OPERATION = 1e-10  # in a fused rollout, where a core steps sev
 GPU_HOST_SECONDS = 3e-3  # per generation, for launches and for waiting on their results
 GPU_START_SECONDS = 1.0  # to open the card; a guess
 # Per character of a kernel's source.
-CPU_COMPILE_SECONDS = 1.5e-5
+CPU_COMPILE_SECONDS = 1e-5
 GPU_COMPILE_SECONDS = 2.5e-5
 OPEN_ENDED_GENERATIONS = 300  # taken for work that has no limit, or only a target
 

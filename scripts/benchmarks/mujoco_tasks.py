@@ -9,6 +9,7 @@ import mujoco
 import torch
 from mujoco.batch import Batch
 
+from benchmarks.gpu_rows import FULL_TREES
 from benchmarks.measure import Figures, Settings, history, steady_rate, training_rate
 from neuroevo.evaluation.engines.jax_worlds import jax_device
 from neuroevo.evaluation.engines.mujoco_cpu import MujocoWorlds
@@ -26,18 +27,6 @@ OTHER_FUSED = (
     "InvertedPendulum-v5",
     "InvertedDoublePendulum-v5",
 )
-# With no crossover and only mutations that keep the shape, all trees stay at 31 nodes.
-FULL_TREES: Settings = {
-    "algo": "gp",
-    "episodes": 1,
-    "max_nodes": 31,
-    "growth": "full",
-    "depth": 4,
-    "functions": "+ - * /",
-    "crossover_rate": 0,
-    "tuning_share": 0,
-    "mutations": "point:0.5 constant:0.5",
-}
 
 
 def _share_of_bare_stepping(env: str, **settings: Any) -> Figures:

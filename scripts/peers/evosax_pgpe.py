@@ -1,4 +1,4 @@
-"""evosax's PGPE on gymnax: `evosax_pgpe.py CORES TASK [CACHE]`.
+"""evosax's PGPE on gymnax: `evosax_pgpe.py CORES TASK [CACHE] [--members N] [--seconds S]`.
 
 With a cache folder it trains to a return of 475.
 
@@ -7,15 +7,22 @@ first layer that XLA can fuse, members spread over the cores, and a loop that en
 episode.
 """
 
+import argparse
 import json
 import os
-import sys
 import time
 from typing import Any
 
-CORES = int(sys.argv[1])
-TASK = sys.argv[2]
-CACHE = sys.argv[3] if sys.argv[3:] else None
+parser = argparse.ArgumentParser()
+parser.add_argument("cores", type=int, help="or GPUs, where JAX sees any")
+parser.add_argument("task")
+parser.add_argument("cache", nargs="?")
+parser.add_argument("--members", type=int, default=256)
+parser.add_argument("--seconds", type=float, default=4)
+arguments = parser.parse_args()
+CORES = arguments.cores
+TASK = arguments.task
+CACHE = arguments.cache
 os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={CORES}"
 
 import gymnax
@@ -24,7 +31,7 @@ import jax.numpy as jnp
 import optax
 from evosax.algorithms import PGPE
 
-MEMBERS = 256
+MEMBERS = arguments.members
 EPISODES = 16
 HIDDEN = 16
 env, rules = gymnax.make(TASK)
@@ -87,7 +94,7 @@ def main() -> None:
     }
     search = PGPE(MEMBERS, start, optimizer=optax.adam(0.1))
     settings = search.default_params.replace(std_init=0.3)
-    mesh = jax.sharding.Mesh(jax.devices(), ("cores",))
+    mesh = jax.sharding.Mesh(jax.devices()[:CORES], ("cores",))
     split = jax.P("cores")
     whole = jax.P()
     play_on_all = jax.shard_map(
@@ -112,7 +119,13 @@ def main() -> None:
     steps = 0
     number = 0
     began = time.perf_counter()
-    while (score < 475 and number < 200) if CACHE else time.perf_counter() - began < 4:
+
+    def goes_on() -> bool:
+        if CACHE:
+            return score < 475 and number < 200
+        return number == 0 or time.perf_counter() - began < arguments.seconds
+
+    while goes_on():
         number += 1
         state, live, score = run(state, number)
         steps += int(live)
