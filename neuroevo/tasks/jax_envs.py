@@ -123,4 +123,11 @@ def open_playground(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
             raise unknown("env argument", key, config.keys())
     # Playground's default, Warp inside JAX, is 20 times slower on a CPU.
     env = registry.load(short, config, {"impl": "jax", **arguments})
-    return JaxEnv(name, env, config.episode_length // config.action_repeat, config.action_repeat)
+    steps = config.episode_length // config.action_repeat
+    try:
+        return JaxEnv(name, env, steps, config.action_repeat)
+    except OverflowError:
+        if arguments.get("impl") != "warp":
+            raise
+        # MJX 4.2 hands Warp a mask of the model's sensor types as a 32-bit integer.
+        raise UserError(f"MJX cannot run the sensors of {name} on Warp; use impl=jax") from None

@@ -5,12 +5,11 @@ import dataclasses
 import pytest
 import torch
 
-from neuroevo import TrainingError
+from neuroevo import TrainingError, UserError
 from neuroevo.evaluation.engines import warp as warp_engine
 from neuroevo.evaluation.engines.accelerated import model_for
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.tasks.catalog import open_task
-from support.helpers import Contestants
 from support.mujoco_envs import engine, needs
 
 pytestmark = needs("warp")
@@ -53,12 +52,27 @@ def test_a_pool_that_cannot_grow_is_named(monkeypatch):
 @pytest.mark.exhaustive
 def test_playgrounds_pool_is_named_when_it_overflows():
     def play(contacts):
-        task = open_task("playground/CheetahRun", {"impl": "warp", "naconmax": contacts}, 2)
-        return Contestants(task, "linear", 2).play("playground", [0])
+        task = open_task("playground/BallInCup", {"impl": "warp", "naconmax": contacts}, None)
+        reset = task.env.env.reset
 
-    assert play(100).returns.isfinite().all()
+        def reset_with_the_ball_in_the_cup(key):
+            state = reset(key)
+            return state.replace(data=state.data.replace(qpos=state.data.qpos.at[3].set(0.33)))
+
+        task.env.env.reset = reset_with_the_ball_in_the_cup
+        worlds = engine("playground", task, 4)
+        worlds.reset(torch.arange(4))
+        worlds.step(torch.zeros(4, 2), torch.ones(4, dtype=torch.bool))
+
+    play(100)
     with pytest.raises(TrainingError, match=r"pool of 1 contacts.*naconmax=4"):
         play(1)
+
+
+@pytest.mark.exhaustive
+def test_a_playground_task_that_mjx_cannot_hand_to_warp_is_refused():
+    with pytest.raises(UserError, match="use impl=jax"):
+        open_task("playground/CheetahRun", {"impl": "warp"}, None)
 
 
 def array_bytes(value):
