@@ -169,6 +169,10 @@ def test_the_gpu_tests_are_shared_out_and_each_is_accounted_for(check, monkeypat
     assert tests["counts"] == {"passed": 2, "failed": 1, "skipped": 2, "unfinished": 1}
     assert "AssertionError" in tests["not_passed"]["test_suite.py::test_it[fails]"]["output"]
 
+    Path("conftest.py").write_text("raise SystemError('a broken installation')")
+    assert gpu_check.main(["--processes=1", "--only", "tests"]) == 1
+    assert "a broken installation" in report()["tests"]["output"]
+
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs c++")

@@ -29,6 +29,7 @@ POLL = 0.05  # seconds
 TESTS = "tests"
 TIMER = ["-m", "benchmarks.gpu_timing"]
 PYTEST = ["-m", "pytest", "-m", "gpu", "-p", "benchmarks.gpu_tests", "-p", "no:cacheprovider"]
+NO_TESTS_LEFT = 5  # pytest's exit status, as for an empty share
 # g++ takes minutes to optimize the tree kernels, and the tests need only their bits.
 UNOPTIMIZED_CXX = """sh -c 'exec {} "$@" -O0' c++"""
 DESCRIBE = """
@@ -94,12 +95,15 @@ def summary_of_tests(jobs: list[Job]) -> dict[str, Any]:
     tests = {name: result for job in jobs for name, result in job.results().items()}
     counts = collections.Counter(result["status"] for result in tests.values())
     summary: dict[str, Any] = {"status": "passed", "counts": dict(counts)}
-    if counts["failed"]:
+    never_began = [
+        job for job in jobs if job.exit_status not in (None, NO_TESTS_LEFT) and not job.results()
+    ]
+    if never_began:
+        summary |= {"status": "failed", "output": never_began[0].output()}
+    elif counts["failed"]:
         summary["status"] = "failed"
     elif counts["unfinished"] or any(job.is_running for job in jobs):
         summary["status"] = "unfinished"
-    elif not tests:
-        summary |= {"status": "failed", "output": jobs[0].output()}
     elif not counts["passed"]:
         summary["status"] = "skipped"
     others = {name: result for name, result in tests.items() if result["status"] != "passed"}

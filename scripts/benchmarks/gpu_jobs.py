@@ -37,6 +37,10 @@ class Job:
     def is_running(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def exit_status(self) -> int | None:
+        return self._process.poll()
+
     def results(self) -> Results:
         """So far. A later line replaces an earlier one of the same name."""
         *whole_lines, _ = self._records.read_text().split("\n")

@@ -217,6 +217,7 @@ def _bare_warp(row: BareWarp, bench: Bench) -> Figures:
     import mujoco_warp
     import warp
 
+    warp.init()
     worlds = bench.size(row.worlds)
     steps = bench.size(50, 2)
     task = open_task(row.env, {}, None).mujoco_task
