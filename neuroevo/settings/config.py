@@ -139,6 +139,12 @@ class IslandSettings(Settings):
     restart_gain: float = option(
         0.0, "share by which the held-out return must rise to count as progress", low=0
     )
+    race_every: int = option(
+        0, "generations between rounds of a race, in which the worst islands stop; 0 for none", low=0
+    )
+    race_share: float = option(
+        0.5, "share of the running islands that stop in each round of a race", above=0, high=1
+    )
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from neuroevo.training.exchange import Exchange, RankReport
 from neuroevo.training.held_out import HeldOut
 from neuroevo.training.islands import Islands
 from neuroevo.training.migration import Migration
+from neuroevo.training.race import dropouts
 from neuroevo.training.reports import (
     HeldOutReport,
     IslandReport,
@@ -123,6 +124,8 @@ class Trainer:
             migrated = migration.run()
             row["env_steps"] += migrated.env_steps
             row["migrations"] = migrated.islands
+        if config.race_every and generation % config.race_every == 0:
+            self.islands.retire(dropouts(whole["held_out"], self.records, config.race_share))
         return row, whole["checkpoint_is_due"]
 
     def _train(self, generation: int) -> list[IslandReport]:
