@@ -57,7 +57,8 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         for student in reversed(range(len(lesson.students))):  # so that the best one stays to lead
             self.leader.start(lesson.students.trees(student))
             start.insert(0, self.leader.within(self.limit))
-        genetic = {name: keywords[name] for name in keywords.keys() & fields_of(GPSettings)}
+        shared = keywords.keys() & fields_of(GPSettings)
+        genetic: dict[str, Any] = {name: keywords[name] for name in shared}
         genetic |= {"population": self.settings.bred, "tuning_share": 0}
         self.genetic = GeneticProgramming(
             problem.task.observation_names,

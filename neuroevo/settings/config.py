@@ -140,7 +140,7 @@ class IslandSettings(Settings):
         0.0, "share by which the held-out return must rise to count as progress", low=0
     )
     race_every: int = option(
-        0, "generations between rounds of a race, in which the worst islands stop; 0 for none", low=0
+        0, "generations between a race's rounds, in which the worst islands stop; 0 for none", low=0
     )
     race_share: float = option(
         0.5, "share of the running islands that stop in each round of a race", above=0, high=1
@@ -236,6 +236,13 @@ class Config(  # a dataclass lists the fields of its last base first
             raise UserError("a distillation starts from its teacher, and takes no --init")
         if controller.uses_hidden and not self.hidden:
             raise UserError(f"--policy {self.policy} needs at least one --hidden width")
+
+    def races_after(self, generation: int) -> bool:
+        return self.islands > 1 and self.race_every > 0 and generation % self.race_every == 0
+
+    def evaluates_after(self, generation: int) -> bool:
+        """Whether held-out episodes follow this generation. A race's round needs them too."""
+        return generation % self.eval_every == 0 or self.races_after(generation)
 
     def of_island(self, index: int) -> IslandConfig:
         """With this island's turn of each list in --island-settings."""

@@ -137,9 +137,14 @@ def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
 
     settings = algorithm_row(algo).settings
     algorithm = settings(**{name: values[name] for name in values.keys() & fields_of(settings)})
-    return Config(
+    config = Config(
         **{name: values[name] for name in values.keys() & RUN_FIELDS}, algorithm=algorithm
     )
+    if flags.get("race_every") and config.islands == 1:
+        warn("--race-every has no effect on a single island; add --islands N")
+    if "race_share" in flags and not config.race_every:
+        warn("--race-share has no effect without --race-every")
+    return config
 
 
 def _warn_of_a_borrowed_limit(file: Layer, flags: Layer) -> None:

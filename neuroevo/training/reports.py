@@ -42,7 +42,7 @@ def generation_row(
     by_island: bool,
 ) -> Row:
     """Means are over the islands, each counting once. `by_island` adds each one's own values."""
-    row = {
+    row: Row = {
         "generation": generation,
         "env_steps": steps_before + sum(report["env_steps"] for report in reports),
         "seconds": seconds,

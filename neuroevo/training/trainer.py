@@ -101,13 +101,12 @@ class Trainer:
         config = self.config
         done = previous["generation"] if previous else 0
         generation = done + 1
-        just_evaluated = done % config.eval_every == 0
-        if config.restart_after and just_evaluated:
+        if config.restart_after and config.evaluates_after(done):
             leader = self.records.index(max(self.records)) if config.islands > 1 else None
             self.islands.restart_stalled(done, spared=leader)
 
         own_reports = self._train(generation)
-        held_out = self._evaluate_held_out() if generation % config.eval_every == 0 else []
+        held_out = self._evaluate_held_out() if config.evaluates_after(generation) else []
         whole = self._share(own_reports, held_out)
         reports = whole["islands"]
         self.watchdog.check(reports, generation, max(self.records))
@@ -124,7 +123,7 @@ class Trainer:
             migrated = migration.run()
             row["env_steps"] += migrated.env_steps
             row["migrations"] = migrated.islands
-        if config.race_every and generation % config.race_every == 0:
+        if config.races_after(generation):
             self.islands.retire(dropouts(whole["held_out"], self.records, config.race_share))
         return row, whole["checkpoint_is_due"]
 
@@ -177,7 +176,7 @@ class Trainer:
 
     def _finish(self, row: Row) -> Row:
         """A stop between evaluations adds one. A resumed run is as if it had not been made."""
-        if row["generation"] % self.config.eval_every:
+        if not self.config.evaluates_after(row["generation"]):
             whole = self._share([], self._evaluate_held_out())
             row = self._note_evaluation(row | {"seconds": whole["seconds"]}, whole["held_out"])
             self.checkpointer.save_policies(row)

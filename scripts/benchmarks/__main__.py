@@ -2,7 +2,18 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import classic, interfaces, kernels, mujoco_tasks, parallel, peers, reports, trees
+from benchmarks import (
+    classic,
+    interfaces,
+    islands,
+    kernels,
+    large_networks,
+    mujoco_tasks,
+    parallel,
+    peers,
+    reports,
+    trees,
+)
 from benchmarks.measure import machine, rounded
 
 BENCHMARKS = {
@@ -23,6 +34,10 @@ BENCHMARKS = {
         mujoco_tasks.budgets,
         kernels.ptxas,
         kernels.low_rank,
+        large_networks.low_rank_training,
+        large_networks.million,
+        islands.generation_calls,
+        islands.many_islands,
         interfaces.evaluator,
         interfaces.vector_env,
         interfaces.module,
@@ -44,7 +59,7 @@ BENCHMARKS = {
 
 def main() -> None:
     listing = "\n".join(
-        f"  {name:<12}{str(benchmark.__doc__).splitlines()[0]}"
+        f"  {name:<19}{str(benchmark.__doc__).splitlines()[0]}"
         for name, benchmark in BENCHMARKS.items()
     )
     parser = argparse.ArgumentParser(

@@ -1,6 +1,7 @@
 """Counts what a call would cost the host of a GPU. The counts are the same on any device."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -15,6 +16,7 @@ _READS = (torch.Tensor.numpy, torch.Tensor.tolist)
 class HostCalls(NamedTuple):
     operators: int  # views and copies to the host included
     waits: int
+    bytes_read: int  # by the host
 
 
 class _Operators(TorchDispatchMode):
@@ -38,16 +40,27 @@ class _Reads(TorchFunctionMode):
     """Reads of a tensor's elements. On a GPU each needs a copy and a wait."""
 
     count = 0
+    size = 0
 
     def __torch_function__(
         self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
     ) -> Any:
         if function in _READS:
             self.count += 1
+            self.size += arguments[0].nbytes
         return function(*arguments, **keywords or {})
 
 
-def host_calls(call: Callable[[], Any]) -> HostCalls:
+@contextlib.contextmanager
+def counting() -> Iterator[Callable[[], HostCalls]]:
+    """Gives a call that tells the counts so far, also after the `with` has ended."""
     with _Operators() as operators, _Reads() as reads:
+        yield lambda: HostCalls(
+            operators.count + reads.count, operators.waits + reads.count, reads.size
+        )
+
+
+def host_calls(call: Callable[[], Any]) -> HostCalls:
+    with counting() as counts:
         call()
-    return HostCalls(operators.count + reads.count, operators.waits + reads.count)
+    return counts()

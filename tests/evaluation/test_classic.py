@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from neuroevo.evaluation.fused import fused_dynamics
+from neuroevo.evaluation.starts import Starts
 from neuroevo.tasks.catalog import open_task
 from neuroevo.tasks.episode import play_episode
 from neuroevo.tasks.measures import FINAL_OBSERVATION
@@ -56,12 +57,14 @@ def test_each_step_matches_gymnasium(env, arguments, device):
 
 
 @pytest.mark.parametrize("env", CLASSIC)
-def test_starts_are_gymnasiums(env):
+def test_starts_are_gymnasiums(env, device):
     task = open_task(env, {}, None)
-    seeds = (0, 2**30 + 5)
-    for seed, start in zip(seeds, fused_dynamics(task).starts(seeds), strict=True):
+    seeds = (0, 1, 2**30 + 5, 2**32, 2**63 - 1)
+    dynamics = fused_dynamics(task)
+    (on_device,) = Starts(dynamics, device).of(np.array([seeds])).tolist()
+    for seed, start, drawn in zip(seeds, dynamics.starts(seeds), on_device, strict=True):
         task.env.reset(seed=seed)
-        assert np.array_equal(np.float32(start), np.float32(task.env.unwrapped.state))
+        assert np.float32(task.env.unwrapped.state).tolist() == np.float32(start).tolist() == drawn
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -36,7 +36,7 @@ ISLANDS = {
         {"population": 7, "functions": ["if", "sin"], "inputs": ["x1"], "size_penalty": 0.1},
     ],
 }
-ISLANDS["pgpe-low-rank"] = ISLANDS["pgpe"]
+ISLANDS |= {f"{algo}-low-rank": ISLANDS[algo] for algo in ("pgpe", "openes", "ars")}
 
 
 def searches_of(name, islands=None, device=CPU):

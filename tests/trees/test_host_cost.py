@@ -46,8 +46,8 @@ def test_large_work_takes_no_more_operators_or_waits():
 
 def test_a_population_gives_its_genes_and_statistics_without_a_wait():
     population = ForestPopulation(random_trees(5, outputs=6))
-    assert host_calls(population.genes) == (1, 0)
-    assert host_calls(population.statistics) == (2, 0)
+    assert host_calls(population.genes) == (1, 0, 0)
+    assert host_calls(population.statistics) == (2, 0, 0)
 
 
 def data_kernels(monkeypatch, *texts):
