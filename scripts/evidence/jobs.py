@@ -74,6 +74,30 @@ ISLAND_ARMS = {
     "independent restarts": "--islands 4 --population 32 --migration-every 0",
 }
 ISLAND_SETTINGS = "--algo pgpe --eval-episodes 8 --eval-every 10 --max-env-steps 8e6"
+_CHEETAH_SEARCH = (
+    "--algo pgpe --hidden 32 --population 64 --sigma 0.06 --training-horizon 400 --eval-episodes 32"
+)
+_ALONE = "--migration-every 0 --restart-after 0"
+_PRESET_ARMS = {"preset": "", "preset without restarts": "--restart-after 0"}
+RACING_ARMS = {
+    "halfcheetah": _PRESET_ARMS
+    | {
+        "racing": f"{_CHEETAH_SEARCH} {_ALONE} --islands 20 --race-every 75",
+        "one of the racers": f"{_CHEETAH_SEARCH} {_ALONE}",
+    },
+    "walker2d": _PRESET_ARMS
+    | {
+        "racing": f"--population 128 --eval-episodes 32 {_ALONE} "
+        "--islands 9 --race-every 100 --race-share 0.67"
+    },
+}
+RACING_STEPS = "150e6"
+NOISE_TASKS = ("halfcheetah", "hopper")
+NOISE_ARMS = {"full noise": 0, "rank 1": 1}
+NOISE_SETTINGS = (
+    "--algo openes --hidden 64 64 --population 128 --sigma 0.04 --learning-rate 0.01 "
+    "--max-env-steps 50e6"
+)
 GP_POPULATIONS = (64, 256, 1024, 4096)
 GP_STEPS = "15e6"
 
@@ -169,5 +193,33 @@ def _study_jobs() -> list[Job]:
     return jobs
 
 
+def _racing_jobs() -> list[Job]:
+    return [
+        Job(
+            f"studies/racing/{name}/{arm}",
+            seed,
+            TASKS[name],
+            f"{flags} --max-env-steps {RACING_STEPS}",
+        )
+        for name, arms in RACING_ARMS.items()
+        for arm, flags in arms.items()
+        for seed in range(5)
+    ]
+
+
+def _noise_jobs() -> list[Job]:
+    return [
+        Job(
+            f"studies/noise/{name}/{arm}",
+            seed,
+            TASKS[name],
+            f"{NOISE_SETTINGS} --noise-rank {rank}",
+        )
+        for name in NOISE_TASKS
+        for arm, rank in NOISE_ARMS.items()
+        for seed in SEEDS
+    ]
+
+
 def all_jobs() -> list[Job]:
-    return _score_jobs() + _distillation_jobs() + _study_jobs()
+    return _score_jobs() + _distillation_jobs() + _study_jobs() + _racing_jobs() + _noise_jobs()

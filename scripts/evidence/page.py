@@ -172,6 +172,8 @@ def write_page(jobs: list[Job], records: dict[str, Record]) -> None:
         distillation=_distillation(groups),
         algorithms=_study(groups, "algorithms", ("Task", "Algorithm")),
         islands=_study(groups, "islands", ("Search",)),
+        racing=_study(groups, "racing", ("Task", "Search")),
+        noise=_study(groups, "noise", ("Task", "Noise")),
         population=_study(groups, "population", ("Population",)),
         peers=_peers(),
         machines=_machines(records.values()),
