@@ -100,6 +100,24 @@ NE_FUNCTION V log(V x) {
   return fma(k, 0.693147181f, series);
 }
 
+// The angle of the point (x, y), in [-pi, pi]; 0 at the origin.
+template <class A, class B>
+NE_FUNCTION auto arctan2(A given_y, B given_x) {
+  using V = decltype(given_y + given_x);
+  const V y = splat<V>(given_y), x = splat<V>(given_x);
+  // Into the first octant, and from above tan(pi/8) back by pi/4. There the series is short.
+  const V low = min(abs(x), abs(y)), high = max(abs(y), abs(x));
+  const auto far = low > 0.414213562f * high;
+  const V ratio = select(far, low - high, low) / select(far, low + high, select(high == 0.f, 1.f, high));
+  const V square = ratio * ratio;
+  V series = splat<V>(-1.f / 19);
+  NE_UNROLL for (int k = 17; k > 1; k -= 2) series = fma(series, square, (k & 2 ? -1.f : 1.f) / k);
+  V angle = fma(ratio * square, series, ratio) + select(far, PI / 4, 0.f);
+  angle = select(abs(y) > abs(x), PI / 2 - angle, angle);
+  angle = select(x < 0.f, PI - angle, angle);
+  return select(y < 0.f, -angle, angle);
+}
+
 // The angle in [-pi, pi] that points the same way as x.
 template <class V>
 NE_FUNCTION V wrap_angle(V x) {

@@ -7,7 +7,7 @@ import numpy as np
 
 from neuroevo.codegen.graph import current_graph
 from neuroevo.codegen.opcodes import Op, Slot
-from neuroevo.codegen.symbols import Symbol, Value, operand
+from neuroevo.codegen.symbols import Index, Position, Symbol, Value, as_number, index_operand, is_zero, operand
 
 
 def read(slot: Slot) -> Symbol:
@@ -30,12 +30,27 @@ def when(mask: Value) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def loop(turns: int) -> Iterator[Symbol]:
-    """A block that repeats. Gives the turn's number, from 0, in every lane."""
+def _repeat(turns: Position) -> Iterator[Index]:
     graph = current_graph()
     counter = Slot(f"turn{len(graph.nodes)}")
-    with graph.block(Op.LOOP, counter, int(turns)):
-        yield Symbol(graph.append(Op.TURN, counter))
+    with graph.block(Op.LOOP, counter, index_operand(turns)):
+        yield Index(graph.append(Op.TURN, counter))
+
+
+@contextmanager
+def loop(turns: int) -> Iterator[Symbol]:
+    """A block that repeats. Gives the turn's number, from 0, in every lane."""
+    with _repeat(turns) as turn:
+        yield as_number(turn)
+
+
+def each(count: Position) -> Iterator[Position]:
+    """Like `range`, but the body of the `for` is traced once, and repeats at run time."""
+    if isinstance(count, Index) or count > 1:
+        with _repeat(count) as turn:
+            yield turn
+    else:
+        yield from range(count)
 
 
 def leave_unless(mask: Value) -> None:
@@ -65,6 +80,9 @@ class Cell:
     def get(self) -> Symbol:
         return read(self.slot)
 
+    def add(self, value: Value) -> None:
+        self.set(self.get() + value)
+
 
 class Cells:
     """A vector of variables."""
@@ -79,25 +97,7 @@ class Cells:
     def get(self) -> np.ndarray:
         return np.array([cell.get() for cell in self.cells], object)
 
-
-class Kept:
-    """An array of values from inside a block, for later blocks that run whenever it did.
-
-    Only the values that would go out of scope take a variable.
-    """
-
-    def __init__(self, values: Value) -> None:
-        self.items = np.frompyfunc(self._keep, 1, 1)(np.array(values, object))
-
-    def get(self) -> np.ndarray:
-        return np.frompyfunc(self._fetch, 1, 1)(self.items)
-
-    @staticmethod
-    def _keep(value: Value) -> Value:
-        if isinstance(value, Symbol) and current_graph().is_local(value.node):
-            return Cell(value)
-        return value
-
-    @staticmethod
-    def _fetch(item: Value) -> Value:
-        return item.get() if isinstance(item, Cell) else item
+    def add(self, values: Iterable[Value]) -> None:
+        for cell, value in zip(self.cells, values, strict=True):
+            if not is_zero(value):
+                cell.add(value)

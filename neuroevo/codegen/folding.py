@@ -9,13 +9,16 @@ the tree functions or the exports.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NoReturn
 
 from neuroevo.codegen.graph import Graph, current_graph
 from neuroevo.codegen.opcodes import Node, Op, Operand, Role
 from neuroevo.codegen.passes import fuse_products
-from neuroevo.codegen.symbols import Symbol, Value, is_zero, operand, record
+from neuroevo.codegen.symbols import Symbol, Value, is_same, is_zero, operand, record
+
+_TINY = 2.0**-126  # the least float32 that has all its digits
 
 
 def _in_order(a: Value, b: Value) -> tuple[Symbol, Value]:
@@ -86,9 +89,21 @@ def _divide(a: Value, b: Value) -> Value:
 def _where(mask: Value, a: Value, b: Value) -> Value:
     if not isinstance(mask, Symbol):
         return a if mask else b
-    if not isinstance(a, Symbol) and not isinstance(b, Symbol) and a == b:
+    if is_same(a, b):
         return a
     return record(Op.WHERE, mask, a, b)
+
+
+def _exp(x: Symbol) -> Value:
+    """Beyond the range of the lanes' own, 0 or infinity."""
+    return _where(abs(x) > 87.0, _where(x > 0.0, math.inf, 0.0), record(Op.EXP, x))
+
+
+def _log(x: Symbol) -> Value:
+    """Beyond the range of the lanes' own, infinite or NaN."""
+    in_range = (x >= _TINY) & (x < math.inf)
+    beyond = _where(x < 0.0, math.nan, _where(x < _TINY, -math.inf, x))
+    return _where(in_range, record(Op.LOG, x), beyond)
 
 
 def _logical(op: Op, with_known: Callable[[Symbol, bool], Value]) -> Callable[..., Value]:
@@ -121,6 +136,8 @@ _RULES: dict[Op, Callable[..., Value]] = {
     Op.MULTIPLY: _multiply,
     Op.DIVIDE: _divide,
     Op.WHERE: _where,
+    Op.EXP: _exp,
+    Op.LOG: _log,
     Op.LOGICAL_AND: _logical(Op.LOGICAL_AND, lambda mask, known: mask if known else False),
     Op.LOGICAL_OR: _logical(Op.LOGICAL_OR, lambda mask, known: True if known else mask),
     Op.LOGICAL_XOR: _logical(Op.LOGICAL_XOR, lambda mask, known: ~mask if known else mask),

@@ -5,11 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ClassVar
 
-from neuroevo.codegen.opcodes import Node, Op, Operand, Slot
+from neuroevo.codegen.opcodes import MASK_VARIABLES, NUMBER_VARIABLES, Node, Op, Operand, Slot
 from neuroevo.codegen.passes import remove_dead_code
-
-NUMBER_VARIABLES = "cells"
-MASK_VARIABLES = "masks"
 
 _recording: ContextVar["Graph"] = ContextVar("graph")
 current_graph = _recording.get

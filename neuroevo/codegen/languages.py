@@ -16,10 +16,12 @@ class Language:
     literal: Callable[[float], str]  # of the nearest float32
     true: str
     false: str
-    spellings: Mapping[Op, str]  # over an opcode's operands
+    # Over an opcode's operands. A declaration's is over its `name`, and its operands as one `list`.
+    spellings: Mapping[Op, str]
     function: str  # over an opcode's name; one that has no spelling is a call of this function
     define_number: str  # over a name and a value
     define_mask: str
+    define_index: str = ""
     declare_variables: str = ""  # over the lengths of the arrays `cells` and `masks`
 
 
@@ -41,7 +43,8 @@ _OPERATORS = {
     Op.LOGICAL_XOR: "({} ^ {})",
 }
 
-# C++ on the types and functions of cuda/lanes.h, maths.h and task.h. Only this one has blocks.
+# C++ on the types and functions of cuda/lanes.h, maths.h and task.h. Only this one has blocks
+# and arrays.
 LANES = Language(
     literal=float_literal,
     true="Mask(!Mask{})",
@@ -57,7 +60,17 @@ LANES = Language(
         Op.MULTIPLY_ADD: "fma({}, {}, {})",
         Op.MULTIPLY_SUBTRACT: "fma({}, {}, -{})",
         Op.SUBTRACT_PRODUCT: "fma(-{}, {}, {})",
-        Op.TURN: "splat<Lane>(float({}))",
+        Op.LOAD: "splat<Lane>({}[{}])",
+        Op.AS_NUMBER: "splat<Lane>(float({}))",
+        Op.TURN: "{}",
+        Op.LOAD_INDEX: "{}[{}]",
+        Op.ADD_INDICES: "({} + {})",
+        Op.NUMBERS: "Lane {name}[{list}];",
+        Op.INDICES: "int {name}[{list}];",
+        Op.KNOWN_NUMBERS: "static const float {name}[] = {{{list}}};",
+        Op.KNOWN_INDICES: "static const int {name}[] = {{{list}}};",
+        Op.STORE: "{}[{}] = splat<Lane>({});",
+        Op.STORE_INDEX: "{}[{}] = {};",
         Op.ASSIGN: "{} = {};",
         Op.FILL: "{} = splat<Lane>({});",
         Op.IF_ANY: "if (any({})) {{",
@@ -69,6 +82,7 @@ LANES = Language(
     function="{}",
     define_number="const Lane {} = {};",
     define_mask="const Mask {} = {};",
+    define_index="const int {} = {};",
     declare_variables=(
         "Lane cells[{cells}];\nMask masks[{masks}];\nNE_IN_MEMORY(cells);\nNE_IN_MEMORY(masks);\n"
     ),
@@ -94,6 +108,7 @@ C99 = Language(
         Op.ABS: "fabsf({})",
         Op.MINIMUM: "fminf({}, {})",
         Op.MAXIMUM: "fmaxf({}, {})",
+        Op.ARCTAN2: "atan2f({}, {})",
         Op.ISNAN: "(isnan({}) != 0)",
         Op.ASSIGN: "{} = {};",
         Op.FILL: "{} = {};",

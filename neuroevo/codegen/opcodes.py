@@ -21,6 +21,8 @@ class Role(enum.Enum):
     ELEMENTWISE = enum.auto()  # a function of NumPy's
     BATCH = enum.auto()  # on whole [batch, n] tensors, which only ONNX has
     INTERNAL = enum.auto()  # a value that the tracer or a pass makes
+    INDEX = enum.auto()  # a whole number that is the same in every lane
+    DECLARATION = enum.auto()  # names an array
     STATEMENT = enum.auto()  # has an effect, and no value
 
 
@@ -63,13 +65,15 @@ class Op(enum.Enum):
     SIN = _number(1, math.sin)
     COS = _number(1, math.cos)
     TANH = _number(1, math.tanh)
+    ARCTAN2 = _number(2, math.atan2)
     WHERE = Row(Role.ELEMENTWISE, lambda mask, a, b: a if mask else b, arity=3, mask_operands=1)
 
     # On lanes these four hold only within the ranges to which the tree functions limit their
-    # operands. They have no `evaluate`, which keeps them out of a task's functions.
+    # operands. A folding graph extends the first two. The others have no `evaluate`, which keeps
+    # them out of a task's functions.
+    EXP = _number(1, np.exp)
+    LOG = _number(1, np.log)
     TAN = _number(1)
-    EXP = _number(1)
-    LOG = _number(1)
     RINT = _number(1)
 
     LESS = _test(2, operator.lt)
@@ -93,12 +97,24 @@ class Op(enum.Enum):
     MATMUL = Row(Role.BATCH)
 
     READ = Row(Role.INTERNAL)  # (slot)
-    TURN = Row(Role.INTERNAL)  # (a loop's counter), as a number
+    LOAD = Row(Role.INTERNAL)  # (array, index)
+    AS_NUMBER = Row(Role.INTERNAL)  # (index)
     RECIPROCAL = Row(Role.INTERNAL)
     MULTIPLY_ADD = Row(Role.INTERNAL)  # a b + c, rounded once
     MULTIPLY_SUBTRACT = Row(Role.INTERNAL)  # a b - c
     SUBTRACT_PRODUCT = Row(Role.INTERNAL)  # c - a b
 
+    TURN = Row(Role.INDEX)  # (a loop's counter)
+    LOAD_INDEX = Row(Role.INDEX)  # (array, index)
+    ADD_INDICES = Row(Role.INDEX)
+
+    NUMBERS = Row(Role.DECLARATION)  # (length)
+    INDICES = Row(Role.DECLARATION)  # (length)
+    KNOWN_NUMBERS = Row(Role.DECLARATION)  # (*values)
+    KNOWN_INDICES = Row(Role.DECLARATION)  # (*values)
+
+    STORE = Row(Role.STATEMENT)  # (array, index, number)
+    STORE_INDEX = Row(Role.STATEMENT)  # (array, index, index)
     ASSIGN = Row(Role.STATEMENT)  # (slot, value)
     FILL = Row(Role.STATEMENT)  # (slot, known number)
     IF_ANY = Row(Role.STATEMENT)  # (mask); opens a block
@@ -116,6 +132,10 @@ class Op(enum.Enum):
     @property
     def function_name(self) -> str:
         return self.name.lower()
+
+
+NUMBER_VARIABLES = "cells"
+MASK_VARIABLES = "masks"
 
 
 class Slot(NamedTuple):

@@ -1,8 +1,8 @@
 """Rewrites of a graph. Each takes its nodes in order, and gives those that remain."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
-from neuroevo.codegen.opcodes import Node, Op, Role
+from neuroevo.codegen.opcodes import MASK_VARIABLES, NUMBER_VARIABLES, Node, Op, Operand, Role, Slot
 
 # The fused opcode, by the sum's opcode and the side that the product is on.
 _FUSED = {
@@ -11,13 +11,39 @@ _FUSED = {
 }
 
 
+def _written(statement: Node) -> "Operand | None":
+    """The variable or array that a statement writes, unless that is an output."""
+    if statement.op in (Op.STORE, Op.STORE_INDEX):
+        return statement.operands[0]
+    if statement.op in (Op.ASSIGN, Op.FILL):
+        slot = statement.operands[0]
+        if isinstance(slot, Slot) and slot.name in (NUMBER_VARIABLES, MASK_VARIABLES):
+            return slot
+    return None
+
+
 def remove_dead_code(nodes: list[Node]) -> list[Node]:
-    """Keeps the statements, and the values that they depend on."""
-    needed: set[Node] = set()
-    for node in reversed(nodes):
-        if node in needed or node.op.row.role is Role.STATEMENT:
-            needed.add(node)
-            needed.update(operand for operand in node.operands if isinstance(operand, Node))
+    """Keeps the outputs and the blocks, and whatever they depend on, through variables too."""
+    pending: list[Node] = []
+    writers: dict[Operand, list[Node]] = defaultdict(list)
+    for node in nodes:
+        if node.op.row.role is Role.STATEMENT:
+            target = _written(node)
+            if target is None:
+                pending.append(node)
+            else:
+                writers[target].append(node)
+
+    needed = set(pending)
+    while pending:
+        node = pending.pop()
+        sources = [operand for operand in node.operands if isinstance(operand, Node)]
+        if node.op in (Op.READ, Op.LOAD, Op.LOAD_INDEX):
+            sources += writers.pop(node.operands[0], [])
+        for source in sources:
+            if source not in needed:
+                needed.add(source)
+                pending.append(source)
     return [node for node in nodes if node in needed]
 
 

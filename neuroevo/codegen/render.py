@@ -9,13 +9,7 @@ from neuroevo.codegen.opcodes import Node, Operand, Role, Slot
 
 def render_statements(graph: Graph, language: Language) -> str:
     """A function's body, with a line for each node that the graph's passes leave."""
-    lines = []
-    for node in graph.optimized():
-        text = _operation(node, language, _name)
-        if node.op.row.role is not Role.STATEMENT:
-            definition = language.define_mask if node.mask else language.define_number
-            text = definition.format(_name(node), text)
-        lines.append(text + "\n")
+    lines = [_line(node, language) + "\n" for node in graph.optimized()]
     # C++ has no empty arrays.
     lengths = {array: count + 1 for array, count in graph.variable_counts.items()}
     return language.declare_variables.format(**lengths) + "".join(lines)
@@ -28,6 +22,21 @@ def render_expression(node: Node, language: Language) -> str:
 
 def _name(node: Node) -> str:
     return f"v{node.index}"
+
+
+def _line(node: Node, language: Language) -> str:
+    role = node.op.row.role
+    if role is Role.DECLARATION:
+        operands = ", ".join(_operand(operand, language, _name) for operand in node.operands)
+        return language.spellings[node.op].format(name=_name(node), list=operands)
+
+    text = _operation(node, language, _name)
+    if role is Role.STATEMENT:
+        return text
+    if role is Role.INDEX:
+        return language.define_index.format(_name(node), text)
+    definition = language.define_mask if node.mask else language.define_number
+    return definition.format(_name(node), text)
 
 
 def _operation(node: Node, language: Language, refer_to: Callable[[Node], str]) -> str:

@@ -79,6 +79,31 @@ class Symbol:
     __rxor__ = _operator(Op.LOGICAL_XOR, reflected=True)
 
 
+class Index:
+    """A whole number that is known only at run time, and is the same in every lane."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def __add__(self, other: "Position") -> "Index":
+        return Index(current_graph().compute(Op.ADD_INDICES, self.node, index_operand(other)))
+
+    __radd__ = __add__
+
+
+Position = int | Index
+
+
+def index_operand(position: Position) -> Node | int:
+    return position.node if isinstance(position, Index) else int(position)
+
+
+def as_number(position: Position) -> Value:
+    if isinstance(position, Index):
+        return Symbol(current_graph().compute(Op.AS_NUMBER, position.node))
+    return float(position)
+
+
 def apply(op: Op, *values: Value) -> Value:
     """An operation on values of which one at least is a symbol, by the graph's rule if any."""
     rule = current_graph().rules.get(op)
@@ -109,3 +134,12 @@ def operand(value: Value, mask: bool = False) -> Node | float | bool:
 def is_zero(value: Value) -> bool:
     """Whether the value is known to be zero while tracing."""
     return not isinstance(value, Symbol) and value == 0
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """Whether the two are known to be equal while tracing."""
+    if isinstance(a, Symbol) and isinstance(b, Symbol):
+        return a.node is b.node and a.negated == b.negated
+    if isinstance(a, Symbol) or isinstance(b, Symbol):
+        return False
+    return bool(a == b)

@@ -8,6 +8,7 @@ import builtins
 import functools
 import math
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -63,10 +64,10 @@ class Traced(np.ndarray):
     __ge__ = _ELEMENTWISE["greater_equal"]
 
 
-def _clip(value: Value, low: float, high: float) -> Value:
-    if low != -math.inf:
+def _clip(value: Value, low: Value, high: Value) -> Value:
+    if isinstance(low, Symbol) or low != -math.inf:
         value = _call(Op.MAXIMUM, value, low)
-    if high != math.inf:
+    if isinstance(high, Symbol) or high != math.inf:
         value = _call(Op.MINIMUM, value, high)
     return value
 
@@ -93,6 +94,13 @@ def all(masks: np.ndarray, axis: int) -> Value:
 
 def any(masks: np.ndarray, axis: int) -> Value:
     return functools.reduce(_ELEMENTWISE["logical_or"], np.moveaxis(masks, axis, 0))
+
+
+def _norm(x: np.ndarray, *, axis: int, keepdims: bool = False) -> Value:
+    return _ELEMENTWISE["sqrt"]((x * x).sum(axis, keepdims=keepdims))
+
+
+linalg = SimpleNamespace(norm=_norm)
 
 
 # In the functions below, one symbol stands for a whole [batch, n] tensor.

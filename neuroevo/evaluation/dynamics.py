@@ -5,11 +5,40 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from neuroevo.kernels.source import defines
+from neuroevo.system.console import say
 from neuroevo.tasks.measures import MeasureLayout
 
 CHEAP_STEP = 1000  # operations; below this, a step's cost is mostly the controller's
+# A measure for the routes alone: 0, or the code of a pair of geoms that found no slot.
+OUT_OF_SLOTS = "out of slots"
+
+
+@dataclass(frozen=True)
+class Room:
+    """The slots that each world has for its contacts, where it could need more."""
+
+    slots: int
+    pair_name: Callable[[int], str]  # from its code
+    doubled: Callable[[], "Dynamics"] | None  # None at the limit
+
+    def more(self, codes: Tensor) -> "Dynamics | None":
+        """Reports the worlds that ran out, and gives dynamics with which to play them again.
+
+        More room changes nothing for the others. So no result depends on when it was made.
+        """
+        crowded = codes[codes > 0].cpu()
+        if not len(crowded):
+            return None
+        pair = self.pair_name(int(crowded.mode().values))
+        found = f"{len(crowded):,} of {codes.numel():,} worlds needed over {self.slots} contact slots"
+        if self.doubled is None:
+            say(f"warning: {found}, most often for {pair}; there are no more, so they fail")
+            return None
+        say(f"{found}, most often for {pair}; playing them again with {2 * self.slots}")
+        return self.doubled()
 
 
 @dataclass(frozen=True)
@@ -22,6 +51,7 @@ class Dynamics:
     takes_generators: bool = True
     # Each state's low and high, if `starts` only draws evenly from those. A kernel can do that.
     start_ranges: tuple[tuple[float, float], ...] = ()
+    room: Room | None = None
 
     @property
     def source(self) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from neuroevo.controllers.controller import Controller
-from neuroevo.evaluation.dynamics import CHEAP_STEP, Dynamics
+from neuroevo.evaluation.dynamics import CHEAP_STEP, OUT_OF_SLOTS, Dynamics
 from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
 from neuroevo.evaluation.lockstep import LockstepRoute
 from neuroevo.evaluation.results import Evaluation
@@ -48,8 +48,14 @@ def fused_route(task: Task, controller: Controller) -> OpenRoute:
 class FusedRoute(Route):
     def __init__(self, setup: Setup, dynamics: Dynamics) -> None:
         self.setup = setup
-        self.dynamics = dynamics
         self.device = setup.device
+        self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
+        self.starts = Starts(dynamics, setup.device)
+        self._specialize(dynamics)
+
+    def _specialize(self, dynamics: Dynamics) -> None:
+        setup = self.setup
+        self.dynamics = dynamics
         is_cheap = dynamics.step_cost < CHEAP_STEP
         vectors = setup.controller.vectors_for_cheap_steps if is_cheap else 1
         self.grain = 16 if is_cheap else 1
@@ -61,8 +67,6 @@ class FusedRoute(Route):
         if self.interleaves:
             tuning += defines(interleaved=True)
         self.specialization = tuning + dynamics.source + setup.kernel_source
-        self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
-        self.starts = Starts(dynamics, setup.device)
 
     def expect(self, seeds: Callable[[], np.ndarray]) -> None:
         self.starts.expect(seeds)
@@ -90,6 +94,11 @@ class FusedRoute(Route):
             setup.controller.workspace if on_cuda else 0,
         )
         sums = self.dynamics.measures.split(measures)
+        if self.dynamics.room:
+            roomier = self.dynamics.room.more(sums.pop(OUT_OF_SLOTS))
+            if roomier:
+                self._specialize(roomier)
+                return self.play(batch)
         if not setup.measured:
             sums = {name: total for name, total in sums.items() if name == SURVIVAL_BONUS}
             final_observations = None

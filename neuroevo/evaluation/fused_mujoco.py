@@ -1,12 +1,10 @@
-"""A MujocoTask as a fused task: its model's physics and its own functions, traced into one step.
+"""A MujocoTask as a fused task: its model's physics and its own functions, traced into one step."""
 
-A world's state is [qpos, qvel, position, observation], where `position` is the task's, for the
-next step's velocity.
-"""
-
+import functools
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -17,16 +15,23 @@ from neuroevo.codegen.folding import FoldingGraph
 from neuroevo.codegen.languages import LANES
 from neuroevo.codegen.opcodes import Slot
 from neuroevo.codegen.render import render_statements
-from neuroevo.evaluation.dynamics import CHEAP_STEP, Dynamics
+from neuroevo.evaluation.dynamics import CHEAP_STEP, OUT_OF_SLOTS, Dynamics, Room
 from neuroevo.evaluation.route import Unsupported
-from neuroevo.physics.constraints import is_translation_free
-from neuroevo.physics.integrator import Integrator, Stepped, possible_constraints
-from neuroevo.physics.kinematics import Pose
+from neuroevo.physics.blockers import Blocker, element_name, find_blockers, short_solver
+from neuroevo.physics.collision.pairs import colliding_pairs
+from neuroevo.physics.collision.scene import point_count
+from neuroevo.physics.constraints.slots import DEFAULT_SLOTS, MAX_SLOTS
+from neuroevo.physics.fields import FIELDS, After
+from neuroevo.physics.integrator import Integrator
 from neuroevo.physics.links import Mechanism
-from neuroevo.physics.support import UnsupportedModel, require_supported
+from neuroevo.physics.model import Model
+from neuroevo.physics.travel import free_slides
+from neuroevo.physics.varied import VariedFields
 from neuroevo.physics.vectors import vector
+from neuroevo.system.console import say
+from neuroevo.tasks.arrays import NUMPY, FieldShapes, TaskMath
 from neuroevo.tasks.measures import MeasureLayout
-from neuroevo.tasks.mujoco_task import MujocoTask, Reading, control_limits
+from neuroevo.tasks.mujoco_task import AFTER_CONSTRAINTS, MujocoTask, Reading
 from neuroevo.tasks.mujoco_v5 import StockTask
 
 _TASK = """#include "task.h"
@@ -34,8 +39,9 @@ namespace ne {{
 struct Task {{
   static constexpr int STATE = {state};
   static constexpr bool DISCRETE = false;
+  static constexpr bool KEEPS_OBSERVATION = true;
   static NE_FUNCTION void observe(const Lane* state, Lane* observation) {{
-    NE_UNROLL for (int i = 0; i < {inputs}; i++) observation[i] = state[STATE - {inputs} + i];
+    for (int i = 0; i < {inputs}; i++) observation[i] = state[STATE - {inputs} + i];
   }}
   static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask live) {{
     Outcome outcome;
@@ -44,107 +50,128 @@ struct Task {{
 }};
 }}
 """
+_TRACED = TaskMath(xp)
+_POS = mujoco.mjtConDataField.mjCONDATA_POS
+_say_once = functools.cache(say)
 
 
-class _Fields:
-    """Traces MjData's fields after a step, with `shift` added to qpos."""
-
-    def __init__(self, mechanism: Mechanism, stepped: Stepped, shift: np.ndarray) -> None:
-        model = mechanism.model
-        pose = Pose(mechanism, stepped.lagging_qpos + shift)
-        sites = map(mechanism.site, range(model.nsite))
-        geoms = [mechanism.geom(geom) for geom in range(model.ngeom)]
-        self.tracers: dict[str, Callable[[], Any]] = {
-            "qpos": lambda: stepped.qpos + shift,
-            "qvel": lambda: stepped.qvel,
-            "xpos": lambda: [pose.position(body) for body in mechanism.bodies],
-            "xipos": lambda: [pose.position(center) for center in mechanism.centers],
-            "site_xpos": lambda: [pose.position(site) for site in sites],
-            "geom_xpos": lambda: [pose.position(geom) for geom in geoms],
-            "geom_xmat": lambda: [pose.rotation(geom).ravel() for geom in geoms],
-            "qfrc_constraint": lambda: stepped.forces["qfrc_constraint"],
-            "cfrc_ext": lambda: stepped.forces["cfrc_ext"].reshape(-1, 6),
-        }
-        self.data = SimpleNamespace()
-
-    def with_fields(self, names: Iterable[str]) -> SimpleNamespace:
-        """A batch of one world that has these fields, and those asked for before."""
-        for name in names:
-            if name not in self.tracers:
-                raise UnsupportedModel(f"the field {name}")
-            if not hasattr(self.data, name):
-                setattr(self.data, name, np.array([self.tracers[name]()], object).view(xp.Traced))
-        return self.data
+class Blocked(Unsupported):
+    def __init__(self, blockers: list[Blocker]) -> None:
+        features = "; ".join(map(str, blockers[:3]))
+        rest = f", and {len(blockers) - 3} more things" if len(blockers) > 3 else ""
+        super().__init__(f"fused MuJoCo lacks {features}{rest} (`neuroevo check` says what to change)")
+        self.blockers = blockers
 
 
-def _rebased_coordinates(task: MujocoTask, mechanism: Mechanism) -> np.ndarray:
+class _State(NamedTuple):
+    """A world's row of numbers, in its parts."""
+
+    qpos: np.ndarray
+    qvel: np.ndarray
+    varied: np.ndarray  # see VariedFields
+    steps: np.ndarray  # [1] so far, or [0] if the task reads no time
+    position: np.ndarray  # [1]: the task's, for the next step's velocity
+    observation: np.ndarray
+
+
+def _rebased_coordinates(task: MujocoTask) -> np.ndarray:
     """1 for each coordinate of qpos that every step starts from zero, and 0 for the rest.
 
     Far from the origin, float32 would blur a step's length. The task's position must move with
-    these coordinates, which is known only of the built-in positions.
+    these coordinates, which is known only of the built-in positions. A contact sensor's `pos` is
+    read during the step, and so must see the real coordinates.
     """
-    rebased = np.zeros(task.model.nq)
-    if isinstance(task, StockTask) or type(task).position is MujocoTask.position:
-        constraints = possible_constraints(mechanism)
-        for index, link in enumerate(mechanism.links):
-            rebased[link.address] = is_translation_free(mechanism, index, constraints)
+    model = task.model
+    rebased = np.zeros(model.nq)
+    is_built_in = isinstance(task, StockTask) or type(task).position is MujocoTask.position
+    contact_sensors = model.sensor_type == int(mujoco.mjtSensor.mjSENS_CONTACT)
+    senses_positions = model.sensor_intprm[contact_sensors, 0] >> int(_POS) & 1
+    if is_built_in and not senses_positions.any():
+        mechanism = Mechanism(Model(model))
+        rebased[[mechanism.links[link].address for link in free_slides(mechanism)]] = 1
     return rebased
 
 
 class _FusedTask:
-    def __init__(self, task: MujocoTask) -> None:
-        require_supported(task.model)
+    def __init__(self, task: MujocoTask, varied: VariedFields) -> None:
+        model = task.model
         self.task = task
-        self.mechanism = Mechanism(task.model)
-        self.rebased = _rebased_coordinates(task, self.mechanism)
-        self.data = mujoco.MjData(task.model)
+        self.varied = varied
+        self.reading = Reading(task, measured=True)  # so that one kernel serves every use
+        self.rebased = _rebased_coordinates(task)
+        self.data = mujoco.MjData(model)
+        self.slot_pairs = [pair for pair in colliding_pairs(Model(model)) if not pair.is_with_plane]
+        has_clock = int(mujoco.mjtSensor.mjSENS_CLOCK) in model.sensor_type
+        self.tells_time = "time" in self.reading.fields or has_clock
+        self.inputs = task.observation_space.shape[0]
+        self.part_sizes = (model.nq, model.nv, varied.size, int(self.tells_time), 1, self.inputs)
 
-    def dynamics(self) -> Dynamics:
-        task = self.task
+    def dynamics(self, slots: int, may_run_out: bool = False) -> Dynamics:
+        """Once worlds may run out of slots, the measure that says so stays, whatever the room."""
+        may_run_out = may_run_out or point_count(self.slot_pairs) > slots
         graph = FoldingGraph()
         with graph.recording():
-            measures = self._trace_step()
+            measures = self._trace_step(slots, may_run_out)
         body = render_statements(graph, LANES)
-        inputs = task.observation_space.shape[0]
-        state = task.model.nq + task.model.nv + 1 + inputs
-        return Dynamics(
-            task_source=_TASK.format(state=state, inputs=inputs, body=body),
+        dynamics = Dynamics(
+            task_source=_TASK.format(state=sum(self.part_sizes), inputs=self.inputs, body=body),
             starts=self.starts,
-            step_cost=max(CHEAP_STEP, body.count("\n") * task.frame_skip),
+            step_cost=max(CHEAP_STEP, body.count("\n") * self.task.frame_skip),
             measures=measures,
-            takes_generators=isinstance(task, StockTask),
+            takes_generators=isinstance(self.task, StockTask),
         )
+        if not may_run_out:
+            return dynamics
+        doubled = functools.partial(self.dynamics, 2 * slots, True) if slots < MAX_SLOTS else None
+        return replace(dynamics, room=Room(slots, self._pair_name, doubled))
 
-    def _trace_step(self) -> MeasureLayout:
-        """Measures are traced whether or not they are wanted, so that one kernel serves both."""
+    def _pair_name(self, code: int) -> str:
+        geoms = self.slot_pairs[code - 1].geoms
+        names = (element_name(self.task.model, mujoco.mjtObj.mjOBJ_GEOM, geom) for geom in geoms)
+        return " with ".join(names)
+
+    def _data(self, after: After, names: Iterable[str]) -> SimpleNamespace:
+        """A batch of one world."""
+
+        def traced(name: str) -> np.ndarray:
+            return np.array(FIELDS[name](after), object).view(xp.Traced)
+
+        return FieldShapes(self.task.model, names).batch(1, traced)
+
+    def _trace_step(self, slots: int, may_run_out: bool) -> MeasureLayout:
         task = self.task
-        model = task.model
-        reading = Reading(task, measured=True)
-        state = vector(*(read(Slot("state", i)) for i in range(model.nq + model.nv + 1)))
-        action = vector(*(read(Slot("action", i)) for i in range(model.nu)))
-        qpos, qvel, position = np.split(state, [model.nq, -1])
-        origin = qpos * self.rebased
-        controls = vector(*map(xp.clip, action, *control_limits(model).T))
+        row = vector(*(read(Slot("state", index)) for index in range(sum(self.part_sizes))))
+        state = _State(*np.split(row, np.cumsum(self.part_sizes[:-1])))
+        action = vector(*(read(Slot("action", index)) for index in range(task.model.nu)))
         live = read(Slot("live", mask=True))
-        integrator = Integrator(self.mechanism, controls, live, reading.fields)
-        stepped = integrator.advance(qpos - origin, qvel, task.frame_skip)
+        mechanism = Mechanism(self.varied.model(task.model, state.varied))
+        origin = state.qpos * self.rebased
+        integrator = Integrator(mechanism, action, live, self.reading.fields, slots)
+        stepped = integrator.advance(state.qpos - origin, state.qvel, task.frame_skip)
 
-        back_to_zero = -stepped.qpos * self.rebased
-        fields = _Fields(self.mechanism, stepped, origin)
-        data = fields.with_fields(task.fields)
-        from_start = _Fields(self.mechanism, stepped, np.zeros(model.nq)).with_fields(task.fields)
-        from_end = _Fields(self.mechanism, stepped, back_to_zero).with_fields(task.fields)
-        velocity = (task.position(xp, from_start) - position[0]) / task.dt
+        steps = state.steps + 1.0
+        after = functools.partial(After, stepped, action, steps.sum() * task.dt)
+        data = self._data(after(origin), self.reading.fields)
+        from_start = self._data(after(np.zeros(task.model.nq)), task.fields)
+        from_end = self._data(after(-stepped.qpos * self.rebased), task.fields)
+        velocity = (task.position(_TRACED, from_start) - state.position[0]) / task.dt
         actions = action[None].view(xp.Traced)
-        observation, reward, terminated, bonus = task.outcome(xp, data, actions, velocity)
-        next_qpos = stepped.qpos + origin
-        next_position = task.position(xp, from_end)[0]
-        for index, value in enumerate([*next_qpos, *stepped.qvel, next_position, *observation[0]]):
+        observation, reward, terminated, bonus = task.outcome(_TRACED, data, actions, velocity)
+        next_state = state._replace(
+            qpos=stepped.qpos + origin,
+            qvel=stepped.qvel,
+            steps=steps,
+            position=task.position(_TRACED, from_end),
+            observation=observation[0],
+        )
+        for index, value in enumerate(np.concatenate(next_state)):
             assign(Slot("state", index), value)
         assign(Slot("outcome.reward"), xp.where(stepped.failed, np.nan, reward[0]))
         assign(Slot("outcome.terminated", mask=True), terminated[0])
 
-        measures = reading.measures(xp, fields.with_fields(reading.fields), actions, bonus)
+        measures = dict(self.reading.measures(_TRACED, data, actions, bonus))
+        if may_run_out:
+            measures[OUT_OF_SLOTS] = vector(stepped.crowded)
         values = [value for each in measures.values() for value in np.ravel(each)]
         for index, value in enumerate(values):
             assign(Slot("outcome.measures", index), value)
@@ -165,8 +192,10 @@ class _FusedTask:
                 data.qacc_warmstart[:] = 0
                 stage(self.task.model, data)
                 for name, rows in derived.items():
-                    rows.append(getattr(data, name).copy())
+                    rows.append(np.copy(getattr(data, name)))
         arrays = {name: np.array(rows) for name, rows in derived.items()}
+        for name in AFTER_CONSTRAINTS.intersection(arrays):
+            arrays[name][:] = 0
         return SimpleNamespace(qpos=qpos, qvel=qvel, **arrays)
 
     def starts(self, seeds: Sequence[Any]) -> np.ndarray:
@@ -176,19 +205,43 @@ class _FusedTask:
         qvel = np.empty((len(seeds), task.model.nv))
         for row, seed in enumerate(seeds):
             qpos[row], qvel[row] = task.start(seed)
-        observations = task.observe(np, self._fields_at(qpos, qvel, mujoco.mj_forward))
-        at_zero = self._fields_at(qpos * (1 - self.rebased), qvel, mujoco.mj_kinematics)
-        return np.column_stack([qpos, qvel, task.position(np, at_zero), observations])
+        data = self._fields_at(qpos, qvel, mujoco.mj_forward)
+        at_zero = data
+        if self.rebased.any():
+            at_zero = self._fields_at(qpos * (1 - self.rebased), qvel, _place_bodies)
+        state = _State(
+            qpos=qpos,
+            qvel=qvel,
+            varied=np.tile(self.varied.values_in(task.model), (len(seeds), 1)),
+            steps=np.zeros((len(seeds), int(self.tells_time))),
+            position=task.position(NUMPY, at_zero),
+            observation=task.observe(NUMPY, data),
+        )
+        return np.column_stack(state)
 
 
-def mujoco_dynamics(task: MujocoTask) -> Dynamics:
+def _place_bodies(model: mujoco.MjModel, data: mujoco.MjData) -> None:
+    """All that a built-in position reads."""
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+
+
+def mujoco_dynamics(
+    task: MujocoTask, varied: VariedFields | None = None, slots: int = DEFAULT_SLOTS
+) -> Dynamics:
+    """Raises Blocked for what cannot be fused. A state has the `varied` values after its qvel."""
+    blockers = find_blockers(task.model, Reading(task, measured=True).fields)
+    if blockers:
+        raise Blocked(blockers)
     try:
-        return _FusedTask(task).dynamics()
-    except UnsupportedModel as feature:
-        raise Unsupported(f"fused MuJoCo lacks {feature}") from None
+        dynamics = _FusedTask(task, varied or VariedFields()).dynamics(slots)
     except (TypeError, AttributeError) as error:
         if isinstance(task, StockTask):
             raise
-        raise Unsupported(
-            f"the task's functions cannot be traced into a kernel ({error})"
-        ) from None
+        feature = f"a way to trace the task's functions into a kernel ({error})"
+        remedy = "use only the functions of xp that docs/physics.md lists, and `xp.where` for `if`"
+        raise Blocked([Blocker(feature, (), remedy)]) from None
+    short = short_solver(task.model)
+    if short:
+        _say_once(f"fused MuJoCo solves to convergence, where the model has {short}")
+    return dynamics

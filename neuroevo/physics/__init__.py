@@ -4,6 +4,6 @@ The equations are ordinary three-dimensional code on symbols. A folding graph re
 folds every constant of the model and drops every product with zero. So a planar model costs only
 its plane.
 
-Read `links`, `kinematics`, `dynamics`, `constraints`, `limits`, `collision`, `contacts`, `solver`
-and `integrator`, in that order. `support` says which models qualify.
+Start at `forward`, which is mj_forward and names each stage in turn, and at `integrator` around
+it. docs/physics.md has a map of the files.
 """

@@ -4,13 +4,15 @@ Positions are kept as offsets from parent to child, so that distance from the or
 precision.
 """
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from neuroevo.codegen import xp
-from neuroevo.codegen.symbols import Value
-from neuroevo.physics.links import WORLD, Mechanism, Placement, clean
+from neuroevo.physics.links import WORLD, Mechanism, Placement
+from neuroevo.physics.rotations import axis_rotation, quaternion_rotation
+from neuroevo.physics.spatial import motion_at, six, wrench_from
 from neuroevo.physics.vectors import ZERO, cross, vector, zeros
 
 
@@ -30,24 +32,10 @@ class Motion:
     acceleration: np.ndarray
     spin_rate: np.ndarray
 
-
-def axis_rotation(axis: np.ndarray, angle: Value) -> np.ndarray:
-    """Rodrigues' formula."""
-    along = clean(np.outer(axis, axis))
-    around = np.cross(np.eye(3), axis)
-    return along + (np.eye(3) - along) * xp.cos(angle) + around * xp.sin(angle)
-
-
-def quaternion_rotation(quaternion: np.ndarray) -> np.ndarray:
-    """The rotation matrix of a quaternion of any length."""
-    w, x, y, z = quaternion
-    a, b, c = quaternion[1:] * (2 / (quaternion @ quaternion))
-    rows = [
-        [1 - y * b - z * c, x * b - w * c, x * c + w * b],
-        [x * b + w * c, 1 - x * a - z * c, y * c - w * a],
-        [x * c - w * b, y * c + w * a, 1 - x * a - y * b],
-    ]
-    return np.array(rows, object)
+    @property
+    def rate(self) -> np.ndarray:
+        """The spin and the velocity as one vector."""
+        return six(self.spin, self.velocity)
 
 
 class Pose:
@@ -56,11 +44,12 @@ class Pose:
     def __init__(self, mechanism: Mechanism, qpos: np.ndarray) -> None:
         self.mechanism = mechanism
         self.frames = {WORLD: Frame(ZERO, np.eye(3), ZERO)}
+        turns = {each.link: qpos[each.in_qpos] for each in mechanism.quaternions}
         for index, link in enumerate(mechanism.links):
             offset = self.arm(link.mount)
             rotation = self.rotation(link.mount)
-            if link.kind == "spin":
-                rotation = quaternion_rotation(qpos[link.address : link.address + 4])
+            if index in turns:
+                rotation = rotation @ quaternion_rotation(turns[index])
             axis = rotation @ link.axis
             if link.kind == "slide":
                 offset = offset + axis * (qpos[link.address] - link.reference)
@@ -75,7 +64,7 @@ class Pose:
         """From its link's anchor to the place."""
         return self.frames[place.link].rotation @ place.position
 
-    def apart(self, link: int, other: int) -> tuple[list[int], list[int]]:
+    def _apart(self, link: int, other: int) -> tuple[list[int], list[int]]:
         """Each link's lineage below their common ancestor."""
         own = self.mechanism.lineage(link)
         theirs = self.mechanism.lineage(other)
@@ -89,36 +78,41 @@ class Pose:
 
     def position(self, place: Placement, origin: int = WORLD) -> np.ndarray:
         """From the anchor of the link `origin` to the place."""
-        down, up = self.apart(place.link, origin)
+        down, up = self._apart(place.link, origin)
         return self._span(down) - self._span(up) + self.arm(place)
 
     def anchor(self, link: int, origin: int = WORLD) -> np.ndarray:
         """From the anchor of the link `origin` to this link's."""
         return self.position(Placement(link, ZERO, np.eye(3)), origin)
 
-    def subtree_center(self, root: int) -> np.ndarray:
-        """subtree_com of a tree's root body."""
-        model = self.mechanism.model
-        masses = np.where(model.body_rootid == root, model.body_mass, 0.0)
-        positions = np.array([self.position(center) for center in self.mechanism.centers], object)
-        return (masses / masses.sum()) @ positions
+    def joint_motion(self, link: int) -> np.ndarray:
+        """Of a link's anchor, when its own joint moves at a rate of 1."""
+        axis = self.frames[link].axis
+        return six(ZERO, axis) if self.mechanism.links[link].kind == "slide" else six(axis, ZERO)
 
-    def jacobian(self, links: list[int], arm: np.ndarray) -> np.ndarray:
-        """mj_jac as [3, nv], over a lineage, for a point at `arm` from its first link's anchor."""
-        columns = zeros(3, len(self.mechanism.links))
-        for link in links:
-            frame = self.frames[link]
-            if self.mechanism.links[link].kind == "slide":
-                columns[:, link] = frame.axis
-            else:
-                columns[:, link] = cross(frame.axis, arm)
-            arm = arm + frame.offset
-        return columns
+    def link_motions(self, rates: np.ndarray) -> dict[int, np.ndarray]:
+        """Of each link's anchor, for these rates of the joints: J v, for every link's Jacobian."""
+        motions = {WORLD: zeros(6)}
+        for index, link in enumerate(self.mechanism.links):
+            carried = motion_at(motions[link.parent], self.frames[index].offset)
+            motions[index] = carried + self.joint_motion(index) * rates[index]
+        return motions
+
+    def joint_forces(self, wrenches: Mapping[int, np.ndarray]) -> np.ndarray:
+        """Of wrenches on some links, about their anchors: the sum of J' w."""
+        totals = defaultdict(lambda: zeros(6), wrenches)
+        forces = zeros(len(self.mechanism.links))
+        for index, link in reversed(list(enumerate(self.mechanism.links))):
+            forces[index] = self.joint_motion(index) @ totals[index]
+            carried = wrench_from(totals[index], self.frames[index].offset)
+            totals[link.parent] = totals[link.parent] + carried
+        return forces
 
     def motions(self, qvel: np.ndarray) -> dict[int, Motion]:
         """The outward pass of Newton-Euler."""
-        gravity = self.mechanism.model.opt.gravity
+        gravity = self.mechanism.model.gravity
         motions = {WORLD: Motion(ZERO, ZERO, acceleration=vector(*-gravity), spin_rate=ZERO)}
+        carriers = {each.address: each.link for each in self.mechanism.quaternions}
         for index, link in enumerate(self.mechanism.links):
             parent = motions[link.parent]
             frame = self.frames[index]
@@ -133,9 +127,9 @@ class Pose:
                 velocity = velocity + joint_velocity
                 acceleration = acceleration + cross(parent.spin, joint_velocity) * 2.0
             else:
+                if link.kind == "spin":  # the three turn together, so their own terms cancel
+                    parent = motions[self.mechanism.links[carriers[link.address]].parent]
                 spin = spin + joint_velocity
-            # A free joint's three axes turn together, so their terms in the spin's rate cancel.
-            if link.kind == "hinge":
                 spin_rate = spin_rate + cross(parent.spin, joint_velocity)
             motions[index] = Motion(velocity, spin, acceleration, spin_rate)
         return motions

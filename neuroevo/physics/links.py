@@ -2,7 +2,7 @@
 
 A link's frame sits at its joint's anchor and moves with the joint. Bodies are fixed in the frame of
 the last joint above them. A free joint is three slides along the world's axes, then three spins
-about the body's own.
+about the body's own. A ball joint is the three spins alone. A mocap body stays where it starts.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,10 @@ from typing import Literal
 
 import mujoco
 import numpy as np
+
+from neuroevo.codegen.symbols import Symbol, Value
+from neuroevo.physics.model import Model
+from neuroevo.physics.vectors import cross_matrix, symmetric
 
 WORLD = -1
 
@@ -19,6 +23,9 @@ def clean(array: np.ndarray, scale: float = 1.0) -> np.ndarray:
 
     Compiling leaves such errors on exact zeros and ones, which would hide a model's planarity.
     """
+    if any(isinstance(value, Symbol) for value in array.flat):
+        return array
+    array = array.astype(float)
     whole = np.round(array / scale) * scale
     return np.where(abs(array - whole) < 1e-11 * scale, whole, array)
 
@@ -58,19 +65,43 @@ class Link:
 
 @dataclass(frozen=True)
 class Inertia:
-    """About a link's anchor. Numbers in the link's axes, or symbols in the world's."""
+    """About a link's anchor. In the link's axes, or in the world's."""
 
-    mass: float
+    mass: Value
     moment: np.ndarray  # mass x center of mass
     tensor: np.ndarray
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """From a motion to a wrench; see `spatial`."""
+        coupling = cross_matrix(self.moment)
+        linear = np.eye(3).astype(object) * self.mass
+        return np.block([[self.tensor, coupling], [coupling.T, linear]])
+
+
+@dataclass(frozen=True)
+class Quaternion:
+    """A ball joint, or the turning part of a free joint."""
+
+    address: int
+    link: int  # the first of its three
+
+    @property
+    def in_qpos(self) -> slice:
+        return slice(self.address, self.address + 4)
+
+    @property
+    def in_qvel(self) -> slice:
+        return slice(self.link, self.link + 3)
 
 
 class Mechanism:
     """A model's links with their inertias, and each body's frame and center of mass on them."""
 
-    def __init__(self, model: mujoco.MjModel) -> None:
+    def __init__(self, model: Model) -> None:
         self.model = model
         self.links: list[Link] = []  # in the order of qvel
+        self.quaternions: list[Quaternion] = []
         self.bodies = [Placement(WORLD, np.zeros(3), np.eye(3))]
         for body in range(1, model.nbody):
             parent = self.bodies[model.body_parentid[body]]
@@ -85,6 +116,13 @@ class Mechanism:
         ]
         self.inertias = [self._inertia(link) for link in range(model.nv)]
 
+        # Contacts are placed from this link's anchor, which travels with the first tree. Distance
+        # from the world's origin then costs them no precision.
+        self.origin = WORLD
+        for index, link in enumerate(self.links):
+            if link.kind == "slide" and link.parent == self.origin:
+                self.origin = index
+
     def _last_frame(self) -> Placement:
         return Placement(len(self.links) - 1, np.zeros(3), np.eye(3))
 
@@ -94,6 +132,9 @@ class Mechanism:
         address = int(model.jnt_qposadr[joint])
         if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_FREE:
             return self._add_free_joint(address)
+        if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_BALL:
+            anchor = model.jnt_pos[joint]
+            return self._add_spins(body.moved(anchor), address).moved(-anchor)
 
         slides = model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_SLIDE
         anchor = np.zeros(3) if slides else model.jnt_pos[joint]
@@ -112,25 +153,32 @@ class Mechanism:
         for index, axis in enumerate(np.eye(3)):
             self.links.append(Link("slide", mount, axis, address + index, reference=0.0))
             mount = self._last_frame()
+        return self._add_spins(mount, address + 3)
+
+    def _add_spins(self, mount: Placement, address: int) -> Placement:
+        """The first of the three turns by the whole quaternion."""
+        self.quaternions.append(Quaternion(address, len(self.links)))
         for axis in np.eye(3):
-            self.links.append(Link("spin", mount, axis, address + 3, reference=0.0))
+            self.links.append(Link("spin", mount, axis, address, reference=0.0))
             mount = self._last_frame()
         return mount
 
     def _inertia(self, link: int) -> Inertia:
         """Of all the bodies that are fixed in the link's frame."""
-        mass = 0.0
+        mass: Value = 0.0
         moment = np.zeros(3)
         tensor = np.zeros((3, 3))
         for body, center in enumerate(self.centers):
             if center.link != link:
                 continue
-            body_mass = float(self.model.body_mass[body])
+            body_mass = self.model.body_mass[body]
             arm = center.position
             own = center.rotation @ np.diag(self.model.body_inertia[body]) @ center.rotation.T
             mass += body_mass
-            moment = moment + body_mass * arm
-            tensor = tensor + own + body_mass * (arm @ arm * np.eye(3) - np.outer(arm, arm))
+            moment = moment + arm * body_mass
+            tensor = tensor + own + (np.eye(3) * (arm @ arm) - np.outer(arm, arm)) * body_mass
+        if any(isinstance(value, Symbol) for value in (mass, *tensor.flat)):
+            return Inertia(mass, moment, symmetric(tensor))
         return Inertia(mass, clean(moment, mass or 1.0), clean(tensor, abs(tensor).max() or 1.0))
 
     def lineage(self, link: int) -> list[int]:
@@ -139,10 +187,17 @@ class Mechanism:
             return []
         return [link, *self.lineage(self.links[link].parent)]
 
+    def branch(self, link: int) -> range:
+        """The link and its descendants, which are numbered in a row."""
+        end = link + 1
+        while end < len(self.links) and self.links[end].parent >= link:
+            end += 1
+        return range(link, end)
+
     def geom(self, geom: int) -> Placement:
         body = self.bodies[self.model.geom_bodyid[geom]]
         return body.moved(self.model.geom_pos[geom], self.model.geom_quat[geom])
 
     def site(self, site: int) -> Placement:
         body = self.bodies[self.model.site_bodyid[site]]
-        return body.moved(self.model.site_pos[site])
+        return body.moved(self.model.site_pos[site], self.model.site_quat[site])

@@ -1,212 +1,139 @@
-"""The constraint solver.
+"""mj_fwdConstraint, by Newton's method.
 
-qacc minimizes (a - a0)' M (a - a0) / 2 + sum D min(0, J a - aref)^2 / 2, where M a0 is the smooth
-force. That is strictly convex, so any solver that converges agrees with MuJoCo's. Given which rows
-push, it is one linear solve, and the answer is exact once the rows that would push at the solution
-are those that were assumed to.
+qacc minimizes (a - a0)' M (a - a0) / 2 plus each constraint's penalty, where M a0 is the smooth
+force. That is strictly convex, so any solver that converges agrees with MuJoCo's.
 
-The first turns change every wrong row at once, which is Newton's method and usually ends in one or
-two. It can cycle, so later turns change only the first wrong row, which cannot (Murty, 1974). A
-lane that still has not settled fails. A lane that has settled repeats its solve bit for bit, so it
-does not depend on how long its neighbors take.
+A turn takes each penalty as a quadratic and solves one linear system. A lane has settled once every
+quadratic gives the true force at that solution. The first turns take whole steps, which usually
+settles in one or two. Whole steps can cycle, so later turns search along the step for the lowest
+cost, which cannot. A lane that has settled stands still, and so does not depend on how long its
+neighbors take.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
-import mujoco
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.flow import Cell, Cells, Kept, leave_unless, loop, when
-from neuroevo.codegen.symbols import Value, is_zero
-from neuroevo.physics.constraints import Constraint, Softness
-from neuroevo.physics.dynamics import solve
+from neuroevo.codegen.flow import Cell, Cells, leave_unless, loop, when
+from neuroevo.codegen.symbols import Value
+from neuroevo.physics.articulated import Solution, System
+from neuroevo.physics.constraints.contacts import is_elliptic
+from neuroevo.physics.constraints.rows import Group, Rows
 from neuroevo.physics.kinematics import Pose
-from neuroevo.physics.vectors import zeros
+from neuroevo.physics.links import Inertia
+from neuroevo.physics.vectors import where, zeros
 
-NEWTON_TURNS = 6
-MAX_TURNS = 48
-# In later turns, a row within this share of the accelerations' size is on the edge, and stays as
-# it is.
-SLACK = 1e-5
-
-
-def impedance(solimp: np.ndarray, distance: Value) -> Value:
-    low, high, middle = np.clip(solimp[[0, 1, 3]], mujoco.mjMINIMP, mujoco.mjMAXIMP)
-    width = solimp[2]
-    power = solimp[4]
-    if low == high or width <= mujoco.mjMINVAL:
-        return (low + high) / 2
-    x = xp.minimum(abs(distance) / width, 1.0)
-    if power == 2:
-        x = xp.where(x <= middle, x * x / middle, 1 - (1 - x) * (1 - x) / (1 - middle))
-    return low + x * (high - low)
+WHOLE_TURNS = 4
+MAX_TURNS = 100
+MAX_SEARCH_TURNS = 20
+SEARCH_TOLERANCE = 0.02  # of the cost's slope, as a share of that at the start
+NEGLIGIBLE = 1e-12  # a step's work, as a share of the whole motion's, that is only rounding
 
 
-def spring_and_damper(softness: Softness, timestep: float) -> tuple[float, float]:
-    time_constant = max(softness.solref[0], 2 * timestep)
-    damping_ratio = softness.solref[1]
-    scale = np.clip(softness.solimp[1], mujoco.mjMINIMP, mujoco.mjMAXIMP) * time_constant
-    return 1 / (scale * damping_ratio) ** 2, 2 / scale
+def _all_rows(groups: Sequence[Group]) -> Iterator[Rows]:
+    for group in groups:
+        yield from group
 
 
-class Edge(NamedTuple):
-    """An edge of the friction pyramid: the normal's row, plus `sign` times a tangent's."""
+def _newton_system(
+    pose: Pose, inertias: list[Inertia], force: np.ndarray, qacc: np.ndarray, groups: Sequence[Group]
+) -> System:
+    """The cost's Hessian, and minus its gradient."""
+    unbalanced = force - pose.mechanism.model.dof_armature * qacc
+    system = System(pose, inertias, unbalanced, sum(group.couplings for group in groups))
+    accelerations = pose.link_motions(qacc)
+    for link, inertia in enumerate(system.inertias):
+        system.wrenches[link] = -(inertia @ accelerations[link])
+    for group in groups:
+        group.add_to(system)
+    return system
 
-    row: int  # the tangent's, or 0 for the normal alone
-    sign: float
-    copies: float = 1.0  # how many of MuJoCo's edges it stands for
+
+def _take_whole_step(groups: Sequence[Group], step: Solution, may_guess: Value) -> Value:
+    """Gives the lanes in which some quadratic was wrong."""
+    wrong = Cell(False, mask=True)
+    for group in groups:
+        for rows, change in group.follow(step):
+            point = rows.point
+            residual = rows.residual + change
+            wrong.set(wrong.get() | rows.penalty.is_wrong(point, residual))
+            guess = rows.penalty.next_point(point, residual)
+            rows.move(residual, where(may_guess, guess, residual))
+            rows.progress.changes.write(rows.index, change)
+    return wrong.get()
 
 
-def _pyramid(edges: int, tangents: int) -> list[Edge]:
-    """Two edges for each tangent that moves something, and one that stands for all the rest.
+def _penalty_slopes(groups: Sequence[Group], back: Value) -> np.ndarray:
+    """The penalties' first and second derivative along the step, a share `back` from its end."""
+    slopes = Cells(zeros(2))
+    for rows in _all_rows(groups):
+        change = rows.change
+        point = rows.residual - change * back
+        force = rows.penalty.force(point, point)
+        added = rows.penalty.force(point, change) - rows.penalty.force(point, zeros(len(point)))
+        slopes.add([-(force @ change), -(added @ change)])
+    return slopes.get()
 
-    A tangent out of a planar model's plane moves nothing. Its two edges are then both the normal.
+
+def _search_line(groups: Sequence[Group], work: Value, lanes: Value) -> Value:
+    """The share of the step at which the cost is least, by Newton's method within a bracket.
+
+    At 0 the cost's slope is -work and its curvature is work. What the penalties leave of those
+    belongs to the mass matrix, and holds all along the line.
     """
-    pyramid = [Edge(row, sign) for row in range(1, tangents + 1) for sign in (1.0, -1.0)]
-    if len(pyramid) < edges:
-        pyramid.append(Edge(0, 0.0, copies=float(edges - len(pyramid))))
-    return pyramid
+    length = Cell(0.0)
+    bracket = Cells([0.0, 4.0])
+    smooth = Cells(zeros(2))
+    searching = Cell(lanes, mask=True)
+    with loop(MAX_SEARCH_TURNS) as turn:
+        at = length.get()
+        slope, curvature = _penalty_slopes(groups, 1 - at)
+        at_start = [-work - slope, xp.maximum(work - curvature, 1e-6 * work)]
+        smooth.set(where(turn < 0.5, at_start, smooth.get()))
+        smooth_slope, smooth_curvature = smooth.get()
+        slope += smooth_slope + at * smooth_curvature
+        curvature += smooth_curvature
 
-
-def _all_zero(values: np.ndarray) -> bool:
-    return all(is_zero(value) for value in values)
-
-
-class Rows:
-    """One constraint's rows. Which of them pushed in one solve is the first guess of the next."""
-
-    # `detect` sets these. What is kept is valid in a block that runs when `present`.
-    edges: list[Edge]
-    dofs: list[int]  # those that the constraint acts on
-    weight: Kept  # [1]: D
-    jacobian: Kept  # [rows, nv]: J, for the normal and each tangent that moves something
-    references: Kept  # [rows]: aref
-    directions: Kept  # [rows, 3]
-    arm: Kept  # [3]
-
-    def __init__(self, source: Constraint) -> None:
-        self.source = source
-        self.present = Cell(False, mask=True)
-        edges = 4 if source.friction else 1  # of the friction pyramid, or the normal alone
-        self.pushing = [Cell(True, mask=True) for _ in range(edges)]
-
-    def detect(self, pose: Pose, qpos: np.ndarray, qvel: np.ndarray, live: Value) -> None:
-        """mj_makeConstraint and mj_referenceConstraint."""
-        softness = self.source.softness
-        stiffness, damping = spring_and_damper(softness, pose.mechanism.model.opt.timestep)
-        near = self.source.near(pose, qpos) & live
-        was_absent = ~self.present.get()
-        self.present.set(False)
-        with when(near):
-            touch = self.source.touch(pose, qpos)
-            present = near & (touch.distance < 0.0)
-            strength = impedance(softness.solimp, touch.distance)
-
-            jacobian = touch.jacobian
-            tangents = [row for row in range(1, len(jacobian)) if not _all_zero(jacobian[row])]
-            rows = [0, *tangents]
-            self.edges = _pyramid(len(self.pushing), len(tangents))
-            self.dofs = [dof for dof in range(len(qvel)) if not _all_zero(jacobian[:, dof])]
-
-            references = (jacobian[rows] @ qvel) * -damping
-            references[0] -= strength * stiffness * touch.distance
-            self.weight = Kept([strength / ((1 - strength) * softness.inverse_weight)])
-            self.jacobian = Kept(jacobian[rows])
-            self.references = Kept(references)
-            self.directions = Kept(touch.directions[rows])
-            self.arm = Kept(touch.arm)
-
-            self.present.set(present)
-            for cell in self.pushing[: len(self.edges)]:
-                cell.set(present & (was_absent | cell.get()))
-
-    def _weighted_edges(self) -> Iterator[tuple[Edge, Value]]:
-        """Each edge, with D where it pushes and 0 elsewhere."""
-        weight = self.weight.get()[0]
-        for cell, edge in zip(self.pushing, self.edges, strict=False):
-            yield edge, xp.where(cell.get(), weight * edge.copies, 0.0)
-
-    def add_to(self, hessian: dict[tuple[int, int], Cell], right: Cells) -> None:
-        """Adds J' D J to the Hessian's lower triangle, and J' D aref to the right-hand side."""
-        with when(self.present.get()):
-            jacobian = self.jacobian.get()
-            references = self.references.get()
-
-            # D, turned from the edges to the normal and tangents.
-            block = zeros(len(jacobian), len(jacobian))
-            for edge, weight in self._weighted_edges():
-                block[0, 0] += weight
-                if edge.row:
-                    block[edge.row, edge.row] += weight
-                    block[0, edge.row] += edge.sign * weight
-                    block[edge.row, 0] = block[0, edge.row]
-
-            weighted = block @ jacobian
-            for place, i in enumerate(self.dofs):
-                right.cells[i].set(sum(weighted[:, i] * references, right.cells[i].get()))
-                for j in self.dofs[: place + 1]:
-                    hessian[i, j].set(sum(weighted[:, i] * jacobian[:, j], hessian[i, j].get()))
-
-    def _residuals(self, qacc: np.ndarray) -> list[Value]:
-        """J a - aref of each edge."""
-        rows = [
-            sum(row * qacc, -reference)
-            for row, reference in zip(self.jacobian.get(), self.references.get(), strict=True)
-        ]
-        return [rows[0] + edge.sign * rows[edge.row] for edge in self.edges]
-
-    def revise(self, qacc: np.ndarray, changed: Cell, eager: Value, slack: Value) -> None:
-        """Flips the edges that were wrongly assumed to push or not to, and notes it in `changed`.
-
-        Unless `eager`, it flips an edge only if nothing has changed yet.
-        """
-        present = self.present.get()
-        with when(present):
-            changed_so_far = changed.get()
-            for cell, residual in zip(self.pushing, self._residuals(qacc), strict=False):
-                pushing = cell.get()
-                wrong = present & (xp.where(pushing, residual, -residual) > slack)
-                flips = wrong & (eager | ~changed_so_far)
-                cell.set(pushing ^ flips)
-                changed_so_far = changed_so_far | flips
-            changed.set(changed_so_far)
-
-    def forces(self, qacc: np.ndarray) -> np.ndarray:
-        """efc_force along the rows of `jacobian` and `directions`, in a block for `present`."""
-        forces = zeros(len(self.references.items))
-        residuals = self._residuals(qacc)
-        for (edge, weight), residual in zip(self._weighted_edges(), residuals, strict=True):
-            forces[0] -= weight * residual
-            forces[edge.row] -= edge.sign * weight * residual
-        return forces
+        low, high = bracket.get()
+        low = xp.where(slope < 0.0, at, low)
+        high = xp.where(slope < 0.0, high, at)
+        bracket.set([low, high])
+        newton = at - slope / curvature
+        further = xp.where((newton > low) & (newton < high), newton, 0.5 * (low + high))
+        searching.set(searching.get() & (abs(slope) > SEARCH_TOLERANCE * work))
+        length.set(xp.where(searching.get(), further, at))
+        leave_unless(searching.get())
+    return xp.where(lanes, length.get(), 1.0)
 
 
 def constrained_acceleration(
-    mass: np.ndarray, force: np.ndarray, constraints: list[Rows]
+    pose: Pose, inertias: list[Inertia], force: np.ndarray, groups: Sequence[Group], live: Value
 ) -> tuple[np.ndarray, Value]:
-    """mj_fwdConstraint. Gives qacc, and the lanes in which the solver did not settle."""
-    coupled = {(i, j) for rows in constraints for i in rows.dofs for j in rows.dofs if j <= i}
-    qacc = Cells(zeros(len(force)))
-    changed = Cell(False, mask=True)
-    with loop(MAX_TURNS) as turn:
-        hessian = {place: Cell(mass[place]) for place in sorted(coupled)}
-        right = Cells(force)
-        for rows in constraints:
-            rows.add_to(hessian, right)
-        matrix = mass.copy()
-        for place, cell in hessian.items():
-            matrix[place] = cell.get()
-        solution = solve(matrix, right.get())
-        qacc.set(solution)
+    """Gives qacc, and the lanes in which the solver did not settle."""
+    if not groups:
+        return System(pose, inertias, force).solve().joints, False
 
-        eager = turn < NEWTON_TURNS
-        slack = Cell(0.0)
-        with when(~eager):
-            slack.set(SLACK * sum(abs(solution), 1.0))
-        changed.set(False)
-        for rows in constraints:
-            rows.revise(solution, changed, eager, slack.get())
-        leave_unless(changed.get())
-    return qacc.get(), changed.get()
+    # With impratio, friction is so stiff that a second turn must make up for the first's rounding.
+    least_turns = 2 if pose.mechanism.model.opt.impratio > 1 else 1
+    whole_turns = WHOLE_TURNS
+    qacc = Cells(zeros(len(force)))
+    unsettled = Cell(live, mask=True)
+    with loop(MAX_TURNS) as turn:
+        moving = unsettled.get()
+        step = _newton_system(pose, inertias, force, qacc.get(), groups).solve(moving)
+        wrong = _take_whole_step(groups, step, may_guess=turn < whole_turns - 1.5) & moving
+        qacc.add(step.joints)
+        unsettled.set(wrong | (moving & (turn < least_turns - 1.5)))
+
+        with when(wrong & (turn > whole_turns - 0.5)):
+            whole = (qacc.get() * step.pivots) @ qacc.get() + (force / step.pivots) @ force
+            matters = step.work > NEGLIGIBLE * whole
+            unsettled.set(wrong & matters)
+            back = 1 - _search_line(groups, step.work, wrong & matters)
+            qacc.add(step.joints * -back)
+            for rows in _all_rows(groups):
+                residual = rows.residual - rows.change * back
+                rows.move(residual, residual)
+        leave_unless(unsettled.get())
+    return qacc.get(), unsettled.get()

@@ -1,11 +1,15 @@
 """Small vectors whose elements may be symbols."""
 
+import functools
+from collections.abc import Iterable
+
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.symbols import Value
+from neuroevo.codegen.symbols import Value, is_zero
 
 ZERO = np.zeros(3)
+TINY = 1e-30  # keeps a division finite
 
 
 def vector(*values: Value) -> np.ndarray:
@@ -25,5 +29,64 @@ def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     )
 
 
+def cross_matrix(a: np.ndarray) -> np.ndarray:
+    """The matrix that gives cross(a, b) for any b."""
+    return np.array([[0.0, -a[2], a[1]], [a[2], 0.0, -a[0]], [-a[1], a[0], 0.0]], object)
+
+
+def norm(values: np.ndarray) -> Value:
+    return xp.sqrt(values @ values)
+
+
 def unit(values: np.ndarray) -> np.ndarray:
-    return values * (1 / xp.sqrt(values @ values))
+    """Zero stays zero."""
+    return values * (1 / xp.sqrt(xp.maximum(values @ values, TINY)))
+
+
+def sign(value: Value) -> Value:
+    """1 at zero."""
+    return xp.where(xp.less(value, 0.0), -1.0, 1.0)
+
+
+def where(mask: Value, a: Value, b: Value) -> np.ndarray:
+    """`xp.where` for arrays."""
+    return np.asarray(xp.where(mask, a, b), object)
+
+
+def least(values: Iterable[Value]) -> Value:
+    return functools.reduce(xp.minimum, values)
+
+
+def greatest(values: Iterable[Value]) -> Value:
+    return functools.reduce(xp.maximum, values)
+
+
+def any_of(masks: Iterable[Value]) -> Value:
+    return functools.reduce(xp.logical_or, masks, False)
+
+
+def all_of(masks: Iterable[Value]) -> Value:
+    return functools.reduce(xp.logical_and, masks, True)
+
+
+def one_hot_least(values: Iterable[Value]) -> np.ndarray:
+    """1 for the first of the least values, and 0 for the others."""
+    values = list(values)
+    lowest = least(values)
+    found = False
+    result = []
+    for value in values:
+        is_lowest = xp.less_equal(value, lowest)
+        result.append(xp.where(xp.logical_and(is_lowest, xp.logical_not(found)), 1.0, 0.0))
+        found = xp.logical_or(found, is_lowest)
+    return vector(*result)
+
+
+def symmetric(matrix: np.ndarray) -> np.ndarray:
+    """Mirrors the lower triangle, so that the upper one is never computed."""
+    return np.where(np.tri(len(matrix), dtype=bool), matrix, matrix.T)
+
+
+def nonzero(values: np.ndarray) -> list[int]:
+    """The places of the elements that are not known to be zero."""
+    return [place for place, value in enumerate(values) if not is_zero(value)]

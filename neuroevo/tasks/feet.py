@@ -6,7 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from neuroevo.tasks.mujoco_task import Array
+from neuroevo.tasks.arrays import Array
 
 _ROUND = (mujoco.mjtGeom.mjGEOM_SPHERE, mujoco.mjtGeom.mjGEOM_CAPSULE)
 

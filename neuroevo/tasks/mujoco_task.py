@@ -11,17 +11,19 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
+from neuroevo.tasks.arrays import NUMPY, Array
 from neuroevo.tasks.measures import SURVIVAL_BONUS, Measures, declared_measures
 
-Array = Any  # of NumPy, JAX or torch, with worlds along its first axis
+# mj_step leaves these fields to mj_rnePostConstraint. They are zero at an episode's start.
+AFTER_CONSTRAINTS = frozenset({"cfrc_ext", "cfrc_int", "cacc"})
 
 
 class MujocoTask(abc.ABC):
     """Subclass this for a model of your own.
 
     `data` has the MjData arrays that are named in `fields`, with a leading axis of worlds. `xp` is
-    the engine's array module: NumPy, jax.numpy or torch. So use functions that all three spell
-    alike, and do not branch on values.
+    the engine's array module (NumPy, jax.numpy or torch) with `cross`, `rotate` and
+    `rotate_inverse` added. So use functions that all three spell alike, and do not branch on values.
     """
 
     fields: Sequence[str] = ("qpos", "qvel")
@@ -92,12 +94,12 @@ class MujocoTask(abc.ABC):
     @property
     def observation_space(self) -> spaces.Box:
         one_world = self.as_batch(mujoco.MjData(self.model), self.fields)
-        return spaces.Box(-np.inf, np.inf, self.observe(np, one_world).shape[1:])
+        return spaces.Box(-np.inf, np.inf, self.observe(NUMPY, one_world).shape[1:])
 
     @staticmethod
     def as_batch(data: mujoco.MjData, fields: Iterable[str]) -> SimpleNamespace:
         """Views of one world's fields as a batch of one."""
-        return SimpleNamespace(**{name: getattr(data, name)[None] for name in fields})
+        return SimpleNamespace(**{name: np.asarray(getattr(data, name))[None] for name in fields})
 
     def starts(self, seeds: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """Qpos and qvel for each seed, drawn once for each distinct one."""

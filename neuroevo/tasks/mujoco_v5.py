@@ -10,10 +10,11 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from neuroevo.tasks.arrays import Array
 from neuroevo.tasks.classic import Seed
 from neuroevo.tasks.feet import Feet
 from neuroevo.tasks.measures import Measures
-from neuroevo.tasks.mujoco_task import Array, MujocoTask
+from neuroevo.tasks.mujoco_task import MujocoTask
 
 _PLAIN_NAMES = {
     "rootx": "x",

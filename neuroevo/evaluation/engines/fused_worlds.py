@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.evaluation.dynamics import Dynamics
+from neuroevo.evaluation.dynamics import OUT_OF_SLOTS, Dynamics
 from neuroevo.evaluation.route import Simulation
 from neuroevo.evaluation.worlds import Step
 from neuroevo.kernels import ops
@@ -21,6 +21,7 @@ class FusedWorlds:
         self.simulation = simulation
         self.dynamics = dynamics
         self.state_size = dynamics.starts([0]).shape[1]
+        self._roomier: FusedWorlds | None = None
 
     def resize(self, count: int) -> None:
         simulation = self.simulation
@@ -30,7 +31,7 @@ class FusedWorlds:
         self.states = torch.zeros(count, self.state_size, device=simulation.device)
         self.actions = self.states.new_zeros(count, action_size)
         self.commands = self.states.new_zeros(count, dtype=torch.uint8)
-        (observations, rewards, terminated, rows), self.launch = prepared(
+        (observations, rewards, terminated, rows), self._launch_kernel = prepared(
             ops.transition,
             defines(vectors=1) + dynamics.source,
             self.states,
@@ -41,9 +42,39 @@ class FusedWorlds:
             dynamics.step_cost,
         )
         measures = dynamics.measures.split(rows)
+        self._crowding = measures.pop(OUT_OF_SLOTS, None)
         if not simulation.measured:
             measures = {name: each for name, each in measures.items() if name == SURVIVAL_BONUS}
         self.latest = Step(observations, rewards, terminated, measures)
+
+    def launch(self) -> None:
+        """Worlds that run out of slots take their step again, in a kernel that has more."""
+        room = self.dynamics.room
+        if room is None:
+            self._launch_kernel()
+            return
+        before = self.states.clone()
+        self._launch_kernel()
+        codes = self._crowding * (self.commands == Command.STEP)
+        worlds = codes.nonzero()[:, 0]
+        if not len(worlds):
+            return
+        if self._roomier is None:
+            dynamics = room.more(codes)
+            if dynamics is None:
+                return
+            self._roomier = FusedWorlds(self.simulation, dynamics)
+
+        roomier = self._roomier
+        roomier.resize(len(worlds))
+        roomier.states.copy_(before[worlds])
+        again = roomier.step(self.actions[worlds], self.commands[worlds])
+        self.states[worlds] = roomier.states
+        self.latest.observations[worlds] = again.observations
+        self.latest.rewards[worlds] = again.rewards
+        self.latest.terminated[worlds] = again.terminated
+        for name, values in again.measures.items():
+            self.latest.measures[name][worlds] = values
 
     def place(self, worlds: Tensor | slice, starts: np.ndarray) -> None:
         """Puts some worlds in new states, which the next launch observes."""

@@ -1,0 +1,179 @@
+"""Spheres and capsules against a box. The work is done in the box's own frame."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroevo.codegen import xp
+from neuroevo.codegen.symbols import Value
+from neuroevo.physics.collision.shapes import FAR, Point, Shape
+from neuroevo.physics.vectors import (
+    TINY,
+    all_of,
+    cross,
+    least,
+    norm,
+    one_hot_least,
+    sign,
+    unit,
+    vector,
+    where,
+    zeros,
+)
+
+
+def _signs(values: np.ndarray) -> np.ndarray:
+    return vector(*map(sign, values))
+
+
+def _clamped(position: np.ndarray, size: np.ndarray) -> np.ndarray:
+    return vector(*map(xp.clip, position, -size, size))
+
+
+def _touch(box: Shape, center: np.ndarray, radius: Value) -> Point:
+    """A sphere whose center is inside leaves by the nearest face."""
+    toward = _clamped(center, box.size) - center
+    outside = toward @ toward > 0.0
+    depths = box.size - abs(center)
+    normal = where(outside, unit(toward), one_hot_least(depths) * _signs(-center))
+    gap = xp.where(outside, norm(toward), -least(depths)) - radius
+    position = center + normal * (radius + 0.5 * gap)
+    return Point(gap, box.center + box.rotation @ position, box.rotation @ normal)
+
+
+def sphere_box(sphere: Shape, box: Shape) -> list[Point]:
+    return [_touch(box, box.local(sphere.center), sphere.size[0])]
+
+
+def capsule_is_by_box(capsule: Shape, box: Shape, margin: Value) -> Value:
+    """No face of the box separates them."""
+    extent = abs(capsule.axis @ box.rotation) * capsule.size[1] + capsule.size[0] + margin
+    return all_of(xp.less(abs(box.local(capsule.center)), box.size + extent))
+
+
+def _way_out(center: np.ndarray, half: np.ndarray, size: np.ndarray) -> tuple[Value, np.ndarray]:
+    """How deep the segment center +- half is in the box, and the direction that frees it."""
+    directions = [*np.eye(3), *(unit(cross(axis, half)) for axis in np.eye(3))]
+    depths = []
+    for direction in directions:
+        depth = abs(direction) @ size + abs(direction @ half) - abs(direction @ center)
+        depths.append(xp.where(xp.greater(direction @ direction, 0.5), depth, FAR))
+    direction = one_hot_least(depths) @ np.array(directions, object)
+    return least(depths), direction * sign(direction @ center)
+
+
+class _Nearest(NamedTuple):
+    """Where a segment is nearest to a face or an edge of the box."""
+
+    squared_distance: Value
+    along: Value  # on the segment, from -1 to 1
+    face: np.ndarray  # 1 for the axis of a face; all 0 for an edge
+    corner: np.ndarray  # on an edge, the point as shares of the box's half sizes
+
+    def or_nearer(self, other: "_Nearest") -> "_Nearest":
+        is_nearer = other.squared_distance < self.squared_distance
+        return _Nearest(*(where(is_nearer, new, old)[()] for new, old in zip(other, self, strict=True)))
+
+
+def _nearest_to_face(end: np.ndarray, along: float, size: np.ndarray) -> _Nearest:
+    beyond = end - _clamped(end, size)
+    face = where(xp.not_equal(beyond, 0.0), 1.0, 0.0)
+    return _Nearest(xp.where(face.sum() < 1.5, beyond @ beyond, FAR), along, face, zeros(3))
+
+
+def _nearest_to_edge(
+    center: np.ndarray, half: np.ndarray, size: np.ndarray, axis: int, middle: np.ndarray
+) -> _Nearest:
+    """`middle` is the edge's, as shares of the half sizes."""
+    between = middle * size - center
+    flat = half.copy()
+    flat[axis] = 0.0
+    along = xp.clip((flat @ between) * (1 / xp.maximum(flat @ flat, TINY)), -1.0, 1.0)
+    on_edge = xp.clip(center[axis] + half[axis] * along, -size[axis], size[axis])
+    between[axis] += on_edge
+    along = xp.clip((half @ between) * (1 / (half @ half)), -1.0, 1.0)
+    shortest = between - half * along
+
+    corner = vector(*middle)
+    corner[axis] = xp.where(abs(on_edge) < size[axis], on_edge * (1 / size[axis]), sign(on_edge))
+    return _Nearest(shortest @ shortest, along, zeros(3), corner)
+
+
+def _nearest(center: np.ndarray, half: np.ndarray, size: np.ndarray) -> _Nearest:
+    best = _nearest_to_face(center - half, -1.0, size)
+    best = best.or_nearer(_nearest_to_face(center + half, 1.0, size))
+    for axis, sides in itertools.product(range(3), itertools.product((-1.0, 1.0), repeat=2)):
+        best = best.or_nearer(_nearest_to_edge(center, half, size, axis, np.insert(sides, axis, 0)))
+    return best
+
+
+class _Second(NamedTuple):
+    """A second contact lies where the segment, as it goes on from the first, leaves the box."""
+
+    exists: Value
+    direction: Value  # along the segment: 1 or -1
+    room: Value  # how far the box goes on, in half lengths
+
+
+def _second_over_face(
+    nearest: _Nearest, center: np.ndarray, half: np.ndarray, size: np.ndarray, pace: np.ndarray
+) -> _Second:
+    end = center + half * nearest.along
+    heading = _signs(half * -nearest.along)
+    rooms = (size - end * heading) * pace + nearest.face * FAR
+    return _Second(True, -nearest.along, least(where(xp.greater(rooms, 0.0), rooms, FAR)))
+
+
+def _second_from_corner(
+    nearest: _Nearest, half: np.ndarray, size: np.ndarray, pace: np.ndarray
+) -> _Second:
+    """Unless it points at the corner, the segment follows an edge or crosses a face."""
+    agreements = nearest.corner * _signs(half)
+    majority = sign(agreements.sum())
+    odd = (1 - agreements * majority) * 0.5  # 1 for the axis that differs from the other two
+    follows_edge = odd @ (half * half) > 0.5 * (half @ half)
+    rooms = size * pace * 2.0
+    room = xp.where(follows_edge, odd @ rooms, least(rooms + odd * FAR))
+    return _Second(abs(agreements.sum()) < 2, xp.where(follows_edge, majority, -majority), room)
+
+
+def _second_from_edge(
+    nearest: _Nearest, half: np.ndarray, size: np.ndarray, pace: np.ndarray
+) -> _Second:
+    """Unless it points at the edge, the segment crosses the face that it is flatter to."""
+    edge = where(xp.less(abs(nearest.corner), 1.0), 1.0, 0.0)
+    agreements = nearest.corner * _signs(half) * (1 - edge)
+    crossed = one_hot_least(edge * FAR - abs(half))
+    direction = -(crossed @ agreements)
+    rooms = size * (1 - nearest.corner * _signs(half) * direction) * pace
+    return _Second(abs(agreements.sum()) < 1, direction, xp.minimum(crossed @ rooms, edge @ rooms))
+
+
+def capsule_box(capsule: Shape, box: Shape) -> list[Point]:
+    """Two spheres on the capsule's axis. An axis that enters the box is first moved clear of it."""
+    radius, half_length, _ = capsule.size
+    size = box.size
+    half = (capsule.axis @ box.rotation) * half_length
+    center = box.local(capsule.center)
+    depth, direction = _way_out(center, half, size)
+    shift = xp.where(depth > 0.0, depth + radius, 0.0)
+    center = center + direction * shift
+
+    nearest = _nearest(center, half, size)
+    pace = vector(*(1 / xp.maximum(abs(part), 1e-12) for part in half))
+    at_corner = all_of(xp.greater_equal(abs(nearest.corner), 1.0))
+    from_edge = where(
+        at_corner,
+        vector(*_second_from_corner(nearest, half, size, pace)),
+        vector(*_second_from_edge(nearest, half, size, pace)),
+    )
+    over_face = vector(*_second_over_face(nearest, center, half, size, pace))
+    second = _Second(*where(nearest.face.sum() > 0.5, over_face, from_edge))
+    further = xp.clip(nearest.along + second.direction * second.room, -1.0, 1.0)
+
+    points = []
+    for along in (nearest.along, further):
+        gap, position, normal = _touch(box, center + half * along, radius)
+        points.append(Point(gap - shift, position - box.rotation @ direction * (0.5 * shift), normal))
+    return [points[0], points[1].only_if(xp.greater(second.exists, 0.5))]

@@ -1,0 +1,124 @@
+"""The pairs of geoms that may touch, each with its contacts' parameters."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from neuroevo.codegen import xp
+from neuroevo.physics.collision.colliders import COLLIDERS, PLANE, Collider
+from neuroevo.physics.model import Flag, Model
+
+_FRICTION_MIXES = {
+    int(mujoco.mjtFricMix.mjFRICMIX_MAX): xp.maximum,
+    int(mujoco.mjtFricMix.mjFRICMIX_MIN): xp.minimum,
+    int(mujoco.mjtFricMix.mjFRICMIX_GEOMETRIC): lambda a, b: xp.sqrt(a * b),
+}
+
+
+@dataclass(frozen=True)
+class Pair:
+    geoms: tuple[int, int]  # in the order of their types
+    types: tuple[int, int]
+    condim: int
+    friction: np.ndarray  # [5]: two tangents, torsion, and two for rolling
+    margin: float
+    solref: np.ndarray
+    solreffriction: np.ndarray
+    solimp: np.ndarray
+
+    @property
+    def collider(self) -> Collider:
+        return COLLIDERS[self.types]
+
+    @property
+    def is_with_plane(self) -> bool:
+        return self.types[0] == PLANE
+
+
+def _in_order(model: Model, one: int, other: int) -> tuple[int, int]:
+    if model.geom_type[one] > model.geom_type[other]:
+        return int(other), int(one)
+    return int(one), int(other)
+
+
+def _types(model: Model, geoms: tuple[int, int]) -> tuple[int, int]:
+    return int(model.geom_type[geoms[0]]), int(model.geom_type[geoms[1]])
+
+
+def _declared(model: Model, index: int) -> Pair:
+    geoms = _in_order(model, model.pair_geom1[index], model.pair_geom2[index])
+    solref = model.pair_solref[index]
+    solreffriction = model.pair_solreffriction[index]
+    return Pair(
+        geoms=geoms,
+        types=_types(model, geoms),
+        condim=int(model.pair_dim[index]),
+        friction=model.pair_friction[index],
+        margin=model.pair_margin[index],
+        solref=solref,
+        solreffriction=solreffriction if solreffriction.any() else solref,
+        solimp=model.pair_solimp[index],
+    )
+
+
+def _mixed(model: Model, geoms: tuple[int, int]) -> Pair:
+    """The geom with the higher priority decides. Equals mix their parameters."""
+    highest = model.geom_priority[list(geoms)].max()
+    deciding = [geom for geom in geoms if model.geom_priority[geom] == highest]
+    friction = model.geom_friction[deciding[0]]
+    if len(deciding) == 2:
+        friction = _FRICTION_MIXES[model.opt.fricmix](*model.geom_friction[deciding])
+    solrefs = model.geom_solref[deciding]
+    solref = solrefs.mean(0) if solrefs[:, 0].min() > 0 else solrefs.min(0)
+    return Pair(
+        geoms=geoms,
+        types=_types(model, geoms),
+        condim=int(model.geom_condim[deciding].max()),
+        friction=np.asarray(friction)[[0, 0, 1, 2, 2]],
+        margin=model.geom_margin[list(geoms)].sum(),
+        solref=solref,
+        solreffriction=solref,
+        solimp=model.geom_solimp[deciding].mean(0),
+    )
+
+
+def _can_move(model: Model, geoms: tuple[int, int]) -> bool:
+    """Whether one of them can move against the other."""
+    welds = model.body_weldid[model.geom_bodyid[list(geoms)]]
+    return welds[0] != welds[1] and model.body_dofnum[welds].any()
+
+
+def _passes_filters(model: Model, one: int, other: int) -> bool:
+    wanted = (
+        model.geom_contype[one] & model.geom_conaffinity[other]
+        or model.geom_contype[other] & model.geom_conaffinity[one]
+    )
+    if not wanted:
+        return False
+    bodies = model.geom_bodyid[[one, other]]
+    if (int(bodies.min()) << 16) + bodies.max() in model.exclude_signature:
+        return False
+    welds = model.body_weldid[bodies]
+    parent_welds = model.body_weldid[model.body_parentid[welds]]
+    # The world, whose weld is 0, does collide with its children.
+    parent_and_child = welds.all() and (parent_welds == welds[::-1]).any()
+    return not parent_and_child or model.disables(Flag.mjDSBL_FILTERPARENT)
+
+
+def colliding_pairs(model: Model) -> Iterator[Pair]:
+    """Whether or not their types have a collider."""
+    if model.disables(Flag.mjDSBL_CONTACT) or model.disables(Flag.mjDSBL_CONSTRAINT):
+        return
+    declared = [_declared(model, index) for index in range(model.npair)]
+    yield from (pair for pair in declared if _can_move(model, pair.geoms))
+
+    taken = {frozenset(pair.geoms) for pair in declared}
+    willing = np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist()
+    for one, other in itertools.combinations(willing, 2):
+        geoms = _in_order(model, one, other)
+        is_new = frozenset(geoms) not in taken
+        if is_new and _passes_filters(model, one, other) and _can_move(model, geoms):
+            yield _mixed(model, geoms)

@@ -1,0 +1,89 @@
+"""Spheres and capsules against each other. They touch as spheres do, on their nearest points."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroevo.codegen import xp
+from neuroevo.codegen.symbols import Value
+from neuroevo.physics.collision.shapes import Point, Shape
+from neuroevo.physics.vectors import TINY, cross, nonzero, norm, unit, vector, where
+
+PARALLEL = 1e-12  # the squared sine of an angle that is only rounding
+
+
+class _Nearest(NamedTuple):
+    """A point on each shape's axis."""
+
+    start: np.ndarray
+    between: np.ndarray  # from there to the second shape's point
+
+
+def _touch(first: Shape, second: Shape, nearest: _Nearest) -> Point:
+    radii = first.size[0] + second.size[0]
+    distance = norm(nearest.between)
+    normal = nearest.between * (1 / xp.maximum(distance, TINY))
+    # Axes that cross push out of their plane. A planar model cannot move that way.
+    if len(nonzero(nearest.between)) == 3:
+        across = cross(first.axis, second.axis)
+        across = where(xp.greater(across @ across, 1e-8), unit(across), vector(1.0, 0.0, 0.0))
+        normal = where(distance > 1e-6 * radii, normal, across)
+    else:
+        normal = where(distance > 1e-4 * radii, normal, 0.0)
+    gap = distance - radii
+    return Point(gap, nearest.start + normal * (first.size[0] + 0.5 * gap), normal)
+
+
+def _within(first: Shape, second: Shape, margin: Value, nearest: _Nearest) -> Value:
+    return nearest.between @ nearest.between < xp.square(first.size[0] + second.size[0] + margin)
+
+
+def _nearest_to_sphere(sphere: Shape, capsule: Shape) -> _Nearest:
+    """A sphere is a capsule whose half length is 0."""
+    between = capsule.center - sphere.center
+    half_length = capsule.size[1]
+    along = xp.clip(-(capsule.axis @ between), -half_length, half_length)
+    return _Nearest(sphere.center, between + capsule.axis * along)
+
+
+def sphere_sphere(first: Shape, second: Shape) -> list[Point]:
+    return [_touch(first, second, _Nearest(first.center, second.center - first.center))]
+
+
+def sphere_meets_capsule(sphere: Shape, capsule: Shape, margin: Value) -> Value:
+    return _within(sphere, capsule, margin, _nearest_to_sphere(sphere, capsule))
+
+
+def sphere_capsule(sphere: Shape, capsule: Shape) -> list[Point]:
+    return [_touch(sphere, capsule, _nearest_to_sphere(sphere, capsule))]
+
+
+def _settled(first: Shape, second: Shape, guess: Value) -> _Nearest:
+    """From a place along the first axis to the nearest on the second, and back again."""
+    between = second.center - first.center
+    cosine = first.axis @ second.axis
+    on_second = xp.clip(cosine * guess - second.axis @ between, -second.size[1], second.size[1])
+    on_first = xp.clip(cosine * on_second + first.axis @ between, -first.size[1], first.size[1])
+    shortest = between + second.axis * on_second - first.axis * on_first
+    return _Nearest(first.center + first.axis * on_first, shortest)
+
+
+def _crossing(first: Shape, second: Shape) -> Value:
+    """Where along the first capsule the line of the second passes nearest."""
+    across = cross(first.axis, second.axis)
+    toward = cross(second.center - first.center, second.axis)
+    place = (across @ toward) / xp.maximum(across @ across, PARALLEL)
+    return xp.clip(place, -first.size[1], first.size[1])
+
+
+def capsules_meet(first: Shape, second: Shape, margin: Value) -> Value:
+    return _within(first, second, margin, _settled(first, second, _crossing(first, second)))
+
+
+def capsule_capsule(first: Shape, second: Shape) -> list[Point]:
+    """Parallel capsules touch at both ends of their overlap."""
+    across = cross(first.axis, second.axis)
+    are_parallel = xp.less(across @ across, PARALLEL)
+    guess = xp.where(are_parallel, -first.size[1], _crossing(first, second))
+    other_end = _touch(first, second, _settled(first, second, first.size[1]))
+    return [_touch(first, second, _settled(first, second, guess)), other_end.only_if(are_parallel)]

@@ -1,0 +1,102 @@
+"""Tests pairs of geoms: one loop for each pair of types, over a table of the pairs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroevo.codegen import xp
+from neuroevo.codegen.flow import each, when
+from neuroevo.codegen.memory import Table
+from neuroevo.codegen.symbols import Position, Value
+from neuroevo.physics.collision.colliders import COLLIDERS, MESH
+from neuroevo.physics.collision.hulls import hulls_of
+from neuroevo.physics.collision.pairs import Pair
+from neuroevo.physics.collision.shapes import Point, Shape, tangent_to
+from neuroevo.physics.kinematics import Pose
+
+WRITTEN_OUT = 2  # points of a collider; more than these get a loop
+
+
+class Hit(NamedTuple):
+    """A point that is within its margin in some lane."""
+
+    present: Value  # in which lanes
+    pair: Position  # in the list that was tested
+    number: Position  # among all the points of all those pairs
+    point: Point
+    tangent: np.ndarray
+
+
+class _Row(NamedTuple):
+    first: Position  # in the table of its type
+    second: Position
+    margin: Value
+    pair: Position
+    first_number: Position
+
+
+def point_count(pairs: Sequence[Pair]) -> int:
+    return sum(pair.collider.count for pair in pairs)
+
+
+class Scene:
+    """The geoms of some pairs at one pose."""
+
+    def __init__(self, pose: Pose, pairs: Sequence[Pair]) -> None:
+        mechanism = pose.mechanism
+        model = mechanism.model
+        geoms = sorted({geom for pair in pairs for geom in pair.geoms})
+        meshes = {geom: model.geom_dataid[geom] for geom in geoms if model.geom_type[geom] == MESH}
+        hulls = hulls_of(model, meshes.values())
+
+        shapes: dict[int, list[Shape]] = defaultdict(list)
+        self.places = {}
+        for geom in geoms:
+            place = mechanism.geom(geom)
+            shape = Shape(
+                center=pose.position(place, mechanism.origin),
+                rotation=pose.rotation(place),
+                size=model.geom_size[geom],
+                reach=model.geom_rbound[geom],
+                hull=hulls[meshes[geom]] if geom in meshes else None,
+            )
+            alike = shapes[int(model.geom_type[geom])]
+            self.places[geom] = len(alike)
+            alike.append(shape)
+        self.shapes = {kind: Table(alike) for kind, alike in shapes.items()}
+
+    def hits(self, pairs: Sequence[Pair], live: Value) -> Iterator[Hit]:
+        """Each is given inside a block that runs only for such a point."""
+        rows = defaultdict(list)
+        number = 0
+        for index, pair in enumerate(pairs):
+            first, second = (self.places[geom] for geom in pair.geoms)
+            rows[pair.types].append(_Row(first, second, pair.margin, index, number))
+            number += pair.collider.count
+        for types, alike in rows.items():
+            for row in Table(alike):
+                yield from self._hits_of(types, row, live)
+
+    def _hits_of(self, types: tuple[int, int], row: _Row, live: Value) -> Iterator[Hit]:
+        collider = COLLIDERS[types]
+        first = self.shapes[types[0]][row.first]
+        second = self.shapes[types[1]][row.second]
+        with ExitStack() as blocks:
+            near = live
+            for test in collider.tests:
+                near = xp.logical_and(near, test(first, second, row.margin))
+                blocks.enter_context(when(near))
+
+            points = Table(collider.points(first, second))
+            assert len(points) == collider.count
+            indices = range(len(points)) if len(points) <= WRITTEN_OUT else each(len(points))
+            for index in indices:
+                point = points[index]
+                present = xp.logical_and(near, xp.less(point.gap, row.margin))
+                with when(present):
+                    along = second.axis if collider.follows_axis else None
+                    tangent = tangent_to(point.normal, along)
+                    yield Hit(present, row.pair, row.first_number + index, point, tangent)

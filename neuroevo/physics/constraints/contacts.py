@@ -1,0 +1,149 @@
+"""What all contacts share: their rows, their friction cones, and what sensors read of them.
+
+A contact's rows are the relative motion along its normal and two tangents, and then around them,
+each times a scale. The scales make the friction cone the same in every direction.
+"""
+
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from neuroevo.codegen import xp
+from neuroevo.codegen.memory import Array
+from neuroevo.codegen.symbols import Position, Value, is_zero
+from neuroevo.physics.collision.pairs import Pair
+from neuroevo.physics.collision.scene import Hit
+from neuroevo.physics.constraints.penalties import Ellipse, Penalty, Pyramid
+from neuroevo.physics.constraints.rows import Rows
+from neuroevo.physics.constraints.softness import Softness, softness_of
+from neuroevo.physics.model import Model
+from neuroevo.physics.vectors import cross, vector, where, zeros
+
+
+def is_elliptic(model: Model) -> bool:
+    return model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC
+
+
+class Cone(NamedTuple):
+    """Each is [rows]. A pair with a lower condim has zeros for the rest."""
+
+    scales: np.ndarray
+    dampings: np.ndarray
+    shares: np.ndarray  # of a contact's weight, as in `Pyramid.weights`
+
+    def penalty(self, model: Model, weight: Value) -> Penalty:
+        if is_elliptic(model) and len(self.scales) > 1:
+            return Ellipse(weight, mu=self.scales[0])
+        return Pyramid(self.shares * weight)
+
+
+class Material(NamedTuple):
+    """A pair's parameters, as a row of a table."""
+
+    geoms: np.ndarray  # [2], as numbers
+    margin: Value
+    softness: Softness
+    weight: Value  # efc_D for an impedance of a half
+    cone: Cone
+
+    def weight_of(self, hit: Hit) -> Value:
+        firmness = self.softness.firmness(hit.point.gap - self.margin)
+        return xp.where(hit.present, firmness * self.weight, 0.0)
+
+    def spring_of(self, hit: Hit) -> Value:
+        return self.softness.spring(hit.point.gap - self.margin)
+
+
+def material_of(model: Model, pair: Pair, size: int) -> Material:
+    """For contacts of `size` rows."""
+    softness = softness_of(model, pair.solref, pair.solimp)
+    friction = np.asarray(xp.maximum(pair.friction[: pair.condim - 1], mujoco.mjMINMU))
+    cone = Cone(zeros(size), zeros(size), zeros(size))
+    cone.scales[: pair.condim] = (1.0, *friction)
+    cone.dampings[:] = softness.damping
+    inverse_weight = max(model.body_invweight0[model.geom_bodyid[list(pair.geoms)], 0].sum(), 1e-12)
+
+    if pair.condim == 1:
+        cone.shares[0] = 1.0
+    else:
+        mu = friction[0] * model.opt.impratio**-0.5
+        cone.shares[1 : pair.condim] = 1.0
+        if is_elliptic(model):
+            cone.scales[0] = mu
+            cone.dampings[1:] = softness_of(model, pair.solreffriction, pair.solimp).damping
+            inverse_weight = mu * mu * inverse_weight
+        else:
+            inverse_weight = mu * mu * (1 + friction[0] * friction[0]) * (2 * inverse_weight)
+    return Material(np.array(pair.geoms, float), pair.margin, softness, 1 / inverse_weight, cone)
+
+
+def contact_frame(normal: np.ndarray, tangent: np.ndarray) -> np.ndarray:
+    return np.array([normal, tangent, cross(normal, tangent)], object)
+
+
+def contact_axes(frame: np.ndarray, cone: Cone) -> np.ndarray:
+    """[rows, 6]: from the relative motion of the contact's point to its rows."""
+    axes = zeros(6, 6)
+    axes[:3, 3:] = frame
+    axes[3:, :3] = frame
+    return axes[: len(cone.scales)] * cone.scales[:, None]
+
+
+def first_residual(cone: Cone, velocity: np.ndarray, spring: Value) -> np.ndarray:
+    """-aref, from the rows' velocity."""
+    residual = velocity * cone.dampings
+    residual[0] += spring * cone.scales[0]
+    return residual
+
+
+def first_guess(residual: np.ndarray, is_known: Value, last_point: np.ndarray) -> np.ndarray:
+    """A new contact is taken to push and to stick. A row that moves nothing stays 0."""
+    pressed = zeros(len(residual))
+    pressed[0] = -1.0
+    guess = where(is_known, last_point, pressed)
+    return vector(*(0.0 if is_zero(own) else value for own, value in zip(residual, guess, strict=True)))
+
+
+class Contact(NamedTuple):
+    """As in mjData.contact, after the solve."""
+
+    present: Value
+    geoms: np.ndarray  # [2], as numbers
+    gap: Value
+    position: np.ndarray  # from the anchor of `Mechanism.origin`
+    frame: np.ndarray  # the normal and two tangents, as rows
+    force: np.ndarray  # mj_contactForce: [force, torque] in that frame, on the second geom
+
+
+class Places:
+    """Where `count` contacts are, and how firm. One that is absent has a weight of 0."""
+
+    def __init__(self, count: int) -> None:
+        self.gaps = Array(count)
+        self.positions = Array(count, 3)
+        self.normals = Array(count, 3)
+        self.tangents = Array(count, 3)
+        self.weights = Array(count)
+
+    def write(self, index: Position, hit: Hit, weight: Value, where: Value = True) -> None:
+        self.gaps.write(index, hit.point.gap, where)
+        self.positions.write(index, hit.point.position, where)
+        self.normals.write(index, hit.point.normal, where)
+        self.tangents.write(index, hit.tangent, where)
+        self.weights.write(index, weight, where)
+
+    def frame(self, index: Position) -> np.ndarray:
+        return contact_frame(self.normals.read(index), self.tangents.read(index))
+
+    def contact(self, rows: Rows, geoms: np.ndarray, cone: Cone) -> Contact:
+        force = zeros(6)
+        force[: len(cone.scales)] = rows.force * cone.scales
+        return Contact(
+            present=xp.greater(self.weights.read(rows.index), 0.0),
+            geoms=geoms,
+            gap=self.gaps.read(rows.index),
+            position=self.positions.read(rows.index),
+            frame=self.frame(rows.index),
+            force=force,
+        )

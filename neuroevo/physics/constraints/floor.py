@@ -1,0 +1,136 @@
+"""Contacts with planes.
+
+A plane does not move, so each such contact acts on one link and needs no Jacobian. There are only
+a few points for each geom, so each point has a place of its own, and none can run out. The solver
+loops over a roster of the points that touch in some lane.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroevo.codegen import xp
+from neuroevo.codegen.flow import each
+from neuroevo.codegen.memory import Array, Roster, Table
+from neuroevo.codegen.symbols import Position
+from neuroevo.physics.articulated import Solution, System
+from neuroevo.physics.collision.pairs import Pair
+from neuroevo.physics.collision.scene import Scene
+from neuroevo.physics.constraints.contacts import (
+    Cone,
+    Contact,
+    Places,
+    contact_axes,
+    contact_frame,
+    first_guess,
+    first_residual,
+    material_of,
+)
+from neuroevo.physics.constraints.rows import Moment, Progress, Rows
+from neuroevo.physics.kinematics import Pose
+from neuroevo.physics.links import Mechanism
+from neuroevo.physics.spatial import inertia_from, motion_at, wrench_from
+from neuroevo.physics.vectors import symmetric
+
+
+class _Point(NamedTuple):
+    link: Position  # among those that have such contacts
+    geoms: np.ndarray
+    cone: Cone
+
+
+class Floor:
+    """The contacts of some pairs of one condim. Made once for a control step."""
+
+    def __init__(self, mechanism: Mechanism, pairs: Sequence[Pair]) -> None:
+        self.model = mechanism.model
+        self.pairs = pairs
+        size = pairs[0].condim
+        links = [mechanism.geom(pair.geoms[1]).link for pair in pairs]
+        self.links = sorted(set(links))
+        materials = [material_of(self.model, pair, size) for pair in pairs]
+        self.materials = Table(materials)
+        points = []
+        for pair, link, material in zip(pairs, links, materials, strict=True):
+            point = _Point(self.links.index(link), material.geoms, material.cone)
+            points += [point] * pair.collider.count
+        self.points = Table(points)
+
+        self.places = Places(len(points))
+        self.arms = Array(len(points), 3)
+        self.progress = Progress(len(points), size)
+        self.last_seen = Array(len(points))  # the number of the forward pass
+        for point in each(len(points)):
+            self.last_seen.write(point, -2.0)
+
+    def at(self, pose: Pose, scene: Scene, moment: Moment) -> "FloorRows":
+        anchors = Table([pose.anchor(link, pose.mechanism.origin) for link in self.links])
+        rates = Table([moment.link_rates[link] for link in self.links])
+        roster = Roster(len(self.points))
+        for hit in scene.hits(self.pairs, moment.live):
+            index = hit.number
+            material = self.materials[hit.pair]
+            link = self.points[index].link
+            arm = hit.point.position - anchors[link]
+            axes = contact_axes(contact_frame(hit.point.normal, hit.tangent), material.cone)
+            velocity = axes @ motion_at(rates[link], arm)
+            residual = first_residual(material.cone, velocity, material.spring_of(hit))
+            is_known = xp.equal(self.last_seen.load(index), moment.number - 1)
+            guess = first_guess(residual, is_known, self.progress.points.load(index))
+
+            roster.append(index)
+            self.places.write(index, hit, material.weight_of(hit))
+            self.arms.write(index, arm)
+            self.progress.begin(index, residual, guess)
+            self.last_seen.write(index, xp.where(hit.present, moment.number, -2.0))
+        return FloorRows(self, roster)
+
+
+class FloorRows:
+    """A `Group`."""
+
+    couplings = 0
+
+    def __init__(self, floor: Floor, roster: Roster) -> None:
+        self.floor = floor
+        self.roster = roster
+
+    def __iter__(self) -> Iterator[Rows]:
+        floor = self.floor
+        for index in self.roster:
+            penalty = floor.points[index].cone.penalty(floor.model, floor.places.weights.read(index))
+            yield Rows(penalty, floor.progress, index)
+
+    def _axes(self, index: Position) -> np.ndarray:
+        return contact_axes(self.floor.places.frame(index), self.floor.points[index].cone)
+
+    def add_to(self, system: System) -> None:
+        floor = self.floor
+        inertias = Array(len(floor.links), 6, 6)
+        wrenches = Array(len(floor.links), 6)
+        for place, link in enumerate(floor.links):
+            inertias.write(place, system.inertias[link])
+            wrenches.write(place, system.wrenches[link])
+        for rows in self:
+            place = floor.points[rows.index].link
+            axes = self._axes(rows.index)
+            arm = floor.arms.read(rows.index)
+            stiffness = inertia_from(symmetric(axes.T @ (rows.stiffness @ axes)), arm)
+            inertias.add(place, stiffness)
+            wrenches.add(place, wrench_from(rows.force @ axes, arm))
+        for place, link in enumerate(floor.links):
+            system.inertias[link] = symmetric(inertias.read(place))
+            system.wrenches[link] = wrenches.read(place)
+
+    def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
+        floor = self.floor
+        motions = Table([step.links[link] for link in floor.links])
+        for rows in self:
+            motion = motions[floor.points[rows.index].link]
+            yield rows, self._axes(rows.index) @ motion_at(motion, floor.arms.read(rows.index))
+
+    def contacts(self) -> Iterator[Contact]:
+        for rows in self:
+            point = self.floor.points[rows.index]
+            yield self.floor.places.contact(rows, point.geoms, point.cone)

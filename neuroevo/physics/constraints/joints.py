@@ -1,0 +1,148 @@
+"""Limits and dry friction, of joints and of fixed tendons. Each is one row, and is written out."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from neuroevo.codegen import xp
+from neuroevo.codegen.flow import Cell
+from neuroevo.codegen.symbols import Value
+from neuroevo.physics.articulated import Solution, System
+from neuroevo.physics.constraints.penalties import DryFriction, Pyramid
+from neuroevo.physics.constraints.rows import Moment, Progress, Rows
+from neuroevo.physics.constraints.softness import Softness, softness_of
+from neuroevo.physics.model import Model
+from neuroevo.physics.rotations import rotation_vector
+from neuroevo.physics.vectors import nonzero, norm, unit, vector, where, zeros
+
+
+class _Row(NamedTuple):
+    rows: Rows
+    direction: np.ndarray  # [nv]
+    side: Value  # 1 or -1; the Jacobian is side x direction
+
+
+class _Limit:
+    """Both ends of a range, of which only the nearer can be active."""
+
+    def __init__(self, softness: Softness, inverse_weight: float, ends: np.ndarray) -> None:
+        self.softness = softness
+        self.inverse_weight = inverse_weight
+        self.ends = ends  # with the margin
+        self.progress = Progress(1, 1)
+        self.progress.points.write(0, -1.0)
+        self.was_present = Cell(False, mask=True)
+
+    def at(self, position: Value, direction: np.ndarray, moment: Moment) -> _Row:
+        to_low = position - self.ends[0]
+        to_high = self.ends[1] - position
+        distance = xp.minimum(to_low, to_high)
+        side = xp.where(to_low < to_high, 1.0, -1.0)
+        present = (distance < 0.0) & moment.live
+
+        weight = self.softness.firmness(distance) * (1 / self.inverse_weight)
+        velocity = side * (direction @ moment.qvel)
+        residual = velocity * self.softness.damping + self.softness.spring(distance)
+        guess = where(self.was_present.get(), self.progress.points.load(0), -1.0)
+        self.progress.begin(0, vector(residual), guess)
+        self.was_present.set(present)
+        penalty = Pyramid(vector(xp.where(present, weight, 0.0)))
+        return _Row(Rows(penalty, self.progress, 0), direction, side)
+
+
+class _Friction:
+    def __init__(
+        self, softness: Softness, inverse_weight: float, limit: Value, direction: np.ndarray
+    ) -> None:
+        self.penalty = DryFriction(softness.firmness(0.0) / inverse_weight, limit)
+        self.damping = softness.damping
+        self.direction = direction
+        self.progress = Progress(1, 1)
+        self.progress.points.write(0, 0.0)
+
+    def at(self, moment: Moment) -> _Row:
+        residual = vector((self.direction @ moment.qvel) * self.damping)
+        guess = where(moment.number > 0.5, self.progress.points.load(0), residual)
+        self.progress.begin(0, residual, guess)
+        return _Row(Rows(self.penalty, self.progress, 0), self.direction, 1.0)
+
+
+def _joint_limit(model: Model, joint: int) -> _Limit:
+    ends = model.jnt_range[joint] + model.jnt_margin[joint] * np.array([1, -1])
+    if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_BALL:
+        ends[0] = -10.0  # the angle is never negative, and has only an upper limit
+    softness = softness_of(model, model.jnt_solref[joint], model.jnt_solimp[joint])
+    return _Limit(softness, model.dof_invweight0[model.jnt_dofadr[joint]], ends)
+
+
+def _tendon_limit(model: Model, tendon: int) -> _Limit:
+    ends = model.tendon_range[tendon] + model.tendon_margin[tendon] * np.array([1, -1])
+    softness = softness_of(model, model.tendon_solref_lim[tendon], model.tendon_solimp_lim[tendon])
+    return _Limit(softness, model.tendon_invweight0[tendon], ends)
+
+
+def _frictions(model: Model) -> Iterator[_Friction]:
+    for dof in nonzero(model.dof_frictionloss):
+        softness = softness_of(model, model.dof_solref[dof], model.dof_solimp[dof])
+        limit = model.dof_frictionloss[dof]
+        yield _Friction(softness, model.dof_invweight0[dof], limit, np.eye(model.nv)[dof])
+    for tendon in nonzero(model.tendon_frictionloss):
+        solref = model.tendon_solref_fri[tendon]
+        softness = softness_of(model, solref, model.tendon_solimp_fri[tendon])
+        limit = model.tendon_frictionloss[tendon]
+        moment = model.tendon_moment(tendon)
+        yield _Friction(softness, model.tendon_invweight0[tendon], limit, moment)
+
+
+class JointConstraints:
+    """Made once for a control step, since each solve starts from the last."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        is_free = model.jnt_type == mujoco.mjtJoint.mjJNT_FREE
+        limited = nonzero(model.jnt_limited * ~is_free)
+        self.joint_limits = {joint: _joint_limit(model, joint) for joint in limited}
+        limited = nonzero(model.tendon_limited)
+        self.tendon_limits = {tendon: _tendon_limit(model, tendon) for tendon in limited}
+        self.frictions = list(_frictions(model))
+
+    def _joint_limit_at(self, joint: int, moment: Moment) -> _Row:
+        model = self.model
+        address = model.jnt_qposadr[joint]
+        dof = model.jnt_dofadr[joint]
+        direction = zeros(model.nv)
+        if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_BALL:
+            turn = rotation_vector(moment.qpos[address : address + 4])
+            direction[dof : dof + 3] = unit(turn)
+            return self.joint_limits[joint].at(norm(turn), direction, moment)
+        direction[dof] = 1.0
+        return self.joint_limits[joint].at(moment.qpos[address], direction, moment)
+
+    def at(self, moment: Moment) -> "JointRows":
+        model = self.model
+        rows = [self._joint_limit_at(joint, moment) for joint in self.joint_limits]
+        for tendon, limit in self.tendon_limits.items():
+            length = model.tendon_length(tendon, moment.qpos)
+            rows.append(limit.at(length, model.tendon_moment(tendon), moment))
+        return JointRows(rows + [friction.at(moment) for friction in self.frictions])
+
+
+class JointRows:
+    """A `Group`."""
+
+    def __init__(self, rows: list[_Row]) -> None:
+        self.rows = rows
+        self.couplings = sum(len(nonzero(row.direction)) > 1 for row in rows)
+
+    def __iter__(self) -> Iterator[Rows]:
+        return (row.rows for row in self.rows)
+
+    def add_to(self, system: System) -> None:
+        for rows, direction, side in self.rows:
+            system.add_along(direction, rows.stiffness[0, 0], rows.force[0] * side)
+
+    def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
+        for rows, direction, side in self.rows:
+            yield rows, vector(side * (direction @ step.joints))

@@ -1,0 +1,86 @@
+"""What the solver needs of the constraints."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from neuroevo.codegen.memory import Array
+from neuroevo.codegen.symbols import Position, Value
+from neuroevo.physics.articulated import Solution, System
+from neuroevo.physics.constraints.penalties import Penalty
+
+
+class Progress:
+    """The solver's vectors for `count` constraints of `size` rows each."""
+
+    def __init__(self, count: int, size: int) -> None:
+        self.residuals = Array(count, size)  # J qacc - aref
+        self.changes = Array(count, size)  # of the residual, in the latest Newton step
+        # Around which the penalty is taken as a quadratic. One solve's last is the next's first.
+        self.points = Array(count, size)
+
+    def begin(self, index: Position, residual: np.ndarray, guess: np.ndarray) -> None:
+        """With qacc = 0."""
+        self.residuals.write(index, residual)
+        self.points.write(index, guess)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One constraint, inside the loop over its group. Where it is absent, its weight is 0."""
+
+    penalty: Penalty
+    progress: Progress
+    index: Position
+
+    @property
+    def residual(self) -> np.ndarray:
+        return self.progress.residuals.read(self.index)
+
+    @property
+    def change(self) -> np.ndarray:
+        return self.progress.changes.read(self.index)
+
+    @property
+    def point(self) -> np.ndarray:
+        return self.progress.points.read(self.index)
+
+    @property
+    def stiffness(self) -> np.ndarray:
+        return self.penalty.stiffness(self.point)
+
+    @property
+    def force(self) -> np.ndarray:
+        return self.penalty.force(self.point, self.residual)
+
+    def move(self, residual: np.ndarray, point: np.ndarray) -> None:
+        self.progress.residuals.write(self.index, residual)
+        self.progress.points.write(self.index, point)
+
+
+class Moment(NamedTuple):
+    """What a group needs to find its constraints, apart from the pose."""
+
+    qpos: np.ndarray
+    qvel: np.ndarray
+    link_rates: dict[int, np.ndarray]  # each anchor's spin and velocity
+    live: Value  # only these lanes have constraints
+    number: Value  # of this forward pass within the control step, from 0
+
+
+class Group(Protocol):
+    """The constraints of one kind that there are at one pose."""
+
+    @property
+    def couplings(self) -> int:
+        """The most rows that it gives to `System.add_coupled`."""
+
+    def __iter__(self) -> Iterator[Rows]: ...
+
+    def add_to(self, system: System) -> None:
+        """Adds each one's stiffness and force."""
+
+    def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
+        """Each one, with J step."""

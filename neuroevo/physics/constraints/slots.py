@@ -1,0 +1,163 @@
+"""Contacts between geoms that are not planes.
+
+There may be hundreds of such pairs, of which few touch at once. So each world has a few slots, and
+fills them with its own contacts in the order of the pairs. A world that needs more fails, and
+`crowded` says which pair found no room.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from neuroevo.codegen import xp
+from neuroevo.codegen.flow import Cell, each, when
+from neuroevo.codegen.memory import Array, Counter, Table
+from neuroevo.codegen.symbols import Position, Value, as_number
+from neuroevo.physics.articulated import Solution, System
+from neuroevo.physics.collision.pairs import Pair
+from neuroevo.physics.collision.scene import Hit, Scene, point_count
+from neuroevo.physics.constraints.contacts import (
+    Cone,
+    Contact,
+    Places,
+    contact_axes,
+    first_guess,
+    first_residual,
+    material_of,
+)
+from neuroevo.physics.constraints.rows import Moment, Progress, Rows
+from neuroevo.physics.kinematics import Pose
+from neuroevo.physics.links import Mechanism
+from neuroevo.physics.spatial import motion_at, wrench_from
+from neuroevo.physics.vectors import zeros
+
+DEFAULT_SLOTS = 8
+MAX_SLOTS = 64
+
+
+class Slots:
+    """Made once for a control step."""
+
+    def __init__(self, mechanism: Mechanism, pairs: Sequence[Pair], most: int) -> None:
+        self.mechanism = mechanism
+        self.pairs = pairs
+        self.capacity = min(most, point_count(pairs))
+        self.size = max(pair.condim for pair in pairs)
+        self.materials = Table([material_of(mechanism.model, pair, self.size) for pair in pairs])
+        links = [[mechanism.geom(geom).link for geom in pair.geoms] for pair in pairs]
+        self.pair_links = Table(list(np.array(links, float)))
+        # A joint that is above both links moves both alike.
+        self.dofs: set[int] = set()
+        for first, second in links:
+            self.dofs |= set(mechanism.lineage(first)) ^ set(mechanism.lineage(second))
+
+        capacity = self.capacity
+        self.places = Places(capacity)
+        self.numbers = Array(capacity)
+        self.last_numbers = Array(capacity)
+        self.geoms = Array(capacity, 2)
+        self.links = Array(capacity, 2)
+        self.springs = Array(capacity)
+        self.cones = Array(capacity, len(Cone._fields), self.size)
+        self.jacobians = Array(capacity, self.size, len(mechanism.links))
+        self.progress = Progress(capacity, self.size)
+        self.count = Cell(0.0)
+        self.crowded = Cell(0.0)  # or 1 + the place of a pair that found no slot
+
+    def cone(self, slot: Position) -> Cone:
+        return Cone(*self.cones.read(slot))
+
+    def at(self, pose: Pose, scene: Scene, moment: Moment) -> "SlotRows":
+        last_count = self.count.get()
+        self.count.set(0.0)
+        used = Counter()  # the most slots that any lane has filled
+        for hit in scene.hits(self.pairs, moment.live):
+            self._take(hit, used)
+        for slot in each(used.get()):
+            self._make_rows(slot, pose, moment, last_count)
+        return SlotRows(self, used)
+
+    def _take(self, hit: Hit, used: Counter) -> None:
+        count = self.count.get()
+        fits = hit.present & (count < self.capacity)
+        self.count.add(fits)
+        self.crowded.set(xp.where(hit.present & ~fits, as_number(hit.pair) + 1, self.crowded.get()))
+        material = self.materials[hit.pair]
+        weight = material.weight_of(hit)
+        spring = material.spring_of(hit)
+
+        # The first lane to need a slot fills it for all, so that it never holds leftovers. The
+        # others get a weight of 0.
+        is_new = fits & (count >= as_number(used.get()))
+        with when(is_new):
+            slot = used.take()
+            self.places.write(slot, hit, 0.0)
+            self._write(slot, hit, spring, True)
+        for slot in each(used.get()):
+            here = fits & xp.equal(count, as_number(slot))
+            with when(here):
+                self.places.write(slot, hit, weight, here)
+                self._write(slot, hit, spring, here)
+
+    def _write(self, slot: Position, hit: Hit, spring: Value, lanes: Value) -> None:
+        material = self.materials[hit.pair]
+        self.numbers.write(slot, as_number(hit.number), lanes)
+        self.geoms.write(slot, material.geoms, lanes)
+        self.links.write(slot, self.pair_links[hit.pair], lanes)
+        self.springs.write(slot, spring, lanes)
+        self.cones.write(slot, np.array(material.cone), lanes)
+
+    def _jacobian(self, slot: Position, pose: Pose) -> np.ndarray:
+        mechanism = self.mechanism
+        position = self.places.positions.read(slot)
+        axes = contact_axes(self.places.frame(slot), self.cone(slot))
+        wrenches = np.array([wrench_from(row, position) for row in axes])
+        jacobian = zeros(self.size, len(mechanism.links))
+        for dof in sorted(self.dofs):
+            branch = mechanism.branch(dof)
+            first, second = (
+                xp.where(xp.less(abs(link - np.mean(branch)), len(branch) / 2), 1.0, 0.0)
+                for link in self.links.read(slot)
+            )
+            motion = motion_at(pose.joint_motion(dof), -pose.anchor(dof, mechanism.origin))
+            jacobian[:, dof] = (wrenches @ motion) * (second - first)
+        return jacobian
+
+    def _make_rows(self, slot: Position, pose: Pose, moment: Moment, last_count: Value) -> None:
+        jacobian = self._jacobian(slot, pose)
+        self.jacobians.write(slot, jacobian)
+        residual = first_residual(self.cone(slot), jacobian @ moment.qvel, self.springs.read(slot))
+        number = self.numbers.read(slot)
+        is_known = (as_number(slot) < last_count) & xp.equal(self.last_numbers.load(slot), number)
+        guess = first_guess(residual, is_known, self.progress.points.load(slot))
+        self.progress.begin(slot, residual, guess)
+        self.last_numbers.write(slot, number)
+
+
+class SlotRows:
+    """A `Group`."""
+
+    def __init__(self, slots: Slots, used: Counter) -> None:
+        self.slots = slots
+        self.used = used
+        self.couplings = slots.capacity * slots.size
+
+    def __iter__(self) -> Iterator[Rows]:
+        slots = self.slots
+        for slot in each(self.used.get()):
+            weight = slots.places.weights.read(slot)
+            penalty = slots.cone(slot).penalty(slots.mechanism.model, weight)
+            yield Rows(penalty, slots.progress, slot)
+
+    def add_to(self, system: System) -> None:
+        for rows in self:
+            system.add_coupled(self.slots.jacobians.read(rows.index), rows.stiffness, rows.force)
+
+    def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
+        for rows in self:
+            yield rows, self.slots.jacobians.read(rows.index) @ step.joints
+
+    def contacts(self) -> Iterator[Contact]:
+        slots = self.slots
+        for rows in self:
+            yield slots.places.contact(rows, slots.geoms.read(rows.index), slots.cone(rows.index))

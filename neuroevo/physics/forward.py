@@ -1,0 +1,116 @@
+"""mj_forward: from a state to its acceleration."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuroevo.codegen.flow import Cell
+from neuroevo.codegen.symbols import Value
+from neuroevo.physics.actuators import Actuator, actuate, actuator_force
+from neuroevo.physics.articulated import System
+from neuroevo.physics.collision.pairs import colliding_pairs
+from neuroevo.physics.collision.scene import Scene
+from neuroevo.physics.constraints.contacts import Contact
+from neuroevo.physics.constraints.floor import Floor, FloorRows
+from neuroevo.physics.constraints.joints import JointConstraints
+from neuroevo.physics.constraints.rows import Group, Moment
+from neuroevo.physics.constraints.slots import SlotRows, Slots
+from neuroevo.physics.dynamics import bias_force, world_inertias
+from neuroevo.physics.kinematics import Motion, Pose
+from neuroevo.physics.links import Inertia, Mechanism
+from neuroevo.physics.passive import passive_force
+from neuroevo.physics.solver import constrained_acceleration
+from neuroevo.physics.vectors import zeros
+
+MAX_VALUE = 1e10  # MuJoCo calls a larger acceleration unstable
+
+
+@dataclass(frozen=True)
+class Forward:
+    """What one pass found. It is valid until the end of the block that it ran in."""
+
+    qpos: np.ndarray
+    qvel: np.ndarray
+    qacc: np.ndarray
+    pose: Pose
+    motions: dict[int, Motion]
+    inertias: list[Inertia]
+    actuators: list[Actuator]
+    groups: list[Group]
+    contact_groups: list[FloorRows | SlotRows]
+
+    def contacts(self) -> Iterator[Contact]:
+        """Each is given inside a loop."""
+        for group in self.contact_groups:
+            yield from group.contacts()
+
+    def constraint_force(self) -> np.ndarray:
+        """qfrc_constraint."""
+        couplings = sum(group.couplings for group in self.groups)
+        system = System(self.pose, self.inertias, zeros(len(self.qvel)), couplings)
+        for group in self.groups:
+            group.add_to(system)
+        return system.joint_forces()
+
+
+class Pipeline:
+    """Runs the passes of one control step. Only the lanes in `live` have constraints."""
+
+    def __init__(self, mechanism: Mechanism, controls: np.ndarray, live: Value, slots: int) -> None:
+        self.mechanism = mechanism
+        self.controls = controls
+        self.live = live
+        self.passes = Cell(0.0)
+        self.diverged = Cell(False, mask=True)
+
+        self.pairs = list(colliding_pairs(mechanism.model))
+        self.joints = JointConstraints(mechanism.model)
+        with_planes = [pair for pair in self.pairs if pair.is_with_plane]
+        with_planes.sort(key=lambda pair: pair.condim)
+        self.floors = [
+            Floor(mechanism, list(alike))
+            for _, alike in itertools.groupby(with_planes, lambda pair: pair.condim)
+        ]
+        others = [pair for pair in self.pairs if not pair.is_with_plane]
+        self.slots = Slots(mechanism, others, slots) if others else None
+
+    def crowded(self) -> Value:
+        """0, or in a world that ran out of slots 1 + the place of the pair among `slots.pairs`."""
+        return self.slots.crowded.get() if self.slots else 0.0
+
+    def failed(self) -> Value:
+        return self.diverged.get() | (self.crowded() > 0.0)
+
+    def _contact_groups(self, pose: Pose, moment: Moment) -> list[FloorRows | SlotRows]:
+        scene = Scene(pose, self.pairs)
+        groups: list[FloorRows | SlotRows] = [floor.at(pose, scene, moment) for floor in self.floors]
+        if self.slots:
+            groups.append(self.slots.at(pose, scene, moment))
+        return groups
+
+    def forward(self, qpos: np.ndarray, qvel: np.ndarray) -> Forward:
+        pose = Pose(self.mechanism, qpos)
+        motions = pose.motions(qvel)
+        inertias = world_inertias(pose)
+        actuators = actuate(pose, qpos, qvel, self.controls)
+        force = (
+            actuator_force(pose, actuators)
+            + passive_force(pose, motions, qpos, qvel)
+            - bias_force(pose, inertias, motions)
+        )
+
+        rates = {link: motion.rate for link, motion in motions.items()}
+        moment = Moment(qpos, qvel, rates, self.live, self.passes.get())
+        self.passes.add(1.0)
+        contact_groups = self._contact_groups(pose, moment)
+        groups: list[Group] = [*contact_groups]
+        joint_rows = self.joints.at(moment)
+        if joint_rows.rows:
+            groups.append(joint_rows)
+
+        qacc, unsettled = constrained_acceleration(pose, inertias, force, groups, self.live)
+        # The comparison is negated so that NaN fails too.
+        self.diverged.set(self.diverged.get() | unsettled | ~(qacc @ qacc < MAX_VALUE**2))
+        return Forward(qpos, qvel, qacc, pose, motions, inertias, actuators, groups, contact_groups)

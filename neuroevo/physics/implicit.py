@@ -1,0 +1,121 @@
+"""The acceleration of a step that takes damping implicitly: (M + h B) a' = M a.
+
+Euler's B is the joints' damping. implicitfast adds that of tendons, actuators and the fluid, as far
+as it couples only joints of which one is above the other.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from neuroevo.codegen.symbols import Value, is_zero
+from neuroevo.physics.articulated import System
+from neuroevo.physics.forward import Forward
+from neuroevo.physics.links import Mechanism
+from neuroevo.physics.model import Flag
+from neuroevo.physics.passive import drags
+from neuroevo.physics.spatial import six
+from neuroevo.physics.vectors import cross, nonzero, zeros
+
+
+class _Damper(NamedTuple):
+    """A part of h B: damping x moment moment'."""
+
+    damping: Value
+    moment: np.ndarray
+
+
+def chains(mechanism: Mechanism, dofs: list[int]) -> list[list[int]]:
+    """For each of the dofs that has none of the others below it, those at and above it."""
+    lineages = [[dof for dof in mechanism.lineage(last) if dof in dofs] for last in dofs]
+    inner = {dof for lineage in lineages for dof in lineage[1:]}
+    return [lineage for lineage in lineages if lineage[0] not in inner]
+
+
+def _dampers(forward: Forward, is_fast: bool) -> Iterator[_Damper]:
+    mechanism = forward.pose.mechanism
+    model = mechanism.model
+    whole = list(map(_Damper, model.dof_damping, np.eye(model.nv)))
+    if is_fast:
+        whole += map(_Damper, model.tendon_damping, map(model.tendon_moment, range(model.ntendon)))
+        whole += (_Damper(each.damping, each.moment) for each in forward.actuators)
+    for damping, moment in whole:
+        if is_zero(damping):
+            continue
+        for chain in chains(mechanism, nonzero(moment)):  # `blockers` sees that they do not overlap
+            part = zeros(model.nv)
+            part[chain] = moment[chain]
+            yield _Damper(damping * model.opt.timestep, part)
+
+
+def _lone_bodies(mechanism: Mechanism) -> Iterator[range]:
+    """The dofs of each free body that has no joints below it."""
+    model = mechanism.model
+    for joint in np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE):
+        dofs = mechanism.branch(model.jnt_dofadr[joint])
+        if len(dofs) == 6:
+            yield dofs
+
+
+def _eliminate(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Gauss and Jordan's method, for a matrix whose diagonal makes safe pivots."""
+    rows = np.column_stack([matrix, right])
+    for pivot in range(len(rows)):
+        rows[pivot] = rows[pivot] * (1 / rows[pivot, pivot])
+        for other in range(len(rows)):
+            if other != pivot:
+                rows[other] = rows[other] - rows[pivot] * rows[other, pivot]
+    return rows[:, -1]
+
+
+def _lone_body_loss(
+    forward: Forward, dofs: range, dampers: list[_Damper], fluid: np.ndarray
+) -> np.ndarray:
+    """a - a' for such a body, whose B also has the derivative of its gyroscopic forces."""
+    pose = forward.pose
+    model = pose.mechanism.model
+    inertia = forward.inertias[dofs[-1]]
+    spin = forward.motions[dofs[-1]].spin
+    gyroscopic = zeros(6, 6)
+    for column, turn in enumerate(np.eye(3)):
+        torque = cross(turn, inertia.tensor @ spin) + cross(spin, inertia.tensor @ turn)
+        force = cross(turn, cross(spin, inertia.moment)) + cross(spin, cross(turn, inertia.moment))
+        gyroscopic[:, column] = six(torque, force) * model.opt.timestep
+
+    axes = np.array([pose.joint_motion(dof) for dof in dofs])
+    damping = axes @ (gyroscopic + fluid) @ axes.T
+    for damper in dampers:
+        damping = damping + np.outer(damper.moment[dofs] * damper.damping, damper.moment[dofs])
+    mass = axes @ inertia.matrix @ axes.T + np.diag(model.dof_armature[dofs])
+    return _eliminate(mass + damping, damping @ forward.qacc[dofs])
+
+
+def implicit_acceleration(forward: Forward) -> np.ndarray:
+    pose = forward.pose
+    model = pose.mechanism.model
+    is_fast = model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    if not is_fast and model.disables(Flag.mjDSBL_EULERDAMP):
+        return forward.qacc
+
+    # a' = a - (M + h B)^-1 h B a
+    dampers = list(_dampers(forward, is_fast))
+    couplings = sum(len(nonzero(damper.moment)) > 1 for damper in dampers)
+    system = System(pose, forward.inertias, zeros(model.nv), couplings)
+    for damping, moment in dampers:
+        system.add_along(moment, damping, damping * (moment @ forward.qacc))
+    if not is_fast:
+        return forward.qacc - system.solve().joints
+
+    fluid = zeros(model.nv, 6, 6)
+    for drag in drags(pose, forward.motions):
+        fluid[drag.link] += drag.damping * model.opt.timestep
+    accelerations = pose.link_motions(forward.qacc)
+    for link, damping in enumerate(fluid):
+        system.inertias[link] = system.inertias[link] + damping
+        system.wrenches[link] = damping @ accelerations[link]
+    loss = system.solve().joints
+    for dofs in _lone_bodies(pose.mechanism):
+        loss[dofs] = _lone_body_loss(forward, dofs, dampers, fluid[dofs[-1]])
+    return forward.qacc - loss

@@ -1,0 +1,53 @@
+"""Rotations as matrices, as quaternions [w, x, y, z] and as vectors along their axes."""
+
+import numpy as np
+
+from neuroevo.codegen import xp
+from neuroevo.codegen.symbols import Value
+from neuroevo.physics.links import clean
+from neuroevo.physics.vectors import cross, sign, unit, vector
+
+
+def axis_rotation(axis: np.ndarray, angle: Value) -> np.ndarray:
+    """Rodrigues' formula, for a known axis."""
+    along = clean(np.outer(axis, axis))
+    around = np.cross(np.eye(3), axis)
+    return along + (np.eye(3) - along) * xp.cos(angle) + around * xp.sin(angle)
+
+
+def quaternion_rotation(quaternion: np.ndarray) -> np.ndarray:
+    """The rotation matrix of a quaternion of any length."""
+    w, x, y, z = quaternion
+    a, b, c = quaternion[1:] * (2 / (quaternion @ quaternion))
+    rows = [
+        [1 - y * b - z * c, x * b - w * c, x * c + w * b],
+        [x * b + w * c, 1 - x * a - z * c, y * c - w * a],
+        [x * c - w * b, y * c + w * a, 1 - x * a - y * b],
+    ]
+    return np.array(rows, object)
+
+
+def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """mju_mulQuat."""
+    return vector(a[0] * b[0] - a[1:] @ b[1:], *(a[1:] * b[0] + b[1:] * a[0] + cross(a[1:], b[1:])))
+
+
+def conjugate(quaternion: np.ndarray) -> np.ndarray:
+    return vector(quaternion[0], *-quaternion[1:])
+
+
+def axis_quaternion(axis: np.ndarray, angle: Value) -> np.ndarray:
+    return vector(xp.cos(0.5 * angle), *(axis * xp.sin(0.5 * angle)))
+
+
+def turned(quaternion: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    """mju_quatIntegrate, for a rotation vector in the body's own axes."""
+    angle = xp.sqrt(xp.maximum(turn @ turn, 1e-20))
+    return unit(product(quaternion, axis_quaternion(turn * (1 / angle), angle)))
+
+
+def rotation_vector(quaternion: np.ndarray) -> np.ndarray:
+    """mju_quat2Vel: the shorter way round, for a quaternion of any length."""
+    sine = xp.sqrt(xp.maximum(quaternion[1:] @ quaternion[1:], 1e-20))
+    angle = 2 * xp.arctan2(sine, abs(quaternion[0])) * sign(quaternion[0])
+    return quaternion[1:] * (angle / sine)
