@@ -80,7 +80,7 @@ ELEMENTS = {
         """trntype trnid gear gaintype gainprm biastype biasprm ctrllimited ctrlrange forcelimited
         forcerange group""",
         """acc0 ctrladr outadr length0 lengthrange user cranklength dynprm actadr actnum actearly
-        actlimited actrange historyadr""",
+        actlimited actrange historyadr ctrlspec""",
     ),
 }
 

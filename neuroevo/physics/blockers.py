@@ -47,7 +47,6 @@ _MJCF_NAMES = {
     "actuator_history": "nsample (a history)",
     "actuator_ctrlnum": "several controls",
     "actuator_outnum": "several outputs",
-    "actuator_ctrlspec": "an input other than one plain control",
     "rk4": "RK4",
     "geomdist": "distance",
     "geomnormal": "normal",

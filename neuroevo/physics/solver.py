@@ -116,7 +116,7 @@ def constrained_acceleration(
 
     # With impratio, friction is so stiff that a second turn must make up for the first's rounding.
     least_turns = 2 if pose.mechanism.model.opt.impratio > 1 else 1
-    whole_turns = WHOLE_TURNS
+    whole_turns = 1 if is_elliptic(pose.mechanism.model) else WHOLE_TURNS
     qacc = Cells(zeros(len(force)))
     unsettled = Cell(live, mask=True)
     with loop(MAX_TURNS) as turn:

@@ -128,7 +128,7 @@ class Checkpointer:
         own = []
         if latest:
             policy = self.islands.champion(latest.index(max(latest)), row)
-            if self.exchange.layout.ranks == 1:
+            if self.exchange.layout.ranks == 1 or self.exchange.layout.islands == 1:
                 return policy
             own = [_Champion(held_out_return=max(latest), policy=policy.stored())]
         champions = self.exchange.of_all_islands(own)

@@ -14,6 +14,7 @@ from neuroevo.codegen.symbols import Value
 from neuroevo.physics.vectors import TINY, any_of, norm, symmetric, vector, zeros
 
 TOLERANCE = 2e-5  # of a force in an elliptic cone, as a share of its size
+_ROUNDING = 2e-7
 
 
 class Penalty(Protocol):
@@ -106,8 +107,9 @@ class Ellipse:
     def is_wrong(self, point: np.ndarray, residual: np.ndarray) -> Value:
         true = self.force(residual, residual)
         miss = self.force(point, residual) - true
-        rounding = xp.square(self.weight * 3e-7) * (residual @ residual)
-        return miss @ miss > (true @ true) * TOLERANCE**2 + rounding
+        miss[0] *= self.mu  # as a force along the normal, which is then comparable with the others
+        allowed = self.mu * (TOLERANCE * true[0] + _ROUNDING * self.weight * abs(residual[0]))
+        return miss @ miss > allowed * allowed
 
     def next_point(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:
         return residual
