@@ -6,12 +6,8 @@
 
 #ifdef NE_CUDA
 #define NE_FUNCTION __device__ __forceinline__
-#define NE_IN_MEMORY(array)
 #else
 #define NE_FUNCTION inline __attribute__((always_inline))
-// For an array with far more values than there are registers. Left to itself, the compiler spends long
-// on placing each one and then shuffles them between stack slots at every branch.
-#define NE_IN_MEMORY(array) asm volatile("" : : "r"(array))
 #endif
 
 #if defined(__clang__) || defined(__CUDACC_RTC__)

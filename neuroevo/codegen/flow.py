@@ -1,7 +1,7 @@
 """Inputs, outputs, variables, branches and loops in the current graph."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 
@@ -26,6 +26,8 @@ def when(mask: Value) -> AbstractContextManager[None]:
 
     It must do nothing to the lanes in which the mask does not hold.
     """
+    if mask is True:
+        return nullcontext()
     return current_graph().block(Op.IF_ANY, operand(mask, mask=True))
 
 

@@ -83,9 +83,7 @@ LANES = Language(
     define_number="const Lane {} = {};",
     define_mask="const Mask {} = {};",
     define_index="const int {} = {};",
-    declare_variables=(
-        "Lane cells[{cells}];\nMask masks[{masks}];\nNE_IN_MEMORY(cells);\nNE_IN_MEMORY(masks);\n"
-    ),
+    declare_variables="Lane cells[{cells}];\nMask masks[{masks}];\n",
 )
 
 

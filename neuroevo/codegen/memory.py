@@ -127,20 +127,33 @@ class Table(Generic[Row]):
             yield self[index]
 
 
-class Counter:
-    """An index that starts at 0."""
+class Indices:
+    """An array of indices, which start undefined."""
 
-    def __init__(self) -> None:
-        self.node = current_graph().append(Op.INDICES, 1)
-        current_graph().append(Op.STORE_INDEX, self.node, 0, 0)
+    def __init__(self, length: int) -> None:
+        self.node = current_graph().append(Op.INDICES, int(length))
+
+    def __getitem__(self, place: Position) -> Index:
+        return Index(current_graph().append(Op.LOAD_INDEX, self.node, index_operand(place)))
+
+    def __setitem__(self, place: Position, index: Position) -> None:
+        current_graph().append(Op.STORE_INDEX, self.node, *map(index_operand, (place, index)))
+
+
+class Counter:
+    """An index that counts up."""
+
+    def __init__(self, start: int = 0) -> None:
+        self.count = Indices(1)
+        self.count[0] = start
 
     def get(self) -> Index:
-        return Index(current_graph().append(Op.LOAD_INDEX, self.node, 0))
+        return self.count[0]
 
     def take(self) -> Index:
         """Gives the count, and adds one to it."""
         count = self.get()
-        current_graph().append(Op.STORE_INDEX, self.node, 0, (count + 1).node)
+        self.count[0] = count + 1
         return count
 
 
@@ -148,14 +161,13 @@ class Roster:
     """A list of up to `capacity` indices, which starts empty."""
 
     def __init__(self, capacity: int) -> None:
-        self.node = current_graph().append(Op.INDICES, int(capacity))
+        self.indices = Indices(capacity)
         self.count = Counter()
 
     def append(self, index: Position) -> None:
-        place = self.count.take()
-        current_graph().append(Op.STORE_INDEX, self.node, place.node, index_operand(index))
+        self.indices[self.count.take()] = index
 
     def __iter__(self) -> Iterator[Index]:
         """A loop at run time."""
         for place in each(self.count.get()):
-            yield Index(current_graph().append(Op.LOAD_INDEX, self.node, index_operand(place)))
+            yield self.indices[place]

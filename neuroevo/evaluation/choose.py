@@ -71,6 +71,18 @@ def _opener(sim: str, task: Task, controller: Controller) -> OpenRoute:
     return lambda setup: LockstepRoute(setup, find(row.worlds)(setup))
 
 
+def _require_converged_solver(task: Task) -> None:
+    """The fused solver always converges, so for a model that stops short it is the user's choice."""
+    if task.definition is None:
+        return
+    from neuroevo.physics.blockers import find_blockers, short_solver
+
+    model = task.definition.model
+    short = None if find_blockers(model) else short_solver(model)
+    if short:
+        raise Unsupported(f"the model cuts its solver short with {short} ({short.remedy})")
+
+
 def _usable_gpu(wanted: int | None) -> int | None:
     """The GPU that `--device auto` may take."""
     if not torch.cuda.is_available():
@@ -143,6 +155,8 @@ def _first_that_opens(
     lacks: dict[str, None] = {}
     for name in candidates:
         try:
+            if sim == "auto" and name == "fused":
+                _require_converged_solver(task)
             opener = _opener(name, task, controller)
         except Unsupported as lack:
             lacks[str(lack)] = None

@@ -39,7 +39,6 @@ namespace ne {{
 struct Task {{
   static constexpr int STATE = {state};
   static constexpr bool DISCRETE = false;
-  static constexpr bool KEEPS_OBSERVATION = true;
   static NE_FUNCTION void observe(const Lane* state, Lane* observation) {{
     for (int i = 0; i < {inputs}; i++) observation[i] = state[STATE - {inputs} + i];
   }}

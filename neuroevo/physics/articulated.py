@@ -6,8 +6,6 @@ body algorithm solves them. Any other stiffness is a few terms of rank one, whic
 solution by the Sherman-Morrison formula.
 """
 
-from collections import defaultdict
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +13,7 @@ import numpy as np
 from neuroevo.codegen import xp
 from neuroevo.codegen.flow import Cells, each, when
 from neuroevo.codegen.memory import Array, Counter
-from neuroevo.codegen.symbols import Value, is_zero
+from neuroevo.codegen.symbols import Value, is_same, is_zero
 from neuroevo.physics.kinematics import Pose
 from neuroevo.physics.links import WORLD, Inertia
 from neuroevo.physics.spatial import inertia_from, motion_at, wrench_from
@@ -25,42 +23,61 @@ from neuroevo.physics.vectors import nonzero, symmetric, vector, where, zeros
 class Solution(NamedTuple):
     joints: np.ndarray  # x
     links: dict[int, np.ndarray]  # the motion of each link's anchor that follows from x
-    work: Value  # f . x
     pivots: np.ndarray  # [nv]: the inertia that each joint feels, with those beyond it free
 
 
 class _Factors:
     """H = L D L' for the tree."""
 
-    def __init__(self, pose: Pose, inertias: list[np.ndarray], diagonal: np.ndarray) -> None:
+    def __init__(self, system: "System") -> None:
+        """It takes f inward on the way, while each link's values are at hand."""
+        pose = system.pose
+        diagonal = system.diagonal
         self.pose = pose
         self.links = list(enumerate(pose.mechanism.links))
-        self.pivots = zeros(len(inertias))
-        self.inverse_pivots = zeros(len(inertias))
-        # The wrench that each joint passes to its parent, for a force of 1 along it.
-        self.reactions = zeros(len(inertias), 6)
-        inertias = list(inertias)
-        for index, link in reversed(self.links):
-            axis = pose.joint_motion(index)
-            momentum = inertias[index] @ axis
-            self.pivots[index] = sum(axis * momentum, diagonal[index])
-            self.inverse_pivots[index] = 1 / self.pivots[index]
-            self.reactions[index] = momentum * self.inverse_pivots[index]
-            if link.parent != WORLD:
-                felt = symmetric(inertias[index] - np.outer(momentum, self.reactions[index]))
-                felt = inertia_from(felt, pose.frames[index].offset)
-                inertias[link.parent] = inertias[link.parent] + felt
+        self.axes = [pose.joint_motion(index) for index, _ in self.links]
+        # Three spins that are alike may as well be about the world's axes, which is cheaper.
+        self.basis = np.eye(len(diagonal), dtype=object)
+        for quaternion in pose.mechanism.quaternions:
+            spins = quaternion.in_qvel
+            if all(is_same(value, diagonal[quaternion.link]) for value in diagonal[spins]):
+                self.basis[spins, spins] = pose.frames[quaternion.link].rotation
+                self.axes[spins] = np.eye(6)[:3]
 
-    def inward(self, forces: np.ndarray, wrenches: Mapping[int, np.ndarray]) -> np.ndarray:
-        """L^-1 f: the force on each joint, when those beyond it give way."""
-        totals = defaultdict(lambda: zeros(6), wrenches)
-        result = zeros(len(forces))
+        self.pivots = zeros(len(diagonal))
+        self.inverse_pivots = zeros(len(diagonal))
+        # For a force of 1 along each joint, the reaction on its parent, about the parent's anchor.
+        self.reactions = zeros(len(diagonal), 6)
+        self.forces = self.basis @ system.direct_forces()
+        inertias = list(system.inertias)
+        wrenches = dict(system.wrenches)
         for index, link in reversed(self.links):
-            result[index] = sum(self.pose.joint_motion(index) * totals[index], forces[index])
-            passed = totals[index] - self.reactions[index] * result[index]
-            passed = wrench_from(passed, self.pose.frames[index].offset)
-            totals[link.parent] = totals[link.parent] + passed
-        return result
+            momentum = inertias[index] @ self.axes[index]
+            self.pivots[index] = sum(self.axes[index] * momentum, diagonal[index])
+            self.inverse_pivots[index] = 1 / self.pivots[index]
+            # Moving to the parent's anchor first lets that work overlap with the division.
+            offset = pose.frames[index].offset
+            momentum = wrench_from(momentum, offset)
+            self.reactions[index] = momentum * self.inverse_pivots[index]
+            self._pass_inward(index, self.forces, wrenches)
+            if link.parent != WORLD:
+                rigid = inertias[link.parent] + inertia_from(inertias[index], offset)
+                inertias[link.parent] = symmetric(rigid - np.outer(momentum, self.reactions[index]))
+
+    def _pass_inward(self, index: int, forces: np.ndarray, wrenches: dict[int, np.ndarray]) -> None:
+        parent = self.pose.mechanism.links[index].parent
+        wrench = wrenches.get(index, zeros(6))
+        forces[index] = sum(self.axes[index] * wrench, forces[index])
+        rigid = wrenches.get(parent, zeros(6)) + wrench_from(wrench, self.pose.frames[index].offset)
+        wrenches[parent] = rigid - self.reactions[index] * forces[index]
+
+    def inward(self, forces: np.ndarray) -> np.ndarray:
+        """L^-1 f: the force on each joint, when those beyond it give way."""
+        forces = self.basis @ forces
+        wrenches: dict[int, np.ndarray] = {}
+        for index, _ in reversed(self.links):
+            self._pass_inward(index, forces, wrenches)
+        return forces
 
     def outward(self, own: np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
         """L'^-1: from each joint's acceleration were its parent still, to the real ones."""
@@ -68,9 +85,9 @@ class _Factors:
         links = {WORLD: zeros(6)}
         for index, link in self.links:
             carried = motion_at(links[link.parent], self.pose.frames[index].offset)
-            joints[index] = sum(-self.reactions[index] * carried, own[index])
-            links[index] = carried + self.pose.joint_motion(index) * joints[index]
-        return joints, links
+            joints[index] = sum(-self.reactions[index] * links[link.parent], own[index])
+            links[index] = carried + self.axes[index] * joints[index]
+        return joints @ self.basis, links
 
 
 class _Couplings:
@@ -93,7 +110,7 @@ class _Couplings:
         solution = Cells(own)
         for term in each(self.count.get()):
             weight = self.weights.load(term)
-            row = factors.inward(self.rows.load(term), {})
+            row = factors.inward(self.rows.load(term))
             image = Cells(row * factors.inverse_pivots)
             for earlier in each(term):
                 other = self.rows.load(earlier)
@@ -151,20 +168,18 @@ class System:
 
     def joint_forces(self) -> np.ndarray:
         """All of f."""
-        return self._direct_forces() + self.pose.joint_forces(self.wrenches)
+        return self.direct_forces() + self.pose.joint_forces(self.wrenches)
 
-    def _direct_forces(self) -> np.ndarray:
+    def direct_forces(self) -> np.ndarray:
+        """The part of f that is not in `wrenches`."""
         if self._couplings:
             return self.forces + self._couplings.forces.get()
         return self.forces
 
-    def solve(self, wanted: Value = True) -> Solution:
-        """x is 0 in the lanes that are not `wanted`."""
-        factors = _Factors(self.pose, self.inertias, self.diagonal)
-        forces = factors.inward(self._direct_forces(), self.wrenches)
-        own = forces * factors.inverse_pivots
+    def solve(self) -> Solution:
+        factors = _Factors(self)
+        own = factors.forces * factors.inverse_pivots
         if self._couplings:
             own = self._couplings.corrected(factors, own)
-        own = where(wanted, own, 0.0)
         joints, links = factors.outward(own)
-        return Solution(joints, links, forces @ own, factors.pivots)
+        return Solution(joints, links, factors.pivots)

@@ -3,9 +3,25 @@
 import numpy as np
 
 from neuroevo.physics.kinematics import Motion, Pose
-from neuroevo.physics.links import Inertia
+from neuroevo.physics.links import Inertia, clean
 from neuroevo.physics.spatial import six
-from neuroevo.physics.vectors import cross, symmetric
+from neuroevo.physics.vectors import cross, nonzero, symmetric
+
+
+def _turned_tensor(rotation: np.ndarray, tensor: np.ndarray) -> np.ndarray:
+    """rotation tensor rotation'.
+
+    In three dimensions a known tensor is cheaper as its middle moment in every direction, plus
+    what the other two principal axes differ by. For a rod or a disc, one of those is 0.
+    """
+    if tensor.dtype == object or len(nonzero(rotation.ravel())) < 9:
+        return symmetric(rotation @ tensor @ rotation.T)
+    moments, axes = np.linalg.eigh(tensor)
+    excess = clean(moments - moments[1], moments[2] or 1.0)
+    result = np.eye(3).astype(object) * moments[1]
+    for amount, axis in zip(excess, (rotation @ clean(axes)).T, strict=True):
+        result = result + np.outer(axis * amount, axis)
+    return symmetric(result)
 
 
 def world_inertias(pose: Pose) -> list[Inertia]:
@@ -14,8 +30,7 @@ def world_inertias(pose: Pose) -> list[Inertia]:
     for link, own in enumerate(pose.mechanism.inertias):
         rotation = pose.frames[link].rotation
         moment = rotation @ own.moment
-        tensor = symmetric(rotation @ own.tensor @ rotation.T)
-        turned.append(Inertia(own.mass, moment, tensor))
+        turned.append(Inertia(own.mass, moment, _turned_tensor(rotation, own.tensor)))
     return turned
 
 

@@ -51,7 +51,7 @@ class Forward:
         couplings = sum(group.couplings for group in self.groups)
         system = System(self.pose, self.inertias, zeros(len(self.qvel)), couplings)
         for group in self.groups:
-            group.add_to(system)
+            group.add_to(system, is_final=True)
         return system.joint_forces()
 
 

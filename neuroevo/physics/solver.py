@@ -11,6 +11,7 @@ neighbors take.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,64 +37,40 @@ def _all_rows(groups: Sequence[Group]) -> Iterator[Rows]:
         yield from group
 
 
-def _newton_system(
-    pose: Pose, inertias: list[Inertia], force: np.ndarray, qacc: np.ndarray, groups: Sequence[Group]
-) -> System:
-    """The cost's Hessian, and minus its gradient."""
-    unbalanced = force - pose.mechanism.model.dof_armature * qacc
-    system = System(pose, inertias, unbalanced, sum(group.couplings for group in groups))
-    accelerations = pose.link_motions(qacc)
-    for link, inertia in enumerate(system.inertias):
-        system.wrenches[link] = -(inertia @ accelerations[link])
-    for group in groups:
-        group.add_to(system)
-    return system
-
-
-def _take_whole_step(groups: Sequence[Group], step: Solution, may_guess: Value) -> Value:
-    """Gives the lanes in which some quadratic was wrong."""
-    wrong = Cell(False, mask=True)
-    for group in groups:
-        for rows, change in group.follow(step):
-            point = rows.point
-            residual = rows.residual + change
-            wrong.set(wrong.get() | rows.penalty.is_wrong(point, residual))
-            guess = rows.penalty.next_point(point, residual)
-            rows.move(residual, where(may_guess, guess, residual))
-            rows.progress.changes.write(rows.index, change)
-    return wrong.get()
-
-
 def _penalty_slopes(groups: Sequence[Group], back: Value) -> np.ndarray:
     """The penalties' first and second derivative along the step, a share `back` from its end."""
     slopes = Cells(zeros(2))
     for rows in _all_rows(groups):
         change = rows.change
-        point = rows.residual - change * back
+        point = rows.point - change * back
         force = rows.penalty.force(point, point)
         added = rows.penalty.force(point, change) - rows.penalty.force(point, zeros(len(point)))
         slopes.add([-(force @ change), -(added @ change)])
     return slopes.get()
 
 
-def _search_line(groups: Sequence[Group], work: Value, lanes: Value) -> Value:
-    """The share of the step at which the cost is least, by Newton's method within a bracket.
+class _Line(NamedTuple):
+    length: Value  # the share of the step at which the cost is least
+    matters: Value  # whether the step is more than rounding
 
-    At 0 the cost's slope is -work and its curvature is work. What the penalties leave of those
-    belongs to the mass matrix, and holds all along the line.
+
+def _search_line(groups: Sequence[Group], inertia: Value, rounding: Value, lanes: Value) -> _Line:
+    """Newton's method within a bracket. `inertia` is step' M step.
+
+    At the start of a Newton step, the cost's slope is minus its curvature. That gives the slope of
+    the cost's smooth part.
     """
     length = Cell(0.0)
     bracket = Cells([0.0, 4.0])
-    smooth = Cells(zeros(2))
+    at_start = Cells(zeros(2))
     searching = Cell(lanes, mask=True)
     with loop(MAX_SEARCH_TURNS) as turn:
         at = length.get()
         slope, curvature = _penalty_slopes(groups, 1 - at)
-        at_start = [-work - slope, xp.maximum(work - curvature, 1e-6 * work)]
-        smooth.set(where(turn < 0.5, at_start, smooth.get()))
-        smooth_slope, smooth_curvature = smooth.get()
-        slope += smooth_slope + at * smooth_curvature
-        curvature += smooth_curvature
+        curvature += inertia
+        at_start.set(where(turn < 0.5, [slope, curvature], at_start.get()))
+        first_slope, work = at_start.get()
+        slope += at * inertia - (first_slope + work)
 
         low, high = bracket.get()
         low = xp.where(slope < 0.0, at, low)
@@ -101,10 +78,92 @@ def _search_line(groups: Sequence[Group], work: Value, lanes: Value) -> Value:
         bracket.set([low, high])
         newton = at - slope / curvature
         further = xp.where((newton > low) & (newton < high), newton, 0.5 * (low + high))
-        searching.set(searching.get() & (abs(slope) > SEARCH_TOLERANCE * work))
+        searching.set(searching.get() & (abs(slope) > SEARCH_TOLERANCE * work) & (work > rounding))
         length.set(xp.where(searching.get(), further, at))
         leave_unless(searching.get())
-    return xp.where(lanes, length.get(), 1.0)
+    matters = lanes & (at_start.get()[1] > rounding)
+    return _Line(xp.where(matters, length.get(), 1.0), matters)
+
+
+class _Solver:
+    def __init__(
+        self, pose: Pose, inertias: list[Inertia], force: np.ndarray, groups: Sequence[Group]
+    ) -> None:
+        model = pose.mechanism.model
+        self.pose = pose
+        self.inertias = inertias
+        self.force = force
+        self.groups = groups
+        self.armature = model.dof_armature
+        self.qacc = Cells(zeros(len(force)))
+        # Elliptic cones and impratio make the system so stiff that its rounding shows. Each turn
+        # then solves for the change of qacc, which also makes up for the last turn's error.
+        self.refines = is_elliptic(model) or model.opt.impratio > 1
+
+    def _system(self, base: np.ndarray) -> System:
+        """For qacc - base: the cost's Hessian, and minus its gradient at `base`."""
+        couplings = sum(group.couplings for group in self.groups)
+        system = System(self.pose, self.inertias, self.force - self.armature * base, couplings)
+        accelerations = self.pose.link_motions(base)
+        for link, inertia in enumerate(system.inertias):
+            system.wrenches[link] = -(inertia @ accelerations[link])
+        for group in self.groups:
+            group.add_to(system)
+        return system
+
+    def _move(self, rows: Rows, residual: np.ndarray, point: np.ndarray) -> None:
+        rows.progress.points.write(rows.index, point)
+        if self.refines:
+            rows.progress.residuals.write(rows.index, residual)
+
+    def _take_whole_step(self, solution: Solution, moving: Value, may_guess: Value) -> Value:
+        """Gives the lanes in which some quadratic was wrong."""
+        wrong = Cell(False, mask=True)
+        for group in self.groups:
+            for rows, change in group.follow(solution):
+                point = rows.point
+                residual = where(moving, rows.residual + change, point)
+                wrong.set(wrong.get() | rows.penalty.is_wrong(point, residual))
+                rows.progress.changes.write(rows.index, change if self.refines else residual - point)
+                guess = rows.penalty.next_point(point, residual)
+                self._move(rows, residual, where(may_guess, guess, residual))
+        return wrong.get() & moving
+
+    def _shorten_step(self, step: np.ndarray, pivots: np.ndarray, lanes: Value) -> Value:
+        """Goes back to where the cost is least. Gives the lanes whose step was not just rounding."""
+        motions = self.pose.link_motions(step)
+        inertia = (self.armature * step) @ step
+        for link, own in enumerate(self.inertias):
+            inertia += motions[link] @ (own.matrix @ motions[link])
+        qacc = self.qacc.get()
+        whole = (qacc * pivots) @ qacc + (self.force * (1 / pivots)) @ self.force
+        length, matters = _search_line(self.groups, inertia, NEGLIGIBLE * whole, lanes)
+
+        self.qacc.set(where(matters, qacc + step * (length - 1), qacc))
+        for rows in _all_rows(self.groups):
+            residual = where(matters, rows.point + rows.change * (length - 1), rows.point)
+            self._move(rows, residual, residual)
+        return matters
+
+    def solve(self, live: Value) -> Value:
+        """Gives the lanes that did not settle."""
+        whole_turns = 1 if self.refines else WHOLE_TURNS
+        unsettled = Cell(live, mask=True)
+        with loop(MAX_TURNS) as turn:
+            moving = unsettled.get()
+            before = self.qacc.get()
+            base = before if self.refines else zeros(len(before))
+            solution = self._system(base).solve()
+            wrong = self._take_whole_step(solution, moving, xp.less(turn, whole_turns - 1.5))
+            self.qacc.set(where(moving, base + solution.joints, before))
+            unsettled.set(wrong | (moving & (turn < 0.5) & self.refines))
+
+            searches = wrong & (turn > whole_turns - 0.5)
+            with when(searches):
+                step = solution.joints + (base - before)
+                unsettled.set(self._shorten_step(step, solution.pivots, searches))
+            leave_unless(unsettled.get())
+        return unsettled.get()
 
 
 def constrained_acceleration(
@@ -113,27 +172,6 @@ def constrained_acceleration(
     """Gives qacc, and the lanes in which the solver did not settle."""
     if not groups:
         return System(pose, inertias, force).solve().joints, False
-
-    # With impratio, friction is so stiff that a second turn must make up for the first's rounding.
-    least_turns = 2 if pose.mechanism.model.opt.impratio > 1 else 1
-    whole_turns = 1 if is_elliptic(pose.mechanism.model) else WHOLE_TURNS
-    qacc = Cells(zeros(len(force)))
-    unsettled = Cell(live, mask=True)
-    with loop(MAX_TURNS) as turn:
-        moving = unsettled.get()
-        step = _newton_system(pose, inertias, force, qacc.get(), groups).solve(moving)
-        wrong = _take_whole_step(groups, step, may_guess=turn < whole_turns - 1.5) & moving
-        qacc.add(step.joints)
-        unsettled.set(wrong | (moving & (turn < least_turns - 1.5)))
-
-        with when(wrong & (turn > whole_turns - 0.5)):
-            whole = (qacc.get() * step.pivots) @ qacc.get() + (force / step.pivots) @ force
-            matters = step.work > NEGLIGIBLE * whole
-            unsettled.set(wrong & matters)
-            back = 1 - _search_line(groups, step.work, wrong & matters)
-            qacc.add(step.joints * -back)
-            for rows in _all_rows(groups):
-                residual = rows.residual - rows.change * back
-                rows.move(residual, residual)
-        leave_unless(unsettled.get())
-    return qacc.get(), unsettled.get()
+    solver = _Solver(pose, inertias, force, groups)
+    unsettled = solver.solve(live)
+    return solver.qacc.get(), unsettled

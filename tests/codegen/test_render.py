@@ -87,8 +87,6 @@ def test_variables_and_blocks_on_lanes():
     assert render_statements(graph, LANES).splitlines() == [
         "Lane cells[2];",
         "Mask masks[2];",
-        "NE_IN_MEMORY(cells);",
-        "NE_IN_MEMORY(masks);",
         "const Lane v0 = state[0];",
         "cells[0] = splat<Lane>(0.0e+00f);",
         "masks[0] = Mask(!Mask{});",

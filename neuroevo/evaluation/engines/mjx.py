@@ -9,6 +9,7 @@ from neuroevo.errors import UserError
 from neuroevo.evaluation.engines.accelerated import MAX_VALUE, START_TIME, model_for
 from neuroevo.evaluation.engines.jax_worlds import JaxWorlds, WorldFunctions, jax_device
 from neuroevo.evaluation.route import Simulation
+from neuroevo.tasks.arrays import FieldShapes, TaskMath
 from neuroevo.tasks.jax_envs import JaxStep
 from neuroevo.tasks.jax_setup import import_jax
 from neuroevo.tasks.mujoco_task import Reading
@@ -23,9 +24,10 @@ def mjx_worlds(simulation: Simulation) -> JaxWorlds:
     jax = import_jax("--sim mjx")
     from mujoco import mjx
 
-    xp = jax.numpy
+    xp = TaskMath(jax.numpy)
     task = simulation.task.mujoco_task
     reading = Reading(task, simulation.measured)
+    shapes = FieldShapes(task.model, reading.fields)
     host_model = model_for(task, "MJX")
     device = jax_device(jax, simulation.device)
     try:
@@ -37,7 +39,8 @@ def mjx_worlds(simulation: Simulation) -> JaxWorlds:
     def fields(data: Any) -> SimpleNamespace:
         """As a batch of one, which is what the task's functions take."""
         every = vars(data._impl) | vars(data)
-        return SimpleNamespace(**{name: every[name][None] for name in reading.fields})
+        every["time"] -= START_TIME
+        return shapes.batch(1, every.__getitem__)
 
     def start_rows(seeds: list[int]) -> np.ndarray:
         return np.concatenate(task.starts(seeds), 1, dtype=np.float32)

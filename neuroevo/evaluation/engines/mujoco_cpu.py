@@ -13,7 +13,8 @@ from neuroevo.evaluation.engines.sensing_batch import SensingBatch
 from neuroevo.evaluation.route import Simulation
 from neuroevo.evaluation.worlds import Step
 from neuroevo.kernels import cpu
-from neuroevo.tasks.mujoco_task import Reading
+from neuroevo.tasks.arrays import NUMPY, FieldShapes, TaskMath
+from neuroevo.tasks.mujoco_task import AFTER_CONSTRAINTS, Reading
 from neuroevo.tasks.task import quiet_mujoco
 
 # After one of these MuJoCo has reset the world, or has dropped contacts from it.
@@ -21,8 +22,6 @@ _FAULTS = [
     int(getattr(mujoco.mjtWarning, f"mjWARN_{name}"))
     for name in ("BADQPOS", "BADQVEL", "BADQACC", "CONTACTFULL", "CNSTRFULL")
 ]
-# mj_step leaves these to mj_rnePostConstraint.
-_AFTER_CONSTRAINTS = {"cfrc_ext", "cfrc_int", "cacc"}
 
 
 class _QuickNumpy:
@@ -45,7 +44,7 @@ class _QuickNumpy:
 
 
 class MujocoWorlds:
-    xp = _QuickNumpy()
+    xp = TaskMath(_QuickNumpy())
 
     def __init__(self, simulation: Simulation) -> None:
         quiet_mujoco()
@@ -56,13 +55,13 @@ class MujocoWorlds:
     def reset(self, seeds: Tensor) -> Tensor:
         task = self.task
         count = len(seeds)
-        sensed = _AFTER_CONSTRAINTS.intersection(self.reading.fields)
+        sensed = AFTER_CONSTRAINTS.intersection(self.reading.fields)
         if count not in self.batches:
             batch_class = SensingBatch if sensed else Batch
             self.batches[count] = batch_class(task.model, count, min(count, cpu.thread_count()))
         batch = self.batches[count]
         self.batch = batch
-        self.data = SimpleNamespace(**{name: batch.bind(name) for name in self.reading.fields})
+        self.data = FieldShapes(task.model, self.reading.fields).batch(count, batch.bind)
         self.controls = batch.bind("ctrl")
         batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE.value)
         batch.bind("qpos")[:], batch.bind("qvel")[:] = task.starts(seeds.tolist())
@@ -70,8 +69,8 @@ class MujocoWorlds:
         for name in sensed:  # not computed yet, so they hold what another world left
             getattr(self.data, name)[:] = 0
 
-        self.position = task.position(np, self.data).copy()
-        self.observations = task.observe(np, self.data).astype(np.float32)
+        self.position = task.position(NUMPY, self.data).copy()
+        self.observations = task.observe(NUMPY, self.data).astype(np.float32)
         self.rewards = np.zeros(count)
         self.terminated = np.zeros(count)
         with np.errstate(all="ignore"):

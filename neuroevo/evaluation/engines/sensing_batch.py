@@ -38,10 +38,13 @@ extern "C" NE_EXPORT void step_and_sense(
 }
 """
 _STATE = {
+    "time": "mjSTATE_TIME",
     "qpos": "mjSTATE_QPOS",
     "qvel": "mjSTATE_QVEL",
     "ctrl": "mjSTATE_CTRL",
     "act": "mjSTATE_ACT",
+    "mocap_pos": "mjSTATE_MOCAP_POS",
+    "mocap_quat": "mjSTATE_MOCAP_QUAT",
 }
 
 
@@ -96,7 +99,7 @@ class SensingBatch:
         self.status = _view(self.c.mjb_status(self.handle), np.int32, (count,))
 
     def bind(self, name: str) -> np.ndarray:
-        array = getattr(self.template, name)
+        array = np.asarray(getattr(self.template, name))
         shape = array.shape
         if name not in _STATE:
             rows = self.c.mjb_output(self.handle, name.encode(), None, None)
@@ -110,8 +113,8 @@ class SensingBatch:
             self.handle, int(getattr(mujoco.mjtState, _STATE[name])), None
         )
         stride = self.c.mjb_nstate(self.handle)
-        rows = _view(first, np.float64, ((self.count - 1) * stride + shape[0],))
-        return np.lib.stride_tricks.as_strided(rows, (self.count, shape[0]), (8 * stride, 8))
+        rows = _view(first, np.float64, ((self.count - 1) * stride + array.size,))
+        return np.lib.stride_tricks.as_strided(rows, (self.count, array.size), (8 * stride, 8))
 
     def reset(self, stage: int) -> None:
         self.c.mjb_reset(self.handle, None, 0, None, stage)

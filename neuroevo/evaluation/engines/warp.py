@@ -13,6 +13,7 @@ from neuroevo.evaluation.engines.accelerated import MAX_VALUE, START_TIME, model
 from neuroevo.evaluation.route import Simulation
 from neuroevo.evaluation.worlds import Step
 from neuroevo.system.console import say
+from neuroevo.tasks.arrays import FieldShapes, TaskMath
 from neuroevo.tasks.mujoco_task import Reading
 
 # The room for each world. Contacts are pooled, so one world may use what the others leave.
@@ -23,6 +24,7 @@ CONSTRAINT_ROWS = 256
 MOST_CONSTRAINT_ROWS = 4096
 # What one step hands to the next.
 _STATE = ("time", "qpos", "qvel", "act", "history", "plastic", "qacc_warmstart", "overflow")
+_TORCH = TaskMath(torch)
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class WarpWorlds:
         self.device = device
         self.task = simulation.task.mujoco_task
         self.reading = Reading(self.task, simulation.measured)
+        self.shapes = FieldShapes(self.task.model, self.reading.fields)
         self.host_model = model_for(self.task, "MuJoCo Warp")
         self.batches: dict[int, _Batch] = {}  # by their numbers of worlds
         self.contacts = CONTACTS
@@ -130,8 +133,15 @@ class WarpWorlds:
         if "cfrc_ext" in self.reading.fields:
             data.cfrc_ext[:] = 0
         self.batch.forward()
-        self.position = self.task.position(torch, data).clone()
-        return self.task.observe(torch, data)
+        fields = self._fields()
+        self.position = self.task.position(_TORCH, fields).clone()
+        return self.task.observe(_TORCH, fields)
+
+    def _fields(self) -> SimpleNamespace:
+        arrays = vars(self.batch.views)
+        if "time" in self.reading.fields:
+            arrays = arrays | {"time": arrays["time"] - START_TIME}
+        return self.shapes.batch(len(arrays["time"]), arrays.__getitem__)
 
     def step(self, actions: Tensor, live: Tensor) -> Step:
         """A step that runs out of room is taken again with more."""
@@ -141,7 +151,7 @@ class WarpWorlds:
             data = self.batch.views
             data.ctrl[:] = actions
             self.batch.step()
-            after = self.reading.transition(torch, data, actions, self.position)
+            after = self.reading.transition(_TORCH, self._fields(), actions, self.position)
             is_bounded = (torch.cat([data.qpos, data.qvel], 1).abs() < MAX_VALUE).all(1)
             had_room = data.overflow & self.out_of_room == 0
             is_sound = is_bounded & (data.time > before["time"]) & had_room

@@ -17,7 +17,9 @@ from neuroevo.physics.collision.pairs import Pair
 from neuroevo.physics.collision.shapes import Point, Shape, tangent_to
 from neuroevo.physics.kinematics import Pose
 
-WRITTEN_OUT = 2  # points of a collider; more than these get a loop
+# More than these get a loop. A few are faster written out.
+WRITTEN_OUT_POINTS = 2
+WRITTEN_OUT_PAIRS = 8
 
 
 class Hit(NamedTuple):
@@ -77,7 +79,8 @@ class Scene:
             rows[pair.types].append(_Row(first, second, pair.margin, index, number))
             number += pair.collider.count
         for types, alike in rows.items():
-            for row in Table(alike):
+            are_few = len(pairs) <= WRITTEN_OUT_PAIRS and COLLIDERS[types].count <= WRITTEN_OUT_POINTS
+            for row in alike if are_few else Table(alike):
                 yield from self._hits_of(types, row, live)
 
     def _hits_of(self, types: tuple[int, int], row: _Row, live: Value) -> Iterator[Hit]:
@@ -92,7 +95,7 @@ class Scene:
 
             points = Table(collider.points(first, second))
             assert len(points) == collider.count
-            indices = range(len(points)) if len(points) <= WRITTEN_OUT else each(len(points))
+            indices = range(len(points)) if len(points) <= WRITTEN_OUT_POINTS else each(len(points))
             for index in indices:
                 point = points[index]
                 present = xp.logical_and(near, xp.less(point.gap, row.margin))

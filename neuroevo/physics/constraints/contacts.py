@@ -98,10 +98,8 @@ def first_residual(cone: Cone, velocity: np.ndarray, spring: Value) -> np.ndarra
 
 
 def first_guess(residual: np.ndarray, is_known: Value, last_point: np.ndarray) -> np.ndarray:
-    """A new contact is taken to push and to stick. A row that moves nothing stays 0."""
-    pressed = zeros(len(residual))
-    pressed[0] = -1.0
-    guess = where(is_known, last_point, pressed)
+    """A new contact starts from qacc = 0. A row that moves nothing stays 0."""
+    guess = where(is_known, last_point, residual)
     return vector(*(0.0 if is_zero(own) else value for own, value in zip(residual, guess, strict=True)))
 
 
@@ -138,7 +136,7 @@ class Places:
 
     def contact(self, rows: Rows, geoms: np.ndarray, cone: Cone) -> Contact:
         force = zeros(6)
-        force[: len(cone.scales)] = rows.force * cone.scales
+        force[: len(cone.scales)] = rows.force(is_final=True) * cone.scales
         return Contact(
             present=xp.greater(self.weights.read(rows.index), 0.0),
             geoms=geoms,

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.flow import each
-from neuroevo.codegen.memory import Array, Roster, Table
-from neuroevo.codegen.symbols import Position
+from neuroevo.codegen.flow import each, when
+from neuroevo.codegen.memory import Array, Counter, Indices, Roster, Table
+from neuroevo.codegen.symbols import Position, as_number
 from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.collision.pairs import Pair
 from neuroevo.physics.collision.scene import Scene
@@ -31,13 +31,27 @@ from neuroevo.physics.constraints.rows import Moment, Progress, Rows
 from neuroevo.physics.kinematics import Pose
 from neuroevo.physics.links import Mechanism
 from neuroevo.physics.spatial import inertia_from, motion_at, wrench_from
-from neuroevo.physics.vectors import symmetric
+from neuroevo.physics.vectors import symmetric, zeros
 
 
 class _Point(NamedTuple):
     link: Position  # among those that have such contacts
     geoms: np.ndarray
     cone: Cone
+
+
+class _Sums:
+    """Where each link's contacts are summed. The links that have none share place 0."""
+
+    def __init__(self, links: int) -> None:
+        self.count = Counter(1)
+        self.places = Indices(links)
+        for link in range(links):
+            self.places[link] = 0
+
+    def include(self, link: Position) -> None:
+        with when(as_number(self.places[link]) < 0.5):
+            self.places[link] = self.count.take()
 
 
 class Floor:
@@ -68,6 +82,7 @@ class Floor:
         anchors = Table([pose.anchor(link, pose.mechanism.origin) for link in self.links])
         rates = Table([moment.link_rates[link] for link in self.links])
         roster = Roster(len(self.points))
+        sums = _Sums(len(self.links))
         for hit in scene.hits(self.pairs, moment.live):
             index = hit.number
             material = self.materials[hit.pair]
@@ -80,11 +95,12 @@ class Floor:
             guess = first_guess(residual, is_known, self.progress.points.load(index))
 
             roster.append(index)
+            sums.include(link)
             self.places.write(index, hit, material.weight_of(hit))
             self.arms.write(index, arm)
             self.progress.begin(index, residual, guess)
             self.last_seen.write(index, xp.where(hit.present, moment.number, -2.0))
-        return FloorRows(self, roster)
+        return FloorRows(self, roster, sums)
 
 
 class FloorRows:
@@ -92,9 +108,10 @@ class FloorRows:
 
     couplings = 0
 
-    def __init__(self, floor: Floor, roster: Roster) -> None:
+    def __init__(self, floor: Floor, roster: Roster, sums: _Sums) -> None:
         self.floor = floor
         self.roster = roster
+        self.sums = sums
 
     def __iter__(self) -> Iterator[Rows]:
         floor = self.floor
@@ -105,23 +122,24 @@ class FloorRows:
     def _axes(self, index: Position) -> np.ndarray:
         return contact_axes(self.floor.places.frame(index), self.floor.points[index].cone)
 
-    def add_to(self, system: System) -> None:
+    def add_to(self, system: System, is_final: bool = False) -> None:
         floor = self.floor
-        inertias = Array(len(floor.links), 6, 6)
-        wrenches = Array(len(floor.links), 6)
-        for place, link in enumerate(floor.links):
-            inertias.write(place, system.inertias[link])
-            wrenches.write(place, system.wrenches[link])
+        sums = self.sums
+        stiffnesses = Array(len(floor.links) + 1, 6, 6)
+        wrenches = Array(len(floor.links) + 1, 6)
+        for place in each(sums.count.get()):
+            stiffnesses.write(place, zeros(6, 6))
+            wrenches.write(place, zeros(6))
         for rows in self:
-            place = floor.points[rows.index].link
+            place = sums.places[floor.points[rows.index].link]
             axes = self._axes(rows.index)
             arm = floor.arms.read(rows.index)
-            stiffness = inertia_from(symmetric(axes.T @ (rows.stiffness @ axes)), arm)
-            inertias.add(place, stiffness)
-            wrenches.add(place, wrench_from(rows.force @ axes, arm))
-        for place, link in enumerate(floor.links):
-            system.inertias[link] = symmetric(inertias.read(place))
-            system.wrenches[link] = wrenches.read(place)
+            stiffnesses.add(place, inertia_from(symmetric(axes.T @ (rows.stiffness @ axes)), arm))
+            wrenches.add(place, wrench_from(rows.force(is_final) @ axes, arm))
+        for index, link in enumerate(floor.links):
+            place = sums.places[index]
+            system.inertias[link] = symmetric(system.inertias[link] + stiffnesses.read(place))
+            system.wrenches[link] = system.wrenches[link] + wrenches.read(place)
 
     def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
         floor = self.floor

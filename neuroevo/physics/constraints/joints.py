@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.flow import Cell
+from neuroevo.codegen.flow import Cell, when
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.constraints.penalties import DryFriction, Pyramid
@@ -22,6 +22,7 @@ class _Row(NamedTuple):
     rows: Rows
     direction: np.ndarray  # [nv]
     side: Value  # 1 or -1; the Jacobian is side x direction
+    present: Value
 
 
 class _Limit:
@@ -32,24 +33,29 @@ class _Limit:
         self.inverse_weight = inverse_weight
         self.ends = ends  # with the margin
         self.progress = Progress(1, 1)
-        self.progress.points.write(0, -1.0)
-        self.was_present = Cell(False, mask=True)
+        self.weight = Cell(0.0)
+        self.side = Cell(1.0)
+        for array in (self.progress.residuals, self.progress.points, self.progress.changes):
+            array.write(0, self.side.get())  # anything finite
 
     def at(self, position: Value, direction: np.ndarray, moment: Moment) -> _Row:
         to_low = position - self.ends[0]
         to_high = self.ends[1] - position
         distance = xp.minimum(to_low, to_high)
-        side = xp.where(to_low < to_high, 1.0, -1.0)
         present = (distance < 0.0) & moment.live
-
-        weight = self.softness.firmness(distance) * (1 / self.inverse_weight)
-        velocity = side * (direction @ moment.qvel)
-        residual = velocity * self.softness.damping + self.softness.spring(distance)
-        guess = where(self.was_present.get(), self.progress.points.load(0), -1.0)
-        self.progress.begin(0, vector(residual), guess)
-        self.was_present.set(present)
-        penalty = Pyramid(vector(xp.where(present, weight, 0.0)))
-        return _Row(Rows(penalty, self.progress, 0), direction, side)
+        was_present = self.weight.get() > 0.0
+        self.weight.set(0.0)
+        with when(present):
+            side = xp.where(to_low < to_high, 1.0, -1.0)
+            velocity = side * (direction @ moment.qvel)
+            residual = velocity * self.softness.damping + self.softness.spring(distance)
+            guess = where(was_present, self.progress.points.load(0), -1.0)
+            weight = self.softness.firmness(distance) * (1 / self.inverse_weight)
+            self.progress.begin(0, vector(residual), guess)
+            self.weight.set(xp.where(present, weight, 0.0))
+            self.side.set(side)
+        rows = Rows(Pyramid(vector(self.weight.get())), self.progress, 0)
+        return _Row(rows, direction, self.side.get(), present)
 
 
 class _Friction:
@@ -66,7 +72,7 @@ class _Friction:
         residual = vector((self.direction @ moment.qvel) * self.damping)
         guess = where(moment.number > 0.5, self.progress.points.load(0), residual)
         self.progress.begin(0, residual, guess)
-        return _Row(Rows(self.penalty, self.progress, 0), self.direction, 1.0)
+        return _Row(Rows(self.penalty, self.progress, 0), self.direction, side=1.0, present=True)
 
 
 def _joint_limit(model: Model, joint: int) -> _Limit:
@@ -139,10 +145,11 @@ class JointRows:
     def __iter__(self) -> Iterator[Rows]:
         return (row.rows for row in self.rows)
 
-    def add_to(self, system: System) -> None:
-        for rows, direction, side in self.rows:
-            system.add_along(direction, rows.stiffness[0, 0], rows.force[0] * side)
+    def add_to(self, system: System, is_final: bool = False) -> None:
+        for rows, direction, side, _ in self.rows:
+            system.add_along(direction, rows.stiffness[0, 0], rows.force(is_final)[0] * side)
 
     def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
-        for rows, direction, side in self.rows:
-            yield rows, vector(side * (direction @ step.joints))
+        for rows, direction, side, present in self.rows:
+            with when(present):
+                yield rows, vector(side * (direction @ step.joints))

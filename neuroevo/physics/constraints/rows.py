@@ -16,7 +16,7 @@ class Progress:
     """The solver's vectors for `count` constraints of `size` rows each."""
 
     def __init__(self, count: int, size: int) -> None:
-        self.residuals = Array(count, size)  # J qacc - aref
+        self.residuals = Array(count, size)  # J qacc - aref, for the qacc that a turn starts from
         self.changes = Array(count, size)  # of the residual, in the latest Newton step
         # Around which the penalty is taken as a quadratic. One solve's last is the next's first.
         self.points = Array(count, size)
@@ -51,13 +51,9 @@ class Rows:
     def stiffness(self) -> np.ndarray:
         return self.penalty.stiffness(self.point)
 
-    @property
-    def force(self) -> np.ndarray:
-        return self.penalty.force(self.point, self.residual)
-
-    def move(self, residual: np.ndarray, point: np.ndarray) -> None:
-        self.progress.residuals.write(self.index, residual)
-        self.progress.points.write(self.index, point)
+    def force(self, is_final: bool) -> np.ndarray:
+        """efc_force after the solve; or else by the quadratic, where a turn starts from."""
+        return self.penalty.force(self.point, self.point if is_final else self.residual)
 
 
 class Moment(NamedTuple):
@@ -79,8 +75,8 @@ class Group(Protocol):
 
     def __iter__(self) -> Iterator[Rows]: ...
 
-    def add_to(self, system: System) -> None:
-        """Adds each one's stiffness and force."""
+    def add_to(self, system: System, is_final: bool = False) -> None:
+        """Adds each one's stiffness, and its force or its final force."""
 
     def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
-        """Each one, with J step."""
+        """Each one, with J step. It may skip those that no lane has."""

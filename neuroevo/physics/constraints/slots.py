@@ -149,9 +149,9 @@ class SlotRows:
             penalty = slots.cone(slot).penalty(slots.mechanism.model, weight)
             yield Rows(penalty, slots.progress, slot)
 
-    def add_to(self, system: System) -> None:
+    def add_to(self, system: System, is_final: bool = False) -> None:
         for rows in self:
-            system.add_coupled(self.slots.jacobians.read(rows.index), rows.stiffness, rows.force)
+            system.add_coupled(self.slots.jacobians.read(rows.index), rows.stiffness, rows.force(is_final))
 
     def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
         for rows in self:
