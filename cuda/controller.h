@@ -25,6 +25,20 @@ constexpr int WORKSPACE = NE_WORKSPACE;
 constexpr int WORKSPACE = 0;
 #endif
 
+// Loops over more inputs than this are not unrolled, since they would not fit in registers anyway.
+// neuroevo/kernels/ops/episodes.py has the same number.
+constexpr bool WIDE = INPUTS > 64;
+
+// Calls step(0) to step(COUNT - 1).
+template <int COUNT, bool UNROLL, class Step>
+NE_FUNCTION void repeat(Step step) {
+  if constexpr (UNROLL) {
+    NE_UNROLL for (int i = 0; i < COUNT; i++) step(i);
+  } else {
+    NE_ROLLED for (int i = 0; i < COUNT; i++) step(i);
+  }
+}
+
 // In an array of [rows / stride, width, stride].
 NE_FUNCTION Index row_start(Index row, int width, int stride) {
   return (row - row % stride) * width + row % stride;

@@ -40,16 +40,6 @@ struct Parameters {
   }
 };
 
-// Calls step(0) to step(COUNT - 1).
-template <int COUNT, bool UNROLL, class Step>
-NE_FUNCTION void repeat(Step step) {
-  if constexpr (UNROLL) {
-    NE_UNROLL for (int i = 0; i < COUNT; i++) step(i);
-  } else {
-    NE_ROLLED for (int i = 0; i < COUNT; i++) step(i);
-  }
-}
-
 // In four parts, since one sum would wait for each product in turn.
 template <int IN, class V, class Factors, class Inputs>
 NE_FUNCTION V dot(Factors left, Inputs x) {

@@ -4,6 +4,7 @@
 // A world is one episode of one member, and a lane runs one world. A lane whose world ends takes the
 // next from the queue, so lanes stay full however uneven the episodes are. No operation mixes lanes:
 // a world's result is the same in any lane, beside any neighbors, on any thread.
+#include "moments.h"
 
 namespace ne {
 
@@ -19,17 +20,34 @@ struct Arguments {
   double* measures;          // [worlds, MEASURES]: their sums over the steps
   double* moments;           // [worlds, 2, INPUTS]: sums of (x - mean) and of its square
   float* finals;             // [worlds, INPUTS]: the observation after the last step
-  float* workspace;          // [worlds / SIDE_BY_SIDE rounded up, WORKSPACE, SIDE_BY_SIDE]
+  float* workspace;          // [worlds / SIDE_BY_SIDE rounded up, ALL_WORKSPACE, SIDE_BY_SIDE]
   int wants_finals;
   int episodes;
   int horizon;
 };
 
-constexpr int TRACKED = NE_MOMENTS ? INPUTS : 0;
+constexpr int ALL_WORKSPACE = WORKSPACE + MOMENTS_WORKSPACE;
+
+// A wide observation that the state holds is read in place, and the state is then in memory.
+#ifdef NE_STATE_ENDS_IN_OBSERVATION
+constexpr bool IN_PLACE = WIDE;
+#else
+constexpr bool IN_PLACE = false;
+#endif
+
+struct Observation {
+  Lane copy[IN_PLACE ? 1 : INPUTS];
+
+  NE_FUNCTION const Lane* of(const Lane* state) {
+    if constexpr (IN_PLACE) return state + Task::STATE - INPUTS;
+    Task::observe(state, copy);
+    return copy;
+  }
+};
 
 struct Pack {
   Lane state[Task::STATE], memory[MEMORY + 1];
-  Lane means[TRACKED + 1], sums[TRACKED + 1], squares[TRACKED + 1];
+  Moments moments;
   Lane total, compensation, measures[MEASURES + 1];
   IntLane length;
 };
@@ -38,12 +56,11 @@ NE_FUNCTION void begin(const Arguments& a, Index world, Pack& pack, Controllers&
   const Member member = find_member(a, world / a.episodes);
   const Index group = a.groups[world / a.episodes];
   const float* start = a.starts + (group * a.episodes + world % a.episodes) * Task::STATE;
-  controllers.assign(lane, member, WORKSPACE ? a.workspace + row_start(world, WORKSPACE, SIDE_BY_SIDE) : nullptr);
-  NE_UNROLL for (int i = 0; i < Task::STATE; i++) set(pack.state[i], lane, start[i]);
+  float* workspace = ALL_WORKSPACE ? a.workspace + row_start(world, ALL_WORKSPACE, SIDE_BY_SIDE) : nullptr;
+  controllers.assign(lane, member, workspace);
+  repeat<Task::STATE, !IN_PLACE>([&](int i) __attribute__((always_inline)) { set(pack.state[i], lane, start[i]); });
   for (int i = 0; i < MEMORY; i++) set(pack.memory[i], lane, 0.f);
-  NE_UNROLL for (int i = 0; i < TRACKED; i++) {
-    set(pack.means[i], lane, member.normalizer[i]), set(pack.sums[i], lane, 0.f), set(pack.squares[i], lane, 0.f);
-  }
+  pack.moments.begin(lane, member.normalizer, workspace + WORKSPACE * SIDE_BY_SIDE);
   NE_UNROLL for (int i = 0; i < MEASURES; i++) set(pack.measures[i], lane, 0.f);
   set(pack.total, lane, 0.f), set(pack.compensation, lane, 0.f);
   set(pack.length, lane, 0);
@@ -54,31 +71,26 @@ NE_FUNCTION void finish(const Arguments& a, Index world, const Pack& pack, int l
   a.returns[world] = taint(total, total);
   NE_UNROLL for (int i = 0; i < MEASURES; i++) a.measures[world * MEASURES + i] = get(pack.measures[i], lane);
   a.lengths[world] = get(pack.length, lane);
-  NE_UNROLL for (int i = 0; i < TRACKED; i++) {
-    a.moments[world * 2 * INPUTS + i] = get(pack.sums[i], lane);
-    a.moments[(world * 2 + 1) * INPUTS + i] = get(pack.squares[i], lane);
-  }
+  pack.moments.write(lane, a.moments + world * 2 * TRACKED);
 }
 
 NE_FUNCTION void observe_ends(const Arguments& a, const Index* worlds, const Pack& pack, Mask over) {
-  Lane observation[INPUTS];
-  Task::observe(pack.state, observation);
+  Observation storage;
+  const Lane* observation = storage.of(pack.state);
   for (int lane = 0; lane < LANES; lane++) {
     if (!get(over, lane)) continue;
-    NE_UNROLL for (int i = 0; i < INPUTS; i++) a.finals[worlds[lane] * INPUTS + i] = get(observation[i], lane);
+    float* finals = a.finals + worlds[lane] * INPUTS;
+    repeat<INPUTS, !IN_PLACE>([&](int i) __attribute__((always_inline)) { finals[i] = get(observation[i], lane); });
   }
 }
 
 // One env step. Returns the lanes whose episodes are over.
 NE_FUNCTION Mask advance(const Arguments& a, Pack& pack, Controllers& controllers, Mask live) {
-  Lane observation[INPUTS], outputs[OUTPUTS] = {}, tainted{};
-  Task::observe(pack.state, observation);
-  NE_UNROLL for (int i = 0; i < INPUTS; i++) tainted = taint(tainted, observation[i]);
-  NE_UNROLL for (int i = 0; i < TRACKED; i++) {
-    const Lane deviation = observation[i] - pack.means[i];
-    pack.sums[i] += deviation;
-    pack.squares[i] = fma(deviation, deviation, pack.squares[i]);
-  }
+  Observation storage;
+  const Lane* observation = storage.of(pack.state);
+  Lane outputs[OUTPUTS] = {}, tainted{};
+  repeat<INPUTS, !IN_PLACE>([&](int i) __attribute__((always_inline)) { tainted = taint(tainted, observation[i]); });
+  pack.moments.add(observation, live);
 
   controllers.act(live, observation, pack.memory, outputs);
   NE_UNROLL for (int i = 0; i < OUTPUTS; i++) tainted = taint(tainted, outputs[i]);

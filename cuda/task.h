@@ -8,6 +8,7 @@
 //   };
 //
 // NE_MEASURES, defined before it, is how many numbers its measures have in all.
+// NE_STATE_ENDS_IN_OBSERVATION says that `observe` only copies the state's last values.
 // An action may lie outside its space, and then acts as it does in the reference env.
 // Lanes outside `live` hold leftovers. A task may skip work for them, and nothing reads them.
 // A step may call `meet`, if it does so equally often for every world, live or not.

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from neuroevo.cli import compare, distill, doctor, export, listing, replay, resume, sweep, train
+from neuroevo.cli import check, compare, distill, doctor, export, listing, replay, resume, sweep, train
 from neuroevo.cli.flags import Parser
 from neuroevo.errors import TrainingError, UserError, unknown
 from neuroevo.system.resources import VERSION
@@ -19,6 +19,7 @@ COMMANDS = {
     "export": export,
     "distill": distill,
     "sweep": sweep,
+    "check": check,
     "list": listing,
     "doctor": doctor,
 }

@@ -34,13 +34,14 @@ from neuroevo.tasks.measures import MeasureLayout
 from neuroevo.tasks.mujoco_task import AFTER_CONSTRAINTS, MujocoTask, Reading
 from neuroevo.tasks.mujoco_v5 import StockTask
 
-_TASK = """#include "task.h"
+_TASK = """#define NE_STATE_ENDS_IN_OBSERVATION
+#include "task.h"
 namespace ne {{
 struct Task {{
   static constexpr int STATE = {state};
   static constexpr bool DISCRETE = false;
   static NE_FUNCTION void observe(const Lane* state, Lane* observation) {{
-    for (int i = 0; i < {inputs}; i++) observation[i] = state[STATE - {inputs} + i];
+    NE_UNROLL for (int i = 0; i < {inputs}; i++) observation[i] = state[STATE - {inputs} + i];
   }}
   static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask live) {{
     Outcome outcome;
@@ -51,7 +52,6 @@ struct Task {{
 """
 _TRACED = TaskMath(xp)
 _POS = mujoco.mjtConDataField.mjCONDATA_POS
-_say_once = functools.cache(say)
 
 
 class Blocked(Unsupported):
@@ -242,5 +242,5 @@ def mujoco_dynamics(
         raise Blocked([Blocker(feature, (), remedy)]) from None
     short = short_solver(task.model)
     if short:
-        _say_once(f"fused MuJoCo solves to convergence, where the model has {short}")
+        say(f"fused MuJoCo solves to convergence, where the model has {short}")
     return dynamics

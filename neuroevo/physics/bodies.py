@@ -34,9 +34,9 @@ class Bodies:
         self.snapshot = snapshot
         self.mechanism = snapshot.mechanism
         self.model = snapshot.mechanism.model
-        self.qpos = snapshot.qpos.get() + shift
-        self.qvel = snapshot.qvel.get()
-        self.qacc = snapshot.qacc.get()
+        self.qpos = snapshot.state.qpos + shift
+        self.qvel = snapshot.state.qvel
+        self.qacc = snapshot.state.qacc
         self.pose = Pose(self.mechanism, self.qpos)
 
     def frame(self, kind: int, index: int) -> Frame:

@@ -1,6 +1,8 @@
 """Keeps what a task's fields need of one forward pass, past the loop that it ran in."""
 
+import functools
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,12 @@ from neuroevo.physics.spatial import six, wrench_from
 from neuroevo.physics.vectors import zeros
 
 _NEED_CONTACT_WRENCHES = {"cfrc_ext", "sensordata"}
+
+
+class State(NamedTuple):
+    qpos: np.ndarray
+    qvel: np.ndarray
+    qacc: np.ndarray
 
 
 class Snapshot:
@@ -48,6 +56,11 @@ class Snapshot:
             self._add_contact_wrenches(forward)
         for sensor, cells in self.contact_readings.items():
             cells.set(CONTACT_SENSORS[self.mechanism.model.sensor_type[sensor]](forward, sensor))
+
+    @functools.cached_property
+    def state(self) -> State:
+        """After the loop. It is read once, so that all that follows from it is computed once."""
+        return State(self.qpos.get(), self.qvel.get(), self.qacc.get())
 
     def _add_contact_wrenches(self, forward: Forward) -> None:
         model = self.mechanism.model

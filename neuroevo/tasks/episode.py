@@ -25,10 +25,9 @@ class Episode(NamedTuple):
     final_observation: Any
 
 
-def _mujoco_blew_up(env: Any) -> bool:
-    """MuJoCo resets a world whose state is no longer finite, and only counts a warning."""
+def blew_up(data: Any) -> bool:
+    """Whether this is an MjData that MuJoCo has reset, with only a warning, as it diverged."""
     mujoco = sys.modules.get("mujoco")
-    data = getattr(env.unwrapped, "data", None)
     if mujoco is None or not isinstance(data, mujoco.MjData):
         return False
     kinds = mujoco.mjtWarning
@@ -58,7 +57,9 @@ def play_episode(
     else:
         if task.max_episode_steps is None:
             raise endless_episode(task.env)
-    return Episode(math.nan if _mujoco_blew_up(env) else total, length, sums, observation)
+    if blew_up(getattr(env.unwrapped, "data", None)):
+        total = math.nan
+    return Episode(total, length, sums, observation)
 
 
 def play_policy(

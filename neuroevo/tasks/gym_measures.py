@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from neuroevo.errors import UserError
+from neuroevo.tasks.arrays import NUMPY
 from neuroevo.tasks.catalog import stock_definition
 from neuroevo.tasks.measures import SURVIVAL_BONUS, declared_measures
 
@@ -35,6 +36,6 @@ class AllMeasures:
             values[name] = np.asarray(info[name], np.float64)
         if self.definition:
             data = self.definition.as_batch(self.env.unwrapped.data, self.definition.measure_fields)
-            for name, value in self.definition.measures(np, data, action[None]).items():
+            for name, value in self.definition.measures(NUMPY, data, action[None]).items():
                 values[name] = value[0]
         return values

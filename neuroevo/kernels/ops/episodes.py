@@ -10,6 +10,7 @@ from neuroevo.kernels.launch import launch, operator
 from neuroevo.kernels.source import Kernel, defines
 
 SIDE_BY_SIDE = 32  # rows; as in cuda/platform.h
+WIDE = 64  # inputs; as in cuda/controller.h
 
 
 def _or_nothing(shared: Tensor | None, genomes: Tensor) -> Tensor:
@@ -68,6 +69,8 @@ def rollout(
     )
     moments = launcher.uninitialized(genomes, members, episodes, 2, tracked, dtype=torch.float64)
     finals = launcher.uninitialized(genomes, members, episodes, final_width)
+    if tracked > WIDE and launcher.uses_cuda(genomes.device):
+        workspace_width += 2 * tracked  # see cuda/moments.h
     workspace = _interleaved_rows(genomes, members * episodes, workspace_width)
     launch(
         Kernel("rollout", specialization),

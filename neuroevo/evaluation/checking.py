@@ -1,0 +1,110 @@
+"""Whether a task or a model fuses: every blocker, or else its error and its speed."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from neuroevo.errors import UserError
+from neuroevo.evaluation.agreement import Agreement, measure_agreement
+from neuroevo.evaluation.fused import fused_dynamics
+from neuroevo.evaluation.fused_mujoco import Blocked
+from neuroevo.evaluation.route import Unsupported
+from neuroevo.physics.blockers import Blocker, find_blockers, sensor_blockers, short_solver
+from neuroevo.physics.model import Model
+from neuroevo.tasks.arrays import Array
+from neuroevo.tasks.catalog import name_of, open_task
+from neuroevo.tasks.mujoco_task import MujocoTask
+from neuroevo.tasks.task import Task, quiet_mujoco
+
+MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
+CONTROL_PERIOD = 0.02  # seconds; of a model that comes without a task
+
+
+@dataclass(frozen=True)
+class Findings:
+    name: str
+    blockers: list[Blocker]
+    opt_in: Blocker | None = None  # why `--sim auto` does not fuse it, though `--sim fused` does
+    unreadable_sensors: list[Blocker] = field(default_factory=list)
+    control_period: float | None = None
+    agreement: Agreement | None = None
+
+    @property
+    def fused(self) -> bool:
+        return not self.blockers
+
+
+class BareModel(MujocoTask):
+    """A model with no task. It starts at its first keyframe, if it has one."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        super().__init__(model)
+        self.frame_skip = max(1, round(CONTROL_PERIOD / model.opt.timestep))
+
+    def start(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        qpos, qvel = super().start(seed)
+        if self.model.nkey:
+            qpos += self.model.key_qpos[0] - self.model.qpos0
+        return qpos, qvel
+
+    def reward(self, xp: Any, data: Any, action: Array, velocity: Array) -> Array:
+        return velocity
+
+
+def check_task(task: Task, name: str, states: int) -> Findings:
+    """With 0 `states` it compiles and measures nothing."""
+    blockers = [
+        Blocker(f"the argument {lack}", (), "leave it out of --env-args") for lack in task.lacks
+    ]
+    if "fused" not in task.simulators:
+        remedy = "write it as a MujocoTask; docs/tasks.md shows how"
+        return Findings(name, [Blocker("an env that is not on a MuJoCo model", (), remedy)])
+    try:
+        dynamics = fused_dynamics(task)
+    except Blocked as blocked:
+        blockers += blocked.blockers
+    except Unsupported as lack:
+        blockers.append(Blocker(str(lack), (), "leave it out of --env-args"))
+    if task.definition is None:
+        return Findings(name, blockers)
+
+    model = task.definition.model
+    sensors = [each for each in sensor_blockers(Model(model)) if each not in blockers]
+    agreement = None
+    if states and not blockers:
+        agreement = measure_agreement(task, dynamics, states)
+    return Findings(name, blockers, short_solver(model), sensors, task.definition.dt, agreement)
+
+
+def check_model(model: mujoco.MjModel, name: str, states: int) -> Findings:
+    if not model.nu or not model.nv:
+        blockers = find_blockers(model)
+        if not model.nu:
+            blockers.append(Blocker("a model with nothing to control", (), "add an <actuator>"))
+        return Findings(name, blockers)
+    return check_task(open_task(name, {}, None, lambda: BareModel(model)), name, states)
+
+
+def _load_model(path: str) -> mujoco.MjModel:
+    if not Path(path).is_file():
+        raise UserError(f"there is no model file {path}")
+    quiet_mujoco()
+    try:
+        return mujoco.MjModel.from_xml_path(path)
+    except ValueError as error:
+        raise UserError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
+
+
+def check(name: str, env_args: Mapping[str, Any], states: int) -> Findings:
+    """`name` is a task's, or the path of a model file."""
+    if not name.lower().endswith(MODEL_SUFFIXES):
+        with closing(open_task(name_of(name), env_args, None)) as task:
+            return check_task(task, name, states)
+    if env_args:
+        raise UserError("--env-args are for a task, and a model file takes none")
+    return check_model(_load_model(name), name, states)

@@ -1,0 +1,143 @@
+"""Models that mix every supported feature, against MuJoCo."""
+
+import copy
+
+import mujoco
+import numpy as np
+import pytest
+import torch
+
+from neuroevo.evaluation.agreement import visit
+from neuroevo.evaluation.checking import check_model
+from neuroevo.physics.fields import FIELDS
+from neuroevo.physics.model import VARIABLE_FIELDS
+from neuroevo.physics.sensors import SENSORS
+from neuroevo.physics.varied import VariedFields
+from support.emulator import emulate_cuda
+from support.one_step import Reader, mujoco_step, stepped
+from support.random_models import random_model
+
+pytestmark = pytest.mark.slow
+
+
+def seeds(quick, every):
+    rest = sorted(set(range(every)) - set(quick))
+    return [*quick, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in rest)]
+
+
+@pytest.mark.parametrize("seed", seeds([1, 8], 18))
+def test_a_step_agrees_with_mujoco(seed):
+    agreement = check_model(random_model(seed), "random", 2000).agreement
+    print(agreement)
+    assert agreement.failed == 0
+    assert agreement.median_error < 1e-4
+    assert agreement.error_at_99_percent < 1e-2
+
+
+def frame_sensors():
+    """Each kind of frame, alone and against another."""
+    sensors = ""
+    for kind in ("pos", "quat", "xaxis", "yaxis", "zaxis", "linvel", "angvel"):
+        sensors += f'<frame{kind} objtype="body" objname="body0"/>'
+        sensors += f'<frame{kind} objtype="site" objname="body2" reftype="geom" refname="body1_0"/>'
+    for kind in ("linacc", "angacc"):
+        sensors += f'<frame{kind} objtype="xbody" objname="body2"/>'
+        sensors += f'<frame{kind} objtype="geom" objname="post"/>'
+    return sensors
+
+
+EVERY_SENSOR = f"""{frame_sensors()}
+    <accelerometer site="body0"/> <velocimeter site="body2"/> <gyro site="body2" cutoff="2"/>
+    <magnetometer site="body1"/> <force site="body1"/> <torque site="body1"/> <clock/>
+    <jointpos joint="hip"/> <jointvel joint="reach"/> <jointactuatorfrc joint="hip"/>
+    <ballquat joint="shoulder"/> <ballangvel joint="shoulder"/>
+    <tendonpos tendon="along"/> <tendonvel tendon="along"/>
+    <actuatorpos actuator="servo"/> <actuatorvel actuator="servo"/> <actuatorfrc actuator="servo"/>
+    <subtreecom body="body1"/> <subtreelinvel body="body4"/> <subtreeangmom body="body4"/>
+    <touch site="body0"/> <touch site="body1"/> <touch site="body2"/> <touch site="body3"/>
+    <touch site="body5"/>
+    <contact geom1="floor" body2="body0"/>
+    <contact site="body3" reduce="mindist" data="found dist"/>
+    <contact subtree1="body4" num="2" reduce="mindist" data="found force torque dist pos normal"/>
+    <contact body1="body5" reduce="maxforce" data="force normal tangent"/>
+    <contact subtree1="body4" geom2="floor" reduce="netforce" data="found force torque pos"/>"""
+
+
+def assert_close(found, expected, name):
+    errors = (abs(found - expected) / (1 + abs(expected).max(1, keepdims=True))).max(1)
+    assert np.median(errors) < 1e-4, name
+    assert np.quantile(errors, 0.98) < 1e-2, name
+
+
+@pytest.mark.parametrize("seed", seeds([2], 6))
+def test_every_field_and_sensor_agrees_with_mujoco(seed):
+    model = random_model(seed, EVERY_SENSOR, gaps=False)
+    assert set(model.sensor_type) == set(SENSORS)
+    definition = Reader(model, tuple(FIELDS), frame_skip=2)
+    visits = visit(Reader(model, frame_skip=5), 600)
+    states = (visits.qpos, visits.qvel, visits.ctrl)
+    found = stepped(definition, *states).observations.numpy()
+    datas = [mujoco_step(model, *state, 2) for state in zip(*states, strict=True)]
+
+    for name in FIELDS:
+        expected = np.array([np.ravel(getattr(data, name)) for data in datas])
+        own, found = np.split(found, [expected.shape[1]], axis=1)
+        if name != "sensordata":
+            assert_close(own, expected, name)
+            continue
+        for sensor, (start, size) in enumerate(zip(model.sensor_adr, model.sensor_dim, strict=True)):
+            columns = slice(start, start + size)
+            # A sensor that is mostly silent is judged on the states in which it is not.
+            rows = (own[:, columns] != 0).any(1) | (expected[:, columns] != 0).any(1)
+            if rows.any():
+                label = f"{mujoco.mjtSensor(model.sensor_type[sensor]).name} {sensor}"
+                assert_close(own[rows, columns], expected[rows, columns], label)
+
+
+@pytest.mark.parametrize("seed", seeds([4], 6))
+def test_fields_that_differ_by_world(seed):
+    model = random_model(seed)
+    varied = VariedFields({name: getattr(model, name) != 0 for name in VARIABLE_FIELDS})
+    visits = visit(Reader(model, frame_skip=5), 400)
+    states = (visits.qpos, visits.qvel, visits.ctrl)
+    generator = np.random.default_rng(0)
+    values = []
+    expected = []
+    for state in zip(*states, strict=True):
+        own = copy.copy(model)
+        for name in VARIABLE_FIELDS:
+            array = getattr(own, name)
+            array *= generator.uniform(0.8, 1.2, array.shape)
+        own.body_sameframe = 0
+        own.body_subtreemass = own.body_mass
+        for body in reversed(range(1, own.nbody)):
+            own.body_subtreemass[own.body_parentid[body]] += own.body_subtreemass[body]
+        own.geom_sameframe = 0
+        own.site_sameframe = 0
+        values.append(varied.values_in(own))
+        expected.append(mujoco_step(own, *state, 5).qvel)
+
+    step = stepped(Reader(model, frame_skip=5), *states, np.array(values), varied=varied)
+    errors = abs(step.observations.numpy() - expected).max(1)
+    assert np.median(errors) < 1e-4
+    assert np.quantile(errors, 0.99) < 1e-2
+    assert np.median(abs(visits.next_qvel - expected).max(1)) > 0.01
+
+
+def test_neighbors_and_the_back_end_change_no_bit(monkeypatch):
+    definition = Reader(random_model(1))
+    definition.frame_skip = 5
+    visits = visit(definition, 203)
+    states = (visits.qpos, visits.qvel, visits.ctrl)
+    expected = stepped(definition, *states).observations
+
+    order = np.random.default_rng(0).permutation(203)
+    qpos, qvel, ctrl = (part[order] for part in states)
+    sound = np.arange(203) % 7 > 0
+    qvel[~sound] = np.nan
+    step = stepped(definition, qpos, qvel, ctrl)
+    assert step.rewards[~sound].isnan().all()
+    assert torch.equal(step.observations[sound], expected[order][sound])
+
+    emulate_cuda(monkeypatch)
+    assert torch.equal(stepped(definition, *states).observations, expected)

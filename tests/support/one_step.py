@@ -1,0 +1,52 @@
+"""One fused step from given states, with chosen fields as the observation."""
+
+import mujoco
+import numpy as np
+import torch
+
+from neuroevo.evaluation.agreement import converged
+from neuroevo.evaluation.checking import BareModel
+from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
+from neuroevo.evaluation.fused_mujoco import mujoco_dynamics
+from neuroevo.evaluation.route import Simulation
+from neuroevo.tasks.catalog import open_task
+from support.helpers import CPU
+
+
+class Reader(BareModel):
+    def __init__(self, model, fields=("qvel",), frame_skip=1):
+        super().__init__(model)
+        self.read = fields
+        self.fields = tuple(dict.fromkeys(["qpos", "qvel", *fields]))
+        self.frame_skip = frame_skip
+
+    def observe(self, xp, data):
+        arrays = [getattr(data, name) for name in self.read]
+        return xp.concatenate([array.reshape(len(array), -1) for array in arrays], axis=1)
+
+
+def task_of(definition):
+    return open_task("test", {}, None, lambda: definition)
+
+
+def stepped(definition, qpos, qvel, ctrl, varied_values=None, device=CPU, **options):
+    dynamics = mujoco_dynamics(definition, **options)
+    worlds = FusedWorlds(Simulation(task_of(definition), device, len(qpos)), dynamics)
+    worlds.resize(len(qpos))
+    starts = np.tile(dynamics.starts([0]), (len(qpos), 1))
+    given = np.hstack([qpos, qvel, *([] if varied_values is None else [varied_values])])
+    starts[:, : given.shape[1]] = given
+    worlds.place(slice(None), starts)
+    actions = torch.tensor(ctrl, dtype=torch.float32, device=device)
+    return worlds.step(actions, torch.ones(len(qpos), dtype=torch.bool, device=device))
+
+
+def mujoco_step(model, qpos, qvel, ctrl, steps):
+    model = converged(model)
+    data = mujoco.MjData(model)
+    data.qpos = qpos
+    data.qvel = qvel
+    data.ctrl = ctrl
+    mujoco.mj_step(model, data, steps)
+    mujoco.mj_rnePostConstraint(model, data)
+    return data
