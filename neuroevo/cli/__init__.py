@@ -6,7 +6,18 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from neuroevo.cli import check, compare, distill, doctor, export, listing, replay, resume, sweep, train
+from neuroevo.cli import (
+    check,
+    compare,
+    distill,
+    doctor,
+    export,
+    listing,
+    replay,
+    resume,
+    sweep,
+    train,
+)
 from neuroevo.cli.flags import Parser
 from neuroevo.errors import TrainingError, UserError, unknown
 from neuroevo.system.resources import VERSION

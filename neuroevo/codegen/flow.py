@@ -7,7 +7,16 @@ import numpy as np
 
 from neuroevo.codegen.graph import current_graph
 from neuroevo.codegen.opcodes import Op, Slot
-from neuroevo.codegen.symbols import Index, Position, Symbol, Value, as_number, index_operand, is_zero, operand
+from neuroevo.codegen.symbols import (
+    Index,
+    Position,
+    Symbol,
+    Value,
+    as_number,
+    index_operand,
+    is_zero,
+    operand,
+)
 
 
 def read(slot: Slot) -> Symbol:

@@ -13,7 +13,16 @@ from neuroevo.codegen import xp
 from neuroevo.codegen.flow import each
 from neuroevo.codegen.graph import current_graph
 from neuroevo.codegen.opcodes import Op
-from neuroevo.codegen.symbols import Index, Position, Symbol, Value, index_operand, is_same, is_zero, operand
+from neuroevo.codegen.symbols import (
+    Index,
+    Position,
+    Symbol,
+    Value,
+    index_operand,
+    is_same,
+    is_zero,
+    operand,
+)
 
 Row = TypeVar("Row")
 

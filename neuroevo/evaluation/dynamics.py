@@ -33,7 +33,9 @@ class Room:
         if not len(crowded):
             return None
         pair = self.pair_name(int(crowded.mode().values))
-        found = f"{len(crowded):,} of {codes.numel():,} worlds needed over {self.slots} contact slots"
+        found = (
+            f"{len(crowded):,} of {codes.numel():,} worlds needed over {self.slots} contact slots"
+        )
         if self.doubled is None:
             say(f"warning: {found}, most often for {pair}; there are no more, so they fail")
             return None

@@ -58,7 +58,9 @@ class Blocked(Unsupported):
     def __init__(self, blockers: list[Blocker]) -> None:
         features = "; ".join(map(str, blockers[:3]))
         rest = f", and {len(blockers) - 3} more things" if len(blockers) > 3 else ""
-        super().__init__(f"fused MuJoCo lacks {features}{rest} (`neuroevo check` says what to change)")
+        super().__init__(
+            f"fused MuJoCo lacks {features}{rest} (`neuroevo check` says what to change)"
+        )
         self.blockers = blockers
 
 

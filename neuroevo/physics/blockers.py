@@ -11,14 +11,12 @@ import mujoco
 import numpy as np
 
 from neuroevo.physics import allowed
-from neuroevo.physics.actuators import TRANSMISSIONS, force_law
+from neuroevo.physics.actuators import TRANSMISSIONS
 from neuroevo.physics.collision.colliders import COLLIDERS, MESH
 from neuroevo.physics.collision.pairs import colliding_pairs
 from neuroevo.physics.collision.scene import point_count
 from neuroevo.physics.contact_sensors import DATA_SIZES, Reduction, reported_data
 from neuroevo.physics.fields import FIELDS
-from neuroevo.physics.implicit import chains
-from neuroevo.physics.links import Mechanism
 from neuroevo.physics.model import Model
 from neuroevo.physics.sensors import SENSORS
 from neuroevo.physics.vectors import nonzero
@@ -151,38 +149,29 @@ def _structure(model: Model) -> Iterator[Blocker]:
     if not model.nv:
         yield Blocker("a model that cannot move", (), "add a <joint> or a <freejoint>")
     remedy = "remove them, or let a fixed <tendon> with an actuator drive the coupled joints"
-    yield from _blame(model, "<equality> constraints", Object.mjOBJ_EQUALITY, range(model.neq), remedy)
+    yield from _blame(
+        model, "<equality> constraints", Object.mjOBJ_EQUALITY, range(model.neq), remedy
+    )
     yield from _blame(model, "<flex> bodies", Object.mjOBJ_FLEX, range(model.nflex), "remove them")
     yield from _blame(model, "plugins", Object.mjOBJ_PLUGIN, range(model.nplugin), "remove them")
 
     is_scalar = model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)
-    for prefix, kind, has_two_ends in (("jnt", Object.mjOBJ_JOINT, is_scalar), ("tendon", Object.mjOBJ_TENDON, True)):
+    for prefix, kind, has_two_ends in (
+        ("jnt", Object.mjOBJ_JOINT, is_scalar),
+        ("tendon", Object.mjOBJ_TENDON, True),
+    ):
         width = np.ptp(getattr(model, f"{prefix}_range"), axis=1)
         is_narrow = width <= 2 * getattr(model, f"{prefix}_margin")
         at_fault = nonzero(getattr(model, f"{prefix}_limited") * is_narrow * has_two_ends)
-        yield from _blame(model, "a range narrower than its margins", kind, at_fault, "lower the margin")
+        yield from _blame(
+            model, "a range narrower than its margins", kind, at_fault, "lower the margin"
+        )
 
 
 def _tendons(model: Model) -> Iterator[Blocker]:
     is_fixed = model.wrap_type[model.tendon_adr] == int(mujoco.mjtWrap.mjWRAP_JOINT)
     remedy = "remove them, or make them <fixed>"
     yield from _blame(model, "<spatial> tendons", Object.mjOBJ_TENDON, nonzero(~is_fixed), remedy)
-    if model.opt.integrator != mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
-        return
-
-    damped = set(nonzero(model.tendon_damping))
-    for actuator in nonzero(model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_TENDON)):
-        if any(law[2] for law in force_law(model, actuator)):
-            damped.add(int(model.actuator_trnid[actuator, 0]))
-    mechanism = Mechanism(model)
-    forked = []
-    for tendon in sorted(damped & set(nonzero(is_fixed))):
-        dofs = nonzero(model.tendon_moment(tendon))
-        if sum(map(len, chains(mechanism, dofs))) > len(dofs):
-            forked.append(tendon)
-    feature = "under implicitfast, a damped tendon over a joint and two branches below it"
-    remedy = 'split the tendon, or set <option integrator="Euler">'
-    yield from _blame(model, feature, Object.mjOBJ_TENDON, forked, remedy)
 
 
 def _actuators(model: Model) -> Iterator[Blocker]:
@@ -199,7 +188,9 @@ def _actuators(model: Model) -> Iterator[Blocker]:
             at_fault[f'actuators with gaintype="{gain}"'].append(actuator)
         elif bias not in ("none", "affine"):
             at_fault[f'actuators with biastype="{bias}"'].append(actuator)
-    remedy = "use <motor>, <position>, <velocity> or an affine <general>, on a joint, tendon or site"
+    remedy = (
+        "use <motor>, <position>, <velocity> or an affine <general>, on a joint, tendon or site"
+    )
     for feature, actuators in at_fault.items():
         yield from _blame(model, feature, Object.mjOBJ_ACTUATOR, actuators, remedy)
 
@@ -305,7 +296,12 @@ def find_blockers(compiled: mujoco.MjModel, fields: Collection[str] = ()) -> lis
 def short_solver(compiled: mujoco.MjModel) -> Blocker | None:
     """The option by which the model stops its solver before it has converged, if that matters."""
     model = Model(compiled)
-    rows = (model.jnt_limited, model.tendon_limited, model.dof_frictionloss, model.tendon_frictionloss)
+    rows = (
+        model.jnt_limited,
+        model.tendon_limited,
+        model.dof_frictionloss,
+        model.tendon_frictionloss,
+    )
     if not any(map(np.any, rows)) and not any(colliding_pairs(model)):
         return None
     remedy = "pass --sim fused to solve to convergence, which is other physics"

@@ -46,9 +46,13 @@ class Bodies:
             case mujoco.mjtObj.mjOBJ_BODY:
                 return Frame(index, mechanism.centers[index], model.body_iquat[index])
             case mujoco.mjtObj.mjOBJ_GEOM:
-                return Frame(model.geom_bodyid[index], mechanism.geom(index), model.geom_quat[index])
+                return Frame(
+                    model.geom_bodyid[index], mechanism.geom(index), model.geom_quat[index]
+                )
             case mujoco.mjtObj.mjOBJ_SITE:
-                return Frame(model.site_bodyid[index], mechanism.site(index), model.site_quat[index])
+                return Frame(
+                    model.site_bodyid[index], mechanism.site(index), model.site_quat[index]
+                )
         return Frame(index, mechanism.bodies[index], np.array([1.0, 0.0, 0.0, 0.0]))
 
     def local(self, place: Placement) -> np.ndarray:
@@ -67,7 +71,9 @@ class Bodies:
             case mujoco.mjtJoint.mjJNT_BALL:
                 return unit(self.qpos[address : address + 4])
             case mujoco.mjtJoint.mjJNT_HINGE:
-                return axis_quaternion(model.jnt_axis[joint], self.qpos[address] - model.qpos0[address])
+                return axis_quaternion(
+                    model.jnt_axis[joint], self.qpos[address] - model.qpos0[address]
+                )
         return vector(1.0, 0.0, 0.0, 0.0)
 
     @functools.cached_property

@@ -64,7 +64,9 @@ def touch(forward: Forward, sensor: int) -> np.ndarray:
         involved = xp.logical_and(contact.present, xp.logical_or(is_first, is_second))
         with when(involved):
             outward = contact.frame[0] * xp.where(is_second, -1.0, 1.0)
-            counts = xp.logical_and(involved, ray_meets(forward.pose, site, contact.position, outward))
+            counts = xp.logical_and(
+                involved, ray_meets(forward.pose, site, contact.position, outward)
+            )
             total.add(xp.where(counts, xp.maximum(contact.force[0], 0.0), 0.0))
     return vector(total.get())
 
@@ -131,7 +133,9 @@ def _ranked_contacts(forward: Forward, sensor: int) -> np.ndarray:
     readings = []
     for place in ranking:
         key, *data = place.get()
-        readings.append(where(key < FAR, _completed(forward, names, vector(*data), count.get()), 0.0))
+        readings.append(
+            where(key < FAR, _completed(forward, names, vector(*data), count.get()), 0.0)
+        )
     return np.concatenate(readings)
 
 
@@ -165,10 +169,19 @@ def _net_contact(forward: Forward, sensor: int) -> np.ndarray:
     torque, force = wrench_from(wrench.get(), -center).reshape(2, 3)
     normal, tangent, _ = np.eye(3)
     data = _packed(
-        names, found=1.0, force=force, torque=torque, dist=0.0, pos=center, normal=normal, tangent=tangent
+        names,
+        found=1.0,
+        force=force,
+        torque=torque,
+        dist=0.0,
+        pos=center,
+        normal=normal,
+        tangent=tangent,
     )
     reading = zeros(model.sensor_dim[sensor])
-    reading[: len(data)] = where(count.get() > 0.0, _completed(forward, names, data, count.get()), 0.0)
+    reading[: len(data)] = where(
+        count.get() > 0.0, _completed(forward, names, data, count.get()), 0.0
+    )
     return reading
 
 

@@ -50,7 +50,9 @@ class After:
 
     def sensordata(self) -> np.ndarray:
         stepped = self.stepped
-        bodies = self.bodies if stepped.sensed is stepped.last else Bodies(stepped.sensed, self.shift)
+        bodies = (
+            self.bodies if stepped.sensed is stepped.last else Bodies(stepped.sensed, self.shift)
+        )
         return sensordata(bodies, self.time - self.model.opt.timestep)
 
 
@@ -58,7 +60,7 @@ FIELDS: dict[str, Callable[[After], Any]] = {
     "time": lambda after: after.time,
     "qpos": lambda after: after.stepped.qpos + after.shift,
     "qvel": lambda after: after.stepped.qvel,
-    "qacc": lambda after: after.bodies.qacc,
+    "qacc": lambda after: after.stepped.qacc,
     "ctrl": lambda after: after.ctrl,
     "mocap_pos": lambda after: after.model.body_pos[after.model.body_mocapid >= 0],
     "mocap_quat": lambda after: after.model.body_quat[after.model.body_mocapid >= 0],

@@ -85,7 +85,9 @@ class Pipeline:
 
     def _contact_groups(self, pose: Pose, moment: Moment) -> list[FloorRows | SlotRows]:
         scene = Scene(pose, self.pairs)
-        groups: list[FloorRows | SlotRows] = [floor.at(pose, scene, moment) for floor in self.floors]
+        groups: list[FloorRows | SlotRows] = [
+            floor.at(pose, scene, moment) for floor in self.floors
+        ]
         if self.slots:
             groups.append(self.slots.at(pose, scene, moment))
         return groups

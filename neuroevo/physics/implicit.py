@@ -1,7 +1,7 @@
 """The acceleration of a step that takes damping implicitly: (M + h B) a' = M a.
 
-Euler's B is the joints' damping. implicitfast adds that of tendons, actuators and the fluid, as far
-as it couples only joints of which one is above the other.
+Euler's B is the joints' damping. implicitfast adds that of tendons, actuators and the fluid. As in
+MuJoCo, a tendon that spans two branches of the tree stays explicit.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,9 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from neuroevo.codegen import xp
 from neuroevo.codegen.symbols import Value, is_zero
+from neuroevo.physics.actuators import actuator_force
 from neuroevo.physics.articulated import System
 from neuroevo.physics.forward import Forward
 from neuroevo.physics.links import Mechanism
@@ -27,11 +29,19 @@ class _Damper(NamedTuple):
     moment: np.ndarray
 
 
-def chains(mechanism: Mechanism, dofs: list[int]) -> list[list[int]]:
-    """For each of the dofs that has none of the others below it, those at and above it."""
-    lineages = [[dof for dof in mechanism.lineage(last) if dof in dofs] for last in dofs]
-    inner = {dof for lineage in lineages for dof in lineage[1:]}
-    return [lineage for lineage in lineages if lineage[0] not in inner]
+def _actuator_dampers(forward: Forward) -> Iterator[_Damper]:
+    """An actuator on a joint that is at its actuatorfrcrange does not damp."""
+    model = forward.pose.mechanism.model
+    totals = actuator_force(forward.pose, forward.actuators)
+    for index, actuator in enumerate(forward.actuators):
+        damping = actuator.damping
+        joint = model.actuator_trnid[index, 0]
+        is_on_joint = model.actuator_trntype[index] == mujoco.mjtTrn.mjTRN_JOINT
+        if is_on_joint and model.jnt_actfrclimited[joint]:
+            total = totals[model.jnt_dofadr[joint]]
+            low, high = model.jnt_actfrcrange[joint]
+            damping = xp.where(xp.greater(total, low) & xp.less(total, high), damping, 0.0)
+        yield _Damper(damping, actuator.moment)
 
 
 def _dampers(forward: Forward, is_fast: bool) -> Iterator[_Damper]:
@@ -40,14 +50,11 @@ def _dampers(forward: Forward, is_fast: bool) -> Iterator[_Damper]:
     whole = list(map(_Damper, model.dof_damping, np.eye(model.nv)))
     if is_fast:
         whole += map(_Damper, model.tendon_damping, map(model.tendon_moment, range(model.ntendon)))
-        whole += (_Damper(each.damping, each.moment) for each in forward.actuators)
+        whole += _actuator_dampers(forward)
     for damping, moment in whole:
-        if is_zero(damping):
-            continue
-        for chain in chains(mechanism, nonzero(moment)):  # `blockers` sees that they do not overlap
-            part = zeros(model.nv)
-            part[chain] = moment[chain]
-            yield _Damper(damping * model.opt.timestep, part)
+        dofs = nonzero(moment)
+        if dofs and not is_zero(damping) and set(dofs) <= set(mechanism.lineage(dofs[-1])):
+            yield _Damper(damping * model.opt.timestep, moment)
 
 
 def _lone_bodies(mechanism: Mechanism) -> Iterator[range]:

@@ -22,6 +22,7 @@ from neuroevo.physics.vectors import cross, zeros
 class Stepped:
     qpos: np.ndarray
     qvel: np.ndarray
+    qacc: np.ndarray  # of the last step; under RK4, the mean of its stages
     last: Snapshot  # of the last forward pass, which is what MjData's derived fields describe
     sensed: Snapshot  # of the one that the sensors saw; RK4 reads them in its first stage only
     failed: Value
@@ -63,7 +64,12 @@ class Integrator:
     """
 
     def __init__(
-        self, mechanism: Mechanism, ctrl: np.ndarray, live: Value, wanted: Collection[str], slots: int
+        self,
+        mechanism: Mechanism,
+        ctrl: np.ndarray,
+        live: Value,
+        wanted: Collection[str],
+        slots: int,
     ) -> None:
         model = mechanism.model
         self.mechanism = mechanism
@@ -72,6 +78,7 @@ class Integrator:
         self.is_staged = model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
         controls = clamped_controls(model, ctrl)
         self.pipeline = Pipeline(mechanism, controls, live, slots)
+        self.qacc = Cells(zeros(model.nv))
         if self.is_staged and "sensordata" in wanted:
             self.last = Snapshot(mechanism, controls, set(wanted) - {"sensordata"})
             self.sensed = Snapshot(mechanism, controls, {"sensordata"})
@@ -90,6 +97,7 @@ class Integrator:
         return Stepped(
             qpos=positions.get(),
             qvel=velocities.get(),
+            qacc=self.qacc.get(),
             last=self.last,
             sensed=self.sensed,
             failed=self.pipeline.failed(),
@@ -104,6 +112,7 @@ class Integrator:
         forward = self.pipeline.forward(qpos, qvel)
         with when(is_last):
             self.last.take(forward)
+        self.qacc.set(forward.qacc)
         qvel = qvel + implicit_acceleration(forward) * self.timestep
         return moved(self.mechanism, qpos, qvel * self.timestep), qvel
 
@@ -133,4 +142,5 @@ class Integrator:
             total_gain.add(forward.qacc * weight)
             step.set(rate * time_ahead)
             gain.set(forward.qacc * time_ahead)
+        self.qacc.set(total_gain.get() / timestep)
         return moved(self.mechanism, qpos, total_step.get()), qvel + total_gain.get()

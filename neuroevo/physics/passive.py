@@ -17,7 +17,9 @@ from neuroevo.physics.vectors import ZERO, vector, zeros
 
 def _spring_force(mechanism: Mechanism, qpos: np.ndarray) -> np.ndarray:
     model = mechanism.model
-    stretch = vector(*(qpos[link.address] - model.qpos_spring[link.address] for link in mechanism.links))
+    stretch = vector(
+        *(qpos[link.address] - model.qpos_spring[link.address] for link in mechanism.links)
+    )
     for each in mechanism.quaternions:
         turn = product(conjugate(model.qpos_spring[each.in_qpos]), qpos[each.in_qpos])
         stretch[each.in_qvel] = rotation_vector(turn)

@@ -9,10 +9,9 @@ from neuroevo.codegen import xp
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.actuators import actuator_force
 from neuroevo.physics.bodies import Bodies, Frame
-from neuroevo.physics.links import WORLD
 from neuroevo.physics.model import Flag
 from neuroevo.physics.rotations import conjugate, product
-from neuroevo.physics.vectors import ZERO, cross, unit, vector, zeros
+from neuroevo.physics.vectors import cross, unit, vector, zeros
 
 Sensor = mujoco.mjtSensor
 
@@ -130,8 +129,6 @@ class _Reader:
         return self._in_reference_axes(self.bodies.motion(self._frame.place).spin - carried)
 
     def framelinacc(self) -> np.ndarray:
-        if self._frame.place.link == WORLD:  # MuJoCo gives what cannot move no acceleration
-            return ZERO
         return self.bodies.motion(self._frame.place).acceleration
 
     def frameangacc(self) -> np.ndarray:

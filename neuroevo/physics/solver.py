@@ -124,7 +124,9 @@ class _Solver:
                 point = rows.point
                 residual = where(moving, rows.residual + change, point)
                 wrong.set(wrong.get() | rows.penalty.is_wrong(point, residual))
-                rows.progress.changes.write(rows.index, change if self.refines else residual - point)
+                rows.progress.changes.write(
+                    rows.index, change if self.refines else residual - point
+                )
                 guess = rows.penalty.next_point(point, residual)
                 self._move(rows, residual, where(may_guess, guess, residual))
         return wrong.get() & moving

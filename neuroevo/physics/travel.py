@@ -35,7 +35,9 @@ def free_slides(mechanism: Mechanism) -> list[int]:
     for link in mechanism.lineage(mechanism.origin):
         for pair in pairs:
             first, second = map(mechanism.geom, pair.geoms)
-            moves_first, moves_second = (each.link in mechanism.branch(link) for each in (first, second))
+            moves_first, moves_second = (
+                each.link in mechanism.branch(link) for each in (first, second)
+            )
             is_along = pair.is_with_plane and first.rotation[:, 2] @ pose.frames[link].axis == 0
             held[link] |= moves_first != moves_second and not is_along
         if not held[link] and len(mechanism.branch(link)) == len(mechanism.links) - link:

@@ -65,5 +65,7 @@ class FieldShapes:
         self.shapes = {name: np.shape(getattr(data, name)) for name in names}
 
     def batch(self, worlds: int, array_of: Callable[[str], Array]) -> SimpleNamespace:
-        arrays = {name: array_of(name).reshape(worlds, *shape) for name, shape in self.shapes.items()}
+        arrays = {
+            name: array_of(name).reshape(worlds, *shape) for name, shape in self.shapes.items()
+        }
         return SimpleNamespace(**arrays)

@@ -85,7 +85,9 @@ def test_every_field_and_sensor_agrees_with_mujoco(seed):
         if name != "sensordata":
             assert_close(own, expected, name)
             continue
-        for sensor, (start, size) in enumerate(zip(model.sensor_adr, model.sensor_dim, strict=True)):
+        for sensor, (start, size) in enumerate(
+            zip(model.sensor_adr, model.sensor_dim, strict=True)
+        ):
             columns = slice(start, start + size)
             # A sensor that is mostly silent is judged on the states in which it is not.
             rows = (own[:, columns] != 0).any(1) | (expected[:, columns] != 0).any(1)

@@ -50,7 +50,9 @@ class Writer:
 
     def softness(self, suffix=""):
         solref = self.pick(f"{self.uniform(0.01, 0.04)} {self.uniform(0.7, 1.2)}", "-3000 -90")
-        solimp = f"{self.uniform(0.5, 0.9)} 0.96 0.01 {self.uniform(0.2, 0.7)} {self.pick(1, 2, 2.5)}"
+        solimp = (
+            f"{self.uniform(0.5, 0.9)} 0.96 0.01 {self.uniform(0.2, 0.7)} {self.pick(1, 2, 2.5)}"
+        )
         return self.maybe(f'solref{suffix}="{solref}" solimp{suffix}="{solimp}"')
 
     def geom(self, name, kind):
@@ -113,7 +115,7 @@ class Writer:
         fluid = self.maybe('density="20" viscosity="0.1" wind="1 0 0.3"')
         cone = ("pyramidal", "elliptic")[seed % 2]
         return f"""<mujoco>
-          <compiler angle="radian"/>
+          <compiler angle="radian"/> <size memory="1M"/>
           <option timestep="0.004" integrator="{INTEGRATORS[seed % 3]}" cone="{cone}" {fluid}
               impratio="{self.pick(1, 1, 10)}" fricmix="{self.pick("max", "min", "geometric")}"
               actuatorgroupdisable="3"> <flag {flags}/> </option>

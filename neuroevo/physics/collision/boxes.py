@@ -27,6 +27,11 @@ def _signs(values: np.ndarray) -> np.ndarray:
     return vector(*map(sign, values))
 
 
+def _heading(half: np.ndarray) -> np.ndarray:
+    """As in MuJoCo, an axis along which the segment does not run counts as -1."""
+    return -_signs(-half)
+
+
 def _clamped(position: np.ndarray, size: np.ndarray) -> np.ndarray:
     return vector(*map(xp.clip, position, -size, size))
 
@@ -73,7 +78,9 @@ class _Nearest(NamedTuple):
 
     def or_nearer(self, other: "_Nearest") -> "_Nearest":
         is_nearer = other.squared_distance < self.squared_distance
-        return _Nearest(*(where(is_nearer, new, old)[()] for new, old in zip(other, self, strict=True)))
+        return _Nearest(
+            *(where(is_nearer, new, old)[()] for new, old in zip(other, self, strict=True))
+        )
 
 
 def _nearest_to_face(end: np.ndarray, along: float, size: np.ndarray) -> _Nearest:
@@ -103,8 +110,12 @@ def _nearest_to_edge(
 def _nearest(center: np.ndarray, half: np.ndarray, size: np.ndarray) -> _Nearest:
     best = _nearest_to_face(center - half, -1.0, size)
     best = best.or_nearer(_nearest_to_face(center + half, 1.0, size))
-    for axis, sides in itertools.product(range(3), itertools.product((-1.0, 1.0), repeat=2)):
-        best = best.or_nearer(_nearest_to_edge(center, half, size, axis, np.insert(sides, axis, 0)))
+    # Of equals the first stays, so the edges are in MuJoCo's order: those going up from each corner.
+    for z, y, x in itertools.product((-1.0, 1.0), repeat=3):
+        corner = np.array([x, y, z])
+        for axis in np.flatnonzero(corner < 0):
+            middle = corner + np.eye(3)[axis]
+            best = best.or_nearer(_nearest_to_edge(center, half, size, axis, middle))
     return best
 
 
@@ -129,7 +140,7 @@ def _second_from_corner(
     nearest: _Nearest, half: np.ndarray, size: np.ndarray, pace: np.ndarray
 ) -> _Second:
     """Unless it points at the corner, the segment follows an edge or crosses a face."""
-    agreements = nearest.corner * _signs(half)
+    agreements = nearest.corner * _heading(half)
     majority = sign(agreements.sum())
     odd = (1 - agreements * majority) * 0.5  # 1 for the axis that differs from the other two
     follows_edge = odd @ (half * half) > 0.5 * (half @ half)
@@ -143,10 +154,10 @@ def _second_from_edge(
 ) -> _Second:
     """Unless it points at the edge, the segment crosses the face that it is flatter to."""
     edge = where(xp.less(abs(nearest.corner), 1.0), 1.0, 0.0)
-    agreements = nearest.corner * _signs(half) * (1 - edge)
+    agreements = nearest.corner * _heading(half) * (1 - edge)
     crossed = one_hot_least(edge * FAR - abs(half))
     direction = -(crossed @ agreements)
-    rooms = size * (1 - nearest.corner * _signs(half) * direction) * pace
+    rooms = size * (1 - nearest.corner * _heading(half) * direction) * pace
     return _Second(abs(agreements.sum()) < 1, direction, xp.minimum(crossed @ rooms, edge @ rooms))
 
 
@@ -175,5 +186,7 @@ def capsule_box(capsule: Shape, box: Shape) -> list[Point]:
     points = []
     for along in (nearest.along, further):
         gap, position, normal = _touch(box, center + half * along, radius)
-        points.append(Point(gap - shift, position - box.rotation @ direction * (0.5 * shift), normal))
+        points.append(
+            Point(gap - shift, position - box.rotation @ direction * (0.5 * shift), normal)
+        )
     return [points[0], points[1].only_if(xp.greater(second.exists, 0.5))]

@@ -79,7 +79,9 @@ class Scene:
             rows[pair.types].append(_Row(first, second, pair.margin, index, number))
             number += pair.collider.count
         for types, alike in rows.items():
-            are_few = len(pairs) <= WRITTEN_OUT_PAIRS and COLLIDERS[types].count <= WRITTEN_OUT_POINTS
+            are_few = (
+                len(pairs) <= WRITTEN_OUT_PAIRS and COLLIDERS[types].count <= WRITTEN_OUT_POINTS
+            )
             for row in alike if are_few else Table(alike):
                 yield from self._hits_of(types, row, live)
 

@@ -100,7 +100,9 @@ def first_residual(cone: Cone, velocity: np.ndarray, spring: Value) -> np.ndarra
 def first_guess(residual: np.ndarray, is_known: Value, last_point: np.ndarray) -> np.ndarray:
     """A new contact starts from qacc = 0. A row that moves nothing stays 0."""
     guess = where(is_known, last_point, residual)
-    return vector(*(0.0 if is_zero(own) else value for own, value in zip(residual, guess, strict=True)))
+    return vector(
+        *(0.0 if is_zero(own) else value for own, value in zip(residual, guess, strict=True))
+    )
 
 
 class Contact(NamedTuple):

@@ -116,7 +116,9 @@ class FloorRows:
     def __iter__(self) -> Iterator[Rows]:
         floor = self.floor
         for index in self.roster:
-            penalty = floor.points[index].cone.penalty(floor.model, floor.places.weights.read(index))
+            penalty = floor.points[index].cone.penalty(
+                floor.model, floor.places.weights.read(index)
+            )
             yield Rows(penalty, floor.progress, index)
 
     def _axes(self, index: Position) -> np.ndarray:

@@ -151,7 +151,9 @@ class SlotRows:
 
     def add_to(self, system: System, is_final: bool = False) -> None:
         for rows in self:
-            system.add_coupled(self.slots.jacobians.read(rows.index), rows.stiffness, rows.force(is_final))
+            system.add_coupled(
+                self.slots.jacobians.read(rows.index), rows.stiffness, rows.force(is_final)
+            )
 
     def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
         for rows in self:
