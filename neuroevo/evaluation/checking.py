@@ -82,12 +82,17 @@ def check_task(task: Task, name: str, states: int) -> Findings:
 
 
 def check_model(model: mujoco.MjModel, name: str, states: int) -> Findings:
-    if not model.nu or not model.nv:
-        blockers = find_blockers(model)
-        if not model.nu:
-            blockers.append(Blocker("a model with nothing to control", (), "add an <actuator>"))
-        return Findings(name, blockers)
+    if not model.nv:
+        return Findings(name, find_blockers(model))
     return check_task(open_task(name, {}, None, lambda: BareModel(model)), name, states)
+
+
+def _with_idle_actuator(path: str) -> mujoco.MjModel:
+    """A task needs an action. This one pushes on the world, and so moves nothing."""
+    spec = mujoco.MjSpec.from_file(path)
+    site = spec.worldbody.add_site(name="neuroevo/idle")
+    spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_SITE, target=site.name)
+    return spec.compile()
 
 
 def _load_model(path: str) -> mujoco.MjModel:
@@ -95,7 +100,8 @@ def _load_model(path: str) -> mujoco.MjModel:
         raise UserError(f"there is no model file {path}")
     quiet_mujoco()
     try:
-        return mujoco.MjModel.from_xml_path(path)
+        model = mujoco.MjModel.from_xml_path(path)
+        return model if model.nu else _with_idle_actuator(path)
     except ValueError as error:
         raise UserError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
 

@@ -72,7 +72,7 @@ def _opener(sim: str, task: Task, controller: Controller) -> OpenRoute:
 
 
 def _require_converged_solver(task: Task) -> None:
-    """The fused solver always converges, so for a model that stops short it is the user's choice."""
+    """A solver that converges is other physics for a model that stops short."""
     if task.definition is None:
         return
     from neuroevo.physics.blockers import find_blockers, short_solver

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from neuroevo.kernels.source import defines
-from neuroevo.system.console import say
+from neuroevo.system.console import say, warn
 from neuroevo.tasks.measures import MeasureLayout
 
 CHEAP_STEP = 1000  # operations; below this, a step's cost is mostly the controller's
@@ -37,7 +37,7 @@ class Room:
             f"{len(crowded):,} of {codes.numel():,} worlds needed over {self.slots} contact slots"
         )
         if self.doubled is None:
-            say(f"warning: {found}, most often for {pair}; there are no more, so they fail")
+            warn(f"{found}, most often for {pair}; there are no more, so they fail")
             return None
         say(f"{found}, most often for {pair}; playing them again with {2 * self.slots}")
         return self.doubled()

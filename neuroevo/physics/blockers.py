@@ -15,7 +15,7 @@ from neuroevo.physics.actuators import TRANSMISSIONS
 from neuroevo.physics.collision.colliders import COLLIDERS, MESH
 from neuroevo.physics.collision.pairs import colliding_pairs
 from neuroevo.physics.collision.scene import point_count
-from neuroevo.physics.contact_sensors import DATA_SIZES, Reduction, reported_data
+from neuroevo.physics.contact_sensors import CONTACT_SENSORS, DATA_SIZES, Reduction, reported_data
 from neuroevo.physics.fields import FIELDS
 from neuroevo.physics.model import Model
 from neuroevo.physics.sensors import SENSORS
@@ -228,7 +228,7 @@ def _attributes(model: Model) -> Iterator[Blocker]:
         values = getattr(model.compiled, name)
         differs = values != getattr(plain, name)[-1]
         at_fault = nonzero(differs.any(tuple(range(1, values.ndim))))
-        feature = f"{_MJCF_NAMES.get(name, attribute)} on a <{_mjcf(prefix)}>"
+        feature = f"{_MJCF_NAMES.get(name, attribute)} on <{_mjcf(prefix)}>"
         yield from _blame(model, feature, element.kind, at_fault, "leave it at its default")
 
 
@@ -237,9 +237,9 @@ def _counts(model: Model) -> Iterator[Blocker]:
     for name in dir(model.compiled):
         is_count = name.startswith("n") and isinstance(getattr(model, name), int)
         is_listed = name in allowed.COUNTS + allowed.COUNTS_NAMED_ELSEWHERE
-        if is_count and not is_listed and not name.startswith(allowed.COUNT_PREFIXES):
-            if getattr(model, name):
-                yield Blocker(f"the elements that MjModel.{name} counts", (), "remove them")
+        is_listed = is_listed or name.startswith(allowed.COUNT_PREFIXES)
+        if is_count and not is_listed and getattr(model, name):
+            yield Blocker(f"the elements that MjModel.{name} counts", (), "remove them")
 
 
 def _sensor_fault(model: Model, sensor: int) -> str | None:
@@ -251,10 +251,9 @@ def _sensor_fault(model: Model, sensor: int) -> str | None:
         return "sensors with a delay, an interval or a history"
     if int(Object.mjOBJ_CAMERA) in targets:
         return "sensors on the frame of a camera"
-    is_zoned = kind in (mujoco.mjtSensor.mjSENS_TOUCH, mujoco.mjtSensor.mjSENS_CONTACT)
-    if is_zoned and targets[0] == int(Object.mjOBJ_SITE):
-        if model.site_type[model.sensor_objid[sensor]] == MESH:
-            return "touch and contact sensors on a mesh site"
+    is_zoned = int(kind) in CONTACT_SENSORS and targets[0] == int(Object.mjOBJ_SITE)
+    if is_zoned and model.site_type[model.sensor_objid[sensor]] == MESH:
+        return "touch and contact sensors on a mesh site"
     if kind != mujoco.mjtSensor.mjSENS_CONTACT:
         return None
     data = reported_data(model, sensor)

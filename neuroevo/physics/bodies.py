@@ -15,7 +15,6 @@ from neuroevo.physics.snapshot import Snapshot
 from neuroevo.physics.spatial import motion_at, wrench_from
 from neuroevo.physics.vectors import ZERO, cross, symmetric, unit, vector, zeros
 
-
 _FREE = mujoco.mjtJoint.mjJNT_FREE
 
 

@@ -132,7 +132,7 @@ class _Solver:
         return wrong.get() & moving
 
     def _shorten_step(self, step: np.ndarray, pivots: np.ndarray, lanes: Value) -> Value:
-        """Goes back to where the cost is least. Gives the lanes whose step was not just rounding."""
+        """Goes back to where the cost is least. Gives the lanes whose step was not rounding."""
         motions = self.pose.link_motions(step)
         inertia = (self.armature * step) @ step
         for link, own in enumerate(self.inertias):

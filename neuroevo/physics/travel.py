@@ -1,4 +1,4 @@
-"""Finds the coordinates on which nothing in the dynamics depends: a root's slides along the floor."""
+"""The coordinates on which nothing in the dynamics depends: a root's slides along the floor."""
 
 import numpy as np
 

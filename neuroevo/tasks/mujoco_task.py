@@ -23,7 +23,8 @@ class MujocoTask(abc.ABC):
 
     `data` has the MjData arrays that are named in `fields`, with a leading axis of worlds. `xp` is
     the engine's array module (NumPy, jax.numpy or torch) with `cross`, `rotate` and
-    `rotate_inverse` added. So use functions that all three spell alike, and do not branch on values.
+    `rotate_inverse` added. So use functions that all three spell alike, and do not branch on
+    values.
     """
 
     fields: Sequence[str] = ("qpos", "qvel")

@@ -12,6 +12,7 @@ from benchmarks import (
     parallel,
     peers,
     reports,
+    robots,
     trees,
 )
 from benchmarks.measure import machine, rounded
@@ -32,6 +33,8 @@ BENCHMARKS = {
         mujoco_tasks.fused,
         mujoco_tasks.controllers,
         mujoco_tasks.budgets,
+        robots.robots,
+        robots.robot_errors,
         kernels.ptxas,
         kernels.low_rank,
         large_networks.low_rank_training,

@@ -41,6 +41,7 @@ ROLLOUTS = (
     ("HalfCheetah-v5", "trees"),
     ("Walker2d-v5", "linear"),
     ("Ant-v5", "linear"),
+    ("Humanoid-v5", "linear"),
 )
 
 

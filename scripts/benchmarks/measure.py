@@ -43,7 +43,7 @@ def command(*arguments: object) -> str:
     return result.stdout
 
 
-def history(env: str, **settings: Any) -> list[dict[str, Any]]:
+def history(env: Any, **settings: Any) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         return neuroevo.train(env, out=Path(folder, "run"), quiet=True, **settings).history
 
@@ -58,7 +58,7 @@ def steady_rate(rows: list[dict[str, Any]]) -> float:
     return (last["env_steps"] - first["env_steps"]) / (last["seconds"] - first["seconds"])
 
 
-def training_rate(env: str, seconds: float = 4, **settings: Any) -> float:
+def training_rate(env: Any, seconds: float = 4, **settings: Any) -> float:
     """With the algorithm, held-out evaluation, metrics.jsonl and TensorBoard all included."""
     history(env, generations=1, **settings)
     rows = history(env, time_limit=seconds, **settings)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.flow import Cell, Kept, assign, leave_unless, loop, read, when
+from neuroevo.codegen.flow import Cell, assign, leave_unless, loop, read, when
 from neuroevo.codegen.folding import FoldingGraph
 from neuroevo.codegen.graph import Graph
 from neuroevo.codegen.languages import C99, LANES, PYTHON
@@ -84,35 +84,29 @@ def test_variables_and_blocks_on_lanes():
             with when(going.get()):
                 total.set(total.get() - x * turn)
             leave_unless(x > 1.0)
+        assign(Slot("reward"), total.get())
+        Cell(x * 2.0)  # which nothing reads
     assert render_statements(graph, LANES).splitlines() == [
-        "Lane cells[2];",
+        "Lane cells[3];",
         "Mask masks[2];",
         "const Lane v0 = state[0];",
         "cells[0] = splat<Lane>(0.0e+00f);",
         "masks[0] = Mask(!Mask{});",
         "NE_ROLLED for (int turn3 = 0; turn3 < 3; turn3++) {",
-        "const Lane v4 = splat<Lane>(float(turn3));",
-        "const Mask v5 = masks[0];",
-        "if (any(v5)) {",
-        "const Lane v7 = cells[0];",
-        "const Lane v9 = fma(-v0, v4, v7);",
-        "cells[0] = v9;",
+        "const int v4 = turn3;",
+        "const Lane v5 = splat<Lane>(float(v4));",
+        "const Mask v6 = masks[0];",
+        "if (any(v6)) {",
+        "const Lane v8 = cells[0];",
+        "const Lane v10 = fma(-v0, v5, v8);",
+        "cells[0] = v10;",
         "}",
-        "const Mask v12 = (v0 > 1.0e+00f);",
-        "if (!any(v12)) break;",
+        "const Mask v13 = (v0 > 1.0e+00f);",
+        "if (!any(v13)) break;",
         "}",
+        "const Lane v16 = cells[0];",
+        "reward = v16;",
     ]
-
-
-def test_only_a_blocks_own_values_take_a_variable_to_be_kept():
-    with Graph().recording():
-        outside = read(Slot("a"))
-        with when(outside > 0.0):
-            kept = Kept([1.5, outside, abs(outside)])
-        known, same, fetched = kept.get()
-    assert known == 1.5
-    assert same is outside
-    assert render_expression(fetched.node, LANES) == "cells[0]"
 
 
 def test_an_opcode_that_a_language_lacks_is_named():

@@ -118,10 +118,10 @@ def test_warp_is_taken_when_it_repays_its_compile_time(chosen, monkeypatch):
     only_warp = SimpleNamespace(find_spec={"mujoco_warp": importlib.util}.get)
     monkeypatch.setattr(choose, "importlib", SimpleNamespace(util=only_warp))
     wide = LINEAR | {"population": 8192}
-    assert chosen("Humanoid-v5", **wide, generations=100) == "warp on cuda:0"
-    assert chosen("Humanoid-v5", **wide, generations=1, training_horizon=50) == "mujoco on cpu"
-    assert chosen("Humanoid-v5") == "mujoco on cpu"
-    assert chosen("Humanoid-v5", sim="warp") == "warp on cuda:0"
+    assert chosen("Pusher-v5", **wide, generations=100) == "warp on cuda:0"
+    assert chosen("Pusher-v5", **wide, generations=1, training_horizon=50) == "mujoco on cpu"
+    assert chosen("Pusher-v5") == "mujoco on cpu"
+    assert chosen("Pusher-v5", sim="warp") == "warp on cuda:0"
 
 
 def test_an_evaluator_is_taken_to_be_called_many_times(monkeypatch):

@@ -165,7 +165,7 @@ def test_an_env_that_breaks_down_is_truncated_and_marked(capsys):
     [
         ("FrozenLake-v1", {}, "cannot be fused: it is not a MujocoTask, nor one of Gymnasium's"),
         (lambda: gym.make("Pendulum-v1"), {}, "cannot be fused: .* given by its name"),
-        ("Humanoid-v5", {}, "Humanoid-v5 cannot be fused: fused MuJoCo lacks"),
+        ("Pusher-v5", {}, "Pusher-v5 cannot be fused: fused MuJoCo lacks"),
         ("CartPole-v1", {"render_mode": "rgb_array"}, "cannot be fused: .* honor render_mode"),
         ("Cartpol-v1", {}, "did you mean CartPole-v1"),
         ("CartPole-v1", {"num_envs": 0}, "at least 1"),

@@ -10,6 +10,7 @@ import torch
 
 import neuroevo
 from neuroevo.evaluation import fused_mujoco
+from neuroevo.evaluation.agreement import converged
 from neuroevo.evaluation.fused import FusedRoute, fused_dynamics
 from neuroevo.kernels import cpu, nvrtc
 from neuroevo.kernels.source import Kernel
@@ -19,7 +20,8 @@ from support.helpers import ROOT, Contestants, assert_same_rollouts
 from support.mujoco_envs import SLIDER, TASKS, engine, visited
 from support.workloads import fused_step
 
-FUSED = TASKS[:8]
+FUSED = [env for env in TASKS if env != "Pusher-v5"]
+LARGE = ("Ant-v5", "Humanoid-v5", "HumanoidStandup-v5")
 
 
 def step_from(task, states, actions):
@@ -29,7 +31,7 @@ def step_from(task, states, actions):
 
 
 def mujoco_qvel(task, states, actions):
-    model = task.definition.model
+    model = converged(task.definition.model)
     data = mujoco.MjData(model)
     rows = []
     for (qpos, qvel), action in zip(states, actions, strict=True):
@@ -52,6 +54,7 @@ def assert_close(results, expected, label):
 
 
 def assert_steps_agree(task, count, policy=None):
+    task.definition.model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON  # PGS stops a little short
     states, actions, (observations, rewards, endings) = visited(task, count, policy)
     after, *results = step_from(task, states, actions)
     model = task.definition.model
@@ -76,12 +79,12 @@ def test_one_step_from_states_that_random_actions_reach(env, request):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "env",
-    [pytest.param(env, marks=pytest.mark.exhaustive) if env == "Ant-v5" else env for env in FUSED],
+    [pytest.param(env, marks=pytest.mark.exhaustive) if env in LARGE else env for env in FUSED],
 )
 def test_a_trained_policy_meets_the_same_physics_and_scores_the_same(env, request, cli):
     exhaustive = request.config.getoption("--exhaustive")
     steps = 1e7 if exhaustive else 1e6
-    if env == "Ant-v5":
+    if env in LARGE:
         steps //= 3
     run = neuroevo.train(env, max_env_steps=steps, quiet=True)
     assert_steps_agree(open_task(env, {}, None), 10_000 if exhaustive else 600, run.best)
@@ -248,8 +251,8 @@ def test_far_from_the_origin_a_step_loses_no_precision():
 
 
 @pytest.mark.slow
-def test_the_solvers_careful_turns_agree_and_running_out_of_turns_fails(monkeypatch):
-    monkeypatch.setattr(solver, "NEWTON_TURNS", 0)
+def test_the_solvers_line_search_agrees_and_running_out_of_turns_fails(monkeypatch):
+    monkeypatch.setattr(solver, "WHOLE_TURNS", 1)
     assert_steps_agree(open_task("Hopper-v5", {}, None), 600)
     monkeypatch.setattr(solver, "MAX_TURNS", 1)
     task = open_task("Hopper-v5", {}, None)
@@ -258,55 +261,14 @@ def test_the_solvers_careful_turns_agree_and_running_out_of_turns_fails(monkeypa
     assert 0 < np.isnan(rewards).sum() < 300 and np.nanmax(abs(rewards - expected)) < 1e-3
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "feature"),
-    [
-        ('type="slide" axis="1 0 0"', 'type="ball"', "ball joints"),
-        ('axis="0 1 0"', 'axis="0 1 0" frictionloss="1"', "dof_frictionloss"),
-        (
-            'size="0.1" contype="0" conaffinity="0"',
-            'type="box" size="1 1 1"',
-            "colliding box geoms",
-        ),
-        ('contype="0" conaffinity="0"', 'condim="4"', "condim above 3"),
-        ("<option", '<option cone="elliptic"', "option cone"),
-        ("<option", '<option integrator="implicitfast"', "implicitfast integrator"),
-        ("<motor", "<position", "actuator_bias"),
-        (
-            "<actuator>",
-            '<equality><joint joint1="free" joint2="clock"/></equality><actuator>',
-            "equality",
-        ),
-        (
-            "<actuator>",
-            '<tendon><fixed><joint joint="free" coef="1"/></fixed></tendon><actuator>',
-            "tendons",
-        ),
-    ],
-)
-def test_a_model_outside_the_allow_list_goes_to_mujoco(old, new, feature, train, capsys):
-    class Changed(neuroevo.MujocoTask):
-        def reward(self, xp, data, action, velocity):
-            return velocity
-
-    neuroevo.train(
-        lambda: Changed((SLIDER % 1).replace(old, new)), generations=1, max_episode_steps=2
-    )
-    err = capsys.readouterr().err
-    assert feature in err.partition("so this runs on --sim mujoco")[0] and "simulator mujoco" in err
-
-
-@pytest.mark.parametrize("function", ["arctan2", "exp"])
-def test_a_reward_that_cannot_be_traced_goes_to_mujoco(function, capsys):
+def test_a_reward_that_cannot_be_traced_goes_to_mujoco(capsys):
     class Fancy(neuroevo.MujocoTask):
         def reward(self, xp, data, action, velocity):
-            if function == "exp":
-                return xp.exp(-velocity * velocity)
-            return xp.arctan2(velocity, action[:, 0])
+            return xp.sinh(velocity)
 
     neuroevo.train(lambda: Fancy(SLIDER % 1), generations=1, max_episode_steps=2)
     err = capsys.readouterr().err
-    assert f"xp has no {function}" in err.partition("so this runs on --sim mujoco")[0]
+    assert "xp has no sinh" in err.partition("so this runs on --sim mujoco")[0]
     assert "simulator mujoco" in err
 
 

@@ -62,8 +62,9 @@ class Writer:
         only_floor = 'contype="2" conaffinity="0"' if kind == self.floor_only else ""
         return f"""<geom name="{name}" {shape} {only_floor} {self.softness()}
             pos="{self.uniform(-0.03, 0.03, 3)}" quat="{self.uniform(-1, 1, 4)}"
-            condim="{self.pick(1, 3, 3, (4, 6)[self.seed % 4 // 2])}" priority="{self.pick(0, 0, 1)}"
-            friction="{self.uniform(0.3, 1.2)} 0.02 0.01" {self.maybe('margin="0.004" gap="0.01"')}/>"""
+            condim="{self.pick(1, 3, 3, (4, 6)[self.seed % 4 // 2])}"
+            priority="{self.pick(0, 0, 1)}" friction="{self.uniform(0.3, 1.2)} 0.02 0.01"
+            {self.maybe('margin="0.004" gap="0.01"')}/>"""
 
     def joint(self, name, kind):
         (self.ball_joints if kind == "ball" else self.scalar_joints).append(name)

@@ -110,7 +110,7 @@ def _nearest_to_edge(
 def _nearest(center: np.ndarray, half: np.ndarray, size: np.ndarray) -> _Nearest:
     best = _nearest_to_face(center - half, -1.0, size)
     best = best.or_nearer(_nearest_to_face(center + half, 1.0, size))
-    # Of equals the first stays, so the edges are in MuJoCo's order: those going up from each corner.
+    # Of equals the first stays, so the order is MuJoCo's: the edges that go up from each corner.
     for z, y, x in itertools.product((-1.0, 1.0), repeat=3):
         corner = np.array([x, y, z])
         for axis in np.flatnonzero(corner < 0):

@@ -1,0 +1,187 @@
+"""What cannot be fused is refused by name, and `neuroevo check` says what to change."""
+
+import json
+from pathlib import Path
+
+import mujoco
+import pytest
+
+import neuroevo
+from neuroevo.physics import allowed
+from neuroevo.physics.blockers import find_blockers, short_solver
+
+MODEL = """<mujoco>
+  <option timestep="0.01"> <flag/> </option>
+  <worldbody>
+    <geom type="plane" size="0 0 1"/> <site name="hook" pos="0 0 2"/>
+    <body name="arm" pos="0 0 1">
+      <joint name="lift" type="slide" range="-2 1"/> <joint name="turn"/>
+      <geom name="hand" size="0.1"/> <site name="tip"/>
+    </body>
+    <body name="load" pos="1 0 1"> <joint name="drop" type="slide"/> <geom size="0.1"/> </body>
+  </worldbody>
+  <actuator> <motor name="winch" joint="lift"/> </actuator>
+</mujoco>"""
+EQUALITY = '<equality><joint name="gear" joint1="lift" joint2="drop"/></equality><actuator>'
+SPATIAL = '<tendon><spatial name="rope"><site site="hook"/><site site="tip"/></spatial></tendon>'
+RANGEFINDER = '<sensor><rangefinder name="eye" site="tip"/></sensor><actuator>'
+MANY_JOINTS = '<body><joint/><geom size="1" contype="0" conaffinity="0"/></body>' * 46
+
+
+def changed(*replacements):
+    xml = MODEL
+    for old, new in zip(replacements[::2], replacements[1::2], strict=True):
+        assert old in xml
+        xml = xml.replace(old, new, 1)
+    return xml
+
+
+def blockers_of(xml, fields=()):
+    return list(map(str, find_blockers(mujoco.MjModel.from_xml_string(xml), fields)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (
+            '<geom size="0.1"/>',
+            '<geom type="cylinder" size="0.1 0.1"/>',
+            'collisions of sphere with cylinder geoms (geom 2 of body "load")',
+        ),
+        ("<actuator>", EQUALITY, '<equality> constraints (equality "gear")'),
+        ("<actuator>", SPATIAL + "<actuator>", '<spatial> tendons (tendon "rope")'),
+        (
+            "<motor",
+            '<general dyntype="filter"',
+            'a dyntype (an activation state) on <actuator> (actuator "winch")',
+        ),
+        ('joint="lift"/>', 'site="tip" refsite="hook"/>', 'a refsite (actuator "winch")'),
+        ('joint="lift"/>', 'jointinparent="lift"/>', "a jointinparent transmission"),
+        ("<motor", '<general gaintype="user"', 'gaintype="user"'),
+        ("<motor", '<motor armature="1"', 'armature on <actuator> (actuator "winch")'),
+        (
+            'name="turn"',
+            'name="turn" damping="1 2"',
+            'polynomial damping on <joint> (joint "turn")',
+        ),
+        ('name="hand"', 'name="hand" fluidshape="ellipsoid"', 'fluidshape="ellipsoid" on <geom>'),
+        ('range="-2 1"', 'range="0 1" margin="0.6"', 'narrower than its margins (joint "lift")'),
+        ("<option", '<option integrator="implicit"', '<option integrator="implicit">'),
+        ("<option", '<option noslip_iterations="2"', "<option noslip_iterations>"),
+        ("<option", '<option solmix="series"', "<option solmix>"),
+        ("<flag", '<flag override="enable"', '<flag override="enable">'),
+        ("</worldbody>", MANY_JOINTS + "</worldbody>", "49 degrees of freedom, of at most 48"),
+    ],
+)
+def test_each_blocker_is_named_once_with_its_elements(old, new, expected):
+    assert not blockers_of(MODEL)
+    (blocker,) = blockers_of(changed(old, new))
+    assert expected in blocker
+
+
+def test_an_attribute_or_a_count_that_is_not_listed_is_refused(monkeypatch):
+    """As a feature of a later MuJoCo would be."""
+    body = allowed.ELEMENTS["body"]
+    unaware = body._replace(implemented=body.implemented.replace("gravcomp", ""))
+    xml = changed('name="arm"', 'name="arm" gravcomp="1"')
+    with monkeypatch.context() as patch:
+        patch.setitem(allowed.ELEMENTS, "body", unaware)
+        assert blockers_of(xml) == ['gravcomp on <body> (body "arm")']
+    monkeypatch.setattr(allowed, "COUNTS", [name for name in allowed.COUNTS if name != "nsite"])
+    assert blockers_of(xml) == ["the elements that MjModel.nsite counts"]
+
+
+def test_sensors_and_fields_block_only_a_task_that_reads_them():
+    xml = changed("<actuator>", RANGEFINDER)
+    assert not blockers_of(xml, ["qpos", "cvel"])
+    assert blockers_of(xml, ["sensordata", "cacc"]) == [
+        '<rangefinder> sensors (sensor "eye")',
+        "the field cacc",
+    ]
+
+
+class Lifter(neuroevo.MujocoTask):
+    max_episode_steps = 3
+
+    def reward(self, xp, data, action, velocity):
+        return velocity
+
+
+def test_auto_sends_a_blocked_model_to_mujoco_and_fused_refuses_it(capsys):
+    xml = changed("<actuator>", EQUALITY)
+    neuroevo.train(lambda: Lifter(xml), generations=1)
+    err = capsys.readouterr().err
+    assert 'equality "gear"' in err.partition("so this runs on --sim mujoco")[0]
+    assert "simulator mujoco" in err
+    with pytest.raises(neuroevo.UserError, match=r"<equality> constraints.*neuroevo check"):
+        neuroevo.train(lambda: Lifter(xml), generations=1, sim="fused")
+
+
+@pytest.mark.slow
+def test_a_short_solver_is_fused_only_on_request(capsys):
+    xml = changed("<option", '<option iterations="9"')
+    with neuroevo.Evaluator(lambda: Lifter(xml)) as evaluator:
+        assert evaluator.sim == "mujoco"
+    assert "pass --sim fused to solve to convergence" in capsys.readouterr().err
+    neuroevo.train(lambda: Lifter(xml), generations=1, sim="fused")
+    assert 'to convergence, where the model has <option iterations="9">' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("replacements", "is_short"),
+    [
+        (("<option", '<option iterations="10"'), False),
+        (("<option", '<option tolerance="0.01"'), True),
+        (("<option", '<option iterations="1"', "<flag", '<flag contact="disable"'), True),
+        (("<option", '<option iterations="1"', "<flag", '<flag constraint="disable"'), False),
+    ],
+)
+def test_which_solvers_are_short(replacements, is_short):
+    model = mujoco.MjModel.from_xml_string(changed(*replacements))
+    assert (short_solver(model) is not None) == is_short
+
+
+def test_check_lists_every_blocker(cli):
+    replacements = ("<actuator>", SPATIAL + EQUALITY, "<option", '<option integrator="implicit"')
+    more = ("<motor", '<motor armature="1"', "<actuator>", RANGEFINDER)
+    Path("Robot.XML").write_text(changed(*replacements, *more))
+    text = cli("check", "Robot.XML").out
+    assert "does not fuse. It has 4 blockers" in text
+    assert 'at: tendon "rope"\n    to change: remove them, or make them <fixed>' in text
+    findings = json.loads(cli("check", "Robot.XML", "--json").out)
+    assert findings["fused"] is False
+    assert len(findings["blockers"]) == 4
+    assert findings["unreadable_sensors"][0]["elements"] == ['sensor "eye"']
+
+
+def test_check_measures_a_model_that_fuses(cli):
+    Path("robot.xml").write_text(changed("<option", '<option iterations="1"'))
+    findings = json.loads(cli("check", "robot.xml", "--json", "--states", 300).out)
+    assert findings["fused"] is True
+    assert findings["blockers"] == []
+    assert "iterations" in findings["opt_in"]["feature"]
+    assert 0 < findings["agreement"]["median_error"] < 1e-4
+    text = cli("check", "robot.xml", "--states", 300).out
+    assert "robot.xml fuses" in text
+    assert "times MuJoCo's" in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["Pusher-v5"], "collisions of capsule with cylinder geoms"),
+        (["FrozenLake-v1"], "not on a MuJoCo model"),
+        (["Hopper-v5", "--env-args", "render_mode=rgb_array"], "the argument render_mode"),
+        (["pendulum-v1"], "pendulum-v1 fuses"),
+    ],
+)
+def test_check_takes_tasks(cli, arguments, expected):
+    assert expected in cli("check", *arguments).out
+
+
+def test_check_needs_a_file_that_loads_but_no_actuator(cli):
+    assert "there is no model file lost.xml" in cli("check", "lost.xml", status=2).err
+    Path("broken.xml").write_text(changed("<motor", "<motr"))
+    assert "motr" in cli("check", "broken.xml", status=2).err
+    Path("idle.xml").write_text(changed('<motor name="winch" joint="lift"/>', ""))
+    assert "idle.xml fuses" in cli("check", "idle.xml", "--states", 0).out

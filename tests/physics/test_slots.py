@@ -1,0 +1,73 @@
+"""A world that runs out of contact slots is counted, named and played again with more."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+
+import neuroevo
+from neuroevo.evaluation import fused_mujoco
+from support.one_step import Reader, mujoco_step, stepped
+
+pytestmark = pytest.mark.slow
+
+# A ball that slides down into a ring of ten pegs, or misses it.
+PEGS = "".join(
+    f'<geom name="peg{index}" size="0.05" pos="{0.2 * np.cos(angle)} {0.2 * np.sin(angle)} 0"/>'
+    for index, angle in enumerate(np.linspace(0, 2 * np.pi, 10, endpoint=False))
+)
+RING = f"""<mujoco> <worldbody> {PEGS}
+  <body> <joint name="x" type="slide" axis="1 0 0"/> <joint type="slide" axis="0 0 1"/>
+    <geom name="ball" size="0.2" pos="0 0 0.16"/> </body>
+  </worldbody> <actuator> <motor joint="x" gear="3" ctrlrange="-1 1"/> </actuator> </mujoco>"""
+
+
+class Ring(neuroevo.MujocoTask):
+    max_episode_steps = 60
+
+    def __init__(self):
+        super().__init__(RING)
+
+    def start(self, seed):
+        return np.array([0.0 if seed % 4 == 0 else 0.3, 0.0]), np.zeros(2)
+
+    def reward(self, xp, data, action, velocity):
+        return data.qpos[:, 1] + velocity
+
+
+def play(sim):
+    with neuroevo.Evaluator(Ring, policy="linear", sim=sim) as evaluator:
+        return evaluator(np.zeros((3, evaluator.parameters)), seeds=range(4))
+
+
+def test_a_rollout_goes_on_with_more_slots_and_gives_the_same_bits(capsys, monkeypatch):
+    result = play("fused")
+    err = capsys.readouterr().err
+    assert "3 of 12 worlds needed over 8 contact slots" in err
+    assert 'geom "peg9" with geom "ball"; playing them again with 16' in err
+    assert set(result.measures) == {"survival_bonus", "final_observation"}
+    assert torch.allclose(result.returns, play("mujoco").returns, atol=1e-4)
+
+    roomy = functools.partial(fused_mujoco.mujoco_dynamics, slots=16)
+    monkeypatch.setattr(fused_mujoco, "mujoco_dynamics", roomy)
+    assert torch.equal(play("fused").returns, result.returns)
+    assert "slots" not in capsys.readouterr().err
+
+
+def test_at_the_limit_such_a_world_fails_alone(capsys, monkeypatch):
+    monkeypatch.setattr(fused_mujoco, "MAX_SLOTS", 8)
+    assert play("fused").returns.isnan().tolist() == [[True, False, False, False]] * 3
+    assert "warning: 3 of 12 worlds needed over 8 contact slots" in capsys.readouterr().err
+
+
+def test_a_single_step_is_taken_again(capsys):
+    model = Ring().model
+    qpos = np.array([[0.0, -0.02], [0.3, -0.02], [0.0, 1.0]])
+    step = stepped(Reader(model), qpos, np.zeros((3, 2)), np.ones((3, 1)), slots=3)
+    err = capsys.readouterr().err
+    assert "again with 6" in err
+    assert "again with 12" in err
+    expected = [mujoco_step(model, start, 0, 1, 1).qvel for start in qpos]
+    assert np.allclose(step.observations, expected, atol=1e-5)
+    assert step.rewards.isfinite().all()
