@@ -96,14 +96,18 @@ def _nearest_to_edge(
     between = middle * size - center
     flat = half.copy()
     flat[axis] = 0.0
-    along = xp.clip((flat @ between) * (1 / xp.maximum(flat @ flat, TINY)), -1.0, 1.0)
+    crossing = (flat @ between) * (1 / xp.maximum(flat @ flat, TINY))
+    on_line = center[axis] + half[axis] * crossing
+    along = xp.clip(crossing, -1.0, 1.0)
     on_edge = xp.clip(center[axis] + half[axis] * along, -size[axis], size[axis])
     between[axis] += on_edge
     along = xp.clip((half @ between) * (1 / (half @ half)), -1.0, 1.0)
     shortest = between - half * along
 
+    # MuJoCo also takes it for the edge's end if only the two lines are nearest beyond that end.
+    share = xp.where(abs(on_line) > size[axis], sign(on_line), on_edge * (1 / size[axis]))
     corner = vector(*middle)
-    corner[axis] = xp.where(abs(on_edge) < size[axis], on_edge * (1 / size[axis]), sign(on_edge))
+    corner[axis] = xp.where(abs(on_edge) < size[axis], share, sign(on_edge))
     return _Nearest(shortest @ shortest, along, zeros(3), corner)
 
 
