@@ -107,7 +107,7 @@ def _plain_model() -> mujoco.MjModel:
 
 def _collisions(model: Model) -> Iterator[Blocker]:
     pairs = list(colliding_pairs(model))
-    lacking = defaultdict(set)
+    lacking: dict[tuple[int, int], set[int]] = defaultdict(set)
     for pair in pairs:
         if pair.types not in COLLIDERS:
             lacking[pair.types].update(pair.geoms)
@@ -280,7 +280,7 @@ def sensor_blockers(model: Model) -> Iterator[Blocker]:
 def find_blockers(compiled: mujoco.MjModel, fields: Collection[str] = ()) -> list[Blocker]:
     """For a task that reads these fields. Those that are hardest to work around come first."""
     model = Model(compiled)
-    blockers = []
+    blockers: list[Blocker] = []
     for find in (_structure, _collisions, _tendons, _actuators, _attributes, _options):
         blockers += find(model)
     if "sensordata" in fields:

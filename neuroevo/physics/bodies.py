@@ -13,7 +13,7 @@ from neuroevo.physics.links import Inertia, Placement
 from neuroevo.physics.rotations import axis_quaternion, product
 from neuroevo.physics.snapshot import Snapshot
 from neuroevo.physics.spatial import motion_at, wrench_from
-from neuroevo.physics.vectors import ZERO, cross, symmetric, unit, vector, zeros
+from neuroevo.physics.vectors import ZERO, cross, nonzero, symmetric, unit, vector, zeros
 
 _FREE = mujoco.mjtJoint.mjJNT_FREE
 
@@ -84,7 +84,7 @@ class Bodies:
             quaternion = result[model.body_parentid[body]]
             if model.body_dofnum[body] < 6 or model.jnt_type[model.body_jntadr[body]] != _FREE:
                 quaternion = product(quaternion, model.body_quat[body])
-            for joint in np.flatnonzero(model.jnt_bodyid == body):
+            for joint in nonzero(model.jnt_bodyid == body):
                 quaternion = product(quaternion, self._joint_turn(joint))
             result.append(quaternion)
         return result

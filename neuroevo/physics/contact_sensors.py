@@ -132,10 +132,9 @@ def _ranked_contacts(forward: Forward, sensor: int) -> np.ndarray:
 
     readings = []
     for place in ranking:
-        key, *data = place.get()
-        readings.append(
-            where(key < FAR, _completed(forward, names, vector(*data), count.get()), 0.0)
-        )
+        held = place.get()
+        reading = _completed(forward, names, held[1:], count.get())
+        readings.append(where(held[0] < FAR, reading, 0.0))
     return np.concatenate(readings)
 
 

@@ -13,7 +13,7 @@ from neuroevo.physics.contact_sensors import CONTACT_SENSORS, GeomRun
 from neuroevo.physics.forward import Forward
 from neuroevo.physics.links import Mechanism
 from neuroevo.physics.spatial import six, wrench_from
-from neuroevo.physics.vectors import zeros
+from neuroevo.physics.vectors import nonzero, zeros
 
 _NEED_CONTACT_WRENCHES = {"cfrc_ext", "sensordata"}
 
@@ -42,7 +42,7 @@ class Snapshot:
             self.contact_wrenches.write(body, zeros(6))
         self.contact_readings = {}  # by sensor
         if "sensordata" in wanted:
-            for sensor in np.flatnonzero(np.isin(model.sensor_type, list(CONTACT_SENSORS))):
+            for sensor in nonzero(np.isin(model.sensor_type, list(CONTACT_SENSORS))):
                 self.contact_readings[sensor] = Cells(zeros(model.sensor_dim[sensor]))
 
     def take(self, forward: Forward) -> None:

@@ -13,6 +13,7 @@ from neuroevo.physics.vectors import (
     all_of,
     cross,
     least,
+    nonzero,
     norm,
     one_hot_least,
     sign,
@@ -117,7 +118,7 @@ def _nearest(center: np.ndarray, half: np.ndarray, size: np.ndarray) -> _Nearest
     # Of equals the first stays, so the order is MuJoCo's: the edges that go up from each corner.
     for z, y, x in itertools.product((-1.0, 1.0), repeat=3):
         corner = np.array([x, y, z])
-        for axis in np.flatnonzero(corner < 0):
+        for axis in nonzero(corner < 0):
             middle = corner + np.eye(3)[axis]
             best = best.or_nearer(_nearest_to_edge(center, half, size, axis, middle))
     return best

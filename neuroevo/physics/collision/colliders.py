@@ -21,7 +21,7 @@ MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
 
 class Collider(NamedTuple):
     points: Callable[[Shape, Shape], list[Point]]
-    count: int  # of those points
+    point_count: int
     # Tests that hold wherever a gap is under the margin, the cheapest first. If one holds in no
     # lane, the rest of the work is skipped.
     tests: tuple[Callable[[Shape, Shape, Value], Value], ...] = ()

@@ -33,7 +33,7 @@ class Hull(NamedTuple):
     vertices: Table[Vertex]
     corners: Table[Corner]
     first: Position
-    count: Position
+    vertex_count: Position
 
 
 def _widest_four(outline: np.ndarray) -> list[int]:

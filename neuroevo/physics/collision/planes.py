@@ -69,14 +69,14 @@ def plane_mesh(plane: Shape, mesh: Shape) -> list[Point]:
 
     lowest = Cell(FAR)
     chosen = Cell(0.0)
-    for index in each(hull.count):
+    for index in each(hull.vertex_count):
         height = hull.vertices[hull.first + index].position @ up
         chosen.set(xp.where(height < lowest.get(), as_number(index), chosen.get()))
         lowest.set(xp.minimum(lowest.get(), height))
 
     flattest = Cell(FAR)
     found = Cells(zeros(12))
-    for index in each(hull.count):
+    for index in each(hull.vertex_count):
         is_chosen = xp.equal(chosen.get(), as_number(index))
         with when(is_chosen):
             vertex = hull.vertices[hull.first + index]

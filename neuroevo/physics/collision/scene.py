@@ -41,7 +41,7 @@ class _Row(NamedTuple):
 
 
 def point_count(pairs: Sequence[Pair]) -> int:
-    return sum(pair.collider.count for pair in pairs)
+    return sum(pair.collider.point_count for pair in pairs)
 
 
 class Scene:
@@ -77,10 +77,11 @@ class Scene:
         for index, pair in enumerate(pairs):
             first, second = (self.places[geom] for geom in pair.geoms)
             rows[pair.types].append(_Row(first, second, pair.margin, index, number))
-            number += pair.collider.count
+            number += pair.collider.point_count
         for types, alike in rows.items():
             are_few = (
-                len(pairs) <= WRITTEN_OUT_PAIRS and COLLIDERS[types].count <= WRITTEN_OUT_POINTS
+                len(pairs) <= WRITTEN_OUT_PAIRS
+                and COLLIDERS[types].point_count <= WRITTEN_OUT_POINTS
             )
             for row in alike if are_few else Table(alike):
                 yield from self._hits_of(types, row, live)
@@ -96,7 +97,7 @@ class Scene:
                 blocks.enter_context(when(near))
 
             points = Table(collider.points(first, second))
-            assert len(points) == collider.count
+            assert len(points) == collider.point_count
             indices = range(len(points)) if len(points) <= WRITTEN_OUT_POINTS else each(len(points))
             for index in indices:
                 point = points[index]

@@ -68,15 +68,15 @@ class Floor:
         points = []
         for pair, link, material in zip(pairs, links, materials, strict=True):
             point = _Point(self.links.index(link), material.geoms, material.cone)
-            points += [point] * pair.collider.count
+            points += [point] * pair.collider.point_count
         self.points = Table(points)
 
         self.places = Places(len(points))
         self.arms = Array(len(points), 3)
         self.progress = Progress(len(points), size)
         self.last_seen = Array(len(points))  # the number of the forward pass
-        for point in each(len(points)):
-            self.last_seen.write(point, -2.0)
+        for place in each(len(points)):
+            self.last_seen.write(place, -2.0)
 
     def at(self, pose: Pose, scene: Scene, moment: Moment) -> "FloorRows":
         anchors = Table([pose.anchor(link, pose.mechanism.origin) for link in self.links])

@@ -90,9 +90,9 @@ class Slots:
         # others get a weight of 0.
         is_new = fits & (count >= as_number(used.get()))
         with when(is_new):
-            slot = used.take()
-            self.places.write(slot, hit, 0.0)
-            self._write(slot, hit, spring, True)
+            new_slot = used.take()
+            self.places.write(new_slot, hit, 0.0)
+            self._write(new_slot, hit, spring, True)
         for slot in each(used.get()):
             here = fits & xp.equal(count, as_number(slot))
             with when(here):
