@@ -20,9 +20,10 @@ pytestmark = pytest.mark.slow
     ("env", "controller", "code", "stack", "spills"),  # bytes, about a fifth above NVRTC 13.5's
     [
         ("Pendulum-v1", "mlp 16", 21_000, 0, 0),
-        ("HalfCheetah-v5", "linear", 135_000, 900, 1750),
-        ("HalfCheetah-v5", "mlp 64x64, rank 1", 175_000, 1600, 1750),
-        pytest.param("Ant-v5", "linear", 500_000, 6600, 13_000, marks=pytest.mark.exhaustive),
+        ("HalfCheetah-v5", "linear", 96_000, 1450, 500),
+        ("HalfCheetah-v5", "mlp 64x64, rank 1", 138_000, 1950, 500),
+        ("Ant-v5", "linear", 190_000, 7500, 2000),
+        pytest.param("Humanoid-v5", "linear", 370_000, 17_000, 6200, marks=pytest.mark.exhaustive),
     ],
 )
 def test_a_rollout_stays_small(env, controller, code, stack, spills):
