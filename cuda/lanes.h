@@ -39,6 +39,7 @@ NE_FUNCTION float fused(float a, float b, float c) { return a * b + c; }
 
 NE_FUNCTION float spread(float x, float) { return x; }
 NE_FUNCTION float to_float(int x) { return float(x); }
+NE_FUNCTION int to_int(float x) { return int(x); }
 NE_FUNCTION bool any(bool mask) { return mask; }
 
 template <class V>
@@ -63,6 +64,7 @@ using Mask = IntLane;
 NE_FUNCTION IntLane bits(Lane x) { return (IntLane)x; }
 NE_FUNCTION Lane from_bits(IntLane x) { return (Lane)x; }
 NE_FUNCTION Lane to_float(IntLane x) { return __builtin_convertvector(x, Lane); }
+NE_FUNCTION IntLane to_int(Lane x) { return __builtin_convertvector(x, IntLane); }
 NE_FUNCTION Lane spread(Lane x, Lane) { return x; }
 NE_FUNCTION Lane spread(float x, Lane) { return x - Lane{}; }  // x - 0 keeps the sign of -0
 

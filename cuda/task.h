@@ -25,6 +25,19 @@ struct Outcome {
   Lane measures[MEASURES + 1] = {};
 };
 
+NE_FUNCTION BitLane scrambled(BitLane x) {
+  x = (x ^ (x >> 16)) * 0x21f0aaadu;
+  x = (x ^ (x >> 15)) * 0x735a2d97u;
+  return x ^ (x >> 15);
+}
+
+// A task's random number, strictly inside (0, 1). The operands are whole numbers below 2^24.
+// The other engines get the same one from neuroevo/tasks/arrays.py.
+NE_FUNCTION Lane keyed_uniform(Lane key, Lane step, float index) {
+  const BitLane of_step = scrambled(scrambled((BitLane)to_int(key)) + (BitLane)to_int(step));
+  return (to_float((IntLane)(scrambled(of_step + unsigned(index)) >> 9)) + 0.5f) * (1.f / 8388608.f);
+}
+
 // A long step's code does not fit a multiprocessor's instruction cache. Warps that stay together
 // share each fetch, so under NE_MEETS a block's threads wait for one another along the way.
 // None may leave before the rest: a thread that has no world goes on meeting them, and does no work.

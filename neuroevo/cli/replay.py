@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from neuroevo.cli.flags import Parser
-from neuroevo.cli.output import print_formulas, print_json
+from neuroevo.cli.output import print_formulas, print_json, print_table
 from neuroevo.playback.viewing import Viewing
 from neuroevo.settings.config import MOST_STEPS, SIMULATOR_CHOICES, require_device_name
 from neuroevo.settings.fields import Settings, fields_of, option
-from neuroevo.system.console import counted, warn
+from neuroevo.system.console import counted, printable, warn
 from neuroevo.system.files import output_path
 from neuroevo.system.numbers import return_text
 from neuroevo.system.resources import has_display
@@ -90,6 +90,8 @@ def _print_scores(scores: "Scores", first_seed: int) -> None:
         f"from {return_text(min(returns))} to {return_text(max(returns))}, "
         f"in {counted(len(returns), 'episode')}"
     )
+    if scores.figures:
+        print_table([(printable(name), f"{value:.3g}") for name, value in scores.figures.items()])
 
 
 def run(name: str, json: bool = False, **flags: Any) -> None:
@@ -123,6 +125,8 @@ def run(name: str, json: bool = False, **flags: Any) -> None:
         "returns": scores.returns,
         "lengths": scores.lengths,
     }
+    if scores.figures:
+        summary["figures"] = scores.figures
     if policy.named_formulas:
         summary |= {"formulas": list(policy.named_formulas.values()), "nodes": policy.size}
     print_json(summary)

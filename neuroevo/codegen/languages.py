@@ -56,6 +56,7 @@ LANES = Language(
         Op.MINIMUM: "min({}, {})",
         Op.MAXIMUM: "max({}, {})",
         Op.ISNAN: "({0} != {0})",
+        Op.KEYED_UNIFORM: "keyed_uniform({}, {}, {})",
         Op.RECIPROCAL: "(1.f / {})",
         Op.MULTIPLY_ADD: "fma({}, {}, {})",
         Op.MULTIPLY_SUBTRACT: "fma({}, {}, -{})",

@@ -80,6 +80,12 @@ sum = np.sum
 pi = np.pi
 
 
+def asarray(values: Value) -> Traced:
+    if getattr(values, "dtype", None) != np.dtype(object):
+        values = np.asarray(values, np.float64)
+    return values.astype(object).view(Traced)
+
+
 def concatenate(arrays: Sequence[np.ndarray], axis: int = 0) -> Traced:
     return np.concatenate(arrays, axis).view(Traced)
 

@@ -22,7 +22,12 @@ class BatchEvaluator:
         self.route = choice.open(setup)
 
     def evaluate(
-        self, groups: Groups, tables: Tensor, seeds: np.ndarray, horizon: int = 0
+        self,
+        groups: Groups,
+        tables: Tensor,
+        seeds: np.ndarray,
+        horizon: int = 0,
+        measured: bool = True,
     ) -> Evaluation:
         """Each group has its own normalizer's table, and its own row of seeds for the episodes."""
         groups = self.setup.controller.as_played(groups)
@@ -33,6 +38,7 @@ class BatchEvaluator:
             seeds=seeds,
             horizon=horizon,
             shared=groups.shared,
+            measured=measured,
         )
         return self.route.play(batch)
 

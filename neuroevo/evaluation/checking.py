@@ -19,6 +19,7 @@ from neuroevo.physics.model import Model
 from neuroevo.tasks.arrays import Array
 from neuroevo.tasks.catalog import name_of, open_task
 from neuroevo.tasks.mujoco_task import MujocoTask
+from neuroevo.tasks.mujoco_v5 import StockTask
 from neuroevo.tasks.task import Task, quiet_mujoco
 
 MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
@@ -56,11 +57,24 @@ class BareModel(MujocoTask):
         return velocity
 
 
+class _PhysicsOf(BareModel):
+    """A task's model, control step and starts, without the hooks that come between."""
+
+    def __init__(self, task: MujocoTask) -> None:
+        super().__init__(task.fused_model or task.model)
+        self.frame_skip = task.frame_skip
+        self.start = task.start  # type: ignore[method-assign]
+
+
 def check_task(task: Task, name: str, states: int) -> Findings:
     """With 0 `states` it compiles and measures nothing."""
     blockers = [
         Blocker(f"the argument {lack}", (), "leave it out of --env-args") for lack in task.lacks
     ]
+    if task.side_effect:
+        blockers.append(
+            Blocker(f"a task that {task.side_effect.cause}", (), task.side_effect.remedy)
+        )
     if "fused" not in task.simulators:
         remedy = "write it as a MujocoTask; docs/tasks.md shows how"
         return Findings(name, [Blocker("an env that is not on a MuJoCo model", (), remedy)])
@@ -73,11 +87,15 @@ def check_task(task: Task, name: str, states: int) -> Findings:
     if task.definition is None:
         return Findings(name, blockers)
 
-    model = task.definition.model
+    model = task.definition.fused_model or task.definition.model
     sensors = [each for each in sensor_blockers(Model(model)) if each not in blockers]
     agreement = None
     if states and not blockers:
-        agreement = measure_agreement(task, dynamics, states)
+        measured = task
+        if not isinstance(task.definition, StockTask | BareModel):
+            measured = open_task(name, {}, None, lambda: _PhysicsOf(task.mujoco_task))
+            dynamics = fused_dynamics(measured)
+        agreement = measure_agreement(measured, dynamics, states)
     return Findings(name, blockers, short_solver(model), sensors, task.definition.dt, agreement)
 
 

@@ -57,6 +57,8 @@ def require_honored(sim: str, task: Task) -> None:
     """Raises Unsupported unless the simulator takes this task with all of its arguments."""
     if sim not in task.simulators:
         raise Unsupported(f"{task.info.env} runs on --sim {', '.join(task.simulators)}")
+    if task.side_effect and sim != task.reference:
+        raise Unsupported(f"the task {task.side_effect.cause}")
     if task.lacks and sim != task.reference:
         raise Unsupported(
             f"the batched definition of {task.info.env} does not honor {', '.join(task.lacks)}"
@@ -77,7 +79,7 @@ def _require_converged_solver(task: Task) -> None:
         return
     from neuroevo.physics.blockers import find_blockers, short_solver
 
-    model = task.definition.model
+    model = task.definition.fused_model or task.definition.model
     short = None if find_blockers(model) else short_solver(model)
     if short:
         raise Unsupported(f"the model cuts its solver short with {short} ({short.remedy})")

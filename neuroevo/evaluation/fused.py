@@ -73,6 +73,7 @@ class FusedRoute(Route):
 
     def play(self, batch: Batch) -> Evaluation:
         setup = self.setup
+        measured = setup.measured and batch.measured
         genes = batch.genes
         on_cuda = launch.uses_cuda(self.device)
         if self.interleaves and on_cuda:
@@ -87,7 +88,7 @@ class FusedRoute(Route):
             setup.task.info.cut_at(batch.horizon).horizon,
             setup.tracked,
             self.dynamics.measures.width,
-            setup.measured,
+            measured,
             self.dynamics.step_cost,
             min(batch.episodes, self.grain),  # episodes taken together share their member's program
             batch.shared,
@@ -99,7 +100,7 @@ class FusedRoute(Route):
             if roomier:
                 self._specialize(roomier)
                 return self.play(batch)
-        if not setup.measured:
+        if not measured:
             sums = {name: total for name, total in sums.items() if name == SURVIVAL_BONUS}
             final_observations = None
         return Evaluation.from_sums(returns, lengths, sums, moments, final_observations)

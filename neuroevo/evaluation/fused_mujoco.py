@@ -17,6 +17,7 @@ from neuroevo.codegen.opcodes import Slot
 from neuroevo.codegen.render import render_statements
 from neuroevo.evaluation.dynamics import CHEAP_STEP, OUT_OF_SLOTS, Dynamics, Room
 from neuroevo.evaluation.route import Unsupported
+from neuroevo.evaluation.variation import Variation
 from neuroevo.physics.blockers import Blocker, element_name, find_blockers, short_solver
 from neuroevo.physics.collision.pairs import colliding_pairs
 from neuroevo.physics.collision.scene import point_count
@@ -26,13 +27,14 @@ from neuroevo.physics.integrator import Integrator
 from neuroevo.physics.links import Mechanism
 from neuroevo.physics.model import Model
 from neuroevo.physics.travel import free_slides
-from neuroevo.physics.varied import VariedFields
 from neuroevo.physics.vectors import vector
 from neuroevo.system.console import say
-from neuroevo.tasks.arrays import NUMPY, FieldShapes, TaskMath
+from neuroevo.tasks.arrays import NUMPY, TRACED, FieldShapes
+from neuroevo.tasks.hooks import Carried, Hooks
 from neuroevo.tasks.measures import MeasureLayout
-from neuroevo.tasks.mujoco_task import AFTER_CONSTRAINTS, MujocoTask, Reading
+from neuroevo.tasks.mujoco_task import AFTER_CONSTRAINTS, MujocoTask
 from neuroevo.tasks.mujoco_v5 import StockTask
+from neuroevo.tasks.task_data import Unavailable
 
 _TASK = """#define NE_STATE_ENDS_IN_OBSERVATION
 #include "task.h"
@@ -50,7 +52,6 @@ struct Task {{
 }};
 }}
 """
-_TRACED = TaskMath(xp)
 _POS = mujoco.mjtConDataField.mjCONDATA_POS
 
 
@@ -70,9 +71,22 @@ class _State(NamedTuple):
     qpos: np.ndarray
     qvel: np.ndarray
     varied: np.ndarray  # see VariedFields
-    steps: np.ndarray  # [1] so far, or [0] if the task reads no time
-    position: np.ndarray  # [1]: the task's, for the next step's velocity
+    key: np.ndarray  # this and the rest are those of `Carried`
+    steps: np.ndarray
+    memory: np.ndarray
+    position: np.ndarray
     observation: np.ndarray
+
+    def carried(self) -> Carried:
+        """As a batch of one world."""
+        parts = (self.key, self.steps, self.memory[None], self.position, self.observation[None])
+        return Carried(*(part.view(xp.Traced) for part in parts))
+
+
+class _Starts(NamedTuple):
+    seeds: Sequence[Any]
+    qpos: np.ndarray
+    qvel: np.ndarray
 
 
 def _rebased_coordinates(task: MujocoTask) -> np.ndarray:
@@ -82,7 +96,7 @@ def _rebased_coordinates(task: MujocoTask) -> np.ndarray:
     these coordinates, which is known only of the built-in positions. A contact sensor's `pos` is
     read during the step, and so must see the real coordinates.
     """
-    model = task.model
+    model = task.fused_model or task.model
     rebased = np.zeros(model.nq)
     is_built_in = isinstance(task, StockTask) or type(task).position is MujocoTask.position
     contact_sensors = model.sensor_type == int(mujoco.mjtSensor.mjSENS_CONTACT)
@@ -94,18 +108,20 @@ def _rebased_coordinates(task: MujocoTask) -> np.ndarray:
 
 
 class _FusedTask:
-    def __init__(self, task: MujocoTask, varied: VariedFields) -> None:
-        model = task.model
+    def __init__(self, hooks: Hooks) -> None:
+        task = hooks.task
+        model = task.fused_model or task.model
         self.task = task
-        self.varied = varied
-        self.reading = Reading(task, measured=True)  # so that one kernel serves every use
+        self.hooks = hooks
+        self.model = model
+        self.variation = Variation(task)
+        self.start_model = self.variation.shared_model()
         self.rebased = _rebased_coordinates(task)
-        self.data = mujoco.MjData(model)
+        self.data = mujoco.MjData(self.start_model)
         self.slot_pairs = [pair for pair in colliding_pairs(Model(model)) if not pair.is_with_plane]
-        has_clock = int(mujoco.mjtSensor.mjSENS_CLOCK) in model.sensor_type
-        self.tells_time = "time" in self.reading.fields or has_clock
         self.inputs = task.observation_space.shape[0]
-        self.part_sizes = (model.nq, model.nv, varied.size, int(self.tells_time), 1, self.inputs)
+        varied = self.variation.varied.size
+        self.part_sizes = (model.nq, model.nv, varied, 1, 1, hooks.layout.width, 1, self.inputs)
 
     def dynamics(self, slots: int, may_run_out: bool = False) -> Dynamics:
         """Once worlds may run out of slots, the measure that says so stays, whatever the room."""
@@ -143,34 +159,42 @@ class _FusedTask:
         task = self.task
         row = vector(*(read(Slot("state", index)) for index in range(sum(self.part_sizes))))
         state = _State(*np.split(row, np.cumsum(self.part_sizes[:-1])))
-        action = vector(*(read(Slot("action", index)) for index in range(task.model.nu)))
+        outputs = task.action_space.shape[0]
+        action = vector(*(read(Slot("action", index)) for index in range(outputs)))
+        actions = action[None].view(xp.Traced)
         live = read(Slot("live", mask=True))
-        mechanism = Mechanism(self.varied.model(task.model, state.varied))
-        origin = state.qpos * self.rebased
-        integrator = Integrator(mechanism, action, live, self.reading.fields, slots)
-        stepped = integrator.advance(state.qpos - origin, state.qvel, task.frame_skip)
+        hooks = self.hooks
+        carried = state.carried()
+        qpos, qvel = (part[None].view(xp.Traced) for part in (state.qpos, state.qvel))
+        drive = hooks.drive(TRACED, qpos, qvel, carried, actions)
+        ctrl = np.asarray(drive.ctrl[0], object)
 
-        steps = state.steps + 1.0
-        after = functools.partial(After, stepped, action, steps.sum() * task.dt)
-        data = self._data(after(origin), self.reading.fields)
+        mechanism = Mechanism(self.variation.varied.model(self.model, state.varied))
+        origin = state.qpos * self.rebased
+        integrator = Integrator(mechanism, ctrl, live, hooks.fields, slots)
+        pushed = np.asarray(drive.qvel[0], object)
+        stepped = integrator.advance(state.qpos - origin, pushed, task.frame_skip)
+
+        after = functools.partial(After, stepped, ctrl, (state.steps[0] + 1.0) * task.dt)
+        data = self._data(after(origin), hooks.fields)
         from_start = self._data(after(np.zeros(task.model.nq)), task.fields)
         from_end = self._data(after(-stepped.qpos * self.rebased), task.fields)
-        velocity = (task.position(_TRACED, from_start) - state.position[0]) / task.dt
-        actions = action[None].view(xp.Traced)
-        observation, reward, terminated, bonus = task.outcome(_TRACED, data, actions, velocity)
+        velocity = (hooks.position(TRACED, from_start, carried) - state.position[0]) / task.dt
+        outcome = hooks.outcome(TRACED, data, carried, actions, velocity)
         next_state = state._replace(
             qpos=stepped.qpos + origin,
             qvel=stepped.qvel,
-            steps=steps,
-            position=task.position(_TRACED, from_end),
-            observation=observation[0],
+            steps=outcome.carried.steps,
+            memory=outcome.carried.memory[0],
+            position=hooks.position(TRACED, from_end, outcome.carried),
+            observation=outcome.carried.observation[0],
         )
         for index, value in enumerate(np.concatenate(next_state)):
             assign(Slot("state", index), value)
-        assign(Slot("outcome.reward"), xp.where(stepped.failed, np.nan, reward[0]))
-        assign(Slot("outcome.terminated", mask=True), terminated[0])
+        assign(Slot("outcome.reward"), xp.where(stepped.failed, np.nan, outcome.rewards[0]))
+        assign(Slot("outcome.terminated", mask=True), outcome.terminated[0])
 
-        measures = dict(self.reading.measures(_TRACED, data, actions, bonus))
+        measures = dict(outcome.measures)
         if may_run_out:
             measures[OUT_OF_SLOTS] = vector(stepped.crowded)
         values = [value for each in measures.values() for value in np.ravel(each)]
@@ -178,26 +202,27 @@ class _FusedTask:
             assign(Slot("outcome.measures", index), value)
         return MeasureLayout.of(measures)
 
-    def _fields_at(
-        self, qpos: np.ndarray, qvel: np.ndarray, stage: Callable[[Any, Any], None]
-    ) -> SimpleNamespace:
+    def _fields_at(self, starts: _Starts, stage: Callable[[Any, Any], None]) -> SimpleNamespace:
         """The task's fields for a batch of states, as this stage of MuJoCo computes them."""
         data = self.data
         derived: dict[str, list[np.ndarray]] = {
             name: [] for name in self.task.fields if name not in ("qpos", "qvel")
         }
         if derived:
-            for own_qpos, own_qvel in zip(qpos, qvel, strict=True):
-                data.qpos[:] = own_qpos
-                data.qvel[:] = own_qvel
+            varied = self.variation.arrays(starts.seeds)
+            for row in range(len(starts.seeds)):
+                for name, values in varied.items():
+                    getattr(self.start_model, name)[:] = values[row]
+                data.qpos[:] = starts.qpos[row]
+                data.qvel[:] = starts.qvel[row]
                 data.qacc_warmstart[:] = 0
-                stage(self.task.model, data)
+                stage(self.start_model, data)
                 for name, rows in derived.items():
                     rows.append(np.copy(getattr(data, name)))
         arrays = {name: np.array(rows) for name, rows in derived.items()}
         for name in AFTER_CONSTRAINTS.intersection(arrays):
             arrays[name][:] = 0
-        return SimpleNamespace(qpos=qpos, qvel=qvel, **arrays)
+        return SimpleNamespace(qpos=starts.qpos, qvel=starts.qvel, **arrays)
 
     def starts(self, seeds: Sequence[Any]) -> np.ndarray:
         """MuJoCo itself makes the first observation."""
@@ -206,19 +231,13 @@ class _FusedTask:
         qvel = np.empty((len(seeds), task.model.nv))
         for row, seed in enumerate(seeds):
             qpos[row], qvel[row] = task.start(seed)
-        data = self._fields_at(qpos, qvel, mujoco.mj_forward)
-        at_zero = data
+        starts = _Starts(seeds, qpos, qvel)
+        carried = self.hooks.begin_on_host(self._fields_at(starts, mujoco.mj_forward), seeds)
         if self.rebased.any():
-            at_zero = self._fields_at(qpos * (1 - self.rebased), qvel, _place_bodies)
-        state = _State(
-            qpos=qpos,
-            qvel=qvel,
-            varied=np.tile(self.varied.values_in(task.model), (len(seeds), 1)),
-            steps=np.zeros((len(seeds), int(self.tells_time))),
-            position=task.position(NUMPY, at_zero),
-            observation=task.observe(NUMPY, data),
-        )
-        return np.column_stack(state)
+            at_zero = starts._replace(qpos=qpos * (1 - self.rebased))
+            data = self._fields_at(at_zero, _place_bodies)
+            carried = carried._replace(position=self.hooks.position(NUMPY, data, carried))
+        return np.column_stack(_State(qpos, qvel, self.variation.values(seeds), *carried))
 
 
 def _place_bodies(model: mujoco.MjModel, data: mujoco.MjData) -> None:
@@ -227,22 +246,24 @@ def _place_bodies(model: mujoco.MjModel, data: mujoco.MjData) -> None:
     mujoco.mj_comPos(model, data)
 
 
-def mujoco_dynamics(
-    task: MujocoTask, varied: VariedFields | None = None, slots: int = DEFAULT_SLOTS
-) -> Dynamics:
-    """Raises Blocked for what cannot be fused. A state has the `varied` values after its qvel."""
-    blockers = find_blockers(task.model, Reading(task, measured=True).fields)
+def mujoco_dynamics(task: MujocoTask, slots: int = DEFAULT_SLOTS) -> Dynamics:
+    """Raises Blocked for what cannot be fused."""
+    hooks = Hooks(task, measured=True)  # so that one kernel serves every use
+    model = task.fused_model or task.model
+    blockers = find_blockers(model, hooks.fields)
     if blockers:
         raise Blocked(blockers)
     try:
-        dynamics = _FusedTask(task, varied or VariedFields()).dynamics(slots)
+        dynamics = _FusedTask(hooks).dynamics(slots)
+    except Unavailable:
+        raise
     except (TypeError, AttributeError) as error:
         if isinstance(task, StockTask):
             raise
         feature = f"a way to trace the task's functions into a kernel ({error})"
         remedy = "use only the functions of xp that docs/physics.md lists, and `xp.where` for `if`"
         raise Blocked([Blocker(feature, (), remedy)]) from None
-    short = short_solver(task.model)
+    short = short_solver(model)
     if short:
         say(f"fused MuJoCo solves to convergence, where the model has {short}")
     return dynamics

@@ -72,6 +72,7 @@ class Batch:
     # Under low-rank noise, each group's genome, as float32 [groups, genes]. A row of `genes` is
     # then a member's factors, which change that genome; see `Network.factor_layout`.
     shared: Tensor | None = None
+    measured: bool = True  # if not, a route may leave out the measures that its setup asks for
 
     @property
     def episodes(self) -> int:

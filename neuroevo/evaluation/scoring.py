@@ -8,6 +8,7 @@ import torch
 from neuroevo.controllers.policy import Policy
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.evaluation.choose import choose_simulator
+from neuroevo.evaluation.figures import figures_of
 from neuroevo.evaluation.route import Setup
 from neuroevo.tasks.task import Task
 
@@ -18,6 +19,7 @@ class Played:
     lengths: torch.Tensor
     sim: str
     device: torch.device  # where the episodes ran
+    figures: dict[str, float]
 
 
 def score_policy(
@@ -26,12 +28,21 @@ def score_policy(
     """The policy keeps its own action bounds, even where the task's differ."""
     choice = choose_simulator(task, policy.controller, sim, device, len(seeds))
     setup = Setup(
-        task, choice.device, len(seeds), controller=policy.controller, actions=policy.task.actions
+        task,
+        choice.device,
+        len(seeds),
+        task.has_figures,
+        controller=policy.controller,
+        actions=policy.task.actions,
     )
     with closing(BatchEvaluator(setup, choice)) as evaluator:
         result = evaluator.evaluate_one_group(policy.member(choice.device), policy.table, seeds)
     return Played(
-        result.returns[0].cpu(), result.lengths[0].cpu(), choice.sim, evaluator.route.device
+        result.returns[0].cpu(),
+        result.lengths[0].cpu(),
+        choice.sim,
+        evaluator.route.device,
+        figures_of(task, result, 0),
     )
 
 
@@ -43,13 +54,15 @@ class Verdict:
     mujoco: float
     episodes: int
     agree: bool
+    figures: dict[str, float]  # in MuJoCo itself
 
 
 def judge(policy: Policy, task: Task, seeds: tuple[int, ...], device: str) -> Verdict:
     """Long episodes drift apart by chaos, so means agree within 2% or three standard errors."""
     fused = score_policy(policy, task, seeds, "fused", device).returns
-    real = score_policy(policy, task, seeds, "mujoco", "cpu").returns
+    in_mujoco = score_policy(policy, task, seeds, "mujoco", "cpu")
+    real = in_mujoco.returns
     gaps = fused - real
     allowed = max(0.02 * abs(float(real.mean())), 3 * float(gaps.std()) / len(seeds) ** 0.5)
     agree = abs(float(gaps.mean())) <= allowed
-    return Verdict(float(fused.mean()), float(real.mean()), len(seeds), agree)
+    return Verdict(float(fused.mean()), float(real.mean()), len(seeds), agree, in_mujoco.figures)

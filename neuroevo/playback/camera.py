@@ -1,5 +1,6 @@
 """Pictures of the env that an episode is being played in, whatever its simulator."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
@@ -9,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 import mujoco
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from neuroevo.errors import UserError
 from neuroevo.playback.scene import Scene
@@ -32,13 +34,16 @@ class _MujocoWorld:
     pose: Callable[[], Mapping[str, Any]]  # the current values of some fields of MjData
     step_seconds: float
     view: Mapping[str, Any] = field(default_factory=dict)  # fields of MjvCamera
+    caption: Callable[[], str] = str
 
 
 def _mujoco_task_world(task: Task, env: Any) -> _MujocoWorld:
     def pose() -> dict[str, Any]:
-        return {"qpos": env.worlds.batch.bind("qpos")[0]}
+        return {"qpos": env.worlds.qpos[0]}
 
-    return _MujocoWorld(task.mujoco_task.model, pose, task.mujoco_task.dt)
+    return _MujocoWorld(
+        task.mujoco_task.model, pose, task.mujoco_task.dt, caption=env.worlds.caption
+    )
 
 
 def _playground_world(task: Task, env: Any) -> _MujocoWorld:
@@ -114,6 +119,25 @@ def _render_camera(task: Task) -> Camera:
     return Camera(picture, 1 / frames_per_second)
 
 
+def _captioned(pixels: np.ndarray, text: str) -> np.ndarray:
+    if not text:
+        return pixels
+    image = Image.fromarray(pixels)
+    size = max(8, image.width // 32)
+    ImageDraw.Draw(image).multiline_text(
+        (size // 2, size // 2), text, "white", _font(size), stroke_width=2, stroke_fill="black"
+    )
+    return np.asarray(image)
+
+
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Of a fixed width, so that changing figures stay in place."""
+    from matplotlib.font_manager import findfont
+
+    return ImageFont.truetype(findfont("DejaVu Sans Mono"), size)
+
+
 def open_camera(task: Task, env: Any, width: int, stack: ExitStack) -> Camera:
     """A camera on `env`, which is the task's `single_env`. It works until `stack` closes.
 
@@ -123,4 +147,6 @@ def open_camera(task: Task, env: Any, width: int, stack: ExitStack) -> Camera:
     if world is None:
         return _render_camera(task)
     scene = stack.enter_context(closing(Scene(world.model, width, world.view)))
-    return Camera(lambda: scene.draw(world.pose()), float(world.step_seconds))
+    return Camera(
+        lambda: _captioned(scene.draw(world.pose()), world.caption()), float(world.step_seconds)
+    )

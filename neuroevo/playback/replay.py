@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class Scores:
     returns: list[float]  # NaN where an episode failed
     lengths: list[int]
     sim: str
+    figures: dict[str, float] = field(default_factory=dict)  # see evaluation/figures.py
 
     @property
     def mean(self) -> float:
@@ -97,13 +98,17 @@ def replay(
             played += [
                 play_policy(policy, task.env, task.info, each) for each in seeds[len(played) :]
             ]
-        if in_reference and len(played) == episodes:
+        is_played = in_reference and len(played) == episodes
+        returns = [episode.total for episode in played]
+        lengths = [episode.length for episode in played]
+        if is_played and not task.has_figures:
             say(f"{task.info.env}: simulator {sim} on cpu")
-            returns = [episode.total for episode in played]
-            return Scores(returns, [episode.length for episode in played], sim)
+            return Scores(returns, lengths, sim)
 
         from neuroevo.evaluation.scoring import score_policy  # which imports torch
 
         result = score_policy(policy, task, tuple(seeds), sim, device)
         say(f"{task.info.env}: simulator {result.sim} on {result.device}")
-        return Scores(result.returns.tolist(), result.lengths.tolist(), result.sim)
+        if is_played:  # the returns stay those of the episodes that were shown
+            return Scores(returns, lengths, sim, result.figures)
+        return Scores(result.returns.tolist(), result.lengths.tolist(), result.sim, result.figures)

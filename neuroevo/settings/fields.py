@@ -160,12 +160,13 @@ class Field:
         """The value as it will read back from config.toml, so that a resumed run sees the same."""
         if hasattr(value, "tolist"):
             value = value.tolist()
-        if isinstance(value, str) and value.startswith(("./", "../")) and Path(value).is_file():
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        is_path = isinstance(value, str) and (key == "model" or value.startswith(("./", "../")))
+        if is_path and os.path.isfile(value):  # noqa: PTH113 - Path raises for a model's long text
             return str(Path(value).resolve())  # `resume` and `replay` find it from any folder
         if isinstance(value, str | numbers.Real):
             return value
-        if isinstance(value, os.PathLike):
-            return os.fspath(value)
         if isinstance(value, list | tuple):
             return [self._plain(key, item) for item in value]
         if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):

@@ -19,16 +19,22 @@ def seed_global_generators(seed: int) -> None:
 
 
 @contextlib.contextmanager
-def keeping_global_generators(gpus: tuple[int, ...] = ()) -> Iterator[None]:
-    """Gives them back as they were, for work that runs in the user's own process."""
+def keeping_host_generators() -> Iterator[None]:
+    """Gives Python's and NumPy's back as they were. It does not import torch."""
     python_state = random.getstate()
     numpy_state = np.random.get_state()
     try:
-        with torch.random.fork_rng(devices=gpus):
-            yield
+        yield
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+@contextlib.contextmanager
+def keeping_global_generators(gpus: tuple[int, ...] = ()) -> Iterator[None]:
+    """Gives them all back as they were, for work that runs in the user's own process."""
+    with keeping_host_generators(), torch.random.fork_rng(devices=gpus):
+        yield
 
 
 @contextlib.contextmanager

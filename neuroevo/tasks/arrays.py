@@ -7,6 +7,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from neuroevo.codegen import xp as traced
+from neuroevo.codegen.opcodes import Op
+from neuroevo.codegen.symbols import record
+
 Array = Any  # of NumPy, JAX or torch, with worlds along its first axis
 
 
@@ -36,6 +40,53 @@ class TaskMath:
         scalar, *axis = _components(quaternion)
         return self._stack(_rotated(-scalar, axis, _components(vector)))
 
+    def keyed_uniform(self, key: Array, step: Array, indices: np.ndarray) -> Array:
+        """[worlds, indices] strictly inside (0, 1), as in cuda/task.h. `data.random` calls this."""
+        of_step = self._scrambled(self._scrambled(self._words(key)) + self._words(step))
+        bits = self._scrambled(of_step[:, None] + self._words(self.asarray(indices)))
+        return ((bits >> 9) + 0.5) / 2**23
+
+    def _words(self, values: Array) -> Array:
+        """As whole numbers of 32 bits."""
+        return values.astype(np.uint32)
+
+    def _wrapped(self, words: Array) -> Array:
+        """Modulo 2^32."""
+        return words
+
+    def _scrambled(self, x: Array) -> Array:
+        x = self._wrapped(x)
+        x = self._wrapped((x ^ (x >> 16)) * 0x21F0AAAD)
+        x = self._wrapped((x ^ (x >> 15)) * 0x735A2D97)
+        return x ^ (x >> 15)
+
+
+class TorchMath(TaskMath):
+    """Torch has no arithmetic on unsigned words, and its constants must be on the right device."""
+
+    def __init__(self, torch: Any, device: Any) -> None:
+        super().__init__(torch)
+        self._device = device
+
+    def asarray(self, values: Any, **options: Any) -> Array:
+        torch = self._module
+        defaults = {"device": self._device}
+        if not isinstance(values, torch.Tensor) and np.asarray(values).dtype == np.float64:
+            defaults["dtype"] = torch.float32
+        return torch.asarray(values, **defaults | options)
+
+    def _words(self, values: Array) -> Array:
+        return values.long()
+
+    def _wrapped(self, words: Array) -> Array:
+        return words & 0xFFFFFFFF
+
+
+class _TracedMath(TaskMath):
+    def keyed_uniform(self, key: Array, step: Array, indices: np.ndarray) -> Array:
+        draws = [record(Op.KEYED_UNIFORM, key[0], step[0], index) for index in indices]
+        return np.array([draws], object).view(traced.Traced)
+
 
 def _components(values: Array) -> list[Any]:
     """A constant vector gives Python's floats, which mix with the arrays of any library."""
@@ -55,6 +106,7 @@ def _rotated(scalar: Any, axis: list[Any], vector: list[Any]) -> list[Any]:
 
 
 NUMPY = TaskMath(np)
+TRACED = _TracedMath(traced)  # for a batch of one world
 
 
 class FieldShapes:

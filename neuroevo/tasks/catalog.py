@@ -11,13 +11,14 @@ from neuroevo.errors import UserError, missing_extra
 from neuroevo.system import user_code
 from neuroevo.tasks.classic import CLASSIC_TASKS
 from neuroevo.tasks.gym_spaces import describe_space
-from neuroevo.tasks.makers import FAMILIES, EnvFactory, Maker, find_maker
+from neuroevo.tasks.makers import FAMILIES, ROBOT_TASKS, EnvFactory, Maker, find_maker
 from neuroevo.tasks.task import Task
 from neuroevo.trees.text import variable_names
 
 if TYPE_CHECKING:
     from neuroevo.tasks.mujoco_task import MujocoTask
     from neuroevo.tasks.mujoco_v5 import StockTask
+    from neuroevo.tasks.side_effects import SideEffect
 
 # What an env raises when it cannot use the arguments that it was given.
 _REFUSALS = (
@@ -36,6 +37,7 @@ class _Kind(NamedTuple):
     forms: tuple[str, ...]
     definition: "MujocoTask | None" = None
     lacks: tuple[str, ...] = ()
+    side_effect: "SideEffect | None" = None
 
 
 def canonical_name(env: str) -> str:
@@ -47,7 +49,7 @@ def canonical_name(env: str) -> str:
         return f"{family.lower()}/{short}"
     if env in gym.registry:
         return env
-    return {name.lower(): name for name in gym.registry}.get(env.lower(), env)
+    return {name.lower(): name for name in (*gym.registry, *ROBOT_TASKS)}.get(env.lower(), env)
 
 
 def name_of(env: str | EnvFactory) -> str:
@@ -103,7 +105,12 @@ def _classify(name: str, env: Any, maker: Maker) -> _Kind:
     from neuroevo.tasks.mujoco_task import MujocoTask
 
     if isinstance(env, MujocoTask):
-        return _Kind(("mujoco",), env)
+        from neuroevo.tasks.side_effects import find_side_effect
+
+        actions = env.action_space
+        if not isinstance(actions, gym.spaces.Box) or len(actions.shape) != 1:
+            raise UserError(f"a MujocoTask acts in a Box with one axis; {name} has {actions}")
+        return _Kind(("mujoco",), env, side_effect=find_side_effect(env))
     _require_batched(name, env)
     return _Kind(("torch",))
 
@@ -173,4 +180,4 @@ def open_task(
         max_episode_steps=horizon or _declared_horizon(env),
         env_args=dict(arguments),
     )
-    return Task(info, env, maker.make, maker.stock, kind.forms, kind.definition, kind.lacks)
+    return Task(info, env, maker.make, maker.stock, **kind._asdict())

@@ -19,6 +19,8 @@ EnvFactory = Callable[..., Any]
 
 # Tasks named FAMILY/NAME, and the function that opens each family's by name and arguments.
 FAMILIES = {"brax": "tasks.jax_envs:open_brax", "playground": "tasks.jax_envs:open_playground"}
+# The tasks for a user's own robot, and their classes.
+ROBOT_TASKS = {"robot/walk": "tasks.robots.walk:Walk", "robot/hover": "tasks.robots.hover:Hover"}
 
 
 class Maker(NamedTuple):
@@ -82,6 +84,10 @@ def find_maker(
     name: str, arguments: Mapping[str, Any], horizon: int | None, factory: EnvFactory | None
 ) -> Maker:
     """A `factory` from Python takes the place of the name."""
+    if not factory and name.startswith("robot/") and name not in gym.registry and ":" not in name:
+        if name not in ROBOT_TASKS:
+            raise unknown("task", name, ROBOT_TASKS)
+        factory = find(ROBOT_TASKS[name])
     if factory:
         _check_arguments(factory, arguments, are_all=True)
         return Maker(functools.partial(_make_with, factory, arguments))

@@ -9,10 +9,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from neuroevo.errors import UserError
 
 SURVIVAL_BONUS = "survival_bonus"
 FINAL_OBSERVATION = "final_observation"
+REWARD_TERM = "reward/"  # starts the name of a measure that is a named term of the reward
 
 Measures = Mapping[str, Any]  # arrays of any library, with worlds along their first axis
 
@@ -27,6 +30,17 @@ def declared_measures(measures: Any) -> Measures:
         if name in measures:
             raise UserError(f"every task has the measure {name}; give yours another name")
     return measures
+
+
+def mean_measures(measures: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """Means over the first axis. Element i of an array is named NAME/i."""
+    means = {}
+    for name, values in measures.items():
+        if values.ndim == 1:
+            means[name] = float(values.mean())
+        else:
+            means |= {f"{name}/{i}": float(mean) for i, mean in enumerate(values.mean(0).flat)}
+    return means
 
 
 @dataclass(frozen=True)

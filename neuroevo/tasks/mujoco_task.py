@@ -3,7 +3,7 @@
 import abc
 import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -11,8 +11,9 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
-from neuroevo.tasks.arrays import NUMPY, Array
-from neuroevo.tasks.measures import SURVIVAL_BONUS, Measures, declared_measures
+from neuroevo.tasks.arrays import Array
+from neuroevo.tasks.measures import Measures, mean_measures
+from neuroevo.tasks.task_data import element_id
 
 # mj_step leaves these fields to mj_rnePostConstraint. They are zero at an episode's start.
 AFTER_CONSTRAINTS = frozenset({"cfrc_ext", "cfrc_int", "cacc"})
@@ -25,6 +26,11 @@ class MujocoTask(abc.ABC):
     the engine's array module (NumPy, jax.numpy or torch) with `cross`, `rotate` and
     `rotate_inverse` added. So use functions that all three spell alike, and do not branch on
     values.
+
+    One object serves all worlds, so a hook must not change it. What a world remembers is in
+    `data.memory`, and random numbers come from `data.random`. A step calls `action_to_controls`
+    and `velocity_push`, simulates, and calls `reward`, `healthy`, `measures`, `next_memory` and
+    `observe`.
     """
 
     fields: Sequence[str] = ("qpos", "qvel")
@@ -32,14 +38,19 @@ class MujocoTask(abc.ABC):
     frame_skip = 1  # physics steps per action
     max_episode_steps: int | None = 1000
     reset_noise = 0.01
+    start_keyframe: str | None = None  # the name of the state to start from, in place of qpos0
     survival_bonus = 0.0  # added to the reward of each healthy step
     ends_when_unhealthy = True
     observation_names: Sequence[str] | None = None
+    fused_model: mujoco.MjModel | None = None  # a copy with fewer collisions, for --sim fused
+    judged_episodes = 16  # that the best policy of a fused run plays in MuJoCo itself
 
-    def __init__(self, model: mujoco.MjModel | str | os.PathLike[str]) -> None:
-        """`model` is a compiled model, MJCF text or the path of an MJCF file."""
+    def __init__(self, model: mujoco.MjModel | mujoco.MjSpec | str | os.PathLike[str]) -> None:
+        """`model` is a compiled model, an MjSpec, MJCF text or the path of an MJCF file."""
         if isinstance(model, mujoco.MjModel):
             self.model = model
+        elif isinstance(model, mujoco.MjSpec):
+            self.model = model.compile()
         elif isinstance(model, str) and model.lstrip().startswith("<"):
             self.model = mujoco.MjModel.from_xml_string(model)
         else:
@@ -50,7 +61,29 @@ class MujocoTask(abc.ABC):
         model = self.model
         generator = np.random.default_rng(seed)
         noise = generator.uniform(-self.reset_noise, self.reset_noise, model.nq + model.nv)
-        return model.qpos0 + noise[: model.nq], noise[model.nq :]
+        if self.start_keyframe is None:
+            return model.qpos0 + noise[: model.nq], noise[model.nq :]
+        key = model.key(element_id(model, "key", self.start_keyframe))
+        return key.qpos + noise[: model.nq], key.qvel + noise[model.nq :]
+
+    def start_memory(self, random: np.random.Generator) -> Mapping[str, Any]:
+        """What one world remembers at an episode's start: numbers or NumPy arrays, by name."""
+        return {}
+
+    def vary_model(self, model: mujoco.MjModel, random: np.random.Generator) -> None:  # noqa: B027
+        """Changes a copy of the model, for one episode of one world."""
+
+    def action_to_controls(self, xp: Any, data: Any, action: Array) -> Array:
+        """`ctrl` as [worlds, actuators]. An action of another size needs its own `action_space`."""
+        return action
+
+    def velocity_push(self, xp: Any, data: Any) -> Array | None:
+        """[worlds, n], which is added to the first n of qvel before the step."""
+        return None
+
+    def next_memory(self, xp: Any, data: Any, action: Array) -> Mapping[str, Array]:
+        """The entries of `data.memory` that a step changes. `observe` is the first to see them."""
+        return {}
 
     def observe(self, xp: Any, data: Any) -> Array:
         return xp.concatenate([data.qpos, data.qvel], axis=1)
@@ -60,8 +93,8 @@ class MujocoTask(abc.ABC):
         return data.qpos[:, 0]
 
     @abc.abstractmethod
-    def reward(self, xp: Any, data: Any, action: Array, velocity: Array) -> Array:
-        """After the step, without the survival bonus."""
+    def reward(self, xp: Any, data: Any, action: Array, velocity: Array) -> Any:
+        """[worlds] after the step, without the survival bonus; or a dict of such terms to add."""
 
     def healthy(self, xp: Any, data: Any) -> Array | None:
         """Which worlds may go on; None for all."""
@@ -71,11 +104,21 @@ class MujocoTask(abc.ABC):
         """Arrays [worlds, ...] by name, after the step. An Evaluator gives each episode's mean."""
         return {}
 
+    def summarize_episodes(
+        self, measures: Mapping[str, np.ndarray], lengths: np.ndarray
+    ) -> Mapping[str, float]:
+        """The figures to log and print, from each measure's means as [episodes, ...]."""
+        return mean_measures(measures)
+
+    def video_caption(self, data: Any) -> str:
+        """Text for a video's frame. `data` has one world, in NumPy."""
+        return ""
+
     @functools.cached_property
     def dt(self) -> float:
         return self.model.opt.timestep * self.frame_skip
 
-    @property
+    @functools.cached_property
     def action_names(self) -> list[str]:
         names = []
         for actuator in map(self.model.actuator, range(self.model.nu)):
@@ -87,15 +130,18 @@ class MujocoTask(abc.ABC):
                 names.append(f"action{actuator.id}")
         return [name.removesuffix("_joint") for name in names]
 
-    @property
+    @functools.cached_property
     def action_space(self) -> spaces.Box:
         low, high = control_limits(self.model).astype(np.float32).T
         return spaces.Box(low, high)
 
     @property
     def observation_space(self) -> spaces.Box:
+        from neuroevo.tasks.hooks import Hooks  # which imports this module
+
         one_world = self.as_batch(mujoco.MjData(self.model), self.fields)
-        return spaces.Box(-np.inf, np.inf, self.observe(NUMPY, one_world).shape[1:])
+        observations = Hooks(self).begin_on_host(one_world, [0]).observation
+        return spaces.Box(-np.inf, np.inf, observations.shape[1:])
 
     @staticmethod
     def as_batch(data: mujoco.MjData, fields: Iterable[str]) -> SimpleNamespace:
@@ -112,18 +158,8 @@ class MujocoTask(abc.ABC):
         self, xp: Any, data: Any, action: Array, velocity: Array
     ) -> tuple[Array, Array, Array, Array]:
         """Observations, rewards, endings and survival bonuses."""
-        reward = self.reward(xp, data, action, velocity)
-        healthy = self.healthy(xp, data)
-        nothing = xp.zeros_like(reward)
-        if healthy is None:
-            bonus = nothing + self.survival_bonus
-        else:
-            bonus = xp.where(healthy, self.survival_bonus, nothing)
-        observation = self.observe(xp, data)
-        total = reward + bonus
-        if healthy is not None and self.ends_when_unhealthy:
-            return observation, total, xp.logical_not(healthy), bonus
-        return observation, total, xp.less(nothing, 0.0), bonus
+        paid = payment(self, xp, data, action, velocity)
+        return self.observe(xp, data), paid.rewards, paid.terminated, paid.bonus
 
     def transition(
         self, xp: Any, data: Any, action: Array, position_before: Array
@@ -139,31 +175,27 @@ def control_limits(model: mujoco.MjModel) -> np.ndarray:
     return np.where(limited, model.actuator_ctrlrange, [-np.inf, np.inf])
 
 
-class Transition(NamedTuple):
-    observations: Array
-    rewards: Array
+class Payment(NamedTuple):
+    terms: Mapping[str, Array]  # of the reward, if they have names
+    rewards: Array  # with the survival bonus
     terminated: Array
-    measures: Measures
-    position: Array  # for the next step's velocity
+    bonus: Array
 
 
-class Reading:
-    """What an engine reads of a task after each step. Its own measures are read only if wanted."""
+def payment(task: MujocoTask, xp: Any, data: Any, action: Array, velocity: Array) -> Payment:
+    reward = task.reward(xp, data, action, velocity)
+    terms = {}
+    if isinstance(reward, Mapping):
+        terms = dict(reward)
+        reward = sum(terms.values(), 0.0 * action[:, 0])
+    nothing = xp.zeros_like(reward)
+    terms = {name: nothing + term for name, term in terms.items()}
 
-    def __init__(self, task: MujocoTask, measured: bool) -> None:
-        self.task = task
-        self.measured = measured and callable(task.measures)
-        further = task.measure_fields if self.measured else ()
-        self.fields = tuple(dict.fromkeys([*task.fields, *further]))
-
-    def measures(self, xp: Any, data: Any, action: Array, bonus: Array) -> Measures:
-        if not self.measured:
-            return {SURVIVAL_BONUS: bonus}
-        return {SURVIVAL_BONUS: bonus, **declared_measures(self.task.measures(xp, data, action))}
-
-    def transition(self, xp: Any, data: Any, action: Array, position_before: Array) -> Transition:
-        observations, rewards, terminated, bonus, position = self.task.transition(
-            xp, data, action, position_before
-        )
-        measures = self.measures(xp, data, action, bonus)
-        return Transition(observations, rewards, terminated, measures, position)
+    healthy = task.healthy(xp, data)
+    if healthy is None:
+        bonus = nothing + task.survival_bonus
+    else:
+        bonus = xp.where(healthy, task.survival_bonus, nothing)
+    if healthy is not None and task.ends_when_unhealthy:
+        return Payment(terms, reward + bonus, xp.logical_not(healthy), bonus)
+    return Payment(terms, reward + bonus, xp.less(nothing, 0.0), bonus)

@@ -10,6 +10,7 @@ from neuroevo.settings.registry import SIMULATORS
 
 if TYPE_CHECKING:
     from neuroevo.tasks.mujoco_task import MujocoTask
+    from neuroevo.tasks.side_effects import SideEffect
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Task:
     forms: tuple[str, ...]
     definition: "MujocoTask | None" = None
     lacks: tuple[str, ...] = ()  # what the env has and its definition does not honor
+    side_effect: "SideEffect | None" = None  # of its definition, which only MuJoCo itself honors
 
     @property
     def simulators(self) -> tuple[str, ...]:
@@ -33,6 +35,11 @@ class Task:
     def reference(self) -> str:
         """The simulator that judges a policy: the one that its first form is named after."""
         return self.forms[0]
+
+    @property
+    def has_figures(self) -> bool:
+        """Whether its measures and the terms of its reward are logged: a user's MujocoTask's are."""
+        return self.reference == "mujoco"
 
     @property
     def mujoco_task(self) -> "MujocoTask":

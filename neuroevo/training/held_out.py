@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
+from neuroevo.evaluation.figures import figures_of
 from neuroevo.evaluation.seeds import HELD_OUT_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.status import Total
@@ -36,10 +37,20 @@ class HeldOut:
         totals = member_totals(finalists, evaluation)
         returns = np.where(totals[:, Total.WORKED], totals[:, Total.RETURNS], np.nan).tolist()
         steps = totals[:, Total.STEPS].astype(np.int64).tolist()
-        return [
-            HeldOutReport(island=island.index, env_steps=sum(steps[place]), returns=returns[place])
-            for island, place in zip(islands.running, finalists.places, strict=True)
-        ]
+        task = self.evaluator.setup.task
+        reports = []
+        for island, place in zip(islands.running, finalists.places, strict=True):
+            own = returns[place]
+            best = best_of(own)
+            figures = (
+                {} if best is None else figures_of(task, evaluation, place.start + own.index(best))
+            )
+            reports.append(
+                HeldOutReport(
+                    island=island.index, env_steps=sum(steps[place]), returns=own, figures=figures
+                )
+            )
+        return reports
 
     def note(self, reports: Sequence[HeldOutReport], row: Row) -> None:
         """Takes the reports of the whole run into this rank's standings and archives."""

@@ -133,7 +133,14 @@ def make_plan(
     choice = choose_for_rank(config, task, controller, team, worlds)
     _require_loggers(config)
     tracks_moments = config.normalize and controller.normalizes
-    setup = Setup(task, choice.device, worlds, controller=controller, tracks_moments=tracks_moments)
+    setup = Setup(
+        task,
+        choice.device,
+        worlds,
+        task.has_figures,
+        controller=controller,
+        tracks_moments=tracks_moments,
+    )
     _require_memory(config, setup, choice.sim, members, len(layout.held))
 
     start = saved_start

@@ -23,6 +23,7 @@ class HeldOutReport(TypedDict):
     island: int
     env_steps: int
     returns: list[float]  # of each finalist; NaN where one failed
+    figures: dict[str, float]  # of the best finalist; see evaluation/figures.py
 
 
 def best_of(returns: Iterable[float]) -> float | None:
@@ -61,13 +62,14 @@ def generation_row(
 
 
 def evaluated_row(row: Row, reports: Sequence[HeldOutReport], by_island: bool) -> Row:
-    """With each island's held-out return, and the highest of those."""
+    """With each island's held-out return, and the highest of those with its figures."""
     row = row | {"env_steps": row["env_steps"] + sum(report["env_steps"] for report in reports)}
     bests = [best_of(report["returns"]) for report in reports]
     if None in bests:
         row["eval_failed"] = bests.count(None)
     if _known(bests):
         row["eval_return"] = max(_known(bests))
+        row |= reports[bests.index(row["eval_return"])]["figures"]
     if by_island:
         for report, best in zip(reports, bests, strict=True):
             if best is not None:

@@ -11,6 +11,7 @@ from neuroevo.controllers.controller import Controller
 from neuroevo.controllers.policy import Policy
 from neuroevo.errors import UserError
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
+from neuroevo.evaluation.figures import measures_text
 from neuroevo.evaluation.scoring import judge
 from neuroevo.kernels import cpu
 from neuroevo.kernels.launch import torch_threads
@@ -22,7 +23,7 @@ from neuroevo.settings.config import Config
 from neuroevo.settings.fields import flag
 from neuroevo.settings.registry import LOGGERS
 from neuroevo.settings.resolve import resumed_config
-from neuroevo.system.console import muted, quietly, say, warn
+from neuroevo.system.console import muted, printable, quietly, say, warn
 from neuroevo.system.numbers import return_text
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.signals import stopping_on_signals
@@ -38,8 +39,6 @@ from neuroevo.training.preparation import Preparation, prepare
 from neuroevo.training.request import Request
 from neuroevo.training.storage import Storage
 from neuroevo.training.trainer import Callback, Start, Trainer
-
-JUDGED_EPISODES = 16
 
 
 @dataclass(frozen=True)
@@ -174,11 +173,15 @@ def _loggers(config: Config, team: Team) -> list[str]:
 
 def _let_mujoco_judge(best: Policy, plan: Plan) -> None:
     plan.problem.controller.equip(best)
-    verdict = judge(best, plan.setup.task, tuple(range(JUDGED_EPISODES)), str(plan.setup.device))
+    task = plan.setup.task
+    episodes = task.mujoco_task.judged_episodes
+    verdict = judge(best, task, tuple(range(episodes)), str(plan.setup.device))
     scores = (
         f"{return_text(verdict.fused)} fused and {return_text(verdict.mujoco)} in MuJoCo itself"
     )
     say(f"on {verdict.episodes} new episodes the best policy scores {scores}")
+    if measures_text(verdict.figures):
+        say(printable(f"in MuJoCo itself: {measures_text(verdict.figures)}"))
     if not verdict.agree:
         warn(
             f"the simulators disagree on the best policy: {scores}. "

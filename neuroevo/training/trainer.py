@@ -141,7 +141,9 @@ class Trainer:
         if share:
             seeds = islands.training_seeds(generation)
             horizon = self.config.training_horizon
-            evaluation = self.evaluator.evaluate(share, islands.normalizers.tables, seeds, horizon)
+            evaluation = self.evaluator.evaluate(
+                share, islands.normalizers.tables, seeds, horizon, measured=False
+            )
             scores = self.scorer.own_scores(share, evaluation)
         fitness, chunk_totals = self.exchange.of_whole_island(scores)
         totals = self.scorer.island_totals(chunk_totals)

@@ -221,7 +221,7 @@ def _bare_warp(row: BareWarp, bench: Bench) -> Figures:
     worlds = bench.size(row.worlds)
     steps = bench.size(50, 2)
     task = open_task(row.env, {}, None).mujoco_task
-    host_model = model_for(task, "MuJoCo Warp")
+    host_model = model_for(task.model, "MuJoCo Warp")
     low, high = torch.from_numpy(host_model.actuator_ctrlrange).float().T
     draws = torch.rand(steps, worlds, len(low), generator=torch.Generator().manual_seed(0))
     controls = [warp.from_torch(each) for each in (low + (high - low) * draws).to(bench.device)]

@@ -85,7 +85,7 @@ def array_bytes(value):
 def test_the_estimate_of_a_worlds_memory_is_true(env):
     import mujoco_warp
 
-    model = model_for(open_task(env, {}, None).definition, "MuJoCo Warp")
+    model = model_for(open_task(env, {}, None).definition.model, "MuJoCo Warp")
     room = {"nconmax": warp_engine.CONTACTS, "njmax": warp_engine.CONSTRAINT_ROWS}
     one, two = (array_bytes(mujoco_warp.make_data(model, count, **room)) for count in (1, 2))
     assert 1 <= SIMULATORS["warp"].world_bytes(model.nv) / (two - one) < 1.1

@@ -9,15 +9,18 @@ from neuroevo.errors import UserError
 from neuroevo.evaluation.engines.accelerated import MAX_VALUE, START_TIME, model_for
 from neuroevo.evaluation.engines.jax_worlds import JaxWorlds, WorldFunctions, jax_device
 from neuroevo.evaluation.route import Simulation
+from neuroevo.evaluation.variation import Variation
 from neuroevo.tasks.arrays import FieldShapes, TaskMath
+from neuroevo.tasks.hooks import Carried, Hooks
 from neuroevo.tasks.jax_envs import JaxStep
 from neuroevo.tasks.jax_setup import import_jax
-from neuroevo.tasks.mujoco_task import Reading
+from neuroevo.tasks.measures import MeasureLayout
 
 
 class _State(NamedTuple):
     data: Any
-    position: Any  # the task's, for the next step's velocity
+    varied: dict[str, Any]  # this world's own fields of the model
+    carried: Carried  # as a batch of one
 
 
 def mjx_worlds(simulation: Simulation) -> JaxWorlds:
@@ -26,9 +29,10 @@ def mjx_worlds(simulation: Simulation) -> JaxWorlds:
 
     xp = TaskMath(jax.numpy)
     task = simulation.task.mujoco_task
-    reading = Reading(task, simulation.measured)
-    shapes = FieldShapes(task.model, reading.fields)
-    host_model = model_for(task, "MJX")
+    hooks = Hooks(task, simulation.measured)
+    variation = Variation(task)
+    shapes = FieldShapes(task.model, hooks.fields)
+    host_model = model_for(variation.shared_model(), "MJX")
     device = jax_device(jax, simulation.device)
     try:
         model = mjx.put_model(host_model, device, impl="jax")
@@ -42,25 +46,41 @@ def mjx_worlds(simulation: Simulation) -> JaxWorlds:
         every["time"] -= START_TIME
         return shapes.batch(1, every.__getitem__)
 
+    varied_names = [name for name in variation.names if name in vars(model)]
+
+    def start_parts(seeds: list[int]) -> dict[str, np.ndarray]:
+        qpos, qvel = task.starts(seeds)
+        key, memory = hooks.keys_and_memories(seeds)
+        return {"qpos": qpos, "qvel": qvel, "key": key, "memory": memory} | variation.arrays(seeds)
+
+    row_layout = MeasureLayout.of(start_parts([0]))
+
     def start_rows(seeds: list[int]) -> np.ndarray:
-        return np.concatenate(task.starts(seeds), 1, dtype=np.float32)
+        parts = [part.reshape(len(seeds), -1) for part in start_parts(seeds).values()]
+        return np.concatenate(parts, 1, dtype=np.float32)
 
     def start(row: Any) -> tuple[_State, Any]:
-        qpos, qvel = xp.split(row, [host_model.nq])
-        data = mjx.forward(model, blank.replace(qpos=qpos, qvel=qvel, time=xp.float32(START_TIME)))
-        return _State(data, task.position(xp, fields(data))), task.observe(xp, fields(data))[0]
+        parts = row_layout.split(row)
+        varied = {name: parts[name] for name in varied_names}
+        data = blank.replace(qpos=parts["qpos"], qvel=parts["qvel"], time=xp.float32(START_TIME))
+        data = mjx.forward(model.replace(**varied), data)
+        carried = hooks.begin(xp, fields(data), parts["key"][None], parts["memory"][None])
+        return _State(data, varied, carried), carried.observation[0]
 
     def step(state: _State, action: Any) -> JaxStep:
-        data = state.data.replace(ctrl=action)
-        data = jax.lax.fori_loop(0, task.frame_skip, lambda _, data: mjx.step(model, data), data)
-        if "cfrc_ext" in reading.fields:
-            data = mjx.rne_postconstraint(model, data)
-        after = reading.transition(xp, fields(data), action[None], state.position)
+        own_model = model.replace(**state.varied)
+        data = state.data
+        drive = hooks.drive(xp, data.qpos[None], data.qvel[None], state.carried, action[None])
+        data = data.replace(ctrl=drive.ctrl[0], qvel=drive.qvel[0])
+        data = jax.lax.fori_loop(0, task.frame_skip, lambda _, d: mjx.step(own_model, d), data)
+        if "cfrc_ext" in hooks.fields:
+            data = mjx.rne_postconstraint(own_model, data)
+        after = hooks.transition(xp, fields(data), state.carried, action[None])
         is_bounded = (xp.abs(xp.concatenate([data.qpos, data.qvel])) < MAX_VALUE).all()
         is_stable = is_bounded & (data.time > state.data.time)
         return JaxStep(
-            state=_State(data, after.position),
-            observation=after.observations[0],
+            state=_State(data, state.varied, after.carried),
+            observation=after.carried.observation[0],
             reward=xp.where(is_stable, after.rewards[0], xp.nan),
             terminated=after.terminated[0],
             measures={name: values[0] for name, values in after.measures.items()},

@@ -11,10 +11,12 @@ from torch import Tensor
 
 from neuroevo.evaluation.engines.sensing_batch import SensingBatch
 from neuroevo.evaluation.route import Simulation
+from neuroevo.evaluation.variation import Variation
 from neuroevo.evaluation.worlds import Step
 from neuroevo.kernels import cpu
-from neuroevo.tasks.arrays import NUMPY, FieldShapes, TaskMath
-from neuroevo.tasks.mujoco_task import AFTER_CONSTRAINTS, Reading
+from neuroevo.tasks.arrays import FieldShapes, TaskMath
+from neuroevo.tasks.hooks import Carried, Hooks, Transition
+from neuroevo.tasks.mujoco_task import AFTER_CONSTRAINTS
 from neuroevo.tasks.task import quiet_mujoco
 
 # After one of these MuJoCo has reset the world, or has dropped contacts from it.
@@ -49,45 +51,53 @@ class MujocoWorlds:
     def __init__(self, simulation: Simulation) -> None:
         quiet_mujoco()
         self.task = simulation.task.mujoco_task
-        self.reading = Reading(self.task, simulation.measured)
+        self.hooks = Hooks(self.task, simulation.measured)
+        self.variation = Variation(self.task)
+        self.model = self.variation.shared_model()
         self.batches: dict[int, Any] = {}  # by their numbers of worlds
 
     def reset(self, seeds: Tensor) -> Tensor:
-        task = self.task
         count = len(seeds)
-        sensed = AFTER_CONSTRAINTS.intersection(self.reading.fields)
+        sensed = AFTER_CONSTRAINTS.intersection(self.hooks.fields)
         if count not in self.batches:
             batch_class = SensingBatch if sensed else Batch
-            self.batches[count] = batch_class(task.model, count, min(count, cpu.thread_count()))
+            self.batches[count] = batch_class(self.model, count, min(count, cpu.thread_count()))
         batch = self.batches[count]
         self.batch = batch
-        self.data = FieldShapes(task.model, self.reading.fields).batch(count, batch.bind)
+        self.data = FieldShapes(self.model, self.hooks.fields).batch(count, batch.bind)
         self.controls = batch.bind("ctrl")
+        self.qpos = batch.bind("qpos")
+        self.qvel = batch.bind("qvel")
+        for name, values in self.variation.arrays(seeds.tolist()).items():
+            batch.expand(name)[:] = values
         batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE.value)
-        batch.bind("qpos")[:], batch.bind("qvel")[:] = task.starts(seeds.tolist())
+        self.qpos[:], self.qvel[:] = self.task.starts(seeds.tolist())
         batch.forward()
         for name in sensed:  # not computed yet, so they hold what another world left
             getattr(self.data, name)[:] = 0
 
-        self.position = task.position(NUMPY, self.data).copy()
-        self.observations = task.observe(NUMPY, self.data).astype(np.float32)
+        first = self.hooks.begin_on_host(self.data, seeds.tolist())
+        self.carried = first._replace(observation=first.observation.astype(np.float32))
         self.rewards = np.zeros(count)
         self.terminated = np.zeros(count)
-        with np.errstate(all="ignore"):
-            examples = self.reading.measures(self.xp, self.data, self.controls, self.rewards)
-        self.measures = {name: np.zeros(np.shape(values)) for name, values in examples.items()}
+        self.measures: dict[str, np.ndarray] = {}
         self.latest = Step(  # views of those arrays
-            torch.from_numpy(self.observations),
+            torch.from_numpy(self.carried.observation),
             torch.from_numpy(self.rewards),
             torch.from_numpy(self.terminated),
-            {name: torch.from_numpy(values) for name, values in self.measures.items()},
+            {},
         )
         return self.latest.observations
 
+    @np.errstate(all="ignore")
     def step(self, actions: Tensor, live: Tensor) -> Step:
         batch = self.batch
         mask = live.numpy()
-        self.controls[:] = actions.numpy()
+        action = actions.numpy().astype(np.float64)
+        drive = self.hooks.drive(self.xp, self.qpos, self.qvel, self.carried, action)
+        self.controls[:] = drive.ctrl
+        if drive.qvel is not self.qvel:
+            self.qvel[:] = drive.qvel
         try:
             batch.step(mask, self.task.frame_skip)
             faulty = bool(np.count_nonzero(batch.warning))
@@ -97,20 +107,36 @@ class MujocoWorlds:
         # Picking out the live worlds costs more than it saves until there are few of them.
         rows: Any = mask.nonzero()[0]
         data = self.data
+        carried = self.carried
         if len(rows) < len(mask) // 2:
             data = SimpleNamespace(
                 **{name: each.take(rows, 0) for name, each in vars(data).items()}
             )
+            carried = Carried(*(each.take(rows, 0) for each in carried))
         else:
             rows = slice(None)
-        with np.errstate(all="ignore"):
-            after = self.reading.transition(self.xp, data, self.controls[rows], self.position[rows])
-            self.observations[rows] = after.observations
-        self.rewards[rows] = after.rewards
-        self.terminated[rows] = after.terminated
-        self.position[rows] = after.position
-        for name, values in after.measures.items():
-            self.measures[name][rows] = values
+        after = self.hooks.transition(self.xp, data, carried, action[rows])
+        self._keep(after, rows)
         if faulty:
             self.rewards[batch.warning[:, _FAULTS, 1].any(1) | (batch.status != 0)] = np.nan
         return self.latest
+
+    def _keep(self, after: Transition, rows: Any) -> None:
+        if not self.measures:
+            for name, values in after.measures.items():
+                self.measures[name] = np.zeros((len(self.rewards), *np.shape(values)[1:]))
+            views = {name: torch.from_numpy(values) for name, values in self.measures.items()}
+            self.latest = self.latest._replace(measures=views)
+        self.rewards[rows] = after.rewards
+        self.terminated[rows] = after.terminated
+        for name, values in after.measures.items():
+            self.measures[name][rows] = values
+        for whole, values in zip(
+            self.carried, after.carried, strict=True
+        ):  # last: others may view it
+            whole[rows] = values
+
+    def caption(self) -> str:
+        """For a video of a batch of one."""
+        data = self.hooks.data("video_caption", self.xp, self.data, self.carried)
+        return self.task.video_caption(data)

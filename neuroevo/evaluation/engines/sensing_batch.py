@@ -63,7 +63,7 @@ def _libraries() -> tuple[Any, Any]:
     folder = Path(mujoco.__file__).parent
     paths = [*folder.glob("libmujoco.*"), *folder.glob("mujoco.dll")]
     library = ctypes.CDLL(str(paths[0]))
-    for name in ("makeBatch", "stateComponent", "output", "warning", "status"):
+    for name in ("makeBatch", "stateComponent", "output", "expand", "warning", "status"):
         getattr(library, f"mjb_{name}").restype = ctypes.c_void_p
     return library, ctypes.CDLL(
         str(library_for("step_and_sense", inline_includes(_STEP_AND_SENSE)))
@@ -83,6 +83,7 @@ class SensingBatch:
     def __init__(self, model: mujoco.MjModel, count: int, threads: int) -> None:
         self.c, self.own = _libraries()
         self.count = count
+        self.model = model
         self.template = mujoco.MjData(model)
         self.outputs: dict[str, _Output] = {}
         error = ctypes.create_string_buffer(1000)
@@ -115,6 +116,10 @@ class SensingBatch:
         stride = self.c.mjb_nstate(self.handle)
         rows = _view(first, np.float64, ((self.count - 1) * stride + array.size,))
         return np.lib.stride_tricks.as_strided(rows, (self.count, array.size), (8 * stride, 8))
+
+    def expand(self, name: str) -> np.ndarray:
+        rows = self.c.mjb_expand(self.handle, name.encode(), None, None)
+        return _view(rows, np.float64, (self.count, *getattr(self.model, name).shape))
 
     def reset(self, stage: int) -> None:
         self.c.mjb_reset(self.handle, None, 0, None, stage)

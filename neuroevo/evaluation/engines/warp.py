@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,10 +12,11 @@ from torch import Tensor
 from neuroevo.errors import TrainingError, UserError, missing_extra
 from neuroevo.evaluation.engines.accelerated import MAX_VALUE, START_TIME, model_for
 from neuroevo.evaluation.route import Simulation
+from neuroevo.evaluation.variation import Variation
 from neuroevo.evaluation.worlds import Step
 from neuroevo.system.console import say
-from neuroevo.tasks.arrays import FieldShapes, TaskMath
-from neuroevo.tasks.mujoco_task import Reading
+from neuroevo.tasks.arrays import FieldShapes, TorchMath
+from neuroevo.tasks.hooks import Carried, Hooks
 
 # The room for each world. Contacts are pooled, so one world may use what the others leave.
 # Room that runs out is doubled, up to the most.
@@ -24,12 +26,12 @@ CONSTRAINT_ROWS = 256
 MOST_CONSTRAINT_ROWS = 4096
 # What one step hands to the next.
 _STATE = ("time", "qpos", "qvel", "act", "history", "plastic", "qacc_warmstart", "overflow")
-_TORCH = TaskMath(torch)
 
 
 @dataclass(frozen=True)
 class _Batch:
     views: SimpleNamespace
+    varied: dict[str, Tensor]  # the model's fields that each world has its own of
     reset: Callable[[], None]
     forward: Callable[[], None]
     step: Callable[[], None]
@@ -48,9 +50,11 @@ class WarpWorlds:
         self.engine = mujoco_warp
         self.device = device
         self.task = simulation.task.mujoco_task
-        self.reading = Reading(self.task, simulation.measured)
-        self.shapes = FieldShapes(self.task.model, self.reading.fields)
-        self.host_model = model_for(self.task, "MuJoCo Warp")
+        self.xp = TorchMath(torch, device)
+        self.hooks = Hooks(self.task, simulation.measured)
+        self.variation = Variation(self.task)
+        self.shapes = FieldShapes(self.task.model, self.hooks.fields)
+        self.host_model = model_for(self.variation.shared_model(), "MuJoCo Warp")
         self.batches: dict[int, _Batch] = {}  # by their numbers of worlds
         self.contacts = CONTACTS
         self.constraint_rows = CONSTRAINT_ROWS
@@ -61,15 +65,20 @@ class WarpWorlds:
         self.out_of_room = ~sum(int(flag) for flag in overflow if "ITERATIONS" in flag.name)
         if device.type == "cuda" and not warp.is_cuda_available():
             raise UserError(f"Warp does not see {device}; use --device cpu")
+        self.model = self._put_model({})
+        self.varied_names = [name for name in self.variation.names if hasattr(self.model, name)]
+
+    def _put_model(self, batch_sizes: dict[str, int]) -> Any:
         try:
-            with warp.ScopedDevice(str(device)):
-                self.model = mujoco_warp.put_model(self.host_model)
-            # Its kernels would print to stdout. Such worlds are counted as failed instead.
-            self.model.opt.warn_overflow = 0
+            with self.warp.ScopedDevice(str(self.device)):
+                model = self.engine.put_model(self.host_model, batch_sizes)
         except NotImplementedError as error:
             raise UserError(
                 f"MuJoCo Warp cannot run this model: {error}; use --sim mujoco"
             ) from None
+        # Its kernels would print to stdout. Such worlds are counted as failed instead.
+        model.opt.warn_overflow = 0
+        return model
 
     def _on_torchs_stream(
         self, work: Callable[[], None], as_graph: bool = False
@@ -96,6 +105,8 @@ class WarpWorlds:
     def _make_batch(self, count: int) -> _Batch:
         engine = self.engine
         model = self.model
+        if self.varied_names:
+            model = self._put_model(dict.fromkeys(self.varied_names, count))
         began = time.perf_counter()
         if not self.batches:
             say("compiling the model on MuJoCo Warp (cached for the next run) ...")
@@ -107,15 +118,16 @@ class WarpWorlds:
         def step() -> None:
             for _ in range(self.task.frame_skip):
                 engine.step(model, data)
-            if "cfrc_ext" in self.reading.fields:
+            if "cfrc_ext" in self.hooks.fields:
                 engine.rne_postconstraint(model, data)
 
         self._on_torchs_stream(step)()  # loads the kernels, which a capture may not do
         if not self.batches:
             say(f"compiled in {time.perf_counter() - began:.1f} s")
-        names = {*self.reading.fields, *_STATE, "ctrl"}
+        names = {*self.hooks.fields, *_STATE, "ctrl"}
         return _Batch(
             SimpleNamespace(**{name: self.warp.to_torch(getattr(data, name)) for name in names}),
+            {name: self.warp.to_torch(getattr(model, name)) for name in self.varied_names},
             self._on_torchs_stream(lambda: engine.reset_data(model, data)),
             self._on_torchs_stream(lambda: engine.forward(model, data)),
             self._on_torchs_stream(step, as_graph=True),
@@ -126,40 +138,51 @@ class WarpWorlds:
             self.batches[len(seeds)] = self._make_batch(len(seeds))
         self.batch = self.batches[len(seeds)]
         data = self.batch.views
+        arrays = self.variation.arrays(seeds.tolist())
+        for name, values in self.batch.varied.items():
+            values.copy_(torch.from_numpy(arrays[name]))
         self.batch.reset()
         data.qpos[:], data.qvel[:] = map(torch.from_numpy, self.task.starts(seeds.tolist()))
         data.time[:] = START_TIME
         data.overflow[:] = 0
-        if "cfrc_ext" in self.reading.fields:
+        if "cfrc_ext" in self.hooks.fields:
             data.cfrc_ext[:] = 0
         self.batch.forward()
-        fields = self._fields()
-        self.position = self.task.position(_TORCH, fields).clone()
-        return self.task.observe(_TORCH, fields)
+        key, memory = map(self.xp.asarray, self.hooks.keys_and_memories(seeds.tolist()))
+        self._carry(self.hooks.begin(self.xp, self._fields(), key, memory))
+        return self.carried.observation
+
+    def _carry(self, carried: Carried) -> None:
+        """The observation may be a view of Warp's arrays, which the next step writes over."""
+        self.carried = carried._replace(observation=carried.observation.clone())
 
     def _fields(self) -> SimpleNamespace:
         arrays = vars(self.batch.views)
-        if "time" in self.reading.fields:
+        if "time" in self.hooks.fields:
             arrays = arrays | {"time": arrays["time"] - START_TIME}
         return self.shapes.batch(len(arrays["time"]), arrays.__getitem__)
 
     def step(self, actions: Tensor, live: Tensor) -> Step:
         """A step that runs out of room is taken again with more."""
-        state = {name: getattr(self.batch.views, name) for name in _STATE}
+        data = self.batch.views
+        drive = self.hooks.drive(self.xp, data.qpos, data.qvel, self.carried, actions)
+        if drive.qvel is not data.qvel:
+            data.qvel[:] = drive.qvel
+        state = {name: getattr(data, name) for name in _STATE}
         before = {name: values.clone() for name, values in state.items() if values.numel()}
         while True:
             data = self.batch.views
-            data.ctrl[:] = actions
+            data.ctrl[:] = drive.ctrl
             self.batch.step()
-            after = self.reading.transition(_TORCH, self._fields(), actions, self.position)
+            after = self.hooks.transition(self.xp, self._fields(), self.carried, actions)
             is_bounded = (torch.cat([data.qpos, data.qvel], 1).abs() < MAX_VALUE).all(1)
             had_room = data.overflow & self.out_of_room == 0
             is_sound = is_bounded & (data.time > before["time"]) & had_room
             rewards = after.rewards.where(is_sound, torch.nan)
             # Last, because it waits for the device.
             if not self._asks_for_more_room(data.overflow * live):
-                self.position = after.position
-                return Step(after.observations, rewards, after.terminated, after.measures)
+                self._carry(after.carried)
+                return Step(self.carried.observation, rewards, after.terminated, after.measures)
             self._move_to_new_batch(before)
 
     def _asks_for_more_room(self, overflow: Tensor) -> bool:
@@ -186,8 +209,11 @@ class WarpWorlds:
 
     def _move_to_new_batch(self, state: dict[str, Tensor]) -> None:
         count = len(state["time"])
+        varied = self.batch.varied
         self.batch = self._make_batch(count)
         self.batches = {count: self.batch}
+        for name, values in varied.items():
+            self.batch.varied[name].copy_(values)
         self.batch.reset()
         for name, values in state.items():
             getattr(self.batch.views, name).copy_(values)

@@ -1,0 +1,95 @@
+"""A gait generator for any legs, and the speed that legs on the ground imply.
+
+The feet take turns in two groups: a trot on four legs, and a tripod on six. Everything is linear
+around the standing pose, so it is a few small matrices. The policy corrects what that leaves out.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from neuroevo.tasks.arrays import Array
+from neuroevo.tasks.robots.base import posed
+from neuroevo.tasks.robots.legs import Legs
+
+
+def _groups(places: np.ndarray) -> np.ndarray:
+    """0 or 1 for each foot, in turn around the robot."""
+    forward, left = (places - places.mean(0))[:, :2].T
+    return np.argsort(np.argsort(np.arctan2(left, forward))) % 2
+
+
+def _without_dust(matrix: np.ndarray) -> np.ndarray:
+    """Zeros cost nothing in a kernel or an export."""
+    return np.where(abs(matrix) < 1e-4, 0.0, matrix)
+
+
+class Gait:
+    """A phase runs from 0 to 1. Group 0 is in the air during its first half, and group 1 after."""
+
+    def __init__(self, legs: Legs, kp: np.ndarray, frequency: float, step_height: float) -> None:
+        base = legs.base
+        data = posed(legs.model, legs.qpos)
+        axes = data.xmat[base.body].reshape(3, 3) @ base.axes  # forward, left and up in the world
+        arms = np.array([legs.place(foot, data) - data.xpos[base.body] for foot in legs.feet])
+        self.groups = _groups(arms @ axes)
+        self.step_height = step_height
+        self.foot_geoms = [foot.geoms[0] for foot in legs.feet]
+        self.foot_levels = data.geom_xpos[self.foot_geoms, 2]
+
+        actuators = legs.model.nu
+        up = np.eye(3)[2]
+        strides = np.zeros((3, actuators))  # by unit of the command, at the stride's end
+        lifts = np.zeros((2, actuators))
+        loads = np.zeros((2, actuators))  # the servos' give when a group carries the robot
+        joint_odometry = np.zeros((2, actuators, 2))
+        gyro_odometry = np.zeros((2, 3, 2))
+        for foot, arm, group in zip(legs.feet, arms, self.groups, strict=True):
+            share = 1 / (self.groups == group).sum()
+            jacobian = legs.jacobian(foot)
+            motions = [np.append(axis, np.zeros(3)) for axis in axes.T[:2]]
+            motions.append(np.append(np.cross(up, arm), up))
+            for row, motion in zip(strides, motions, strict=True):
+                row += legs.joint_motion(foot, motion) * (1 - 2 * group) / (4 * frequency)
+            lifts[group] += legs.joint_motion(foot, np.append(up * step_height, np.zeros(3)))
+            loads[group] -= jacobian[2] * base.weight * share / kp
+            joint_odometry[group] -= share * jacobian[:3].T @ axes[:, :2]
+            gyro_odometry[group] -= share * np.cross(np.eye(3), arm @ axes)[:, :2]
+
+        shift = (loads[1] - loads[0]) / 2
+        self.rest = legs.angles + loads.mean(0)  # the targets that hold the standing pose
+        self._strides = _without_dust(strides)
+        self._lifts = _without_dust(lifts + np.array([shift, -shift]))
+        self._odometry = _without_dust(np.concatenate([joint_odometry, gyro_odometry], axis=1))
+
+    @staticmethod
+    def swing(xp: Any, phase: Array) -> Array:
+        """1 when group 0 is at its highest, and -1 when group 1 is."""
+        return xp.sin(2 * np.pi * phase)
+
+    @staticmethod
+    def stride(xp: Any, phase: Array) -> Array:
+        """1 when group 0 is farthest ahead. Its even pace keeps the other feet from sliding."""
+        return 1.0 - 4.0 * xp.abs(phase - 0.5)
+
+    def _lifted(self, xp: Any, phase: Array) -> Array:
+        """[worlds, groups], from 0 to 1."""
+        swing = self.swing(xp, phase)
+        return xp.clip(xp.concatenate([swing, -swing], axis=1), 0.0, 1.0)
+
+    def targets(self, xp: Any, phase: Array, command: Array) -> Array:
+        """[worlds, actuators], for a phase [worlds, 1] and a command [worlds, 3]."""
+        strides = (command * self.stride(xp, phase)) @ xp.asarray(self._strides)
+        return xp.asarray(self.rest) + strides + self._lifted(xp, phase) @ xp.asarray(self._lifts)
+
+    def foot_errors(self, xp: Any, phase: Array, geom_xpos: Array) -> Array:
+        """[worlds, feet]: how far each is above where it should be."""
+        wanted = self._lifted(xp, phase)[:, self.groups.tolist()] * self.step_height
+        return geom_xpos[:, self.foot_geoms, 2] - xp.asarray(self.foot_levels) - wanted
+
+    def odometry(self, xp: Any, phase: Array, joint_velocities: Array, spin: Array) -> Array:
+        """[worlds, 2]: the base's forward and sideways speed, if the grounded feet do not slide."""
+        rates = xp.concatenate([joint_velocities, spin], axis=1)
+        first, second = (rates @ xp.asarray(matrix) for matrix in self._odometry)
+        share_of_second = xp.clip(0.5 + 2.0 * self.swing(xp, phase), 0.0, 1.0)
+        return first + (second - first) * share_of_second

@@ -1,0 +1,181 @@
+"""A legged robot as it stands: its pose, its feet, and how its joints move them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+from mujoco import minimize
+
+from neuroevo.errors import UserError
+from neuroevo.tasks.robots.base import Base, posed
+from neuroevo.tasks.robots.feet import Foot, find_feet, heights
+from neuroevo.tasks.robots.servos import driven_joints
+from neuroevo.tasks.task_data import element_id
+
+STANDING_KEYFRAMES = ("home", "stand", "standing")  # in order of preference
+# A leg's straightness is the turn of a joint, in rad, that lifts its foot by a tenth of the height.
+TOO_STRAIGHT = 1.0
+BENT_FOR_TWO_LEGS = 0.55
+BENT_FOR_MORE = 0.3
+_CROUCH_STEP = 0.03  # share of the height
+_MOST_CROUCH_STEPS = 12
+_POINT_FOOT_JOINTS = 3  # a leg with more also keeps its foot flat
+
+
+class Legs:
+    """`pose` is a keyframe's name, or an angle for each actuator. `feet` names geoms or bodies."""
+
+    def __init__(self, base: Base, pose: Any = None, feet: Sequence[str] = ()) -> None:
+        model = base.model
+        self.base = base
+        self.model = model
+        self.joints = driven_joints(model)
+        self.addresses = model.jnt_qposadr[self.joints].tolist()  # in qpos, by actuator
+        self.dofs = model.jnt_dofadr[self.joints].tolist()
+        is_limited = model.jnt_limited[self.joints].astype(bool)[:, None]
+        self.ranges = np.where(is_limited, model.jnt_range[self.joints], [-np.inf, np.inf])
+        self.qpos, self.origin = self._given_pose(pose)
+
+        self.feet = find_feet(base, self.joints, self.qpos, feet)
+        if pose is None:
+            self._derive_pose()
+            self.feet = find_feet(base, self.joints, self.qpos, feet)
+        if len(self.feet) < 2:
+            raise UserError(
+                "cannot find two feet, which are the lowest geoms that collide with the floor; "
+                'name them as --env-args \'feet=["left_foot", "right_foot"]\', '
+                "or give a standing keyframe as pose=NAME"
+            )
+        self._put_on_floor()
+
+    @property
+    def angles(self) -> np.ndarray:
+        """Of the standing pose, by actuator."""
+        return self.qpos[self.addresses]
+
+    @property
+    def soles(self) -> list[int]:
+        """The geoms of all feet."""
+        return [geom for foot in self.feet for geom in foot.geoms]
+
+    @property
+    def base_height(self) -> float:
+        return float(self.qpos[self.base.position_in_qpos][2] - self.base.floor_height)
+
+    @property
+    def height(self) -> float:
+        """Of the hips over the soles."""
+        hips = self.joints[[foot.actuators[0] for foot in self.feet]]
+        hip_height = posed(self.model, self.qpos).xanchor[hips, 2].mean() - self.base.floor_height
+        return float(hip_height - heights(self.base, self.qpos, self.soles).min())
+
+    def _given_pose(self, pose: Any) -> tuple[np.ndarray, str]:
+        model = self.model
+        qpos = model.qpos0.copy()
+        if pose is not None and not isinstance(pose, str):
+            angles = np.asarray(pose)
+            is_numeric = angles.dtype.kind in "fi" and np.isfinite(angles).all()
+            if angles.shape != (model.nu,) or not is_numeric:
+                raise UserError(f"pose must be a keyframe's name, or a list of {model.nu} angles")
+            qpos[self.addresses] = angles
+            return qpos, "as given"
+        if pose is not None:
+            key = element_id(model, "key", pose)
+        elif model.nkey:
+            names = [model.key(index).name.lower() for index in range(model.nkey)]
+            key = next((names.index(name) for name in STANDING_KEYFRAMES if name in names), 0)
+        else:
+            return qpos, "the model's rest pose"
+        return model.key_qpos[key].copy(), f"the keyframe {model.key(key).name or key}"
+
+    def _put_on_floor(self) -> None:
+        self.qpos[self.base.position_in_qpos][2] -= heights(self.base, self.qpos, self.soles).min()
+
+    def place(self, foot: Foot, data: mujoco.MjData) -> np.ndarray:
+        """The middle of its sole's geoms, in the world."""
+        return data.geom_xpos[foot.geoms].mean(0)
+
+    def jacobian(self, foot: Foot) -> np.ndarray:
+        """[6, actuators] in the world's axes: how the leg's joints move and turn its foot."""
+        data = posed(self.model, self.qpos)
+        whole = np.zeros((6, self.model.nv))
+        mujoco.mj_jac(self.model, data, whole[:3], whole[3:], self.place(foot, data), foot.body)
+        return whole[:, self.dofs] * np.isin(np.arange(self.model.nu), foot.actuators)
+
+    def _priorities(self, foot: Foot) -> np.ndarray:
+        """[6]: how much an error in the foot's position or orientation counts."""
+        keeps_flat = len(foot.actuators) > _POINT_FOOT_JOINTS
+        return np.repeat([1.0, 0.3 * self.height if keeps_flat else 0.0], 3)
+
+    def joint_motion(self, foot: Foot, motion: np.ndarray) -> np.ndarray:
+        """[actuators]: the change of angles that best gives the foot this small motion [6]."""
+        priorities = self._priorities(foot)
+        inverse = np.linalg.pinv(self.jacobian(foot) * priorities[:, None], rcond=1e-2)
+        return inverse @ (motion * priorities)
+
+    def _straightness(self) -> float:
+        lift = 0.1 * self.height
+        values = []
+        for foot in self.feet:
+            turns = self.joint_motion(foot, np.eye(6)[2] * lift)
+            reached = self.jacobian(foot)[2] @ turns / lift
+            values.append(abs(turns).max() / reached**2 if reached > 0.01 else np.inf)
+        return max(values)
+
+    def _derive_pose(self) -> None:
+        """A robot cannot step from straight legs, or from beyond its joints' limits."""
+        low, high = self.ranges.T
+        outside = (self.angles < low - 0.05) | (self.angles > high + 0.05)
+        is_erect = len(self.feet) > 1 and self.height > 0.5 * self._leg_length()
+        if is_erect and self._straightness() > TOO_STRAIGHT:
+            self._crouch()
+            self.origin += ", with bent legs"
+        elif outside.any():
+            self.qpos[np.array(self.addresses)[outside]] = self.ranges[outside].mean(1)
+            self.origin += ", moved into the joints' ranges"
+
+    def _leg_length(self) -> float:
+        data = posed(self.model, self.qpos)
+        hips = data.xanchor[self.joints[[foot.actuators[0] for foot in self.feet]]]
+        places = [self.place(foot, data) for foot in self.feet]
+        return float(np.linalg.norm(hips - places, axis=1).mean())
+
+    def _crouch(self) -> None:
+        """Draws the feet straight up, until the legs are bent enough."""
+        upright = posed(self.model, self.qpos)
+        height = self.height
+        enough = BENT_FOR_TWO_LEGS if len(self.feet) == 2 else BENT_FOR_MORE
+        for step in range(1, _MOST_CROUCH_STEPS + 1):
+            for foot in self.feet:
+                goal = self.place(foot, upright) + np.eye(3)[2] * step * _CROUCH_STEP * height
+                self._reach(foot, goal, upright.xquat[foot.body])
+            if self._straightness() < enough:
+                return
+
+    def _reach(self, foot: Foot, goal: np.ndarray, orientation: np.ndarray) -> None:
+        """Inverse kinematics. It starts towards the middle of the ranges, so knees bend that way."""
+        addresses = np.array(self.addresses)[foot.actuators]
+        low, high = self.ranges[foot.actuators].clip(-2 * np.pi, 2 * np.pi).T
+        margin = 0.05 * (high - low)
+        bounds = [low + margin, high - margin]
+        before = self.qpos[addresses].clip(*bounds)
+        priorities = self._priorities(foot)
+        height = self.height
+
+        def errors(angles: np.ndarray) -> np.ndarray:
+            qpos = self.qpos.copy()
+            qpos[addresses] = angles
+            data = posed(self.model, qpos)
+            turn = np.zeros(3)
+            mujoco.mju_subQuat(turn, data.xquat[foot.body], orientation)
+            miss = np.concatenate([self.place(foot, data) - goal, turn]) * priorities / height
+            return np.concatenate([miss, 0.003 * (angles - before)])
+
+        start = before + 0.1 * np.sign((low + high) / 2 - before + 1e-3)
+        self.qpos[addresses], _ = minimize.least_squares(
+            start.clip(*bounds),
+            lambda columns: np.column_stack([errors(angles) for angles in columns.T]),
+            bounds,
+            verbose=minimize.Verbosity.SILENT,
+        )

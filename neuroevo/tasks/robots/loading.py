@@ -1,0 +1,194 @@
+"""Reads a robot's MJCF file, and gives it what a task needs: a floor and a converged solver."""
+
+import copy
+import functools
+import operator
+import os
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from neuroevo.errors import UserError
+from neuroevo.system.console import counted, say
+
+Source = mujoco.MjSpec | str | os.PathLike[str]
+
+_PLANE = mujoco.mjtGeom.mjGEOM_PLANE
+_HIDDEN_GROUPS = 3  # MuJoCo draws only the geoms of lower groups
+_SOLVER_ITERATIONS = 100  # these three are MuJoCo's defaults
+_SEARCH_ITERATIONS = 50
+_TOLERANCE = 1e-8
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split())
+
+
+def _read(source: Source) -> mujoco.MjSpec:
+    if isinstance(source, mujoco.MjSpec):
+        return source.copy()
+    if not isinstance(source, str | os.PathLike):
+        raise UserError(f"model must be the path of an MJCF file, not {source!r:.60}")
+    is_text = isinstance(source, str) and source.lstrip().startswith("<")
+    path = Path(source).expanduser()
+    if not is_text and not path.is_file():
+        raise UserError(f"there is no model file {source}")
+    text = str(source).encode() if is_text else path.read_bytes()
+    if b"<mujoco model" not in text and b"<robot" in text and b"<link" in text:
+        raise UserError(
+            "the model is a URDF, which has no actuators; save it as MJCF with "
+            'mujoco.MjSpec.from_file("robot.urdf").to_xml(), then add a <freejoint/> to its base '
+            "and an <actuator> for each joint"
+        )
+    try:
+        if is_text:
+            return mujoco.MjSpec.from_string(str(source))
+        return mujoco.MjSpec.from_file(str(path))
+    except ValueError as error:
+        raise UserError(f"MuJoCo cannot read the model: {_one_line(error)}") from None
+
+
+def _is_missing(spec: mujoco.MjSpec, asset: mujoco.MjsMesh | mujoco.MjsTexture) -> bool:
+    is_mesh = isinstance(asset, mujoco.MjsMesh)
+    folder = asset.compiler.meshdir if is_mesh else asset.compiler.texturedir
+    if not asset.file or asset.file in spec.assets:
+        return False
+    return not Path(spec.modelfiledir, folder, asset.file).exists()
+
+
+def _drop_missing_meshes(spec: mujoco.MjSpec) -> None:
+    missing = {
+        mesh.name or Path(mesh.file).stem: mesh for mesh in spec.meshes if _is_missing(spec, mesh)
+    }
+    paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+    for geom in [geom for geom in spec.geoms if geom.meshname in missing]:
+        file = missing[geom.meshname].file
+        if geom.contype or geom.conaffinity or geom.name in paired:
+            raise UserError(f"the mesh {file} is missing, and the model collides with it")
+        has_mass = geom.density > 0 if np.isnan(geom.mass) else geom.mass > 0
+        if has_mass and not geom.parent.explicitinertial:
+            raise UserError(
+                f"the mesh {file} is missing, and its body's mass depends on it; "
+                "supply the file, or give the body an <inertial>"
+            )
+        spec.delete(geom)
+    for mesh in missing.values():
+        spec.delete(mesh)
+    if missing:
+        say(f"left out {len(missing)} of the meshes, whose files are missing; they are only drawn")
+
+
+def _drop_missing_textures(spec: mujoco.MjSpec) -> None:
+    missing = [texture for texture in spec.textures if _is_missing(spec, texture)]
+    names = {texture.name or Path(texture.file).stem for texture in missing}
+    for material in spec.materials:
+        material.textures = ["" if name in names else name for name in material.textures]
+    for texture in missing:
+        spec.delete(texture)
+    if missing:
+        say(f"left out {counted(len(missing), 'texture')} with no file")
+
+
+def _floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
+    """One that it adds collides with every geom that collides at all."""
+    for geom in spec.geoms:
+        if geom.type == _PLANE:
+            return geom
+    say("the model has no floor, so a flat one is added")
+    bits = functools.reduce(
+        operator.or_, (geom.contype | geom.conaffinity for geom in spec.geoms), 1
+    )
+    name = "floor" if spec.geom("floor") is None else ""
+    return spec.worldbody.add_geom(
+        name=name, type=_PLANE, size=[0, 0, 0.05], contype=bits, conaffinity=bits, condim=3, group=0
+    )
+
+
+def _dress_for_videos(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
+    """Tiles show that the robot moves."""
+    if not floor.material:
+        floor.material = "neuroevo/floor"
+        floor.rgba = [0.5, 0.5, 0.5, 1]  # MuJoCo's default, which lets the material decide
+        spec.add_texture(
+            name=floor.material,
+            type=mujoco.mjtTexture.mjTEXTURE_2D,
+            builtin=mujoco.mjtBuiltin.mjBUILTIN_CHECKER,
+            rgb1=[0.25, 0.33, 0.42],
+            rgb2=[0.16, 0.22, 0.3],
+            width=64,
+            height=64,
+        )
+        material = spec.add_material(name=floor.material, texrepeat=[4, 4], texuniform=True)
+        material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = floor.material
+    if not spec.lights:
+        spec.worldbody.add_light(type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, dir=[0.3, 0.4, -1])
+
+
+def _show_bare_bodies(model: mujoco.MjModel) -> None:
+    """A body that has no mesh to draw is drawn by its collision geoms."""
+    is_mesh = model.geom_type == mujoco.mjtGeom.mjGEOM_MESH
+    dressed = model.geom_bodyid[is_mesh & (model.geom_group < _HIDDEN_GROUPS)]
+    model.geom_group[~np.isin(model.geom_bodyid, dressed)] = 0
+
+
+def _converge_solver(options: mujoco.MjOption) -> None:
+    if options.iterations < 10 or options.tolerance > 1e-4:
+        say(f"the model cuts its solver short (iterations={options.iterations}); it now converges")
+        options.iterations = max(options.iterations, _SOLVER_ITERATIONS)
+        options.ls_iterations = max(options.ls_iterations, _SEARCH_ITERATIONS)
+        options.tolerance = min(options.tolerance, _TOLERANCE)
+
+
+def load_robot(source: Source) -> mujoco.MjModel:
+    spec = _read(source)
+    _drop_missing_meshes(spec)
+    _drop_missing_textures(spec)
+    _dress_for_videos(spec, _floor(spec))
+    try:
+        model = spec.compile()
+    except ValueError as error:
+        raise UserError(f"MuJoCo cannot load the model: {_one_line(error)}") from None
+    if not (model.jnt_type == mujoco.mjtJoint.mjJNT_FREE).any():
+        raise UserError("the model has no free joint; add <freejoint/> to the robot's base body")
+    if not model.nu:
+        raise UserError(
+            "the model has no actuators; in an <actuator> section, add a <position> or <motor> "
+            "for each joint, or a <motor> on a site for each rotor"
+        )
+    if not model.opt.gravity[2] < 0:
+        raise UserError('the model must have gravity along -z, as in <option gravity="0 0 -9.81"/>')
+    _show_bare_bodies(model)
+    _converge_solver(model.opt)
+    return model
+
+
+def floor_of(model: mujoco.MjModel) -> int:
+    """The geom."""
+    return int(np.flatnonzero(model.geom_type == _PLANE)[0])
+
+
+def with_collisions_of(model: mujoco.MjModel, geoms: list[int], mutual: bool) -> mujoco.MjModel:
+    """A copy in which only these geoms collide: with the floor, and if `mutual` with each other.
+
+    The pairs that the model lists by name stay too.
+    """
+    result = copy.copy(model)
+    floor = floor_of(model)
+    dropped = np.ones(model.ngeom, bool)
+    dropped[[floor, *geoms]] = False
+    result.geom_contype[dropped] = 0
+    result.geom_conaffinity[dropped] = 0
+    if not mutual:
+        meets_floor = (model.geom_contype[geoms] & model.geom_conaffinity[floor]) | (
+            model.geom_conaffinity[geoms] & model.geom_contype[floor]
+        )
+        result.geom_contype[geoms] = 0
+        result.geom_conaffinity[geoms] = meets_floor > 0
+        result.geom_contype[floor] = 1
+        result.geom_conaffinity[floor] = 0
+    for name in ("contype", "conaffinity"):  # a body's bits are those of all its geoms
+        bodies = getattr(result, f"body_{name}")
+        bodies[:] = 0
+        np.bitwise_or.at(bodies, model.geom_bodyid, getattr(result, f"geom_{name}"))
+    return result

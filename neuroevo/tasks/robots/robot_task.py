@@ -1,0 +1,126 @@
+"""A task whose controller is meant to leave the simulator."""
+
+import abc
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from neuroevo.tasks.arrays import Array
+from neuroevo.tasks.mujoco_task import MujocoTask
+from neuroevo.tasks.robots.base import Base
+from neuroevo.tasks.robots.loading import Source, load_robot
+from neuroevo.tasks.robots.settings import RobotSettings
+
+EPISODE_SECONDS = 10.0
+GYRO_NOISE = 0.2  # rad/s
+GRAVITY_NOISE = 0.05
+
+
+class Output(NamedTuple):
+    controls: Array  # [worlds, actuators]
+    memory: Mapping[str, Array]  # the entries of the onboard memory that change
+
+
+class RobotTask(MujocoTask):
+    """Adds sensor noise, latency, pushes and varied masses and gains.
+
+    The hooks with `onboard` in their names are the robot's own code. They see only the readings
+    of `sense` and their own memory, and an export contains them.
+    """
+
+    judged_episodes = 100
+
+    def __init__(self, model: Source, settings: RobotSettings) -> None:
+        super().__init__(load_robot(model))
+        self.settings = settings
+        self.base = Base(self.model, settings.base)
+        self.frame_skip = max(1, round(settings.control_period / self.model.opt.timestep))
+        self.max_episode_steps = round(EPISODE_SECONDS / self.dt)
+        self.rest_controls = np.zeros(self.model.nu)  # until the first ones arrive
+        self._push_steps = max(1, round(settings.push_every / self.dt))
+
+    @abc.abstractmethod
+    def sense(self, xp: Any, data: Any) -> Mapping[str, Array]:
+        """Readings [worlds, n] by name. They become the arguments of an export's `control`."""
+
+    def onboard_memory(self) -> Mapping[str, Any]:
+        """What the controller remembers after a reset."""
+        return {}
+
+    @abc.abstractmethod
+    def observe_onboard(self, xp: Any, readings: Any, memory: Any) -> Array:
+        """The policy's inputs, as [worlds, observations]."""
+
+    @abc.abstractmethod
+    def act_onboard(self, xp: Any, observation: Array, action: Array, memory: Any) -> Output:
+        """The controls for the policy's action, and what to remember."""
+
+    def onboard_constants(self) -> Mapping[str, np.ndarray]:
+        """What else a control loop must know, with a number for each actuator."""
+        return {}
+
+    def noisy(self, data: Any, values: Array, bound: float) -> Array:
+        """With uniform noise."""
+        bound *= self.settings.noise
+        return values + data.random.uniform(-bound, bound, values.shape[1]) if bound else values
+
+    def sense_base(self, xp: Any, data: Any) -> dict[str, Array]:
+        """What an inertial sensor gives."""
+        return {
+            "gyro": self.noisy(data, self.base.gyro(data), GYRO_NOISE),
+            "gravity": self.noisy(data, self.base.gravity(xp, data), GRAVITY_NOISE),
+        }
+
+    def output(self, xp: Any, data: Any, action: Array) -> Output:
+        """What the robot's code made of this step's action."""
+        return self.act_onboard(xp, data.observation, action, data.memory)
+
+    def control_change(self, xp: Any, data: Any, action: Array) -> Array:
+        """Since the step before."""
+        return self.output(xp, data, action).controls - data.memory.sent[:, 0]
+
+    def start_memory(self, random: np.random.Generator) -> Mapping[str, Any]:
+        return {
+            **self.onboard_memory(),
+            "sent": np.tile(self.rest_controls, (max(1, self.settings.latency), 1)),  # newest first
+            "steps_to_push": random.integers(self._push_steps),
+        }
+
+    def vary_model(self, model: mujoco.MjModel, random: np.random.Generator) -> None:
+        bodies = self.base.bodies
+        masses = 1 + self.settings.mass_spread * random.uniform(-1, 1, len(bodies))
+        model.body_mass[bodies] *= masses
+        model.body_inertia[bodies] *= masses[:, None]
+        gains = 1 + self.settings.gain_spread * random.uniform(-1, 1, (model.nu, 1))
+        model.actuator_gainprm[:] *= gains
+        model.actuator_biasprm[:] *= gains
+
+    def observe(self, xp: Any, data: Any) -> Array:
+        return self.observe_onboard(xp, SimpleNamespace(**self.sense(xp, data)), data.memory)
+
+    def action_to_controls(self, xp: Any, data: Any, action: Array) -> Array:
+        if self.settings.latency:
+            return data.memory.sent[:, -1]
+        return self.output(xp, data, action).controls
+
+    def velocity_push(self, xp: Any, data: Any) -> Array | None:
+        if not self.settings.push:
+            return None
+        is_due = xp.less(data.memory.steps_to_push, 0.5)
+        speed = data.random.uniform(0.0, self.settings.push)
+        speed = xp.where(is_due, speed, xp.zeros_like(speed))
+        angle = data.random.uniform(0.0, 2 * np.pi)
+        others = [xp.zeros_like(speed)] * self.base.velocity_in_qvel.start
+        return xp.stack([*others, speed * xp.cos(angle), speed * xp.sin(angle)], 1)
+
+    def next_memory(self, xp: Any, data: Any, action: Array) -> Mapping[str, Array]:
+        output = self.output(xp, data, action)
+        left = data.memory.steps_to_push - 1.0
+        return {
+            **output.memory,
+            "sent": xp.concatenate([output.controls[:, None], data.memory.sent[:, :-1]], axis=1),
+            "steps_to_push": xp.where(xp.less(left, -0.5), left + self._push_steps, left),
+        }

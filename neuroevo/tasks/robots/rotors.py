@@ -1,0 +1,54 @@
+"""A multirotor's mixer: the controls that give it a thrust and three torques."""
+
+import mujoco
+import numpy as np
+
+from neuroevo.errors import UserError
+from neuroevo.tasks.mujoco_task import control_limits
+from neuroevo.tasks.robots.base import Base
+
+# At an action of 1: thrust in g, then roll, pitch and yaw in rad/s^2.
+MOST_ACCELERATIONS = np.array([1.0, 60.0, 60.0, 10.0])
+
+
+def _accelerations(base: Base, qpos: np.ndarray) -> np.ndarray:
+    """[4, actuators] for a unit of each control: upwards, and about forward, left and up."""
+    model = base.model
+    data = mujoco.MjData(model)
+    data.qpos = qpos
+    mujoco.mj_forward(model, data)
+    moments = np.zeros((model.nu, model.nv))
+    mujoco.mju_sparse2dense(
+        moments, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind
+    )
+    forces = moments * model.actuator_gainprm[:, :1]
+    qacc = np.zeros_like(forces)
+    mujoco.mj_solveM(model, data, qacc, forces)
+    upwards = forces[:, base.velocity_in_qvel][:, 2] / base.weight
+    return np.vstack([upwards, (qacc[:, base.spin_in_qvel] @ base.axes).T])
+
+
+class Rotors:
+    """controls = hover + action @ mixer, for an action of thrust, roll, pitch and yaw."""
+
+    def __init__(self, base: Base, qpos: np.ndarray) -> None:
+        effects = _accelerations(base, qpos)
+        if np.linalg.matrix_rank(effects[:3], tol=1e-6) < 3:
+            raise UserError(
+                "the model's actuators cannot lift, roll and pitch it; give each rotor a <site> "
+                'and a <motor site="..." gear="0 0 1 0 0 0.02"/>, or for legs train robot/walk'
+            )
+        per_acceleration = np.linalg.pinv(effects, rcond=1e-8).T
+        self.limits = control_limits(base.model)
+        self.hover = per_acceleration[0]
+        low, high = self.limits.T
+        if (self.hover > high).any() or (self.hover < low - 1e-9).any():
+            raise UserError(
+                f"the model cannot hover: that takes the controls {self.hover.round(3).tolist()}, "
+                "which are outside its actuators' ctrlrange"
+            )
+        # No axis asks for more than the weakest rotor can give, either way.
+        room = np.minimum(high - self.hover, self.hover - low)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            reach = np.where(abs(per_acceleration) > 1e-9, room / abs(per_acceleration), np.inf)
+        self.mixer = per_acceleration * np.minimum(MOST_ACCELERATIONS, reach.min(1))[:, None]
