@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from neuroevo.exporters.torch import to_torch
     from neuroevo.tasks.batched import BatchedTask, uniform
     from neuroevo.tasks.mujoco_task import MujocoTask
+    from neuroevo.tasks.robots.hover import Hover
+    from neuroevo.tasks.robots.robot_task import RobotTask
+    from neuroevo.tasks.robots.walk import Walk
     from neuroevo.trees.forest import Forest
 
 __version__ = VERSION
@@ -24,11 +27,14 @@ __all__ = [
     "BatchedTask",
     "Evaluator",
     "Forest",
+    "Hover",
     "MujocoTask",
     "Policy",
+    "RobotTask",
     "Run",
     "TrainingError",
     "UserError",
+    "Walk",
     "distill",
     "export",
     "load",
@@ -45,9 +51,12 @@ _HOMES = {
     "BatchedTask": "tasks.batched",
     "Evaluator": "evaluation.evaluator",
     "Forest": "trees.forest",
+    "Hover": "tasks.robots.hover",
     "MujocoTask": "tasks.mujoco_task",
     "Policy": "controllers.policy",
+    "RobotTask": "tasks.robots.robot_task",
     "Run": "api",
+    "Walk": "tasks.robots.walk",
     "distill": "api",
     "export": "exporters",
     "load": "controllers.policy_file",

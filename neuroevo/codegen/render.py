@@ -1,10 +1,13 @@
 """Writes a graph as source, in any language that has a table."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from neuroevo.codegen.graph import Graph
 from neuroevo.codegen.languages import Language
-from neuroevo.codegen.opcodes import Node, Operand, Role, Slot
+from neuroevo.codegen.opcodes import Node, Op, Operand, Role, Slot
+
+_DEEPEST = 8  # operations within one another, on a line for people to read
 
 
 def render_statements(graph: Graph, language: Language) -> str:
@@ -18,6 +21,31 @@ def render_statements(graph: Graph, language: Language) -> str:
 def render_expression(node: Node, language: Language) -> str:
     """One value as a nested expression. A node that it uses twice is written out twice."""
     return _operation(node, language, lambda inner: render_expression(inner, language))
+
+
+def render_for_reading(graph: Graph, language: Language) -> list[str]:
+    """Lines in which a value has a name only if it is used again, or its line would be too deep.
+
+    The graph must have no blocks, and must not write what it reads.
+    """
+    nodes = graph.optimized()
+    uses = Counter(each for node in nodes for each in node.operands if isinstance(each, Node))
+    texts: dict[Node, str] = {}
+    depths: Counter[Operand] = Counter()
+    lines = []
+    for node in nodes:
+        text = _operation(node, language, texts.__getitem__)
+        depth = 1 + max(depths[operand] for operand in node.operands)
+        if node.op.row.role is Role.STATEMENT:
+            lines.append(text)
+        elif node.op is Op.READ or (uses[node] == 1 and depth < _DEEPEST):
+            texts[node] = text
+            depths[node] = depth
+        else:
+            texts[node] = _name(node)
+            definition = language.define_mask if node.mask else language.define_number
+            lines.append(definition.format(_name(node), text))
+    return lines
 
 
 def _name(node: Node) -> str:

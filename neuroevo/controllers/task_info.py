@@ -6,7 +6,7 @@ from typing import Any
 
 from neuroevo.controllers.spaces import Description, Space, build_space
 from neuroevo.errors import UserError
-from neuroevo.runs.formats.schema import TaskHeader
+from neuroevo.runs.formats.schema import OnboardHeader, TaskHeader
 from neuroevo.system.user_code import UNNAMED, short_name
 
 UNLIMITED_HORIZON = 10_000  # steps that an episode may take when nothing limits it
@@ -21,6 +21,7 @@ class TaskInfo:
     action_names: tuple[str, ...]
     max_episode_steps: int | None = None
     env_args: dict[str, Any] = field(default_factory=dict)
+    onboard: OnboardHeader | None = field(default=None, repr=False, compare=False)  # of a robot
 
     @property
     def horizon(self) -> int:
@@ -45,7 +46,7 @@ class TaskInfo:
         return short_name(env) == short_name(self.env) or self.env == UNNAMED
 
     def header(self) -> TaskHeader:
-        return TaskHeader(
+        header = TaskHeader(
             env=self.env,
             observation_space=self.observation_space,
             action_space=self.action_space,
@@ -54,6 +55,9 @@ class TaskInfo:
             max_episode_steps=self.max_episode_steps,
             env_args=self.env_args,
         )
+        if self.onboard:
+            header["onboard"] = self.onboard
+        return header
 
     @classmethod
     def from_header(cls, header: TaskHeader) -> "TaskInfo":
@@ -65,6 +69,7 @@ class TaskInfo:
             action_names=tuple(header["action_names"]),
             max_episode_steps=header["max_episode_steps"],
             env_args=header["env_args"],
+            onboard=header.get("onboard"),
         )
 
 

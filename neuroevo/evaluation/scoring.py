@@ -23,7 +23,7 @@ class Played:
 
 
 def score_policy(
-    policy: Policy, task: Task, seeds: tuple[int, ...], sim: str, device: str
+    policy: Policy, task: Task, seeds: tuple[int, ...], sim: str, device: str, tracks_moments: bool = False
 ) -> Played:
     """The policy keeps its own action bounds, even where the task's differ."""
     choice = choose_simulator(task, policy.controller, sim, device, len(seeds))
@@ -33,6 +33,7 @@ def score_policy(
         len(seeds),
         task.has_figures,
         controller=policy.controller,
+        tracks_moments=tracks_moments,
         actions=policy.task.actions,
     )
     with closing(BatchEvaluator(setup, choice)) as evaluator:
@@ -57,9 +58,11 @@ class Verdict:
     figures: dict[str, float]  # in MuJoCo itself
 
 
-def judge(policy: Policy, task: Task, seeds: tuple[int, ...], device: str) -> Verdict:
+def judge(policy: Policy, setup: Setup, seeds: tuple[int, ...]) -> Verdict:
     """Long episodes drift apart by chaos, so means agree within 2% or three standard errors."""
-    fused = score_policy(policy, task, seeds, "fused", device).returns
+    task = setup.task
+    # With moments as in training, it is the kernel that is compiled already.
+    fused = score_policy(policy, task, seeds, "fused", str(setup.device), setup.tracks_moments).returns
     in_mujoco = score_policy(policy, task, seeds, "mujoco", "cpu")
     real = in_mujoco.returns
     gaps = fused - real

@@ -13,6 +13,7 @@ from neuroevo.controllers.normalizer import INPUT_CLIP
 from neuroevo.controllers.policy import Policy
 from neuroevo.errors import UserError
 from neuroevo.exporters.actions import Part, describe_actions, limits, parts_of
+from neuroevo.exporters.control_loop import c_control, c_declarations, c_reset, control_loop
 from neuroevo.exporters.source import assignments, number, numbered, title, used_functions, wrapped
 from neuroevo.trees.functions import Function
 
@@ -30,7 +31,7 @@ extern "C" {{
 
 typedef struct {{
     float memory[{memory}];{unused}
-}} {p}_state;
+{onboard}}} {p}_state;
 
 /* Call this before each episode. */
 void {p}_reset({p}_state *state);
@@ -38,7 +39,7 @@ void {p}_reset({p}_state *state);
 /* Takes a raw observation. The action is within its bounds even if an input is NaN or infinite. */
 void {p}_act({p}_state *state, const float observation[{P}_INPUTS], float action[{P}_ACTIONS]);
 
-#ifdef __cplusplus
+{control}#ifdef __cplusplus
 }}
 #endif
 #endif
@@ -58,7 +59,7 @@ static float {p}_without_nan(float value) {{
 {definitions}
 void {p}_reset({p}_state *state) {{
     for (int i = 0; i < {memory}; i++) state->memory[i] = 0.0f;
-}}
+{onboard_reset}}}
 
 void {p}_act({p}_state *state, const float observation[{P}_INPUTS], float action[{P}_ACTIONS]) {{
     float y[{outputs}];
@@ -217,6 +218,9 @@ def c_header(policy: Policy, prefix: str) -> str:
         "Actions:",
         *numbered("action", actions),
     ]
+    loop = control_loop(task)
+    if loop:
+        lines += loop.remarks()
     description = "\n".join(f" * {line}".rstrip() for line in lines)
     return _HEADER.format(
         description=description.removeprefix(" * "),
@@ -226,6 +230,8 @@ def c_header(policy: Policy, prefix: str) -> str:
         actions=len(actions),
         memory=memory or 1,  # C has no empty arrays
         unused="" if memory else " /* not used by this policy */",
+        onboard=f"    float onboard[{len(loop.memory) or 1}];\n" if loop else "",
+        control=c_declarations(loop, prefix) if loop else "",
     )
 
 
@@ -240,11 +246,14 @@ def c_source(policy: Policy, prefix: str) -> str:
     helpers = [
         text.format(p=prefix) for name, text in _HELPERS.items() if f"{prefix}_{name}(" in code
     ]
-    return header + _SOURCE.format(
+    loop = control_loop(policy.task)
+    source = header + _SOURCE.format(
         p=prefix,
         P=prefix.upper(),
         definitions="\n".join(helpers + controller.definitions + mapping.definitions),
         memory=policy.controller.memory or 1,
         outputs=policy.controller.outputs,
         body="\n".join(f"    {line}" for line in body),
+        onboard_reset=c_reset(loop) if loop else "",
     )
+    return source + c_control(loop, prefix) if loop else source

@@ -13,8 +13,10 @@ from neuroevo.codegen.flow import read
 from neuroevo.codegen.graph import Graph
 from neuroevo.codegen.opcodes import Node, Op, Operand, Slot, Table
 from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import missing_extra
 from neuroevo.exporters.actions import describe_actions
+from neuroevo.exporters.control_loop import control_loop
 from neuroevo.exporters.graph import flat_actions, outputs
 from neuroevo.exporters.source import title
 from neuroevo.system.resources import VERSION
@@ -98,6 +100,20 @@ def _port(name: str, *shape: int, kind: int = TensorProto.FLOAT) -> ValueInfoPro
     return helper.make_tensor_value_info(name, kind, ["batch", *shape])
 
 
+def _control_loop_properties(task: TaskInfo) -> dict[str, str]:
+    """As JSON. `onboard` has the programs that make the observation and the targets."""
+    loop = control_loop(task)
+    assert loop is not None
+    values = {
+        "control_period": loop.period,
+        "readings": loop.readings,
+        "actuators": loop.actuators,
+        **{name: constant.tolist() for name, constant in loop.constants.items()},
+        "onboard": task.onboard,
+    }
+    return {name: json.dumps(value) for name, value in values.items()}
+
+
 def onnx_model(policy: Policy) -> bytes:
     task = policy.task
     memory = policy.controller.memory
@@ -135,6 +151,8 @@ def onnx_model(policy: Policy) -> bytes:
         doc_string=title(policy),
     )
     properties = {"inputs": json.dumps(task.observation_names), "actions": json.dumps(actions)}
+    if task.onboard:
+        properties |= _control_loop_properties(task)
     helper.set_model_props(model, properties)
     checker.check_model(model)
     return model.SerializeToString()

@@ -15,6 +15,7 @@ from neuroevo.controllers.normalizer import INPUT_CLIP
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.exporters.actions import limits
+from neuroevo.exporters.control_loop import control_loop, python_control
 from neuroevo.exporters.source import assignments, number, numbered, title, used_functions, wrapped
 from neuroevo.trees.functions import Function
 
@@ -172,8 +173,12 @@ def python_source(policy: Policy) -> str:
         "Inputs:",
         *numbered("x", policy.task.observation_names),
     ]
-    return _FILE.format(
+    loop = control_loop(policy.task)
+    if loop:
+        header += loop.remarks()
+    source = _FILE.format(
         header="\n".join(f"# {line}".rstrip() for line in header),
         controller=_CONTROLLERS[type(policy)](policy),
         spaces=_spaces(policy.task),
     )
+    return source + python_control(loop, policy.task) if loop else source

@@ -8,6 +8,7 @@ import gymnasium as gym
 from neuroevo.controllers.spaces import build_space
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError, missing_extra
+from neuroevo.runs.formats.schema import OnboardHeader
 from neuroevo.system import user_code
 from neuroevo.tasks.classic import CLASSIC_TASKS
 from neuroevo.tasks.gym_spaces import describe_space
@@ -134,6 +135,14 @@ def _names(given: Any, count: int, prefix: str, may_be_few: bool = False) -> tup
     return tuple(f"{prefix}{index}" for index in range(count))
 
 
+def _onboard(kind: _Kind) -> OnboardHeader | None:
+    if kind.forms != ("mujoco",):
+        return None
+    from neuroevo.tasks.robots.onboard import onboard_header
+
+    return onboard_header(kind.definition)
+
+
 def open_task(
     name: str, arguments: Mapping[str, Any], horizon: int | None, factory: EnvFactory | None = None
 ) -> Task:
@@ -179,5 +188,6 @@ def open_task(
         action_names=_names(getattr(named, "action_names", None), outputs, "action"),
         max_episode_steps=horizon or _declared_horizon(env),
         env_args=dict(arguments),
+        onboard=_onboard(kind),
     )
     return Task(info, env, maker.make, maker.stock, **kind._asdict())

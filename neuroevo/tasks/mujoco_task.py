@@ -120,15 +120,7 @@ class MujocoTask(abc.ABC):
 
     @functools.cached_property
     def action_names(self) -> list[str]:
-        names = []
-        for actuator in map(self.model.actuator, range(self.model.nu)):
-            if actuator.name:
-                names.append(actuator.name)
-            elif actuator.trntype[0] == mujoco.mjtTrn.mjTRN_JOINT:
-                names.append(self.model.joint(actuator.trnid[0]).name)
-            else:
-                names.append(f"action{actuator.id}")
-        return [name.removesuffix("_joint") for name in names]
+        return actuator_names(self.model)
 
     @functools.cached_property
     def action_space(self) -> spaces.Box:
@@ -167,6 +159,18 @@ class MujocoTask(abc.ABC):
         """The outcome of a step that an engine has just made, and the position for the next."""
         position = self.position(xp, data) + 0.0  # a copy, since engines write over their arrays
         return *self.outcome(xp, data, action, (position - position_before) / self.dt), position
+
+
+def actuator_names(model: mujoco.MjModel) -> list[str]:
+    names = []
+    for actuator in map(model.actuator, range(model.nu)):
+        if actuator.name:
+            names.append(actuator.name)
+        elif actuator.trntype[0] == mujoco.mjtTrn.mjTRN_JOINT:
+            names.append(model.joint(actuator.trnid[0]).name)
+        else:
+            names.append(f"action{actuator.id}")
+    return [name.removesuffix("_joint") for name in names]
 
 
 def control_limits(model: mujoco.MjModel) -> np.ndarray:

@@ -173,9 +173,8 @@ def _loggers(config: Config, team: Team) -> list[str]:
 
 def _let_mujoco_judge(best: Policy, plan: Plan) -> None:
     plan.problem.controller.equip(best)
-    task = plan.setup.task
-    episodes = task.mujoco_task.judged_episodes
-    verdict = judge(best, task, tuple(range(episodes)), str(plan.setup.device))
+    episodes = plan.setup.task.mujoco_task.judged_episodes
+    verdict = judge(best, plan.setup, tuple(range(episodes)))
     scores = (
         f"{return_text(verdict.fused)} fused and {return_text(verdict.mujoco)} in MuJoCo itself"
     )

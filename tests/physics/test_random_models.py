@@ -9,10 +9,10 @@ import torch
 
 from neuroevo.evaluation.agreement import visit
 from neuroevo.evaluation.checking import check_model
+from neuroevo.evaluation.variation import Variation
 from neuroevo.physics.fields import FIELDS
 from neuroevo.physics.model import VARIABLE_FIELDS
 from neuroevo.physics.sensors import SENSORS
-from neuroevo.physics.varied import VariedFields
 from support.emulator import emulate_cuda
 from support.one_step import Reader, mujoco_step, stepped
 from support.random_models import random_model
@@ -96,10 +96,18 @@ def test_every_field_and_sensor_agrees_with_mujoco(seed):
                 assert_close(own[rows, columns], expected[rows, columns], label)
 
 
+class Varied(Reader):
+    def vary_model(self, model, random):
+        for name in VARIABLE_FIELDS:
+            array = getattr(model, name)
+            array *= random.uniform(0.8, 1.2, array.shape)
+
+
 @pytest.mark.parametrize("seed", seeds([4], 6))
 def test_fields_that_differ_by_world(seed):
     model = random_model(seed)
-    varied = VariedFields({name: getattr(model, name) != 0 for name in VARIABLE_FIELDS})
+    definition = Varied(model, frame_skip=5)
+    variation = Variation(definition)
     visits = visit(Reader(model, frame_skip=5), 400)
     states = (visits.qpos, visits.qvel, visits.ctrl)
     generator = np.random.default_rng(0)
@@ -107,19 +115,17 @@ def test_fields_that_differ_by_world(seed):
     expected = []
     for state in zip(*states, strict=True):
         own = copy.copy(model)
-        for name in VARIABLE_FIELDS:
-            array = getattr(own, name)
-            array *= generator.uniform(0.8, 1.2, array.shape)
+        definition.vary_model(own, generator)
         own.body_sameframe = 0
         own.body_subtreemass = own.body_mass
         for body in reversed(range(1, own.nbody)):
             own.body_subtreemass[own.body_parentid[body]] += own.body_subtreemass[body]
         own.geom_sameframe = 0
         own.site_sameframe = 0
-        values.append(varied.values_in(own))
+        values.append(variation.varied.values_in(own))
         expected.append(mujoco_step(own, *state, 5).qvel)
 
-    step = stepped(Reader(model, frame_skip=5), *states, np.array(values), varied=varied)
+    step = stepped(definition, *states, np.array(values))
     errors = abs(step.observations.numpy() - expected).max(1)
     assert np.median(errors) < 1e-4
     assert np.quantile(errors, 0.99) < 1e-2

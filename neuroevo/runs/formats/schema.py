@@ -23,6 +23,18 @@ class Stored(NamedTuple, Generic[Header]):
     header: Header
 
 
+class OnboardHeader(TypedDict):
+    """A robot's own code around its policy. codegen/programs.py describes a program."""
+
+    period: float  # seconds
+    readings: list[tuple[str, int]]  # names and sizes, in the order of the arguments of `control`
+    actuators: list[str]
+    constants: dict[str, list[float]]  # each with a number for every actuator
+    memory: list[float]  # after a reset
+    observe: list[list[Any]]  # from the readings and `memory` to `observation`
+    act: list[list[Any]]  # from `observation`, `action` and `memory` to `targets` and `next_memory`
+
+
 class TaskHeader(TypedDict):
     env: str
     observation_space: dict[str, Any]
@@ -31,6 +43,7 @@ class TaskHeader(TypedDict):
     action_names: list[str]
     max_episode_steps: int | None
     env_args: dict[str, Any]
+    onboard: NotRequired[OnboardHeader]
 
 
 class ControllerHeader(TypedDict):

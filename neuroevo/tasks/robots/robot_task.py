@@ -33,8 +33,9 @@ class RobotTask(MujocoTask):
 
     judged_episodes = 100
 
-    def __init__(self, model: Source, settings: RobotSettings) -> None:
+    def __init__(self, model: Source, settings: RobotSettings | None = None) -> None:
         super().__init__(load_robot(model))
+        settings = settings or RobotSettings()
         self.settings = settings
         self.base = Base(self.model, settings.base)
         self.frame_skip = max(1, round(settings.control_period / self.model.opt.timestep))
@@ -76,7 +77,7 @@ class RobotTask(MujocoTask):
 
     def output(self, xp: Any, data: Any, action: Array) -> Output:
         """What the robot's code made of this step's action."""
-        return self.act_onboard(xp, data.observation, action, data.memory)
+        return Output(*self.act_onboard(xp, data.observation, action, data.memory))
 
     def control_change(self, xp: Any, data: Any, action: Array) -> Array:
         """Since the step before."""

@@ -1,0 +1,101 @@
+"""Traces a RobotTask's onboard hooks, so that its policies carry them into their exports."""
+
+from types import SimpleNamespace
+
+import mujoco
+import numpy as np
+
+from neuroevo.codegen import xp
+from neuroevo.codegen.flow import assign, read
+from neuroevo.codegen.opcodes import Slot
+from neuroevo.codegen.programs import PortableGraph, Program, program_of
+from neuroevo.errors import UserError
+from neuroevo.runs.formats.schema import OnboardHeader
+from neuroevo.system.console import warn
+from neuroevo.tasks.arrays import NUMPY, TRACED
+from neuroevo.tasks.hooks import Hooks
+from neuroevo.tasks.measures import MeasureLayout
+from neuroevo.tasks.mujoco_task import MujocoTask, actuator_names
+from neuroevo.tasks.robots.robot_task import Output, RobotTask
+from neuroevo.tasks.task_data import Memory, Unavailable
+
+
+def _input(name: str, size: int) -> xp.Traced:
+    return np.array([[read(Slot(name, index)) for index in range(size)]], object).view(xp.Traced)
+
+
+def _output(name: str, parts: list[np.ndarray]) -> None:
+    for index, value in enumerate(value for part in parts for value in np.ravel(part)):
+        assign(Slot(name, index), value)
+
+
+class _Tracer:
+    def __init__(self, task: RobotTask) -> None:
+        self.task = task
+        self.first = {name: np.asarray(each, float) for name, each in task.onboard_memory().items()}
+        self.layout = MeasureLayout({name: values.shape for name, values in self.first.items()})
+
+        hooks = Hooks(task)
+        arrays = task.as_batch(mujoco.MjData(task.model), task.fields)
+        carried = hooks.begin_on_host(arrays, [0])
+        self.inputs = carried.observation.shape[1]
+        readings = task.sense(NUMPY, hooks.data("observe", NUMPY, arrays, carried))
+        for name, values in readings.items():
+            if np.ndim(values) != 2:
+                raise UserError(f"the task's sense must give {name} as [worlds, n]")
+        self.readings = {name: values.shape[1] for name, values in readings.items()}
+
+    def _memory(self) -> Memory:
+        return Memory(**self.layout.split(_input("memory", self.layout.width)))
+
+    def observe(self) -> Program:
+        graph = PortableGraph()
+        with graph.recording():
+            readings = SimpleNamespace(
+                **{name: _input(name, n) for name, n in self.readings.items()}
+            )
+            _output("observation", [self.task.observe_onboard(TRACED, readings, self._memory())])
+        return program_of(graph)
+
+    def act(self) -> Program:
+        graph = PortableGraph()
+        with graph.recording():
+            memory = self._memory()
+            observation = _input("observation", self.inputs)
+            action = _input("action", self.task.action_space.shape[0])
+            output = Output(*self.task.act_onboard(TRACED, observation, action, memory))
+            _output("targets", [output.controls])
+            _output("next_memory", [output.memory.get(name, memory[name]) for name in self.first])
+        return program_of(graph)
+
+
+def onboard_header(task: MujocoTask | None) -> OnboardHeader | None:
+    """None for a task that is not a robot's, or that goes around its onboard hooks."""
+    if not isinstance(task, RobotTask):
+        return None
+    for hook in ("observe", "action_to_controls"):
+        if getattr(type(task), hook) is not getattr(RobotTask, hook):
+            warn(f"the task has its own {hook}, so its exports will have no control loop")
+            return None
+    tracer = _Tracer(task)
+    try:
+        observe = tracer.observe()
+        act = tracer.act()
+    except Unavailable as error:
+        raise UserError(f"an onboard hook sees only what onboard_memory gives: {error}") from None
+    except (TypeError, AttributeError) as error:
+        raise UserError(
+            f"the task's onboard hooks cannot be traced for an export ({error}); use only the "
+            "functions of xp that docs/physics.md lists, and `xp.where` for `if`"
+        ) from None
+    return OnboardHeader(
+        period=task.dt,
+        readings=list(tracer.readings.items()),
+        actuators=actuator_names(task.model),
+        constants={
+            name: np.ravel(each).tolist() for name, each in task.onboard_constants().items()
+        },
+        memory=[value for values in tracer.first.values() for value in values.ravel().tolist()],
+        observe=observe,
+        act=act,
+    )
