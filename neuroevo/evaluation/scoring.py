@@ -23,7 +23,12 @@ class Played:
 
 
 def score_policy(
-    policy: Policy, task: Task, seeds: tuple[int, ...], sim: str, device: str, tracks_moments: bool = False
+    policy: Policy,
+    task: Task,
+    seeds: tuple[int, ...],
+    sim: str,
+    device: str,
+    tracks_moments: bool = False,
 ) -> Played:
     """The policy keeps its own action bounds, even where the task's differ."""
     choice = choose_simulator(task, policy.controller, sim, device, len(seeds))
@@ -62,7 +67,9 @@ def judge(policy: Policy, setup: Setup, seeds: tuple[int, ...]) -> Verdict:
     """Long episodes drift apart by chaos, so means agree within 2% or three standard errors."""
     task = setup.task
     # With moments as in training, it is the kernel that is compiled already.
-    fused = score_policy(policy, task, seeds, "fused", str(setup.device), setup.tracks_moments).returns
+    fused = score_policy(
+        policy, task, seeds, "fused", str(setup.device), setup.tracks_moments
+    ).returns
     in_mujoco = score_policy(policy, task, seeds, "mujoco", "cpu")
     real = in_mujoco.returns
     gaps = fused - real

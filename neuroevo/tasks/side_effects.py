@@ -20,6 +20,7 @@ from neuroevo.system.generators import keeping_host_generators
 from neuroevo.tasks.arrays import NUMPY, FieldShapes
 from neuroevo.tasks.hooks import Hooks
 from neuroevo.tasks.mujoco_task import MujocoTask
+from neuroevo.tasks.task_data import field_is_written, memory_is_written
 
 WORLDS = 3
 REPEATS = 12  # of one step, after which a short history has forgotten the others
@@ -100,12 +101,9 @@ class _Trial:
         after = hooks.transition(NUMPY, arrays, carried, action)
         written = _changed(_fingerprint(self.steps[step][0]), _fingerprint(whole))
         if written:
-            raise UserError(
-                f"the task writes to data.{written[0]}, which most engines would ignore; use the "
-                "hook velocity_push for a push, action_to_controls for ctrl, or start for a state"
-            )
+            raise field_is_written(written[0])
         if not np.array_equal(memory, carried.memory, equal_nan=True):
-            raise UserError("the task writes to data.memory; give new values from next_memory")
+            raise memory_is_written()
         return _fingerprint([carried, drive, after])
 
     def reads(self, attribute: str) -> bool:

@@ -16,6 +16,17 @@ class Unavailable(UserError, AttributeError):
     """A hook read something that its `data` lacks. `hasattr` takes this for a no."""
 
 
+def memory_is_written() -> UserError:
+    return UserError("the task writes to data.memory; give new values from the hook next_memory")
+
+
+def field_is_written(name: str) -> UserError:
+    return UserError(
+        f"the task writes to data.{name}, which most engines would ignore; use the hook "
+        "velocity_push for a push, action_to_controls for ctrl, or start for a state"
+    )
+
+
 class Memory(SimpleNamespace):
     """`data.memory`: arrays [worlds, ...], as attributes or by name."""
 
@@ -26,6 +37,9 @@ class Memory(SimpleNamespace):
         raise Unavailable(
             f"the task reads data.memory.{name}, and its start_memory gives no such entry"
         )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise memory_is_written()
 
 
 class _Element:
@@ -74,6 +88,11 @@ class TaskData(SimpleNamespace):
         super().__init__(**values)
         self._model = model
         self._hook = hook
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise field_is_written(name)
+        super().__setattr__(name, value)
 
     def body(self, name: str) -> Any:
         return _Element(self, "", element_id(self._model, "body", name))

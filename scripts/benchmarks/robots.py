@@ -31,10 +31,14 @@ def _playground_folder() -> Path:
     return Path(spec.origin).parent / "_src"
 
 
+def feet_only_file(robot: str) -> Path:
+    folder = _playground_folder() / "locomotion" / FEET_ONLY[robot] / "xmls"
+    return folder / "scene_mjx_feetonly_flat_terrain.xml"
+
+
 def feet_only(robot: str) -> mujoco.MjModel:
     """Without the meshes, which are only drawn, and are not installed."""
-    folder = _playground_folder() / "locomotion" / FEET_ONLY[robot] / "xmls"
-    spec = mujoco.MjSpec.from_file(str(folder / "scene_mjx_feetonly_flat_terrain.xml"))
+    spec = mujoco.MjSpec.from_file(str(feet_only_file(robot)))
     for geom in list(spec.geoms):
         if geom.type == mujoco.mjtGeom.mjGEOM_MESH:
             spec.delete(geom)

@@ -36,6 +36,10 @@ class Legs:
         is_limited = model.jnt_limited[self.joints].astype(bool)[:, None]
         self.ranges = np.where(is_limited, model.jnt_range[self.joints], [-np.inf, np.inf])
         self.qpos, self.origin = self._given_pose(pose)
+        if isinstance(feet, str):
+            feet = [name.strip(" '\"") for name in feet.strip("[]").split(",")]
+        if not isinstance(feet, Sequence) or not all(isinstance(name, str) for name in feet):
+            raise UserError(f"feet must be a list of names of geoms or bodies, not {feet!r:.60}")
 
         self.feet = find_feet(base, self.joints, self.qpos, feet)
         if pose is None:

@@ -22,8 +22,8 @@ from neuroevo.tasks.robots.settings import WalkSettings
 # For hips at this height. Other sizes move alike at the same Froude number, v^2 / (g height).
 HEIGHT = 0.28
 SPEEDS = np.array([1.5, 0.8, 1.2])
-FREQUENCY = 2.8
-STEP_HEIGHT = 0.06
+FREQUENCY = 3.6
+STEP_HEIGHT = 0.05
 
 LARGEST_CORRECTION = 0.5  # rad, by which the policy may change the gait's targets
 SERVO_LAG = 0.03  # s
