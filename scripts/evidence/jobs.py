@@ -61,9 +61,10 @@ SINGLE = {
     "brax-ant": Single("brax/ant"),
     "brax-halfcheetah": Single("brax/halfcheetah"),
 }
+ROBOTS = {"robot-walk": "robot/walk", "robot-hover": "robot/hover"}
 # Where each teacher's training stops.
 TEACHERS = {"pendulum": -170, "swimmer": 345, "hopper": 3100, "halfcheetah": 5000}
-TASKS = {name: task.env for name, task in (SCORED | SINGLE).items()} | CLASSIC
+TASKS = {name: task.env for name, task in (SCORED | SINGLE).items()} | CLASSIC | ROBOTS
 
 ALGORITHMS = ("openes", "pgpe", "gp")
 ALGORITHM_TASKS = ("swimmer", "hopper", "halfcheetah")
@@ -163,6 +164,13 @@ def _score_jobs() -> list[Job]:
     return jobs
 
 
+def _robot_jobs() -> list[Job]:
+    walks, hovers = (
+        [Job(f"scores/{name}/network", seed, env) for seed in SEEDS] for name, env in ROBOTS.items()
+    )
+    return [*walks, Job("scores/robot-walk/formula", 0, walks[0].env, teacher=walks[0]), *hovers]
+
+
 def _distillation_jobs() -> list[Job]:
     jobs = []
     for name, target in TEACHERS.items():
@@ -222,4 +230,5 @@ def _noise_jobs() -> list[Job]:
 
 
 def all_jobs() -> list[Job]:
-    return _score_jobs() + _distillation_jobs() + _study_jobs() + _racing_jobs() + _noise_jobs()
+    scores = _score_jobs() + _robot_jobs()
+    return scores + _distillation_jobs() + _study_jobs() + _racing_jobs() + _noise_jobs()

@@ -106,6 +106,19 @@ def _others(groups: Groups) -> str:
     return table(("Task", "Policy", "Return", "Env steps", "Time"), rows)
 
 
+def _robots(groups: Groups) -> str:
+    rows = []
+    for name, env in plan.ROBOTS.items():
+        for kind in ("network", "formula"):
+            for seed, run in enumerate(groups.get(f"scores/{name}/{kind}", [])):
+                if run:
+                    figures = ", ".join(
+                        f"{key} {value:g}" for key, value in run["measures"].items()
+                    )
+                    rows.append([env, _method([run]), str(seed), figures, *_costs([run])])
+    return table(("Task", "Policy", "Seed", "Figures", "Env steps", "Time"), rows)
+
+
 def _distillation(groups: Groups) -> str:
     rows = []
     for name in plan.TEACHERS:
@@ -169,6 +182,7 @@ def write_page(jobs: list[Job], records: dict[str, Record]) -> None:
     page = TEMPLATE.read_text().format(
         scores=_scores(groups),
         others=_others(groups),
+        robots=_robots(groups),
         distillation=_distillation(groups),
         algorithms=_study(groups, "algorithms", ("Task", "Algorithm")),
         islands=_study(groups, "islands", ("Search",)),

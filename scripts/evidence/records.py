@@ -13,6 +13,7 @@ import neuroevo
 from benchmarks.measure import machine
 from evidence.jobs import Job
 from neuroevo.cli import main
+from neuroevo.evaluation.figures import MEASURE
 from neuroevo.runs.metrics import Row, read_metrics
 from neuroevo.system.files import write_atomically
 
@@ -91,7 +92,7 @@ def run_job(job: Job) -> Record:
     )
     rows = read_metrics(job.folder)
     best = neuroevo.load(job.folder)
-    return {
+    record = {
         "name": job.name,
         "command": f"neuroevo {job.command}",
         "fingerprint": job.fingerprint,
@@ -108,3 +109,9 @@ def run_job(job: Job) -> Record:
         "curve": _curve(rows),
         "machine": machine(),
     }
+    measures = {
+        name.removeprefix(MEASURE): round(value, 3)
+        for name, value in scores.get("figures", {}).items()
+        if name.startswith(MEASURE)
+    }
+    return record | {"measures": measures} if measures else record
