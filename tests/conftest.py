@@ -31,6 +31,11 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    if not config.getoption("--exhaustive"):  # these tests take few steps, and wait for compiling
+        os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("exhaustive") and not item.config.getoption("--exhaustive"):
         pytest.skip("needs --exhaustive")

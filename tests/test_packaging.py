@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.helpers import ROOT
+from support.helpers import ROOT, few_in_ci
 
 
 def run(*command, **options):
@@ -22,7 +22,7 @@ def run(*command, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.parametrize("route", few_in_ci(["wheel", "git"], ["wheel"]))
 def test_an_install_trains_and_replays_without_a_compiler(route, tmp_path):
     source = tmp_path / "source"
     venv = tmp_path / "venv"

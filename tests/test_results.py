@@ -19,7 +19,7 @@ from support.mujoco_envs import needs
 def marks(name):
     extra = {"brax": "brax", "lunarlander": "Box2D"}.get(name.partition("-")[0])
     if extra:
-        return needs(extra)
+        return [*needs(extra), pytest.mark.exhaustive] if extra == "brax" else needs(extra)
     return [] if name.removesuffix("-formula") in jobs.CLASSIC else [pytest.mark.slow]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from neuroevo.codegen.folding import FoldingGraph
 from neuroevo.codegen.graph import Graph
-from neuroevo.codegen.opcodes import Node, Op, Role, Slot
+from neuroevo.codegen.opcodes import Node, Op, Role, Slot, Table
 from neuroevo.codegen.passes import remove_dead_code
 
 Program = list[list[Any]]
@@ -43,6 +43,7 @@ def program_of(graph: PortableGraph) -> Program:
             elif isinstance(operand, Node):
                 step.append(places[operand])
             else:
+                assert not isinstance(operand, Table)
                 step.append(min(max(float(operand), -_LARGEST), _LARGEST))
         places[node] = len(steps)
         steps.append(step)

@@ -42,7 +42,7 @@ class ControlLoop:
         return [
             "",
             f"On the robot, call control every {self.period:g} s with {arguments}.",
-            "Vectors are in the base's axes. The targets, and any joint readings, are in this order:",
+            "Vectors are in the base's axes. Targets and joint readings are in this order:",
             *numbered("targets", self.actuators),
         ]
 
@@ -192,7 +192,7 @@ def c_declarations(loop: ControlLoop, prefix: str) -> str:
     return (
         f"#define {upper}_CONTROL_PERIOD {number(loop.period)}f /* seconds */\n"
         f"#define {upper}_ACTUATORS {len(loop.actuators)}\n{constants}\n"
-        f"/* Call this once every {upper}_CONTROL_PERIOD. A reading that is NaN or absurd counts as 0. */\n"
+        "/* Call this once every period. A reading that is NaN or absurd counts as 0. */\n"
         f"{_c_signature(loop, prefix)};\n\n"
     )
 
@@ -210,7 +210,8 @@ static void {p}_observe({parameters}, const float *memory, float *observation) {
 {observe}
 }}
 
-static void {p}_targets(const float *observation, const float *action, const float *memory, float *targets, float *next_memory) {{
+static void {p}_targets(const float *observation, const float *action, const float *memory,
+        float *targets, float *next_memory) {{
     (void)observation, (void)action, (void)memory, (void)next_memory;
 {act}
 }}

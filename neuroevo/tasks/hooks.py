@@ -107,7 +107,7 @@ class Hooks:
 
     def data(self, hook: str, xp: Any, arrays: SimpleNamespace, carried: Carried) -> TaskData:
         """As this hook sees it."""
-        extras = {"memory": Memory(**self.layout.split(carried.memory))}
+        extras: dict[str, Any] = {"memory": Memory(**self.layout.split(carried.memory))}
         if hook in _STREAMS:
             extras["random"] = Draws(xp, carried.key, carried.steps, _STREAMS.index(hook))
         if hook not in ("observe", "position"):

@@ -134,7 +134,7 @@ class _Trial:
         needed = sorted(filter(self.reads, shared))
         if needed:
             raise UserError(
-                f"the task sets self.{needed[0]} in start, and all worlds would share the last one; "
+                f"the task sets self.{needed[0]} in start, and all worlds would share the last; "
                 "give it from the hook start_memory, and read it in data.memory"
             )
         if _fingerprint(task.start(0)) != first:

@@ -38,7 +38,7 @@ class Task:
 
     @property
     def has_figures(self) -> bool:
-        """Whether its measures and the terms of its reward are logged: a user's MujocoTask's are."""
+        """Whether its measures and its reward's terms are logged, as a user's MujocoTask's are."""
         return self.reference == "mujoco"
 
     @property

@@ -39,9 +39,10 @@ def jax_on_own_device(device: str, team: Team) -> AbstractContextManager[None]:
 
     A lone run leaves it so unless it names a GPU, since its script may go on to another device.
     """
-    if team.size == 1 and ":" not in device:
-        return contextlib.nullcontext()
-    return jax_confined_to(_own_gpu(device, team))
+    if team.size > 1:
+        return jax_confined_to(_own_gpu(device, team))
+    _, _, gpu = device.partition(":")
+    return jax_confined_to(int(gpu)) if gpu else contextlib.nullcontext()
 
 
 def choose_for_rank(

@@ -174,6 +174,7 @@ def _loggers(config: Config, team: Team) -> list[str]:
 def _let_mujoco_judge(best: Policy, plan: Plan) -> None:
     plan.problem.controller.equip(best)
     episodes = plan.setup.task.mujoco_task.judged_episodes
+    say(f"playing the best policy for {episodes} episodes in MuJoCo itself ...")
     verdict = judge(best, plan.setup, tuple(range(episodes)))
     scores = (
         f"{return_text(verdict.fused)} fused and {return_text(verdict.mujoco)} in MuJoCo itself"

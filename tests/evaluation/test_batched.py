@@ -200,6 +200,7 @@ class TestJax:
         ).err
         assert err.count("compiling brax/inverted_pendulum") == 1 and "simulator brax on cpu" in err
 
+    @pytest.mark.exhaustive
     def test_replay_is_braxs_own_episode(self, sim, train, cli):
         run = train(
             "brax/inverted_pendulum",
@@ -220,6 +221,7 @@ class TestJax:
                 steps += 1
             assert steps == length
 
+    @pytest.mark.exhaustive
     def test_braxs_ant_is_not_gymnasiums_and_reports_its_bonus(self, sim, train, cli):
         settings = {
             "env_args": {"backend": "spring"},
@@ -241,6 +243,7 @@ class TestJax:
         result = cli("replay", run.path, "--json")
         assert "simulator playground" in result.err and 4 < json.loads(result.out)["mean"] <= 5
 
+    @pytest.mark.exhaustive
     def test_braxs_swimmer_runs_on_this_jax(self, sim):
         contestants = Contestants(open_task("brax/swimmer", {}, 2), "linear", 1)
         assert contestants.play("brax", [0]).returns.isfinite().all()
@@ -269,17 +272,11 @@ class TestJax:
     ("env", "sim", "threshold"),
     [
         pytest.param("brax/inverted_pendulum", "brax", 950, marks=needs("brax")),
-        pytest.param(
-            "playground/CartpoleBalance",
-            "playground",
-            900,
-            marks=[*needs("playground"), pytest.mark.exhaustive],
-        ),
-        pytest.param(
-            "InvertedPendulum-v5", "mjx", 950, marks=[*needs("mjx"), pytest.mark.exhaustive]
-        ),
+        pytest.param("playground/CartpoleBalance", "playground", 900, marks=needs("playground")),
+        pytest.param("InvertedPendulum-v5", "mjx", 950, marks=needs("mjx")),
     ],
 )
+@pytest.mark.exhaustive
 def test_jax_simulators_learn(env, sim, threshold, algo, cli):
     cli("train", env, "--sim", sim, "--algo", algo, "--out", "run")
     result = cli("replay", "run", "--json", "--episodes", 20)

@@ -9,7 +9,7 @@ import torch
 
 from neuroevo.tasks.catalog import open_task
 from neuroevo.tasks.measures import SURVIVAL_BONUS
-from support.helpers import Contestants
+from support.helpers import Contestants, few_in_ci
 from support.mujoco_envs import TASKS, engine, needs, visited
 
 VARIANTS = [(env, {}) for env in TASKS] + [
@@ -74,7 +74,7 @@ TOLERANCE = (1e-4, 1e-3)
 # follows the capsule.
 MJX_ANT_TOLERANCE = (2e-2, 1.0)
 # On a CPU, MJX takes minutes to compile a model with contacts and RK4.
-IN_CI = {"mjx": ("HalfCheetah-v5",), "warp": ("Hopper-v5", "Ant-v5")}
+IN_CI = {"mjx": ("InvertedPendulum-v5",), "warp": ("Hopper-v5",)}
 
 
 def engine_case(env, sim):
@@ -145,7 +145,7 @@ def test_observations_and_actions_have_their_joints_names():
     )
 
 
-@pytest.mark.parametrize("sim", ["mujoco", "gymnasium"])
+@pytest.mark.parametrize("sim", few_in_ci(["mujoco", "gymnasium"], ["gymnasium"]))
 @pytest.mark.slow
 def test_the_survival_bonus_is_scaled_for_selection_only(sim, train):
     settings = {

@@ -8,7 +8,7 @@ import pytest
 
 import neuroevo
 from support import toy_envs
-from support.helpers import TOYS, outcome
+from support.helpers import TOYS, few_in_ci, outcome
 
 SMALL = ("--population", 4, "--generations", 2, "--eval-episodes", 2)
 OWN_ENV = """
@@ -32,7 +32,12 @@ gym.register("Own-v0", f"{__name__}:Own", max_episode_steps=7)
 """
 
 
-@pytest.mark.parametrize("name", ["own_module:Own-v0", "own_module.py:Own-v0", "own_module.py:Own"])
+@pytest.mark.parametrize(
+    "name",
+    few_in_ci(
+        ["own_module:Own-v0", "own_module.py:Own-v0", "own_module.py:Own"], ["own_module:Own-v0"]
+    ),
+)
 @pytest.mark.slow
 def test_an_own_env_works_in_every_command(name, start):
     Path("own_module.py").write_text(OWN_ENV)

@@ -14,13 +14,25 @@ from neuroevo.kernels.compiler import bundled_compiler
 from neuroevo.kernels.source import Kernel, defines
 from neuroevo.kernels.status import Command
 from support.emulator import KernelFault, emulate_cuda
-from support.helpers import ROOT
+from support.helpers import ROOT, few_in_ci
 from support.workloads import CLASSIC, WORKLOADS, kernels_of, rollout, transition
 
+ARCHITECTURES = ["sm_75", "sm_80", "sm_90", "sm_120"]
+TARGETS = {
+    "aarch64-macos": b"\xcf\xfa\xed\xfe",
+    "x86_64-windows-gnu": b"MZ",
+    "aarch64-linux-gnu": b"\x7fELF",
+}
 needs_nvrtc = pytest.mark.skipif(
     not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings")),
     reason="needs cuda-bindings",
 )
+
+
+def in_turn(kernels, turn, turns, request):
+    """CI shares the kernels out among the turns. With --exhaustive, each turn has them all."""
+    kernels = list(dict.fromkeys(kernels))
+    return kernels if request.config.getoption("--exhaustive") else kernels[turn::turns]
 
 
 def assert_identical(results, expected):
@@ -112,8 +124,8 @@ def test_a_failed_driver_call_is_an_error(monkeypatch):
 
 @needs_nvrtc
 @pytest.mark.slow
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90", "sm_120"])
-def test_every_kernel_compiles_with_nvrtc_and_without_spills(architecture, monkeypatch):
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_every_kernel_compiles_with_nvrtc_and_without_spills(architecture, monkeypatch, request):
     rollouts = [
         functools.partial(rollout, env, kind, hidden=hidden)
         for env in CLASSIC
@@ -129,7 +141,7 @@ def test_every_kernel_compiles_with_nvrtc_and_without_spills(architecture, monke
         kernels += kernels_of(
             patch, *(call for name, call in WORKLOADS.items() if name.startswith("data"))
         )
-    for kernel in dict.fromkeys(kernels):
+    for kernel in in_turn(kernels, ARCHITECTURES.index(architecture), len(ARCHITECTURES), request):
         build = nvrtc.build(kernel, architecture)
         assert build.cubin.startswith(b"\x7fELF")
         if kernel.name.startswith("tree_") or "formulas.h" in kernel.specialization:
@@ -150,30 +162,19 @@ def test_nvrtc_reports_a_mistake_and_caches_a_success():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("target", "magic"),
-    [
-        ("aarch64-macos", b"\xcf\xfa\xed\xfe"),
-        ("x86_64-windows-gnu", b"MZ"),
-        ("aarch64-linux-gnu", b"\x7fELF"),
-    ],
-)
-def test_every_kernel_cross_compiles(target, magic, monkeypatch):
-    for kernel in kernels_of(monkeypatch, *WORKLOADS.values()):
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_kernel_cross_compiles(target, monkeypatch, request):
+    kernels = kernels_of(monkeypatch, *WORKLOADS.values())
+    for kernel in in_turn(kernels, list(TARGETS).index(target), len(TARGETS), request):
         library = bundled_compiler().build(kernel.source, target)
-        assert library.startswith(magic) and b"kernel\0" in library
+        assert library.startswith(TARGETS[target]) and b"kernel\0" in library
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 @pytest.mark.parametrize(
-    "name",  # g++ takes up to a minute to optimize the interpreter
-    [
-        pytest.param(name, marks=pytest.mark.exhaustive)
-        if name in ("rollout-tree", "data-tiles")
-        else name
-        for name in WORKLOADS
-    ],
+    "name",  # g++ takes up to minutes to optimize the others
+    few_in_ci(WORKLOADS, ["noise", "pgpe", "transition-pendulum", "act-recurrent", "rollout-wide"]),
 )
 def test_another_compiler_gives_the_same_bits(name, monkeypatch):
     expected = WORKLOADS[name]()

@@ -27,7 +27,7 @@ from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
 from neuroevo.training import plan
-from support.helpers import TOYS, outcome, rows_written, wait_until
+from support.helpers import TOYS, few_in_ci, outcome, rows_written, wait_until
 from support.toy_envs import Toy
 
 ISLANDS = {
@@ -86,7 +86,7 @@ def test_every_member_is_played_once_and_every_island_spoken_for_once(islands, r
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ["pgpe", "openes", "gp"])
+@pytest.mark.parametrize("algo", few_in_ci(["pgpe", "openes", "gp"], ["pgpe", "gp"]))
 def test_any_number_of_ranks_gives_the_same_bits(algo, train):
     expected = outcome(train(algo=algo, **ISLANDS))
     assert sum(row.get("migrations", 0) for row in expected[0]) > 0
@@ -163,7 +163,9 @@ def test_an_env_that_fails_on_any_rank_stops_all_with_its_error(train):
         (0, signal.SIGINT, 130, "resume"),
         (1, signal.SIGTERM, 143, "resume"),
         (1, signal.SIGKILL, 1, "rank 1, which has probably died"),
-        (1, signal.SIGSTOP, 1, "no word from rank 1 in 8 s"),
+        pytest.param(
+            1, signal.SIGSTOP, 1, "no word from rank 1 in 8 s", marks=pytest.mark.exhaustive
+        ),
     ],
 )
 def test_a_signal_to_one_rank_ends_all_and_loses_nothing(
@@ -296,7 +298,7 @@ def two_hosts():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("shared_disk", [False, True])
+@pytest.mark.parametrize("shared_disk", few_in_ci([False, True], [False]))
 def test_two_nodes_finish_though_the_second_is_replaced(
     shared_disk, two_hosts, alone, torchrun, monkeypatch
 ):

@@ -46,11 +46,12 @@ def type_name(kind):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("types", COLLIDERS, ids=lambda types: "-".join(map(type_name, types)))
-def test_contact_points_at_random_poses(types):
+def test_contact_points_at_random_poses(types, request):
+    count = 2000 if request.config.getoption("--exhaustive") else 600
     generator = np.random.default_rng(0)
     reach = 0.3 if types[0] == PLANE else 0.45
     qpos = np.hstack(
-        [generator.uniform(-reach, reach, (2000, 3)), generator.normal(size=(2000, 4))]
+        [generator.uniform(-reach, reach, (count, 3)), generator.normal(size=(count, 4))]
     )
     assert wrong_share(model_of(*map(type_name, types)), qpos) < 0.005  # near ties fall either way
 

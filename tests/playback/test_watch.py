@@ -70,8 +70,10 @@ def test_a_video_runs_in_real_time_and_leaves_the_scores_alone(file, cli):
             f"{ROOT}/envs/crawler.py:make_crawler", marks=pytest.mark.slow, id="own model"
         ),
         pytest.param("LunarLanderContinuous-v3", marks=needs("Box2D")),
-        pytest.param("brax/inverted_pendulum", marks=needs("brax")),
-        pytest.param("playground/CartpoleBalance", marks=needs("playground")),
+        pytest.param("brax/inverted_pendulum", marks=[*needs("brax"), pytest.mark.exhaustive]),
+        pytest.param(
+            "playground/CartpoleBalance", marks=[*needs("playground"), pytest.mark.exhaustive]
+        ),
     ],
 )
 def test_each_kind_of_task_is_filmed_with_no_display(env, start):

@@ -16,7 +16,7 @@ import neuroevo
 from neuroevo import UserError
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.formats.schema import FORMAT_VERSION
-from support.helpers import TOYS, outcome, rows_written, wait_until
+from support.helpers import TOYS, few_in_ci, outcome, rows_written, wait_until
 
 
 def gone(processes):
@@ -30,7 +30,7 @@ def gone(processes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ["pgpe", "openes", "gp"])
+@pytest.mark.parametrize("algo", few_in_ci(["pgpe", "openes", "gp"], ["gp"]))
 def test_kill_9_at_any_moment_changes_nothing(algo, cli, start):
     command = shlex.split(
         f"train Pendulum-v1 --algo {algo} --generations 151 --population 64 --checkpoint-every 0.01"
@@ -53,7 +53,10 @@ def test_kill_9_at_any_moment_changes_nothing(algo, cli, start):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number",
+    few_in_ci([signal.SIGINT, signal.SIGTERM, signal.SIGKILL], [signal.SIGINT, signal.SIGKILL]),
+)
 def test_a_signal_ends_the_run_and_its_workers_and_loses_nothing(number, cli, start):
     command = shlex.split(
         f"train {TOYS}:Toy-v0 --env-args delay=0.001 --population 4 --generations 25 "

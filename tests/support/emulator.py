@@ -29,7 +29,7 @@ class KernelFault(Exception):
 def build_program(source, sanitizer):
     flags = [
         "-std=c++20",
-        "-O1",
+        "-O0" if sanitizer else "-O1",  # optimizing the checks takes longer than running them
         "-ffp-contract=off",
         "-fno-strict-aliasing",
         "-march=native",

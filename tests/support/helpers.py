@@ -3,6 +3,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from neuroevo.controllers.formulas import Formulas
@@ -126,3 +127,11 @@ def assert_same_rollouts(one, other):
     torch.testing.assert_close(
         tensors_of(one), tensors_of(other), rtol=0, atol=0, check_device=False
     )
+
+
+def few_in_ci(cases, kept):
+    """Parameters of which all but those in `kept` need --exhaustive."""
+    assert set(kept) <= set(cases)
+    return [
+        case if case in kept else pytest.param(case, marks=pytest.mark.exhaustive) for case in cases
+    ]

@@ -39,6 +39,7 @@ def _standing_1_to_2(values: list[float]) -> dict[str, Any]:
         "to_beat": measured(to_beat),
         "improved_in": int(improved_in),
         "at_last_migration": measured(at_last_migration),
+        "retired": False,
     }
 
 

@@ -73,7 +73,7 @@ class StandingHeader(TypedDict):
     to_beat: float | None
     improved_in: int
     at_last_migration: float | None
-    retired: NotRequired[bool]
+    retired: bool
 
 
 class IslandHeader(TypedDict):

@@ -49,9 +49,7 @@ class Hover(RobotTask):
         self.reach = settings.distance + LOST
         self.point = np.array([0.0, 0.0, self.base.floor_height + self.reach])
         hover = ", ".join(f"{control:.3g}" for control in self.rotors.hover)
-        say(
-            f"base: {self.base.name}; {self.base.mass:.3g} kg in all; it hovers at the controls {hover}"
-        )
+        say(f"base: {self.base.name}; {self.base.mass:.3g} kg in all; hovering takes {hover}")
         if settings.collisions == "reduced":
             self.fused_model = with_collisions_of(self.model, [], mutual=False)
 

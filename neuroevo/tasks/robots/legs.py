@@ -158,7 +158,7 @@ class Legs:
                 return
 
     def _reach(self, foot: Foot, goal: np.ndarray, orientation: np.ndarray) -> None:
-        """Inverse kinematics. It starts towards the middle of the ranges, so knees bend that way."""
+        """Inverse kinematics. Knees bend towards the middle of their ranges."""
         addresses = np.array(self.addresses)[foot.actuators]
         low, high = self.ranges[foot.actuators].clip(-2 * np.pi, 2 * np.pi).T
         margin = 0.05 * (high - low)

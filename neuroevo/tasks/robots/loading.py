@@ -5,6 +5,7 @@ import functools
 import operator
 import os
 from pathlib import Path
+from typing import TypeAlias
 
 import mujoco
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from neuroevo.errors import UserError
 from neuroevo.system.console import counted, say
 
-Source = mujoco.MjSpec | str | os.PathLike[str]
+Source: TypeAlias = mujoco.MjSpec | str | os.PathLike[str]
 
 _PLANE = mujoco.mjtGeom.mjGEOM_PLANE
 _HIDDEN_GROUPS = 3  # MuJoCo draws only the geoms of lower groups

@@ -31,6 +31,7 @@ class RobotTask(MujocoTask):
     of `sense` and their own memory, and an export contains them.
     """
 
+    max_episode_steps: int
     judged_episodes = 100
 
     def __init__(self, model: Source, settings: RobotSettings | None = None) -> None:

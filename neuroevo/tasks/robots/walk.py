@@ -66,9 +66,8 @@ class Walk(RobotTask):
         self.rest_controls = self.gait.rest
         self.lag = (SERVO_LAG + settings.latency * self.dt) * self.frequency  # of the legs' phase
         self.units = np.array([pace, pace, 1 / pace])  # in which errors of velocity are costs
-        say(
-            f"gait: {self.frequency:g} Hz, steps {step_height:.3f} m high; speeds {self.speeds.tolist()}"
-        )
+        say(f"gait: {self.frequency:g} Hz, steps {step_height:.3f} m high")
+        say(f"speeds: up to {self.speeds.tolist()} forward, left and turning")
         if settings.command and (np.abs(settings.command) > self.speeds).any():
             warn(f"the command {list(settings.command)} is beyond the speeds of training")
 
@@ -104,7 +103,7 @@ class Walk(RobotTask):
     def vary_model(self, model: mujoco.MjModel, random: np.random.Generator) -> None:
         super().vary_model(model, random)
         if self.settings.friction:
-            friction = random.uniform(*sorted(self.settings.friction))
+            friction = random.uniform(min(self.settings.friction), max(self.settings.friction))
             floor = self.base.floor
             model.geom_friction[[floor, *self.legs.soles], 0] = friction
             model.pair_friction[(model.pair_geom1 == floor) | (model.pair_geom2 == floor), :2] = (
