@@ -1,5 +1,6 @@
 """Evolves neural and symbolic controllers for control tasks."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from neuroevo.errors import TrainingError, UserError
@@ -67,9 +68,12 @@ _HOMES = {
     "train": "api",
     "uniform": "tasks.batched",
 }
+_MODULES = ("algorithms", "estimators")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"neuroevo.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'neuroevo' has no attribute {name!r}")
     return lazy.find(f"{_HOMES[name]}:{name}")

@@ -11,10 +11,9 @@ from typing import Any
 import torch
 
 from neuroevo.controllers.controller import Controller
-from neuroevo.controllers.formula_file import is_formula_file
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load, settings_of
-from neuroevo.distillation.teachers import Act, names_a_function, teacher_name
+from neuroevo.distillation.teachers import Act, names_a_policy_file, teacher_name
 from neuroevo.errors import UserError
 from neuroevo.parallel.local import local_team
 from neuroevo.parallel.team import Team
@@ -25,7 +24,9 @@ from neuroevo.settings.config import Config, RankSettings
 from neuroevo.settings.layers import Layer, read_layer
 from neuroevo.settings.resolve import new_config, rank_settings, require_resumable_with
 from neuroevo.system import user_code
+from neuroevo.system.resources import shipped_file
 from neuroevo.system.signals import stopping_on_signals
+from neuroevo.system.trust import vouch_for
 from neuroevo.tasks.catalog import name_of
 from neuroevo.tasks.makers import EnvFactory
 from neuroevo.training.request import OwnObjects, Request
@@ -105,6 +106,8 @@ def distill(
     """
     file = _read_config(config)
     act = None
+    if not callable(teacher) and hasattr(teacher, "predict"):  # a model of Stable-Baselines3
+        teacher = teacher.predict
     if callable(teacher):
         act = teacher
         name = user_code.reference_to(teacher)
@@ -116,8 +119,7 @@ def distill(
         )
     flags = read_layer(settings | {"algo": "distill", "teacher": name})
 
-    is_policy_file = act is None and not names_a_function(name) and not is_formula_file(name)
-    policy = load(name) if is_policy_file else act
+    policy = load(name) if act is None and names_a_policy_file(name) else act
     if isinstance(policy, Policy):
         file = _with_task_of(policy, env, file)
     elif not env and "env" not in file:
@@ -132,7 +134,7 @@ def resume(
     *,
     env: str | EnvFactory | None = None,
     algo: str | type | None = None,
-    policy: torch.nn.Module | None = None,
+    policy: str | torch.nn.Module | None = None,
     callbacks: Callbacks = (),
     quiet: bool = False,
     **settings: Any,
@@ -144,6 +146,8 @@ def resume(
     """
     user_code.refuse_while_importing()
     changes = read_layer(settings | {"algo": _name_of_algorithm(algo)})
+    if isinstance(policy, str):
+        changes |= read_layer({"policy": policy})
     if env is not None:
         changes["env"] = name_of(env)
     folder = Path(path).expanduser()
@@ -154,7 +158,7 @@ def resume(
     if under_torchrun():
         saved["processes"] = 1
     request = Request(
-        folder, OwnObjects(_object(env), policy, _object(algo)), quiet, changes=changes
+        folder, OwnObjects(_object(env), _object(policy), _object(algo)), quiet, changes=changes
     )
     return _launch(request, rank_settings(saved | changes), callbacks)
 
@@ -184,7 +188,7 @@ def _name_of_algorithm(algo: Any) -> str | None:
 
 def _read_config(config: PathLike | None) -> Layer:
     user_code.refuse_while_importing()
-    return read_config(Path(config).expanduser()) if config else {}
+    return read_config(shipped_file(Path(config).expanduser())) if config else {}
 
 
 def _with_task_of(policy: Policy, env: str | EnvFactory | None, file: Layer) -> Layer:
@@ -193,6 +197,8 @@ def _with_task_of(policy: Policy, env: str | EnvFactory | None, file: Layer) -> 
     named = name_of(env) if env else file.get("env", own.env)
     if not own.is_named(named):
         return file
+    if not env and "env" not in file:
+        vouch_for(own.env, "--env")
     inherited = read_layer({"env": own.env, "max_episode_steps": own.max_episode_steps})
     return inherited | file | {"env_args": own.env_args | file.get("env_args", {})}
 

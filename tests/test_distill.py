@@ -185,3 +185,20 @@ def test_pruning_drops_a_redundant_term_and_its_twin_makes_up_for_it():
     (pruned,) = search.within(7)
     assert "x2" not in format_tree(pruned)
     np.testing.assert_allclose(evaluate(pruned, x), 3 * x[:, 0] + 0.4 * x[:, 1], atol=0.1)
+
+
+class Baselines:
+    """Answers as a model of Stable-Baselines3 does."""
+
+    def predict(self, observation, state=None, episode_start=None, deterministic=False):
+        assert deterministic
+        return np.array(int(observation[2] + 0.3 * observation[3] > 0)), state
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["model", "predict", "onnx"])
+def test_teachers_from_other_libraries(form):
+    teacher = {"model": Baselines(), "predict": Baselines().predict}.get(form)
+    teacher = teacher or neuroevo.export("cartpole", "teacher.onnx")
+    small = {"imitation_rounds": 1, "imitation_steps": 500, "generations": 2, "quiet": True}
+    assert neuroevo.distill(teacher, "CartPole-v1", **small).best.details["eval_return"] > 400

@@ -14,6 +14,7 @@ from neuroevo.controllers.groups import padded_rows
 from neuroevo.kernels.lazy import ops
 from neuroevo.kernels.source import island_table
 from neuroevo.kernels.transfer import upload
+from neuroevo.settings.conditions import below_one
 from neuroevo.settings.fields import option
 from neuroevo.system.lazy import Tensor
 
@@ -27,7 +28,11 @@ class ARSSettings(MirroredSettings):
     )
     anneal: float = option(1.0, "factor on sigma and the step size per generation", above=0, high=1)
     anneal_floor: float = option(
-        0.2, "share of the first sigma and step size at which annealing stops", low=0, high=1
+        0.2,
+        "share of the first sigma and step size at which annealing stops",
+        low=0,
+        high=1,
+        when=[below_one("anneal")],
     )
 
 

@@ -4,13 +4,18 @@ from dataclasses import dataclass
 
 from neuroevo.algorithms.selection import SelectionSettings
 from neuroevo.errors import UserError
+from neuroevo.settings.conditions import chosen
 from neuroevo.settings.fields import option
 
 
 @dataclass(frozen=True)
 class GeneticSettings(SelectionSettings):
     elite_share: float = option(
-        0.02, "share of the members that is copied unchanged; above 0, at least one", low=0, high=1
+        0.02,
+        "share of the members that is copied unchanged; above 0, at least one",
+        low=0,
+        high=1,
+        when=[chosen("replacement", "generational")],
     )
     crossover_rate: float = option(0.5, "share of children that have two parents", low=0, high=1)
     replacement: str = option(
@@ -20,7 +25,11 @@ class GeneticSettings(SelectionSettings):
         choices=("generational", "aging"),
     )
     lifetime: int = option(
-        4, "generations in which a member may be a parent under aging", low=1, high=1000
+        4,
+        "generations in which a member may be a parent under aging",
+        low=1,
+        high=1000,
+        when=[chosen("replacement", "aging")],
     )
 
     @property

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from neuroevo.algorithms.genetic_settings import GeneticSettings
+from neuroevo.settings.conditions import above_zero
 from neuroevo.settings.fields import option
 from neuroevo.trees.tree import MAX_NODES
 
@@ -25,7 +26,10 @@ class GPSettings(GeneticSettings):
     depth: int = option(4, "depth of the deepest first trees", low=0, high=30)
     constant_range: float = option(2.0, "new constants lie within plus and minus this", above=0)
     crossover: str = option(
-        "one-point", "kind of crossover", choices=("one-point", "leaf-biased", "diversity")
+        "one-point",
+        "kind of crossover",
+        choices=("one-point", "leaf-biased", "diversity"),
+        when=[above_zero("crossover_rate")],
     )
     mutations: tuple[str, ...] = option(
         ("subtree:0.15", "point:0.1", "constant:0.4", "insert:0.1", "delete:0.1"),

@@ -8,6 +8,7 @@ import numpy as np
 from neuroevo.algorithms.base import State
 from neuroevo.algorithms.distribution import MirroredSettings
 from neuroevo.algorithms.gaussians import Gaussian, Gaussians, OneGaussian, powers
+from neuroevo.settings.conditions import below_one
 from neuroevo.settings.fields import option
 from neuroevo.system.lazy import torch
 
@@ -19,7 +20,12 @@ class OpenESSettings(MirroredSettings):
         0.005, "each step shrinks the parameters by the learning rate times this", low=0
     )
     sigma_decay: float = option(1.0, "factor on sigma per generation", above=0, high=1)
-    min_sigma: float = option(0.01, "smallest deviation that the search shrinks to", low=0)
+    min_sigma: float = option(
+        0.01,
+        "smallest deviation that the search shrinks to",
+        low=0,
+        when=[below_one("sigma_decay")],
+    )
 
 
 class OpenESSearches(Gaussians[OpenESSettings]):

@@ -7,6 +7,7 @@ from typing import Any, Self
 from neuroevo.algorithms.base import State
 from neuroevo.algorithms.distribution import MirroredSettings
 from neuroevo.algorithms.gaussians import Gaussian, Gaussians, OneAdaptiveGaussian
+from neuroevo.settings.conditions import above_zero, chosen
 from neuroevo.settings.fields import option
 from neuroevo.system.lazy import torch
 
@@ -18,12 +19,19 @@ class PGPESettings(MirroredSettings):
         None, "step size; for ClipUp, by default half of --max-speed", above=0
     )
     max_speed: float | None = option(
-        None, "ClipUp's longest step; by default sigma x sqrt(parameters) / 15", above=0
+        None,
+        "ClipUp's longest step; by default sigma x sqrt(parameters) / 15",
+        above=0,
+        when=[chosen("optimizer", "clipup")],
     )
     momentum: float = option(0.9, "share of the last step that is kept", low=0, high=0.999)
     sigma_learning_rate: float = option(0.1, "step size of sigma", low=0)
     max_sigma_change: float = option(
-        0.2, "largest relative change of sigma per generation", above=0, high=0.9
+        0.2,
+        "largest relative change of sigma per generation",
+        above=0,
+        high=0.9,
+        when=[above_zero("sigma_learning_rate")],
     )
     weight_decay: float = option(
         0.0, "each step shrinks the parameters by the learning rate times this", low=0

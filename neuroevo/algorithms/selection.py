@@ -14,6 +14,7 @@ from neuroevo.kernels.random import Key
 from neuroevo.kernels.source import island_table
 from neuroevo.kernels.transfer import upload
 from neuroevo.settings.algorithm import AlgorithmSettings
+from neuroevo.settings.conditions import chosen
 from neuroevo.settings.fields import option
 from neuroevo.system.lazy import Tensor, torch
 
@@ -24,9 +25,19 @@ SELECTIONS = ("tournament", "truncation", "roulette", "rank", "cellular")  # in 
 class SelectionSettings(AlgorithmSettings):
     population: int = option(256, "members per generation, on each island", low=2)
     selection: str = option("tournament", "how parents are chosen", choices=SELECTIONS)
-    tournament_size: int = option(4, "members that compete to be a parent", low=1, high=1024)
+    tournament_size: int = option(
+        4,
+        "members that compete to be a parent",
+        low=1,
+        high=1024,
+        when=[chosen("selection", "tournament")],
+    )
     truncation_share: float = option(
-        0.2, "share of the members that may be parents under truncation", above=0, high=1
+        0.2,
+        "share of the members that may be parents under truncation",
+        above=0,
+        high=1,
+        when=[chosen("selection", "truncation")],
     )
 
 

@@ -1,6 +1,5 @@
 """The command line. A command imports torch only when it runs, so `--help` is quick."""
 
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -54,12 +53,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def program() -> NoReturn:
-    """The process's entry point."""
-    # The collector would spend half a second on torch's objects, as they come and as they go.
-    gc.set_threshold(100_000)
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    """The entry point of an editable install from an earlier release."""
+    sys.exit(main())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

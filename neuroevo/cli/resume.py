@@ -16,6 +16,9 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--algo", metavar="FILE.py:CLASS", help="where your algorithm is now, if it has moved"
     )
+    parser.add_argument(
+        "--policy", metavar="MODULE:FACTORY", help="where your module's factory is now"
+    )
     fields = [RUN_FIELDS[name] for name in RESUME_SETTINGS]
     parser.add_settings("what may change", fields, describe_default=lambda field: "")
 

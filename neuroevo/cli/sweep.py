@@ -10,7 +10,9 @@ from neuroevo.errors import UserError
 from neuroevo.runs.formats.config_file import read_config
 from neuroevo.runs.metrics import read_metrics
 from neuroevo.settings.layers import read_layer
+from neuroevo.system.console import warn
 from neuroevo.system.numbers import count_text, return_text
+from neuroevo.system.resources import shipped_file
 
 _OWN = ("env", "algo", "seed", "device", "out", "processes", "wandb_name")
 MOST_SEEDS = 10_000  # in one range
@@ -41,7 +43,9 @@ def _seeds(words: list[str]) -> list[int]:
     for word in re.split(r"[\s,]+", " ".join(words).strip(" ,")):
         match = re.fullmatch(r"(\d+)(?:-(\d+))?", word)
         run = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
-        if not 0 < run.stop - run.start <= MOST_SEEDS:
+        if run.stop - run.start > MOST_SEEDS:
+            raise UserError(f"--seeds {word} is more than the {MOST_SEEDS:,} that a range may have")
+        if not run:
             raise UserError(f"--seeds {word!r} must be a number or a rising range, as in 0-4")
         seeds += run
     return list(dict.fromkeys(seeds))
@@ -55,13 +59,17 @@ def _table_row(folder: Path, state: str) -> list[str]:
     return [str(folder), state, steps, best]
 
 
-def run(tasks: list[str], out: str = "runs/sweep", config: str | None = None, **flags: Any) -> int:
+def run(tasks: list[str], out: str | None = None, config: str | None = None, **flags: Any) -> int:
+    algos = flags.pop("algo", [None])
+    seeds: list[Any] = _seeds(flags.pop("seeds")) if "seeds" in flags else [None]
+    file = read_config(shipped_file(Path(config).expanduser())) if config else {}
+    named_devices = flags.pop("devices", [file.get("device", "auto")])
+    devices = " ".join(named_devices).lower().replace(",", " ").split()
+    out = out or file.get("out", "runs/sweep")
+    if "wandb_name" in file:
+        warn("a sweep names its W&B runs itself, so the config's wandb_name has no effect")
     from neuroevo.training.sweep import plan_sweep, run_sweep
 
-    algos = flags.pop("algo", [None])
-    seeds = _seeds(flags.pop("seeds", ["0"]))
-    devices = " ".join(flags.pop("devices", ["auto"])).lower().replace(",", " ").split()
-    file = read_config(Path(config)) if config else {}
     jobs = plan_sweep(tasks, algos, seeds, Path(out).expanduser(), file, read_layer(flags))
     states = run_sweep(jobs, devices)
     rows = [_table_row(job.folder, state) for job, state in zip(jobs, states, strict=True)]

@@ -21,6 +21,7 @@ from neuroevo.kernels.source import include
 from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored, prefixed, under
 from neuroevo.settings.config import Config
 from neuroevo.system.lazy import Tensor, torch
+from neuroevo.system.trust import vouch_for
 
 if TYPE_CHECKING:
     from neuroevo.controllers.own_network import OwnNetwork
@@ -40,6 +41,7 @@ class Module(Controller):
         if module is None:
             module = build_module(config.policy, task, config.seed)
         network = OwnNetwork.adopt(module, task, config.normalize)
+        network.require_no_state()
         return cls(
             "module",
             task.observations.inputs,
@@ -122,6 +124,8 @@ class Module(Controller):
     def restore_policy(cls, task: TaskInfo, stored: Stored[PolicyHeader]) -> "ModulePolicy":
         shape = stored.header["controller"]
         details = dict(stored.header["details"])
+        if not isinstance(details["policy"], str) or not isinstance(details["normalize"], bool):
+            raise UserError("its details do not name its module")
         controller = cls(
             "module",
             shape["inputs"],
@@ -181,6 +185,8 @@ class ModulePolicy(Policy):
     def build(self, factory: str | None = None) -> None:
         from neuroevo.controllers.own_network import build_module
 
+        if factory is None:
+            vouch_for(self.kind, "--policy")
         self.attach(build_module(factory or self.kind, self.task, 0))
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:

@@ -49,6 +49,22 @@ class OwnNetwork:
             raise UserError("the module has no trainable parameters")
         return network
 
+    def require_no_state(self) -> None:
+        """Its weights are shaken first, since a layer of zeros would hide a state."""
+        key = Key(("state",), torch.device("cpu"))
+        center = self.genome()
+        trial = self.with_genome((center + 0.1 * (key / "genome").normal(len(center))).numpy())
+        one, other = (key / "inputs").normal(2, 2, math.prod(self.shape))
+        outputs = []
+        for inputs in (one, other, one):
+            with torch.random.fork_rng(devices=[]):  # so that noise is the same each time
+                outputs.append(trial.run(inputs).clone())
+        if not torch.allclose(outputs[0], outputs[2], rtol=1e-5, atol=1e-7, equal_nan=True):
+            raise UserError(
+                "the module's output depends on its earlier calls, and all members and episodes "
+                "would share that state; make it stateless, or use --policy recurrent"
+            )
+
     def parameters(self) -> dict[str, nn.Parameter]:
         named = self.module.named_parameters()
         return {name: value for name, value in named if value.requires_grad}

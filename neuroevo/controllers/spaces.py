@@ -15,6 +15,9 @@ Description = dict[str, Any]
 UNBOUNDED = 1e15  # envs often write "no limit" as the largest number of their type
 
 
+MOST_VALUES = 2**26  # in a Box
+
+
 class Space(abc.ABC):
     """The values that an observation or an action may take."""
 
@@ -48,6 +51,8 @@ class Box(Space):
         self.shape = tuple(description["shape"])
         self.dtype = np.dtype(description["dtype"])
         self.inputs = int(np.prod(self.shape))
+        if not 0 <= self.inputs <= MOST_VALUES or self.dtype.kind not in "biuf":
+            raise ValueError(f"a Box of {self.dtype} cannot have the shape {self.shape}")
         self.outputs = self.inputs
         self.whole = self.dtype.kind != "f"
         self.low = self._limits("low")

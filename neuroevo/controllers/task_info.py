@@ -21,6 +21,7 @@ class TaskInfo:
     action_names: tuple[str, ...]
     max_episode_steps: int | None = None
     env_args: dict[str, Any] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
     onboard: OnboardHeader | None = field(default=None, repr=False, compare=False)  # of a robot
 
     @property
@@ -55,13 +56,16 @@ class TaskInfo:
             max_episode_steps=self.max_episode_steps,
             env_args=self.env_args,
         )
+        if self.sources:
+            header["sources"] = self.sources
         if self.onboard:
             header["onboard"] = self.onboard
         return header
 
     @classmethod
     def from_header(cls, header: TaskHeader) -> "TaskInfo":
-        return cls(
+        _require_well_formed(header)
+        task = cls(
             env=header["env"],
             observation_space=header["observation_space"],
             action_space=header["action_space"],
@@ -69,8 +73,32 @@ class TaskInfo:
             action_names=tuple(header["action_names"]),
             max_episode_steps=header["max_episode_steps"],
             env_args=header["env_args"],
+            sources=header.get("sources", {}),
             onboard=header.get("onboard"),
         )
+        has_all_names = len(task.observation_names) == task.observations.inputs
+        if not has_all_names or len(task.action_names) != task.actions.outputs:
+            raise ValueError("the task's names do not fit its spaces")
+        return task
+
+    def changed_sources(self, now: "TaskInfo") -> list[str]:
+        """The files that both know, and whose contents differ."""
+        return [name for name, own in self.sources.items() if now.sources.get(name, own) != own]
+
+
+def _require_well_formed(header: TaskHeader) -> None:
+    names = [*header["observation_names"], *header["action_names"]]
+    limit = header["max_episode_steps"]
+    findings = {
+        "env": isinstance(header["env"], str),
+        "names": all(isinstance(name, str) for name in names),
+        "max_episode_steps": limit is None or (type(limit) is int and 0 < limit < 2**31),
+        "env_args": isinstance(header["env_args"], dict),
+        "sources": isinstance(header.get("sources", {}), dict),
+    }
+    for name, is_well_formed in findings.items():
+        if not is_well_formed:
+            raise ValueError(f"the task's {name} has the wrong type")
 
 
 def require_fit(own: TaskInfo, other: TaskInfo) -> None:

@@ -1,11 +1,13 @@
 """A teacher: any function from an observation to an action, read as a student's right outputs."""
 
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from neuroevo.controllers.formula_file import is_formula_file
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import find_policy, load_for
 from neuroevo.controllers.spaces import Bits, Box, Product, Space, Text
@@ -15,15 +17,26 @@ from neuroevo.system import user_code
 
 Act = Callable[[Any], Any]
 
+_PICKLES = (".zip", ".pkl", ".pickle", ".pt", ".pth")
+
 
 def names_a_function(name: str) -> bool:
     return ":" in name and user_code.short_name(name).isidentifier() and not Path(name).exists()
+
+
+def names_a_policy_file(name: str) -> bool:
+    return not (names_a_function(name) or is_formula_file(name) or name.lower().endswith(".onnx"))
 
 
 def teacher_name(name: str) -> str:
     """As it can be followed from any folder."""
     if names_a_function(name):
         return user_code.absolute_reference(name)
+    if name.lower().endswith(_PICKLES):
+        raise UserError(
+            f"{name} holds pickles, which can run any code, so neuroevo does not open it. Load it "
+            'in Python, as in model = PPO.load(file), and call neuroevo.distill(model, "ENV")'
+        )
     return str(find_policy(name).resolve())
 
 
@@ -34,6 +47,10 @@ def find_teacher(name: str | None, task: TaskInfo) -> Act:
         )
     if names_a_function(name):
         return user_code.find_factory(name)
+    if name.lower().endswith(".onnx"):
+        from neuroevo.distillation.onnx_teacher import OnnxTeacher
+
+        return OnnxTeacher(name, task)
     policy = load_for(name, task)
     policy.build()
     return policy
@@ -49,6 +66,13 @@ def _choices(space: Space) -> list[bool]:
     return [votes] * space.outputs
 
 
+def _takes(function: Act, parameter: str) -> bool:
+    try:
+        return parameter in inspect.signature(function).parameters
+    except (TypeError, ValueError):  # a compiled function may have no signature
+        return False
+
+
 class Advice(NamedTuple):
     action: Any
     outputs: np.ndarray  # that give the action
@@ -60,6 +84,8 @@ class Teacher:
     def __init__(self, act: Act, task: TaskInfo) -> None:
         self.act = act
         self.task = task
+        # Stable-Baselines3's `predict` samples unless it is told not to, and gives a state too.
+        self.options = {"deterministic": True} if _takes(act, "deterministic") else {}
         self.choices = np.array(_choices(task.actions))
         self.linear = isinstance(act, Policy) and act.is_linear
         _, _, low, high = task.actions.bounds()
@@ -71,9 +97,16 @@ class Teacher:
         if callable(reset):
             reset()
 
+    def _comes_with_state(self, answer: Any) -> bool:
+        if not isinstance(answer, tuple) or len(answer) != 2:
+            return False
+        return answer[1] is None or bool(self.options)
+
     def advise(self, observation: Any, inputs: np.ndarray) -> Advice:
         """`inputs` is the observation, flattened."""
-        action = self.act(observation)
+        action = self.act(observation, **self.options)
+        if self._comes_with_state(action):
+            action = action[0]
         if hasattr(action, "detach"):
             action = action.detach().cpu().numpy()
         flat = np.zeros(self.task.actions.outputs, np.float32)

@@ -28,6 +28,10 @@ def fused_dynamics(task: Task) -> Dynamics:
     ignored = task.env.spec.kwargs.keys() - classic.arguments.keys()
     if ignored:
         raise Unsupported(f"the fused dynamics do not honor {min(ignored)}")
+    for name, value in classic.constants.items():
+        found = getattr(task.env.unwrapped, name, value)
+        if not np.array_equal(found, value):
+            raise Unsupported(f"the fused dynamics do not honor {name} = {found!r}")
     constants = {
         name: float(getattr(task.env.unwrapped, attribute))
         for name, attribute in classic.arguments.items()

@@ -50,29 +50,3 @@ def score_policy(
         evaluator.route.device,
         figures_of(task, result, 0),
     )
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """A policy's mean returns from the same starts, in the fused engine and in MuJoCo itself."""
-
-    fused: float
-    mujoco: float
-    episodes: int
-    agree: bool
-    figures: dict[str, float]  # in MuJoCo itself
-
-
-def judge(policy: Policy, setup: Setup, seeds: tuple[int, ...]) -> Verdict:
-    """Long episodes drift apart by chaos, so means agree within 2% or three standard errors."""
-    task = setup.task
-    # With moments as in training, it is the kernel that is compiled already.
-    fused = score_policy(
-        policy, task, seeds, "fused", str(setup.device), setup.tracks_moments
-    ).returns
-    in_mujoco = score_policy(policy, task, seeds, "mujoco", "cpu")
-    real = in_mujoco.returns
-    gaps = fused - real
-    allowed = max(0.02 * abs(float(real.mean())), 3 * float(gaps.std()) / len(seeds) ** 0.5)
-    agree = abs(float(gaps.mean())) <= allowed
-    return Verdict(float(fused.mean()), float(real.mean()), len(seeds), agree, in_mujoco.figures)

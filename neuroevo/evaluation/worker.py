@@ -8,11 +8,14 @@ import contextlib
 import os
 import pickle
 import queue
+import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FrameType
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -24,8 +27,10 @@ from neuroevo.kernels import cpu
 from neuroevo.kernels.source import Kernel
 from neuroevo.kernels.status import Status
 from neuroevo.system.generators import seed_global_generators
+from neuroevo.system.processes import CLOSE_SECONDS, kill_session
 from neuroevo.tasks.episode import FAILED, Meter, play_episode
 from neuroevo.tasks.gym_measures import AllMeasures, bonus_only
+from neuroevo.tasks.task import close_env
 
 
 @dataclass(frozen=True)
@@ -67,10 +72,10 @@ class Report(NamedTuple):
 class Player:
     """Runs the act kernel on one world, with arrays that stay the same from step to step."""
 
-    def __init__(self, briefing: Briefing) -> None:
+    def __init__(self, briefing: Briefing, env: Any) -> None:
         self.briefing = briefing
         self.task = briefing.task
-        self.env = briefing.make()
+        self.env = env
         self.meter: Meter = (
             AllMeasures(self.env, briefing.stock) if briefing.measured else bonus_only
         )
@@ -153,7 +158,21 @@ def _listen(requests: IO[bytes], inbox: "queue.SimpleQueue[bytes]") -> None:
     with contextlib.suppress(EOFError, pickle.UnpicklingError, OSError):
         while True:
             inbox.put(pickle.load(requests))
-    os._exit(0)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(CLOSE_SECONDS)
+    kill_session(os.getpid())
+
+
+class _Leaving:
+    """Handles the signals to stop. Only the first interrupts, so that the env can be closed."""
+
+    def __init__(self) -> None:
+        self.has_begun = False
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if not self.has_begun:
+            self.has_begun = True
+            raise SystemExit(128 + number)
 
 
 def main() -> None:
@@ -162,7 +181,6 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # whatever the env prints must not land among the replies
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
 
     def reply(message: Any) -> None:
         sys.stdout.flush()
@@ -170,14 +188,26 @@ def main() -> None:
             replies.write(pickle.dumps(message))
             replies.flush()
 
+    leaving = _Leaving()
+    env = None
+    status = 0
     try:
-        player = Player(pickle.loads(inbox.get()).open())
-        while job := pickle.loads(inbox.get()):
-            reply(player.play(job))
-        player.env.close()
-    except UserError as error:
-        reply(error)
+        signal.signal(signal.SIGTERM, leaving)
+        threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+        briefing = pickle.loads(inbox.get()).open()
+        env = briefing.make()
+        player = Player(briefing, env)
+        while True:
+            reply(player.play(pickle.loads(inbox.get())))
+    except SystemExit as stop:
+        leaving.has_begun = True
+        status = stop.code if isinstance(stop.code, int) else 1
+    except Exception as error:
+        leaving.has_begun = True
+        reply(error if isinstance(error, UserError) else traceback.format_exc())
+    try:
+        close_env(env)
     except Exception:
-        reply(traceback.format_exc())
+        traceback.print_exc()
     sys.stdout.flush()
-    os._exit(0)  # the listener holds the pipe's lock, on which an orderly exit would wait
+    os._exit(status)  # the listener holds the pipe's lock, on which an orderly exit would wait

@@ -2,7 +2,6 @@
 
 import contextlib
 import pickle
-import subprocess
 import threading
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
@@ -17,7 +16,7 @@ from neuroevo.evaluation.route import Batch, OpenRoute, Route, Setup
 from neuroevo.evaluation.worker import Assignment, Briefing, Job, Report
 from neuroevo.kernels import cpu
 from neuroevo.kernels.cache import cache_folder
-from neuroevo.system.processes import Parcel, start_python
+from neuroevo.system.processes import Parcel, end_processes, start_python
 from neuroevo.tasks.task import Task
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -50,15 +49,6 @@ class _Worker:
         if isinstance(reply, str):
             raise TrainingError(f"the env failed in a worker process:\n{reply.rstrip()}")
         return reply
-
-    def end(self) -> None:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(2)
-        self.process.kill()
-        self.process.wait()
-        with contextlib.suppress(OSError):
-            self.process.stdin.close()
-        self.process.stdout.close()
 
 
 class _Queue:
@@ -143,8 +133,7 @@ class WorkerRoute(Route):
                     for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                         future.result()
                 except BaseException:
-                    for worker in self.workers:
-                        worker.process.kill()
+                    end_processes([worker.process for worker in self.workers])
                     raise
         except BaseException:
             self.close()  # so that a later batch starts new workers
@@ -174,7 +163,7 @@ class WorkerRoute(Route):
         )
 
     def close(self) -> None:
-        for worker in self.workers:
-            worker.send(pickle.dumps(None))
+        processes = [worker.process for worker in self.workers if not worker.process.stdin.closed]
+        end_processes(processes)
         while self.workers:
-            self.workers.pop().end()
+            self.workers.pop().process.stdout.close()

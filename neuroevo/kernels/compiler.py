@@ -14,6 +14,7 @@ from pathlib import Path
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.kernels.cache import cache_folder, cached
+from neuroevo.system.console import say
 
 # No fast-math and no contraction: the source spells out each fma, so all back ends round alike.
 FLAGS = (
@@ -132,9 +133,24 @@ def processor() -> str:
     return "\n".join(line for line in first_core.splitlines() if line.startswith(wanted))
 
 
+@functools.cache
+def _say_if_slow(compiler: Compiler) -> None:
+    if compiler != bundled_compiler() and "clang" not in compiler.version:
+        remedy = "unset CXX" if bundled_compiler() else "install ziglang"
+        say(
+            f"compiling with {compiler.version}, whose optimizer can take minutes on wide SIMD "
+            f"code that clang compiles in seconds; {remedy} to use the bundled clang"
+        )
+
+
 def library_for(name: str, source: str) -> Path:
     """The cached shared library that this source compiles to on this machine."""
     compiler = find_compiler()
     toolchain = [compiler.version, *compiler.command[1:], *FLAGS, sys.platform, processor()]
     suffix = ".dll" if os.name == "nt" else ".so"
-    return cached(name, suffix, source, toolchain, lambda: compiler.build(source))
+
+    def build() -> bytes:
+        _say_if_slow(compiler)
+        return compiler.build(source)
+
+    return cached(name, suffix, source, toolchain, build)

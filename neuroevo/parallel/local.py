@@ -54,7 +54,9 @@ def _environment(changes: dict[str, str]) -> Iterator[None]:
 
 
 def _end(process: Any) -> None:
-    """Tells a rank to leave by closing its standard input, and kills it if it does not."""
+    """Lets a rank close its env. Then it is told to leave, by the end of its input, or killed."""
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(2)
     with contextlib.suppress(OSError):
         process.stdin.close()
     with contextlib.suppress(subprocess.TimeoutExpired):

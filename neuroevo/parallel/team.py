@@ -143,6 +143,7 @@ class Team:
         self.local_rank = local_rank
         self.local_size = local_size
         self.job = ""  # torchrun's id, the same after a restart
+        self.was_restarted = False
         self.told = False  # all ranks know of a failure
         self.broken = False  # a rank is gone, so nothing more can be gathered
         self._rounds = collections.deque([0.0], _ROUNDS)  # seconds
@@ -159,6 +160,7 @@ class Team:
             local_size=int(os.environ["LOCAL_WORLD_SIZE"]),
         )
         team.job = os.environ["TORCHELASTIC_RUN_ID"]
+        team.was_restarted = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
         if team.size == 1:
             return team
 

@@ -13,7 +13,8 @@ from neuroevo.controllers.policy_file import load, load_for
 from neuroevo.controllers.task_info import require_fit
 from neuroevo.errors import UserError
 from neuroevo.playback.viewing import Viewing
-from neuroevo.system.console import say
+from neuroevo.system.console import printable, say, warn
+from neuroevo.system.trust import vouch_for
 from neuroevo.tasks.catalog import canonical_name, open_task
 from neuroevo.tasks.episode import Episode, play_policy
 from neuroevo.tasks.task import Task
@@ -40,12 +41,21 @@ def task_for(
 ) -> Task:
     """The policy's own task, with its arguments and time limit, or else another that it fits."""
     own = policy.task
+    if not env:
+        vouch_for(own.env, "--env")
     name = canonical_name(env) if env else own.env
     if own.is_named(name):
         task = open_task(name, {**own.env_args, **env_args}, horizon or own.max_episode_steps)
     else:
         task = open_task(name, env_args, horizon)
-    require_fit(own, task.info)
+    try:
+        require_fit(own, task.info)
+    except UserError:
+        task.close()
+        raise
+    changed = own.changed_sources(task.info)
+    if changed and own.is_named(name):
+        warn(printable(f"{changed[0]} has changed since this policy was trained"))
     return task
 
 

@@ -5,19 +5,24 @@ It is by island, so any number of ranks can resume it.
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from neuroevo.errors import UserError
-from neuroevo.runs.folder import CHECKPOINT
+from neuroevo.runs.folder import CHECKPOINT, PREVIOUS_CHECKPOINT
 from neuroevo.runs.formats.container import MALFORMED, read_container, write_container
+from neuroevo.runs.formats.migrations import TooNew
 from neuroevo.runs.formats.schema import (
     Arrays,
     CheckpointHeader,
     IslandHeader,
     PolicyHeader,
     Stored,
+    TaskHeader,
     prefixed,
 )
 from neuroevo.runs.metrics import Row
+from neuroevo.system.console import warn
+from neuroevo.system.files import write_atomically
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Checkpoint:
     islands: list[Stored[IslandHeader]]
     # From --init, whose file may change or go. Restarts and a module's buffers need it.
     start: Stored[PolicyHeader] | None
+    task: TaskHeader | None
+    settings: dict[str, Any] | None
 
     @property
     def generation(self) -> int:
@@ -39,6 +46,8 @@ class Checkpoint:
             row=self.row,
             islands=[island.header for island in self.islands],
             start=self.start.header if self.start else None,
+            task=self.task,
+            settings=self.settings,
         )
         return Stored(arrays, header)
 
@@ -54,25 +63,59 @@ class Checkpoint:
         ]
         start = stored.header["start"]
         return cls(
-            stored.header["row"], islands, Stored(by_owner["start"], start) if start else None
+            row=stored.header["row"],
+            islands=islands,
+            start=Stored(by_owner["start"], start) if start else None,
+            task=stored.header["task"],
+            settings=stored.header["settings"],
         )
 
     def save(self, folder: Path) -> None:
-        write_container(folder / CHECKPOINT, "checkpoint", self.stored())
+        """The one that is there becomes the previous one. With none there, this one is both."""
+        latest = folder / CHECKPOINT
+        previous = folder / PREVIOUS_CHECKPOINT
+        if latest.exists():
+            write_atomically(previous, latest.read_bytes())
+        write_container(latest, "checkpoint", self.stored())
+        if not previous.exists():
+            write_atomically(previous, latest.read_bytes())
 
     @classmethod
-    def load(cls, folder: Path) -> "Checkpoint | None":
-        """None if the run has not made one yet."""
-        path = folder / CHECKPOINT
-        if not path.exists():
-            return None
-        try:
-            stored = read_container(path, "checkpoint")
-        except UserError as error:
-            raise UserError(
-                f"{error}. Without that file, `resume` repeats the run from its start."
-            ) from None
+    def _read(cls, path: Path) -> "Checkpoint":
+        stored = read_container(path, "checkpoint")
         try:
             return cls.from_stored(stored)
         except MALFORMED as error:
             raise UserError(f"{path} is not a valid checkpoint: {error}") from None
+
+    @classmethod
+    def is_whole(cls, path: Path) -> bool:
+        try:
+            cls._read(path)
+        except UserError:
+            return False
+        return True
+
+    @classmethod
+    def load(cls, folder: Path) -> "Checkpoint | None":
+        """The latest, or if that is damaged or gone the one before. None if there is neither."""
+        latest = folder / CHECKPOINT
+        previous = folder / PREVIOUS_CHECKPOINT
+        faults = [] if latest.exists() else [f"{latest} is missing"]
+        for path in filter(Path.exists, (latest, previous)):
+            try:
+                checkpoint = cls._read(path)
+            except TooNew:
+                raise
+            except UserError as error:
+                faults.append(str(error))
+                continue
+            if faults:
+                warn(f"{faults[0]}; taking {previous}, of generation {checkpoint.generation}")
+            return checkpoint
+        if not latest.exists() and not previous.exists():
+            return None
+        raise UserError(
+            f"{'; '.join(faults)}. With no checkpoint file, `resume` repeats the run from its "
+            "start, and keeps copies of its best policy and its metrics."
+        )

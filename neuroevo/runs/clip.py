@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from neuroevo.settings.config import Config
+from neuroevo.settings.resolve import naming_flags
 from neuroevo.system.console import say, warn
 
 CLIP = "clip.gif"
@@ -15,9 +17,11 @@ CLIP_WIDTH = 320  # pixels
 PATIENCE = 600  # seconds
 
 
-def film_best(folder: Path, horizon: int | None) -> Path | None:
+def film_best(folder: Path, config: Config) -> Path | None:
+    horizon = config.max_episode_steps
     say("filming the best policy ...")
     command = [sys.executable, "-m", "neuroevo", "replay", str(folder)]
+    command += naming_flags(config, ("env", "policy"))
     command += ["--video", str(folder / CLIP), "--episodes=1", f"--width={CLIP_WIDTH}"]
     command += [f"--max-episode-steps={min(horizon or CLIP_STEPS, CLIP_STEPS)}"]
     try:

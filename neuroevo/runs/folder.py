@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import re
 import shutil
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from neuroevo.errors import UserError
+from neuroevo.errors import TrainingError, UserError
 from neuroevo.runs.formats.config_file import config_text
 from neuroevo.runs.metrics import METRICS
 from neuroevo.settings.config import Config
@@ -18,6 +19,8 @@ from neuroevo.system.user_code import short_name
 
 CONFIG = "config.toml"
 CHECKPOINT = "checkpoint.safetensors"
+PREVIOUS_CHECKPOINT = "checkpoint-previous.safetensors"
+KEPT = "kept"  # a folder of copies of what a resume would otherwise have lost
 BEST = "best.safetensors"
 LAST = "last.safetensors"
 LOCK = ".lock"
@@ -100,6 +103,7 @@ class RunFolder:
             self._lock.acquire()
         except Timeout:
             raise UserError(f"another process is training in {path}") from None
+        self._lock_file = (self.location / LOCK).stat()
         for leftover in path.glob(f".*{PARTIAL_SUFFIX}"):
             if leftover.is_file():
                 leftover.unlink()
@@ -138,13 +142,55 @@ class RunFolder:
             path = Path("runs", f"{stem}-{next(suffixes)}")
         return cls(path)
 
+    @property
+    def is_in_place(self) -> bool:
+        """The lock's file is open, so no other file can take on its identity."""
+        try:
+            return os.path.samestat((self.location / LOCK).stat(), self._lock_file)
+        except OSError:
+            return False
+
+    def require_in_place(self) -> None:
+        """Call this before each write, since another run may have the path by now."""
+        if not self.is_in_place:
+            raise TrainingError(
+                f"the run's folder {self.path} was moved or deleted, so the run has stopped; "
+                "if it was moved, resume it where it is now"
+            )
+
+    def keep_copy(self, name: str, generation: int) -> Path:
+        """Of a file that is about to be replaced, and that dates from this generation."""
+        original = self.location / name
+        content = original.read_bytes()
+        (self.location / KEPT).mkdir(exist_ok=True)
+        for turn in itertools.count(1):
+            label = f"generation{generation}" + (f"-{turn}" if turn > 1 else "")
+            copy = Path(KEPT, f"{original.stem}-{label}{original.suffix}")
+            if not (self.location / copy).exists():
+                write_atomically(self.location / copy, content)
+            if (self.location / copy).read_bytes() == content:
+                break
+        return self.path / copy
+
     def write_config(self, config: Config) -> None:
         write_atomically(self.location / CONFIG, config_text(config).encode())
 
     def discard(self) -> None:
         """Removes a new run that a mistake stopped in its first generation, freeing the folder."""
+        is_ours = self.is_in_place
         self.close()
-        for pattern in (CHECKPOINT, LAST, METRICS, "events.out.tfevents.*", CONFIG, JOB, LOCK):
+        if not is_ours:
+            return
+        for pattern in (
+            CHECKPOINT,
+            PREVIOUS_CHECKPOINT,
+            LAST,
+            METRICS,
+            "events.out.tfevents.*",
+            CONFIG,
+            JOB,
+            LOCK,
+        ):
             for file in self.location.glob(pattern):
                 file.unlink()
         with contextlib.suppress(OSError):  # it stays if anything else was put there

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from neuroevo.errors import UserError
 from neuroevo.system.console import warn
+from neuroevo.system.files import naming_the_file
 
 METRICS = "metrics.jsonl"
 
@@ -32,37 +34,54 @@ def read_metrics(folder: Path) -> list[Row]:
     return rows
 
 
+def _generation_of(line: bytes) -> int:
+    """0 if the line names none. This is quicker than parsing a row of hundreds of islands."""
+    match = re.search(rb'"generation":\s*(\d+)', line)
+    return int(match[1]) if match else 0
+
+
+def last_generation(folder: Path) -> int:
+    """0 if there is no row."""
+    if not (folder / METRICS).exists():
+        return 0
+    with (folder / METRICS).open("rb") as file:
+        return max(map(_generation_of, file), default=0)
+
+
 class MetricsFile:
     def __init__(self, folder: Path) -> None:
         self.path = folder / METRICS
         self.file = self.path.open("a+b", buffering=0)
+        self.has_warned = False
 
     def append(self, row: Row) -> None:
         line = json.dumps(row, allow_nan=False).encode() + b"\n"
-        while line:  # a nearly full disk takes part of a line without complaint
-            line = line[self.file.write(line) :]
+        with naming_the_file(self.path):
+            while line:  # a nearly full disk takes part of a line without complaint
+                line = line[self.file.write(line) :]
 
     def rewind(self, row: Row | None) -> None:
         """Makes `row` the last one, dropping its generation's old row and all later ones."""
         if row is None:
             self.file.truncate(0)
             return
-        wanted = row["generation"] - 1
         kept = 0
         size = 0
         with self.path.open("rb") as file:
             for line in file:
-                if kept == wanted or not line.endswith(b"\n"):
+                if _generation_of(line) >= row["generation"] or not line.endswith(b"\n"):
                     break
-                kept += 1
+                kept += bool(line.strip())
                 size += len(line)
         self.file.truncate(size)
-        if kept < wanted:
+        if kept < row["generation"] - 1 and not self.has_warned:
+            self.has_warned = True
             warn(f"{self.path} lacks some of the generations before {row['generation']}")
         self.append(row)
 
     def sync(self) -> None:
-        os.fsync(self.file.fileno())
+        with naming_the_file(self.path):
+            os.fsync(self.file.fileno())
 
     def close(self) -> None:
         self.file.close()

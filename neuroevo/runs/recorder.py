@@ -3,10 +3,10 @@
 import time
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.clip import film_best
+from neuroevo.runs.folder import RunFolder
 from neuroevo.runs.loggers import Logger
 from neuroevo.runs.metrics import MetricsFile, Row, read_metrics
 from neuroevo.runs.policies import RecordedPolicy, save_policies
@@ -22,31 +22,37 @@ THINNED_GAP = 0.1  # seconds
 
 class Recorder:
     def __init__(
-        self, folder: Path, config: Config, loggers: Collection[str], start: Row | None
+        self, folder: RunFolder, config: Config, loggers: Collection[str], start: Row | None
     ) -> None:
         """Continues after `start`, the checkpoint's row, and drops what was recorded past it."""
-        self.folder = folder
+        self.owned = folder
+        self.folder = folder.location
+        self.finished = False
         self.config = config
         self.saved_at = time.monotonic()
         self.logged: Row = start or {"generation": 0, "seconds": 0.0}
         self.loggers: list[Logger] = []
         with ExitStack() as stack:
-            self.metrics = stack.enter_context(closing(MetricsFile(folder)))
+            self.metrics = stack.enter_context(closing(MetricsFile(self.folder)))
             self.metrics.rewind(start)
             for name in loggers:
-                logger = find(LOGGERS[name].logger)(folder, config, self.logged["generation"])
-                self.loggers.append(stack.enter_context(closing(logger)))
+                logger = find(LOGGERS[name].logger)(self.folder, config, self.logged["generation"])
+                self.loggers.append(logger)
+                stack.callback(self._close_logger, logger)
                 if start:
                     self._catch_up(logger, start)
             self.progress = stack.enter_context(closing(Progress(config, start)))
             self.close = stack.pop_all().close
 
+    def _close_logger(self, logger: Logger) -> None:
+        logger.close(self.finished)
+
     def _catch_up(self, logger: Logger, start: Row) -> None:
         """Sends the rows up to the checkpoint's that the dashboard has lost or never had."""
         kept = logger.kept
         if kept < start["generation"] - 1:
-            for row in read_metrics(self.folder)[kept:-1]:
-                if self._is_due(row):
+            for row in read_metrics(self.folder)[:-1]:
+                if row["generation"] > kept and self._is_due(row):
                     logger.log(row)
         if kept < start["generation"]:
             logger.log(start)
@@ -66,6 +72,7 @@ class Recorder:
 
     def record(self, row: Row, best_return: float, last: bool) -> None:
         """The `last` row reaches the dashboards through `finish`."""
+        self.owned.require_in_place()
         self.metrics.append(row)
         if not last and self._is_due(row):
             self._log(row)
@@ -79,13 +86,20 @@ class Recorder:
         self, checkpoint: Checkpoint, archive: Sequence[RecordedPolicy], last: RecordedPolicy
     ) -> None:
         self.metrics.sync()  # the checkpoint must never be ahead of the metrics
+        self.owned.require_in_place()
         checkpoint.save(self.folder)
-        save_policies(self.folder, archive, last)
+        self.save_policies(archive, last)
         self.saved_at = time.monotonic()
+
+    def save_policies(self, archive: Sequence[RecordedPolicy], last: RecordedPolicy) -> None:
+        self.owned.require_in_place()
+        save_policies(self.folder, archive, last)
 
     def finish(self, row: Row, best: RecordedPolicy | None) -> None:
         """Records the last row again, with the evaluation that the stop may have added."""
+        self.owned.require_in_place()
         self.metrics.rewind(row)
+        self.finished = True
         added = row.keys() - self.logged.keys()
         if self.logged["generation"] != row["generation"]:
             self._log(row)
@@ -95,7 +109,7 @@ class Recorder:
             return
         for logger in self.loggers:
             logger.log_policy(best, row)
-        gif = film_best(self.folder, self.config.max_episode_steps) if self.config.clip else None
+        gif = film_best(self.folder, self.config) if self.config.clip else None
         if gif:
             for logger in self.loggers:
                 logger.log_clip(gif, row)

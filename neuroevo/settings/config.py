@@ -8,6 +8,18 @@ from typing import Any, NamedTuple
 
 from neuroevo.errors import UserError
 from neuroevo.settings.algorithm import AlgorithmSettings
+from neuroevo.settings.conditions import (
+    BREEDING,
+    DASHBOARD,
+    DISTRIBUTION,
+    HIDDEN_LAYERS,
+    ISLANDS,
+    MIGRATION,
+    NETWORK,
+    RANKS,
+    WANDB,
+    above_zero,
+)
 from neuroevo.settings.fields import Settings, canonical_key, fields_of, option
 from neuroevo.settings.registry import (
     ALGORITHMS,
@@ -48,13 +60,18 @@ class PolicySettings(Settings):
     policy: str = option(
         "mlp", f"{', '.join(CONTROLLERS)}, or MODULE:FACTORY for a torch module", "KIND"
     )
-    hidden: tuple[int, ...] = option((32,), "widths of the hidden layers", low=1)
+    hidden: tuple[int, ...] = option(
+        (32,), "widths of the hidden layers", low=1, when=[HIDDEN_LAYERS]
+    )
     activation: str = option(
-        "tanh", "function that the hidden layers apply", choices=("tanh", "relu")
+        "tanh",
+        "function that the hidden layers apply",
+        choices=("tanh", "relu"),
+        when=[HIDDEN_LAYERS],
     )
     init: str | None = option(None, "a policy, or a .txt file of formulas, to start from", "POLICY")
     normalize: bool = option(
-        True, "scale a network's observations by their running mean and deviation"
+        True, "scale a network's observations by their running mean and deviation", when=[NETWORK]
     )
     seed: int = option(0, "decides every random draw", low=0)
 
@@ -112,23 +129,37 @@ class SimulatorSettings(Settings):
 
 @dataclass(frozen=True)
 class IslandSettings(Settings):
-    islands: int = option(1, "searches that run side by side", low=1, high=2**20)
+    islands: int = option(1, "searches that run side by side", low=1, high=100_000)
     topology: str = option(
-        "ring", "which islands send migrants to which", choices=("ring", "torus", "full", "random")
+        "ring",
+        "which islands send migrants to which",
+        choices=("ring", "torus", "full", "random"),
+        when=MIGRATION,
     )
-    migration_every: int = option(20, "generations between migrations; 0 for none", low=0)
-    migrants: int = option(1, "members that an island takes in, or centers that it tries", low=1)
+    migration_every: int = option(
+        20, "generations between migrations; 0 for none", low=0, when=[ISLANDS]
+    )
+    migrants: int = option(
+        1, "members that an island takes in, or centers that it tries", low=1, when=MIGRATION
+    )
     migrant_choice: str = option(
-        "best", "which members leave an island as migrants", choices=("best", "random")
+        "best",
+        "which members leave an island as migrants",
+        choices=("best", "random"),
+        when=[*MIGRATION, BREEDING],
     )
     migrant_replacement: str = option(
-        "worst", "which of an island's children migrants replace", choices=("worst", "random")
+        "worst",
+        "which of an island's children migrants replace",
+        choices=("worst", "random"),
+        when=[*MIGRATION, BREEDING],
     )
     adoption: str = option(
         "lagging",
         "when an island moves its center to a migrant: if it lags far behind, or whenever the "
         "migrant is better",
         choices=("lagging", "better"),
+        when=[*MIGRATION, DISTRIBUTION],
     )
     island_settings: dict[str, Any] = option(
         {}, "lists of values that the islands take in turn", "KEY=[A,B]"
@@ -137,13 +168,23 @@ class IslandSettings(Settings):
         0, "generations without progress until an island starts again; 0 for never", low=0
     )
     restart_gain: float = option(
-        0.0, "share by which the held-out return must rise to count as progress", low=0
+        0.0,
+        "share by which the held-out return must rise to count as progress",
+        low=0,
+        when=[above_zero("restart_after")],
     )
     race_every: int = option(
-        0, "generations between a race's rounds, in which the worst islands stop; 0 for none", low=0
+        0,
+        "generations between a race's rounds, in which the worst islands stop; 0 for none",
+        low=0,
+        when=[ISLANDS],
     )
     race_share: float = option(
-        0.5, "share of the running islands that stop in each round of a race", above=0, high=1
+        0.5,
+        "share of the running islands that stop in each round of a race",
+        above=0,
+        high=1,
+        when=[ISLANDS, above_zero("race_every")],
     )
 
 
@@ -151,7 +192,7 @@ class IslandSettings(Settings):
 class RankSettings(Settings):
     processes: int = option(1, "ranks to start on this machine", low=1, high=1024)
     rank_timeout: float = option(
-        1800.0, "longest wait for another rank", "SECONDS", above=0, high=10**7
+        1800.0, "longest wait for another rank", "SECONDS", above=0, high=10**7, when=[RANKS]
     )
 
 
@@ -161,16 +202,25 @@ class OutputSettings(Settings):
         ("tensorboard",), "dashboards to log to", choices=(*LOGGERS, "none")
     )
     wandb_project: str | None = option(
-        None, "W&B project; by default $WANDB_PROJECT, or else neuroevo", "NAME"
+        None, "W&B project; by default $WANDB_PROJECT, or else neuroevo", "NAME", when=[WANDB]
     )
-    wandb_entity: str | None = option(None, "W&B entity; by default $WANDB_ENTITY", "NAME")
-    wandb_group: str | None = option(None, "W&B group; by default $WANDB_RUN_GROUP", "NAME")
+    wandb_entity: str | None = option(
+        None, "W&B entity; by default $WANDB_ENTITY", "NAME", when=[WANDB]
+    )
+    wandb_group: str | None = option(
+        None, "W&B group; by default $WANDB_RUN_GROUP", "NAME", when=[WANDB]
+    )
     wandb_name: str | None = option(
-        None, "W&B run name; by default $WANDB_NAME, or else the folder's name", "NAME"
+        None,
+        "W&B run name; by default $WANDB_NAME, or else the folder's name",
+        "NAME",
+        when=[WANDB],
     )
-    wandb_tags: tuple[str, ...] = option((), "W&B tags; by default $WANDB_TAGS", "TAG")
+    wandb_tags: tuple[str, ...] = option(
+        (), "W&B tags; by default $WANDB_TAGS", "TAG", when=[WANDB]
+    )
     log_every: int = option(
-        0, "generations between dashboard points; 0 thins only fast runs", low=0
+        0, "generations between dashboard points; 0 thins only fast runs", low=0, when=[DASHBOARD]
     )
     clip: bool = option(False, "at the end, film the best policy for the dashboards")
     checkpoint_every: float = option(30.0, "time between checkpoints", "SECONDS", low=0)

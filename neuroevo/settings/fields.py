@@ -9,16 +9,23 @@ import re
 import tomllib
 import types
 import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from neuroevo.errors import UserError, unknown
 
 _TRUE = ("true", "yes", "on", "1")
 _FALSE = ("false", "no", "off", "0")
 _LARGEST = 2**63 - 1
+
+
+class Condition(NamedTuple):
+    """What must be so for a setting to have any effect."""
+
+    holds: Callable[[Mapping[str, Any]], bool]  # of all of a run's settings, by name
+    otherwise: str  # follows "has no effect"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,10 +36,14 @@ class Option:
     low: float | None = None
     above: float | None = None
     high: float = _LARGEST
+    when: Sequence[Condition] = ()  # none for a setting that always acts
 
 
 def option(default: Any, help: str, metavar: str | None = None, **limits: Any) -> Any:
-    """A dataclass field with its help text, and its `choices` or its `low`, `above` and `high`."""
+    """A dataclass field with its help text, and its `choices` or its `low`, `above` and `high`.
+
+    `when` lists the conditions without which it has no effect.
+    """
     metadata = {"option": Option(help, metavar, **limits)}
     if isinstance(default, dict):
         return dataclasses.field(default_factory=dict, metadata=metadata)
@@ -149,10 +160,8 @@ class Field:
         key, equals, text = str(word).partition("=")
         if not equals or not key.strip():
             raise self._refuse(word, "KEY=VALUE")
-        # Python's True and False would otherwise arrive as text, and the text "False" is true.
-        toml = text.lower() if text in ("True", "False") else text
         try:
-            return key.strip(), tomllib.loads(f"value = {toml}")["value"]
+            return key.strip(), tomllib.loads(f"value = {_as_toml(text)}")["value"]
         except tomllib.TOMLDecodeError:
             return key.strip(), text
 
@@ -175,6 +184,16 @@ class Field:
             f"{flag(self.name)} {key}={value!r} cannot be saved with the run; "
             "use numbers, text, booleans, lists and tables, or set it in your own code"
         )
+
+
+def _as_toml(text: str) -> str:
+    """Python's True, False, .5, 5. and tuples of numbers would otherwise arrive as text."""
+    if text in ("True", "False"):
+        return text.lower()
+    if not re.fullmatch(r"(?:[-+\d.eE_,\s()\[\]]|inf)+", text):
+        return text
+    bracketed = text.replace("(", "[").replace(")", "]")
+    return re.sub(r"(?<=\d)\.(?!\d)", ".0", re.sub(r"(?<!\d)\.(?=\d)", "0.", bracketed))
 
 
 def _items(value: Any) -> list[Any]:

@@ -1,6 +1,6 @@
 """Builds a Config from its layers: the defaults, the task's preset, a config file, then flags."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from neuroevo.errors import UserError
@@ -13,14 +13,16 @@ from neuroevo.settings.config import (
     TaskSettings,
 )
 from neuroevo.settings.fields import canonical_key, fields_of, flag
+from neuroevo.settings.idle import warn_of_idle_settings, warn_of_idle_tables
 from neuroevo.settings.layers import RUN_FIELDS, Layer, algorithm_fields, read_layer
 from neuroevo.settings.presets import read_gpu_preset, read_preset
 from neuroevo.settings.registry import ALGORITHMS, CONTROLLERS, algorithm_row, controller_row
-from neuroevo.system.console import warn
+from neuroevo.system.console import printable, warn
 from neuroevo.system.user_code import UNNAMED, short_name
 
 STOP_RULES = tuple(fields_of(StopRules))
 HIDDEN_LAYER_SETTINGS = ("hidden", "activation")
+TABLES = ("env_args", "algo_args")  # a layer adds to these, and does not replace them
 DEFAULT_STOP = {"generations": 300}
 RESUME_SETTINGS = (
     *STOP_RULES,
@@ -68,7 +70,8 @@ def _overlaid(below: Layer, layer: Layer) -> Layer:
     """Settings of hidden layers on top of a linear policy ask for an MLP."""
     if any(map(layer.get, HIDDEN_LAYER_SETTINGS)) and below.get("policy") == "linear":
         below = below | {"policy": "mlp"}
-    return below | layer
+    tables = {name: below[name] | layer[name] for name in TABLES if name in below and name in layer}
+    return below | layer | tables
 
 
 def _for_algorithm(layer: Layer, algo: str) -> Layer:
@@ -101,21 +104,16 @@ def _merged(algo: str, preset: Layer, file: Layer, flags: Layer) -> Layer:
         values = _overlaid(values, layer)
         if gives_way and _is_trees(values["policy"]) != _evolves_trees(algo):
             values["policy"] = inherited
-    for table in ("env_args", "algo_args"):
-        values[table] = preset.get(table, {}) | file.get(table, {}) | flags.get(table, {})
     return values
 
 
-def _warn_of_unused(algo: str, policy: str, file: Layer, flags: Layer) -> None:
+def _warn_of_unused(algo: str, file: Layer, flags: Layer) -> None:
     given = flags | file if file.get("algo", algo) == algo else flags
     own = fields_of(algorithm_row(algo).settings)
     unused = [flag(name) for name in given if name in algorithm_fields() and name not in own]
     if unused:
         advice = "" if algo in ALGORITHMS else "; give its arguments with --algo-args KEY=VALUE"
         warn(f"--algo {short_name(algo)} has no use for {', '.join(unused)}{advice}")
-    of_layers = [flag(name) for name in HIDDEN_LAYER_SETTINGS if name in flags]
-    if of_layers and not controller_row(policy).uses_hidden:
-        warn(f"--policy {policy} has no use for {', '.join(of_layers)}")
 
 
 def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
@@ -133,18 +131,13 @@ def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
         values["normalize"] = False  # a user's module was made for raw observations
     if not values.keys() & STOP_RULES:
         values |= DEFAULT_STOP
-    _warn_of_unused(algo, values["policy"], file, flags)
+    _warn_of_unused(algo, file, flags)
 
     settings = algorithm_row(algo).settings
     algorithm = settings(**{name: values[name] for name in values.keys() & fields_of(settings)})
-    config = Config(
+    return Config(
         **{name: values[name] for name in values.keys() & RUN_FIELDS}, algorithm=algorithm
     )
-    if flags.get("race_every") and config.islands == 1:
-        warn("--race-every has no effect on a single island; add --islands N")
-    if "race_share" in flags and not config.race_every:
-        warn("--race-share has no effect without --race-every")
-    return config
 
 
 def _warn_of_a_borrowed_limit(file: Layer, flags: Layer) -> None:
@@ -180,6 +173,29 @@ def _gpu_preset(env: str, file: Layer, flags: Layer) -> Layer:
     return below | {"algo": algo, algo: gpu[algo]}
 
 
+def _with_controller_of(init: str, own: Layer, file: Layer, flags: Layer) -> Layer:
+    """`own` has the settings of the policy `init`, whose file may not choose what is called."""
+    if own["policy"] not in (*CONTROLLERS, UNNAMED) and "policy" not in file | flags:
+        raise UserError(
+            printable(
+                f"{init} holds the weights of a torch module, and --init calls no code that a "
+                f"file names; add --policy {own['policy']} if that is yours"
+            )
+        )
+    return own | file
+
+
+def _chosen_in(file: Layer, config: Config, preset: Layer) -> Layer:
+    """A run's config.toml has every setting, so only those count that differ from the usual."""
+    fields = {**RUN_FIELDS, **fields_of(type(config.algorithm))}
+    usual = {name: field.default for name, field in fields.items()}
+    usual |= preset | preset.get(config.algo, {})
+    own = file | file.get(config.algo, {})
+    if str(config.wandb_name).endswith(f"-seed{config.seed}"):  # a sweep's, whatever its loggers
+        usual |= {"wandb_name": config.wandb_name, "wandb_group": config.wandb_group}
+    return {name: value for name, value in own.items() if value != usual.get(name)}
+
+
 def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -> Config:
     """The settings of a new run. The layers' `env` must be the task's exact name.
 
@@ -188,10 +204,13 @@ def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -
     given = file | flags
     env = flags.get("env") or file.get("env", "")
     if given.get("init"):
-        file = settings_of(given["init"]) | file
+        file = _with_controller_of(given["init"], settings_of(given["init"]), file, flags)
     preset = _gpu_preset(env, file, flags) if given.get("preset") == "gpu" else read_preset(env)
     _warn_of_a_borrowed_limit(file, flags)
-    return combine(preset, file, flags)
+    config = combine(preset, file, flags)
+    warn_of_idle_tables(config.algo, file)
+    warn_of_idle_settings(config, _chosen_in(file, config, preset) | flags)
+    return config
 
 
 def evaluator_config(
@@ -217,16 +236,26 @@ def resumed_config(saved: Layer, flags: Layer) -> Config:
 
 
 def require_resumable_with(saved: Layer, changes: Layer, path: str) -> None:
-    """Refuses changes that would make it another run. An env or an algorithm may have moved."""
+    """Refuses changes that would make it another run. The user's code may have moved."""
     advice = f"start a new one with --init {path}"
-    fixed = changes.keys() - {*RESUME_SETTINGS, "env", "algo"}
+    fixed = changes.keys() - {*RESUME_SETTINGS, "env", "algo", "policy"}
     if fixed:
         raise UserError(f"{flag(min(fixed))} cannot change in a resumed run; {advice}")
-    for name, verb in (("env", "is on"), ("algo", "uses")):
+    for name, verb in (("env", "is on"), ("algo", "uses"), ("policy", "evolves")):
         was = short_name(saved.get(name, UNNAMED))
         now = short_name(changes.get(name, UNNAMED))
         if UNNAMED not in (was, now) and was != now:
             raise UserError(f"the run in {path} {verb} {was}, not {now}; {advice}")
+
+
+def naming_flags(config: Config, names: Sequence[str]) -> list[str]:
+    """Flags that name a run's own code to another process, which would not take a file's word."""
+    references = {name: getattr(config, name) for name in names}
+    return [
+        f"{flag(name)}={reference}"
+        for name, reference in references.items()
+        if ":" in reference and not reference.startswith(UNNAMED)
+    ]
 
 
 def rank_settings(layer: Layer) -> RankSettings:
@@ -244,6 +273,7 @@ def changed_settings(one: Layer, other: Layer) -> list[str]:
     def fixed(layer: Layer) -> Layer:
         values = resumed_config(read_layer(layer), {}).flat()
         values["algo"] = short_name(values["algo"])
+        values["policy"] = short_name(values["policy"])
         free = (*RESUME_SETTINGS, "env", "out")
         return {name: value for name, value in values.items() if name not in free}
 

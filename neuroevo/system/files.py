@@ -2,7 +2,8 @@
 
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from neuroevo.errors import UserError
@@ -32,17 +33,25 @@ def output_path(name: str | os.PathLike[str], suffixes: Sequence[str]) -> Path:
     return path
 
 
+@contextmanager
+def naming_the_file(path: Path) -> Iterator[None]:
+    """The system's error for a write does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from error
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """After a crash or a full disk, `path` holds either its old content or the new."""
     partial = partial_name(path)
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from error
+        with naming_the_file(path):
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
     if os.name == "posix":  # makes the rename itself durable

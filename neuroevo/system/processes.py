@@ -8,8 +8,12 @@ import contextlib
 import dataclasses
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import time
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +24,8 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from neuroevo.errors import UserError
 from neuroevo.system import user_code
+
+CLOSE_SECONDS = 10  # that a helper process has to close its env
 
 
 def start_python(module: str, environment: dict[str, str]) -> Any:
@@ -38,6 +44,33 @@ def start_python(module: str, environment: dict[str, str]) -> Any:
     )
 
 
+def end_processes(processes: Sequence[Any]) -> None:
+    """Closes their standard input, which tells them to leave, and waits up to CLOSE_SECONDS.
+
+    Then it kills what is left in their sessions, such as a simulator that an env started.
+    """
+    for process in processes:
+        with contextlib.suppress(OSError):
+            process.stdin.close()
+    deadline = time.monotonic() + CLOSE_SECONDS
+    try:
+        for process in processes:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(max(0.0, deadline - time.monotonic()))
+    finally:  # a second Ctrl-C cuts the wait short
+        for process in processes:
+            kill_session(process.pid)
+            process.kill()
+            process.wait()
+
+
+def kill_session(leader: int) -> None:
+    """Of a process that `start_python` started."""
+    if hasattr(os, "killpg"):
+        with contextlib.suppress(OSError):
+            os.killpg(leader, signal.SIGKILL)
+
+
 def portable_spec(spec: EnvSpec) -> EnvSpec:
     """The spec in a form that another process can use.
 
@@ -49,15 +82,12 @@ def portable_spec(spec: EnvSpec) -> EnvSpec:
     return spec
 
 
-def _pickled_user_specs() -> list[bytes]:
-    """Each registered env that is not Gymnasium's own, unless it cannot be pickled."""
+def _pickled_specs() -> list[bytes]:
+    """Each registered env that can be pickled. A script may have changed Gymnasium's own too."""
     specs = []
     for spec in gym.registry.values():
-        # An entry point is either a callable or the text "module:name".
-        origin = str(getattr(spec.entry_point, "__module__", spec.entry_point))
-        if not origin.startswith("gymnasium."):
-            with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
-                specs.append(cloudpickle.dumps(portable_spec(spec)))
+        with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
+            specs.append(cloudpickle.dumps(portable_spec(spec)))
     return specs
 
 
@@ -67,12 +97,12 @@ class Parcel:
 
     content: bytes
     search_path: list[str]
-    files: list[str]  # the user's Python files that were imported by path
-    specs: list[bytes]  # the user's own Gymnasium envs
+    files: list[str]  # the Python files and modules that the user named
+    specs: list[bytes]  # Gymnasium's registry
 
     @classmethod
     def of(cls, value: Any) -> "Parcel":
-        specs = _pickled_user_specs()
+        specs = _pickled_specs()
         try:
             content = cloudpickle.dumps(value)
         except (pickle.PicklingError, TypeError) as error:
@@ -87,11 +117,13 @@ class Parcel:
         A file or an env that cannot be loaded is skipped. If it is needed, its use will fail.
         """
         sys.path[:] = self.search_path
+        # A module that is imported later registers its envs a second time.
+        warnings.filterwarnings("ignore", ".*Overriding environment")
         for file in self.files:
             with contextlib.suppress(UserError):
                 user_code.import_module(file)
         for content in self.specs:
             with contextlib.suppress(ImportError, AttributeError):
                 spec = pickle.loads(content)
-                gym.registry.setdefault(spec.id, spec)
+                gym.registry[spec.id] = spec
         return pickle.loads(self.content)

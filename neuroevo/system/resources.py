@@ -16,6 +16,14 @@ def data_folder(name: Literal["cuda", "envs", "policies"]) -> Path:
     return installed if installed.is_dir() else package.parent / name
 
 
+def shipped_file(path: Path) -> Path:
+    """The path, unless it is envs/NAME and only the installed package has that file."""
+    if path.parts[:1] != ("envs",) or path.exists():
+        return path
+    shipped = data_folder("envs").parent / path
+    return shipped if shipped.is_file() else path
+
+
 def _container_limit(name: str) -> list[int]:
     """The numbers in a control-group file; none if there is no such limit."""
     try:

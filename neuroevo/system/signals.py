@@ -1,5 +1,6 @@
-"""Turns SIGTERM into an exception like Ctrl-C, and holds both back during work that must finish."""
+"""Turns requests to stop into exceptions like Ctrl-C's, and holds them back during a save."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -7,15 +8,27 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import NoReturn
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+ENDS_WITH_STDIN = "NEUROEVO_ENDS_WITH_STDIN"  # set for a process whose parent holds that pipe
+# A closed terminal, and Slurm's warning. Windows has neither.
+_FURTHER_SIGNALS = [
+    getattr(signal, name) for name in ("SIGHUP", "SIGUSR1") if hasattr(signal, name)
+]
+
+
+def _stop_signals() -> list[int]:
+    """A further one that is ignored, as under nohup, or that the caller handles, is left so."""
+    further = [
+        each for each in _FURTHER_SIGNALS if signal.getsignal(each) in (signal.SIG_DFL, _stop)
+    ]
+    return [signal.SIGINT, signal.SIGTERM, *further]
 
 
 @contextmanager
 def _handling(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
-    """Sends both signals to `handler`. Only the main thread may, so on others it does nothing."""
+    """Sends the signals to `handler`. Only the main thread may, so on others it does nothing."""
     before = {}
     if threading.current_thread() is threading.main_thread():
-        before = {number: signal.signal(number, handler) for number in _STOP_SIGNALS}
+        before = {number: signal.signal(number, handler) for number in _stop_signals()}
     try:
         yield
     finally:
@@ -31,14 +44,14 @@ def _stop(number: int, frame: FrameType | None) -> NoReturn:
 
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """SIGTERM raises SystemExit, and SIGINT KeyboardInterrupt even if a shell has it ignored."""
+    """SIGINT raises KeyboardInterrupt even if a shell has it ignored, and the others SystemExit."""
     with _handling(_stop):
         yield
 
 
 @contextmanager
 def holding_signals() -> Iterator[list[int]]:
-    """Holds SIGINT and SIGTERM back until the block is over, then raises for the first of them.
+    """Holds the signals back until the block is over, then raises for the first of them.
 
     It yields the list that they are added to as they come.
     """
@@ -47,3 +60,26 @@ def holding_signals() -> Iterator[list[int]]:
         yield held
     if held:
         _stop(held[0], None)
+
+
+def end_with_the_parent() -> None:
+    """Under ENDS_WITH_STDIN, SIGTERM follows when the pipe closes, however the parent ends."""
+    if not os.environ.pop(ENDS_WITH_STDIN, None):
+        return
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def watch() -> None:
+        os.read(pipe, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def leave_imports_at_once(number: int, frame: FrameType | None) -> NoReturn:
+    """For SIGINT. A library that is interrupted as it loads would fail with an error of its own."""
+    while frame is not None:
+        if frame.f_code.co_filename == "<frozen importlib._bootstrap>":
+            os._exit(128 + number)
+        frame = frame.f_back
+    raise KeyboardInterrupt

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
+import sysconfig
 from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
@@ -12,11 +13,12 @@ from types import ModuleType
 from typing import Any
 
 from neuroevo.errors import UserError, unknown
+from neuroevo.system.resources import shipped_file
 
 UNNAMED = "<python>"  # stands in for an object that only the program that made it can supply
 
 _importing: ContextVar[str | None] = ContextVar("importing", default=None)
-# Workers import these too, so that the classes in them can be found.
+# Files and modules. Workers import these too, for the classes in them and for what they change.
 imported_files: list[str] = []
 
 
@@ -29,12 +31,20 @@ def names_a_file(reference: str) -> bool:
     return reference.rpartition(":")[0].endswith(".py")
 
 
+def is_users_own(file: Path) -> bool:
+    """Whether this source file is neither Python's, nor neuroevo's, nor an installed package's."""
+    file = file.resolve()
+    others = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1])
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+    return not is_installed and not any(map(file.is_relative_to, others))
+
+
 def absolute_reference(reference: str) -> str:
     """The reference as it can be followed from any folder."""
     if not names_a_file(reference):
         return reference
     path, _, name = reference.rpartition(":")
-    return f"{Path(path).expanduser().resolve()}:{name}"
+    return f"{shipped_file(Path(path).expanduser()).resolve()}:{name}"
 
 
 def reference_to(factory: Any) -> str:
@@ -61,6 +71,8 @@ def refuse_while_importing() -> None:
 
 def import_module(name: str, flag: str = "--env") -> ModuleType:
     """Imports a module, also from the working folder, or a file. `flag` is how users name it."""
+    if not name or (name.startswith(".") and not name.endswith(".py")) or "\0" in name:
+        raise UserError(f"{name!r} is no module or .py file; give one with {flag}")
     token = _importing.set(name)
     try:
         if name.endswith(".py"):
@@ -68,7 +80,10 @@ def import_module(name: str, flag: str = "--env") -> ModuleType:
         here = str(Path.cwd())
         if here not in sys.path:
             sys.path.append(here)
-        return importlib.import_module(name)
+        module = importlib.import_module(name)
+        if name not in imported_files:
+            imported_files.append(name)
+        return module
     except ImportError as error:
         raise UserError(
             f"cannot import {name}: {error}; run from its folder or add that to PYTHONPATH"

@@ -1,6 +1,7 @@
 """Opens the task that a user names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
@@ -9,11 +10,14 @@ from neuroevo.controllers.spaces import build_space
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError, missing_extra
 from neuroevo.runs.formats.schema import OnboardHeader
+from neuroevo.settings.fields import value_text
 from neuroevo.system import user_code
 from neuroevo.tasks.classic import CLASSIC_TASKS
 from neuroevo.tasks.gym_spaces import describe_space
 from neuroevo.tasks.makers import FAMILIES, ROBOT_TASKS, EnvFactory, Maker, find_maker
-from neuroevo.tasks.task import Task
+from neuroevo.tasks.sources import sources_of
+from neuroevo.tasks.stock import try_a_step
+from neuroevo.tasks.task import Task, close_env
 from neuroevo.trees.text import variable_names
 
 if TYPE_CHECKING:
@@ -30,6 +34,7 @@ _REFUSALS = (
     AssertionError,
     NotImplementedError,
     ImportError,
+    ArithmeticError,
     gym.error.Error,
 )
 
@@ -78,6 +83,11 @@ def stock_definition(env: Any, stock: str | None) -> "StockTask | None":
 def _require_batched(name: str, env: Any) -> None:
     from neuroevo.tasks.batched import BatchedTask
 
+    if any(each.__module__.partition(".")[0] == "gym" for each in type(env).__mro__):
+        raise UserError(
+            f"{name} gave an env of the old gym package; derive it from gymnasium.Env, or wrap it "
+            'with shimmy, as in gymnasium.make("GymV21Environment-v0", env=env)'
+        )
     if not isinstance(env, BatchedTask) or isinstance(env, gym.vector.VectorEnv):
         raise UserError(
             f"{name} gave a {type(env).__name__}, "
@@ -153,21 +163,43 @@ def open_task(
         )
     if "max_episode_steps" in arguments:
         raise UserError("set the time limit with --max-episode-steps, not with --env-args")
-    try:
+    with _explained(name, arguments):
         maker = find_maker(name, arguments, horizon, factory)
+    with _explained(name, arguments, maker.stock):
         env = maker.make()
+    try:
+        if maker.stock and arguments:
+            with _explained(name, arguments, maker.stock):
+                try_a_step(env, arguments)
+        return _described(name, arguments, horizon, maker, env)
+    except BaseException:
+        close_env(env)
+        raise
+
+
+@contextmanager
+def _explained(name: str, arguments: Mapping[str, Any], stock: str | None = None) -> Iterator[None]:
+    """Whatever a `stock` env raises is due to its arguments."""
+    try:
+        yield
     except UserError:
         raise
     except gym.error.DependencyNotInstalled as error:
         if "Box2D" in str(error):
             raise missing_extra(name, "box2d") from None
         raise UserError(f"{name}: {error}") from None
-    except _REFUSALS as error:
-        if not arguments and not isinstance(error, ImportError):
+    except Exception as error:
+        is_refusal = arguments and (stock or isinstance(error, _REFUSALS))
+        if not is_refusal and not isinstance(error, ImportError):
             raise  # a fault in the env itself, which its traceback will help to find
         cause = str(error).partition(" was raised from")[0]
-        raise UserError(f"cannot make {name}: {cause}") from None
+        given = f" with {value_text(dict(arguments)):.200}" if arguments else ""
+        raise UserError(f"cannot make {name}{given}: {' '.join(cause.split())}") from None
 
+
+def _described(
+    name: str, arguments: Mapping[str, Any], horizon: int | None, maker: Maker, env: Any
+) -> Task:
     kind = _classify(name, env, maker)
     observation_space = describe_space(env.observation_space, "observation")
     action_space = describe_space(env.action_space, "action")
@@ -188,6 +220,7 @@ def open_task(
         action_names=_names(getattr(named, "action_names", None), outputs, "action"),
         max_episode_steps=horizon or _declared_horizon(env),
         env_args=dict(arguments),
+        sources=sources_of(env, arguments, maker.origin),
         onboard=_onboard(kind),
     )
     return Task(info, env, maker.make, maker.stock, **kind._asdict())

@@ -9,6 +9,7 @@ import numpy as np
 
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.task_info import TaskInfo
+from neuroevo.errors import UserError
 from neuroevo.system.generators import seed_global_generators
 from neuroevo.tasks.task import endless_episode
 
@@ -35,18 +36,62 @@ def blew_up(data: Any) -> bool:
     return any(data.warning[kind].number for kind in faults)
 
 
+def first_observation(env: Any, task: TaskInfo, seed: int) -> Any:
+    try:
+        start = env.reset(seed=seed)
+    except TypeError as error:
+        if "unexpected keyword argument" not in str(error):
+            raise
+        raise UserError(
+            f"{task.env} has the old gym API ({error}); "
+            "write `def reset(self, *, seed=None, options=None)`"
+        ) from None
+    if not isinstance(start, tuple) or len(start) != 2 or not isinstance(start[1], Mapping | None):
+        raise UserError(
+            f"{task.env}'s reset gave {start!r:.60}, as in the old gym API; "
+            "end it with `return observation, {}`"
+        )
+    return start[0]
+
+
+def _bad_step(task: TaskInfo, step: Any) -> UserError:
+    count = len(step) if isinstance(step, tuple | list) else 1
+    if count == 5:
+        return UserError(
+            f"{task.env}'s step gave the reward {step[1]!r:.60}; it must be one number"
+        )
+    gave = "4 values, as in the old gym API" if count == 4 else f"{step!r:.60}"
+    return UserError(
+        f"{task.env}'s step gave {gave}; "
+        "end it with `return observation, reward, terminated, truncated, info`"
+    )
+
+
+def ignores_its_seed(env: Any, task: TaskInfo) -> bool:
+    """Whether two resets with one seed start differently. It seeds the global generators."""
+    starts = np.zeros((3, task.observations.inputs), np.float32)
+    for start in starts:
+        seed_global_generators(0)
+        task.observations.flatten(first_observation(env, task, 0), start)
+    return not all(np.array_equal(start, starts[0], equal_nan=True) for start in starts)
+
+
 def play_episode(
     env: Any, task: TaskInfo, seed: int, act: Callable[[Any], Any], meter: Meter | None = None
 ) -> Episode:
-    observation, _ = env.reset(seed=seed)
+    observation = first_observation(env, task, seed)
     total = 0.0
     sums: dict[str, Any] = {}
     for length in range(1, task.horizon + 1):
         action = act(observation)
         if action is FAILED:
             return Episode(math.nan, length - 1, sums, observation)
-        observation, reward, terminated, truncated, info = env.step(action)
-        total += float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        step = env.step(action)
+        try:
+            observation, reward, terminated, truncated, info = step
+            total += float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        except (TypeError, ValueError):
+            raise _bad_step(task, step) from None
         if meter:
             for name, value in meter(action, info).items():
                 sums[name] = sums.get(name, 0.0) + value

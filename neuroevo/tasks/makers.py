@@ -13,6 +13,11 @@ from neuroevo.errors import UserError, unknown
 from neuroevo.system import user_code
 from neuroevo.system.lazy import find
 from neuroevo.system.processes import portable_spec
+from neuroevo.tasks.stock import (
+    changeable_attributes,
+    has_foreign_methods,
+    warn_of_a_shadowed_model,
+)
 from neuroevo.tasks.task import quiet_mujoco
 
 EnvFactory = Callable[..., Any]
@@ -27,9 +32,15 @@ class Maker(NamedTuple):
     make: Callable[[], Any]  # can be sent to another process
     stock: str | None = None  # the entry point, if this is Gymnasium's own env
     family: str | None = None
+    origin: Any = None  # the function, class or module that the user named
 
 
-def _make_registered(spec: EnvSpec, arguments: Mapping[str, Any], horizon: int | None) -> Any:
+def _make_registered(
+    spec: EnvSpec, arguments: Mapping[str, Any], horizon: int | None, attributes: Mapping[str, Any]
+) -> Any:
+    """`attributes` are those that the env's class has in the process that opened the task."""
+    for name, value in attributes.items():
+        setattr(load_env_creator(str(spec.entry_point)), name, value)
     if "mujoco" in sys.modules or "mujoco" in str(spec.entry_point):
         quiet_mujoco()
     return gym.make(spec, max_episode_steps=horizon, disable_env_checker=True, **arguments)
@@ -90,19 +101,26 @@ def find_maker(
         factory = find(ROBOT_TASKS[name])
     if factory:
         _check_arguments(factory, arguments, are_all=True)
-        return Maker(functools.partial(_make_with, factory, arguments))
+        return Maker(functools.partial(_make_with, factory, arguments), origin=factory)
     family = name.partition("/")[0]
     if family in FAMILIES and ":" not in name:
         return Maker(functools.partial(find(FAMILIES[family]), name, arguments), family=family)
     spec = _registered_spec(name)
     if spec is None:
-        _check_arguments(user_code.find_factory(name), arguments, are_all=True)
+        factory = user_code.find_factory(name)
+        _check_arguments(factory, arguments, are_all=True)
         by_name = functools.partial(user_code.call_factory, name)
-        return Maker(functools.partial(_make_with, by_name, arguments))
+        return Maker(functools.partial(_make_with, by_name, arguments), origin=factory)
 
     entry_point: Any = spec.entry_point
     creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
     _check_arguments(creator, arguments, are_all=False)
-    is_stock = str(entry_point).startswith("gymnasium.envs.") and not spec.additional_wrappers
-    make = functools.partial(_make_registered, spec, arguments, horizon)
-    return Maker(make, entry_point if is_stock else None)
+    is_gymnasiums = str(entry_point).startswith("gymnasium.envs.") and inspect.isclass(creator)
+    attributes = changeable_attributes(creator) if is_gymnasiums else {}
+    is_stock = is_gymnasiums and not spec.additional_wrappers and not has_foreign_methods(creator)
+    if is_gymnasiums:
+        warn_of_a_shadowed_model(arguments)
+    make = functools.partial(_make_registered, spec, arguments, horizon, attributes)
+    module = name.rpartition(":")[0]
+    origin = user_code.import_module(module) if module else None
+    return Maker(make, entry_point if is_stock else None, origin=origin)

@@ -48,8 +48,12 @@ class Task:
         return self.definition
 
     def close(self) -> None:
-        if hasattr(self.env, "close"):
-            self.env.close()
+        close_env(self.env)
+
+
+def close_env(env: Any) -> None:
+    if hasattr(env, "close"):
+        env.close()
 
 
 def endless_episode(env: str) -> UserError:

@@ -1,17 +1,15 @@
 """Saves a run between generations, and goes back to the last whole one when it is cut short."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypedDict
 
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import restore_policy
-from neuroevo.errors import UserError
 from neuroevo.runs.checkpoint import Checkpoint
-from neuroevo.runs.formats.container import MALFORMED, checksum
+from neuroevo.runs.formats.config_file import settings_to_save
+from neuroevo.runs.formats.container import checksum
 from neuroevo.runs.formats.schema import IslandHeader, Stored
 from neuroevo.runs.metrics import Row
-from neuroevo.runs.policies import save_policies
 from neuroevo.runs.recorder import Recorder
 from neuroevo.system.console import warn
 from neuroevo.system.signals import holding_signals
@@ -19,28 +17,6 @@ from neuroevo.training.archive import Archive
 from neuroevo.training.exchange import Exchange
 from neuroevo.training.island import IslandState
 from neuroevo.training.islands import Islands, States
-
-
-@dataclass(frozen=True)
-class SavedRun:
-    """A checkpoint, read back into the classes that training uses."""
-
-    row: Row | None
-    islands: list[IslandState]
-    start: Policy | None
-
-    @classmethod
-    def of(cls, checkpoint: Checkpoint, env: str) -> "SavedRun":
-        """`env` is the task's name by now, since its file may have moved."""
-        try:
-            islands = [IslandState.from_stored(island) for island in checkpoint.islands]
-            start = restore_policy(checkpoint.start) if checkpoint.start else None
-        except MALFORMED as error:
-            raise UserError(f"the run's checkpoint is not valid: {error}") from None
-        for island in islands:
-            for policy in island.archive.policies:
-                policy.task = replace(policy.task, env=env)
-        return cls(checkpoint.row, islands, start)
 
 
 class _Whole(NamedTuple):
@@ -88,7 +64,11 @@ class Checkpointer:
             if self.recorder:
                 start = self.islands.problem.start
                 checkpoint = Checkpoint(
-                    self.whole.row, gathered.islands, start.stored() if start else None
+                    row=self.whole.row,
+                    islands=gathered.islands,
+                    start=start.stored() if start else None,
+                    task=self.islands.problem.task.header(),
+                    settings=settings_to_save(self.islands.config),
                 )
                 self.recorder.save(checkpoint, gathered.archive.policies, gathered.last)
 
@@ -97,7 +77,7 @@ class Checkpointer:
         gathered = self._gather(row)
         self.archive = gathered.archive
         if self.recorder:
-            save_policies(self.recorder.folder, gathered.archive.policies, gathered.last)
+            self.recorder.save_policies(gathered.archive.policies, gathered.last)
 
     def save_after(self, error: BaseException) -> None:
         """Tells the other ranks, undoes the generation that was cut short, and saves."""

@@ -14,17 +14,22 @@ from neuroevo.kernels.random import Key
 from neuroevo.kernels.status import Total
 from neuroevo.kernels.transfer import download
 from neuroevo.runs.metrics import Row
+from neuroevo.settings.config import Config
 from neuroevo.training.islands import Islands
 from neuroevo.training.reports import HeldOutReport, best_of
 from neuroevo.training.scores import member_totals
+
+
+def held_out_seeds(config: Config, device: torch.device) -> tuple[int, ...]:
+    key = Key((config.seed, "held out"), device)
+    return episode_seeds(key, config.eval_episodes, HELD_OUT_SEEDS)
 
 
 class HeldOut:
     def __init__(self, islands: Islands, evaluator: BatchEvaluator) -> None:
         self.islands = islands
         self.evaluator = evaluator
-        key = Key((islands.config.seed, "held out"), islands.device)
-        self.seeds = episode_seeds(key, islands.config.eval_episodes, HELD_OUT_SEEDS)
+        self.seeds = held_out_seeds(islands.config, islands.device)
 
     def play(self) -> list[HeldOutReport]:
         """For each island that is running on this rank."""

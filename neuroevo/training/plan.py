@@ -86,26 +86,44 @@ def _held_members(config: Config, layout: Layout) -> int:
 
 def _require_memory(config: Config, setup: Setup, sim: str, members: int, islands: int) -> None:
     controller = setup.controller
-    worlds = max(members * config.episodes, islands * config.eval_episodes * controller.finalists)
+    world_bytes = 64 + 32 * controller.inputs  # its results and moments
+    if setup.task.definition:
+        world_bytes += SIMULATORS[sim].world_bytes(setup.task.definition.model.nv)
+    training_bytes = members * config.episodes * world_bytes
+    held_out_bytes = islands * config.eval_episodes * controller.finalists * world_bytes
     # The population, its noise, a copy in the kernel's layout and one being replaced,
     # and a few copies of the search's state.
     member_floats = controller.factors if controller.noise_rank else controller.genes
-    needed = 16 * (member_floats * members + 8 * controller.genes * islands)
-    needed += config.algorithm.extra_bytes(controller.genes, members, islands)
-    needed += worlds * (64 + 32 * controller.inputs)  # each world's results and moments
-    if setup.task.definition:
-        needed += worlds * SIMULATORS[sim].world_bytes(setup.task.definition.model.nv)
+    genome_bytes = 16 * (member_floats * members + 8 * controller.genes * islands)
+    search_bytes = config.algorithm.extra_bytes(controller.genes, members, islands)
+    needed = genome_bytes + search_bytes + max(training_bytes, held_out_bytes)
 
     if setup.device.type == "cuda":
         available = torch.cuda.get_device_properties(setup.device).total_memory
     else:
         available = usable_memory()
-    if needed > 0.8 * available:
-        raise UserError(
-            f"{members:,} members x {config.episodes:,} episodes with {controller.genes:,} "
-            f"parameters need about {needed / 1e9:,.1f} GB of memory, and {setup.device} has "
-            f"{available / 1e9:.1f} GB; lower --population, --episodes or {controller.size_flag}"
+    if needed <= 0.8 * available:
+        return
+
+    parameters = f"{controller.genes:,} parameters"
+    size = controller.size_flag
+    more_islands = ", --islands" if islands > 1 else ""
+    if held_out_bytes > max(training_bytes + genome_bytes, search_bytes):
+        work = f"{config.eval_episodes:,} held-out episodes"
+        remedy = f"lower --eval-episodes{more_islands}"
+    elif search_bytes > training_bytes + genome_bytes:
+        work = f"the state of --algo {config.algo} and {parameters}"
+        smaller = (
+            "lower --lifetime" if "lifetime" in config.flat() else "use --algo sep-cmaes or snes"
         )
+        remedy = f"{smaller}, or lower {size}"
+    else:
+        work = f"{members:,} members x {config.episodes:,} episodes with {parameters}"
+        remedy = f"lower --population{more_islands}, --episodes or {size}"
+    raise UserError(
+        f"{work} need about {needed / 1e9:,.1f} GB of memory, and {setup.device} has "
+        f"{available / 1e9:.1f} GB; {remedy}"
+    )
 
 
 def _require_loggers(config: Config) -> None:

@@ -23,8 +23,8 @@ from neuroevo.settings.registry import ALGORITHMS
 from neuroevo.system.console import say
 from neuroevo.system.lazy import find
 from neuroevo.system.numbers import return_text
-from neuroevo.training.checkpointer import SavedRun
 from neuroevo.training.request import OwnObjects
+from neuroevo.training.resuming import SavedRun
 
 
 class Preparation(NamedTuple):

@@ -3,40 +3,48 @@
 import math
 import shlex
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from neuroevo.controllers.controller import Controller
-from neuroevo.controllers.policy import Policy
 from neuroevo.errors import UserError
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
-from neuroevo.evaluation.figures import measures_text
-from neuroevo.evaluation.scoring import judge
+from neuroevo.evaluation.verdict import check_in_the_real_env
 from neuroevo.kernels import cpu
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.parallel.team import Team
-from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.recorder import Recorder
 from neuroevo.settings.config import Config
 from neuroevo.settings.fields import flag
+from neuroevo.settings.idle import warn_of_idle_settings
 from neuroevo.settings.registry import LOGGERS
 from neuroevo.settings.resolve import resumed_config
-from neuroevo.system.console import muted, printable, quietly, say, warn
-from neuroevo.system.numbers import return_text
+from neuroevo.system.console import muted, quietly, say, warn
+from neuroevo.system.generators import keeping_global_generators
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.signals import stopping_on_signals
 from neuroevo.system.user_code import short_name
 from neuroevo.system.versions import versions
 from neuroevo.tasks.catalog import open_task
-from neuroevo.training.checkpointer import Checkpointer, SavedRun
+from neuroevo.tasks.episode import ignores_its_seed
+from neuroevo.tasks.task import Task
+from neuroevo.training.checkpointer import Checkpointer
 from neuroevo.training.exchange import Exchange
 from neuroevo.training.islands import Islands
 from neuroevo.training.placement import jax_on_own_device
 from neuroevo.training.plan import Plan, make_plan
 from neuroevo.training.preparation import Preparation, prepare
 from neuroevo.training.request import Request
+from neuroevo.training.resuming import (
+    SavedRun,
+    keep_what_would_be_lost,
+    on_todays_task,
+    require_same_spaces,
+    saved_run,
+    vouch_for_saved_code,
+)
 from neuroevo.training.storage import Storage
 from neuroevo.training.trainer import Callback, Start, Trainer
 
@@ -68,17 +76,26 @@ def _train(
     storage = stack.enter_context(closing(Storage(request.path, team, request.config is None)))
     checkpoint = storage.recover()
     config = request.config or resumed_config(storage.saved_settings, request.changes)
-    saved = _saved_run(checkpoint, config, request) if checkpoint else None
+    if request.config is None:
+        vouch_for_saved_code(config, request)
+        warn_of_idle_settings(config, request.changes)
+    saved = saved_run(checkpoint, config, request) if checkpoint else None
 
     threads = config.threads or max(1, usable_cores() // team.local_size)
     stack.enter_context(cpu.using_threads(threads))
     stack.enter_context(jax_on_own_device(config.device, team))
     task = open_task(config.env, config.env_args, config.max_episode_steps, request.objects.env)
-    stack.callback(task.close)
+    envs = stack.enter_context(ExitStack())
+    envs.callback(task.close)
+    if saved:
+        require_same_spaces(saved, task.info, request)
     plan = make_plan(config, task, team, request.objects.module, saved.start if saved else None)
     _require_agreement(plan, team)
     say(plan.describe())
-    evaluator = stack.enter_context(closing(BatchEvaluator(plan.setup, plan.choice)))
+    _warn_if_unseeded(task)
+    if saved:
+        saved = on_todays_task(saved, plan, team)
+    evaluator = envs.enter_context(closing(BatchEvaluator(plan.setup, plan.choice)))
     preparation = prepare(plan.config, request.objects, evaluator, team, saved)
     islands = _open_islands(plan, preparation, saved)
     exchange = Exchange(team, plan.layout, plan.setup.device)
@@ -88,6 +105,8 @@ def _train(
     if storage.saved_settings:
         done = checkpoint.generation if checkpoint else 0
         say(f"resuming {storage.path} after generation {done}")
+        if folder:
+            keep_what_would_be_lost(folder, saved)
     else:
         say(f"writing to {storage.path}")
     checkpointer = None
@@ -95,7 +114,7 @@ def _train(
         with ExitStack() as recording:
             recorder = None
             if folder:
-                recorder = Recorder(folder.location, plan.config, _loggers(config, team), start.row)
+                recorder = Recorder(folder, plan.config, _loggers(config, team), start.row)
                 recording.callback(recorder.close)
             checkpointer = Checkpointer(islands, exchange, recorder, start.row)
             stop = Trainer(islands, evaluator, exchange, checkpointer, recorder, start).run(
@@ -105,26 +124,30 @@ def _train(
         has_trained = storage.saved_settings or (checkpointer and checkpointer.whole.row)
         if isinstance(error, UserError) and not has_trained:
             storage.discard()
-        elif islands.searches.resumable:
+        elif islands.searches.resumable and (folder is None or folder.is_in_place):
             say(f"stopped; continue with: neuroevo resume {shlex.quote(str(storage.path))}")
         raise
+    if team.rank > 0:  # these end as soon as rank 0 does
+        envs.close()
     team.gather()  # the folder is complete before any rank returns
     best = checkpointer.archive.best
-    if team.rank == 0 and plan.config.sim == "fused" and task.definition and best:
-        _let_mujoco_judge(best, plan)
+    if team.rank == 0 and plan.config.sim == "fused" and best:
+        plan.problem.controller.equip(best)
+        check_in_the_real_env(best, plan.setup)
     return Outcome(storage.location, stop.reason, stop.row, plan.problem.controller)
 
 
-def _saved_run(checkpoint: Checkpoint, config: Config, request: Request) -> SavedRun:
-    done = checkpoint.generation
-    if request.changes.get("generations", math.inf) < done:
-        raise UserError(f"--generations is the run's total, and it has done {done} already")
-    if len(checkpoint.islands) != config.islands:
-        raise UserError(
-            f"the checkpoint has {len(checkpoint.islands)} islands, "
-            "which does not fit these settings"
-        )
-    return SavedRun.of(checkpoint, config.env)
+def _warn_if_unseeded(task: Task) -> None:
+    if task.reference != "gymnasium" or task.stock:
+        return
+    # Any other fault of the env is for the workers to report, with its traceback.
+    with keeping_global_generators(), suppress(Exception):
+        if ignores_its_seed(task.env, task.info):
+            warn(
+                f"{task.info.env} starts differently from one seed, so members are not compared on "
+                "the same episodes and runs will not repeat; call super().reset(seed=seed) in its "
+                "reset, and draw from self.np_random"
+            )
 
 
 def _require_agreement(plan: Plan, team: Team) -> None:
@@ -169,21 +192,3 @@ def _loggers(config: Config, team: Team) -> list[str]:
         for name, row in LOGGERS.items()
         if name in config.logger and (team.rank == 0 or not row.once_per_run)
     ]
-
-
-def _let_mujoco_judge(best: Policy, plan: Plan) -> None:
-    plan.problem.controller.equip(best)
-    episodes = plan.setup.task.mujoco_task.judged_episodes
-    say(f"playing the best policy for {episodes} episodes in MuJoCo itself ...")
-    verdict = judge(best, plan.setup, tuple(range(episodes)))
-    scores = (
-        f"{return_text(verdict.fused)} fused and {return_text(verdict.mujoco)} in MuJoCo itself"
-    )
-    say(f"on {verdict.episodes} new episodes the best policy scores {scores}")
-    if measures_text(verdict.figures):
-        say(printable(f"in MuJoCo itself: {measures_text(verdict.figures)}"))
-    if not verdict.agree:
-        warn(
-            f"the simulators disagree on the best policy: {scores}. "
-            "Trust MuJoCo's, and train with --sim mujoco."
-        )

@@ -17,6 +17,7 @@ from neuroevo.runs.metrics import METRICS
 from neuroevo.settings.config import Config
 from neuroevo.settings.layers import Layer, read_layer
 from neuroevo.settings.resolve import changed_settings
+from neuroevo.system.console import warn
 from neuroevo.system.files import write_atomically
 
 
@@ -138,6 +139,11 @@ class Storage:
         if is_restart and changed_settings(self.saved_settings, config.flat()):
             raise UserError(
                 f"{self.path} holds this job's run with other settings; choose another --out"
+            )
+        if is_restart and self.team.job == "none" and not self.team.was_restarted:
+            warn(
+                f"{self.path} already holds a run with these settings, and this continues it, "
+                "since torchrun gave both jobs the id none; for a new run, choose another --out"
             )
         if self.folder:
             self.folder.write_config(config)

@@ -1,6 +1,7 @@
 """Queues runs over devices. Each has a process of its own, so one that fails costs only itself."""
 
 import itertools
+import os
 import subprocess
 import sys
 import time
@@ -12,19 +13,27 @@ from typing import Literal, NamedTuple
 
 from neuroevo.controllers.policy_file import settings_of
 from neuroevo.errors import UserError
-from neuroevo.runs.folder import CONFIG, folder_name
+from neuroevo.runs.folder import CONFIG, folder_name, is_in_use
 from neuroevo.runs.formats.config_file import config_text, read_config
 from neuroevo.settings.config import Config, require_device_name
 from neuroevo.settings.fields import flag
 from neuroevo.settings.layers import Layer, read_layer
-from neuroevo.settings.resolve import STOP_RULES, changed_settings, new_config, resumed_config
+from neuroevo.settings.resolve import (
+    STOP_RULES,
+    changed_settings,
+    naming_flags,
+    new_config,
+    resumed_config,
+)
 from neuroevo.system.console import say, warn
 from neuroevo.system.files import write_atomically
 from neuroevo.system.resources import usable_cores
-from neuroevo.system.signals import stopping_on_signals
+from neuroevo.system.signals import ENDS_WITH_STDIN, stopping_on_signals
 from neuroevo.tasks.catalog import canonical_name
 
 State = Literal["finished", "skipped", "failed"]
+
+FOLDER_PATIENCE = 60  # seconds
 
 
 @dataclass(frozen=True)
@@ -48,11 +57,13 @@ class Job:
     def _command(self, device: str) -> list[str]:
         if not (self.folder / CONFIG).exists():
             settings = str(self.file(".toml"))
-            return ["train", "--config", settings, "--out", str(self.folder), "--device", device]
-        command = ["resume", str(self.folder)]
-        for name, value in self.config.values().items():
-            if name in STOP_RULES:
-                command.append(f"{flag(name)}={value}")
+            command = ["train", "--config", settings, "--out", str(self.folder)]
+        else:
+            command = ["resume", str(self.folder)]
+            command += naming_flags(self.config, ("env", "algo", "policy"))
+            for name, value in self.config.values().items():
+                if name in STOP_RULES:
+                    command.append(f"{flag(name)}={value}")
         if device != "auto":
             command += ["--device", device]
         return command
@@ -62,8 +73,21 @@ class Job:
         write_atomically(self.file(".toml"), config_text(self.config).encode())
         command = [sys.executable, "-m", "neuroevo", *self._command(device)]
         command += ["--threads", str(self.config.threads or threads)]
+        environment = {name: value for name, value in os.environ.items() if name != "WANDB_RUN_ID"}
+        environment[ENDS_WITH_STDIN] = "1"
+        self._wait_for_the_folder()
         with self.file(".log").open("ab") as log:
-            return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            return subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment
+            )
+
+    def _wait_for_the_folder(self) -> None:
+        """The run of a sweep that was just killed may still be saving its checkpoint."""
+        deadline = time.monotonic() + FOLDER_PATIENCE
+        if is_in_use(self.folder):
+            say(f"waiting for the process that is training in {self.folder} ...")
+        while is_in_use(self.folder) and time.monotonic() < deadline:
+            time.sleep(0.1)
 
     def conclude(self, status: int) -> State:
         if status == 0:
@@ -91,7 +115,7 @@ class Job:
 def plan_sweep(
     tasks: Sequence[str],
     algos: Sequence[str | None],
-    seeds: Sequence[int],
+    seeds: Sequence[int | None],
     out: Path,
     file: Layer,
     flags: Layer,
@@ -107,10 +131,10 @@ def plan_sweep(
         config = replace(
             config,
             wandb_group=config.wandb_group or group,
-            wandb_name=f"{group}-seed{seed}",
+            wandb_name=f"{group}-seed{config.seed}",
             out=None,
         )
-        job = Job(config, out / task_name / algo_name / f"seed{seed}")
+        job = Job(config, out / task_name / algo_name / f"seed{config.seed}")
         if jobs.setdefault(job.folder, job) != job:
             raise UserError(f"two of the tasks or algorithms would share the folder {job.folder}")
         job.require_unchanged()
@@ -120,6 +144,13 @@ def plan_sweep(
 class _Running(NamedTuple):
     job: Job
     process: "subprocess.Popen[bytes]"
+
+
+def _release(process: "subprocess.Popen[bytes]") -> None:
+    """Its pipe stays open until it has ended, or it would get a second signal."""
+    process.wait()
+    assert process.stdin is not None
+    process.stdin.close()
 
 
 def run_sweep(jobs: list[Job], devices: list[str]) -> list[State]:
@@ -142,10 +173,11 @@ def run_sweep(jobs: list[Job], devices: list[str]) -> list[State]:
                 for slot, (job, process) in list(running.items()):
                     if process.poll() is not None:
                         del running[slot]
+                        _release(process)
                         states[job.folder] = job.conclude(process.returncode)
         finally:
             for each in running.values():
                 each.process.terminate()  # it saves a checkpoint first
             for each in running.values():
-                each.process.wait()
+                _release(each.process)
     return [states[job.folder] for job in jobs]

@@ -27,6 +27,8 @@ TINY = 1e-9  # a divisor or a logarithm's operand this near to zero counts as ze
 # Beyond this, float32 cannot place an angle within its turn to 1%, so it counts as zero.
 MAX_ANGLE = 1e5
 MAX_EXPONENT = 80.0
+# From here on tanh is exactly 1. It is 4 ulps short, and libraries differ in where they arrive.
+TANH_SATURATES = 8.0
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,12 @@ def _log(xp: Any, a: Any, zero: float = TINY) -> Any:
     return xp.where(size > zero, xp.log(xp.where(size > 1e38, 1e38, size)), 0.0)
 
 
+def _tanh(xp: Any, a: Any) -> Any:
+    return xp.where(
+        xp.abs(a) < TANH_SATURATES, xp.tanh(a), xp.where(a < 0.0, -1.0, xp.where(a > 0.0, 1.0, a))
+    )
+
+
 def _pow(xp: Any, a: Any, b: Any) -> Any:
     """The true power wherever that is real and finite, and |a| ** b elsewhere.
 
@@ -92,7 +100,7 @@ FUNCTIONS = (
     Function(15, "sin", 1, lambda xp, a: xp.sin(_angle(xp, a))),
     Function(16, "cos", 1, lambda xp, a: xp.cos(_angle(xp, a))),
     Function(17, "tan", 1, lambda xp, a: xp.tan(_angle(xp, a))),
-    Function(18, "tanh", 1, lambda xp, a: xp.tanh(a)),
+    Function(18, "tanh", 1, _tanh),
     Function(19, "less", 2, lambda xp, a, b: xp.where(a < b, 1.0, 0.0), "<"),
     Function(20, "greater", 2, lambda xp, a, b: xp.where(a > b, 1.0, 0.0), ">"),
     Function(21, "if", 3, lambda xp, a, b, c: xp.where(a > 0.0, b, c)),

@@ -88,7 +88,7 @@ def test_a_file_without_an_activation_means_tanh_and_an_unknown_one_is_refused(t
 @pytest.mark.parametrize("policy", ["linear", "tree", "support.nets:small_mlp"])
 def test_a_policy_without_hidden_layers_warns_of_an_activation(policy, capsys):
     combine({}, {}, {"env": "Pendulum-v1", "policy": policy, "activation": "relu"})
-    assert f"--policy {policy} has no use for --activation" in capsys.readouterr().err
+    assert "--activation has no effect" in capsys.readouterr().err
 
 
 def test_an_activation_turns_a_linear_preset_into_an_mlp(capsys):

@@ -13,10 +13,23 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from neuroevo.runs.metrics import read_metrics
-from support.helpers import ROOT, rows_written, wait_until
+from support.helpers import ROOT, TOYS, rows_written, wait_until
 from support.mujoco_envs import needs
+from support.wandb_mock import serving
 
 SMALL = shlex.split("train Pendulum-v1 --population 8 --eval-episodes 2 --islands 2 --out run")
+BESIDE_A_RUN = """
+import contextlib, neuroevo, wandb
+
+own = wandb.init(id="callers", project="study")
+small = dict(env="Pendulum-v1", generations=2, population=4, logger="wandb")
+neuroevo.train(**small, out="first")
+with contextlib.suppress(ZeroDivisionError):
+    neuroevo.train(**small, out="dies", callbacks=lambda row: 1 / 0)
+neuroevo.train(**small, out="refused", wandb_project="closed")
+own.log({"still": 1})
+own.finish(exit_code=7)
+"""
 
 
 def logged_to_wandb(file):
@@ -68,6 +81,38 @@ class TestWandb:
                 monkeypatch.setenv(f"WANDB_{name}", value)
             monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
             yield
+
+    @pytest.fixture
+    def service(self, monkeypatch):
+        with serving() as service:
+            monkeypatch.setenv("WANDB_BASE_URL", service.url)
+            monkeypatch.setenv("WANDB_MODE", "online")
+            monkeypatch.setenv("WANDB_API_KEY", "k" * 40)
+            monkeypatch.setenv("WANDB_INIT_TIMEOUT", "20")
+            monkeypatch.setenv("WANDB_FINISH_TIMEOUT", "5")
+            yield service
+
+    def test_a_service_that_goes_down_does_not_hold_up_the_exit(self, library, service, start):
+        slow = ("--env-args", "delay=0.01", "--population", 4, "--eval-episodes", 1)
+        place = ("--logger", "wandb", "--wandb-project", "team/gaits", "--out", "run")
+        process = start("train", f"{TOYS}:Toy-v0", *slow, "--generations", 6, *place)
+        wait_until(lambda: rows_written("run") >= 2)
+        service.is_down = True
+        _, err = process.communicate(timeout=90)
+        assert process.returncode == 0 and "W&B may lack the last rows" in err
+        assert list(service.runs.values()) == [("team", "gaits")]
+        assert json.loads(Path("run/wandb.json").read_text())["kept"] == 0
+
+    def test_each_training_is_its_own_run_beside_the_callers(self, library, service, monkeypatch):
+        service.refused_projects.add("closed")
+        monkeypatch.setenv("WANDB_RUN_ID", "wanted")
+        result = subprocess.run(
+            [sys.executable, "-c", BESIDE_A_RUN], capture_output=True, text=True, timeout=150
+        )
+        assert result.returncode == 0, result.stderr
+        ids = [json.loads(Path(name, "wandb.json").read_text())["id"] for name in ("first", "dies")]
+        assert ids[0] == "wanted" != ids[1]
+        assert service.exit_codes == {"wanted": 0, ids[1]: 1, "callers": 7}
 
     def test_one_run_has_every_row_of_each_island_across_a_kill(self, library, start):
         options = shlex.split(

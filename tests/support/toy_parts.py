@@ -41,7 +41,7 @@ class Tally:
     def log_clip(self, gif, row):
         pass
 
-    def close(self):
+    def close(self, finished):
         self.file.close()
 
 

@@ -21,7 +21,10 @@ def read_config(path: Path) -> Layer:
     return read_toml(path, _read_versioned)
 
 
-def config_text(config: Config) -> str:
+def settings_to_save(config: Config) -> dict[str, Any]:
     """Without `out`, so that a run's folder can be moved and its config used again."""
-    values = {name: value for name, value in config.flat().items() if name != "out"}
-    return tomli_w.dumps({"format_version": schema.FORMAT_VERSION, **values})
+    return {name: value for name, value in config.flat().items() if name != "out"}
+
+
+def config_text(config: Config) -> str:
+    return tomli_w.dumps({"format_version": schema.FORMAT_VERSION, **settings_to_save(config)})

@@ -12,12 +12,13 @@ import safetensors.numpy
 
 from neuroevo.errors import UserError
 from neuroevo.runs.formats import schema
-from neuroevo.runs.formats.migrations import Kind, migrated, require_readable
+from neuroevo.runs.formats.migrations import Kind, TooNew, migrated, require_readable
 from neuroevo.runs.formats.schema import Stored
 from neuroevo.system.files import write_atomically
 
 METADATA_KEY = "neuroevo"
-MALFORMED = (LookupError, TypeError, ValueError)  # what reading an unexpected header raises
+# What reading an unexpected header raises.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 
 def checksum(arrays: Mapping[str, np.ndarray]) -> int:
@@ -27,11 +28,19 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> int:
     return total
 
 
+def _whole_checksum(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
+    """`header` has no `crc32`. Format 1 covered only the arrays' bytes."""
+    if header["format_version"] == 1:
+        return checksum(arrays)
+    layout = [[name, arrays[name].dtype.name, arrays[name].shape] for name in sorted(arrays)]
+    return zlib.crc32(json.dumps([header, layout]).encode(), checksum(arrays))
+
+
 def write_container(path: Path, kind: Kind, content: Stored[Any]) -> None:
     """The same content always gives the same bytes."""
     arrays = {name: np.asarray(array, order="C") for name, array in content.arrays.items()}
-    envelope = {"kind": kind, "format_version": schema.FORMAT_VERSION, "crc32": checksum(arrays)}
-    metadata = {METADATA_KEY: json.dumps(envelope | content.header)}
+    header = {"kind": kind, "format_version": schema.FORMAT_VERSION} | content.header
+    metadata = {METADATA_KEY: json.dumps(header | {"crc32": _whole_checksum(header, arrays)})}
     write_atomically(path, safetensors.numpy.save(arrays, metadata))
 
 
@@ -41,8 +50,8 @@ def _read_header(path: Path, metadata: Mapping[str, str], kind: Kind) -> dict[st
         raise UserError(f"{path} is not a neuroevo {kind} file")
     try:
         require_readable(header.get("format_version"))
-    except UserError as error:
-        raise UserError(f"{path} has {error}") from None
+    except TooNew as error:
+        raise TooNew(f"{path} has {error}") from None
     return header
 
 
@@ -52,12 +61,13 @@ def read_container(path: Path, kind: Kind) -> Stored[Any]:
         with safetensors.safe_open(path, "numpy") as file:
             header = _read_header(path, file.metadata() or {}, kind)
             arrays = {name: file.get_tensor(name).copy() for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, json.JSONDecodeError, TypeError) as error:
+    except (safetensors.SafetensorError, json.JSONDecodeError, TypeError, RecursionError) as error:
         raise UserError(f"{path} is truncated, damaged or not a {kind} file ({error})") from None
     except OSError as error:
         raise UserError(f"cannot read {path}: {error}") from None
 
-    if header.pop("crc32", None) != checksum(arrays):
+    recorded = header.pop("crc32", None)
+    if recorded != _whole_checksum(header, arrays):
         raise UserError(f"{path} is damaged: its checksum does not match its content")
     del header["kind"]
     try:

@@ -61,7 +61,9 @@ def _checkpoint_1_to_2(checkpoint: Content) -> Content:
         islands.append({"standing": standing, "policies": [*map(_policy_header_1_to_2, policies)]})
     starts = checkpoint.header["start"]
     start = _policy_header_1_to_2(starts[0]) if starts else None
-    return Stored(arrays, {"row": checkpoint.header["row"], "islands": islands, "start": start})
+    tasks = (policy["task"] for policies in checkpoint.header["policies"] for policy in policies)
+    header = {"row": checkpoint.header["row"], "islands": islands, "start": start}
+    return Stored(arrays, header | {"task": next(tasks, None), "settings": None})
 
 
 # For each version, how to get to the next. A kind that is not listed did not change.
@@ -70,10 +72,14 @@ MIGRATIONS: dict[int, dict[Kind, Callable[[Content], Content]]] = {
 }
 
 
+class TooNew(UserError):
+    """A file of a format that this release does not know."""
+
+
 def require_readable(version: Any) -> None:
     newest = schema.FORMAT_VERSION
     if version not in range(1, newest + 1):
-        raise UserError(
+        raise TooNew(
             f"format version {version}, and this neuroevo reads up to {newest}; upgrade neuroevo"
         )
 

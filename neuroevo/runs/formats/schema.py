@@ -43,6 +43,7 @@ class TaskHeader(TypedDict):
     action_names: list[str]
     max_episode_steps: int | None
     env_args: dict[str, Any]
+    sources: NotRequired[dict[str, str]]  # a digest of each of the user's files, by its name
     onboard: NotRequired[OnboardHeader]
 
 
@@ -89,6 +90,8 @@ class CheckpointHeader(TypedDict):
     row: dict[str, Any] | None  # the last generation's metrics; None before the first
     islands: list[IslandHeader]
     start: PolicyHeader | None  # the policy of --init
+    task: TaskHeader | None  # None only for a file of format 1 that holds no policy
+    settings: dict[str, Any] | None  # as in config.toml; None for a file of format 1
 
 
 def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

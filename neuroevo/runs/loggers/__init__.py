@@ -22,4 +22,5 @@ class Logger(Protocol):
 
     def log_clip(self, gif: Path, row: Row) -> None: ...
 
-    def close(self) -> None: ...
+    def close(self, finished: bool) -> None:
+        """A run that failed or was interrupted has not `finished`."""

@@ -14,14 +14,15 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.policies import RecordedPolicy
 from neuroevo.settings.config import Config
+from neuroevo.system.files import naming_the_file
 
 
 class TensorBoardLogger:
     def __init__(self, folder: Path, config: Config, generation: int) -> None:
         # TensorBoard reads files in the order of their names, and two starts may share a second.
         earlier = len(list(folder.glob("events.out.tfevents.*")))
-        path = folder / f"events.out.tfevents.{int(time.time())}.{earlier:04}"
-        self.file = path.open("wb", buffering=0)
+        self.path = folder / f"events.out.tfevents.{int(time.time())}.{earlier:04}"
+        self.file = self.path.open("wb", buffering=0)
         self.writer = RecordWriter(self.file)
         self._write(file_version="brain.Event:2")
         # Makes TensorBoard drop what an earlier attempt logged from this generation on.
@@ -34,7 +35,8 @@ class TensorBoardLogger:
         self._write(step=generation, summary=hparams_pb(plain))
 
     def _write(self, **fields: Any) -> None:
-        self.writer.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        with naming_the_file(self.path):
+            self.writer.write(Event(wall_time=time.time(), **fields).SerializeToString())
 
     def log(self, row: Row) -> None:
         values = [
@@ -60,5 +62,5 @@ class TensorBoardLogger:
             step=row["generation"], summary=Summary(value=[Summary.Value(tag="clip", image=image)])
         )
 
-    def close(self) -> None:
+    def close(self, finished: bool) -> None:
         self.file.close()

@@ -17,6 +17,33 @@ from neuroevo.system.files import write_atomically
 
 STATE = "wandb.json"  # the run's id, and the generation up to which its rows are known to be kept
 INIT_TIMEOUT = 30  # seconds
+FINISH_TIMEOUT = 60
+
+_ids_taken: set[str] = set()  # by this process's runs
+
+
+def _fresh_id() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+def _new_id(folder: Path, others_id: str | None) -> str:
+    """$WANDB_RUN_ID, unless a run of this process or in a folder beside this one has taken it."""
+    wanted = os.environ.get("WANDB_RUN_ID")
+    if not wanted:
+        return _fresh_id()
+    beside = (path.read_text(errors="replace") for path in folder.parent.glob(f"*/{STATE}"))
+    if wanted in {*_ids_taken, others_id} or any(json.dumps(wanted) in text for text in beside):
+        warn(f"another run has WANDB_RUN_ID={wanted}, so this one gets an id of its own")
+        return _fresh_id()
+    _ids_taken.add(wanted)
+    return wanted
+
+
+def _place(config: Config) -> dict[str, str | None]:
+    """A project may be given as ENTITY/PROJECT, as in W&B's addresses."""
+    named = config.wandb_project or os.environ.get("WANDB_PROJECT", "neuroevo")
+    entity, _, project = named.strip("/").rpartition("/")
+    return {"entity": config.wandb_entity or entity or None, "project": project}
 
 
 class WandbLogger:
@@ -27,7 +54,7 @@ class WandbLogger:
         self.folder = folder
         self.run: Any = None
         state = json.loads((folder / STATE).read_text()) if (folder / STATE).exists() else {}
-        self.id = state.get("id") or os.environ.get("WANDB_RUN_ID") or uuid.uuid4().hex[:12]
+        self.id = state.get("id") or _new_id(folder, wandb.run.id if wandb.run else None)
         # A killed client loses its last seconds, so the rows after this one are sent again.
         self.kept = state.get("kept", 0)
         if self.kept > generation:  # the run has gone back to an earlier checkpoint
@@ -39,9 +66,8 @@ class WandbLogger:
             "resume": "allow",
             "dir": os.environ.get("WANDB_DIR", folder),
             "config": config.flat(),
-            "project": config.wandb_project or os.environ.get("WANDB_PROJECT", "neuroevo"),
+            **_place(config),
             "name": config.wandb_name or os.environ.get("WANDB_NAME", folder.name),
-            "entity": config.wandb_entity,
             "group": config.wandb_group,
             "tags": config.wandb_tags or None,
             "reinit": "create_new",
@@ -51,15 +77,22 @@ class WandbLogger:
             # Never step=, since W&B drops the rows whose step is lower than an earlier row's.
             self.run.define_metric("*", step_metric="env_steps")
             place = self.run.url or "offline; upload it later with `wandb sync`"
-            say(f"W&B run {self.id}: {place}")
+            say(f"W&B run {self.run.id}: {place}")
 
     def _start(self, options: dict[str, Any]) -> Any:
         """Online if that is wanted and works, and otherwise offline."""
         from wandb.sdk.lib.wbauth import read_netrc_auth
 
-        known = self.wandb.setup().settings
-        patience = float(os.environ.get("WANDB_INIT_TIMEOUT", INIT_TIMEOUT))
-        settings = self.wandb.Settings(console="off", silent=True, init_timeout=patience)
+        session = self.wandb.setup()
+        known = session.settings
+        is_shared = session.most_recent_active_run is not None  # with a run of the caller's
+        settings = self.wandb.Settings(
+            console="off",
+            silent=True,
+            init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", INIT_TIMEOUT)),
+            finish_timeout=float(os.environ.get("WANDB_FINISH_TIMEOUT", FINISH_TIMEOUT)),
+            finish_timeout_raises=True,
+        )
         if known.mode in ("offline", "dryrun", "disabled"):
             return self.wandb.init(**options | {"resume": None}, settings=settings)
 
@@ -68,7 +101,10 @@ class WandbLogger:
                 return self.wandb.init(**options, settings=settings)
             except Exception as error:
                 warn(f"W&B cannot be reached, so this run is logged offline: {str(error)[:200]}")
-                self.wandb.teardown()  # its service still holds the run's id
+                if is_shared:  # its service still holds the run's id, and must go on
+                    options = options | {"id": _fresh_id()}
+                else:
+                    self.wandb.teardown()
         else:  # without a key, init would prompt for ever
             warn(
                 "W&B has no login, so this run is logged offline; "
@@ -118,9 +154,15 @@ class WandbLogger:
                     }
                 )
 
-    def close(self) -> None:
-        if self.run:
-            with self._guarded():
-                self.run.finish()
+    def close(self, finished: bool) -> None:
+        if not self.run:
+            return
+        try:
+            self.run.finish(exit_code=0 if finished else 1)
+        except Exception as error:
+            warn(f"W&B may lack the last rows; send them with `wandb sync`: {error}")
+            return
+        with contextlib.suppress(OSError, ValueError, LookupError):  # the folder may be gone
+            if json.loads((self.folder / STATE).read_text())["id"] == self.id:
                 self.kept = self.logged
                 self._save_state()

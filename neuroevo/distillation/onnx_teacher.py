@@ -1,0 +1,65 @@
+"""An ONNX model as a teacher. Its first input takes the observation."""
+
+from typing import Any
+
+import numpy as np
+
+from neuroevo.controllers.task_info import TaskInfo
+from neuroevo.errors import UserError, missing_extra
+
+try:
+    import onnx
+    from onnx.reference import ReferenceEvaluator
+except ImportError:
+    raise missing_extra("an .onnx teacher", "export") from None
+
+_ACTION_NAMES = ("action", "actions")  # if no output has such a name, the first is the action
+
+
+def _one_row(port: onnx.ValueInfoProto) -> np.ndarray:
+    """Zeros for a batch of one."""
+    tensor = port.type.tensor_type
+    shape = [dimension.dim_value or 1 for dimension in tensor.shape.dim]
+    return np.zeros(shape, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+
+
+class OnnxTeacher:
+    """A further input NAME starts at zero, and then takes the output next_NAME if there is one."""
+
+    def __init__(self, path: str, task: TaskInfo) -> None:
+        self.path = path
+        self.task = task
+        try:
+            model = onnx.load(path)
+            self.evaluator = ReferenceEvaluator(model)
+            weights = {tensor.name for tensor in model.graph.initializer}
+            ports = [port for port in model.graph.input if port.name not in weights]
+            self.blanks = {port.name: _one_row(port) for port in ports}
+            self.observation_name = ports[0].name
+        except Exception as error:  # protobuf's and ONNX's errors have no common base
+            raise UserError(f"{path} cannot be read as an ONNX model: {error}") from None
+        size = self.blanks[self.observation_name].size
+        self.takes_index = task.observation_space["type"] == "Discrete" and size == 1
+        if size != task.observations.inputs and not self.takes_index:
+            raise UserError(
+                f"{path} reads {size} observations, and {task.env} gives {task.observations.inputs}"
+            )
+        self.reset()
+
+    def reset(self) -> None:
+        self.inputs = {name: blank.copy() for name, blank in self.blanks.items()}
+
+    def __call__(self, observation: Any) -> Any:
+        task = self.task
+        flat = np.empty(task.observations.inputs, np.float32)
+        task.observations.flatten(observation, flat)
+        self.inputs[self.observation_name].flat = observation if self.takes_index else flat
+        results = self.evaluator.run(None, self.inputs)
+        outputs = dict(zip(self.evaluator.output_names, results, strict=True))
+        for name in self.inputs:
+            self.inputs[name] = outputs.get(f"next_{name}", self.inputs[name])
+
+        values = np.ravel(next((outputs[n] for n in _ACTION_NAMES if n in outputs), results[0]))
+        if len(values) == task.actions.outputs:  # the action itself, or a score for each choice
+            return task.actions.decode(values.astype(np.float32))
+        return values[0] if len(values) == 1 else values

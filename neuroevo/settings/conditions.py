@@ -1,0 +1,44 @@
+"""When the settings of a run have an effect. Each option lists its own as `when`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from neuroevo.settings.fields import Condition, flag
+from neuroevo.settings.registry import controller_row
+
+
+def chosen(name: str, choice: str) -> Condition:
+    return Condition(lambda values: values[name] == choice, f"without {flag(name)} {choice}")
+
+
+def above_zero(name: str) -> Condition:
+    return Condition(lambda values: values[name] > 0, f"while {flag(name)} is 0")
+
+
+def below_one(name: str) -> Condition:
+    return Condition(lambda values: values[name] < 1, f"while {flag(name)} is 1")
+
+
+def _breeds(values: Mapping[str, Any]) -> bool:
+    return "selection" in values
+
+
+ISLANDS = Condition(lambda values: values["islands"] > 1, "on a single island; add --islands N")
+MIGRATION = (ISLANDS, above_zero("migration_every"))
+BREEDING = Condition(_breeds, "on a search distribution, whose migrant is its center")
+DISTRIBUTION = Condition(lambda values: not _breeds(values), "on an algorithm that breeds")
+RANKS = Condition(
+    lambda values: values["processes"] > 1 or "TORCHELASTIC_RUN_ID" in os.environ,
+    "on a single rank",
+)
+WANDB = Condition(lambda values: "wandb" in values["logger"], "without --logger wandb")
+DASHBOARD = Condition(lambda values: set(values["logger"]) != {"none"}, "under --logger none")
+NETWORK = Condition(
+    lambda values: controller_row(values["policy"]).genome != "trees",
+    "on formulas, which read raw observations",
+)
+HIDDEN_LAYERS = Condition(
+    lambda values: controller_row(values["policy"]).uses_hidden,
+    "on a policy with no hidden layers",
+)

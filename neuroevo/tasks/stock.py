@@ -1,0 +1,54 @@
+"""Tells whether one of Gymnasium's own envs is still as Gymnasium made it."""
+
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from neuroevo.errors import UserError
+from neuroevo.system.console import warn
+
+_GYMNASIUM = Path(gym.__file__).parent
+
+
+def _is_foreign_method(value: Any) -> bool:
+    if not inspect.isfunction(value):
+        return False
+    return not Path(value.__code__.co_filename).is_relative_to(_GYMNASIUM)
+
+
+def has_foreign_methods(env_class: type) -> bool:
+    return any(map(_is_foreign_method, vars(env_class).values()))
+
+
+def changeable_attributes(env_class: type) -> dict[str, Any]:
+    """Those that a script may have set on the class. A worker's own import would lack them."""
+    return {
+        name: value
+        for name, value in vars(env_class).items()
+        if _is_foreign_method(value)
+        or (isinstance(value, int | float | str | list | tuple) and not name.startswith("_"))
+    }
+
+
+def warn_of_a_shadowed_model(arguments: Mapping[str, Any]) -> None:
+    """Gymnasium looks for a bare file name among its own models."""
+    name = arguments.get("xml_file")
+    if isinstance(name, str) and not name.startswith((".", "/", "~")) and Path(name).is_file():
+        warn(
+            f"xml_file={name} means Gymnasium's own {_GYMNASIUM / 'envs/mujoco/assets' / name}, "
+            f"and not your {Path(name).resolve()}; for yours, write xml_file=./{name}"
+        )
+
+
+def try_a_step(env: Any, arguments: Mapping[str, Any]) -> None:
+    """These envs take most arguments unchecked, and fail on a bad one only when they run."""
+    skip = arguments.get("frame_skip", 1)
+    if not isinstance(skip, int) or skip < 1:
+        raise UserError(f"env argument frame_skip={skip!r} must be a whole number from 1")
+    if arguments.get("render_mode") != "human":  # which would open a window
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        float(env.step(env.action_space.sample())[1])

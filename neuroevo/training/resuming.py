@@ -1,0 +1,173 @@
+"""Reads a checkpoint back, and deals with whatever has changed since it was saved."""
+
+import math
+from dataclasses import dataclass, replace
+
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy_file import load, restore_policy
+from neuroevo.controllers.task_info import TaskInfo
+from neuroevo.errors import UserError
+from neuroevo.evaluation.scoring import score_policy
+from neuroevo.parallel.team import Team
+from neuroevo.runs.checkpoint import Checkpoint
+from neuroevo.runs.folder import BEST, CHECKPOINT, CONFIG, RunFolder
+from neuroevo.runs.formats.container import MALFORMED
+from neuroevo.runs.metrics import METRICS, Row, last_generation
+from neuroevo.settings.config import Config
+from neuroevo.settings.fields import flag
+from neuroevo.settings.resolve import changed_settings
+from neuroevo.system.console import printable, quietly, say, warn
+from neuroevo.system.numbers import return_text
+from neuroevo.system.trust import vouch_for
+from neuroevo.training.archive import Archive
+from neuroevo.training.held_out import held_out_seeds
+from neuroevo.training.island import IslandState, Standing
+from neuroevo.training.plan import Plan
+from neuroevo.training.request import Request
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """A checkpoint, in the classes that training uses."""
+
+    row: Row | None
+    islands: list[IslandState]
+    start: Policy | None
+    task: TaskInfo | None  # as it was then
+
+    @property
+    def generation(self) -> int:
+        return self.row["generation"] if self.row else 0
+
+    @property
+    def archive(self) -> Archive:
+        return Archive.merged(island.archive for island in self.islands)
+
+
+def vouch_for_saved_code(config: Config, request: Request) -> None:
+    """A run's folder may be a stranger's. What the caller names is the caller's own choice."""
+    if "env" not in request.changes:
+        vouch_for(config.env, "--env")
+    if "algo" not in request.changes:
+        vouch_for(config.algo, "--algo")
+    if "policy" not in request.changes and request.objects.module is None:
+        vouch_for(config.policy, "--policy")
+
+
+def saved_run(checkpoint: Checkpoint, config: Config, request: Request) -> SavedRun:
+    done = checkpoint.generation
+    if request.changes.get("generations", math.inf) < done:
+        raise UserError(f"--generations is the run's total, and it has done {done} already")
+    if len(checkpoint.islands) != config.islands:
+        raise UserError(
+            f"the checkpoint has {len(checkpoint.islands)} islands, "
+            "which does not fit these settings"
+        )
+    try:
+        edited = changed_settings(checkpoint.settings, config.flat()) if checkpoint.settings else []
+        saved = SavedRun(
+            row=checkpoint.row,
+            islands=[IslandState.from_stored(island) for island in checkpoint.islands],
+            start=restore_policy(checkpoint.start) if checkpoint.start else None,
+            task=TaskInfo.from_header(checkpoint.task) if checkpoint.task else None,
+        )
+    except MALFORMED as error:
+        raise UserError(f"the run's checkpoint is not valid: {error}") from None
+    if edited:
+        warn(
+            f"{CONFIG} has another {', '.join(map(flag, edited))} than the checkpoint. A setting "
+            "that only starts a search, as --sigma or --seed may, has no effect on a saved one; "
+            f"for that, start a new run with --init {request.path}"
+        )
+    return saved
+
+
+def require_same_spaces(saved: SavedRun, task: TaskInfo, request: Request) -> None:
+    if saved.task is None:
+        return
+    for role in ("observation", "action"):
+        then = getattr(saved.task, f"{role}_space")
+        now = getattr(task, f"{role}_space")
+        if then != now:
+            differing = min(name for name in then | now if then.get(name) != now.get(name))
+            raise UserError(
+                f"the task's {role} space has changed since this run was saved: its {differing} "
+                f"was {then.get(differing)!s:.60} and is {now.get(differing)!s:.60}. Undo that, or "
+                f"start a new run, which may take --init {request.path}"
+            )
+
+
+def _scored_again(policy: Policy, plan: Plan) -> float:
+    config = plan.config
+    setup = plan.setup
+    setup.controller.equip(policy)
+    seeds = held_out_seeds(config, setup.device)
+    with quietly():
+        played = score_policy(
+            policy, setup.task, seeds, config.sim, str(setup.device), setup.tracks_moments
+        )
+    return float(played.returns.mean())
+
+
+def _with_new_scores(saved: SavedRun, scores: list[float]) -> SavedRun:
+    """Every older return is forgotten, since it would keep better policies out."""
+    policies = []
+    for policy, score in zip(saved.archive.policies, scores, strict=True):
+        if math.isfinite(score):
+            policy.details["eval_return"] = score
+            policies.append(policy)
+    islands = []
+    for index, island in enumerate(saved.islands):
+        before = island.standing
+        standing = Standing(before.restarts, improved_in=saved.generation, retired=before.retired)
+        own = [policy for policy in policies if policy.details["island"] == index]
+        islands.append(replace(island, standing=standing, archive=Archive().with_policies(own)))
+    row = saved.row and {name: value for name, value in saved.row.items() if name != "eval_return"}
+    return replace(saved, row=row, islands=islands)
+
+
+def on_todays_task(saved: SavedRun, plan: Plan, team: Team) -> SavedRun:
+    """If the task's files have changed, the policies that the run keeps are scored again."""
+    task = plan.setup.task.info
+    changed = team.gather(saved.task.changed_sources(task) if saved.task else [])[0]
+    for island in saved.islands:
+        for policy in island.archive.policies:
+            policy.task = task
+    if not changed:
+        return saved
+
+    news = printable(f"{changed[0]} has changed since this run was saved")
+    policies = saved.archive.policies
+    before = [policy.details["eval_return"] for policy in policies]
+    scores = team.gather([_scored_again(policy, plan) for policy in policies])[0]
+    if all(map(math.isclose, before, scores)):
+        warn(f"{news}; its best policy scores as before" if policies else news)
+        return saved
+    warn(
+        f"{news}; its best policy scored {return_text(before[-1])}, "
+        f"and now {return_text(scores[-1])}"
+    )
+    return _with_new_scores(saved, scores)
+
+
+def keep_what_would_be_lost(folder: RunFolder, saved: SavedRun | None) -> None:
+    """A resume rewrites the best policy and the metrics as of its checkpoint."""
+    done = saved.generation if saved else 0
+    copies = []
+    if last_generation(folder.location) > done:
+        copies.append(folder.keep_copy(METRICS, last_generation(folder.location)))
+    if (folder.location / BEST).exists():
+        kept = saved.archive.best if saved else None
+        try:
+            details = load(folder.location / BEST).details
+        except UserError:
+            details = {}
+        if kept is None or details.get("eval_return") != kept.details["eval_return"]:
+            copies.append(folder.keep_copy(BEST, int(details.get("generation", done))))
+    if copies:
+        say(f"kept {' and '.join(map(str, copies))}, which the checkpoint does not have")
+
+    latest = folder.location / CHECKPOINT
+    if latest.exists() and not Checkpoint.is_whole(latest):  # or it would replace the previous one
+        folder.keep_copy(CHECKPOINT, done)
+        latest.unlink()
