@@ -21,7 +21,6 @@ OTHER_VALUES = {
     "logger": ["none"],
     "wandb_tags": ["tag"],
     "max_sigma_change": 1e-3,
-    "restart_after": 1,
     "training_horizon": 3,
     "max_episode_steps": 7,
     "env_args": {"g": 5.0},
@@ -35,9 +34,10 @@ OTHER_VALUES = {
     "eval_every": 1,
     "max_nodes": 5,
 }
-# These act on something other than the metrics, and have tests of their own.
+# These do not show in a short run's metrics, and have tests of their own.
 ELSEWHERE = (
-    "env preset init algo sim device threads processes out clip checkpoint_every log_every logger"
+    "env preset init algo sim device threads processes out clip checkpoint_every log_every logger "
+    "restart_after"
 )
 
 
@@ -56,7 +56,6 @@ def other_value(field):
 def walk(fields, algo, train, capfd):
     def metrics(**settings):
         small = {"algo": algo, "generations": 6, "max_episode_steps": 20, "logger": "none"}
-        Path("none.toml").write_text("")
         rows = train("Pendulum-v1", **small | settings).history
         return [{name: value for name, value in row.items() if name != "seconds"} for row in rows]
 

@@ -124,8 +124,8 @@ class Module(Controller):
     def restore_policy(cls, task: TaskInfo, stored: Stored[PolicyHeader]) -> "ModulePolicy":
         shape = stored.header["controller"]
         details = dict(stored.header["details"])
-        if not isinstance(details["policy"], str) or not isinstance(details["normalize"], bool):
-            raise UserError("its details do not name its module")
+        if "normalize" not in details:
+            raise UserError("its details lack `normalize`")
         controller = cls(
             "module",
             shape["inputs"],

@@ -24,8 +24,6 @@ _NOT_POLICIES = {
 def restore_policy(stored: Stored[PolicyHeader]) -> Policy:
     task = TaskInfo.from_header(stored.header["task"])
     shape = stored.header["controller"]
-    if not isinstance(stored.header["details"], dict):
-        raise UserError("its details are not a table")
     if shape["inputs"] != task.observations.inputs or shape["outputs"] != task.actions.outputs:
         raise UserError("the controller does not fit the task's spaces")
     return find(controller_row(shape["kind"]).controller).restore_policy(task, stored)

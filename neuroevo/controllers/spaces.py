@@ -94,6 +94,8 @@ class Choices(Space):
         super().__init__(description)
         self.counts = description["counts"]
         self.starts = description["starts"]
+        if len(self.starts) != len(self.counts) or min(self.counts, default=1) < 1:
+            raise ValueError("each choice needs a start, and a count from 1")
         self.edges = [0, *accumulate(self.counts)]
         self.inputs = self.edges[-1]
         self.outputs = self.inputs

@@ -1,6 +1,7 @@
 """What a controller and a policy file know of their task."""
 
 import functools
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -64,7 +65,6 @@ class TaskInfo:
 
     @classmethod
     def from_header(cls, header: TaskHeader) -> "TaskInfo":
-        _require_well_formed(header)
         task = cls(
             env=header["env"],
             observation_space=header["observation_space"],
@@ -76,6 +76,8 @@ class TaskInfo:
             sources=header.get("sources", {}),
             onboard=header.get("onboard"),
         )
+        if not 0 < task.horizon < 2**31:
+            raise ValueError(f"{task.horizon} is no time limit")
         has_all_names = len(task.observation_names) == task.observations.inputs
         if not has_all_names or len(task.action_names) != task.actions.outputs:
             raise ValueError("the task's names do not fit its spaces")
@@ -86,19 +88,18 @@ class TaskInfo:
         return [name for name, own in self.sources.items() if now.sources.get(name, own) != own]
 
 
-def _require_well_formed(header: TaskHeader) -> None:
-    names = [*header["observation_names"], *header["action_names"]]
-    limit = header["max_episode_steps"]
-    findings = {
-        "env": isinstance(header["env"], str),
-        "names": all(isinstance(name, str) for name in names),
-        "max_episode_steps": limit is None or (type(limit) is int and 0 < limit < 2**31),
-        "env_args": isinstance(header["env_args"], dict),
-        "sources": isinstance(header.get("sources", {}), dict),
-    }
-    for name, is_well_formed in findings.items():
-        if not is_well_formed:
-            raise ValueError(f"the task's {name} has the wrong type")
+def space_change(then: TaskInfo, now: TaskInfo, ignored: Collection[str] = ()) -> str | None:
+    """The first difference between their spaces, apart from the `ignored` keys."""
+    for role in ("observation", "action"):
+        one = getattr(then, f"{role}_space")
+        other = getattr(now, f"{role}_space")
+        for name in sorted((one.keys() | other.keys()) - set(ignored)):
+            if one.get(name) != other.get(name):
+                return (
+                    f"the task's {role} space has changed: its {name} "
+                    f"was {one.get(name)!s:.60} and is {other.get(name)!s:.60}"
+                )
+    return None
 
 
 def require_fit(own: TaskInfo, other: TaskInfo) -> None:

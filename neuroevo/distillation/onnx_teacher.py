@@ -53,8 +53,8 @@ class OnnxTeacher:
         task = self.task
         flat = np.empty(task.observations.inputs, np.float32)
         task.observations.flatten(observation, flat)
-        self.inputs[self.observation_name].flat = observation if self.takes_index else flat
-        results = self.evaluator.run(None, self.inputs)
+        self.inputs[self.observation_name].flat[:] = observation if self.takes_index else flat
+        results: Any = self.evaluator.run(None, self.inputs)
         outputs = dict(zip(self.evaluator.output_names, results, strict=True))
         for name in self.inputs:
             self.inputs[name] = outputs.get(f"next_{name}", self.inputs[name])

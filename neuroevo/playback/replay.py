@@ -10,7 +10,7 @@ import numpy as np
 from neuroevo.controllers.formula_file import is_formula_file
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load, load_for
-from neuroevo.controllers.task_info import require_fit
+from neuroevo.controllers.task_info import require_fit, space_change
 from neuroevo.errors import UserError
 from neuroevo.playback.viewing import Viewing
 from neuroevo.system.console import printable, say, warn
@@ -50,6 +50,10 @@ def task_for(
         task = open_task(name, env_args, horizon)
     try:
         require_fit(own, task.info)
+        # The policy keeps its own bounds, and may act within other ones.
+        change = space_change(own, task.info, ignored=("low", "high", "dtype", "parts"))
+        if change and own.is_named(name) and not env_args:
+            raise UserError(f"{change}; the policy does not fit it")
     except UserError:
         task.close()
         raise

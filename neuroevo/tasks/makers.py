@@ -113,7 +113,7 @@ def find_maker(
         return Maker(functools.partial(_make_with, by_name, arguments), origin=factory)
 
     entry_point: Any = spec.entry_point
-    creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    creator: Any = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
     _check_arguments(creator, arguments, are_all=False)
     is_gymnasiums = str(entry_point).startswith("gymnasium.envs.") and inspect.isclass(creator)
     attributes = changeable_attributes(creator) if is_gymnasiums else {}

@@ -58,7 +58,7 @@ class Standing:
             to_beat=_restored_return(header["to_beat"]),
             improved_in=header["improved_in"],
             at_last_migration=_restored_return(header["at_last_migration"]),
-            retired=header.get("retired", False),
+            retired=header["retired"],
         )
 
 
@@ -104,6 +104,9 @@ class IslandState:
             restore_policy(Stored(under(f"policy{index}/", arrays), policy))
             for index, policy in enumerate(header["policies"])
         ]
+        for policy in policies:
+            if not {"eval_return", "generation", "island"} <= policy.details.keys():
+                raise ValueError("a policy lacks its held-out return or its origin")
         return cls(
             search={name: torch.tensor(array) for name, array in under("search/", arrays).items()},
             normalizer=Normalizer(arrays["normalizer"]),

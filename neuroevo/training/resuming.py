@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load, restore_policy
-from neuroevo.controllers.task_info import TaskInfo
+from neuroevo.controllers.task_info import TaskInfo, space_change
 from neuroevo.errors import UserError
 from neuroevo.evaluation.scoring import score_policy
 from neuroevo.parallel.team import Team
@@ -83,18 +83,11 @@ def saved_run(checkpoint: Checkpoint, config: Config, request: Request) -> Saved
 
 
 def require_same_spaces(saved: SavedRun, task: TaskInfo, request: Request) -> None:
-    if saved.task is None:
-        return
-    for role in ("observation", "action"):
-        then = getattr(saved.task, f"{role}_space")
-        now = getattr(task, f"{role}_space")
-        if then != now:
-            differing = min(name for name in then | now if then.get(name) != now.get(name))
-            raise UserError(
-                f"the task's {role} space has changed since this run was saved: its {differing} "
-                f"was {then.get(differing)!s:.60} and is {now.get(differing)!s:.60}. Undo that, or "
-                f"start a new run, which may take --init {request.path}"
-            )
+    change = space_change(saved.task, task) if saved.task else None
+    if change:
+        raise UserError(
+            f"{change}. Undo that, or start a new run, which may take --init {request.path}"
+        )
 
 
 def _scored_again(policy: Policy, plan: Plan) -> float:

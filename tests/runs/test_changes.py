@@ -31,6 +31,7 @@ def edit(path, old, new):
     Path(path).write_text(text.replace(old, new))
 
 
+@pytest.mark.slow
 def test_a_changed_model_is_scored_again_and_the_old_best_is_kept(cli):
     shutil.copy(PENDULUM_XML, "robot.xml")
     cli("train", "InvertedPendulum-v5", "--env-args", "xml_file=./robot.xml", "--out", "run")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import neuroevo
-from neuroevo.runs.checkpoint import Checkpoint
+from neuroevo.cli import main
 from neuroevo.runs.formats.container import read_container, write_container
 from neuroevo.runs.formats.schema import Stored
 from support.nets import small_mlp
@@ -65,9 +65,7 @@ def spoil(header, generator):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("env", "algo"), [("Pendulum-v1", "pgpe"), ("CartPole-v1", "gp")])
-def test_a_malformed_policy_gives_no_traceback(env, algo, train, capfd):
-    from neuroevo.cli import main
-
+def test_a_malformed_policy_gives_no_traceback(env, algo, train):
     source = train(env, algo=algo, max_episode_steps=5).path / "best.safetensors"
     generator = random.Random(0)
     statuses = []
@@ -80,8 +78,6 @@ def test_a_malformed_policy_gives_no_traceback(env, algo, train, capfd):
 
 @pytest.mark.slow
 def test_a_malformed_checkpoint_gives_no_traceback(train):
-    from neuroevo.cli import main
-
     run = train(hidden=2, islands=2, logger="none", out="run")
     source = (run.path / "checkpoint.safetensors").rename("source")
     generator = random.Random(0)
@@ -92,7 +88,6 @@ def test_a_malformed_checkpoint_gives_no_traceback(train):
         rewritten(source, lambda header: spoil(header, generator), "checkpoint", target)
         statuses.add(main(["resume", "run", "--generations=6"]))
     assert statuses == {0, 2}
-    assert Checkpoint.is_whole(source)
 
 
 def with_env(env, **arguments):

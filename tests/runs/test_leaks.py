@@ -13,7 +13,7 @@ import pytest
 import neuroevo
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.system.signals import stopping_on_signals
-from support.helpers import rows_written, wait_until
+from support.helpers import few_in_ci, rows_written, wait_until
 from support.toy_envs import Toy
 
 
@@ -51,6 +51,7 @@ def no_child_stays(isolated):
         os.kill(int(mark.name.removeprefix("open-")), signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_every_env_is_closed_after_an_error(train):
     with pytest.raises(neuroevo.TrainingError, match="the simulator broke"):
         train(WithChild, env_args={"fails": True}, threads=2)
@@ -58,7 +59,7 @@ def test_every_env_is_closed_after_an_error(train):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGUSR1])
+@pytest.mark.parametrize("number", few_in_ci([signal.SIGINT, signal.SIGUSR1], [signal.SIGUSR1]))
 def test_every_env_is_closed_after_a_signal_however_slowly(number, start):
     task = (f"{__file__}:WithChild", "--env-args", "closing=2.5", "--population", 4)
     process = start("train", *task, "--threads", 2, "--out", "run")

@@ -1,6 +1,7 @@
 """Runs saved in every format version open whole, act alike and go on alike."""
 
 import json
+import runpy
 import shutil
 from pathlib import Path
 
@@ -62,3 +63,13 @@ def test_a_saved_sweep_goes_on(folder, cli):
     assert cli(*SWEEP.split(), "--generations", SAVED_GENERATIONS + 1).out.count("finished") == 2
     run = "Pendulum-v1/ars/seed1"
     assert saved_rows(Path("sweep", run))[:-1] == saved_rows(folder / run)
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format*/robot")), ids=sample_name)
+def test_a_saved_robot_keeps_its_control_loop(folder):
+    control = runpy.run_path(str(neuroevo.export(folder, "drone.py")))["control"]
+    at_rest = dict.fromkeys(("offset", "velocity", "gyro"), (0, 0, 0))
+    assert control(**at_rest, gravity=(0, 0, -1)) == pytest.approx([1.72] * 4, abs=0.6)
+    shutil.copytree(folder, "run")
+    history = neuroevo.resume("run", generations=SAVED_GENERATIONS + 1, quiet=True).history
+    assert history[:SAVED_GENERATIONS] == saved_rows(folder)

@@ -12,11 +12,13 @@ import safetensors.numpy
 
 from neuroevo.errors import UserError
 from neuroevo.runs.formats import schema
+from neuroevo.runs.formats.conformance import require_conforming
 from neuroevo.runs.formats.migrations import Kind, TooNew, migrated, require_readable
 from neuroevo.runs.formats.schema import Stored
 from neuroevo.system.files import write_atomically
 
 METADATA_KEY = "neuroevo"
+_HEADERS = {"policy": schema.PolicyHeader, "checkpoint": schema.CheckpointHeader}
 # What reading an unexpected header raises.
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
@@ -71,6 +73,8 @@ def read_container(path: Path, kind: Kind) -> Stored[Any]:
         raise UserError(f"{path} is damaged: its checksum does not match its content")
     del header["kind"]
     try:
-        return migrated(kind, header.pop("format_version"), Stored(arrays, header))
+        content = migrated(kind, header.pop("format_version"), Stored(arrays, header))
+        require_conforming(content.header, _HEADERS[kind], "header")
     except MALFORMED as error:
         raise UserError(f"{path} is not a valid {kind}: {error}") from None
+    return content

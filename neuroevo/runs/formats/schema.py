@@ -5,7 +5,7 @@ use them. After a version is released, a change raises FORMAT_VERSION and adds a
 """
 
 from collections.abc import Mapping
-from typing import Any, Generic, NamedTuple, NotRequired, TypedDict, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, NotRequired, TypedDict, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,46 @@ class Stored(NamedTuple, Generic[Header]):
     header: Header
 
 
+class SpaceHeader(TypedDict):
+    """A Gymnasium space. Which of the other keys it has depends on its type."""
+
+    type: str
+    shape: NotRequired[list[int]]
+    dtype: NotRequired[str]
+    low: NotRequired[Any]  # one for all, or a list; an infinite one is text
+    high: NotRequired[Any]
+    counts: NotRequired[list[int]]
+    starts: NotRequired[list[int]]
+    characters: NotRequired[str]
+    min_length: NotRequired[int]
+    max_length: NotRequired[int]
+    keys: NotRequired[list[Any]]
+    parts: NotRequired[list["SpaceHeader"]]
+
+
+class RowHeader(TypedDict):
+    """The keys of a row of metrics that a resume goes by."""
+
+    generation: int
+    env_steps: int
+    seconds: float
+    eval_return: NotRequired[float]
+
+
+class DetailsHeader(TypedDict, total=False):
+    """Those of a policy's details that neuroevo reads back."""
+
+    eval_return: float
+    generation: int
+    island: int
+    policy: str  # what makes a module
+    normalize: bool
+
+
+# A header's dicts keep their plain type in the code. A file is checked against the annotation.
+Space = Annotated[dict[str, Any], SpaceHeader]
+
+
 class OnboardHeader(TypedDict):
     """A robot's own code around its policy. codegen/programs.py describes a program."""
 
@@ -37,8 +77,8 @@ class OnboardHeader(TypedDict):
 
 class TaskHeader(TypedDict):
     env: str
-    observation_space: dict[str, Any]
-    action_space: dict[str, Any]
+    observation_space: Space
+    action_space: Space
     observation_names: list[str]
     action_names: list[str]
     max_episode_steps: int | None
@@ -63,7 +103,7 @@ class PolicyHeader(TypedDict):
 
     task: TaskHeader
     controller: ControllerHeader
-    details: dict[str, Any]
+    details: Annotated[dict[str, Any], DetailsHeader]
 
 
 class StandingHeader(TypedDict):
@@ -87,7 +127,7 @@ class IslandHeader(TypedDict):
 class CheckpointHeader(TypedDict):
     """Its arrays are `islandN/*` for each island, and `start/*`."""
 
-    row: dict[str, Any] | None  # the last generation's metrics; None before the first
+    row: Annotated[dict[str, Any], RowHeader] | None  # the last generation's, if there was one
     islands: list[IslandHeader]
     start: PolicyHeader | None  # the policy of --init
     task: TaskHeader | None  # None only for a file of format 1 that holds no policy
