@@ -90,6 +90,7 @@ class TestWandb:
             monkeypatch.setenv("WANDB_API_KEY", "k" * 40)
             monkeypatch.setenv("WANDB_INIT_TIMEOUT", "20")
             monkeypatch.setenv("WANDB_FINISH_TIMEOUT", "5")
+            monkeypatch.setenv("WANDB_HTTP_TIMEOUT", "3")
             yield service
 
     def test_a_service_that_goes_down_does_not_hold_up_the_exit(self, library, service, start):

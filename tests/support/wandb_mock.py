@@ -18,7 +18,10 @@ class Service(ThreadingHTTPServer):
 
     def graphql(self, request):
         variables = request.get("variables") or {}
-        if "upsertBucket" not in request["query"]:
+        query = request["query"]
+        if "upsertBucket" not in query and query.lstrip().startswith("mutation"):
+            return {"errors": [{"message": "this service stores no files"}]}
+        if "upsertBucket" not in query:
             viewer = {
                 "id": "1",
                 "entity": "me",

@@ -53,6 +53,7 @@ class WandbLogger:
         self.wandb: Any = wandb
         self.folder = folder
         self.run: Any = None
+        self.is_working = True
         state = json.loads((folder / STATE).read_text()) if (folder / STATE).exists() else {}
         self.id = state.get("id") or _new_id(folder, wandb.run.id if wandb.run else None)
         # A killed client loses its last seconds, so the rows after this one are sent again.
@@ -118,7 +119,7 @@ class WandbLogger:
             yield
         except Exception as error:
             warn(f"W&B failed, and training goes on without it: {type(error).__name__}: {error}")
-            self.run = None
+            self.is_working = False
 
     def _save_state(self) -> None:
         write_atomically(
@@ -126,13 +127,13 @@ class WandbLogger:
         )
 
     def log(self, row: Row) -> None:
-        if self.run:
+        if self.is_working:
             with self._guarded():
                 self.run.log(dict(row))
                 self.logged = row["generation"]
 
     def log_policy(self, policy: RecordedPolicy, row: Row) -> None:
-        if self.run:
+        if self.is_working:
             with self._guarded():
                 self.run.summary["best_eval_return"] = policy.details["eval_return"]
                 if policy.named_formulas:
@@ -145,7 +146,7 @@ class WandbLogger:
                 self.run.log_artifact(artifact)
 
     def log_clip(self, gif: Path, row: Row) -> None:
-        if self.run:
+        if self.is_working:
             with self._guarded():
                 self.run.log(
                     {
