@@ -51,3 +51,14 @@ def test_cross_entropy_solves_cartpole_and_resumes_exactly(cli):
     halted = neuroevo.train("Pendulum-v1", generations=3, **settings)
     resumed = neuroevo.resume(halted, generations=6, quiet=True)
     assert resumed.last_row["return_mean"] == whole.last_row["return_mean"]
+
+
+@pytest.mark.slow
+def test_the_c_export_walks_in_plain_mujoco(cli):
+    cli("export", "robot-walk", "--out", "walker.c")
+    subprocess.run(["gcc", "-shared", "-fPIC", "walker.c", "-o", "walker.so", "-lm"], check=True)
+    command = [sys.executable, ROOT / "examples/c_control_loop.py", "walker.so", "--episodes=10"]
+    words = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    figures = dict(zip(words[::2], map(float, words[1::2]), strict=True))
+    assert figures["falls"] <= 0.1
+    assert max(figures["speed_miss"], figures["turn_miss"]) < 0.15
