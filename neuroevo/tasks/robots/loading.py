@@ -42,6 +42,8 @@ def _read(source: Source) -> mujoco.MjSpec:
             'mujoco.MjSpec.from_file("robot.urdf").to_xml(), then add a <freejoint/> to its base '
             "and an <actuator> for each joint"
         )
+    if not is_text and path.suffix != ".xml":
+        raise UserError(f"MuJoCo reads an MJCF file only if its name ends in .xml; rename {source}")
     try:
         if is_text:
             return mujoco.MjSpec.from_string(str(source))

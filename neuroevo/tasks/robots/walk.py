@@ -62,9 +62,10 @@ class Walk(RobotTask):
         speeds = SPEEDS * [pace, pace, 1 / pace] * ([0.25, 0.25, 0.5] if is_biped else 1)
         self.speeds = np.array(settings.speeds or speeds.round(2))
         self.frequency = settings.frequency or round(FREQUENCY / pace, 2)
-        if self.frequency * self.dt > 0.25:
+        longest = 0.25 / self.frequency
+        if self.dt > longest:
             raise UserError(
-                f"a gait of {self.frequency:g} Hz needs a control_period of at most {0.25 / self.frequency:.3g}"
+                f"a gait of {self.frequency:g} Hz needs a control_period under {longest:.3g}"
             )
         step_height = settings.step_height or STEP_HEIGHT * self.height / HEIGHT / (1 + is_biped)
         self.gait = Gait(legs, self.servos.kp, self.frequency, step_height)
