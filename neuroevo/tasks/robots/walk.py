@@ -23,6 +23,7 @@ from neuroevo.tasks.robots.settings import WalkSettings
 # For hips at this height. Other sizes move alike at the same Froude number, v^2 / (g height).
 HEIGHT = 0.28
 SPEEDS = np.array([1.5, 0.8, 1.2])
+BIPED_SHARES = (0.25, 0.25, 0.5)  # of those speeds
 FREQUENCY = 3.6
 STEP_HEIGHT = 0.05
 
@@ -59,8 +60,9 @@ class Walk(RobotTask):
 
         pace = round(math.sqrt(self.height / HEIGHT), 1)
         is_biped = len(legs.feet) == 2
-        speeds = SPEEDS * [pace, pace, 1 / pace] * ([0.25, 0.25, 0.5] if is_biped else 1)
-        self.speeds = np.array(settings.speeds or speeds.round(2))
+        self.units = np.array([pace, pace, 1 / pace]) * (BIPED_SHARES if is_biped else 1)
+        self.spin_unit = 1 / pace
+        self.speeds = np.array(settings.speeds or (SPEEDS * self.units).round(2))
         self.frequency = settings.frequency or round(FREQUENCY / pace, 2)
         longest = 0.25 / self.frequency
         if self.dt > longest:
@@ -71,7 +73,6 @@ class Walk(RobotTask):
         self.gait = Gait(legs, self.servos.kp, self.frequency, step_height)
         self.rest_controls = self.gait.rest
         self.lag = (SERVO_LAG + settings.latency * self.dt) * self.frequency  # of the legs' phase
-        self.units = np.array([pace, pace, 1 / pace])  # in which errors of velocity are costs
         say(f"gait: {self.frequency:g} Hz, steps {step_height:.3f} m high")
         say(f"speeds: up to {self.speeds.tolist()} forward, left and turning")
         if settings.command and (np.abs(settings.command) > self.speeds).any():
@@ -141,7 +142,7 @@ class Walk(RobotTask):
     def reward(self, xp: Any, data: Any, action: Array, velocity: Array) -> Mapping[str, Array]:
         """Errors cost in proportion. With a bell curve, standing still would be a trap."""
         miss = (self.mean_velocity(xp, data) - data.memory.command) / xp.asarray(self.units)
-        spin = self.base.along_axes(xp, self.base.gyro(data)) / self.units[2]
+        spin = self.base.along_axes(xp, self.base.gyro(data)) / self.spin_unit
         feet = self.gait.foot_errors(xp, data.memory.phase - self.lag, data.geom_xpos)
         return {
             "speed": -xp.sqrt(xp.square(miss[:, :2]).sum(1) + 1e-4),
