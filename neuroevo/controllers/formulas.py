@@ -247,4 +247,11 @@ class TreePolicy(Policy):
         return {"kinds": kinds, "values": values, "sizes": sizes}
 
     def member(self, device: "torch.device") -> Population:
-        return ForestPopulation(_forest_class().from_trees([self.trees]).to(device))
+        forest = _forest_class().from_trees([self.trees], self.controller.capacity)
+        return ForestPopulation(forest.to(device))
+
+    def padded_to(self, controller: Controller) -> Policy:
+        padded = TreePolicy(self.task, self.details, self.trees)
+        capacity = max(self.controller.capacity, controller.capacity)
+        padded.controller = replace(self.controller, capacity=capacity)
+        return padded

@@ -30,9 +30,10 @@ class Verdict:
 def judge(policy: Policy, setup: Setup, seeds: tuple[int, ...]) -> Verdict:
     """Long episodes drift apart by chaos, so means agree within 2% or three standard errors."""
     task = replace(setup.task, info=setup.task.info.cut_at(MOST_STEPS))
-    # With moments as in training, it is the kernel that is compiled already.
+    # With the room and the moments of training, it is the kernel that is compiled already.
+    padded = policy.padded_to(setup.controller)
     device = str(setup.device)
-    fused = score_policy(policy, task, seeds, "fused", device, setup.tracks_moments).returns
+    fused = score_policy(padded, task, seeds, "fused", device, setup.tracks_moments).returns
     figures = {}
     if task.reference == "gymnasium":
         with keeping_global_generators():

@@ -97,7 +97,12 @@ def _scored_again(policy: Policy, plan: Plan) -> float:
     seeds = held_out_seeds(config, setup.device)
     with quietly():
         played = score_policy(
-            policy, setup.task, seeds, config.sim, str(setup.device), setup.tracks_moments
+            policy.padded_to(setup.controller),
+            setup.task,
+            seeds,
+            config.sim,
+            str(setup.device),
+            setup.tracks_moments,
         )
     return float(played.returns.mean())
 

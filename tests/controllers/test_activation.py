@@ -9,7 +9,7 @@ import neuroevo
 from neuroevo.controllers.activations import ACTIVATIONS
 from neuroevo.errors import UserError
 from neuroevo.runs.formats.container import write_container
-from neuroevo.settings.resolve import combine
+from neuroevo.settings.resolve import combine, new_config
 from support.helpers import key
 
 STEPS = 10
@@ -87,7 +87,7 @@ def test_a_file_without_an_activation_means_tanh_and_an_unknown_one_is_refused(t
 
 @pytest.mark.parametrize("policy", ["linear", "tree", "support.nets:small_mlp"])
 def test_a_policy_without_hidden_layers_warns_of_an_activation(policy, capsys):
-    combine({}, {}, {"env": "Pendulum-v1", "policy": policy, "activation": "relu"})
+    new_config({"env": "Pendulum-v1", "policy": policy, "activation": "relu"}, {}, dict)
     assert "--activation has no effect" in capsys.readouterr().err
 
 

@@ -27,6 +27,8 @@ LARGE = ("Ant-v5", "Humanoid-v5", "HumanoidStandup-v5")
 def step_from(task, states, actions):
     task.definition.start = states.__getitem__
     starts = torch.tensor(fused_dynamics(task).starts(range(len(states))), dtype=torch.float32)
+    model = task.definition.model
+    starts[:, model.nq + model.nv] = 0  # the key of random draws, which would differ by row
     return fused_step(task, starts, torch.tensor(actions, dtype=torch.float32))
 
 

@@ -102,7 +102,7 @@ def test_a_migrated_checkpoint_is_laid_out_as_a_new_one(name):
     run = neuroevo.train(config=old / "config.toml", quiet=True, **start)
     migrated = read_container(old / "checkpoint.safetensors", "checkpoint")
     new = read_container(run.path / "checkpoint.safetensors", "checkpoint")
-    assert key_paths(migrated.header) == key_paths(new.header)
+    assert key_paths(migrated.header) == key_paths(new.header | {"settings": None})
     assert migrated.arrays.keys() == new.arrays.keys()
     for key, array in new.arrays.items():
         assert migrated.arrays[key].dtype == array.dtype, key

@@ -127,7 +127,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(train, cli, monkeypatch):
         patch.setattr(os, "fsync", fsync)
         err = cli("resume", run.path, "--generations", 8, status=1).err
     assert "No space left" in err
-    assert "checkpoint.safetensors" in err
+    assert "checkpoint-previous.safetensors" in err
     assert not list(run.path.glob("*.partial"))
     assert (run.path / "checkpoint.safetensors").read_bytes() == saved
     assert outcome(neuroevo.resume(run.path)) == expected
@@ -138,6 +138,7 @@ def test_a_truncated_checkpoint_is_refused_and_left_alone(train, cli):
     expected = outcome(run)
     checkpoint = run.path / "checkpoint.safetensors"
     checkpoint.write_bytes(checkpoint.read_bytes()[:200])
+    (run.path / "checkpoint-previous.safetensors").unlink()
     assert "truncated" in cli("resume", run.path, status=2).err and outcome(run) == expected
     checkpoint.unlink()  # as the message says
     assert outcome(neuroevo.resume(run.path)) == expected

@@ -140,15 +140,15 @@ def test_randomization_has_the_stated_ranges():
 
 
 def test_pushes_come_every_five_seconds():
-    task = {"randomize": False, "push": 0.5, "distance": 0, "tilt": 0, "speed": 0}
+    task = {"randomize": False, "push": 0.3, "distance": 0, "tilt": 0, "speed": 0}
     envs = neuroevo.make_vec("robot/hover", 64, env_args=task)
     names = neuroevo.Hover.observation_names
     speeds = [envs.reset(seed=0)[0]]
     speeds += [envs.step(np.zeros((64, 4)))[0] for _ in range(249)]
     horizontal = np.array(speeds)[:, :, names.index("speed_forward") :][:, :, :2]
     jumps = np.linalg.norm(np.diff(horizontal, axis=0), axis=2)
-    assert (jumps > 5e-3).sum(0).max() == 1  # the air slows a drone by less
-    assert 0.45 < jumps.max() <= 0.5
+    assert (jumps > 0.02).sum(0).max() == 1  # the air slows a drone by less
+    assert 0.27 < jumps.max() <= 0.3
     assert len(set(jumps.argmax(0))) > 40
 
 

@@ -67,7 +67,10 @@ def test_ranks_whose_islands_have_all_stopped_keep_in_step(islands, processes, t
 
 @pytest.mark.parametrize(
     ("flags", "warning"),
-    [("--race-every 1", "add --islands"), ("--islands 2 --race-share 0.3", "without --race-every")],
+    [
+        ("--race-every 1", "add --islands"),
+        ("--islands 2 --race-share 0.3", "while --race-every is 0"),
+    ],
 )
 def test_a_race_that_cannot_take_place_is_pointed_out(flags, warning, cli):
     assert warning in cli("train", "CartPole-v1", "--generations", 1, *flags.split()).err
