@@ -96,7 +96,7 @@ RACING_STEPS = "150e6"
 NOISE_TASKS = ("halfcheetah", "hopper")
 NOISE_ARMS = {"full noise": 0, "rank 1": 1}
 NOISE_SETTINGS = (
-    "--algo openes --hidden 64 64 --population 128 --sigma 0.02 --learning-rate 0.01 "
+    "--algo openes --hidden 64 64 --population 128 --sigma 0.04 --learning-rate 0.01 "
     "--max-env-steps 50e6"
 )
 GP_POPULATIONS = (64, 256, 1024, 4096)

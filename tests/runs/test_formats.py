@@ -1,6 +1,7 @@
 """Stored files follow their schema, and those of any earlier version are brought up to date."""
 
 import json
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -103,9 +104,12 @@ def test_a_migrated_checkpoint_is_laid_out_as_a_new_one(name):
     migrated = read_container(old / "checkpoint.safetensors", "checkpoint")
     new = read_container(run.path / "checkpoint.safetensors", "checkpoint")
     assert key_paths(migrated.header) == key_paths(new.header | {"settings": None})
-    assert migrated.arrays.keys() == new.arrays.keys()
-    for key, array in new.arrays.items():
-        assert migrated.arrays[key].dtype == array.dtype, key
+
+    def layout(arrays):
+        """A front may have any number of policies."""
+        return {(re.sub(r"policy\d+", "policy", key), each.dtype) for key, each in arrays.items()}
+
+    assert layout(migrated.arrays) == layout(new.arrays)
 
 
 def assert_is_a_policy(header, size):
