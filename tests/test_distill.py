@@ -64,6 +64,7 @@ def test_a_linear_teacher_is_pruned_and_keeps_its_return(cli):
     assert mean_return(cli, "run", 3) > 300
 
 
+@pytest.mark.slow
 def test_any_function_can_teach_and_the_callers_generators_are_left_alone(cli):
     def draws():
         return random.random(), np.random.random(), torch.rand(1).item()
@@ -83,6 +84,7 @@ def test_any_function_can_teach_and_the_callers_generators_are_left_alone(cli):
 @pytest.mark.parametrize(
     "settings", [{}, pytest.param({"islands": 2, "migration_every": 2}, marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_it_resumes_exactly_without_its_teacher(settings, train):
     teacher = train("Acrobot-v1", policy="linear", out="teacher").path
     settings = SMALL | {"max_nodes": 9} | settings

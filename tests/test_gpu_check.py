@@ -117,6 +117,7 @@ def test_rows_compile_side_by_side_and_are_then_timed_in_turn(check):
     assert log[3:] == [f"timed {name}" for name in BREEDING]
 
 
+@pytest.mark.slow
 def test_a_row_that_crashes_or_hangs_costs_only_itself(check, monkeypatch):
     monkeypatch.setattr(gpu_check, "ROW_LIMIT", 2)
     assert check(deeds=["crash", "hang"]) == 1
@@ -127,6 +128,7 @@ def test_a_row_that_crashes_or_hangs_costs_only_itself(check, monkeypatch):
     assert [last["seen"][name]["status"] for name in BREEDING] == ["failed", "failed", "unfinished"]
 
 
+@pytest.mark.slow
 def test_the_budget_ends_the_check(check):
     assert check("--budget=3", deeds=[None, "hang"]) == 0
     reasons = [report()[name].get("reason") for name in BREEDING]

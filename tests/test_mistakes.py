@@ -110,11 +110,13 @@ OldEnv = type("Env", (), {"__module__": "gym.core"})
         (NoReward, "the reward None; it must be one number"),
     ],
 )
+@pytest.mark.slow
 def test_an_env_of_the_old_api_is_told_the_cure(env, message, train):
     with pytest.raises(neuroevo.UserError, match=message):
         train(env, threads=1)
 
 
+@pytest.mark.slow
 def test_an_env_that_ignores_its_seed_gets_one_warning(train, capfd):
     class Unseeded(Toy):
         def reset(self, *, seed=None, options=None):
@@ -141,6 +143,7 @@ def test_a_module_with_a_hidden_state_is_refused(train):
         train(policy=module)
 
 
+@pytest.mark.slow
 def test_a_changed_class_is_honored_and_not_fused(train, monkeypatch):
     monkeypatch.setattr(AcrobotEnv, "LINK_MASS_2", 3)
     run = train("Acrobot-v1", generations=1, population=2, max_episode_steps=3, threads=1)
@@ -162,6 +165,7 @@ def test_a_classic_run_ends_with_a_check_in_the_real_env(cli, monkeypatch):
     assert "the simulators disagree" in cli(*command).err
 
 
+@pytest.mark.slow
 def test_workers_see_the_scripts_registry_and_stay_quiet(monkeypatch, capfd):
     Path("fifty.py").write_text(
         "import gymnasium as gym\nfrom support.toy_envs import Toy\n\nclass Own(Toy): pass\n\n"

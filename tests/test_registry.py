@@ -10,6 +10,7 @@ from support.helpers import ROOT
 
 # The settings read the registry as they are imported, so the rows go in first, in a new process.
 WITH_TOY_ROWS = f"""
+import pytest
 import neuroevo
 from neuroevo.settings import registry
 
@@ -30,6 +31,7 @@ def run_with_toy_rows(*arguments):
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.slow
 def test_a_class_and_a_row_are_enough_to_train_and_resume():
     toys = ("--algo=climber", "--stride=0.5", "--logger=tally", "--sim=generous")
     sizes = ("--policy=linear", "--episodes=16", "--eval-every=1", "--generations=4")

@@ -210,6 +210,7 @@ def test_every_shipped_policy_name_loads():
 
 
 @pytest.mark.parametrize("command", ["--help", "train --help", "sweep --help", "list"])
+@pytest.mark.slow
 def test_help_and_list_import_neither_torch_nor_jax(command):
     result = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "neuroevo", *command.split()],

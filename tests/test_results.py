@@ -20,12 +20,15 @@ def marks(name):
     extra = {"brax": "brax", "lunarlander": "Box2D"}.get(name.partition("-")[0])
     if extra:
         return [*needs(extra), pytest.mark.exhaustive] if extra == "brax" else needs(extra)
+    if name in ("humanoid-standup", "ant-formula", "walker2d-formula"):  # the longest to play
+        return [pytest.mark.exhaustive]
     return [] if name.removesuffix("-formula") in jobs.CLASSIC else [pytest.mark.slow]
 
 
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=marks(name)) for name in shipped_policies()]
 )
+@pytest.mark.slow
 def test_each_shipped_policy_scores_as_recorded(name, cli):
     """Gaits are chaotic, so another processor's rounding may change an episode."""
     policy = neuroevo.load(name)

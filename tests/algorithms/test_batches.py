@@ -15,6 +15,7 @@ def states_after_three_generations(name, islands):
 
 
 @pytest.mark.parametrize("name", ISLANDS)
+@pytest.mark.slow
 def test_an_island_goes_the_same_way_alone_and_in_any_company(name):
     islands = list(range(len(ISLANDS[name])))
     together = states_after_three_generations(name, islands)
@@ -35,6 +36,7 @@ def test_a_snapshot_stays_as_it_was(name):
 
 
 @pytest.mark.parametrize("algo", BATCHED)
+@pytest.mark.slow
 def test_a_generation_costs_the_host_the_same_for_any_number_of_islands_or_members(algo):
     def calls(islands, population):
         return calls_of_a_generation(

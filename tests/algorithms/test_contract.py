@@ -50,6 +50,7 @@ def same_state(one, other):
 
 
 @every_algorithm
+@pytest.mark.slow
 def test_it_maximizes(name):
     assert score(advance(make(name), 30 if name == "gp" else 300).champion) > -0.02
 
@@ -114,6 +115,7 @@ def test_the_champion_stays_put_when_all_tie(name):
         {"selection": "cellular", "replacement": "aging"},
     ],
 )
+@pytest.mark.slow
 def test_grids_and_aging_maximize_and_resume(name, settings):
     straight = advance(make(name, **settings), 6)
     resumed = make(name, **settings)

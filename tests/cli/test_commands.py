@@ -19,6 +19,7 @@ from neuroevo.settings.config import StopRules
 from support.helpers import outcome
 
 
+@pytest.mark.slow
 def test_train_names_its_simulator_and_says_how_to_replay(cli):
     result = cli("train", "cartpole-v1")
     assert "simulator fused on cpu" in result.err
@@ -125,6 +126,7 @@ def test_cuda_without_a_gpu_is_an_error(sim, cli, monkeypatch):
 @pytest.mark.parametrize(
     "arguments", [["--help"], ["list"], *([command, "--help"] for command in COMMANDS)]
 )
+@pytest.mark.slow
 def test_help_and_list_do_not_import_torch(arguments):
     program = "import sys; sys.modules['torch'] = None; from neuroevo.cli import program; program()"
     result = subprocess.run(

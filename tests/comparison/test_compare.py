@@ -35,6 +35,7 @@ def groups_of(cli, *arguments):
     }
 
 
+@pytest.mark.slow
 def test_seeds_are_grouped_and_summed_up(train, cli):
     runs = {
         algo: [train(algo=algo, seed=seed, out=f"all/{algo}/{seed}") for seed in range(3)]
@@ -64,6 +65,7 @@ def test_the_interval_is_students(count):
     assert half_width(np.append(values, np.nan)) == pytest.approx(expected, rel=0.001)
 
 
+@pytest.mark.slow
 def test_the_page_is_whole_and_names_stay_text(train, cli):
     name = "<script>alert('x') $\\frac$ */\n\"&amp;"
     formulas = train(algo="gp", islands=2, out=Path(name.replace("/", ""))).best.formulas
@@ -102,6 +104,7 @@ def test_running_and_interrupted_runs_are_read(start, cli):
     assert "1 interrupted" in result.out and "half-written" in result.err
 
 
+@pytest.mark.slow
 def test_what_is_not_a_run_is_named(train, cli):
     Path("notes").mkdir()
     assert "notes" in cli("compare", "notes", status=2).err

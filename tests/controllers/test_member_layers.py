@@ -59,6 +59,7 @@ class Centered(PerLimb):
         (nn.Sequential(nn.Linear(4, 2), nn.LayerNorm(2)), False),
     ],
 )
+@pytest.mark.slow
 def test_each_member_acts_by_its_own_weights(module, in_one_call):
     network = OwnNetwork(module.eval(), (4,), 2, normalize=False)
     generator = torch.Generator().manual_seed(0)

@@ -24,6 +24,7 @@ print(json.dumps([policy([0.6, -0.8, step]).tolist() for step in range(5)]))
 
 
 @pytest.mark.parametrize("kind", ["linear", "mlp", "recurrent", "tree"])
+@pytest.mark.slow
 def test_the_policy_file_alone_acts_the_same_with_numpy_alone(kind, train, cli):
     run = train(policy=kind, hidden=4)
     Path("empty").mkdir()

@@ -75,6 +75,7 @@ def test_different_observations_flatten_differently(name):
     "name",
     [pytest.param(n, marks=[] if n in ("box", "dict") else pytest.mark.slow) for n in SPACES],
 )
+@pytest.mark.slow
 def test_each_space_trains_and_replays(name, algo, train, cli):
     run = train(
         f"{TOYS}:Spaced",
@@ -87,6 +88,7 @@ def test_each_space_trains_and_replays(name, algo, train, cli):
     assert json.loads(cli("replay", run.path, "--json").out)["lengths"] == [4] * 10
 
 
+@pytest.mark.slow
 def test_a_saved_formula_holds_its_own_scaling(train):
     run = train(
         f"{TOYS}:Spaced", env_args={"space": "box"}, max_episode_steps=4, algo="gp", max_nodes=9

@@ -110,6 +110,7 @@ def test_the_torch_example_trains_with_every_algorithm(algo, train, cli):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_mjcf_example_learns_to_crawl(train, cli):
     run = train(
         CRAWLER,
@@ -128,6 +129,7 @@ def test_the_mjcf_example_learns_to_crawl(train, cli):
 
 
 @pytest.mark.parametrize("kind", ["recurrent", "tree"])
+@pytest.mark.slow
 def test_mujoco_runs_repeat_across_threads_and_resumes(kind, train):
     settings = {"sim": "mujoco", "policy": kind, "max_episode_steps": 12, "population": 6}
     straight = train("Ant-v5", threads=1, **settings)
@@ -135,6 +137,7 @@ def test_mujoco_runs_repeat_across_threads_and_resumes(kind, train):
     assert outcome(neuroevo.resume(half.path, generations=4)) == outcome(straight)
 
 
+@pytest.mark.slow
 def test_a_batched_task_that_breaks_the_protocol_is_told_how(train):
     class Columns(Countdown):
         def step(self, actions, live):

@@ -40,6 +40,7 @@ def visited(env, steps):
 
 
 @pytest.mark.parametrize(("env", "arguments"), VARIANTS)
+@pytest.mark.slow
 def test_each_step_matches_gymnasium(env, arguments, device):
     task = open_task(env, arguments, None)
     states, actions, observations, rewards, endings = visited(task.env, 3000)
@@ -69,6 +70,7 @@ def test_starts_are_gymnasiums(env, device):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("env", CLASSIC)
+@pytest.mark.slow
 def test_whole_episodes_match_the_numpy_policy_in_gymnasium(env, kind):
     task = open_task(env, {}, 25)
     contestants = Contestants(task, kind, 5, measured=True)

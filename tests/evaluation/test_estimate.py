@@ -79,6 +79,7 @@ def test_the_gain_over_a_core_is_near_the_measured_one(
         ("HalfCheetah-v5", LINEAR | {"population": 512, "islands": 8}, "cuda:0"),
     ],
 )
+@pytest.mark.slow
 def test_a_gpu_is_taken_for_work_that_is_wide_and_long(env, settings, device, chosen):
     assert chosen(env, **settings) == f"fused on {device}"
 

@@ -28,6 +28,7 @@ SIZES = (3, 1, 9, 2)  # so that a pack of lanes holds several groups
         pytest.param("Reacher-v5", "mujoco", "mlp", (40, 33), 3, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_members_play_as_their_whole_genomes_do(env, sim, kind, hidden, rank):
     task = open_task(env, {}, 12)
     network = network_for(task, kind, hidden, rank)

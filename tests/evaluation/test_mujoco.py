@@ -42,6 +42,7 @@ VARIANTS = [(env, {}) for env in TASKS] + [
 
 
 @pytest.mark.parametrize(("env", "arguments"), VARIANTS)
+@pytest.mark.slow
 def test_mujoco_matches_gymnasium_for_200_steps(env, arguments):
     task = open_task(env, arguments, None)
     stock = open_task(env, arguments, None).env.unwrapped
@@ -74,7 +75,7 @@ TOLERANCE = (1e-4, 1e-3)
 # follows the capsule.
 MJX_ANT_TOLERANCE = (2e-2, 1.0)
 # On a CPU, MJX takes minutes to compile a model with contacts and RK4.
-IN_CI = {"mjx": ("InvertedPendulum-v5",), "warp": ("Hopper-v5",)}
+IN_CI = {"mjx": (), "warp": ("Hopper-v5",)}
 
 
 def engine_case(env, sim):

@@ -76,6 +76,7 @@ def test_a_script_without_a_main_guard_trains_its_own_env(cli):
     gym.registry.pop("Own-v0")
 
 
+@pytest.mark.slow
 def test_a_run_on_an_unnamed_factory_resumes_when_given_it_again(train):
     def factory():
         return toy_envs.Toy(gain=2.0)
@@ -109,12 +110,14 @@ def test_a_task_that_cannot_run_is_refused_and_leaves_nothing(arguments, message
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_an_env_that_prints_and_uses_global_generators_still_repeats(train, cli):
     runs = [train(f"{TOYS}:Noisy", threads=threads, population=4) for threads in (1, 2)]
     assert outcome(runs[0]) == outcome(runs[1])
     assert len(json.loads(cli("replay", runs[0].path, "--json").out)["returns"]) == 10
 
 
+@pytest.mark.slow
 def test_a_gymnasium_env_with_discrete_observations_and_no_limit_learns(train):
     run = train(
         "Blackjack-v1",

@@ -57,6 +57,7 @@ def staggered(sim, horizon):
 
 
 @pytest.mark.parametrize("sim", ["fused", "gymnasium"])
+@pytest.mark.slow
 def test_episodes_end_where_they_end_and_cost_nothing_after(sim):
     rollouts = staggered(sim, 2**31 - 1)  # playing on to this limit would take hours
     assert rollouts.returns.tolist() == [[13, 15, 19]] * 7
@@ -66,6 +67,7 @@ def test_episodes_end_where_they_end_and_cost_nothing_after(sim):
 
 @every_route
 @pytest.mark.parametrize("kind", ["recurrent", "tree"])
+@pytest.mark.slow
 def test_results_depend_on_neither_threads_nor_neighbors(sim, env, kind):
     contestants = Contestants(open_task(env, {}, 60), kind, 21, measured=True)
     order = torch.randperm(21)
@@ -115,6 +117,7 @@ def test_each_group_has_its_own_normalizer_and_starts(sim, env):
 
 @pytest.mark.parametrize("kind", ["linear", "mlp", "recurrent", "tree"])
 @pytest.mark.parametrize("sim", ["gymnasium", "mujoco"])
+@pytest.mark.slow
 def test_episodes_match_the_numpy_policy(sim, kind):
     task = open_task("Hopper-v5", {}, 12)
     contestants = Contestants(task, kind, 3, scale=0.2)

@@ -94,6 +94,7 @@ def some_policy(task, kind):
     ("factory", "kind"),
     [(neuroevo.Walk, "tree"), (WithHistory, "recurrent"), (neuroevo.Hover, "linear")],
 )
+@pytest.mark.slow
 def test_control_gives_the_simulations_targets(factory, kind, export):
     task = open_task("robot", {}, None, factory)
     some_policy(task, kind).save("policy.safetensors")

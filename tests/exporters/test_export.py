@@ -164,6 +164,7 @@ ROUTES = (through_python, through_c, through_onnx, through_torch)
     "space",
     [name if name == "box" else pytest.param(name, marks=pytest.mark.slow) for name in SPACES],
 )
+@pytest.mark.slow
 def test_every_export_gives_the_actions_of_the_policy(kind, space, request):
     count = 10_000 if request.config.getoption("--exhaustive") else 1_000
     policy, observations = spaced_policy(kind, space), samples_of(space, count)
@@ -210,6 +211,7 @@ def test_all_exports_protect_each_function_alike():
         )
 
 
+@pytest.mark.slow
 def test_random_trees_agree_with_the_reference_in_every_export():
     forest, generator = random_trees(60), np.random.default_rng(0)
     policy = tree_policy([forest.trees(index)[0] for index in range(len(forest))])

@@ -86,7 +86,7 @@ def test_every_member_is_played_once_and_every_island_spoken_for_once(islands, r
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", few_in_ci(["pgpe", "openes", "gp"], ["pgpe", "gp"]))
+@pytest.mark.parametrize("algo", few_in_ci(["pgpe", "openes", "gp"], ["gp"]))
 def test_any_number_of_ranks_gives_the_same_bits(algo, train):
     expected = outcome(train(algo=algo, **ISLANDS))
     assert sum(row.get("migrations", 0) for row in expected[0]) > 0

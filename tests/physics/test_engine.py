@@ -239,6 +239,7 @@ def test_a_world_never_depends_on_its_neighbors():
         assert torch.equal(result[sound], wanted[order][sound])
 
 
+@pytest.mark.slow
 def test_rollouts_are_the_same_on_any_threads():
     contestants = Contestants(open_task("Hopper-v5", {}, 100), "tree", 37)
     with cpu.using_threads(1):

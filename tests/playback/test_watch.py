@@ -50,6 +50,7 @@ def frames_of(path):
 
 
 @pytest.mark.parametrize("file", ["clip.gif", "clip.mp4"])
+@pytest.mark.slow
 def test_a_video_runs_in_real_time_and_leaves_the_scores_alone(file, cli):
     command = ("replay", "pendulum", "--json", "--episodes", 3, "--max-episode-steps", 19)
     assert cli(*command, "--video", file, "--video-episodes", 2).out == cli(*command).out

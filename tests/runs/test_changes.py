@@ -86,6 +86,7 @@ def test_a_run_whose_folder_is_taken_leaves_the_new_owner_alone(moved, train):
 
 
 @pytest.mark.parametrize("harm", ["damage", "remove", "remove both"])
+@pytest.mark.slow
 def test_a_lost_checkpoint_costs_nothing(harm, train, cli):
     expected = outcome(train(generations=8))
     train(generations=4, out="run")

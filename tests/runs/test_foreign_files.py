@@ -25,6 +25,7 @@ def rewritten(source, change, kind="policy", target="foreign.safetensors"):
 
 
 @pytest.mark.parametrize(("name", "kind"), [("best", "policy"), ("checkpoint", "checkpoint")])
+@pytest.mark.slow
 def test_no_flipped_bit_loads_as_other_content(name, kind, train):
     path = train(hidden=2).path / f"{name}.safetensors"
     content = path.read_bytes()
@@ -105,6 +106,7 @@ def with_env(env, **arguments):
         ("innocent.py:makedirs", {"name": "called"}),
     ],
 )
+@pytest.mark.slow
 def test_a_file_cannot_choose_what_is_called(env, arguments, train, cli):
     Path("innocent.py").write_text("from os import makedirs\n")
     run = train(out="run")

@@ -122,6 +122,7 @@ def assert_is_a_policy(header, size):
 @pytest.mark.parametrize(
     ("policy", "size"), [("mlp", "hidden"), ("tree", "capacity"), ("module", "parameters")]
 )
+@pytest.mark.slow
 def test_written_headers_have_exactly_the_schemas_keys(policy, size, train):
     if policy == "module":
         policy = small_mlp(3, 1)

@@ -29,6 +29,7 @@ def saved_rows(folder):
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=sample_name)
+@pytest.mark.slow
 def test_a_saved_run_loads_replays_and_resumes(folder, cli):
     expected = json.loads((folder / "expected.json").read_text())
     shutil.copytree(folder, "run")

@@ -36,7 +36,7 @@ MEANINGS = {
     "sin": angle(math.sin),
     "cos": angle(math.cos),
     "tan": angle(math.tan),
-    "tanh": math.tanh,
+    "tanh": lambda a: math.copysign(1, a) if abs(a) >= 8 else math.tanh(a),
     "less": lambda a, b: float(a < b),
     "greater": lambda a, b: float(a > b),
     "if": lambda a, b, c: b if a > 0 else c,

@@ -89,6 +89,7 @@ def test_a_hexapod_gets_servos_a_floor_and_a_tripod_gait(capfd):
 
 
 @pytest.mark.parametrize("axis", range(3))
+@pytest.mark.slow
 def test_the_gait_alone_goes_the_way_of_the_command(axis):
     command = np.eye(3)[axis] * [0.4, 0.3, 0.8]
     found = figures("robot/walk", model=hexapod(), command=command, randomize=False, episodes=1)

@@ -33,6 +33,7 @@ def test_topologies():
 
 
 @pytest.mark.parametrize("algo", SEARCHES)
+@pytest.mark.slow
 def test_every_algorithm_migrates_each_generation_and_resumes(algo, train):
     settings = {
         "algo": algo,

@@ -33,6 +33,7 @@ def test_each_weight_varies_by_its_sigma_in_mirrored_pairs():
 
 
 @pytest.mark.parametrize("algo", ["openes", "pgpe", "ars"])
+@pytest.mark.slow
 def test_the_center_moves_up_a_slope(algo):
     searches = searches_of(f"{algo}-low-rank", [1 if algo == "openes" else 0])
     network = Network("mlp", 6, 3, (5,), noise_rank=2)
@@ -44,12 +45,14 @@ def test_the_center_moves_up_a_slope(algo):
 
 
 @pytest.mark.parametrize("algo", ["openes", "pgpe", "ars"])
+@pytest.mark.slow
 def test_it_learns_and_the_policy_is_an_ordinary_network(algo):
     run = neuroevo.train("CartPole-v1", algo=algo, generations=60, target=500, **LOW_RANK)
     assert run.best.details["eval_return"] == 500
     assert run.best.controller == Network("mlp", 4, 2, (6, 5))
 
 
+@pytest.mark.slow
 def test_it_migrates_and_resumes_exactly(train):
     settings = LOW_RANK | {"islands": 3, "migration_every": 2, "adoption": "better"}
     half = train(generations=3, **settings)

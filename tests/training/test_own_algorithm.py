@@ -41,6 +41,7 @@ def test_a_class_in_a_file_learns_and_is_found_again(cli):
 
 @pytest.mark.parametrize("settings", [{}, ISLANDS], ids=["alone", "islands"])
 @pytest.mark.parametrize("algo", [Climber, Global])
+@pytest.mark.slow
 def test_a_resumed_run_equals_one_that_never_stopped(algo, settings, train):
     straight = train(algo=algo, generations=9, **settings)
     for stop in (2, 5):
@@ -129,6 +130,7 @@ def test_a_sweep_and_a_comparison_name_it(cli):
         (algorithms.GeneticProgramming, "gp"),
     ],
 )
+@pytest.mark.slow
 def test_a_built_in_class_is_the_same_as_its_name(own_class, name, train):
     expected = outcome(train(algo=name))
     assert outcome(train(algo=own_class)) == expected

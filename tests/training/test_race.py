@@ -49,6 +49,7 @@ def test_the_leaders_go_on_as_they_would_alone_and_the_rest_cost_nothing(train):
 
 
 @pytest.mark.parametrize("algo", ["pgpe", "cmaes", "gp"])
+@pytest.mark.slow
 def test_a_race_with_migration_and_restarts_resumes_exactly(algo, train):
     settings = RACE | {"algo": algo, "migration_every": 2, "restart_after": 2, "restart_gain": 9}
     settings |= {"island_settings": {"population": [8, 12]}, "adoption": "better"}

@@ -57,6 +57,7 @@ def test_a_seed_gives_one_run_whatever_the_threads_and_callbacks(algo, sim, trai
 
 
 @every_algorithm
+@pytest.mark.slow
 def test_ten_generations_and_ten_more_equal_twenty(algo, train):
     straight = train(algo=algo, generations=20, eval_every=3)
     half = train(algo=algo, generations=10, eval_every=3)
@@ -94,6 +95,7 @@ def test_failed_members_are_counted_and_bred_out(algo, fault, where, train):
     assert abs(Checkpoint.load(run.path).islands[0].arrays["normalizer"][1]).max() < 1
 
 
+@pytest.mark.slow
 def test_when_all_members_fail_the_run_stops_and_can_be_resumed(train):
     settings = {"env_args": {"flag": str(Path("flag").absolute()), "how": "nan"}, "population": 4}
     expected = outcome(train(f"{TOYS}:Doomed", **settings))
@@ -112,6 +114,7 @@ def test_when_all_members_fail_the_run_stops_and_can_be_resumed(train):
 @pytest.mark.parametrize(
     "settings", [{"algo": "pgpe"}, {"algo": "pgpe", "optimizer": "adam"}, {"algo": "openes"}]
 )
+@pytest.mark.slow
 def test_constant_reward_moves_nothing_and_warns_once(settings, train, capsys):
     first = train(f"{TOYS}:Constant", weight_decay=0, generations=1, **settings)
     capsys.readouterr()
@@ -122,6 +125,7 @@ def test_constant_reward_moves_nothing_and_warns_once(settings, train, capsys):
     )
 
 
+@pytest.mark.slow
 def test_best_is_the_best_held_out_policy_and_last_is_the_last(train, cli):
     run = train(
         f"{TOYS}:Toy-v0",
@@ -236,6 +240,7 @@ def test_resume_refuses_another_task_or_a_total_already_passed(train, cli):
     assert "has done 4 already" in cli("resume", run.path, "--generations", 3, status=2).err
 
 
+@pytest.mark.slow
 def test_a_run_follows_its_files(train, cli, monkeypatch):
     Path("old.py").write_text(
         "import gymnasium\ndef make(**more): return gymnasium.make('InvertedPendulum-v5', **more)"

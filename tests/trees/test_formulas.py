@@ -68,6 +68,7 @@ def test_a_size_penalty_shrinks_the_trees(train):
     "content",
     [BALANCE.encode(), BALANCE.replace("\n", "\r\n").encode("utf-8-sig"), BALANCE.encode("utf-16")],
 )
+@pytest.mark.slow
 def test_a_text_file_of_formulas_replays_and_starts_a_run(content, cli):
     Path("mine.txt").write_bytes(content)
     scores = json.loads(cli("replay", "mine.txt", "--env", "CartPole-v1", "--json").out)

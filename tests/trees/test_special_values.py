@@ -68,6 +68,7 @@ def test_the_kernels_agree_with_the_policy(device):
 
 
 @pytest.mark.parametrize("export", [in_python, in_c, in_onnx, in_torch])
+@pytest.mark.slow
 def test_the_exports_agree_with_the_policy(export):
     policy = tree_policy(POLICY_TREES)
     assert_alike(export(policy), policy)

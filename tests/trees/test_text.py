@@ -22,6 +22,7 @@ trees = st.recursive(
 
 @settings(max_examples=500)
 @given(trees, st.sampled_from([None, ("angle", "x_velocity", "e1")]))
+@pytest.mark.slow
 def test_printed_text_parses_to_the_same_bits(tree, names):
     again = parse_tree(format_tree(tree, names), names)
     assert [a.tobytes() for a in to_arrays([again], 200)] == [
@@ -110,6 +111,7 @@ def test_the_deepest_allowed_formula_prints_and_runs():
         max_size=14,
     ).map("".join)
 )
+@pytest.mark.slow
 def test_any_text_is_parsed_or_refused(text):
     try:
         tree = parse_tree(text)
