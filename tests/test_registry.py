@@ -5,12 +5,13 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
+
 from neuroevo.runs.metrics import read_metrics
 from support.helpers import ROOT
 
 # The settings read the registry as they are imported, so the rows go in first, in a new process.
 WITH_TOY_ROWS = f"""
-import pytest
 import neuroevo
 from neuroevo.settings import registry
 
