@@ -24,7 +24,7 @@ from neuroevo.settings.config import Config, RankSettings
 from neuroevo.settings.layers import Layer, read_layer
 from neuroevo.settings.resolve import new_config, rank_settings, require_resumable_with
 from neuroevo.system import user_code
-from neuroevo.system.resources import shipped_file
+from neuroevo.system.resources import shipped_file, under_torchrun
 from neuroevo.system.signals import stopping_on_signals
 from neuroevo.system.trust import vouch_for
 from neuroevo.tasks.catalog import name_of
@@ -161,10 +161,6 @@ def resume(
         folder, OwnObjects(_object(env), _object(policy), _object(algo)), quiet, changes=changes
     )
     return _launch(request, rank_settings(saved | changes), callbacks)
-
-
-def under_torchrun() -> bool:
-    return "TORCHELASTIC_RUN_ID" in os.environ
 
 
 def _object(given: Any) -> Any:

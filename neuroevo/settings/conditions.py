@@ -1,11 +1,11 @@
 """When the settings of a run have an effect. Each option lists its own as `when`."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 from neuroevo.settings.fields import Condition, flag
 from neuroevo.settings.registry import controller_row
+from neuroevo.system.resources import under_torchrun
 
 
 def chosen(name: str, choice: str) -> Condition:
@@ -29,7 +29,7 @@ MIGRATION = (ISLANDS, above_zero("migration_every"))
 BREEDING = Condition(_breeds, "on a search distribution, whose migrant is its center")
 DISTRIBUTION = Condition(lambda values: not _breeds(values), "on an algorithm that breeds")
 RANKS = Condition(
-    lambda values: values["processes"] > 1 or "TORCHELASTIC_RUN_ID" in os.environ,
+    lambda values: values["processes"] > 1 or under_torchrun(),
     "on a single rank",
 )
 WANDB = Condition(lambda values: "wandb" in values["logger"], "without --logger wandb")

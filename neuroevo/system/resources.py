@@ -53,6 +53,10 @@ def usable_memory() -> int:
     return min([psutil.virtual_memory().total, *_container_limit("memory.max")])
 
 
+def under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
 def has_display() -> bool:
     if sys.platform != "linux":
         return True

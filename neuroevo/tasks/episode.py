@@ -68,7 +68,7 @@ def _bad_step(task: TaskInfo, step: Any) -> UserError:
 
 
 def ignores_its_seed(env: Any, task: TaskInfo) -> bool:
-    """Whether two resets with one seed start differently. It seeds the global generators."""
+    """Whether resets with one seed start differently. It seeds the global generators."""
     starts = np.zeros((3, task.observations.inputs), np.float32)
     for start in starts:
         seed_global_generators(0)

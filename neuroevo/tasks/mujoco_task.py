@@ -173,10 +173,21 @@ def actuator_names(model: mujoco.MjModel) -> list[str]:
     return [name.removesuffix("_joint") for name in names]
 
 
+def limits_of(limited: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """MuJoCo's ranges [n, 2], infinite where their flag is off."""
+    return np.where(limited.astype(bool)[:, None], ranges, [-np.inf, np.inf])
+
+
+def model_bytes(model: mujoco.MjModel) -> bytes:
+    """All of a compiled model, as in an .mjb file."""
+    buffer = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
+    mujoco.mj_saveModel(model, None, buffer)
+    return buffer.tobytes()
+
+
 def control_limits(model: mujoco.MjModel) -> np.ndarray:
     """Each actuator's lowest and highest control, as [actuators, 2]."""
-    limited = model.actuator_ctrllimited.astype(bool)[:, None]
-    return np.where(limited, model.actuator_ctrlrange, [-np.inf, np.inf])
+    return limits_of(model.actuator_ctrllimited, model.actuator_ctrlrange)
 
 
 class Payment(NamedTuple):

@@ -19,7 +19,7 @@ from neuroevo.system.console import warn
 from neuroevo.system.generators import keeping_host_generators
 from neuroevo.tasks.arrays import NUMPY, FieldShapes
 from neuroevo.tasks.hooks import Hooks
-from neuroevo.tasks.mujoco_task import MujocoTask
+from neuroevo.tasks.mujoco_task import MujocoTask, model_bytes
 from neuroevo.tasks.task_data import field_is_written, memory_is_written
 
 WORLDS = 3
@@ -55,9 +55,7 @@ def _changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
 
 
 def _model_checksum(model: mujoco.MjModel) -> int:
-    buffer = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
-    mujoco.mj_saveModel(model, None, buffer)
-    return zlib.crc32(buffer.data)
+    return zlib.crc32(model_bytes(model))
 
 
 def _generator_states(task: MujocoTask) -> str:

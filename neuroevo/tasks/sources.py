@@ -10,7 +10,6 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from neuroevo.system.user_code import is_users_own
 
@@ -62,10 +61,10 @@ def _model_digest(env: Any) -> dict[str, str]:
     model = getattr(env, "model", None)
     if mujoco is None or not isinstance(model, mujoco.MjModel):
         return {}
-    buffer = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
-    mujoco.mj_saveModel(model, None, buffer)
+    from neuroevo.tasks.mujoco_task import model_bytes  # which imports MuJoCo
+
     name = f"its model (as MuJoCo {mujoco.__version__} compiles it on {platform.machine()})"
-    return {name: _digest(buffer.tobytes())}
+    return {name: _digest(model_bytes(model))}
 
 
 def sources_of(

@@ -152,8 +152,9 @@ def keep_what_would_be_lost(folder: RunFolder, saved: SavedRun | None) -> None:
     """A resume rewrites the best policy and the metrics as of its checkpoint."""
     done = saved.generation if saved else 0
     copies = []
-    if last_generation(folder.location) > done:
-        copies.append(folder.keep_copy(METRICS, last_generation(folder.location)))
+    recorded = last_generation(folder.location)
+    if recorded > done:
+        copies.append(folder.keep_copy(METRICS, recorded))
     if (folder.location / BEST).exists():
         kept = saved.archive.best if saved else None
         try:

@@ -8,6 +8,7 @@ import numpy as np
 from mujoco import minimize
 
 from neuroevo.errors import UserError
+from neuroevo.tasks.mujoco_task import limits_of
 from neuroevo.tasks.robots.base import Base, posed
 from neuroevo.tasks.robots.feet import Foot, find_feet, heights
 from neuroevo.tasks.robots.servos import driven_joints
@@ -33,8 +34,7 @@ class Legs:
         self.joints = driven_joints(model)
         self.addresses = model.jnt_qposadr[self.joints].tolist()  # in qpos, by actuator
         self.dofs = model.jnt_dofadr[self.joints].tolist()
-        is_limited = model.jnt_limited[self.joints].astype(bool)[:, None]
-        self.ranges = np.where(is_limited, model.jnt_range[self.joints], [-np.inf, np.inf])
+        self.ranges = limits_of(model.jnt_limited, model.jnt_range)[self.joints]
         self.qpos, self.origin = self._given_pose(pose)
         if isinstance(feet, str):
             feet = [name.strip(" '\"") for name in feet.strip("[]").split(",")]

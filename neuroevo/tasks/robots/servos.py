@@ -7,7 +7,7 @@ import numpy as np
 
 from neuroevo.errors import UserError
 from neuroevo.system.console import counted, say
-from neuroevo.tasks.mujoco_task import control_limits
+from neuroevo.tasks.mujoco_task import control_limits, limits_of
 
 SATURATION = 0.5  # rad; a derived servo reaches its motor's limit at no smaller error than this
 DAMPING_TIME = 0.02  # s; a derived servo's damping with its joint's, over its stiffness
@@ -43,10 +43,6 @@ def driven_joints(model: mujoco.MjModel) -> np.ndarray:
     return joints.copy()
 
 
-def _limits(limited: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    return np.where(limited.astype(bool)[:, None], ranges, [-np.inf, np.inf])
-
-
 def _overlap(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.column_stack([np.maximum(one, other)[:, 0], np.minimum(one, other)[:, 1]])
 
@@ -74,12 +70,12 @@ def _read_servos(model: mujoco.MjModel, joints: np.ndarray, stiffness: float) ->
     spring, damper = -model.actuator_biasprm[:, 1:3].T
     controls = control_limits(model)
 
-    forces = _limits(model.actuator_forcelimited, model.actuator_forcerange)
+    forces = limits_of(model.actuator_forcelimited, model.actuator_forcerange)
     forces[is_motor] = _overlap(forces, np.sort(controls * gain[:, None]))[is_motor]
-    of_joints = _limits(model.jnt_actfrclimited, model.jnt_actfrcrange)[joints]
+    of_joints = limits_of(model.jnt_actfrclimited, model.jnt_actfrcrange)[joints]
     torques = _overlap(np.sort(forces * gear[:, None]), of_joints)
 
-    angles = _limits(model.jnt_limited, model.jnt_range)[joints]
+    angles = limits_of(model.jnt_limited, model.jnt_range)[joints]
     per_control = gain / np.where(is_motor, 1.0, spring * gear)
     is_ranged = ~is_motor & model.actuator_ctrllimited.astype(bool)
     angles[is_ranged] = np.sort(controls * per_control[:, None])[is_ranged]
