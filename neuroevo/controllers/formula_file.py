@@ -1,5 +1,6 @@
 """Text files of formulas: one per line and output, with an optional `name =` and # comments."""
 
+import re
 from pathlib import Path
 
 from neuroevo.controllers.formulas import TreePolicy
@@ -14,6 +15,12 @@ def is_formula_file(name: str) -> bool:
     return Path(name).suffix.lower() == ".txt"
 
 
+def _split(line: str) -> tuple[str, str]:
+    """The name before a line's `=`, which may be empty, and its formula."""
+    *targets, formula = re.split(r"(?<![<>])=", line)
+    return "=".join(targets).strip(), formula
+
+
 def read_formulas(path: Path, task: TaskInfo) -> TreePolicy:
     """Lines without names take the outputs that no line names, in order."""
     named: dict[str, Tree] = {}
@@ -22,18 +29,17 @@ def read_formulas(path: Path, task: TaskInfo) -> TreePolicy:
         code, _, _ = line.partition("#")
         if not code.strip():
             continue
-        target, equals, formula = code.rpartition("=")
-        name = target.strip()
+        name, formula = _split(code)
         try:
             # Blanking the name keeps the columns of a mistake those of the file.
             tree = parse_tree(formula.rjust(len(code)), task.observation_names)
-            if equals and name not in task.action_names:
+            if name and name not in task.action_names:
                 raise unknown("output", name, task.action_names)
             if name in named:
                 raise UserError(f"{name} has a formula already")
         except UserError as error:
             raise UserError(f"{path}, line {number}: {error}") from None
-        if equals:
+        if name:
             named[name] = tree
         else:
             unnamed.append(tree)

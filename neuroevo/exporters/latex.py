@@ -8,7 +8,7 @@ from neuroevo.controllers.formulas import TreePolicy
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.exporters.actions import limits, parts_of
 from neuroevo.exporters.source import number, title
-from neuroevo.trees.functions import CONSTANT, Function
+from neuroevo.trees.functions import BY_NAME, CONSTANT, Function
 from neuroevo.trees.tree import Node, Tree, fold
 
 LINE_LENGTH = 110  # characters of source, which is roughly what fits a column
@@ -20,6 +20,9 @@ _TEMPLATES = {
     "log": r"\log\left|{}\right|",
     "less": r"\left[{} < {}\right]",
     "greater": r"\left[{} > {}\right]",
+    "less_equal": r"\left[{} \le {}\right]",
+    "greater_equal": r"\left[{} \ge {}\right]",
+    "inv": r"\frac{{1}}{{{}}}",
     "if": (
         r"\left\{{\begin{{array}}{{ll}} "
         r"{1} & \text{{if }} {0} > 0 \\ {2} & \text{{else}} "
@@ -93,6 +96,9 @@ def _branch(function: Function, operands: list[_Expression]) -> _Expression:
 
     if function.name == "neg":
         return _Expression("-" + operands[0].as_operand(_Precedence.PRODUCT), _Precedence.SIGNED)
+
+    if function.name == "square":
+        return _branch(BY_NAME["pow"], [*operands, _Expression("2", _Precedence.ATOM)])
 
     if function.name == "pow":
         base, exponent = operands

@@ -1,6 +1,6 @@
 """An ONNX model from `observation` [batch, inputs] to `action`.
 
-A recurrent policy's model also goes from `memory` to `next_memory`.
+The model of a policy with memory also goes from `memory` to `next_memory`.
 """
 
 import json
@@ -36,6 +36,8 @@ _OPERATORS = {
     Op.MULTIPLY: "Mul",
     Op.DIVIDE: "Div",
     Op.NEGATIVE: "Neg",
+    Op.LESS_EQUAL: "LessOrEqual",
+    Op.GREATER_EQUAL: "GreaterOrEqual",
     Op.LOGICAL_AND: "And",
     Op.MATMUL: "MatMul",
     Op.RINT: "Round",
@@ -77,6 +79,16 @@ class _Translation:
             case _:
                 return self.store(np.array(operand, np.float32))
 
+    def _arctan2(self, y: str, x: str) -> str:
+        """ONNX has only the arctangent of a ratio. The angle of the origin is 0."""
+        zero = self.name_of(0.0)
+        ratio = self.add("Where", self.add("Equal", y, zero), zero, self.add("Div", y, x))
+        half_turn = self.add(
+            "Where", self.add("Less", y, zero), self.name_of(-np.pi), self.name_of(np.pi)
+        )
+        shift = self.add("Where", self.add("Less", x, zero), half_turn, zero)
+        return self.add("Add", self.add("Atan", ratio), shift)
+
     def _translate(self, node: Node) -> str:
         inputs = [self.name_of(operand) for operand in node.operands]
         match node.op:
@@ -92,6 +104,8 @@ class _Translation:
                 return self.add("Concat", *inputs, axis=1)
             case Op.LARGEST:
                 return self.add("Cast", self.add("ArgMax", *inputs, axis=1), to=TensorProto.FLOAT)
+            case Op.ARCTAN2:
+                return self._arctan2(*inputs)
             case _:
                 return self.add(_OPERATORS.get(node.op, node.op.name.title()), *inputs)
 

@@ -30,6 +30,8 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "neg": operator.neg,
     "abs": sympy.Abs,
     "tanh": sympy.tanh,
+    "sign": sympy.sign,
+    "square": lambda a: a**2,
     "sqrt": lambda a: sympy.sqrt(sympy.Abs(a)),
 }
 # The unprotected forms of the rest. One that is not listed has the same name in SymPy.
@@ -41,6 +43,9 @@ _TEXTBOOK: dict[str, Callable[..., Any]] = {
     "log": lambda a: sympy.log(sympy.Abs(a)),
     "less": lambda a, b: sympy.Heaviside(b - a, 0),
     "greater": lambda a, b: sympy.Heaviside(a - b, 0),
+    "less_equal": lambda a, b: sympy.Heaviside(b - a, 1),
+    "greater_equal": lambda a, b: sympy.Heaviside(a - b, 1),
+    "inv": lambda a: 1 / a,
     "if": lambda a, b, c: sympy.Piecewise((b, a > 0), (c, True)),
 }
 

@@ -84,6 +84,17 @@ def _pow(xp: Any, a: Any, b: Any) -> Any:
     return xp.where(odd & (a < 0.0), -size, size)
 
 
+def _sign(xp: Any, a: Any) -> Any:
+    return xp.where(a < 0.0, -1.0, xp.where(a > 0.0, 1.0, 0.0))
+
+
+def _atan2(xp: Any, a: Any, b: Any) -> Any:
+    """Libraries differ on -0, so it counts as 0. Halving keeps a sum of the two finite."""
+    y = xp.where(xp.abs(a) < 1e-37, 0.0, 0.5 * a)
+    x = xp.where(xp.abs(b) < 1e-37, 0.0, 0.5 * b)
+    return xp.arctan2(y, x)
+
+
 FUNCTIONS = (
     Function(3, "add", 2, lambda xp, a, b: a + b, "+"),
     Function(4, "sub", 2, lambda xp, a, b: a - b, "-"),
@@ -104,12 +115,21 @@ FUNCTIONS = (
     Function(19, "less", 2, lambda xp, a, b: xp.where(a < b, 1.0, 0.0), "<"),
     Function(20, "greater", 2, lambda xp, a, b: xp.where(a > b, 1.0, 0.0), ">"),
     Function(21, "if", 3, lambda xp, a, b, c: xp.where(a > 0.0, b, c)),
+    Function(22, "sign", 1, _sign),
+    Function(23, "square", 1, lambda xp, a: a * a),
+    Function(24, "inv", 1, lambda xp, a: xp.where(xp.abs(a) > TINY, 1.0 / a, 0.0)),
+    Function(25, "atan2", 2, _atan2),
+    Function(26, "less_equal", 2, lambda xp, a, b: xp.where(a <= b, 1.0, 0.0), "<="),
+    Function(27, "greater_equal", 2, lambda xp, a, b: xp.where(a >= b, 1.0, 0.0), ">="),
 )
 BY_KIND = {function.kind: function for function in FUNCTIONS}
 EVERY_KIND = frozenset(BY_KIND)
 BY_NAME = {function.name: function for function in FUNCTIONS}
 BY_SYMBOL = {function.symbol: function for function in FUNCTIONS if function.symbol}
 BY_SYMBOL["^"] = BY_NAME["pow"]
+BY_SYMBOL["\u2264"] = BY_NAME["less_equal"]
+BY_SYMBOL["\u2265"] = BY_NAME["greater_equal"]
+COMPARISONS = ("less", "greater", "less_equal", "greater_equal")
 ARITIES = [BY_KIND[kind].arity if kind in BY_KIND else 0 for kind in range(max(BY_KIND) + 1)]
 
 
@@ -118,7 +138,7 @@ def weighted_functions(names: Iterable[str]) -> dict[Function, float]:
     chosen: dict[Function, float] = {}
     for entry in names:
         name, _, weight = entry.strip().lower().partition(":")
-        function = BY_NAME.get(name) or BY_SYMBOL.get(name)
+        function = BY_NAME.get(name.replace("-", "_")) or BY_SYMBOL.get(name)
         if function is None:
             raise unknown("function", name, BY_NAME)
         try:

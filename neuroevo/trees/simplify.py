@@ -9,7 +9,7 @@ Each group of rules takes operands that are already simple, and returns None if 
 
 import numpy as np
 
-from neuroevo.trees.functions import BY_NAME, CONSTANT, TINY, Function
+from neuroevo.trees.functions import BY_NAME, COMPARISONS, CONSTANT, TINY, Function
 from neuroevo.trees.tree import Tree, apply, constant, evaluate, fold
 
 ZERO = constant(0)
@@ -19,8 +19,8 @@ MINUS_ONE = constant(-1)
 _NEG = BY_NAME["neg"].kind
 _ABS = BY_NAME["abs"].kind
 _MUL = BY_NAME["mul"].kind
-_NEVER_NEGATIVE = {BY_NAME[name].kind for name in ("abs", "sqrt", "exp", "less", "greater")}
-_IGNORE_SIGN = ("abs", "sqrt", "log", "cos")
+_NEVER_NEGATIVE = {BY_NAME[name].kind for name in ("abs", "sqrt", "exp", "square", *COMPARISONS)}
+_IGNORE_SIGN = ("abs", "sqrt", "log", "cos", "square")
 
 
 def _negated(tree: Tree) -> Tree:
@@ -40,6 +40,8 @@ def _unary(name: str, a: Tree) -> Tree | None:
 def _equal_operands(name: str, a: Tree) -> Tree | None:
     if name in ("sub", "less", "greater"):
         return ZERO
+    if name in ("less_equal", "greater_equal"):
+        return ONE
     if name == "div":
         return ONE  # a / a is 1 at zero too
     if name in ("min", "max"):

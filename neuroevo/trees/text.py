@@ -9,18 +9,27 @@ import numpy as np
 
 from neuroevo.errors import UserError, unknown
 from neuroevo.system.console import counted
-from neuroevo.trees.functions import BY_NAME, BY_SYMBOL, CONSTANT, Function
+from neuroevo.trees.functions import BY_NAME, BY_SYMBOL, COMPARISONS, CONSTANT, Function
 from neuroevo.trees.tree import MAX_NODES, Node, Tree, apply, constant, fold, variable
 
-_PRECEDENCE = {"less": 1, "greater": 1, "add": 2, "sub": 2, "mul": 3, "div": 3, "neg": 4, "pow": 5}
+_PRECEDENCE = {
+    **dict.fromkeys(COMPARISONS, 1),
+    "add": 2,
+    "sub": 2,
+    "mul": 3,
+    "div": 3,
+    "neg": 4,
+    "pow": 5,
+}
 _ATOM = 6  # the precedence of a name, a number or a call
-_COMPARISONS = ("less", "greater")
+# No observation is given one of these names. Later functions took none away from users' formulas.
+_RESERVED = {name for name, function in BY_NAME.items() if function.kind <= BY_NAME["if"].kind}
 _MAX_INDEX = 2**24 - 1  # a variable's index is stored in a float32
 _MAX_NUMBER = float(np.finfo(np.float32).max) * (1 + 2**-25)  # still rounds to a finite float32
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     r"|(?P<name>[^\W\d]\w*)"
-    r"|(?P<mark>\*\*|\S)"
+    r"|(?P<mark>\*\*|[<>]=|\S)"
 )
 # What word processors and papers put in place of a space, a minus, a times and a division sign.
 _LOOKALIKES = str.maketrans("\ufeff\u200b\u2212\u2013\u00d7\u00b7\u00f7", "  --**/")
@@ -37,7 +46,7 @@ def variable_names(names: Sequence[str] | None, count: int) -> tuple[str, ...]:
         if names:
             name = re.sub(r"\W+", "_", names[index], flags=re.ASCII).strip("_")
         is_identifier = name != "" and not name[0].isdigit()
-        is_taken = name in chosen or name.lower() in BY_NAME or re.fullmatch(r"x\d+", name)
+        is_taken = name in chosen or name.lower() in _RESERVED or re.fullmatch(r"x\d+", name)
         if is_taken or not is_identifier:
             name = f"x{index}"
         chosen[name] = None
@@ -46,7 +55,7 @@ def variable_names(names: Sequence[str] | None, count: int) -> tuple[str, ...]:
 
 def _groups_left(function: Function) -> bool:
     """Whether a chain of this operator means (a op b) op c."""
-    return function.name != "pow" and function.name not in _COMPARISONS
+    return function.name != "pow" and function.name not in COMPARISONS
 
 
 class _Printed(NamedTuple):
@@ -204,7 +213,7 @@ class _Parser:
     def read_infix(self, function: Function, column: int) -> None:
         precedence = _PRECEDENCE[function.name]
         self.close_operators(precedence if _groups_left(function) else precedence + 1)
-        if function.name in _COMPARISONS and self.open and not self.open[-1].bracket:
+        if function.name in COMPARISONS and self.open and not self.open[-1].bracket:
             self.fail("comparisons do not chain; write (a < b) * (b < c)", column)
         self.open.append(_Open(function, column))
 

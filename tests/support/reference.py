@@ -40,6 +40,12 @@ MEANINGS = {
     "less": lambda a, b: float(a < b),
     "greater": lambda a, b: float(a > b),
     "if": lambda a, b, c: b if a > 0 else c,
+    "sign": lambda a: (a > 0) - (a < 0),
+    "square": lambda a: a * a,
+    "inv": lambda a: 1 / a if abs(a) > 1e-9 else 0.0,
+    "atan2": lambda a, b: math.atan2(a or 0.0, b or 0.0),
+    "less_equal": lambda a, b: float(a <= b),
+    "greater_equal": lambda a, b: float(a >= b),
 }
 
 

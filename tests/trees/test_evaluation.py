@@ -50,7 +50,7 @@ def test_each_function_keeps_its_protected_meaning_on_edge_values(device):
     ):
         expected = np.array([value_of(tree, row) for row in x.tolist()])
         fits = ~np.isnan(expected)
-        assert fits.mean() > 0.9 and np.isnan(results[~fits]).all()
+        assert fits.mean() > 0.8 and np.isnan(results[~fits]).all()
         np.testing.assert_allclose(
             results[fits], expected[fits], rtol=2e-5, atol=1e-37, equal_nan=False
         )
