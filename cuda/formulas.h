@@ -1,21 +1,35 @@
-// Tree controllers: one program an output, on raw observations. The genome is a member's programs.
+// Tree controllers: a program for each output, then one for each value of the next memory.
+// Their variables are the raw observation and then the memory. The genome is a member's programs.
 #pragma once
 #include "controller.h"
 #include "tree.h"
 
 namespace ne {
 
+constexpr int VARIABLES = INPUTS + MEMORY;
+constexpr int TREES = OUTPUTS + MEMORY;
+
 template <class V, class Variables>
-NE_FUNCTION V output_of(const float* genome, int output, Variables variable) {
-  const Instruction* program = reinterpret_cast<const Instruction*>(genome) + output * (GENES / 2 / OUTPUTS);
+NE_FUNCTION V value_of(const float* genome, int tree, Variables variable) {
+  const Instruction* program = reinterpret_cast<const Instruction*>(genome) + tree * (GENES / 2 / TREES);
   V result;
   interpret<1>(program, [&](int input, int) { return variable(input); }, &result);
   return result;
 }
 
-NE_FUNCTION void control(Member member, const float* observation, float*, float* outputs) {
-  const auto variable = [&](int k) { return observation[k]; };
-  NE_ROLLED for (int i = 0; i < OUTPUTS; i++) outputs[i] = output_of<float>(member.genome, i, variable);
+// neuroevo/controllers/formulas.py has the same rule.
+template <class V>
+NE_FUNCTION V remembered(V value) { return select(abs(value) < NE_MEMORY_LIMIT, value, 0.f); }
+
+NE_FUNCTION void control(Member member, const float* observation, float* memory, float* outputs) {
+  const auto variable = [&](int k) { return MEMORY > 0 && k >= INPUTS ? memory[k - INPUTS] : observation[k]; };
+  Scratch<float, MEMORY ? MEMORY : 1, Member> next_memory;
+  NE_ROLLED for (int i = 0; i < TREES; i++) {
+    const float value = value_of<float>(member.genome, i, variable);
+    if (MEMORY > 0 && i >= OUTPUTS) next_memory[i - OUTPUTS] = value;
+    else outputs[i] = value;
+  }
+  for (int i = 0; i < MEMORY; i++) memory[i] = remembered(next_memory[i]);
 }
 
 struct WorkspaceSlots {
@@ -39,23 +53,25 @@ struct Controllers {
     distinct.sort(live, [&](int lane) { return genomes[lane]; });
   }
 
-  NE_FUNCTION void act(Mask live, const Lane* observation, Lane*, Lane* outputs) {
-    // A program picks its inputs at run time, so they go in slots, and the outputs follow them.
+  NE_FUNCTION void act(Mask live, const Lane* observation, Lane* memory, Lane* outputs) {
+    // A program picks its variables at run time, so they go in slots, and the trees' values follow them.
 #if defined(NE_CUDA) && NE_WORKSPACE
     if (!live) return;  // a thread without a world has no workspace
     const WorkspaceSlots slots{workspace};
 #else
-    Scratch<Lane, INPUTS + OUTPUTS, Controllers> slots;
+    Scratch<Lane, VARIABLES + TREES, Controllers> slots;
 #endif
     NE_UNROLL for (int i = 0; i < INPUTS; i++) slots[i] = observation[i];
-    NE_UNROLL for (int i = 0; i < OUTPUTS; i++) slots[INPUTS + i] = Lane{};
+    NE_UNROLL for (int i = 0; i < MEMORY; i++) slots[INPUTS + i] = memory[i];
+    NE_UNROLL for (int i = 0; i < TREES; i++) slots[VARIABLES + i] = Lane{};
     for (int group = 0; group < LANES && group < distinct.count; group++) {
-      NE_ROLLED for (int i = 0; i < OUTPUTS; i++) {
-        const Lane output = output_of<Lane>(distinct.addresses[group], i, [&](int k) { return slots[k]; });
-        slots[INPUTS + i] = select(distinct.lanes[group], output, slots[INPUTS + i]);
+      NE_ROLLED for (int i = 0; i < TREES; i++) {
+        const Lane value = value_of<Lane>(distinct.addresses[group], i, [&](int k) { return slots[k]; });
+        slots[VARIABLES + i] = select(distinct.lanes[group], value, slots[VARIABLES + i]);
       }
     }
-    NE_UNROLL for (int i = 0; i < OUTPUTS; i++) outputs[i] = slots[INPUTS + i];
+    NE_UNROLL for (int i = 0; i < OUTPUTS; i++) outputs[i] = slots[VARIABLES + i];
+    NE_UNROLL for (int i = 0; i < MEMORY; i++) memory[i] = remembered<Lane>(slots[VARIABLES + OUTPUTS + i]);
   }
 };
 

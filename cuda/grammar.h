@@ -5,6 +5,8 @@
 
 namespace ne {
 
+constexpr int NO_NODE = -1;
+
 struct Tree {
   unsigned char* kinds;
   float* values;

@@ -98,7 +98,7 @@ struct Stream {
 };
 
 // A generation of a genetic algorithm has one key. Each purpose has its own 2^24 draws for each row.
-enum Purpose { SELECTING, CHOOSING_TREES, CHANGING, PROBING };
+enum Purpose { SELECTING, CHOOSING_TREES, CHANGING, PROBING, REGROWING };
 
 NE_FUNCTION Stream stream_for(Purpose purpose, Index key, Index row) {
   return {key, unsigned(row), unsigned(purpose) << 24};

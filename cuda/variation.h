@@ -11,7 +11,6 @@ enum Mutation { SUBTREE, HOIST, INSERT, TERM, DELETE, POINT, MULTI_POINT, ONE_CO
 constexpr float LEAF_BIAS = 0.5f;    // the share of leaf-biased crossovers that swap two leaves
 constexpr float FRESH_SHARE = 0.5f;  // the share of diversity crossovers whose donor is a random tree
 constexpr float MULTI_SHARE = 0.3f;  // of the nodes that a multi mutation changes
-constexpr int NO_NODE = -1;
 
 struct Variation {
   Grammar grammar;

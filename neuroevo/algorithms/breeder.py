@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from neuroevo.algorithms.gp import names_of
-from neuroevo.algorithms.gp_settings import GPSettings
+from neuroevo.algorithms.gp_settings import TreeSettings
 from neuroevo.algorithms.selection import select_parents
 from neuroevo.errors import UserError, unknown
 from neuroevo.kernels.random import Key
@@ -20,7 +20,7 @@ class Breeder:
     """Makes and changes forests over `variables`, which is the inputs' count or their names.
 
     Each call takes the next random stream of `seed`, and leaves its arguments as they are.
-    The settings are those of GeneticProgramming.
+    The settings are those of GeneticProgramming, but for its families.
     """
 
     def __init__(
@@ -31,7 +31,7 @@ class Breeder:
         device: torch.device | str = "cpu",
         **settings: Any,
     ) -> None:
-        self.settings = GPSettings.from_keywords(settings)
+        self.settings = TreeSettings.from_keywords(settings)
         self.seed = Key((int(seed),), torch.device(device))
         self.calls = 0
         self.grammar = grammar_for(names_of(variables), self.settings, self.seed.device)

@@ -12,7 +12,7 @@ from neuroevo.algorithms.genetic_settings import GeneticSettings
 from neuroevo.algorithms.ranking import rank
 from neuroevo.algorithms.searches import Parts, joined
 from neuroevo.algorithms.selection import Parentage, Pool, Selection
-from neuroevo.controllers.groups import Groups
+from neuroevo.controllers.groups import Grouping, Groups
 from neuroevo.controllers.population import Population
 from neuroevo.kernels.lazy import ops
 from neuroevo.kernels.random import Key
@@ -58,6 +58,10 @@ class Populations(BatchedSearches[S]):
 
     sends_members = True
 
+    def __init__(self, keys: Sequence[Key], settings: Sequence[S]) -> None:
+        super().__init__(keys, settings)
+        self.grouping = Grouping.of(tuple(own.bred for own in settings), self.device)
+
     def _populate(self, members: Parts) -> None:
         grouping = self.grouping
         generations = int(self.column("elder_generations").max())
@@ -72,7 +76,7 @@ class Populations(BatchedSearches[S]):
             Pool(
                 settings=own,
                 members=self._over_generations(slot, 1 + own.elder_generations),
-                children=own.population,
+                children=own.bred,
                 elites=own.elites,
                 crossover_rate=own.crossover_rate,
             )

@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 
 from neuroevo.algorithms.base import Problem
+from neuroevo.algorithms.families import Families
 from neuroevo.algorithms.genetic import Merit, OnePopulation, Populations
 from neuroevo.algorithms.gp_settings import GPSettings
 from neuroevo.algorithms.probes import Probes, probe_count
 from neuroevo.algorithms.ranking import rank
 from neuroevo.algorithms.searches import Parts, joined
 from neuroevo.algorithms.selection import Parentage
-from neuroevo.controllers.formulas import ForestPopulation, Formulas
+from neuroevo.controllers.formulas import ForestPopulation, Formulas, memory_names, variable_names_of
 from neuroevo.controllers.groups import Groups
 from neuroevo.errors import UserError
 from neuroevo.kernels import ops
@@ -45,7 +46,7 @@ def node_limit(problem: Problem) -> int:
 
 def _seeded(start: Start, settings: GPSettings, variation: Variation, key: Key) -> Forest:
     """The given members, then mutations of them up to half of the population."""
-    size = settings.population
+    size = settings.bred
     given = Forest.from_trees(start, settings.max_nodes).to(key.device)[:size]
     forbidden = used_variables(given) - set(variation.grammar.variables.tolist())
     if forbidden:
@@ -56,10 +57,8 @@ def _seeded(start: Start, settings: GPSettings, variation: Variation, key: Key) 
     return Forest.concatenate([given, mutants(copies, variation, key)])
 
 
-def _first_members(
-    outputs: int, start: Start, settings: GPSettings, variation: Variation, key: Key
-) -> Forest:
-    forest = random_forest(
+def _random_members(outputs: int, settings: GPSettings, variation: Variation, key: Key) -> Forest:
+    return random_forest(
         variation.grammar,
         key / 0 / "first",
         settings.population,
@@ -68,6 +67,11 @@ def _first_members(
         settings.depth,
         settings.growth,
     )
+
+
+def _with_start(
+    forest: Forest, start: Start, settings: GPSettings, variation: Variation, key: Key
+) -> Forest:
     if not start:
         return forest
     seeded = _seeded(start, settings, variation, key / 0 / "copies")
@@ -95,9 +99,18 @@ class GPSearches(Populations[GPSettings]):
             )
             for own in dict.fromkeys(settings)
         }
+        islands = list(zip(keys, settings, strict=True))
+        self.families = None
+        if settings[0].has_families:
+            grammars = [variations[own].grammar for own in settings]
+            self.families = Families(settings, grammars, self.grouping, self.inputs)
+            centers = self.families.random_centers(outputs, self.draw_keys("first terms"))
+            forests = [centers[place] for place in self.grouping.places]
+        else:
+            forests = [_random_members(outputs, own, variations[own], key) for key, own in islands]
         first = [
-            _first_members(outputs, start, own, variations[own], key).arrays
-            for key, own in zip(keys, settings, strict=True)
+            _with_start(forest, start, own, variations[own], key).arrays
+            for forest, (key, own) in zip(forests, islands, strict=True)
         ]
         self._populate(joined(first))
         self.breeding = Breeding([variations[own] for own in settings], self.grouping.firsts)
@@ -113,10 +126,19 @@ class GPSearches(Populations[GPSettings]):
         cls, problem: Problem, keys: Sequence[Key], settings: Sequence[GPSettings]
     ) -> Self:
         first = problem.first_genome(keys[0])
-        limited = {own: replace(own, max_nodes=node_limit(problem)) for own in set(settings)}
+        memory = problem.controller.memory
+        remembered = memory_names(problem.task, memory)
+        limited = {
+            own: replace(
+                own,
+                max_nodes=node_limit(problem),
+                inputs=own.inputs and own.inputs + remembered,
+            )
+            for own in set(settings)
+        }
         return cls(
-            problem.task.observation_names,
-            problem.controller.outputs,
+            variable_names_of(problem.task, memory),
+            problem.controller.outputs + memory,
             [first] if first else [],
             keys,
             [limited[own] for own in settings],
@@ -136,12 +158,39 @@ class GPSearches(Populations[GPSettings]):
         return Merit(penalized, order, best)
 
     def _breed(self, pool: Parts, parentage: Parentage, keys: Tensor) -> Parts:
-        return self.breeding.children(pool, parentage, keys, self.grouping.groups)
+        children = self.breeding.children(pool, parentage, keys, self.grouping.groups)
+        if self.families:
+            self.families.regrow(children, keys, parentage.promises)
+        return children
+
+    def note_input_scales(self, tables: Tensor) -> None:
+        if self.families:
+            self.families.tables = tables
+
+    def ask(self) -> Groups:
+        if not self.families:
+            return super().ask()
+        return self.families.draw(self.members, self.generations, self.draw_keys("family"))
 
     def _update(self, fitness: Tensor) -> None:
+        if self.families:
+            self._update_families(self.families, fitness)
+            return
         super()._update(fitness)
         if self.probes:
             self.probes.renew(fitness, self._told, self.best, self.members)
+
+    def _update_families(self, families: Families, fitness: Tensor) -> None:
+        """An island that is not due to breed keeps its tuned centers in place of their children."""
+        centers, scores = families.tuned(self.members, fitness)
+        self.members = centers
+        super()._update(scores)
+
+        is_due = (self.generations > 0) & (self.generations % self.column("breed_every") == 0)
+        breeds = upload(is_due.repeat(self.grouping.sizes), self.device)
+        pairs = zip(self.members, centers, strict=True)
+        self.members = tuple(child.where(breeds.view(-1, 1, 1), own) for child, own in pairs)
+        self._told = self._told._replace(promises=self._told.promises.where(breeds, scores))
 
     def _check(self, parts: Parts) -> None:
         kinds, values, sizes = parts
@@ -167,7 +216,8 @@ class GeneticProgramming(OnePopulation[Forest, GPSettings]):
 
     Settings: population, max_nodes, functions, inputs, growth, depth, constant_range, crossover,
     crossover_rate, mutations, constant_sigma, tuning_share, size_penalty, elite_share, selection,
-    tournament_size, truncation_share, replacement, lifetime.
+    tournament_size, truncation_share, replacement, lifetime; and for families, family_size,
+    breed_every, regrow_share, sigma, learning_rate, sigma_decay, min_sigma.
     """
 
     Settings = GPSettings

@@ -1,16 +1,21 @@
-"""The settings of genetic programming, which the Breeder and distillation share."""
+"""The settings of genetic programming, and those that the Breeder and distillation share."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
 from neuroevo.algorithms.genetic_settings import GeneticSettings
-from neuroevo.settings.conditions import above_zero
-from neuroevo.settings.fields import option
+from neuroevo.errors import UserError
+from neuroevo.settings.conditions import above_zero, below_one
+from neuroevo.settings.fields import Condition, option
+from neuroevo.trees.functions import allows_sums
 from neuroevo.trees.tree import MAX_NODES
+
+FAMILIES = Condition(lambda values: values["family_size"] > 1, "without --family-size N")
+NO_FAMILIES = Condition(lambda values: values.get("family_size", 1) == 1, "with --family-size")
 
 
 @dataclass(frozen=True)
-class GPSettings(GeneticSettings):
+class TreeSettings(GeneticSettings):
     SAME_ON_ALL_ISLANDS: ClassVar[tuple[str, ...]] = ("max_nodes",)
 
     max_nodes: int = option(31, "most nodes per tree", low=1, high=MAX_NODES)
@@ -22,8 +27,12 @@ class GPSettings(GeneticSettings):
     inputs: tuple[str, ...] = option(
         (), "observations that formulas may read; all if none is named", "NAME"
     )
-    growth: str = option("ramped", "shape of the first trees", choices=("ramped", "grow", "full"))
-    depth: int = option(4, "depth of the deepest first trees", low=0, high=30)
+    growth: str = option(
+        "ramped", "shape of the first trees", choices=("ramped", "grow", "full"), when=[NO_FAMILIES]
+    )
+    depth: int = option(
+        4, "depth of the deepest first trees; in families, of the deepest new terms", low=0, high=30
+    )
     constant_range: float = option(2.0, "new constants lie within plus and minus this", above=0)
     crossover: str = option(
         "one-point",
@@ -38,10 +47,84 @@ class GPSettings(GeneticSettings):
     )
     constant_sigma: float = option(0.3, "relative size of a constant's mutation", above=0)
     tuning_share: float = option(
-        0.0, "share of the members that tune the champion's constants", low=0, high=0.9
+        0.0,
+        "share of the members that tune the champion's constants",
+        low=0,
+        high=0.9,
+        when=[NO_FAMILIES],
     )
     size_penalty: float = option(0.0, "fitness lost per node; reported returns stay raw", low=0)
 
     def room_for(self, limit: int) -> int:
         """The nodes that a tree may have during the search, if it may end with `limit`."""
         return limit
+
+    @property
+    def needs_input_scales(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class GPSettings(TreeSettings):
+    SAME_ON_ALL_ISLANDS = ("max_nodes", "family_size")
+
+    family_size: int = option(
+        1, "members that share one formula's structure and tune its constants", low=1
+    )
+    breed_every: int = option(
+        4, "generations in which families tune before they breed", low=1, when=[FAMILIES]
+    )
+    regrow_share: float = option(
+        0.3,
+        "share of a child's trees whose weakest term gives way to a random one",
+        low=0,
+        high=1,
+        when=[FAMILIES],
+    )
+    sigma: float = option(
+        0.1, "how much a family's noise on one term changes the action", above=0, when=[FAMILIES]
+    )
+    learning_rate: float = option(
+        1.0, "share of the way that a family moves to its better members", above=0, when=[FAMILIES]
+    )
+    sigma_decay: float = option(
+        1.0, "factor on sigma per generation", above=0, high=1, when=[FAMILIES]
+    )
+    min_sigma: float = option(
+        0.01, "sigma at which its decay ends", low=0, when=[FAMILIES, below_one("sigma_decay")]
+    )
+
+    @property
+    def has_families(self) -> bool:
+        return self.family_size > 1
+
+    @property
+    def needs_input_scales(self) -> bool:
+        return self.has_families
+
+    @property
+    def bred(self) -> int:
+        return self.population // self.family_size
+
+    def check(self) -> None:
+        if self.has_families:
+            self._check_families()
+        super().check()
+
+    def _check_families(self) -> None:
+        size = self.family_size
+        if size % 2:
+            raise UserError(
+                f"--family-size {size} must be even for mirrored sampling; use {size + 1}, "
+                "or 1 for no families"
+            )
+        if self.population % size or self.bred < 2:
+            raise UserError(
+                f"--population {self.population} must hold two or more whole families of "
+                f"--family-size {size}; use {max(self.bred, 2) * size}, or change --family-size"
+            )
+        if not allows_sums(self.functions):
+            raise UserError(
+                "families tune sums of weighted terms, so --functions needs add and mul; "
+                "add them, or use --family-size 1"
+            )

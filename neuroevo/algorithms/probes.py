@@ -17,6 +17,8 @@ from neuroevo.kernels.transfer import upload
 
 def probe_count(settings: GPSettings) -> int:
     """They come in mirrored pairs."""
+    if settings.has_families:
+        return 0
     return int(settings.tuning_share * settings.population) // 2 * 2
 
 

@@ -27,6 +27,9 @@ class Searches(abc.ABC):
     sends_members = False
     resumable = True  # whether a snapshot holds all that the searches need to go on
 
+    def note_input_scales(self, tables: Tensor) -> None:  # noqa: B027
+        """Takes the table of each island's normalizer, before `ask`."""
+
     @abc.abstractmethod
     def ask(self) -> Groups:
         """This generation's members, with a group for each island."""

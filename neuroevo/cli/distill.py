@@ -8,7 +8,7 @@ from neuroevo.distillation.settings import DistillSettings
 from neuroevo.settings.fields import fields_of
 from neuroevo.settings.layers import read_layer
 
-NOT_SETTABLE = ("algo", "policy", "hidden", "activation", "init", "normalize", "teacher")
+NOT_SETTABLE = ("algo", "policy", "hidden", "activation", "memory", "init", "normalize", "teacher")
 
 
 def add_arguments(parser: Parser) -> None:

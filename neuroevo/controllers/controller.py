@@ -65,7 +65,6 @@ class Controller(abc.ABC):
     is_vector: ClassVar[bool] = True  # whether a genome is a vector of `genes` parameters
     fuses: ClassVar[bool] = True  # whether it can play whole episodes inside a kernel
     interleaves: ClassVar[bool] = False  # whether its kernel can read cuda/interleave.cu's layout
-    normalizes: ClassVar[bool] = True  # whether it can read observations through a normalizer
     size_flag: ClassVar[str] = "--hidden"  # which setting makes it smaller
     finalists: ClassVar[int] = 1  # the most members of an island in a held-out evaluation
     vectors_for_cheap_steps: ClassVar[int] = 1  # SIMD registers of worlds in a fused rollout
@@ -98,8 +97,13 @@ class Controller(abc.ABC):
     def first_genome(self, task: TaskInfo, key: Key, start: "Policy | None") -> Any:
         """Where a search begins. `start` is the policy of --init."""
 
+    @property
+    def uses_normalizer(self) -> bool:
+        """Whether it or its search has a use for the observations' mean and deviation."""
+        return True
+
     def first_normalizer(self, start: "Policy | None") -> Normalizer:
-        if start is None or not self.normalizes:
+        if start is None:
             return Normalizer.identity(self.inputs)
         return Normalizer.from_table(start.table, INHERITED_OBSERVATIONS)
 

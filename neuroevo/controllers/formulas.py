@@ -1,5 +1,10 @@
-"""Controllers that are one formula per output, on raw observations. cuda/formulas.h runs them."""
+"""Controllers that are one formula per output, on raw observations. cuda/formulas.h runs them.
 
+With memory, a member has one more tree for each value that it remembers. Those trees follow the
+outputs', and their values are variables at the next step, after the observation's.
+"""
+
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, runtime_checkable
@@ -7,15 +12,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, runtime_checkab
 import numpy as np
 
 from neuroevo.controllers.controller import Controller
+from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.population import Population
 from neuroevo.controllers.spaces import Space
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key
-from neuroevo.kernels.source import include
+from neuroevo.kernels.source import defines, include
 from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
-from neuroevo.settings.config import Config
+from neuroevo.settings.config import MOST_MEMORY, Config
 from neuroevo.system.lazy import Tensor, torch
 from neuroevo.trees.functions import kernel_table
 from neuroevo.trees.text import format_tree
@@ -34,6 +40,29 @@ if TYPE_CHECKING:
     from neuroevo.trees.forest import Forest
 
 MOST_SHARED_SLOTS = 24  # for 256 threads, half of a CUDA block's shared memory
+MEMORY_LIMIT = 1e30
+
+
+def remembered(xp: Any, values: Any) -> Any:
+    """What is stored for the next step. One overflow or NaN must not last for the whole episode."""
+    return xp.where(xp.abs(values) < MEMORY_LIMIT, values, 0.0)
+
+
+def memory_names(task: TaskInfo, count: int) -> tuple[str, ...]:
+    """memory0, memory1, ..., with a longer stem if the task has names like those."""
+    stem = "memory"
+    taken = [*task.observation_names, *task.action_names]
+    while any(re.fullmatch(rf"(next_)?{stem}\d+", name) for name in taken):
+        stem += "_"
+    return tuple(f"{stem}{index}" for index in range(count))
+
+
+def variable_names_of(task: TaskInfo, memory: int) -> tuple[str, ...]:
+    return (*task.observation_names, *memory_names(task, memory))
+
+
+def tree_names_of(task: TaskInfo, memory: int) -> tuple[str, ...]:
+    return (*task.action_names, *(f"next_{name}" for name in memory_names(task, memory)))
 
 
 def _forest_class() -> "type[Forest]":
@@ -98,6 +127,9 @@ class TreeLimits(Protocol):
 
     def room_for(self, limit: int) -> int: ...
 
+    @property
+    def needs_input_scales(self) -> bool: ...
+
 
 @dataclass(frozen=True)
 class Formulas(Controller):
@@ -105,9 +137,10 @@ class Formulas(Controller):
     # scaling written into it, and so has at most `node_limit` nodes plus those of the scaling.
     scaled: bool = False
     node_limit: int = 0
+    memory_trees: int = 0
+    needs_input_scales: bool = False  # whether its search sizes its changes by them
 
     is_vector: ClassVar[bool] = False
-    normalizes: ClassVar[bool] = False
     size_flag: ClassVar[str] = "--max-nodes"
     finalists: ClassVar[int] = 7
     # A second register halves the cost of dispatch, where a member has episodes to fill it.
@@ -117,7 +150,14 @@ class Formulas(Controller):
     def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:
         limits = config.algorithm
         assert isinstance(limits, TreeLimits)
-        formulas = cls("tree", task.observations.inputs, task.actions.outputs, scaled=True)
+        formulas = cls(
+            "tree",
+            task.observations.inputs,
+            task.actions.outputs,
+            scaled=True,
+            memory_trees=config.memory,
+            needs_input_scales=limits.needs_input_scales,
+        )
         lone_leaves = formulas.with_scaling(task, [variable(0)] * formulas.outputs)
         reserved = max(map(len, lone_leaves)) - 1
         limit = limits.max_nodes - reserved
@@ -131,30 +171,49 @@ class Formulas(Controller):
     def with_room_for(self, genomes: Any) -> Self:
         """A user's formula is the action itself, as a saved one is."""
         capacity = max(self.capacity, getattr(genomes, "capacity", 0))
-        return replace(self, capacity=capacity, scaled=False)
+        return replace(self, capacity=capacity, scaled=False, needs_input_scales=False)
+
+    @property
+    def uses_normalizer(self) -> bool:
+        return self.needs_input_scales
+
+    def first_normalizer(self, start: Policy | None) -> Normalizer:
+        return Normalizer.identity(self.inputs)
+
+    @property
+    def memory(self) -> int:
+        return self.memory_trees
+
+    @property
+    def tree_count(self) -> int:
+        return self.outputs + self.memory
 
     @property
     def genes(self) -> int:
         """Each tree's program has an instruction of two words per node, and one to end it."""
-        return self.outputs * (self.capacity + 1) * 2
+        return self.tree_count * (self.capacity + 1) * 2
 
     @property
     def workspace(self) -> int:
         """Programs index the inputs and outputs, which go in shared memory only if they are few."""
-        slots = self.inputs + self.outputs
+        slots = self.inputs + self.memory + self.tree_count
         return slots if slots > MOST_SHARED_SLOTS else 0
 
     def first_genome(self, task: TaskInfo, key: Key, start: Policy | None) -> list[Tree] | None:
         """None where a search begins from random trees alone."""
         if not isinstance(start, TreePolicy):
             return None
+        added = self.memory - start.controller.memory
+        if added < 0:
+            raise UserError(f"the formulas of --init need --memory {start.controller.memory}")
         scales, offsets, _, _ = self.action_bounds(task.actions)
-        return list(map(unscale_tree, start.trees, scales, offsets))
+        outputs = map(unscale_tree, start.trees, scales, offsets)
+        return [*outputs, *start.trees[self.outputs :], *[constant(0)] * added]
 
     def with_scaling(self, task: TaskInfo, trees: Sequence[Tree]) -> list[Tree]:
         """A member's trees as formulas that give the action itself."""
         scales, offsets, _, _ = self.action_bounds(task.actions)
-        return list(map(scale_tree, trees, scales, offsets))
+        return [*map(scale_tree, trees, scales, offsets), *trees[self.outputs :]]
 
     def population(self, genomes: "Forest") -> Population:
         return ForestPopulation(genomes)
@@ -166,12 +225,13 @@ class Formulas(Controller):
                 f'with policy="tree" the population must be a neuroevo.Forest, '
                 f"not a {type(genomes).__name__}"
             )
-        if genomes.outputs != self.outputs or not len(genomes):
+        if genomes.outputs != self.tree_count or not len(genomes):
+            roles = "one per output and value of memory" if self.memory else "one per output"
             raise UserError(
-                f"the forest must have members of {self.outputs} trees, one per output, "
+                f"the forest must have members of {self.tree_count} trees, {roles}, "
                 f"and it has {len(genomes)} members of {genomes.outputs}"
             )
-        forest = forest_class.from_arrays(genomes.kinds, genomes.values, genomes.sizes, self.inputs)
+        forest = forest_class.from_arrays(*genomes.arrays, self.inputs + self.memory)
         return ForestPopulation(forest.widened(self.capacity).to(device))
 
     def action_bounds(self, space: Space) -> np.ndarray:
@@ -186,7 +246,7 @@ class Formulas(Controller):
 
     def kernel_source(self, tracks_moments: bool) -> str:
         shape = self._shape_defines(self.genes, tracks_moments)
-        return shape + kernel_table() + include("formulas.h")
+        return shape + defines(memory_limit=MEMORY_LIMIT) + kernel_table() + include("formulas.h")
 
     def policy(
         self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]
@@ -194,35 +254,60 @@ class Formulas(Controller):
         return TreePolicy(task, details, self.with_scaling(task, member.genomes.trees(0)))
 
     def header(self) -> ControllerHeader:
-        return ControllerHeader(
+        header = ControllerHeader(
             kind=self.kind, inputs=self.inputs, outputs=self.outputs, capacity=self.capacity
         )
+        if self.memory:
+            header["memory"] = self.memory
+        return header
 
     @classmethod
     def restore_policy(cls, task: TaskInfo, stored: Stored[PolicyHeader]) -> "TreePolicy":
         kinds = stored.arrays["kinds"]
         values = stored.arrays["values"]
-        check_arrays(kinds, values, stored.arrays["sizes"], task.observations.inputs)
-        if kinds.shape[:-1] != (task.actions.outputs,):
-            raise UserError("there is not one tree per output")
+        memory = stored.header["controller"].get("memory", 0)
+        if not 0 <= memory <= MOST_MEMORY:
+            raise UserError(f"formulas remember 0 to {MOST_MEMORY} values, not {memory}")
+        check_arrays(kinds, values, stored.arrays["sizes"], task.observations.inputs + memory)
+        if kinds.shape[:-1] != (task.actions.outputs + memory,):
+            raise UserError("there is not one tree per output and value of memory")
         return TreePolicy(task, dict(stored.header["details"]), from_arrays(kinds, values))
 
 
 class TreePolicy(Policy):
     def __init__(self, task: TaskInfo, details: dict[str, Any], trees: Sequence[Tree]) -> None:
-        capacity = max(map(len, trees))
-        controller = Formulas("tree", task.observations.inputs, len(trees), capacity=capacity)
+        controller = Formulas(
+            "tree",
+            task.observations.inputs,
+            task.actions.outputs,
+            capacity=max(map(len, trees)),
+            memory_trees=len(trees) - task.actions.outputs,
+        )
         super().__init__(task, controller, details)
         self.trees = list(trees)
+        self.reset()
+
+    def reset(self) -> None:
+        self.memory = np.zeros(self.controller.memory, np.float32)
+
+    @property
+    def variable_names(self) -> tuple[str, ...]:
+        """The observation's, then the memory's."""
+        return variable_names_of(self.task, self.controller.memory)
+
+    @property
+    def tree_names(self) -> tuple[str, ...]:
+        """The outputs', then the next memory's."""
+        return tree_names_of(self.task, self.controller.memory)
 
     @property
     def formulas(self) -> list[str]:
-        """One text per output, over raw observations."""
-        return [format_tree(tree, self.task.observation_names) for tree in self.trees]
+        """One text per output, over raw observations; then one per value of memory."""
+        return [format_tree(tree, self.variable_names) for tree in self.trees]
 
     @property
     def named_formulas(self) -> dict[str, str]:
-        return dict(zip(self.task.action_names, self.formulas, strict=True))
+        return dict(zip(self.tree_names, self.formulas, strict=True))
 
     @property
     def equations(self) -> list[str]:
@@ -237,10 +322,22 @@ class TreePolicy(Policy):
         return self.nodes
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
-        outputs = np.empty((*inputs.shape[:-1], len(self.trees)), inputs.dtype)
+        shape = self.controller
+        batch = inputs.shape[:-1]
+        if shape.memory:
+            memory = np.broadcast_to(self.memory, (*batch, shape.memory))
+            inputs = np.concatenate([inputs, memory], -1)
+        values = np.empty((*batch, len(self.trees)), inputs.dtype)
         for index, tree in enumerate(self.trees):
-            outputs[..., index] = evaluate(tree, inputs)
-        return outputs
+            values[..., index] = evaluate(tree, inputs)
+        if shape.memory:
+            self.memory = remembered(np, values[..., shape.outputs :])
+        return values[..., : shape.outputs]
+
+    def settings(self) -> dict[str, Any]:
+        if self.controller.memory:
+            return super().settings() | {"memory": self.controller.memory}
+        return super().settings()
 
     def arrays(self) -> dict[str, np.ndarray]:
         kinds, values, sizes = to_arrays(self.trees, self.controller.capacity)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from neuroevo.controllers.formula_file import is_formula_file, read_formulas
+from neuroevo.controllers.formula_file import is_formula_file, memory_in, read_formulas
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError, unknown
@@ -79,5 +79,6 @@ def load_for(name: str, task: TaskInfo) -> Policy:
 def settings_of(name: str) -> dict[str, Any]:
     """The settings that give a run the controller of the policy that it starts from."""
     if is_formula_file(name):
-        return {"policy": "tree"}
+        memory = memory_in(find_policy(name))
+        return {"policy": "tree", "memory": memory} if memory else {"policy": "tree"}
     return load(name).settings()

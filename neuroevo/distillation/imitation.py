@@ -33,8 +33,9 @@ from neuroevo.trees.data import explained_variance
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import VARIABLE
 from neuroevo.trees.grammar import grammar_for
+from neuroevo.trees.functions import allows_sums
 from neuroevo.trees.simplify import simplify
-from neuroevo.trees.sums import TERM_NODES, allows_sums, fit_sum
+from neuroevo.trees.sums import TERM_NODES, fit_sum
 from neuroevo.trees.tree import Tree, apply, evaluate, variable
 from neuroevo.trees.tuning import tune_constants
 

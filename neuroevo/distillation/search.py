@@ -14,7 +14,7 @@ from torch import Tensor
 
 from neuroevo.algorithms.base import Algorithm, Problem
 from neuroevo.algorithms.gp import GeneticProgramming, node_limit
-from neuroevo.algorithms.gp_settings import GPSettings
+from neuroevo.algorithms.gp_settings import TreeSettings
 from neuroevo.algorithms.searches import Parts
 from neuroevo.distillation.lesson import Lesson
 from neuroevo.distillation.pruning import PruningSearch
@@ -23,10 +23,10 @@ from neuroevo.kernels.random import Key
 from neuroevo.runs.formats.schema import prefixed, under
 from neuroevo.settings.fields import fields_of
 from neuroevo.trees.forest import Forest
-from neuroevo.trees.functions import BY_NAME, CONSTANT
+from neuroevo.trees.functions import BY_NAME, CONSTANT, allows_sums
 from neuroevo.trees.shortening import shortened
 from neuroevo.trees.simplify import simplify
-from neuroevo.trees.sums import allows_sums, merge_terms
+from neuroevo.trees.sums import merge_terms
 from neuroevo.trees.tree import Node, Tree
 
 MARGIN = 0.02  # share of its held-out return by which another shape must beat the leader
@@ -57,7 +57,7 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         for student in reversed(range(len(lesson.students))):  # so that the best one stays to lead
             self.leader.start(lesson.students.trees(student))
             start.insert(0, self.leader.within(self.limit))
-        shared = keywords.keys() & fields_of(GPSettings)
+        shared = keywords.keys() & fields_of(TreeSettings)
         genetic: dict[str, Any] = {name: keywords[name] for name in shared}
         genetic |= {"population": self.settings.bred, "tuning_share": 0}
         self.genetic = GeneticProgramming(

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from neuroevo.algorithms.gp_settings import GPSettings
+from neuroevo.algorithms.gp_settings import TreeSettings
 from neuroevo.settings.fields import option
 from neuroevo.trees.tree import MAX_NODES
 
 
 @dataclass(frozen=True)
-class DistillSettings(GPSettings):
+class DistillSettings(TreeSettings):
     SAME_ON_ALL_ISLANDS = ("max_nodes", "teacher")
 
     teacher: str | None = option(None, "the policy or function to imitate", "POLICY")

@@ -130,7 +130,7 @@ class _Contest:
             torch.device("cpu"),
             self.worlds,
             controller=controller,
-            tracks_moments=self.outlook.normalize and controller.normalizes,
+            tracks_moments=self.outlook.normalize and controller.uses_normalizer,
         )
         route = opener(setup)
         if not isinstance(route, FusedRoute):  # a torch module, which is stepped from the host

@@ -49,7 +49,7 @@ class Evaluator:
     with the same defaults and presets:
 
     - task: env_args, max_episode_steps, preset
-    - policy: policy, hidden, activation, normalize, init, seed
+    - policy: policy, hidden, activation, memory, normalize, init, seed
     - simulator: sim, device, threads
 
     Use it in a `with` block, or call `close`, to end the worker processes that it may start.
@@ -184,7 +184,7 @@ class Evaluator:
                 worlds,
                 measured=True,
                 controller=self._controller,
-                tracks_moments=self._config.normalize and self._controller.normalizes,
+                tracks_moments=self._config.normalize and self._controller.uses_normalizer,
             )
             self._evaluator = BatchEvaluator(setup, self._choice)
         return self._evaluator

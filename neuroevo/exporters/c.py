@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroevo.codegen.languages import C99
-from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.formulas import MEMORY_LIMIT, TreePolicy
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import INPUT_CLIP
 from neuroevo.controllers.policy import Policy
@@ -62,7 +62,6 @@ void {p}_reset({p}_state *state) {{
 {onboard_reset}}}
 
 void {p}_act({p}_state *state, const float observation[{P}_INPUTS], float action[{P}_ACTIONS]) {{
-    float y[{outputs}];
 {body}
 }}
 """
@@ -109,6 +108,7 @@ def _network(policy: NetworkPolicy, prefix: str) -> _Code:
     shape = policy.controller
     arrays = {"mean": policy.normalizer[0], "inverse_deviation": policy.normalizer[1]}
     body = [f"float x{depth}[{width}];" for depth, width in enumerate(shape.widths[:-1])]
+    body.append(f"float y[{shape.outputs}];")
 
     scaled = f"(observation[i] - {prefix}_mean[i]) * {prefix}_inverse_deviation[i]"
     clipped = f"{prefix}_clip({scaled}, {-INPUT_CLIP}f, {INPUT_CLIP}f)"
@@ -147,13 +147,24 @@ def _function(function: Function, prefix: str) -> str:
 def _formulas(policy: TreePolicy, prefix: str) -> _Code:
     """Fills y from the observation."""
     definitions = [_function(function, prefix) for function in used_functions(policy.trees)]
-    body = ["const float *x = observation;", "(void)x;", "(void)state;"]
+    shape = policy.controller
+    body = [
+        f"float y[{len(policy.trees)}];",
+        "const float *x = observation;",
+        "(void)x;",
+        "float *memory = state->memory;" if shape.memory else "(void)state;",
+    ]
     for line in assignments(policy, C99, f"{prefix}_"):
         if line.remark:
             body.append(f"/* {line.remark} */")
             body.append(f"{line.target} = {line.value};")
         else:
             body.append(f"const float {line.target} = {line.value};")
+    if shape.memory:
+        value = f"y[{shape.outputs} + i]"
+        body.append(_each(shape.memory, f"{value} = {prefix}_without_nan({value})"))
+        stored = f"fabsf({value}) < {C99.literal(MEMORY_LIMIT)} ? {value} : 0.0f"
+        body.append(_each(shape.memory, f"memory[i] = {stored}"))
     return _Code(definitions, body)
 
 
@@ -252,7 +263,6 @@ def c_source(policy: Policy, prefix: str) -> str:
         P=prefix.upper(),
         definitions="\n".join(helpers + controller.definitions + mapping.definitions),
         memory=policy.controller.memory or 1,
-        outputs=policy.controller.outputs,
         body="\n".join(f"    {line}" for line in body),
         onboard_reset=c_reset(loop) if loop else "",
     )

@@ -96,8 +96,8 @@ def svg_drawing(policy: TreePolicy) -> str:
     shapes = []
     width = 0.0
     height = MARGIN
-    for action_name, tree in zip(policy.task.action_names, policy.trees, strict=True):
-        layout = _lay_out(action_name, tree, policy.task.observation_names)
+    for action_name, tree in zip(policy.tree_names, policy.trees, strict=True):
+        layout = _lay_out(action_name, tree, policy.variable_names)
         for box in layout.boxes:
             y = height + box.level * LEVEL_HEIGHT
             shapes.append(_shape(box, y))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.formulas import TreePolicy, remembered
 from neuroevo.controllers.module import ModulePolicy
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import INPUT_CLIP
@@ -40,7 +40,10 @@ def normalized(xp: Any, table: np.ndarray, x: Value) -> Value:
 
 
 def _formula_outputs(xp: Any, policy: TreePolicy, x: Value, memory: Value) -> tuple[Value, Value]:
+    shape = policy.controller
     first_column = xp.columns(x, 0, 1)  # gives a constant the shape of the batch
+    if shape.memory:
+        x = xp.join(x, memory)
 
     def leaf(node: Node) -> Value:
         if node.kind == CONSTANT:
@@ -52,7 +55,9 @@ def _formula_outputs(xp: Any, policy: TreePolicy, x: Value, memory: Value) -> tu
         return function.define(xp, *operands)
 
     columns = [fold(tree, leaf, branch) for tree in policy.trees]
-    return xp.join(*columns), memory
+    if shape.memory:
+        memory = remembered(xp, xp.join(*columns[shape.outputs :]))
+    return xp.join(*columns[: shape.outputs]), memory
 
 
 def _network_outputs(

@@ -151,8 +151,8 @@ def latex_source(policy: TreePolicy) -> str:
     """An align* environment, with a row for each output and then for each value of the action."""
     task = policy.task
     rows = []
-    for name, tree in zip(task.action_names, policy.trees, strict=True):
-        rows.append(f"{_name(name)} &= {_formula(tree, task.observation_names)}")
+    for name, tree in zip(policy.tree_names, policy.trees, strict=True):
+        rows.append(f"{_name(name)} &= {_formula(tree, policy.variable_names)}")
     for index, value in enumerate(_action_values(task)):
         rows.append(f"a_{{{index}}} &= {value}")
     body = " \\\\\n".join(rows)

@@ -9,7 +9,7 @@ import numpy as np
 
 from neuroevo.codegen.languages import PYTHON
 from neuroevo.controllers import spaces
-from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.formulas import MEMORY_LIMIT, TreePolicy
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import INPUT_CLIP
 from neuroevo.controllers.policy import Policy
@@ -62,6 +62,22 @@ def _outputs(x):
     y = np.empty({outputs}, f)
 {statements}
     return y
+'''
+
+_FORMULAS_WITH_MEMORY = '''{functions}
+memory = np.zeros({memory}, f)
+
+
+def reset():
+    """Call this between episodes."""
+    memory[:] = 0
+
+
+def _outputs(x):
+    y = np.empty({outputs} + {memory}, f)
+{statements}
+    memory[:] = np.where(abs(y[{outputs}:]) < {limit}, y[{outputs}:], 0)
+    return y[:{outputs}]
 '''
 
 _SIMPLE_SPACES = """{arrays}
@@ -129,9 +145,12 @@ def _formulas(policy: TreePolicy) -> str:
         if line.remark:
             lines.append(f"    # {line.remark}")
         lines.append(f"    {line.target} = {line.value}")
-    return _FORMULAS.format(
+    template = _FORMULAS_WITH_MEMORY if policy.controller.memory else _FORMULAS
+    return template.format(
         functions="".join(_function(function) for function in used_functions(policy.trees)),
-        outputs=len(policy.trees),
+        outputs=policy.controller.outputs,
+        memory=policy.controller.memory,
+        limit=MEMORY_LIMIT,
         statements="\n".join(lines),
     )
 

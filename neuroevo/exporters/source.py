@@ -61,13 +61,18 @@ def used_functions(trees: Sequence[Tree]) -> list[Function]:
 
 
 def assignments(policy: TreePolicy, language: Language, prefix: str) -> list[Assignment]:
-    """Fills y from x. `prefix` starts the name of each function that is called."""
+    """Fills y, which has the outputs and then the next memory, from x and `memory`.
+
+    `prefix` starts the name of each function that is called.
+    """
+    inputs = policy.controller.inputs
     lines: list[Assignment] = []
 
     def leaf(node: Node) -> _Expression:
         if node.kind == CONSTANT:
             return _Expression(language.literal(node.value))
-        return _Expression(f"x[{int(node.value)}]")
+        index = int(node.value)
+        return _Expression(f"x[{index}]" if index < inputs else f"memory[{index - inputs}]")
 
     def branch(function: Function, operands: list[_Expression]) -> _Expression:
         texts = [operand.text for operand in operands]

@@ -75,16 +75,16 @@ def _in_sympy(function: Function, protected: bool) -> Callable[..., Any]:
 def to_sympy(policy: Policy | str | os.PathLike[str], protected: bool = True) -> dict[str, Any]:
     """An expression for each output, by the output's name, before the clip or the choice.
 
-    The symbols are named as the observations are. With `protected=False` the expressions use
-    textbook functions, which SymPy can simplify and differentiate, and which differ from the
-    policy's at singularities.
+    The symbols are named as the observations are. Formulas with memory also read memory0, ...,
+    and give next_memory0, .... With `protected=False` the expressions use textbook functions, which
+    SymPy can simplify and differentiate, and which differ from the policy's at singularities.
     """
     if not isinstance(policy, Policy):
         policy = load(policy)
     if not kind_of(policy).has_formulas:
         raise UserError(f"a {policy.kind} policy has no formulas; neuroevo.distill makes some")
-    trees = cast(TreePolicy, policy).trees
-    symbols = [sympy.Symbol(name, real=True) for name in policy.task.observation_names]
+    formulas = cast(TreePolicy, policy)
+    symbols = [sympy.Symbol(name, real=True) for name in formulas.variable_names]
 
     def leaf(node: Node) -> Any:
         if node.kind == CONSTANT:
@@ -94,5 +94,5 @@ def to_sympy(policy: Policy | str | os.PathLike[str], protected: bool = True) ->
     def branch(function: Function, operands: list[Any]) -> Any:
         return _in_sympy(function, protected)(*operands)
 
-    named_trees = zip(policy.task.action_names, trees, strict=True)
+    named_trees = zip(formulas.tree_names, formulas.trees, strict=True)
     return {name: fold(tree, leaf, branch) for name, tree in named_trees}

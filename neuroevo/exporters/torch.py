@@ -71,7 +71,7 @@ class PolicyModule(nn.Module):
     ) -> Tensor | tuple[Tensor, Tensor]:
         """From flat raw observations [..., inputs] to flat actions.
 
-        A recurrent policy also gives its next memory.
+        A policy with memory also gives its next memory.
         """
         xp = _Operations(self)
         task = self.policy.task
@@ -89,7 +89,7 @@ class PolicyModule(nn.Module):
 def to_torch(policy: Policy | str | os.PathLike[str]) -> nn.Module:
     """A module from flat raw observations [..., inputs] to actions.
 
-    A network's weights are the module's parameters. A recurrent policy's module also takes and
-    gives its memory, which starts as None.
+    A network's weights are the module's parameters. The module of a policy with memory also
+    takes and gives that memory, which starts as None.
     """
     return PolicyModule(policy if isinstance(policy, Policy) else load(policy))

@@ -24,6 +24,10 @@ def _breeds(values: Mapping[str, Any]) -> bool:
     return "selection" in values
 
 
+def _is_formulas(values: Mapping[str, Any]) -> bool:
+    return controller_row(values["policy"]).genome == "trees"
+
+
 ISLANDS = Condition(lambda values: values["islands"] > 1, "on a single island; add --islands N")
 MIGRATION = (ISLANDS, above_zero("migration_every"))
 BREEDING = Condition(_breeds, "on a search distribution, whose migrant is its center")
@@ -34,8 +38,9 @@ RANKS = Condition(
 )
 WANDB = Condition(lambda values: "wandb" in values["logger"], "without --logger wandb")
 DASHBOARD = Condition(lambda values: set(values["logger"]) != {"none"}, "under --logger none")
-NETWORK = Condition(
-    lambda values: controller_row(values["policy"]).genome != "trees",
+FORMULAS = Condition(_is_formulas, "on a network; --policy recurrent has a memory of its own")
+USES_SCALES = Condition(
+    lambda values: not _is_formulas(values) or values.get("family_size", 1) > 1,
     "on formulas, which read raw observations",
 )
 HIDDEN_LAYERS = Condition(

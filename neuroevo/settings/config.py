@@ -12,11 +12,12 @@ from neuroevo.settings.conditions import (
     BREEDING,
     DASHBOARD,
     DISTRIBUTION,
+    FORMULAS,
     HIDDEN_LAYERS,
     ISLANDS,
     MIGRATION,
-    NETWORK,
     RANKS,
+    USES_SCALES,
     WANDB,
     above_zero,
 )
@@ -31,6 +32,7 @@ from neuroevo.settings.registry import (
 )
 
 SIMULATOR_CHOICES = ("auto", *SIMULATORS)
+MOST_MEMORY = 16  # values that formulas remember; on a GPU they are in shared memory
 MOST_STEPS = 2**31 - 1  # the kernels count an episode's steps in 32 bits
 
 
@@ -69,9 +71,19 @@ class PolicySettings(Settings):
         choices=("tanh", "relu"),
         when=[HIDDEN_LAYERS],
     )
+    memory: int = option(
+        0,
+        "values that formulas carry from step to step, each with a formula of its own",
+        low=0,
+        high=MOST_MEMORY,
+        when=[FORMULAS],
+    )
     init: str | None = option(None, "a policy, or a .txt file of formulas, to start from", "POLICY")
     normalize: bool = option(
-        True, "scale a network's observations by their running mean and deviation", when=[NETWORK]
+        True,
+        "scale a network's observations by their running mean and deviation; with --family-size, "
+        "scale the changes to formulas by them",
+        when=[USES_SCALES],
     )
     seed: int = option(0, "decides every random draw", low=0)
 
@@ -284,6 +296,8 @@ class Config(  # a dataclass lists the fields of its last base first
             )
         if self.algo == "distill" and self.init:
             raise UserError("a distillation starts from its teacher, and takes no --init")
+        if self.algo == "distill" and self.memory:
+            raise UserError("distilled formulas have no --memory; evolve some with --algo gp")
         if controller.uses_hidden and not self.hidden:
             raise UserError(f"--policy {self.policy} needs at least one --hidden width")
 

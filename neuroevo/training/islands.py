@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from neuroevo.algorithms.searches import MakeSearches, Searches
+from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.population import Population
 from neuroevo.errors import UserError
@@ -67,6 +68,10 @@ class Islands:
         keys = [island.key for island in self.running]
         firsts = generation_keys(keys, itertools.repeat(generation), "starts")
         return seeds_from(firsts, self.config.episodes, TRAINING_SEEDS)
+
+    def ask(self) -> Groups:
+        self.searches.note_input_scales(self.normalizers.tables)
+        return self.searches.ask()
 
     def learn(self, fitness: Tensor, totals: Tensor) -> None:
         """Takes each member's fitness and each island's totals."""

@@ -150,7 +150,7 @@ def make_plan(
     worlds = -(-config.algorithm.population * config.islands // team.size) * config.episodes
     choice = choose_for_rank(config, task, controller, team, worlds)
     _require_loggers(config)
-    tracks_moments = config.normalize and controller.normalizes
+    tracks_moments = config.normalize and controller.uses_normalizer
     setup = Setup(
         task,
         choice.device,

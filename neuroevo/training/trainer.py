@@ -137,7 +137,7 @@ class Trainer:
             self.scorer = Scorer(islands.running, self.exchange, islands.device)
 
         scores = []
-        share = self.scorer.own_share(islands.searches.ask())
+        share = self.scorer.own_share(islands.ask())
         if share:
             seeds = islands.training_seeds(generation)
             horizon = self.config.training_horizon

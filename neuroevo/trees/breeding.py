@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from neuroevo.errors import UserError, unknown
 from neuroevo.kernels import ops
@@ -19,7 +18,7 @@ from neuroevo.kernels.source import island_table
 from neuroevo.kernels.transfer import upload
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import BY_NAME
-from neuroevo.trees.grammar import Grammar
+from neuroevo.trees.grammar import Grammar, stacked
 
 # In the order of cuda/variation.h.
 CROSSOVERS = ("one-point", "leaf-biased", "diversity")
@@ -84,9 +83,7 @@ class Breeding:
         shares = [[own.mutations.get(name, 0) for name in MUTATIONS] for own in variations]
         self.tables = (
             upload(table, device),
-            pad_sequence([grammar.functions for grammar in grammars], batch_first=True),
-            pad_sequence([grammar.shares for grammar in grammars], batch_first=True),
-            pad_sequence([grammar.variables for grammar in grammars], batch_first=True),
+            *stacked(grammars),
             upload(np.array(shares, np.float32), device),
         )
 

@@ -152,6 +152,11 @@ def weighted_functions(names: Iterable[str]) -> dict[Function, float]:
     return chosen
 
 
+def allows_sums(functions: Iterable[str]) -> bool:
+    """Whether these functions can write a weighted sum."""
+    return {"add", "mul"} <= {function.name for function in weighted_functions(functions)}
+
+
 @functools.cache
 def kernel_table(kinds: frozenset[int] = EVERY_KIND) -> str:
     """The NE_FUNCTIONS macro that cuda/tree.h expands, with the functions of these kinds."""

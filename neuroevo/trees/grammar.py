@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from neuroevo.errors import UserError, unknown
 from neuroevo.kernels import ops
 from neuroevo.kernels.random import Key
 from neuroevo.trees.forest import Forest
-from neuroevo.trees.functions import weighted_functions
-from neuroevo.trees.sums import allows_sums
+from neuroevo.trees.functions import allows_sums, weighted_functions
 
 FULL_SHARES = {"grow": 0.0, "ramped": 0.5, "full": 1.0}  # of trees made by the full method
 
@@ -63,6 +63,15 @@ class Grammar:
         self.functions = torch.tensor(table, dtype=torch.int32, device=device)  # [functions, 2]
         cumulative = torch.tensor(list(weights.values()), dtype=torch.float32).cumsum(0)
         self.shares = (cumulative / cumulative[-1]).to(device)
+
+
+def stacked(grammars: Sequence[Grammar]) -> list[torch.Tensor]:
+    """The functions, shares and variables of several grammars, each padded to the longest."""
+    return [
+        pad_sequence([grammar.functions for grammar in grammars], batch_first=True),
+        pad_sequence([grammar.shares for grammar in grammars], batch_first=True),
+        pad_sequence([grammar.variables for grammar in grammars], batch_first=True),
+    ]
 
 
 def grammar_for(names: Sequence[str], settings: GrammarSettings, device: torch.device) -> Grammar:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.trees.functions import BY_NAME, CONSTANT, weighted_functions
+from neuroevo.trees.functions import BY_NAME, CONSTANT
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.tree import Tree, apply, constant, evaluate, subtree_sizes
 
@@ -26,11 +26,6 @@ class _Term(NamedTuple):
 
     weight: float
     feature: Tree
-
-
-def allows_sums(functions: Sequence[str]) -> bool:
-    """Whether these functions can write a weighted sum."""
-    return {"add", "mul"} <= {function.name for function in weighted_functions(functions)}
 
 
 def total(terms: Sequence[Tree]) -> Tree:

@@ -88,7 +88,7 @@ def footprint(kernel: Kernel) -> Footprint:
 
 
 def _route(task: Task, controller: Controller, device: torch.device) -> FusedRoute:
-    setup = Setup(task, device, 1, controller=controller, tracks_moments=controller.normalizes)
+    setup = Setup(task, device, 1, controller=controller, tracks_moments=controller.uses_normalizer)
     return FusedRoute(setup, fused_dynamics(task))
 
 

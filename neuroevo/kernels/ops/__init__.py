@@ -14,6 +14,7 @@ from neuroevo.kernels.ops.breeding import (
 )
 from neuroevo.kernels.ops.draws import noise, sample, uniform_starts
 from neuroevo.kernels.ops.episodes import act, dense, interleave, rollout, tally, transition
+from neuroevo.kernels.ops.families import family_draw, family_regrow, family_step
 from neuroevo.kernels.ops.gaussians import noise_sums, search_step
 from neuroevo.kernels.ops.programs import tree_data, tree_loss, tree_lower, tree_prepare
 from neuroevo.kernels.ops.ranks import (
@@ -30,6 +31,9 @@ __all__ = [
     "act",
     "ars_weights",
     "dense",
+    "family_draw",
+    "family_regrow",
+    "family_step",
     "interleave",
     "noise",
     "noise_sums",

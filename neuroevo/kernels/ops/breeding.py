@@ -16,7 +16,7 @@ Trees = tuple[Tensor, Tensor, Tensor]  # kinds, values and sizes, each [..., cap
 _NO_INTERPRETER = "#define NE_FUNCTIONS(UNARY, BINARY, TERNARY)\n"
 
 
-def _empty_trees(like: Tensor, *shape: int) -> Trees:
+def empty_trees(like: Tensor, *shape: int) -> Trees:
     kinds = launcher.uninitialized(like, *shape, dtype=torch.uint8)
     values = launcher.uninitialized(like, *shape, dtype=torch.float32)
     sizes = launcher.uninitialized(like, *shape, dtype=torch.int16)
@@ -74,7 +74,7 @@ def tree_grow(
 ) -> Trees:
     """Random trees of the `shape` [members, outputs, capacity]."""
     members, outputs, capacity = shape
-    kinds, values, sizes = _empty_trees(functions, *shape)
+    kinds, values, sizes = empty_trees(functions, *shape)
     launch(
         Kernel("tree_grow", _NO_INTERPRETER),
         members * outputs,
@@ -113,7 +113,7 @@ def tree_breed(
 ) -> Trees:
     kinds, values, sizes = pool
     _, outputs, capacity = kinds.shape
-    child_kinds, child_values, child_sizes = _empty_trees(kinds, len(parents), outputs, capacity)
+    child_kinds, child_values, child_sizes = empty_trees(kinds, len(parents), outputs, capacity)
     launch(
         Kernel("tree_breed", _NO_INTERPRETER),
         len(parents) * outputs,
@@ -155,7 +155,7 @@ def tree_front(
     kinds, values, sizes = members
     _, outputs, capacity = kinds.shape
     islands, widest = ranked.shape
-    best_kinds, best_values, best_sizes = _empty_trees(
+    best_kinds, best_values, best_sizes = empty_trees(
         kinds, islands * contenders, outputs, capacity
     )
     launch(

@@ -94,6 +94,7 @@ class ControllerHeader(TypedDict):
     hidden: NotRequired[list[int]]  # of a network
     activation: NotRequired[str]  # of a network's hidden layers, unless it is tanh
     capacity: NotRequired[int]  # of formulas: the nodes of the largest tree
+    memory: NotRequired[int]  # of formulas: the trees after the outputs', if there are any
     parameters: NotRequired[int]  # of a module
 
 
