@@ -1,6 +1,7 @@
 """A policy's formulas as LaTeX, in the shape that they have in its trees."""
 
 import re
+import unicodedata
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -29,6 +30,11 @@ _TEMPLATES = {
         r"\end{{array}}\right."
     ),
 }
+_CAPITAL_GREEK = re.findall(r"\w+", "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega")
+_SMALL_GREEK = [
+    *map(str.lower, _CAPITAL_GREEK),
+    *re.findall(r"\w+", "alpha beta epsilon zeta eta iota kappa mu nu rho tau chi"),
+]
 _NOTE = (
     "It needs amsmath. a is the action. The functions are protected: x / 0 is 1, and log 0 is 0."
 )
@@ -58,11 +64,25 @@ class _Expression(NamedTuple):
         return rf"\left({self.unbroken}\right)"
 
 
+def _character(character: str) -> str:
+    """Plain TeX has Greek letters. Other scripts stay as they are, and need XeTeX or LuaTeX."""
+    if character.isascii():
+        return character if character.isalnum() else r"\_"
+    greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(character, ""))
+    if greek:
+        letter = greek[2].lower().replace("lamda", "lambda")
+        if greek[1] == "SMALL" and letter in _SMALL_GREEK:
+            return f"\\{letter} "
+        if letter.title() in _CAPITAL_GREEK:
+            return f"\\{letter.title()} "
+    return rf"\text{{{character}}}" if unicodedata.category(character)[0] in "LMN" else r"\_"
+
+
 def _name(name: str) -> str:
     numbered = re.fullmatch(r"x([0-9]+)", name)
     if numbered:
         return f"x_{{{numbered[1]}}}"
-    return r"\mathrm{" + re.sub(r"[^A-Za-z0-9]", r"\\_", name) + "}"
+    return r"\mathrm{" + "".join(map(_character, name)) + "}"
 
 
 def _number(value: float) -> str:
@@ -113,10 +133,18 @@ def _branch(function: Function, operands: list[_Expression]) -> _Expression:
     return _Expression(text, _Precedence.PRODUCT)
 
 
+def _expression(tree: Tree, names: tuple[str, ...]) -> _Expression:
+    return fold(tree, lambda node: _leaf(node, names), _branch)
+
+
+def latex_of(tree: Tree, names: tuple[str, ...]) -> str:
+    """One line of mathematics."""
+    return _expression(tree, names).unbroken
+
+
 def _formula(tree: Tree, names: tuple[str, ...]) -> str:
     """The tree's expression. A long sum is broken into lines between its terms."""
-    expression = fold(tree, lambda node: _leaf(node, names), _branch)
-    first_term, *terms = expression.text.split(_BREAK)
+    first_term, *terms = _expression(tree, names).text.split(_BREAK)
     lines = [first_term]
     for term in terms:
         if len(lines[-1]) + len(term) > LINE_LENGTH:

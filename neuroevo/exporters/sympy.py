@@ -3,7 +3,7 @@
 import functools
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -15,12 +15,12 @@ from neuroevo.errors import UserError, missing_extra
 from neuroevo.exporters.graph import kind_of
 from neuroevo.exporters.source import number
 from neuroevo.trees.functions import CONSTANT, Function
-from neuroevo.trees.tree import Node, fold
+from neuroevo.trees.tree import Node, Tree, fold
 
 try:
     import sympy
 except ImportError:
-    raise missing_extra("neuroevo.to_sympy", "export") from None
+    raise missing_extra("to_sympy", "export") from None
 
 # These mean in SymPy just what they mean in a tree.
 _EXACT: dict[str, Callable[..., Any]] = {
@@ -72,6 +72,20 @@ def _in_sympy(function: Function, protected: bool) -> Callable[..., Any]:
     return getattr(sympy, function.name)
 
 
+def sympy_of(tree: Tree, names: Sequence[str], protected: bool) -> Any:
+    symbols = [sympy.Symbol(name, real=True) for name in names]
+
+    def leaf(node: Node) -> Any:
+        if node.kind == CONSTANT:
+            return sympy.Float(number(node.value))
+        return symbols[int(node.value)]
+
+    def branch(function: Function, operands: list[Any]) -> Any:
+        return _in_sympy(function, protected)(*operands)
+
+    return fold(tree, leaf, branch)
+
+
 def to_sympy(policy: Policy | str | os.PathLike[str], protected: bool = True) -> dict[str, Any]:
     """An expression for each output, by the output's name, before the clip or the choice.
 
@@ -84,15 +98,6 @@ def to_sympy(policy: Policy | str | os.PathLike[str], protected: bool = True) ->
     if not kind_of(policy).has_formulas:
         raise UserError(f"a {policy.kind} policy has no formulas; neuroevo.distill makes some")
     formulas = cast(TreePolicy, policy)
-    symbols = [sympy.Symbol(name, real=True) for name in formulas.variable_names]
-
-    def leaf(node: Node) -> Any:
-        if node.kind == CONSTANT:
-            return sympy.Float(number(node.value))
-        return symbols[int(node.value)]
-
-    def branch(function: Function, operands: list[Any]) -> Any:
-        return _in_sympy(function, protected)(*operands)
-
+    names = formulas.variable_names
     named_trees = zip(formulas.tree_names, formulas.trees, strict=True)
-    return {name: fold(tree, leaf, branch) for name, tree in named_trees}
+    return {name: sympy_of(tree, names, protected) for name, tree in named_trees}

@@ -1,6 +1,7 @@
 """Formulas as text. Printing a tree and parsing the text gives the same tree, bit for bit."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
@@ -28,7 +29,7 @@ _MAX_INDEX = 2**24 - 1  # a variable's index is stored in a float32
 _MAX_NUMBER = float(np.finfo(np.float32).max) * (1 + 2**-25)  # still rounds to a finite float32
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
-    r"|(?P<name>[^\W\d]\w*)"
+    r"|(?P<name>[^\W\d](?:\w|[^\x00-\x7f\s\u2264\u2265])*)"  # \w lacks many scripts' vowel signs
     r"|(?P<mark>\*\*|[<>]=|\S)"
 )
 # What word processors and papers put in place of a space, a minus, a times and a division sign.
@@ -49,6 +50,28 @@ def variable_names(names: Sequence[str] | None, count: int) -> tuple[str, ...]:
         is_taken = name in chosen or name.lower() in _RESERVED or re.fullmatch(r"x\d+", name)
         if is_taken or not is_identifier:
             name = f"x{index}"
+        chosen[name] = None
+    return tuple(chosen)
+
+
+def _as_name(label: str) -> str:
+    """Empty if the label has no letter or digit."""
+    text = unicodedata.normalize("NFC", label)
+    spaced = "".join(each if unicodedata.category(each)[0] in "LMN" else " " for each in text)
+    name = "_".join(spaced.split())
+    return name if not name or name[0].isalpha() else f"_{name}"
+
+
+def column_names(labels: Sequence[str]) -> tuple[str, ...]:
+    """A distinct name for each column of a table. A label that a formula can hold is kept as it is."""
+    kept = {label for label in labels if label.isidentifier() and "\u00b7" not in label}
+    chosen: dict[str, None] = {}  # an ordered set
+    for index, label in enumerate(labels):
+        name = label
+        if label not in kept or label in chosen:
+            name = _as_name(label) or f"column{index}"
+            while name in kept or name in chosen:
+                name += f"_{index}"
         chosen[name] = None
     return tuple(chosen)
 

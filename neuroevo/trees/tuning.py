@@ -44,17 +44,21 @@ def sensitivities(tree: Tree, x: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def tune_constants(tree: Tree, x: np.ndarray, y: np.ndarray, steps: int = 20) -> Tree:
-    """A tree of the same shape whose squared error on (x, y) is no larger."""
+def tune_constants(
+    tree: Tree, x: np.ndarray, y: np.ndarray, steps: int = 20, weights: np.ndarray | None = None
+) -> Tree:
+    """A tree of the same shape whose squared error on (x, y), with rows so weighted, is no larger."""
     constants = np.array(constants_of(tree))
     if not len(constants):
         return tree
 
     x = x.astype(np.float64)
+    scales = 1.0 if weights is None else np.sqrt(weights / weights.mean())
     damping = 1e-2
     for _ in range(steps):
         values, jacobian = _linearized(tree, constants, x)
-        residuals = y - values
+        jacobian = jacobian * scales
+        residuals = (y - values) * scales
         curvature = jacobian @ jacobian.T
         error = residuals @ residuals
         if not np.isfinite(curvature).all() or not np.isfinite(error):
@@ -64,7 +68,7 @@ def tune_constants(tree: Tree, x: np.ndarray, y: np.ndarray, steps: int = 20) ->
         systems = curvature + dampings[:, None, None] * np.diag(curvature.diagonal() + 1e-12)
         trials = constants + np.linalg.pinv(systems, hermitian=True) @ (jacobian @ residuals)
         trials = trials.astype(np.float32).astype(np.float64)  # as the tree will hold them
-        errors = ((_values(tree, trials, x) - y) ** 2).sum(1)
+        errors = (((_values(tree, trials, x) - y) * scales) ** 2).sum(1)
         errors = np.where(np.isfinite(trials).all(1), errors, np.nan)
 
         best = np.nan_to_num(errors, nan=np.inf).argmin()

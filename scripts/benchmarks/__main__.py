@@ -4,6 +4,7 @@ from pathlib import Path
 
 from benchmarks import (
     classic,
+    feynman,
     interfaces,
     islands,
     kernels,
@@ -51,6 +52,7 @@ BENCHMARKS = {
         trees.tree_calls,
         trees.generation,
         trees.regression,
+        feynman.feynman,
         reports.compare,
         peers.evosax,
         peers.kozax,

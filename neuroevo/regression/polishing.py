@@ -1,0 +1,116 @@
+"""Turns a tree that correlates with y into a short formula for y, in float64 on the host."""
+
+import math
+import time
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from neuroevo.regression.examples import Examples, column_of
+from neuroevo.trees.algebra import collected
+from neuroevo.trees.functions import ARITIES
+from neuroevo.trees.simplify import simplify
+from neuroevo.trees.tree import (
+    Tree,
+    apply,
+    constant,
+    constants_of,
+    subtree_sizes,
+    with_constants,
+)
+from neuroevo.trees.tuning import tune_constants
+
+CUTS_TRIED = 6  # in each round of pruning: those that promise most are tuned
+
+
+class Judge:
+    """Weighs formulas on some examples."""
+
+    def __init__(self, examples: Examples) -> None:
+        self.examples = examples
+        y = examples.y
+        # What float32's rounding of the constants, or of the data, leaves of an exact law.
+        self.rounding = float(1e-12 * examples.variance(y) + 4e-14 * examples.mean(y**2)) + 1e-300
+
+    def cost_of(self, error: float, nodes: int) -> float:
+        """Akaike's criterion; lower is better. Exact fits tie on error, so the smallest wins."""
+        return self.examples.effective_rows * math.log(max(error, self.rounding)) + 2 * nodes
+
+    def cost(self, tree: Tree) -> float:
+        return self.cost_of(self.examples.error(tree), len(tree))
+
+    def is_exact(self, tree: Tree) -> bool:
+        return self.examples.error(tree) <= self.rounding
+
+
+def _cuts(tree: Tree, examples: Examples) -> Iterator[Tree]:
+    """The tree with one function replaced by an operand of its own, or by its mean value."""
+    sizes = subtree_sizes(tree)
+    for start, node in enumerate(tree):
+        end = start + sizes[start]
+        if sizes[start] > 1:
+            mean = examples.mean(column_of(tree[start:end], examples.x))
+            yield tree[:start] + constant(float(mean)) + tree[end:]
+        operand = start + 1
+        for _ in range(ARITIES[node.kind]):
+            yield tree[:start] + tree[operand : operand + sizes[operand]] + tree[end:]
+            operand += sizes[operand]
+
+
+class Polisher(Judge):
+    def __init__(self, examples: Examples, functions: Collection[str]) -> None:
+        super().__init__(examples)
+        self.functions = functions
+
+    def tuned(self, tree: Tree, steps: int = 20) -> Tree:
+        x, y, weights = self.examples
+        return simplify(tune_constants(tree, x, y, steps, weights))
+
+    @np.errstate(all="ignore")
+    def _scaled(self, tree: Tree) -> Tree:
+        """scale * tree + offset, by least squares."""
+        examples = self.examples
+        values = column_of(tree, examples.x)
+        variance = examples.variance(values)
+        scale = examples.mean((values - examples.mean(values)) * examples.y) / variance
+        offset = examples.mean(examples.y - scale * values)
+        if not variance > 1e-20 or not max(abs(scale), abs(offset)) < 1e38:
+            return constant(float(examples.mean(examples.y)))
+        return apply("add", apply("mul", constant(scale), tree), constant(offset))
+
+    def _collected(self, tree: Tree) -> Tree:
+        return min(collected(tree, self.functions), tree, key=self.cost)
+
+    def fitted(self, tree: Tree) -> Tree:
+        """With a scale and an offset, and every constant tuned."""
+        shape = min(collected(tree, self.functions), tree, key=len)
+        scaled = min(self._scaled(shape), self._scaled(tree), key=self.cost)
+        return self._collected(self.tuned(scaled))
+
+    def _pruned_once(self, tree: Tree) -> Tree:
+        cuts = dict.fromkeys(map(simplify, _cuts(tree, self.examples)))
+        promising = sorted(cuts, key=lambda cut: self.examples.error(self._scaled(cut)))
+        trials = [tree]
+        for cut in promising[:CUTS_TRIED]:
+            trials += [self._collected(self.tuned(cut, 8)), self._collected(self._scaled(cut))]
+        return min(trials, key=self.cost)
+
+    def pruned(self, tree: Tree, deadline: float) -> Tree:
+        """Without the parts that do not pay for their nodes. It makes one round, however late."""
+        while True:
+            shorter = self._pruned_once(tree)
+            if shorter == tree or time.monotonic() > deadline:
+                return shorter
+            tree = shorter
+
+    def rounded(self, tree: Tree) -> Tree:
+        """Each constant keeps only the digits that the data support. A 0 or a 1 may then vanish."""
+        allowed = self.cost(tree) + 0.1
+        constants = constants_of(tree)
+        for index, value in enumerate(constants):
+            for short in [0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 7))]:
+                trial = [*constants[:index], short, *constants[index + 1 :]]
+                if self.cost(with_constants(tree, trial)) <= allowed:
+                    constants[index] = short
+                    break
+        return self._collected(simplify(with_constants(tree, constants)))

@@ -1,0 +1,132 @@
+"""Collects a tree's like factors and like terms, as one would by hand.
+
+The rules are those of plain arithmetic: x * y / x becomes y. So the result differs from the tree
+wherever a division was protected, and a caller checks it on its data.
+"""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Collection
+
+from neuroevo.trees.functions import CONSTANT, Function
+from neuroevo.trees.simplify import simplify
+from neuroevo.trees.tree import Node, Tree, apply, constant, fold
+
+Product = tuple[tuple[Tree, int], ...]  # factors in order, with their powers; () is 1
+Sum = dict[Product, float]  # terms, with their weights
+
+_LARGEST = 3e38  # constant
+
+
+class _Overflow(Exception):
+    """A collected constant does not fit float32."""
+
+
+def _order(factor: Tree) -> tuple[int, Tree]:
+    """Inputs come first, in their own order."""
+    return len(factor), factor
+
+
+def _times(one: Product, other: Product, power: int) -> Product:
+    """one * other ** power."""
+    powers = Counter(dict(one))
+    for factor, own in other:
+        powers[factor] += own * power
+    return tuple((each, powers[each]) for each in sorted(powers, key=_order) if powers[each])
+
+
+class _Collector:
+    def __init__(self, functions: Collection[str]) -> None:
+        self.writes_squares = "square" in functions
+
+    def _factors(self, product: Product, sign: int) -> list[Tree]:
+        """Those of the numerator, or with a sign of -1 those of the denominator."""
+        factors = []
+        for factor, power in product:
+            count = max(sign * power, 0)
+            if self.writes_squares:
+                factors += [apply("square", factor)] * (count // 2)
+                count %= 2
+            factors += [factor] * count
+        return factors
+
+    def _term(self, product: Product, weight: float) -> Tree:
+        if not abs(weight) < _LARGEST or 0 < abs(weight) < 1 / _LARGEST:
+            raise _Overflow
+        multiply = functools.partial(apply, "mul")
+        tree = functools.reduce(multiply, self._factors(product, 1), constant(weight))
+        below = self._factors(product, -1)
+        return apply("div", tree, functools.reduce(multiply, below)) if below else tree
+
+    def tree(self, terms: Sum) -> Tree:
+        """A positive term leads, and a lone constant comes after the others of its sign."""
+        ordered = sorted(terms.items(), key=lambda term: (term[1] < 0, not term[0]))
+        if not ordered:
+            return constant(0)
+        tree = self._term(*ordered[0])
+        for product, weight in ordered[1:]:
+            tree = apply("sub" if weight < 0 else "add", tree, self._term(product, abs(weight)))
+        return simplify(tree)
+
+    def _as_one_term(self, terms: Sum) -> tuple[Product, float]:
+        """A sum becomes a factor, less whatever factors and weight all its terms share."""
+        if len(terms) < 2:
+            return next(iter(terms.items()), ((), 0.0))
+        first, *others = terms
+        shared = tuple(each for each in first if all(each in other for other in others))
+        weights = {abs(weight) for weight in terms.values()}
+        weight = weights.pop() if len(weights) == 1 else 1.0
+        rest = {_times(product, shared, -1): own / weight for product, own in terms.items()}
+        return _times(shared, ((self.tree(rest), 1),), 1), weight
+
+    def _product(self, a: Sum, b: Sum, power: int) -> Sum:
+        """a * b ** power. A number multiplies each term of a sum, and nothing else is expanded."""
+        if power == 1 and a.keys() == {()}:
+            return {product: a[()] * weight for product, weight in b.items()}
+        if b.keys() == {()}:
+            return {product: weight * b[()] ** power for product, weight in a.items()}
+        one, one_weight = self._as_one_term(a)
+        other, other_weight = self._as_one_term(b)
+        if not other_weight:
+            return {} if power == 1 else {(): 1.0}
+        return {_times(one, other, power): one_weight * other_weight**power} if one_weight else {}
+
+    def leaf(self, node: Node) -> Sum:
+        if node.kind != CONSTANT:
+            return {(((node,), 1),): 1.0}
+        return {(): node.value} if node.value else {}
+
+    def branch(self, function: Function, operands: list[Sum]) -> Sum:
+        a = operands[0]
+        b = operands[-1]
+        if function.name in ("add", "sub"):
+            sign = 1 if function.name == "add" else -1
+            return {
+                product: a.get(product, 0) + sign * b.get(product, 0)
+                for product in a | b
+                if not math.isclose(a.get(product, 0), -sign * b.get(product, 0), rel_tol=1e-6)
+            }
+        if function.name == "neg":
+            return self._product({(): -1.0}, a, 1)
+        if function.name in ("mul", "square"):
+            return self._product(a, b, 1)
+        if function.name == "div":
+            return self._product(a, b, -1)
+        if function.name == "inv":
+            return self._product({(): 1.0}, a, -1)
+        whole = simplify(apply(function.name, *map(self.tree, operands)))
+        return self.leaf(whole[0]) if len(whole) == 1 else {((whole, 1),): 1.0}
+
+    def forms(self, tree: Tree) -> list[Tree]:
+        terms = fold(tree, self.leaf, self.branch)
+        product, weight = self._as_one_term(terms)
+        return [self.tree(terms), self.tree({product: weight})]
+
+
+def collected(tree: Tree, functions: Collection[str]) -> Tree:
+    """The shorter of the tree as a sum and as a product. `functions` says whether to use `square`."""
+    try:
+        return min(_Collector(functions).forms(tree), key=len)
+    except (_Overflow, OverflowError):
+        return tree
