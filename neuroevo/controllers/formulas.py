@@ -4,6 +4,7 @@ With memory, a member has one more tree for each value that it remembers. Those 
 outputs', and their values are variables at the next step, after the observation's.
 """
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,13 +25,13 @@ from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
 from neuroevo.settings.config import MOST_MEMORY, Config
 from neuroevo.system.lazy import Tensor, torch
 from neuroevo.trees.functions import kernel_table
+from neuroevo.trees.steps import Steps
 from neuroevo.trees.text import format_tree
 from neuroevo.trees.tree import (
     Tree,
     apply,
     check_arrays,
     constant,
-    evaluate,
     from_arrays,
     to_arrays,
     variable,
@@ -287,6 +288,10 @@ class TreePolicy(Policy):
         self.trees = list(trees)
         self.reset()
 
+    @functools.cached_property
+    def _steps(self) -> Steps:
+        return Steps(self.trees, self.controller.inputs + self.controller.memory)
+
     def reset(self) -> None:
         self.memory = np.zeros(self.controller.memory, np.float32)
 
@@ -323,13 +328,10 @@ class TreePolicy(Policy):
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         shape = self.controller
-        batch = inputs.shape[:-1]
         if shape.memory:
-            memory = np.broadcast_to(self.memory, (*batch, shape.memory))
+            memory = np.broadcast_to(self.memory, (*inputs.shape[:-1], shape.memory))
             inputs = np.concatenate([inputs, memory], -1)
-        values = np.empty((*batch, len(self.trees)), inputs.dtype)
-        for index, tree in enumerate(self.trees):
-            values[..., index] = evaluate(tree, inputs)
+        values = self._steps(inputs)
         if shape.memory:
             self.memory = remembered(np, values[..., shape.outputs :])
         return values[..., : shape.outputs]

@@ -30,6 +30,10 @@ MAX_TURNS = 100
 MAX_SEARCH_TURNS = 20
 SEARCH_TOLERANCE = 0.02  # of the cost's slope, as a share of that at the start
 NEGLIGIBLE = 1e-12  # a step's work, as a share of the whole motion's, that is only rounding
+# About once in a million steps a solution lies on the edge between two quadratics, and the solve's
+# own rounding carries it back and forth. After this many turns, a larger step counts as rounding.
+PATIENT_TURNS = 30
+NEGLIGIBLE_AT_LAST = 1e-8
 
 
 def _all_rows(groups: Sequence[Group]) -> Iterator[Rows]:
@@ -131,7 +135,9 @@ class _Solver:
                 self._move(rows, residual, where(may_guess, guess, residual))
         return wrong.get() & moving
 
-    def _shorten_step(self, step: np.ndarray, pivots: np.ndarray, lanes: Value) -> Value:
+    def _shorten_step(
+        self, step: np.ndarray, pivots: np.ndarray, lanes: Value, negligible: Value
+    ) -> Value:
         """Goes back to where the cost is least. Gives the lanes whose step was not rounding."""
         motions = self.pose.link_motions(step)
         inertia = (self.armature * step) @ step
@@ -139,7 +145,7 @@ class _Solver:
             inertia += motions[link] @ (own.matrix @ motions[link])
         qacc = self.qacc.get()
         whole = (qacc * pivots) @ qacc + (self.force * (1 / pivots)) @ self.force
-        length, matters = _search_line(self.groups, inertia, NEGLIGIBLE * whole, lanes)
+        length, matters = _search_line(self.groups, inertia, negligible * whole, lanes)
 
         self.qacc.set(where(matters, qacc + step * (length - 1), qacc))
         for rows in _all_rows(self.groups):
@@ -163,7 +169,8 @@ class _Solver:
             searches = wrong & (turn > whole_turns - 0.5)
             with when(searches):
                 step = solution.joints + (base - before)
-                unsettled.set(self._shorten_step(step, solution.pivots, searches))
+                negligible = xp.where(turn < PATIENT_TURNS, NEGLIGIBLE, NEGLIGIBLE_AT_LAST)
+                unsettled.set(self._shorten_step(step, solution.pivots, searches, negligible))
             leave_unless(unsettled.get())
         return unsettled.get()
 
