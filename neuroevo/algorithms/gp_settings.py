@@ -1,12 +1,13 @@
 """The settings of genetic programming, and those that the Breeder and distillation share."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from neuroevo.algorithms.genetic_settings import GeneticSettings
 from neuroevo.errors import UserError
 from neuroevo.settings.conditions import above_zero, below_one
-from neuroevo.settings.fields import Condition, option
+from neuroevo.settings.fields import Condition, fields_of, option
 from neuroevo.trees.functions import allows_sums
 from neuroevo.trees.tree import MAX_NODES
 
@@ -93,6 +94,17 @@ class GPSettings(TreeSettings):
     min_sigma: float = option(
         0.01, "sigma at which its decay ends", low=0, when=[FAMILIES, below_one("sigma_decay")]
     )
+
+    @classmethod
+    def fallbacks(cls, preset: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        """Smaller families, and then none. How the preset breeds suits families alone."""
+        size = preset.get("family_size", 1)
+        if size == 1:
+            return
+        for smaller in range(size - 2, 3, -2):
+            yield {**preset, "family_size": smaller}
+        breeding = fields_of(cls).keys() - {"population", "max_nodes", "functions", "inputs"}
+        yield {name: value for name, value in preset.items() if name not in breeding}
 
     @property
     def has_families(self) -> bool:

@@ -8,13 +8,14 @@ import numpy as np
 
 from neuroevo.regression.examples import Examples, column_of
 from neuroevo.trees.algebra import collected
-from neuroevo.trees.functions import ARITIES
+from neuroevo.trees.functions import ARITIES, Function
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.tree import (
     Tree,
     apply,
     constant,
     constants_of,
+    fold,
     subtree_sizes,
     with_constants,
 )
@@ -55,6 +56,17 @@ def _cuts(tree: Tree, examples: Examples) -> Iterator[Tree]:
         for _ in range(ARITIES[node.kind]):
             yield tree[:start] + tree[operand : operand + sizes[operand]] + tree[end:]
             operand += sizes[operand]
+
+
+def _with_positive_operands(tree: Tree, x: np.ndarray) -> Tree:
+    """sqrt and log ignore their operand's sign, but a reader does not."""
+
+    def branch(function: Function, operands: list[Tree]) -> Tree:
+        if function.name in ("sqrt", "log") and (column_of(operands[0], x) <= 0).all():
+            return apply(function.name, apply("neg", operands[0]))
+        return apply(function.name, *operands)
+
+    return fold(tree, lambda node: (node,), branch)
 
 
 class Polisher(Judge):
@@ -113,4 +125,6 @@ class Polisher(Judge):
                 if self.cost(with_constants(tree, trial)) <= allowed:
                     constants[index] = short
                     break
-        return self._collected(simplify(with_constants(tree, constants)))
+        tree = simplify(with_constants(tree, constants))
+        readable = collected(_with_positive_operands(tree, self.examples.x), self.functions)
+        return min(readable, tree, key=self.cost)

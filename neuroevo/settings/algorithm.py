@@ -1,6 +1,6 @@
 """What the run needs to know of any algorithm's settings. Each algorithm declares the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -13,6 +13,11 @@ class AlgorithmSettings(Settings):
     SAME_ON_ALL_ISLANDS: ClassVar[tuple[str, ...]] = ()
 
     population: int = option(64, "members per generation, on each island", low=2)
+
+    @classmethod
+    def fallbacks(cls, preset: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        """Other versions of a preset, to be tried in turn if the user's settings do not fit it."""
+        return iter(())
 
     def resolved(self, parameters: int) -> Self:
         """With the settings that depend on the number of parameters filled in."""

@@ -300,6 +300,18 @@ class Config(  # a dataclass lists the fields of its last base first
             raise UserError("distilled formulas have no --memory; evolve some with --algo gp")
         if controller.uses_hidden and not self.hidden:
             raise UserError(f"--policy {self.policy} needs at least one --hidden width")
+        if self.islands > 1:
+            self._check_islands()
+
+    def _check_islands(self) -> None:
+        lengths = [len(each) for each in self.island_settings.values() if isinstance(each, list)]
+        for index in range(min(self.islands, math.lcm(*filter(None, lengths)))):
+            room = self.of_island(index).algorithm.room_for_migrants
+            if self.migrants > room:
+                raise UserError(
+                    f"--migrants {self.migrants} is more than an island has room for; "
+                    f"use {room} or fewer"
+                )
 
     def races_after(self, generation: int) -> bool:
         return self.islands > 1 and self.race_every > 0 and generation % self.race_every == 0

@@ -1,6 +1,7 @@
 """Builds a Config from its layers: the defaults, the task's preset, a config file, then flags."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from neuroevo.errors import UserError
@@ -17,7 +18,7 @@ from neuroevo.settings.idle import warn_of_idle_settings, warn_of_idle_tables
 from neuroevo.settings.layers import RUN_FIELDS, Layer, algorithm_fields, read_layer
 from neuroevo.settings.presets import read_gpu_preset, read_preset
 from neuroevo.settings.registry import ALGORITHMS, CONTROLLERS, algorithm_row, controller_row
-from neuroevo.system.console import printable, warn
+from neuroevo.system.console import printable, say, warn
 from neuroevo.system.user_code import UNNAMED, short_name
 
 STOP_RULES = tuple(fields_of(StopRules))
@@ -116,28 +117,40 @@ def _warn_of_unused(algo: str, file: Layer, flags: Layer) -> None:
         warn(f"--algo {short_name(algo)} has no use for {', '.join(unused)}{advice}")
 
 
-def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
-    algo = _choose_algorithm([preset, file, flags])
-    preset = _for_algorithm(preset, algo)
-    file = _for_algorithm(file, algo)
-    flags = _for_algorithm(flags, algo)
-    given = file | flags
-    if given.keys() & STOP_RULES:
-        preset = _without_stop_rules(preset)
-
+def _built(algo: str, preset: Layer, file: Layer, flags: Layer) -> Config:
     values = _merged(algo, preset, file, flags)
     values["algo"] = algo
-    if values["policy"] not in CONTROLLERS and "normalize" not in given:
+    if values["policy"] not in CONTROLLERS and "normalize" not in file | flags:
         values["normalize"] = False  # a user's module was made for raw observations
     if not values.keys() & STOP_RULES:
         values |= DEFAULT_STOP
-    _warn_of_unused(algo, file, flags)
 
     settings = algorithm_row(algo).settings
     algorithm = settings(**{name: values[name] for name in values.keys() & fields_of(settings)})
     return Config(
         **{name: values[name] for name in values.keys() & RUN_FIELDS}, algorithm=algorithm
     )
+
+
+def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
+    algo = _choose_algorithm([preset, file, flags])
+    preset = _for_algorithm(preset, algo)
+    file = _for_algorithm(file, algo)
+    flags = _for_algorithm(flags, algo)
+    if (file | flags).keys() & STOP_RULES:
+        preset = _without_stop_rules(preset)
+    _warn_of_unused(algo, file, flags)
+
+    try:
+        return _built(algo, preset, file, flags)
+    except UserError:
+        for fallback in algorithm_row(algo).settings.fallbacks(preset):
+            with suppress(UserError):
+                config = _built(algo, fallback, file, flags)
+                changed = [flag(name) for name in preset if fallback.get(name) != preset[name]]
+                say(f"your settings do not fit the preset, so this changes its {', '.join(changed)}")
+                return config
+        raise
 
 
 def _warn_of_a_borrowed_limit(file: Layer, flags: Layer) -> None:

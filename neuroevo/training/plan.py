@@ -64,16 +64,11 @@ class Plan:
 
 
 def _held_members(config: Config, layout: Layout) -> int:
-    """Also refuses what the islands or the ranks cannot do with their populations."""
+    """Also refuses a population that is too small for the ranks that share it."""
     held = set(layout.held)
     members = 0
     for index in range(config.islands):
         own = config.of_island(index).algorithm
-        if config.islands > 1 and config.migrants > own.room_for_migrants:
-            raise UserError(
-                f"--migrants {config.migrants} is more than an island has room for; "
-                f"use {own.room_for_migrants} or fewer"
-            )
         holders = len(layout.holders(index))
         if holders > own.population:
             raise UserError(
