@@ -212,7 +212,7 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):
         return column_of(self._tree(nodes), self._checked(X, reset=False))
 
     def to_sympy(self, nodes: int | None = None) -> Any:
-        """The formula as a SymPy expression, with textbook functions. `nodes` is as in `predict`."""
+        """The formula in SymPy, with textbook functions. `nodes` is as in `predict`."""
         return self._sympy(self._tree(nodes))
 
     def to_latex(self, nodes: int | None = None) -> str:

@@ -16,7 +16,12 @@ from neuroevo.algorithms.probes import Probes, probe_count
 from neuroevo.algorithms.ranking import rank
 from neuroevo.algorithms.searches import Parts, joined
 from neuroevo.algorithms.selection import Parentage
-from neuroevo.controllers.formulas import ForestPopulation, Formulas, memory_names, variable_names_of
+from neuroevo.controllers.formulas import (
+    ForestPopulation,
+    Formulas,
+    memory_names,
+    variable_names_of,
+)
 from neuroevo.controllers.groups import Groups
 from neuroevo.errors import UserError
 from neuroevo.kernels import ops
@@ -24,6 +29,7 @@ from neuroevo.kernels.random import Key
 from neuroevo.kernels.transfer import upload
 from neuroevo.trees.breeding import Breeding, Variation, mutants, mutation_shares
 from neuroevo.trees.forest import Forest, used_variables
+from neuroevo.trees.functions import VARIABLE
 from neuroevo.trees.grammar import grammar_for, random_forest
 from neuroevo.trees.shortening import shortened
 from neuroevo.trees.simplify import simplify
@@ -57,8 +63,28 @@ def _seeded(start: Start, settings: GPSettings, variation: Variation, key: Key) 
     return Forest.concatenate([given, mutants(copies, variation, key)])
 
 
-def _random_members(outputs: int, settings: GPSettings, variation: Variation, key: Key) -> Forest:
-    return random_forest(
+def _with_delays(forest: Forest, memory: int, variation: Variation, key: Key) -> Forest:
+    """Each of the last `memory` trees becomes one random variable, which it holds for a step.
+
+    A random formula that reads its own memory mostly overflows or goes flat.
+    """
+    if not memory:
+        return forest
+    variables = variation.grammar.variables
+    draws = (key / 0 / "delays").uniform(len(forest), memory)
+    kinds, values, sizes = (array.clone() for array in forest.arrays)
+    for array in (kinds, values, sizes):
+        array[:, -memory:] = 0
+    kinds[:, -memory:, 0] = VARIABLE
+    values[:, -memory:, 0] = variables[(draws * len(variables)).long()]
+    sizes[:, -memory:, 0] = 1
+    return Forest(kinds, values, sizes)
+
+
+def _random_members(
+    outputs: int, memory: int, settings: GPSettings, variation: Variation, key: Key
+) -> Forest:
+    forest = random_forest(
         variation.grammar,
         key / 0 / "first",
         settings.population,
@@ -67,6 +93,7 @@ def _random_members(outputs: int, settings: GPSettings, variation: Variation, ke
         settings.depth,
         settings.growth,
     )
+    return _with_delays(forest, memory, variation, key)
 
 
 def _with_start(
@@ -90,7 +117,9 @@ class GPSearches(Populations[GPSettings]):
         start: Start,
         keys: Sequence[Key],
         settings: Sequence[GPSettings],
+        memory: int = 0,
     ) -> None:
+        """`names` and `outputs` count the `memory` values in."""
         super().__init__(keys, settings)
         self.inputs = len(names)
         variations = {
@@ -107,7 +136,9 @@ class GPSearches(Populations[GPSettings]):
             centers = self.families.random_centers(outputs, self.draw_keys("first terms"))
             forests = [centers[place] for place in self.grouping.places]
         else:
-            forests = [_random_members(outputs, own, variations[own], key) for key, own in islands]
+            forests = [
+                _random_members(outputs, memory, own, variations[own], key) for key, own in islands
+            ]
         first = [
             _with_start(forest, start, own, variations[own], key).arrays
             for forest, (key, own) in zip(forests, islands, strict=True)
@@ -142,6 +173,7 @@ class GPSearches(Populations[GPSettings]):
             [first] if first else [],
             keys,
             [limited[own] for own in settings],
+            memory,
         )
 
     def _merit(self, fitness: Tensor) -> Merit:

@@ -31,9 +31,8 @@ from neuroevo.system.numbers import return_text
 from neuroevo.tasks.episode import FAILED, play_episode
 from neuroevo.trees.data import explained_variance
 from neuroevo.trees.forest import Forest
-from neuroevo.trees.functions import VARIABLE
+from neuroevo.trees.functions import VARIABLE, allows_sums
 from neuroevo.trees.grammar import grammar_for
-from neuroevo.trees.functions import allows_sums
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.sums import TERM_NODES, fit_sum
 from neuroevo.trees.tree import Tree, apply, evaluate, variable

@@ -79,6 +79,8 @@ def _character(character: str) -> str:
 
 
 def _name(name: str) -> str:
+    if re.fullmatch("[A-Za-z]", name):
+        return name
     numbered = re.fullmatch(r"x([0-9]+)", name)
     if numbered:
         return f"x_{{{numbered[1]}}}"

@@ -88,7 +88,7 @@ class Polisher(Judge):
         offset = examples.mean(examples.y - scale * values)
         if not variance > 1e-20 or not max(abs(scale), abs(offset)) < 1e38:
             return constant(float(examples.mean(examples.y)))
-        return apply("add", apply("mul", constant(scale), tree), constant(offset))
+        return apply("add", apply("mul", constant(float(scale)), tree), constant(float(offset)))
 
     def _collected(self, tree: Tree) -> Tree:
         return min(collected(tree, self.functions), tree, key=self.cost)

@@ -27,14 +27,12 @@ from neuroevo.trees.simplify import simplify
 from neuroevo.trees.tables import as_table
 from neuroevo.trees.tree import Tree, apply, constant
 
-import os
-SEARCH_ROWS = int(os.environ.get("ROWS", 1152))  # on a CPU; a GPU takes them all
+SEARCH_ROWS = 1152  # on a CPU; a GPU takes them all
 POLISHING_ROWS = 1152
 RESOLUTION = 1e-6  # of the share of y's variance that a tree leaves, in the kernel's float32
-NODE_COST = float(os.environ.get("NC", 0.02))  # a node must take this share off that
-PATIENCE = int(os.environ.get("PAT", 20))  # generations in which a search must gain
-GAIN = float(os.environ.get("GAIN", 0.1))  # this much in the logarithm of its error
-REL = int(os.environ.get("REL", 0))
+NODE_COST = 0.02  # a node must take this share off that
+PATIENCE = 20  # generations in which a search must gain
+GAIN = 0.1  # this much in the logarithm of its error
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,9 @@ class Regression:
         self.settings = settings
         self.device = torch.device(device)
         self.generator = np.random.default_rng(seed)
-        self.functions = {each.name for each in weighted_functions(self._search().settings.functions)}
+        self.functions = {
+            each.name for each in weighted_functions(self._search().settings.functions)
+        }
         self.sample = examples.sample(POLISHING_ROWS, self.generator)
         self.y_unit = float(unit_of(np.sqrt(examples.mean(examples.y**2))))
         self.fits: list[Fit] = []
@@ -127,14 +127,10 @@ class Regression:
     def _best(self) -> Fit:
         return min(self.fits, key=lambda fit: self.judge.cost_of(fit.error, len(fit.tree)))
 
-    def _evolve(self, view: View, most: int, deadline: float, turn: int) -> tuple[list[Tree], int]:
+    def _evolve(self, view: View, most: int, deadline: float) -> tuple[list[Tree], int]:
         """One search's finalists, and the generations that it took."""
         rows = search_rows(self.examples, self.device)
-        examples = self.examples
-        if REL and turn % 2:
-            w = examples.weights / (abs(examples.y) + 0.3 * np.median(abs(examples.y))) ** REL
-            examples = examples._replace(weights=w / w.sum())
-        examples = view.of(examples.resampled(rows, self.generator))
+        examples = view.of(self.examples.resampled(rows, self.generator))
         finalists = []
         record = -math.inf
         gained_in = 0
@@ -188,7 +184,7 @@ class Regression:
                 # No view may use up the time before the others have had a turn.
                 waiting = max(len(views) - turn, 1)
                 own_deadline = time.monotonic() + (deadline - time.monotonic()) / waiting
-                finalists, used = self._evolve(views[index], left[index], own_deadline, turn // len(views))
+                finalists, used = self._evolve(views[index], left[index], own_deadline)
                 left[index] -= used
                 self._polish(finalists, views[index], seen[index], own_deadline)
                 is_exact = self._best().error <= self.judge.rounding

@@ -148,7 +148,9 @@ def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
             with suppress(UserError):
                 config = _built(algo, fallback, file, flags)
                 changed = [flag(name) for name in preset if fallback.get(name) != preset[name]]
-                say(f"your settings do not fit the preset, so this changes its {', '.join(changed)}")
+                say(
+                    f"your settings do not fit the preset, so this changes its {', '.join(changed)}"
+                )
                 return config
         raise
 

@@ -125,7 +125,7 @@ class _Collector:
 
 
 def collected(tree: Tree, functions: Collection[str]) -> Tree:
-    """The shorter of the tree as a sum and as a product. `functions` says whether to use `square`."""
+    """The shorter of the tree as a sum and as a product. `functions` may allow `square`."""
     try:
         return min(_Collector(functions).forms(tree), key=len)
     except (_Overflow, OverflowError):

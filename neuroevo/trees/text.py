@@ -63,7 +63,7 @@ def _as_name(label: str) -> str:
 
 
 def column_names(labels: Sequence[str]) -> tuple[str, ...]:
-    """A distinct name for each column of a table. A label that a formula can hold is kept as it is."""
+    """A distinct name for each column of a table. A label that a formula can hold is kept."""
     kept = {label for label in labels if label.isidentifier() and "\u00b7" not in label}
     chosen: dict[str, None] = {}  # an ordered set
     for index, label in enumerate(labels):

@@ -47,7 +47,7 @@ def sensitivities(tree: Tree, x: np.ndarray) -> np.ndarray:
 def tune_constants(
     tree: Tree, x: np.ndarray, y: np.ndarray, steps: int = 20, weights: np.ndarray | None = None
 ) -> Tree:
-    """A tree of the same shape whose squared error on (x, y), with rows so weighted, is no larger."""
+    """A tree of the same shape whose weighted squared error on (x, y) is no larger."""
     constants = np.array(constants_of(tree))
     if not len(constants):
         return tree

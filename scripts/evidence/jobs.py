@@ -45,7 +45,13 @@ SCORED = {
     "lunarlander": Scored("LunarLanderContinuous-v3", 10e6, 270, 260),
     "ant": Scored("Ant-v5", 100e6, 4000, 3000),
 }
-FROM_SCRATCH = {"swimmer": Goal(300e6, 340), "hopper": Goal(400e6, 2500)}
+FROM_SCRATCH = {
+    "swimmer": Goal(300e6, 340),
+    "hopper": Goal(400e6, 3300),
+    "halfcheetah": Goal(400e6, 5000),
+    "walker2d": Goal(400e6, 3000),
+    "ant": Goal(100e6, 2500),
+}
 CLASSIC = {
     "cartpole": "CartPole-v1",
     "pendulum": "Pendulum-v1",
@@ -99,8 +105,8 @@ NOISE_SETTINGS = (
     "--algo openes --hidden 64 64 --population 128 --sigma 0.04 --learning-rate 0.01 "
     "--max-env-steps 50e6"
 )
-GP_POPULATIONS = (64, 256, 1024, 4096)
-GP_STEPS = "15e6"
+GP_POPULATIONS = (256, 1024, 4096)
+GP_BUDGETS = {"100 generations": "--generations 100", "30 M env steps": "--max-env-steps 30e6"}
 
 
 @dataclass(frozen=True)
@@ -194,10 +200,11 @@ def _study_jobs() -> list[Job]:
             Job(f"studies/islands/{arm}", seed, "Walker2d-v5", f"{flags} {ISLAND_SETTINGS}")
             for seed in range(10)
         ]
-    for size in GP_POPULATIONS:
-        every = max(1, 4096 // size)
-        flags = f"--algo gp --population {size} --eval-every {every} --max-env-steps {GP_STEPS}"
-        jobs += [Job(f"studies/population/{size}", seed, "HalfCheetah-v5", flags) for seed in SEEDS]
+    for budget, limit in GP_BUDGETS.items():
+        for size in GP_POPULATIONS:
+            group = f"studies/population/{budget}/{size}"
+            flags = f"--algo gp --population {size} {limit}"
+            jobs += [Job(group, seed, "HalfCheetah-v5", flags) for seed in SEEDS]
     return jobs
 
 

@@ -42,10 +42,11 @@ def spaced_policy(kind, space):
     return Contestants(open_task(f"{TOYS}:Spaced", {"space": space}, 5), kind, 6).policy(5)
 
 
-def tree_policy(trees, **names):
+def tree_policy(trees, memory=0, **names):
     """Over three inputs, with actions that nothing clips."""
-    box = {"type": "Box", "shape": [len(trees)], "dtype": "float32", "low": -3e38, "high": 3e38}
-    names = {"action_names": tuple(f"y{index}" for index in range(len(trees)))} | names
+    actions = len(trees) - memory
+    box = {"type": "Box", "shape": [actions], "dtype": "float32", "low": -3e38, "high": 3e38}
+    names = {"action_names": tuple(f"y{index}" for index in range(actions))} | names
     return TreePolicy(
         dataclasses.replace(neuroevo.load("pendulum").task, action_space=box, **names), {}, trees
     )
@@ -196,6 +197,23 @@ def test_every_export_applies_relu(kind):
         np.testing.assert_allclose(
             route(policy, observations, x), expected, rtol=1e-5, atol=1e-5, err_msg=route.__name__
         )
+
+
+def test_every_export_of_formulas_remembers():
+    """The second memory overflows at every other step."""
+    names = ["x0", "x1", "x2", "memory0", "memory1"]
+    formulas = ["x0 - memory0 + 1e-25 * memory1", "0.5 * memory0 + x1", "(memory1 + 1) * 1e25"]
+    policy = tree_policy([parse_tree(formula, names) for formula in formulas], memory=2)
+    x = np.random.default_rng(0).normal(size=(2 * EPISODE, 3)).astype(np.float32)
+    expected = through_calls(policy, policy, policy.reset, x)
+    assert expected[:3, 0] == pytest.approx(
+        [x[0, 0], x[1, 0] - x[0, 1] + 1, x[2, 0] - 0.5 * x[0, 1] - x[1, 1]], abs=1e-5
+    )
+    for route in ROUTES:
+        np.testing.assert_allclose(route(policy, x, x), expected, atol=1e-5, err_msg=route.__name__)
+    assert list(neuroevo.to_sympy(policy)) == ["y0", "next_memory0", "next_memory1"]
+    assert "next_memory1" in neuroevo.export(policy, "policy.svg").read_text()
+    assert r"next\_memory" in neuroevo.export(policy, "policy.tex").read_text()
 
 
 def test_all_exports_protect_each_function_alike():

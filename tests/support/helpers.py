@@ -68,10 +68,15 @@ class Contestants:
     def __init__(self, task, kind, members, device=CPU, hidden=None, scale=0.5, measured=False):
         inputs = task.info.observations.inputs
         outputs = task.info.actions.outputs
-        if kind == "tree":
-            self.controller = Formulas(kind, inputs, outputs, capacity=15, scaled=True)
+        if kind in ("tree", "tree-memory"):
+            memory = 2 if kind == "tree-memory" else 0
+            self.controller = Formulas(
+                "tree", inputs, outputs, capacity=15, scaled=True, memory_trees=memory
+            )
             functions = ("add", "sub", "mul", "tanh", "sin")
-            self.genomes = random_trees(members, inputs, outputs, 15, functions, device=device)
+            self.genomes = random_trees(
+                members, inputs + memory, outputs + memory, 15, functions, device=device
+            )
         else:
             hidden = hidden or {"mlp": (8, 5), "recurrent": (6,)}.get(kind, ())
             self.controller = Network(kind, inputs, outputs, hidden)

@@ -35,13 +35,17 @@ ISLANDS = {
         {"population": 33, "mutations": EVERY_MUTATION, "crossover": "diversity"},
         {"population": 7, "functions": ["if", "sin"], "inputs": ["x1"], "size_penalty": 0.1},
     ],
+    "gp-families": [
+        {"population": 12, "family_size": 4, "breed_every": 1, "regrow_share": 0.9},
+        {"population": 280, "family_size": 4, "breed_every": 2, "depth": 0, "sigma_decay": 0.5},
+    ],
 }
 ISLANDS |= {f"{algo}-low-rank": ISLANDS[algo] for algo in ("pgpe", "openes", "ars")}
 
 
 def searches_of(name, islands=None, device=CPU):
     """Of the given ones of ISLANDS[name], or of all."""
-    row = ALGORITHMS[name.removesuffix("-low-rank")]
+    row = ALGORITHMS[name.removesuffix("-low-rank").removesuffix("-families")]
     controller = Network("mlp", 6, 3, (5,), noise_rank=2 if name.endswith("low-rank") else 0)
     if row.genome == "trees":
         controller = Formulas("tree", 6, 3, capacity=13, node_limit=13)
@@ -54,6 +58,7 @@ def searches_of(name, islands=None, device=CPU):
 
 def tell_at_random(searches, generation):
     """With ties and failures. An island's fitness comes from its own key."""
+    searches.ask()
     parts = []
     for own, settings in zip(searches.keys, searches.settings, strict=True):
         draws = np.random.default_rng([generation, *own.path]).normal(size=settings.population)

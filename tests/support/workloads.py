@@ -172,7 +172,7 @@ WORKLOADS = {
     "transition-pendulum": functools.partial(transition, "Pendulum-v1"),
     "transition-hopper": functools.partial(transition, "Hopper-v5"),
     "act-recurrent": functools.partial(act, "recurrent"),
-    "act-tree": functools.partial(act, "tree"),
+    "act-tree": functools.partial(act, "tree-memory"),
     "act-low-rank": act_low_rank,
     "act-module": act_module,
     "rollout-linear": functools.partial(
@@ -182,7 +182,7 @@ WORKLOADS = {
     "rollout-wide": functools.partial(rollout, "Pendulum-v1", "mlp", hidden=(40, 33)),
     "rollout-hopper": functools.partial(rollout, "Hopper-v5", "linear"),
     "rollout-low-rank": rollout_low_rank,
-    "rollout-tree": functools.partial(rollout, "CartPole-v1", "tree"),
+    "rollout-tree": functools.partial(rollout, "CartPole-v1", "tree-memory"),
 }
 
 

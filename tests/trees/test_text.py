@@ -54,6 +54,10 @@ def test_printed_text_parses_to_the_same_bits(tree, names):
         ("x1 / 0", 1),
         ("div(x1, 2)", 1.5),
         ("1 + 1 > 1", 1),
+        ("(x1 <= 3) + (x0 >= -1)", 1),
+        ("sign(x0) * square(x1)", -9),
+        ("inv(x0)", -0.5),
+        ("atan2(0, x0)", np.pi),
     ],
 )
 def test_what_people_type(text, value):
