@@ -61,9 +61,8 @@ def main() -> int:
     jobs = all_jobs()
     for name in arguments.names:
         if not any(job.name.startswith(name) for job in jobs):
-            parser.error(
-                f"no run's name starts with {name}; they start with scores/, distill/ or studies/"
-            )
+            kinds = ", ".join(dict.fromkeys(job.name.partition("/")[0] for job in jobs))
+            parser.error(f"no run's name starts with {name}; they start with {kinds}")
     done = read_records(jobs)
     chosen = [job for name in arguments.names or [""] for job in jobs if job.name.startswith(name)]
     waiting = [job for job in dict.fromkeys(chosen) if job.name not in done]

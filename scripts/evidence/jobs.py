@@ -52,6 +52,9 @@ FROM_SCRATCH = {
     "walker2d": Goal(400e6, 3000),
     "ant": Goal(100e6, 2500),
 }
+# What formulas with one value of memory may read. Each list leaves out the velocities.
+HIDDEN_VELOCITIES = {"cartpole": "cart_position pole_angle", "pendulum": "cos_angle sin_angle"}
+MEMORY_GOALS = {"cartpole": Goal(100e6, 475), "pendulum": Goal(100e6, -250)}
 CLASSIC = {
     "cartpole": "CartPole-v1",
     "pendulum": "Pendulum-v1",
@@ -170,6 +173,14 @@ def _score_jobs() -> list[Job]:
     return jobs
 
 
+def _memory_jobs() -> list[Job]:
+    return [
+        Job(f"memory/{name}", seed, TASKS[name], f"--algo gp --memory 1 --inputs {inputs}")
+        for name, inputs in HIDDEN_VELOCITIES.items()
+        for seed in SEEDS
+    ]
+
+
 def _robot_jobs() -> list[Job]:
     walks, hovers = (
         [Job(f"scores/{name}/network", seed, env) for seed in SEEDS] for name, env in ROBOTS.items()
@@ -237,5 +248,5 @@ def _noise_jobs() -> list[Job]:
 
 
 def all_jobs() -> list[Job]:
-    scores = _score_jobs() + _robot_jobs()
+    scores = _score_jobs() + _memory_jobs() + _robot_jobs()
     return scores + _distillation_jobs() + _study_jobs() + _racing_jobs() + _noise_jobs()

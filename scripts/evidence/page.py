@@ -14,6 +14,7 @@ from neuroevo.system.numbers import count_text, duration_text
 
 SPEED = Path("results/speed.json")
 TEMPLATE = Path(__file__).with_name("page.md")
+SCORE_HEADING = ("Task", "Policy", "Goal", "Median", "Seeds 0, 1, 2", "Budget", "Env steps", "Time")
 
 
 class Peer(NamedTuple):
@@ -92,8 +93,15 @@ def _scores(groups: Groups) -> str:
             rows.append(_score_row(task.env, runs, Goal(task.budget, score)))
     for name, goal in plan.FROM_SCRATCH.items():
         rows.append(_score_row(plan.TASKS[name], groups[f"scores/{name}/gp"], goal))
-    heading = ("Task", "Policy", "Goal", "Median", "Seeds 0, 1, 2", "Budget", "Env steps", "Time")
-    return table(heading, rows)
+    return table(SCORE_HEADING, rows)
+
+
+def _memory(groups: Groups) -> str:
+    rows = [
+        _score_row(plan.TASKS[name], groups[f"memory/{name}"], goal)
+        for name, goal in plan.MEMORY_GOALS.items()
+    ]
+    return table(SCORE_HEADING, rows)
 
 
 def _others(groups: Groups) -> str:
@@ -181,6 +189,7 @@ def write_page(jobs: list[Job], records: dict[str, Record]) -> None:
     )
     page = TEMPLATE.read_text().format(
         scores=_scores(groups),
+        memory=_memory(groups),
         others=_others(groups),
         robots=_robots(groups),
         distillation=_distillation(groups),
@@ -188,7 +197,7 @@ def write_page(jobs: list[Job], records: dict[str, Record]) -> None:
         islands=_study(groups, "islands", ("Search",)),
         racing=_study(groups, "racing", ("Task", "Search")),
         noise=_study(groups, "noise", ("Task", "Noise")),
-        population=_study(groups, "population", ("Population",)),
+        population=_study(groups, "population", ("Budget", "Population")),
         peers=_peers(),
         machines=_machines(records.values()),
     )

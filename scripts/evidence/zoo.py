@@ -37,7 +37,7 @@ def _made_with(job: Job) -> str:
 
 
 def _ship(path: Path, job: Job, record: Record) -> bool:
-    """Says whether the file changed. Without the run's folder, the file that is there stays."""
+    """Says whether the file changed. A shipped policy gives way only to one that scores higher."""
     notes = {
         "command": _made_with(job),
         "score": record["mean"],
@@ -45,7 +45,7 @@ def _ship(path: Path, job: Job, record: Record) -> bool:
     }
     if not (job.folder / BEST).exists():
         return False
-    if path.exists() and notes.items() <= neuroevo.load(path).details.items():
+    if path.exists() and neuroevo.load(path).details["score"] >= record["mean"]:
         return False
     policy = neuroevo.load(job.folder)
     policy.details |= notes
