@@ -37,6 +37,7 @@ NE_FUNCTION void summarize(const Arguments& a, Index member, double mean_return,
   totals[WORKED] = worked;
   totals[WORKED_STEPS] = worked ? steps : 0;
   totals[RETURNS] = worked ? mean_return : 0;
+  totals[SQUARES] = worked ? mean_return * mean_return : 0;
   for (int i = 0; i < a.statistic_count; i++) totals[COLUMNS + i] = a.statistics[i * a.members + member];
 }
 

@@ -12,7 +12,7 @@ NE_FUNCTION double larger(double a, double b) { return b > a ? b : a; }
 // A row of totals, for a member, a chunk of members or an island. Rows combine by the larger value
 // before STEPS, and by their sum from there. The statistics and then the moments follow COLUMNS.
 // neuroevo/kernels/status.py has the same numbers.
-enum Total { HIGHEST, NEGATED_LOWEST, PAID, STEPS, WORKED, WORKED_STEPS, RETURNS, COLUMNS };
+enum Total { HIGHEST, NEGATED_LOWEST, PAID, STEPS, WORKED, WORKED_STEPS, RETURNS, SQUARES, COLUMNS };
 
 // The places [first, end) of the members that tie with one another in a ranking.
 struct Ties {

@@ -8,7 +8,8 @@ from neuroevo.system import lazy
 from neuroevo.system.resources import VERSION
 
 if TYPE_CHECKING:
-    from neuroevo.api import Run, distill, resume, train
+    from neuroevo.api import distill, resume, train
+    from neuroevo.comparison.comparison import Comparison, compare
     from neuroevo.controllers.policy import Policy
     from neuroevo.controllers.policy_file import load
     from neuroevo.evaluation.evaluator import Evaluator
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from neuroevo.exporters import export
     from neuroevo.exporters.sympy import to_sympy
     from neuroevo.exporters.torch import to_torch
+    from neuroevo.playback.replay import replay
+    from neuroevo.run import Run
+    from neuroevo.sweeps.sweep import sweep
     from neuroevo.tasks.batched import BatchedTask, uniform
     from neuroevo.tasks.mujoco_task import MujocoTask
     from neuroevo.tasks.robots.hover import Hover
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = [
     "BatchedTask",
+    "Comparison",
     "Evaluator",
     "Forest",
     "Hover",
@@ -36,11 +41,14 @@ __all__ = [
     "TrainingError",
     "UserError",
     "Walk",
+    "compare",
     "distill",
     "export",
     "load",
     "make_vec",
+    "replay",
     "resume",
+    "sweep",
     "to_sympy",
     "to_torch",
     "train",
@@ -50,19 +58,23 @@ __all__ = [
 # Imported on first use, so that neither `--help` nor a loaded policy waits for torch.
 _HOMES = {
     "BatchedTask": "tasks.batched",
+    "Comparison": "comparison.comparison",
     "Evaluator": "evaluation.evaluator",
     "Forest": "trees.forest",
     "Hover": "tasks.robots.hover",
     "MujocoTask": "tasks.mujoco_task",
     "Policy": "controllers.policy",
     "RobotTask": "tasks.robots.robot_task",
-    "Run": "api",
+    "Run": "run",
     "Walk": "tasks.robots.walk",
+    "compare": "comparison.comparison",
     "distill": "api",
     "export": "exporters",
     "load": "controllers.policy_file",
     "make_vec": "evaluation.vector_env",
+    "replay": "playback.replay",
     "resume": "api",
+    "sweep": "sweeps.sweep",
     "to_sympy": "exporters.sympy",
     "to_torch": "exporters.torch",
     "train": "api",

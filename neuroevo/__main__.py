@@ -5,13 +5,12 @@ import signal
 import sys
 from typing import NoReturn
 
-from neuroevo.system.signals import end_with_the_parent, leave_imports_at_once
+from neuroevo.system.signals import leave_imports_at_once
 
 
 def program() -> NoReturn:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, leave_imports_at_once)
-    end_with_the_parent()
     # The collector would spend half a second on torch's objects, as they come and as they go.
     gc.set_threshold(100_000)
     from neuroevo.cli import main

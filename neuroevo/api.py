@@ -4,68 +4,36 @@ import functools
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from neuroevo.controllers.controller import Controller
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load, settings_of
 from neuroevo.distillation.teachers import Act, names_a_policy_file, teacher_name
 from neuroevo.errors import UserError
 from neuroevo.parallel.local import local_team
 from neuroevo.parallel.team import Team
-from neuroevo.runs.folder import BEST, CONFIG, require_run
+from neuroevo.run import Run, closing_lines
+from neuroevo.runs.folder import CONFIG, require_run
 from neuroevo.runs.formats.config_file import read_config
-from neuroevo.runs.metrics import Row, read_metrics
 from neuroevo.settings.config import Config, RankSettings
 from neuroevo.settings.layers import Layer, read_layer
 from neuroevo.settings.resolve import new_config, rank_settings, require_resumable_with
 from neuroevo.system import user_code
+from neuroevo.system.console import say_result
 from neuroevo.system.resources import shipped_file, under_torchrun
 from neuroevo.system.signals import stopping_on_signals
 from neuroevo.system.trust import vouch_for
 from neuroevo.tasks.catalog import name_of
 from neuroevo.tasks.makers import EnvFactory
+from neuroevo.training.callbacks import Callback
 from neuroevo.training.request import OwnObjects, Request
 from neuroevo.training.session import take_part
-from neuroevo.training.trainer import Callback
 
 PathLike = str | os.PathLike[str]
 Callbacks = Callback | Sequence[Callback]
-
-
-@dataclass(frozen=True)
-class Run:
-    """A run that has stopped. It stands for its folder wherever a path is taken."""
-
-    path: Path
-    stop_reason: str
-    last_row: Row
-    rank: int = 0  # under torchrun, of the process that got this
-    _controller: Controller | None = None
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-    @functools.cached_property
-    def best(self) -> Policy:
-        """The policy with the best held-out return."""
-        if not (self.path / BEST).exists():
-            raise UserError(
-                f"the run in {self.path} has no best policy: every held-out evaluation failed"
-            )
-        policy = load(self.path)
-        if self._controller:
-            self._controller.equip(policy)
-        return policy
-
-    @functools.cached_property
-    def history(self) -> list[Row]:
-        """The rows of metrics.jsonl."""
-        return read_metrics(self.path)
 
 
 def train(
@@ -86,7 +54,9 @@ def train(
     """
     objects = OwnObjects(_object(env), _object(policy), _object(algo))
     named_policy = policy if objects.module is None else user_code.UNNAMED
-    flags = read_layer(settings | {"algo": _name_of_algorithm(algo), "policy": named_policy})
+    flags = read_layer(
+        settings | {"algo": user_code.name_of_algorithm(algo), "policy": named_policy}
+    )
     return _start(env, _read_config(config), flags, objects, callbacks, quiet)
 
 
@@ -145,7 +115,7 @@ def resume(
     `policy` are needed only if the run has no names that lead to them.
     """
     user_code.refuse_while_importing()
-    changes = read_layer(settings | {"algo": _name_of_algorithm(algo)})
+    changes = read_layer(settings | {"algo": user_code.name_of_algorithm(algo)})
     if isinstance(policy, str):
         changes |= read_layer({"policy": policy})
     if env is not None:
@@ -166,20 +136,6 @@ def resume(
 def _object(given: Any) -> Any:
     """What was passed in place of a name, if anything was."""
     return None if isinstance(given, str) else given
-
-
-def _name_of_algorithm(algo: Any) -> str | None:
-    if algo is None or isinstance(algo, str):
-        return algo
-    if not callable(algo):
-        raise UserError(
-            "algo must be an algorithm's name or its class, "
-            f"not an instance of {type(algo).__name__}"
-        )
-    reference = user_code.reference_to(algo)
-    if reference == user_code.UNNAMED:
-        return f"{reference}:{getattr(algo, '__name__', 'algorithm')}"
-    return reference
 
 
 def _read_config(config: PathLike | None) -> Layer:
@@ -236,4 +192,7 @@ def _launch(request: Request, ranks: RankSettings, callbacks: Callbacks) -> Run:
     meeting = _team(request, ranks)
     with stopping_on_signals(), meeting as team:
         outcome = take_part(request, team, [callbacks] if callable(callbacks) else callbacks)
-    return Run(outcome.path, outcome.stop_reason, outcome.row, team.rank, outcome.controller)
+    run = Run(outcome.path, outcome.stop_reason, outcome.row, team.rank, outcome.controller)
+    if team.rank == 0 and not request.quiet:
+        say_result("\n".join(closing_lines(run)))
+    return run

@@ -10,7 +10,6 @@ import numpy as np
 
 from neuroevo.algorithms import GeneticProgramming
 from neuroevo.errors import UserError, missing_extra
-from neuroevo.exporters.latex import latex_of
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.regression.examples import Examples, View, column_of
 from neuroevo.regression.search import (
@@ -20,6 +19,7 @@ from neuroevo.regression.search import (
     generations_of,
     search_rows,
 )
+from neuroevo.trees.latex import latex_of
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.text import column_names, format_tree, variable_names
 from neuroevo.trees.tree import Tree

@@ -78,7 +78,7 @@ def test_any_units_fit_or_are_refused():
     frame = columns(["a", "b"])
     y = frame["a"] / frame["b"] ** 2
     assert SymbolicRegressor(random_state=0).fit(frame * 1e-12, y).score(frame * 1e-12, y) > 0.99999
-    with pytest.raises(UserError, match="y has values of size .* other units"):
+    with pytest.raises(UserError, match=r"y has values of size .* other units"):
         SymbolicRegressor().fit(frame, y * 1e40)
 
 

@@ -117,6 +117,16 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         """The members that a held-out evaluation plays. The champion is first."""
         return self.champion
 
+    @property
+    def deviations(self) -> "Tensor | None":
+        """Of each parameter's samples, as float32 [parameters], if the search has such a thing."""
+        return None
+
+    @property
+    def users_instance(self) -> Any:
+        """The user's own algorithm, if this only runs one."""
+        return None
+
     def note_evaluation(self, returns: Sequence[float]) -> None:
         """Takes each finalist's held-out return."""
 

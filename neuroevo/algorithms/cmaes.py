@@ -70,6 +70,10 @@ class CMAES(Distribution[CMASettings]):
         self.weights = PlaceWeights([cma_weights(self.settings.population)], self.center.device)
         self.rates = CMARates.of(n, self.settings.population)
 
+    @property
+    def deviations(self) -> Tensor:
+        return (self.sigma * self.covariance.diagonal().sqrt()).float()
+
     def _sample(self) -> Tensor:
         self._noise = self._normal(self.settings.population).double()
         self._steps = self._noise @ self.root

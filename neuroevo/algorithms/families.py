@@ -87,15 +87,20 @@ class Families:
         self.tables = upload(np.array([identity] * len(settings)), device)
         self._islands = self._island_table(np.zeros(len(settings), np.int64))
 
+    def sigmas(self, generations: np.ndarray) -> np.ndarray:
+        """Each island's, in its given generation."""
+        own = self.columns
+        decayed = own["sigma"] * powers(own["sigma_decay"], generations)
+        return np.maximum(decayed, np.minimum(own["min_sigma"], own["sigma"]))
+
     def _island_table(self, generations: np.ndarray) -> Tensor:
         """The first generation only measures the observations, so it moves no center."""
         own = self.columns
-        decayed = own["sigma"] * powers(own["sigma_decay"], generations)
         table = island_table(
             "terms.h",
             first=self.grouping.firsts,
             depth=own["depth"],
-            sigma=np.maximum(decayed, np.minimum(own["min_sigma"], own["sigma"])),
+            sigma=self.sigmas(generations),
             learning_rate=np.where(generations > 0, own["learning_rate"], 0),
             regrow_share=own["regrow_share"],
             constant_range=own["constant_range"],

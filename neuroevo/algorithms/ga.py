@@ -8,7 +8,7 @@ from neuroevo.algorithms.base import Problem, as_center
 from neuroevo.algorithms.genetic import Merit, OnePopulation, Populations
 from neuroevo.algorithms.genetic_settings import GeneticSettings
 from neuroevo.algorithms.ranking import rank
-from neuroevo.algorithms.searches import Parts
+from neuroevo.algorithms.searches import Location, Parts
 from neuroevo.algorithms.selection import Parentage
 from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.population import DensePopulation
@@ -60,6 +60,9 @@ class GASearches(Populations[GASettings]):
 
     def _breed(self, pool: Parts, parentage: Parentage, keys: Tensor) -> Parts:
         return (ops.vector_breed(self.table, keys, self.grouping.groups, *pool, *parentage),)
+
+    def location(self) -> Location:
+        return Location(centers=self.best[0])
 
     def finalists(self) -> Groups:
         return Groups.singles(DensePopulation(*self.best))

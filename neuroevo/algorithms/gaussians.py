@@ -16,6 +16,7 @@ from neuroevo.algorithms.batched import BatchedSearches, OneIsland
 from neuroevo.algorithms.distribution import DistributionSettings
 from neuroevo.algorithms.noise import NoiseShape
 from neuroevo.algorithms.ranking import PlaceWeights, centered_ranks
+from neuroevo.algorithms.searches import Location
 from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.population import DensePopulation
 from neuroevo.errors import UserError
@@ -143,6 +144,9 @@ class Gaussians(BatchedSearches[S]):
 
     def finalists(self) -> Groups:
         return Groups.singles(DensePopulation(self.gaussians.center))
+
+    def location(self) -> Location:
+        return Location(self.gaussians.center, self.gaussians.deviation)
 
     def gaussian(self, slot: int) -> Gaussian:
         return Gaussian(*(array[slot] for array in self.gaussians))

@@ -14,7 +14,7 @@ from neuroevo.algorithms.genetic import Merit, OnePopulation, Populations
 from neuroevo.algorithms.gp_settings import GPSettings
 from neuroevo.algorithms.probes import Probes, probe_count
 from neuroevo.algorithms.ranking import rank
-from neuroevo.algorithms.searches import Parts, joined
+from neuroevo.algorithms.searches import Location, Parts, joined
 from neuroevo.algorithms.selection import Parentage
 from neuroevo.controllers.formulas import (
     ForestPopulation,
@@ -223,6 +223,12 @@ class GPSearches(Populations[GPSettings]):
         pairs = zip(self.members, centers, strict=True)
         self.members = tuple(child.where(breeds.view(-1, 1, 1), own) for child, own in pairs)
         self._told = self._told._replace(promises=self._told.promises.where(breeds, scores))
+
+    def location(self) -> Location:
+        if not self.families:
+            return Location()
+        sigmas = self.families.sigmas(self.generations).astype(np.float32)
+        return Location(deviations=upload(sigmas[:, None], self.device))
 
     def _check(self, parts: Parts) -> None:
         kinds, values, sizes = parts

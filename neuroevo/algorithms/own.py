@@ -139,6 +139,10 @@ class OwnAlgorithm(Algorithm[Tensor, OwnSettings]):
     def champion(self) -> Tensor:
         return self._champion
 
+    @property
+    def users_instance(self) -> Any:
+        return self.own
+
     def _state(self) -> dict[str, Tensor]:
         state = {
             "first_center": self._first_center,

@@ -2,7 +2,8 @@
 
 import abc
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, Self, cast, runtime_checkable
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Protocol, Self, cast, runtime_checkable
 
 from neuroevo.algorithms.base import Algorithm, Problem, State
 from neuroevo.controllers.groups import Groups
@@ -15,6 +16,13 @@ Parts = tuple[Tensor, ...]  # genomes as tensors, with members along the first a
 
 def joined(many: Sequence[Parts]) -> Parts:
     return tuple(torch.cat(arrays) for arrays in zip(*many, strict=True))
+
+
+class Location(NamedTuple):
+    """Where the islands are searching. Each is float32 with an island axis, or else None."""
+
+    centers: "Tensor | None" = None  # [islands, genes]
+    deviations: "Tensor | None" = None  # [islands, genes], or [islands, 1] for one sigma
 
 
 class Searches(abc.ABC):
@@ -42,6 +50,20 @@ class Searches(abc.ABC):
     def finalists(self) -> Groups:
         """The members that a held-out evaluation plays. Each island's champion is its first."""
 
+    def location(self) -> Location:
+        """For the diagnostics. It must not wait for the device."""
+        return Location()
+
+    def view(self, slot: int) -> Any:
+        """What a callback sees of an island's search: copies of its state's tensors, by name."""
+        state = self.state(slot)
+        centers, deviations = self.location()
+        if centers is not None:
+            state = {"center": centers[slot]} | state
+        if deviations is not None:
+            state = state | {"sigma": deviations[slot]}
+        return SimpleNamespace(**{name: tensor.clone() for name, tensor in state.items()})
+
     def note_evaluation(self, slot: int, returns: Sequence[float]) -> None:  # noqa: B027
         """Takes the held-out return of each of an island's finalists."""
 
@@ -64,6 +86,10 @@ class Searches(abc.ABC):
     def move_to(self, slots: Sequence[int], centers: Tensor) -> None:
         """Has these islands search afresh around new centers, with their starting spreads."""
         raise NotImplementedError
+
+    @abc.abstractmethod
+    def state(self, slot: int) -> State:
+        """One island's, as it is now."""
 
     @abc.abstractmethod
     def snapshot(self) -> Callable[[], list[State]]:
@@ -122,6 +148,18 @@ class LoopedSearches(Searches):
     def finalists(self) -> Groups:
         return self._grouped([algorithm.finalists for algorithm in self.algorithms])
 
+    def location(self) -> Location:
+        if not self.problem.controller.is_vector:
+            return Location()
+        centers = torch.cat([algorithm.champion for algorithm in self.algorithms])
+        deviations = [algorithm.deviations for algorithm in self.algorithms]
+        known = [each for each in deviations if each is not None]
+        return Location(centers, torch.stack(known) if known else None)
+
+    def view(self, slot: int) -> Any:
+        instance = self.algorithms[slot].users_instance
+        return super().view(slot) if instance is None else instance
+
     def note_evaluation(self, slot: int, returns: Sequence[float]) -> None:
         self.algorithms[slot].note_evaluation(returns)
 
@@ -141,6 +179,9 @@ class LoopedSearches(Searches):
     def move_to(self, slots: Sequence[int], centers: Tensor) -> None:
         for slot, center in zip(slots, centers, strict=True):
             cast(HasCenter, self.algorithms[slot]).move_to(center)
+
+    def state(self, slot: int) -> State:
+        return self.algorithms[slot].state_dict()
 
     def snapshot(self) -> Callable[[], list[State]]:
         states = [algorithm.state_dict() for algorithm in self.algorithms]

@@ -32,6 +32,10 @@ class XNES(Distribution[XNESSettings]):
         self.factor = torch.diag(torch.full_like(self.center, self.settings.sigma))
         self.utilities = PlaceWeights([nes_utilities(self.settings.population)], self.center.device)
 
+    @property
+    def deviations(self) -> Tensor:
+        return self.factor.norm(dim=1)
+
     def _sample(self) -> Tensor:
         self._noise = self._normal(self.settings.population)
         return self.center + self._noise @ self.factor.T

@@ -19,6 +19,7 @@ from neuroevo.cli import (
 )
 from neuroevo.cli.flags import Parser
 from neuroevo.errors import TrainingError, UserError, unknown
+from neuroevo.system.console import as_a_command
 from neuroevo.system.resources import VERSION
 
 COMMANDS = {
@@ -49,7 +50,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
     command = COMMANDS[arguments[0]]
     parser = Parser(arguments[0], command.__doc__)
     command.add_arguments(parser)
-    return command.run(**parser.read(arguments[1:])) or 0
+    with as_a_command():
+        return command.run(**parser.read(arguments[1:])) or 0
 
 
 def program() -> NoReturn:

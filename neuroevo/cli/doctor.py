@@ -33,9 +33,10 @@ def _compare_with_gymnasium(device: str) -> str:
     from neuroevo.trees.text import parse_tree
 
     task = open_task("Pendulum-v1", {}, 20)
+    task.close()
     policy = TreePolicy(task.info, {}, [parse_tree("tanh(x1) - x2 / 4")])
-    fused = replay(policy, task, episodes=4, seed=0, sim="fused", device=device).returns
-    stock = replay(policy, task, episodes=4, seed=0, sim="gymnasium", device="cpu").returns
+    fused = replay(policy, episodes=4, sim="fused", device=device).returns
+    stock = replay(policy, episodes=4, sim="gymnasium").returns
     if not np.allclose(fused, stock, rtol=1e-3):
         raise TrainingError(f"the fused kernel scored {fused} where Gymnasium scored {stock}")
     return "built, ran and agreed with Gymnasium"

@@ -6,18 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from neuroevo.controllers.policy import Policy
-from neuroevo.system.console import printable
+from neuroevo.system.console import printable, table_text
 
 _MAPPINGS = {"Box": "each clipped to its range", "Discrete": "the largest is chosen"}
 
 
 def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(
-            indent
-            + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        )
+    print(table_text(rows, indent))
 
 
 def print_formulas(policy: Policy) -> None:

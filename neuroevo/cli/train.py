@@ -5,18 +5,15 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.output import print_formulas
 from neuroevo.errors import TrainingError, UserError
+from neuroevo.run import Run, closing_lines
 from neuroevo.runs.policies import FRONT, read_front
 from neuroevo.settings.layers import RUN_FIELDS, read_layer
-from neuroevo.system.console import counted
-from neuroevo.system.numbers import count_text, duration_text, return_text
-
-if TYPE_CHECKING:
-    from neuroevo.api import Run
+from neuroevo.system.numbers import return_text
 
 
 def add_arguments(parser: Parser) -> None:
@@ -49,20 +46,14 @@ def _program() -> str:
     )
 
 
-def summarize(run: "Run") -> None:
+def summarize(run: Run) -> None:
     if run.rank:
         return
-    row = run.last_row
-    print(
-        f"{run.stop_reason}: {counted(row['generation'], 'generation')}, "
-        f"{count_text(row['env_steps'])} env steps, {duration_text(row['seconds'])}"
-    )
+    print("\n".join(closing_lines(run)))
     try:
         best = run.best
     except UserError as error:
         raise TrainingError(str(error)) from None
-    score = return_text(best.details["eval_return"])
-    print(f"best held-out return {score}, in generation {best.details['generation']}")
     print_formulas(best)
     front = read_front(run.path)
     if len(front) > 1:

@@ -1,19 +1,20 @@
-"""Groups the runs that differ only by seed, and sums each group up."""
+"""Sorts runs into groups: one for each method on each task."""
 
 import json
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
-
-import numpy as np
+from typing import Any
 
 from neuroevo.comparison.reading import Record
+from neuroevo.errors import unknown
 from neuroevo.runs.folder import BEST
-from neuroevo.settings.fields import value_text
+from neuroevo.settings.fields import canonical_key, value_text
+from neuroevo.settings.layers import RUN_FIELDS, algorithm_fields
 from neuroevo.settings.registry import controller_row
+from neuroevo.settings.resolve import TABLES
 from neuroevo.system.console import printable
 from neuroevo.system.user_code import short_name
 
@@ -28,124 +29,55 @@ _BOOKKEEPING = (
     "clip",
     "rank_timeout",
     "wandb_",
+    "eval_early",
+    "test_episodes",
 )
-_FOREMOST = ("env", "algo", "policy")  # these come first in a label, and without their names
+# These change only how long a run takes. They keep runs apart only if a seed has been repeated.
+_HARDWARE = ("threads", "processes", "device")
+_OF_THE_TASK = ("env", "max_episode_steps")  # and each of the env's arguments
 
-
-def _without_nan(values: Sequence[float]) -> list[float]:
-    return [value for value in values if not math.isnan(value)]
-
-
-def median(values: Sequence[float]) -> float:
-    """The median of the values that are not NaN, or NaN if there are none."""
-    return statistics.median(_without_nan(values) or [math.nan])
-
-
-def half_width(values: np.ndarray) -> np.ndarray:
-    """Half the width of the 95% interval of the mean along the first axis, by Student's t.
-
-    NaN is a missing value. The result is NaN where there are fewer than two values.
-    """
-    count = np.isfinite(values).sum(0)
-    with np.errstate(all="ignore"):
-        mean = np.nansum(values, 0) / count
-        variance = np.nansum((values - mean) ** 2, 0) / (count - 1)
-        # The Cornish-Fisher series for t's quantile is within 0.1% from five values on.
-        series = np.polyval([1.59, 2.556, 2.823, 2.372, 1.96], 1 / (count - 1))
-        quantile = np.select(
-            [count < 2, count == 2, count == 3, count == 4],
-            [np.nan, 12.706, 4.303, 3.182],
-            default=series,
-        )
-        return quantile * np.sqrt(variance / count)
-
-
-class RunSummary(TypedDict):
-    """A run in the output of `compare --json`."""
-
-    path: str
-    seed: int
-    state: str
-    best: float
-    env_steps: float
-    seconds: float
-
-
-class GroupSummary(TypedDict):
-    """A group in the output of `compare --json`. Steps and seconds are medians over its runs."""
-
-    label: str
-    settings: dict[str, Any]
-    best_median: float
-    best_mean: float
-    best_interval: float  # half the width of the 95% interval of best_mean
-    env_steps: float
-    seconds: float
-    target: float
-    reached: int  # how many runs reached the target
-    env_steps_to_target: float
-    seconds_to_target: float
-    runs: list[RunSummary]
-
-
-def _run_summary(record: Record) -> RunSummary:
-    return RunSummary(
-        path=str(record.path),
-        seed=record.settings["seed"],
-        state=record.state,
-        best=record.last("best"),
-        env_steps=record.last("env_steps"),
-        seconds=record.last("seconds"),
-    )
+Values = dict[str, Any]  # settings by name; a table's entry is named as in env_args.KEY
 
 
 @dataclass(frozen=True)
 class Group:
-    """Runs that differ only by seed."""
+    """The runs of one method on one task. Unless --by merged them, they differ only by seed."""
 
-    label: str
-    records: list[Record]
-    differing: dict[str, Any]  # its values of the settings in which the groups differ
-    target: float  # the return that its runs are timed to
-
-    def summary(self) -> GroupSummary:
-        """A run that has not reached the target counts as taking for ever."""
-        runs = [_run_summary(record) for record in self.records]
-        bests = [run["best"] for run in runs]
-        steps_to_target = [record.cost_of(self.target, "env_steps") for record in self.records]
-        seconds_to_target = [record.cost_of(self.target, "seconds") for record in self.records]
-        return GroupSummary(
-            label=self.label,
-            settings=self.differing,
-            best_median=median(bests),
-            best_mean=statistics.fmean(_without_nan(bests) or [math.nan]),
-            best_interval=float(half_width(np.array(bests))),
-            env_steps=median([run["env_steps"] for run in runs]),
-            seconds=median([run["seconds"] for run in runs]),
-            target=self.target,
-            reached=sum(map(math.isfinite, seconds_to_target)),
-            env_steps_to_target=median(steps_to_target),
-            seconds_to_target=median(seconds_to_target),
-            runs=runs,
-        )
-
-
-class _Experiment(NamedTuple):
-    """The runs of a group, before it has a label and a target."""
-
-    settings: dict[str, Any]  # those that affect learning
     task: str
+    method: str
+    label: str  # tells it from all other groups
     records: list[Record]
+    settings: Values  # those that all of its runs share
+    compared: tuple[str, ...]  # the settings that name its method
+    mixed: tuple[str, ...]  # the settings in which its runs differ
+    target: float = math.nan  # the return that its runs are timed to
 
 
-def _learning_settings(record: Record) -> dict[str, Any]:
-    """The run's settings that affect what it learns, apart from the seed."""
+def is_of_the_task(name: str) -> bool:
+    return name in _OF_THE_TASK or name.startswith("env_args.")
+
+
+def _key(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=str)
+
+
+def differing(many: Sequence[Values]) -> list[str]:
+    """The names of the settings that are not the same in all. The best known come first."""
+    names = dict.fromkeys(("env", "algo", "policy", *(name for each in many for name in each)))
+    return [name for name in names if len({_key(each.get(name)) for each in many}) > 1]
+
+
+def _learning_settings(record: Record, named: Sequence[str]) -> Values:
+    """Those that affect what the run learns, apart from the seed, and any that are `named`."""
     ignored: tuple[str, ...] = _BOOKKEEPING
     if not controller_row(record.settings["policy"]).uses_hidden:
         ignored += ("hidden", "activation")
-    settings = {
-        name: value for name, value in record.settings.items() if not name.startswith(ignored)
-    }
+    settings: Values = {}
+    for name, value in record.settings.items():
+        if name in TABLES:
+            settings |= {f"{name}.{key}": item for key, item in value.items()}
+        elif name in named or not name.startswith(ignored):
+            settings[name] = value
 
     # Each seed's formula may come from that seed's network, so the seed is cut from its path.
     teacher = Path(settings.get("teacher", ""))
@@ -154,132 +86,161 @@ def _learning_settings(record: Record) -> dict[str, Any]:
     return settings
 
 
-def _task_text(record: Record) -> str:
-    """The env, its arguments and its time limit. Returns compare only where these are equal."""
-    settings = record.settings
-    env = f"{settings['env']} {value_text(settings['env_args'])}".strip()
-    return f"{env} ({settings.get('max_episode_steps')} steps)"
+def _without_needless_hardware(records: list[Record], every: list[Values]) -> list[Values]:
+    bare = [{name: each[name] for name in each if name not in _HARDWARE} for each in every]
+    runs = {
+        (_key(each), record.settings["seed"]) for each, record in zip(bare, records, strict=True)
+    }
+    return bare if len(runs) == len(records) else every
 
 
-def _experiments(records: list[Record]) -> list[_Experiment]:
-    by_settings: dict[str, _Experiment] = {}
-    for record in records:
-        settings = _learning_settings(record)
-        key = json.dumps(settings, sort_keys=True, default=str)
-        if key not in by_settings:
-            by_settings[key] = _Experiment(settings, _task_text(record), [])
-        by_settings[key].records.append(record)
-    return list(by_settings.values())
-
-
-def _differing_settings(experiments: list[_Experiment]) -> list[str]:
-    """The names of the settings that are not the same in all experiments."""
-    names = dict.fromkeys(_FOREMOST)
-    for experiment in experiments:
-        names.update(dict.fromkeys(experiment.settings))
-    first = experiments[0].settings
-    return [
-        name
-        for name in names
-        if any(experiment.settings.get(name) != first.get(name) for experiment in experiments)
-    ]
+def _read_names(names: Sequence[str], records: list[Record]) -> list[str]:
+    """The names of --by as `Values` has them. A table's name stands for all of its entries."""
+    entries = {
+        f"{table}.{key}": None
+        for record in records
+        for table in TABLES
+        for key in record.settings.get(table, ())
+    }
+    known = [*RUN_FIELDS, *algorithm_fields(), *entries]
+    found = []
+    for given in names:
+        table, dot, key = given.partition(".")
+        name = canonical_key(table) + dot + key
+        if name not in known:
+            raise unknown("setting", given, known)
+        is_table = name in TABLES
+        found += [each for each in entries if each.startswith(name)] if is_table else [name]
+    return found
 
 
 def _word(name: str, value: Any) -> str:
     """A setting as a part of a label."""
-    if name == "algo":
-        return short_name(value)
-    return value if name in _FOREMOST else f"{name}={value_text(value)}"
+    if name in ("env", "algo", "policy"):
+        return short_name(value) if ":" in value else value
+    return f"{name.rpartition('.')[2]}={'none' if value is None else value_text(value)}"
 
 
-def _label(experiment: _Experiment, experiments: list[_Experiment], differing: list[str]) -> str:
-    """As few of the differing settings as tell this experiment from the others.
+def _telling_apart(many: list[Values]) -> list[str]:
+    """As few settings as tell all of these apart."""
+    chosen: list[str] = []
 
-    A lone run goes by the name of its folder, unless that is a sweep's seedN.
+    def kinds(names: list[str]) -> int:
+        return len({_key([each.get(name) for name in names]) for each in many})
+
+    for name in differing(many):
+        if kinds([*chosen, name]) > kinds(chosen):
+            chosen.append(name)
+    return chosen
+
+
+def _task_labels(tasks: list[Values]) -> list[str]:
+    """The env, with its arguments and time limit only where the same env has others too."""
+    labels = []
+    for task in tasks:
+        names = _telling_apart([other for other in tasks if other["env"] == task["env"]])
+        labels.append(" ".join(_word(name, task.get(name)) for name in ("env", *names)))
+    if len(set(labels)) < len(set(map(_key, tasks))):  # two files have functions of one name
+        return [f"{label} ({task['env']})" for label, task in zip(labels, tasks, strict=True)]
+    return labels
+
+
+def _compared(own: Values, by_task: list[list[Values]]) -> tuple[str, ...]:
+    """The settings that tell this algorithm's groups apart on any task.
+
+    Presets differ between tasks, so a method is named only by what differs within one.
     """
-    folder = experiment.records[0].path
-    if len(experiment.records) == 1 and not folder.name.startswith("seed"):
-        return folder.absolute().name
-
-    settings = experiment.settings
-    words = []
-    lookalikes = [other.settings for other in experiments if other is not experiment]
-    for name in differing:
-        value = settings.get(name)
-        if any(other.get(name) != value for other in lookalikes):
-            words.append(_word(name, value))
-            lookalikes = [other for other in lookalikes if other.get(name) == value]
-    return " ".join(words) or _word("algo", settings["algo"])
+    names: dict[str, None] = {}
+    for on_task in by_task:
+        alike = [each for each in on_task if each["algo"] == own["algo"]]
+        names |= dict.fromkeys(_telling_apart(alike))
+    algos = {each["algo"] for on_task in by_task for each in on_task}
+    return ("algo", *names) if len(algos) > 1 or not names else tuple(names)
 
 
-def _unique_labels(experiments: list[_Experiment], differing: list[str]) -> list[str]:
-    """Experiments that would share a label go by the paths of their first runs."""
-    labels = [_label(experiment, experiments, differing) for experiment in experiments]
-    return [
-        printable(label if labels.count(label) == 1 else str(experiment.records[0].path))
-        for label, experiment in zip(labels, experiments, strict=True)
-    ]
+def _labelled(groups: list[Group]) -> list[Group]:
+    """A lone run goes by the name of its folder, unless that is a sweep's seedN."""
+    has_tasks = len({group.task for group in groups}) > 1
+    labels = []
+    for group in groups:
+        folder = group.records[0].path.absolute().name
+        if len(group.records) == 1 and not folder.startswith("seed"):
+            labels.append(folder)
+        else:
+            labels.append(f"{group.task} {group.method}" if has_tasks else group.method)
+
+    labelled = []
+    for group, label in zip(groups, labels, strict=True):
+        unique = printable(label if labels.count(label) == 1 else str(group.records[0].path))
+        namesakes = sum(
+            (other.task, other.method) == (group.task, group.method) for other in groups
+        )
+        is_named_well = has_tasks and namesakes == 1
+        labelled.append(
+            replace(group, label=unique, method=group.method if is_named_well else unique)
+        )
+    return labelled
 
 
-def _default_target(experiments: list[_Experiment], task: str) -> float:
-    """The target that all runs on this task were given.
-
-    Without one, the highest return that most runs of every experiment on the task reached.
-    """
-    on_task = [experiment.records for experiment in experiments if experiment.task == task]
-    targets = {record.settings.get("target") for records in on_task for record in records}
-    shared_target = targets.pop() if len(targets) == 1 else None
-    if shared_target is not None:
-        return shared_target
-
+def _default_target(on_task: list[Group]) -> float:
+    """The target that all runs were given, or else the highest that every group's median met."""
+    targets = {record.settings.get("target") for group in on_task for record in group.records}
+    if len(targets) == 1 and None not in targets:
+        return on_task[0].records[0].settings["target"]
     medians = []
-    for records in on_task:
-        bests = _without_nan([record.last("best") for record in records])
+    for group in on_task:
+        bests = [record.best for record in group.records if math.isfinite(record.best)]
         if bests:
             medians.append(statistics.median_low(bests))
     return min(medians, default=math.nan)
 
 
-def group_records(records: list[Record], target: float | None) -> list[Group]:
-    """Groups in the order of their first runs. Without a `target`, each task gets its own."""
-    experiments = _experiments(records)
-    differing = _differing_settings(experiments)
-    labels = _unique_labels(experiments, differing)
-    tasks = {experiment.task for experiment in experiments}
-    if target is None:
-        targets = {task: _default_target(experiments, task) for task in tasks}
-    else:
-        targets = dict.fromkeys(tasks, target)
-
-    return [
-        Group(
-            label=label,
-            records=experiment.records,
-            differing={name: experiment.settings.get(name) for name in differing},
-            target=targets[experiment.task],
-        )
-        for label, experiment in zip(labels, experiments, strict=True)
-    ]
-
-
-def cautions(groups: list[Group]) -> list[str]:
-    """What makes this comparison less than fair."""
-    records = [record for group in groups for record in group.records]
-    found = []
-
-    tasks = dict.fromkeys(_task_text(record) for record in records)
-    if len(tasks) > 1:
-        listed = "; ".join(tasks)
-        found.append(
-            f"these runs are on different tasks, so their returns do not compare: {listed}"
-        )
-
-    simulators = dict.fromkeys(record.settings["sim"] for record in records)
-    if len(simulators) > 1:
-        found.append(f"these runs were scored by different simulators: {', '.join(simulators)}")
-
+def by_task(groups: Sequence[Group]) -> dict[str, list[Group]]:
+    tasks: dict[str, list[Group]] = {}
     for group in groups:
-        seeds = {record.settings["seed"] for record in group.records}
-        if len(seeds) < len(group.records):
-            found.append(f"{group.label} has a seed more than once, so its interval is too narrow")
-    return [printable(caution) for caution in found]
+        tasks.setdefault(group.task, []).append(group)
+    return tasks
+
+
+def _gathered(records: list[Record], by: list[str]) -> list[Group]:
+    """Groups that have only their tasks, runs and settings."""
+    every = [_learning_settings(record, by) for record in records]
+    if not set(by) & set(_HARDWARE):
+        every = _without_needless_hardware(records, every)
+    apart = set(by) - {"env"}
+    tasks = [
+        {name: value for name, value in each.items() if is_of_the_task(name) and name not in apart}
+        for each in every
+    ]
+    members: dict[tuple[str, str], list[int]] = {}
+    for index, task in enumerate(_task_labels(tasks)):
+        method = [every[index].get(name) for name in by] if by else every[index]
+        members.setdefault((printable(task), _key(method)), []).append(index)
+
+    groups = []
+    for (task, _), indices in members.items():
+        mixed = differing([every[index] for index in indices])
+        shared = {name: value for name, value in every[indices[0]].items() if name not in mixed}
+        own = [records[index] for index in indices]
+        groups.append(Group(task, "", "", own, shared, tuple(by), tuple(mixed)))
+    return groups
+
+
+def group_records(records: list[Record], by: Sequence[str], target: float | None) -> list[Group]:
+    """Groups by task, in the order of their first runs. Without a `target`, a task gets its own."""
+    tasks = by_task(_gathered(records, _read_names(by, records)))
+    settings = [[group.settings for group in on_task] for on_task in tasks.values()]
+    groups = []
+    for on_task in tasks.values():
+        own_target = _default_target(on_task) if target is None else target
+        for group in on_task:
+            compared = group.compared if by else _compared(group.settings, settings)
+            method = " ".join(_word(name, group.settings.get(name)) for name in compared)
+            method = printable(method or "all")
+            groups.append(replace(group, method=method, compared=compared, target=own_target))
+    if by:
+        return [
+            replace(group, label=f"{group.task} {group.method}" if len(tasks) > 1 else group.method)
+            for group in groups
+        ]
+    return _labelled(groups)

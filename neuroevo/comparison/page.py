@@ -1,10 +1,19 @@
 """A comparison as one HTML page, with no script and nothing to fetch."""
 
+from collections.abc import Sequence
 from html import escape
 
-from neuroevo.comparison.groups import Group
-from neuroevo.comparison.plots import color, picture
-from neuroevo.comparison.tables import Table, runs_table, settings_table, summary_table
+from neuroevo.comparison.details import details_figure
+from neuroevo.comparison.drawing import color, method_numbers, rendered
+from neuroevo.comparison.groups import Group, by_task
+from neuroevo.comparison.scores import Scores
+from neuroevo.comparison.tables import (
+    Table,
+    aggregate_table,
+    runs_table,
+    settings_table,
+    summary_table,
+)
 from neuroevo.system.console import printable
 from neuroevo.system.numbers import return_text
 
@@ -21,6 +30,7 @@ max-width: 72rem; margin: 2rem auto;
 h1 { font-size: 1.5rem } h2 { font-size: 1.15rem; margin: 2rem 0 .4rem }
 svg { width: 100%; height: auto; margin-top: 1.5rem }
 .scroll { overflow-x: auto }
+.scroll + .scroll { margin-top: 1rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { text-align: left; vertical-align: top; padding: .25rem 1.2rem .25rem 0; \
 border-bottom: 1px solid #e4e4e4 }
@@ -32,21 +42,21 @@ summary { cursor: pointer; margin: .3rem 0 }
 </style>
 <h1>Comparison of runs</h1>
 """
-_NOTE = "Returns are on held-out episodes. Steps and times are medians over a group's runs."
+_NOTE = "The other columns are medians over a group's runs. The target is a held-out return."
 
 
 def _table_row(tag: str, cells: list[str]) -> str:
     return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in cells) + "</tr>\n"
 
 
-def _table(table: Table, css_class: str = "scroll", colored: bool = False) -> str:
-    """With `colored`, each row starts with a square in the color of that group's curves."""
+def _table(table: Table, css_class: str = "scroll", colors: Sequence[str] = ()) -> str:
+    """With `colors`, each row starts with a square in its own."""
     heading, *body = table
     rows = [_table_row("th", [escape(cell) for cell in heading])]
     for index, row in enumerate(body):
         cells = [escape(cell) for cell in row]
-        if colored:
-            cells[0] = f'<span style="color:{color(index)}">&#9632;</span> {cells[0]}'
+        if colors:
+            cells[0] = f'<span style="color:{colors[index]}">&#9632;</span> {cells[0]}'
         rows.append(_table_row("td", cells))
     return f'<div class="{css_class}"><table>{"".join(rows)}</table></div>'
 
@@ -65,22 +75,32 @@ def _front(group: Group, expanded: bool) -> str:
     return f"{opening}<summary>{summary}</summary>{_table(table, 'formulas')}</details>"
 
 
-def _plots(groups: list[Group]) -> str:
+def _element(svg: bytes) -> str:
     """An <svg> element, without the XML prologue that it has as a file."""
-    svg = picture(groups, "svg").decode()
-    return svg[svg.index("<svg") :]
+    return svg[svg.index(b"<svg") :].decode()
 
 
-def html_page(groups: list[Group], cautions: list[str]) -> str:
+def html_page(scores: Scores, figure: bytes, cautions: list[str]) -> str:
+    """`figure` is the main figure as an SVG file."""
+    groups = scores.groups
+    numbers = method_numbers(groups)
     parts = [f'<p class="warning">Warning: {escape(caution)}</p>' for caution in cautions]
-    parts.append(_table(summary_table(groups), colored=True))
-    parts.append(f'<p class="note">{_NOTE}</p>')
-    parts.append(_plots(groups))
+    parts.append(_element(figure))
+    parts.append(
+        _table(summary_table(scores), colors=[color(numbers[each.method]) for each in groups])
+    )
+    parts.append(f'<p class="note">{escape(scores.explanation)} {_NOTE}</p>')
+    if scores.aggregates:
+        colors = [color(numbers[each["method"]]) for each in scores.aggregates]
+        parts.append(_table(aggregate_table(scores), colors=colors))
 
-    settings = settings_table(groups)
-    if len(settings) > 1:
+    settings = [settings_table(task, on_task) for task, on_task in by_task(groups).items()]
+    if any(settings):
         parts.append("<h2>Settings that differ</h2>")
-        parts.append(_table(settings))
+        parts += [_table(table) for table in settings if table]
+
+    parts.append("<h2>Further plots</h2>")
+    parts.append(_element(rendered(lambda: details_figure(scores), "svg")))
 
     with_fronts = [group for group in groups if any(record.front for record in group.records)]
     if with_fronts:
@@ -88,6 +108,6 @@ def html_page(groups: list[Group], cautions: list[str]) -> str:
         parts += [_front(group, expanded=index == 0) for index, group in enumerate(with_fronts)]
 
     parts.append("<h2>Runs</h2>")
-    parts.append(_table(runs_table(groups)))
+    parts.append(_table(runs_table(scores)))
     parts.append("</html>\n")
     return _HEAD + "\n".join(parts)

@@ -1,14 +1,16 @@
-"""A comparison as rows of text, for the terminal and the page alike."""
+"""A comparison as rows of text, for the terminal, the page and a .csv file."""
 
+import csv
+import io
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from neuroevo.comparison.groups import Group
-from neuroevo.comparison.reading import Record
-from neuroevo.settings.config import Config
-from neuroevo.settings.fields import fields_of, value_text
-from neuroevo.settings.registry import algorithm_row
+from neuroevo.comparison.cautions import contested
+from neuroevo.comparison.groups import Group, differing
+from neuroevo.comparison.scores import TEST, GroupSummary, Scores
+from neuroevo.settings.fields import value_text
 from neuroevo.system.console import printable
 from neuroevo.system.numbers import count_text, duration_text, return_text
 
@@ -22,83 +24,122 @@ def _cell(to_text: Callable[[float], str], value: float) -> str:
     return to_text(value) if math.isfinite(value) else _MISSING
 
 
+def _interval(to_text: Callable[[float], str], ends: Sequence[float]) -> str:
+    return " to ".join(map(to_text, ends)) if all(map(math.isfinite, ends)) else _MISSING
+
+
 def _table(rows: list[Row]) -> Table:
-    heading = list(rows[0])
-    return [heading, *(list(row.values()) for row in rows)]
+    """Empty if there are no rows."""
+    return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
 
 
-def _run_count(group: Group) -> str:
+def _run_count(summary: GroupSummary) -> str:
     """For example "5", or "5 (2 running)"."""
-    states = Counter(record.state for record in group.records if record.state != "finished")
-    if not states:
-        return str(len(group.records))
+    states = Counter(run["state"] for run in summary["runs"] if run["state"] != "finished")
     unfinished = ", ".join(f"{count} {state}" for state, count in states.items())
-    return f"{len(group.records)} ({unfinished})"
+    return f"{len(summary['runs'])} ({unfinished})" if states else str(len(summary["runs"]))
 
 
-def _summary_row(group: Group) -> Row:
-    summary = group.summary()
-    mean = _cell(return_text, summary["best_mean"])
-    if math.isfinite(summary["best_interval"]):
-        mean += f" +- {return_text(summary['best_interval'])}"
-
+def _summary_row(summary: GroupSummary, scores: Scores) -> Row:
+    row = {
+        "group": summary["label"],
+        "runs": _run_count(summary),
+        f"{scores.kind}: {scores.statistic}": _cell(return_text, summary["score"]),
+        "95% interval": _interval(return_text, summary["score_interval"]),
+    }
+    if scores.kind == TEST:
+        row["best held-out"] = _cell(return_text, summary["best_median"])
     cost = _MISSING
     if math.isfinite(summary["seconds_to_target"]):
         steps = count_text(summary["env_steps_to_target"])
         cost = f"{steps} steps, {duration_text(summary['seconds_to_target'])}"
-
-    return {
-        "group": group.label,
-        "runs": _run_count(group),
-        "best: median": _cell(return_text, summary["best_median"]),
-        "mean, 95%": mean,
+    return row | {
         "env steps": _cell(count_text, summary["env_steps"]),
         "time": _cell(duration_text, summary["seconds"]),
-        "target": _cell(return_text, group.target),
-        "reached": f"{summary['reached']}/{len(group.records)}",
+        "target": _cell(return_text, summary["target"]),
+        "reached": f"{summary['reached']}/{len(summary['runs'])}",
         "after": cost,
     }
 
 
-def summary_table(groups: list[Group]) -> Table:
+def summary_table(scores: Scores) -> Table:
     """A row per group."""
-    return _table([_summary_row(group) for group in groups])
+    return _table([_summary_row(summary, scores) for summary in scores.summaries])
 
 
-def _has_setting(group: Group, name: str) -> bool:
-    algorithm_settings = algorithm_row(group.records[0].settings["algo"]).settings
-    return name in fields_of(Config) or name in fields_of(algorithm_settings)
+def aggregate_table(scores: Scores) -> Table:
+    """A row per method that has scores on all of several tasks."""
+    three_places = "{:.3f}".format
+    rows = [
+        {
+            "on all tasks": aggregate["method"],
+            "runs": str(aggregate["runs"]),
+            "normalized score: iqm": three_places(aggregate["iqm"]),
+            "95% interval": _interval(three_places, aggregate["interval"]),
+        }
+        for aggregate in scores.aggregates
+    ]
+    return _table(rows)
 
 
 def _setting_cell(value: object) -> str:
     return _MISSING if value is None else printable(value_text(value))
 
 
-def settings_table(groups: list[Group]) -> Table:
-    """A row per setting that differs, and a column per group.
-
-    An algorithm's own setting is compared only between the groups that have it.
-    """
-    table = [["setting", *(group.label for group in groups)]]
-    for name in groups[0].differing:
-        distinct = {repr(group.differing[name]) for group in groups if _has_setting(group, name)}
-        if len(distinct) > 1:
-            table.append([name, *(_setting_cell(group.differing[name]) for group in groups)])
-    return table
-
-
-def _run_row(group: Group, record: Record) -> Row:
-    return {
-        "run": printable(str(record.path)),
-        "group": group.label,
-        "seed": str(record.settings["seed"]),
-        "state": record.state,
-        "best": _cell(return_text, record.last("best")),
-        "env steps": _cell(count_text, record.last("env_steps")),
-        "time": _cell(duration_text, record.last("seconds")),
-    }
+def settings_table(task: str, on_task: Sequence[Group]) -> Table:
+    """A row per method, and a column per setting in which they differ. Empty if there is none."""
+    names = contested(on_task)
+    if "policy" in differing([group.settings for group in on_task]) and "policy" not in names:
+        names.append("policy")
+    rows = [
+        {f"settings on {task}": group.method}
+        | {name: _setting_cell(group.settings.get(name)) for name in names}
+        for group in on_task
+    ]
+    return _table(rows) if names else []
 
 
-def runs_table(groups: list[Group]) -> Table:
+def runs_table(scores: Scores) -> Table:
     """A row per run."""
-    return _table([_run_row(group, record) for group in groups for record in group.records])
+    rows = [
+        {
+            "run": printable(run["path"]),
+            "group": summary["label"],
+            "seed": str(run["seed"]),
+            "state": run["state"],
+            "test return": _cell(return_text, run["test_return"]),
+            "best held-out": _cell(return_text, run["best"]),
+            "env steps": _cell(count_text, run["env_steps"]),
+            "time": _cell(duration_text, run["seconds"]),
+        }
+        for summary in scores.summaries
+        for run in summary["runs"]
+    ]
+    return _table(rows)
+
+
+def _csv_cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts as a formula does, so that gets an apostrophe."""
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            return ""
+        return int(value) if value.is_integer() else value
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    text = value_text(value)
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+def csv_text(scores: Scores) -> str:
+    """A row per run, with its scores in full and the settings in which the groups differ."""
+    rows = []
+    for group, summary in zip(scores.groups, scores.summaries, strict=True):
+        for record, run in zip(group.records, summary["runs"], strict=True):
+            row: dict[str, Any] = {"task": group.task, "method": group.method}
+            row |= {"score_kind": scores.kind, **run}
+            rows.append(row | {name: record.settings.get(name) for name in summary["settings"]})
+    file = io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow(rows[0])
+    writer.writerows([_csv_cell(value) for value in row.values()] for row in rows)
+    return file.getvalue()

@@ -111,6 +111,10 @@ class Controller(abc.ABC):
         """Of the genomes that one of our algorithms made."""
         return DensePopulation(genomes)
 
+    def member_of(self, policy: "Policy", device: "torch.device") -> Population:
+        """The inverse of `policy`: a population of one that acts in this controller's kernel."""
+        return policy.member(device)
+
     def checked_population(self, genomes: Any, device: "torch.device") -> Population:
         """Of a user's genomes, which may be anything."""
         if hasattr(genomes, "formulas"):

@@ -25,6 +25,7 @@ from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
 from neuroevo.settings.config import MOST_MEMORY, Config
 from neuroevo.system.lazy import Tensor, torch
 from neuroevo.trees.functions import kernel_table
+from neuroevo.trees.latex import latex_lines
 from neuroevo.trees.steps import Steps
 from neuroevo.trees.text import format_tree
 from neuroevo.trees.tree import (
@@ -207,9 +208,11 @@ class Formulas(Controller):
         added = self.memory - start.controller.memory
         if added < 0:
             raise UserError(f"the formulas of --init need --memory {start.controller.memory}")
+        return [*self._without_scaling(task, start.trees), *[constant(0)] * added]
+
+    def _without_scaling(self, task: TaskInfo, trees: Sequence[Tree]) -> list[Tree]:
         scales, offsets, _, _ = self.action_bounds(task.actions)
-        outputs = map(unscale_tree, start.trees, scales, offsets)
-        return [*outputs, *start.trees[self.outputs :], *[constant(0)] * added]
+        return [*map(unscale_tree, trees, scales, offsets), *trees[self.outputs :]]
 
     def with_scaling(self, task: TaskInfo, trees: Sequence[Tree]) -> list[Tree]:
         """A member's trees as formulas that give the action itself."""
@@ -218,6 +221,11 @@ class Formulas(Controller):
 
     def population(self, genomes: "Forest") -> Population:
         return ForestPopulation(genomes)
+
+    def member_of(self, policy: Policy, device: "torch.device") -> Population:
+        assert isinstance(policy, TreePolicy)
+        trees = self._without_scaling(policy.task, policy.trees)
+        return ForestPopulation(_forest_class().from_trees([trees], self.capacity).to(device))
 
     def checked_population(self, genomes: Any, device: "torch.device") -> Population:
         forest_class = _forest_class()
@@ -326,6 +334,10 @@ class TreePolicy(Policy):
     def size(self) -> int:
         return self.nodes
 
+    def _repr_latex_(self) -> str:
+        """A notebook displays the formulas as mathematics."""
+        return latex_lines(zip(self.tree_names, self.trees, strict=True), self.variable_names)
+
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         shape = self.controller
         if shape.memory:
@@ -348,9 +360,3 @@ class TreePolicy(Policy):
     def member(self, device: "torch.device") -> Population:
         forest = _forest_class().from_trees([self.trees], self.controller.capacity)
         return ForestPopulation(forest.to(device))
-
-    def padded_to(self, controller: Controller) -> Policy:
-        padded = TreePolicy(self.task, self.details, self.trees)
-        capacity = max(self.controller.capacity, controller.capacity)
-        padded.controller = replace(self.controller, capacity=capacity)
-        return padded

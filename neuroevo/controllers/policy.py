@@ -98,10 +98,6 @@ class Policy(abc.ABC):
             return {"policy": self.kind, "hidden": shape.hidden, "activation": shape.activation}
         return {"policy": self.kind}
 
-    def padded_to(self, controller: Controller) -> "Policy":
-        """Acts alike, and where it can, in the kernel that is compiled for this controller."""
-        return self
-
     def attach(self, module: Any) -> None:
         """Puts the weights into the user's torch module, if they are those of one."""
         raise UserError(f"this is a {self.kind} policy, not the weights of a module")

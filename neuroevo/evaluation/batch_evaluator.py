@@ -28,6 +28,7 @@ class BatchEvaluator:
         seeds: np.ndarray,
         horizon: int = 0,
         measured: bool = True,
+        with_info: bool = False,
     ) -> Evaluation:
         """Each group has its own normalizer's table, and its own row of seeds for the episodes."""
         groups = self.setup.controller.as_played(groups)
@@ -39,14 +40,16 @@ class BatchEvaluator:
             horizon=horizon,
             shared=groups.shared,
             measured=measured,
+            with_info=with_info,
         )
         return self.route.play(batch)
 
     def evaluate_one_group(
-        self, members: Population, table: np.ndarray, seeds: Sequence[int]
+        self, members: Population, table: np.ndarray, seeds: Sequence[int], with_info: bool = False
     ) -> Evaluation:
         tables = upload(np.array([table], np.float32), self.setup.device)
-        return self.evaluate(Groups.of([members]), tables, np.array([seeds], np.int64))
+        rows = np.array([seeds], np.int64)
+        return self.evaluate(Groups.of([members]), tables, rows, with_info=with_info)
 
     def close(self) -> None:
         self.route.close()

@@ -1,6 +1,8 @@
-"""What a user's MujocoTask says of a policy's episodes, beside their returns."""
+"""What a task says of a policy's episodes, beside their returns."""
 
 import math
+import statistics
+from collections.abc import Mapping, Sequence
 
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.kernels.transfer import download
@@ -10,19 +12,31 @@ from neuroevo.tasks.task import Task
 MEASURE = "measure/"
 
 
+def info_figures(episodes: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Each name's mean, over the episodes that have it."""
+    names = sorted({name for episode in episodes for name in episode})
+    return {
+        name: statistics.mean(episode[name] for episode in episodes if name in episode)
+        for name in names
+    }
+
+
 def figures_of(task: Task, evaluation: Evaluation, member: int) -> dict[str, float]:
-    """`reward/NAME` for each term's mean per step, and `measure/NAME` for the task's summary."""
-    if not task.has_figures:
-        return {}
+    """`reward/NAME` for each term's mean per step, `measure/NAME`, and the numbers in `info`."""
     measures = {
         name: download(values[member])
         for name, values in evaluation.measures.items()
         if name not in (SURVIVAL_BONUS, FINAL_OBSERVATION)
     }
     terms = {name: measures.pop(name) for name in list(measures) if name.startswith(REWARD_TERM)}
-    summary = task.mujoco_task.summarize_episodes(measures, download(evaluation.lengths[member]))
+    summary: Mapping[str, float] = mean_measures(measures)
+    if task.has_figures:
+        lengths = download(evaluation.lengths[member])
+        summary = task.mujoco_task.summarize_episodes(measures, lengths)
     figures = mean_measures(terms)
     figures |= {f"{MEASURE}{name}": float(value) for name, value in summary.items()}
+    if evaluation.infos:
+        figures |= info_figures(evaluation.infos[member])
     return {name: value for name, value in figures.items() if math.isfinite(value)}
 
 

@@ -16,6 +16,7 @@ from neuroevo.evaluation.worlds import Step, Worlds
 from neuroevo.kernels import cpu, ops
 from neuroevo.kernels.launch import prepared, torch_threads
 from neuroevo.kernels.status import Status
+from neuroevo.system import activity
 from neuroevo.tasks.measures import MeasureLayout
 from neuroevo.tasks.task import endless_episode
 
@@ -116,8 +117,10 @@ class LockstepRoute(Route):
             if count == 0:
                 tally = _Tally(step, status, live)
             tally.add(step)
-            if count % check_interval == 0 and not any_live():
-                break
+            if count % check_interval == 0:
+                if not any_live():
+                    break
+                activity.report_share(count / task.horizon)
         if task.max_episode_steps is None and any_live():
             raise endless_episode(task.env)
 

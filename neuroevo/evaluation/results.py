@@ -1,6 +1,6 @@
 """What evaluating a population gives."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,6 +22,8 @@ class Evaluation:
     # observations x. With no normalizer to update, the last axis is empty.
     moments: Tensor = field(repr=False)
     normalizer: Normalizer | None = field(default=None, repr=False)  # whose mean that is
+    # For each member and episode, the numbers from a Gymnasium env's `info`, if they were wanted.
+    infos: Sequence[Sequence[Mapping[str, float]]] = field(default=(), repr=False)
 
     @classmethod
     def from_sums(
@@ -45,6 +47,24 @@ class Evaluation:
         if final_observations is not None:
             measures[FINAL_OBSERVATION] = final_observations
         return cls(returns, lengths, measures, moments)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Evaluation"], episodes: int) -> "Evaluation":
+        """The first so many episodes of several evaluations of the same members."""
+
+        def whole(tensors: Iterable[Tensor]) -> Tensor:
+            return torch.cat(list(tensors), 1)[:, :episodes]
+
+        by_member = zip(*(part.infos for part in parts), strict=True)
+        return cls(
+            returns=whole(part.returns for part in parts),
+            lengths=whole(part.lengths for part in parts),
+            measures={
+                name: whole(part.measures[name] for part in parts) for name in parts[0].measures
+            },
+            moments=whole(part.moments for part in parts),
+            infos=[[info for each in own for info in each][:episodes] for own in by_member],
+        )
 
     def mean_returns(self) -> np.ndarray:
         """Each member's, on the host."""

@@ -73,6 +73,7 @@ class Batch:
     # then a member's factors, which change that genome; see `Network.factor_layout`.
     shared: Tensor | None = None
     measured: bool = True  # if not, a route may leave out the measures that its setup asks for
+    with_info: bool = False  # whether to gather the numbers in a Gymnasium env's `info`
 
     @property
     def episodes(self) -> int:

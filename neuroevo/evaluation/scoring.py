@@ -23,12 +23,7 @@ class Played:
 
 
 def score_policy(
-    policy: Policy,
-    task: Task,
-    seeds: tuple[int, ...],
-    sim: str,
-    device: str,
-    tracks_moments: bool = False,
+    policy: Policy, task: Task, seeds: tuple[int, ...], sim: str, device: str
 ) -> Played:
     """The policy keeps its own action bounds, even where the task's differ."""
     choice = choose_simulator(task, policy.controller, sim, device, len(seeds))
@@ -38,7 +33,6 @@ def score_policy(
         len(seeds),
         task.has_figures,
         controller=policy.controller,
-        tracks_moments=tracks_moments,
         actions=policy.task.actions,
     )
     with closing(BatchEvaluator(setup, choice)) as evaluator:

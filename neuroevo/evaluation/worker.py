@@ -29,7 +29,7 @@ from neuroevo.kernels.status import Status
 from neuroevo.system.generators import seed_global_generators
 from neuroevo.system.processes import CLOSE_SECONDS, kill_session
 from neuroevo.tasks.episode import FAILED, Meter, play_episode
-from neuroevo.tasks.gym_measures import AllMeasures, bonus_only
+from neuroevo.tasks.gym_measures import AllMeasures, InfoNumbers, bonus_only
 from neuroevo.tasks.task import close_env
 
 
@@ -57,6 +57,8 @@ class Job:
     tables: np.ndarray  # [groups, 2, inputs]
     episodes: list[Assignment]
     horizon: int
+    measured: bool
+    with_info: bool
 
 
 class Report(NamedTuple):
@@ -67,6 +69,7 @@ class Report(NamedTuple):
     sums: dict[str, Any]
     moments: np.ndarray
     final_observation: np.ndarray | None
+    info: dict[str, float]
 
 
 class Player:
@@ -143,13 +146,22 @@ class Player:
             self.memory[:] = 0
             self.moments[:] = 0
             seed_global_generators(seed)
-            episode = play_episode(self.env, task, seed, act, self.meter)
+            numbers = InfoNumbers(self.meter if job.measured else bonus_only)
+            meter = numbers if job.with_info else numbers.meter
+            episode = play_episode(self.env, task, seed, act, meter)
             final = None
-            if self.briefing.measured:
+            if job.measured:
                 self._flatten(episode.final_observation)
                 final = self.inputs.copy()
-            moments = self.moments.copy()
-            reports.append(Report(episode.total, episode.length, episode.sums, moments, final))
+            report = Report(
+                total=episode.total,
+                length=episode.length,
+                sums=episode.sums,
+                moments=self.moments.copy(),
+                final_observation=final,
+                info=numbers.figures(),
+            )
+            reports.append(report)
         return reports
 
 

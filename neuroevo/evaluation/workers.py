@@ -3,7 +3,10 @@
 import contextlib
 import pickle
 import threading
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+import time
+from collections.abc import Collection
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +19,11 @@ from neuroevo.evaluation.route import Batch, OpenRoute, Route, Setup
 from neuroevo.evaluation.worker import Assignment, Briefing, Job, Report
 from neuroevo.kernels import cpu
 from neuroevo.kernels.cache import cache_folder
+from neuroevo.system import activity
 from neuroevo.system.processes import Parcel, end_processes, start_python
 from neuroevo.tasks.task import Task
 
+JOB_SECONDS = 1.0  # a job is kept to about this long, so that a slow batch shows its progress
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -27,6 +32,7 @@ class _Worker:
         environment = _ONE_THREAD | {"NEUROEVO_CACHE": str(cache_folder())}
         self.process = start_python("neuroevo.evaluation.worker", environment)
         self.briefed = False
+        self.most_episodes = 1  # per job: as many as it has been playing in JOB_SECONDS
 
     def send(self, content: bytes) -> None:
         with contextlib.suppress(OSError):  # the reply, or the lack of one, will tell why
@@ -37,6 +43,7 @@ class _Worker:
         if not self.briefed:
             self.send(briefing)
             self.briefed = True
+        began = time.perf_counter()
         self.send(pickle.dumps(job))
         try:
             reply = pickle.load(self.process.stdout)
@@ -48,6 +55,7 @@ class _Worker:
             raise reply
         if isinstance(reply, str):
             raise TrainingError(f"the env failed in a worker process:\n{reply.rstrip()}")
+        self.most_episodes = int(JOB_SECONDS * len(reply) / (time.perf_counter() - began))
         return reply
 
 
@@ -67,10 +75,10 @@ class _Queue:
         self.taken = 0
         self.lock = threading.Lock()
 
-    def take(self) -> range:
+    def take(self, most: int) -> range:
         with self.lock:
             first = self.taken
-            size = max(1, (self.worlds - first) // (3 * self.workers))
+            size = max(1, min((self.worlds - first) // (3 * self.workers), most))
             self.taken = min(self.worlds, first + size)
             return range(first, self.taken)
 
@@ -90,7 +98,19 @@ class _Queue:
             tables=self.tables[present],
             episodes=assignments,
             horizon=self.batch.horizon,
+            measured=self.batch.measured,
+            with_info=self.batch.with_info,
         )
+
+
+def _wait_for(futures: Collection[Future[None]], reports: list[Report | None]) -> None:
+    """Raises the first error of any."""
+    while futures:
+        done, futures = wait(futures, activity.INTERVAL, return_when=FIRST_EXCEPTION)
+        for future in done:
+            future.result()
+        if futures:
+            activity.report_share(1 - reports.count(None) / len(reports))
 
 
 def worker_route(task: Task, controller: Controller) -> OpenRoute:
@@ -119,19 +139,19 @@ class WorkerRoute(Route):
         worlds = len(batch.genes) * batch.episodes
         while len(self.workers) < min(cpu.thread_count(), worlds):
             self.workers.append(_Worker())
+        batch = replace(batch, measured=batch.measured and self.setup.measured)
         queue = _Queue(batch, len(self.workers))
         reports: list[Any] = [None] * worlds
 
         def serve(worker: _Worker) -> None:
-            while share := queue.take():
+            while share := queue.take(worker.most_episodes):
                 reports[share.start : share.stop] = worker.play(self.briefing, queue.job(share))
 
         try:
             with ThreadPoolExecutor(len(self.workers)) as pool:
                 try:
                     futures = [pool.submit(serve, worker) for worker in self.workers]
-                    for future in wait(futures, return_when=FIRST_EXCEPTION).done:
-                        future.result()
+                    _wait_for(futures, reports)
                 except BaseException:
                     end_processes([worker.process for worker in self.workers])
                     raise
@@ -152,14 +172,21 @@ class WorkerRoute(Route):
             nothing = np.zeros_like(example)
             sums[name] = by_member([each.sums.get(name, nothing) for each in reports], np.float64)
         finals = None
-        if self.setup.measured:
+        if batch.measured:
             finals = by_member([report.final_observation for report in reports], np.float32)
-        return Evaluation.from_sums(
+        evaluation = Evaluation.from_sums(
             returns=by_member([report.total for report in reports], np.float64),
             lengths=by_member([report.length for report in reports], np.int32),
             sums=sums,
             moments=by_member([report.moments for report in reports], np.float64),
             final_observations=finals,
+        )
+        if not batch.with_info:
+            return evaluation
+        infos = [report.info for report in reports]
+        firsts = range(0, len(infos), batch.episodes)
+        return replace(
+            evaluation, infos=[infos[first : first + batch.episodes] for first in firsts]
         )
 
     def close(self) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 from neuroevo.kernels.compiler import library_for
 from neuroevo.kernels.source import Kernel
+from neuroevo.system import activity
 from neuroevo.system.resources import usable_cores
 
 # Costs are rough counts of arithmetic operations.
@@ -90,6 +91,8 @@ def prepare(
                 helpers.append(pool.submit(work))
             if caller_joins_in:
                 work()
+            while not caller_joins_in and wait(helpers, activity.INTERVAL).not_done:
+                activity.report_share(min(queue.taken / items, 1))
             for helper in helpers:
                 helper.result()
         except BaseException:

@@ -29,3 +29,4 @@ class Total(enum.IntEnum):
     WORKED = 4  # members, none of whose episodes failed
     WORKED_STEPS = 5
     RETURNS = 6  # the sum of those members' mean returns
+    SQUARES = 7  # and of their squares

@@ -1,6 +1,7 @@
 """Scores a saved policy."""
 
-from collections.abc import Mapping
+import math
+import os
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,16 +13,23 @@ from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load, load_for
 from neuroevo.controllers.task_info import require_fit, space_change
 from neuroevo.errors import UserError
+from neuroevo.playback.settings import ReplaySettings
 from neuroevo.playback.viewing import Viewing
-from neuroevo.system.console import printable, say, warn
+from neuroevo.system.console import counted, printable, say, warn
+from neuroevo.system.numbers import return_text
 from neuroevo.system.trust import vouch_for
-from neuroevo.tasks.catalog import canonical_name, open_task
+from neuroevo.tasks.catalog import canonical_name, name_of, open_task
 from neuroevo.tasks.episode import Episode, play_policy
+from neuroevo.tasks.makers import EnvFactory
 from neuroevo.tasks.task import Task
+
+PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
 class Scores:
+    """Of each episode of a replay."""
+
     returns: list[float]  # NaN where an episode failed
     lengths: list[int]
     sim: str
@@ -35,19 +43,24 @@ class Scores:
     def std(self) -> float:
         return float(np.std(self.returns))
 
+    def __repr__(self) -> str:
+        episodes = counted(len(self.returns), "episode")
+        return f"<mean return {return_text(self.mean)}, std {return_text(self.std)}, in {episodes}>"
 
-def task_for(
-    policy: Policy, env: str | None, env_args: Mapping[str, Any], horizon: int | None
-) -> Task:
+
+def _task_for(policy: Policy, settings: ReplaySettings, factory: EnvFactory | None) -> Task:
     """The policy's own task, with its arguments and time limit, or else another that it fits."""
     own = policy.task
-    if not env:
+    env_args = settings.env_args
+    horizon = settings.max_episode_steps
+    if not settings.env:
         vouch_for(own.env, "--env")
-    name = canonical_name(env) if env else own.env
+    name = canonical_name(settings.env) if settings.env else own.env
     if own.is_named(name):
-        task = open_task(name, {**own.env_args, **env_args}, horizon or own.max_episode_steps)
+        arguments = {**own.env_args, **env_args}
+        task = open_task(name, arguments, horizon or own.max_episode_steps, factory)
     else:
-        task = open_task(name, env_args, horizon)
+        task = open_task(name, env_args, horizon, factory)
     try:
         require_fit(own, task.info)
         # The policy keeps its own bounds, and may act within other ones.
@@ -64,36 +77,54 @@ def task_for(
 
 
 def open_policy(
-    name: str,
-    factory: str | None,
-    env: str | None,
-    env_args: Mapping[str, Any],
-    horizon: int | None,
+    given: Policy | PathLike, settings: ReplaySettings, factory: EnvFactory | None = None
 ) -> tuple[Policy, Task]:
-    """`factory` makes the module, if the policy is the weights of one."""
+    """`factory` makes the env, in place of the one that the settings name."""
+    if isinstance(given, Policy):
+        return given, _task_for(given, settings, factory)
+    name = os.fspath(given)
     if not is_formula_file(name):
         policy = load(name)
-        policy.build(factory)
-        return policy, task_for(policy, env, env_args, horizon)
-    if env is None:
+        policy.build(settings.policy)
+        return policy, _task_for(policy, settings, factory)
+    if settings.env is None:
         raise UserError(f"name the task for the formulas in {name} with --env")
-    task = open_task(canonical_name(env), env_args, horizon)
+    env = canonical_name(settings.env)
+    task = open_task(env, settings.env_args, settings.max_episode_steps, factory)
     return load_for(name, task.info), task
 
 
 def replay(
-    policy: Policy,
-    task: Task,
-    episodes: int,
-    seed: int,
-    sim: str | None,
-    device: str,
-    viewing: Viewing | None = None,
+    policy: Policy | PathLike, /, env: str | EnvFactory | None = None, **settings: Any
 ) -> Scores:
-    """Episode i starts as env.reset(seed=seed + i). `sim` is by default the task's reference."""
-    seeds = range(seed, seed + episodes)
-    on_gpu = device.startswith("cuda")
-    sim = sim or ("auto" if on_gpu else task.reference)
+    """Plays a policy, or a run's best one, and gives its `returns`, `lengths`, `mean` and `std`.
+
+    `env` is by default the policy's own task. `settings` are the flags of `neuroevo replay`.
+    """
+    given = {name: value for name, value in settings.items() if value is not None}
+    chosen = ReplaySettings.from_keywords(given | {"env": name_of(env) if env else None})
+    viewing = chosen.viewing(may_open_window=False)
+    if not isinstance(policy, str | Policy) and chosen.policy is None:
+        policy = getattr(policy, "best", policy)  # a Run's has the module that it was trained with
+    return play(*open_policy(policy, chosen, env if callable(env) else None), chosen, viewing)
+
+
+def play(policy: Policy, task: Task, settings: ReplaySettings, viewing: Viewing) -> Scores:
+    """Closes the task. Episode i starts as env.reset(seed=seed + i)."""
+    scores = _play(policy, task, settings, viewing)
+    failed = sum(map(math.isnan, scores.returns))
+    if failed:
+        warn(
+            f"{failed} of the episodes met a NaN, an infinity or a simulator error, "
+            "and have no return"
+        )
+    return scores
+
+
+def _play(policy: Policy, task: Task, settings: ReplaySettings, viewing: Viewing) -> Scores:
+    seeds = range(settings.seed, settings.seed + settings.episodes)
+    on_gpu = settings.device.startswith("cuda")
+    sim = settings.sim or ("auto" if on_gpu else task.reference)
     in_reference = sim == task.reference and not on_gpu
     played: list[Episode] = []
     with closing(task):
@@ -112,7 +143,7 @@ def replay(
             played += [
                 play_policy(policy, task.env, task.info, each) for each in seeds[len(played) :]
             ]
-        is_played = in_reference and len(played) == episodes
+        is_played = in_reference and len(played) == len(seeds)
         returns = [episode.total for episode in played]
         lengths = [episode.length for episode in played]
         if is_played and not task.has_figures:
@@ -121,7 +152,7 @@ def replay(
 
         from neuroevo.evaluation.scoring import score_policy  # which imports torch
 
-        result = score_policy(policy, task, tuple(seeds), sim, device)
+        result = score_policy(policy, task, tuple(seeds), sim, settings.device)
         say(f"{task.info.env}: simulator {result.sim} on {result.device}")
         if is_played:  # the returns stay those of the episodes that were shown
             return Scores(returns, lengths, sim, result.figures)

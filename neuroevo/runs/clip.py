@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from neuroevo.settings.config import Config
-from neuroevo.settings.resolve import naming_flags
+from neuroevo.settings.resolve import named_code
 from neuroevo.system.console import say, warn
 
 CLIP = "clip.gif"
@@ -21,7 +21,7 @@ def film_best(folder: Path, config: Config) -> Path | None:
     horizon = config.max_episode_steps
     say("filming the best policy ...")
     command = [sys.executable, "-m", "neuroevo", "replay", str(folder)]
-    command += naming_flags(config, ("env", "policy"))
+    command += [f"--{name}={code}" for name, code in named_code(config, ("env", "policy")).items()]
     command += ["--video", str(folder / CLIP), "--episodes=1", f"--width={CLIP_WIDTH}"]
     command += [f"--max-episode-steps={min(horizon or CLIP_STEPS, CLIP_STEPS)}"]
     try:

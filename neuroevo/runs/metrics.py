@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,25 @@ def read_metrics(folder: Path) -> list[Row]:
     return rows
 
 
+def first_row(folder: Path) -> Row:
+    """Empty if there is none."""
+    with (folder / METRICS).open("rb") as file, suppress(ValueError):
+        return json.loads(file.readline())
+    return {}
+
+
+def before_training(row: Row) -> Row | None:
+    """The evaluation before the first generation as a row of its own, if this row holds it."""
+    if "initial_eval_return" not in row:
+        return None
+    return {
+        "generation": 0,
+        "env_steps": 0,
+        "seconds": 0,
+        "eval_return": row["initial_eval_return"],
+    }
+
+
 def _generation_of(line: bytes) -> int:
     """0 if the line names none. This is quicker than parsing a row of hundreds of islands."""
     match = re.search(rb'"generation":\s*(\d+)', line)
@@ -53,12 +73,18 @@ class MetricsFile:
         self.path = folder / METRICS
         self.file = self.path.open("a+b", buffering=0)
         self.has_warned = False
+        self.last_size = 0  # bytes of the row that was last appended
 
     def append(self, row: Row) -> None:
         line = json.dumps(row, allow_nan=False).encode() + b"\n"
+        self.last_size = len(line)
         with naming_the_file(self.path):
             while line:  # a nearly full disk takes part of a line without complaint
                 line = line[self.file.write(line) :]
+
+    def replace_last(self, row: Row) -> None:
+        self.file.truncate(self.file.seek(-self.last_size, os.SEEK_END))
+        self.append(row)
 
     def rewind(self, row: Row | None) -> None:
         """Makes `row` the last one, dropping its generation's old row and all later ones."""

@@ -8,9 +8,10 @@ from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.clip import film_best
 from neuroevo.runs.folder import RunFolder
 from neuroevo.runs.loggers import Logger
-from neuroevo.runs.metrics import MetricsFile, Row, read_metrics
+from neuroevo.runs.metrics import MetricsFile, Row, before_training, first_row, read_metrics
 from neuroevo.runs.policies import RecordedPolicy, save_policies
 from neuroevo.runs.progress import Progress
+from neuroevo.runs.summary import SUMMARY, Summary, read_summary, write_summary
 from neuroevo.settings.config import Config
 from neuroevo.settings.registry import LOGGERS
 from neuroevo.system.lazy import find
@@ -28,6 +29,7 @@ class Recorder:
         self.owned = folder
         self.folder = folder.location
         self.finished = False
+        self.may_have_summary = True  # of an earlier stop, which the next generation outdates
         self.config = config
         self.saved_at = time.monotonic()
         self.logged: Row = start or {"generation": 0, "seconds": 0.0}
@@ -50,6 +52,9 @@ class Recorder:
     def _catch_up(self, logger: Logger, start: Row) -> None:
         """Sends the rows up to the checkpoint's that the dashboard has lost or never had."""
         kept = logger.kept
+        initial = before_training(first_row(self.folder))
+        if initial and kept == 0:
+            logger.log(initial)
         if kept < start["generation"] - 1:
             for row in read_metrics(self.folder)[:-1]:
                 if row["generation"] > kept and self._is_due(row):
@@ -62,6 +67,17 @@ class Recorder:
             logger.log(row)
         self.logged = row
 
+    def _log_additions(self, row: Row) -> None:
+        """Sends the row, or what it has gained since it was sent."""
+        if self.logged["generation"] != row["generation"]:
+            self._log(row)
+            return
+        added = [name for name in row if name not in self.logged]
+        if added:
+            for logger in self.loggers:
+                logger.log({name: row[name] for name in ("generation", "env_steps", *added)})
+            self.logged = row
+
     def _is_due(self, row: Row) -> bool:
         if "eval_return" in row:
             return True
@@ -73,10 +89,22 @@ class Recorder:
     def record(self, row: Row, best_return: float, last: bool) -> None:
         """The `last` row reaches the dashboards through `finish`."""
         self.owned.require_in_place()
+        if self.may_have_summary:
+            (self.folder / SUMMARY).unlink(missing_ok=True)
+            self.may_have_summary = False
         self.metrics.append(row)
+        initial = before_training(row)
+        if initial:  # a dashboard has this as the start of its curve
+            self._log(initial)
         if not last and self._is_due(row):
             self._log(row)
         self.progress.update(row, best_return)
+
+    def amend(self, row: Row) -> None:
+        """Takes the last row again, with the values that callbacks have logged."""
+        self.owned.require_in_place()
+        self.metrics.replace_last(row)
+        self._log_additions(row)
 
     @property
     def checkpoint_is_due(self) -> bool:
@@ -100,11 +128,7 @@ class Recorder:
         self.owned.require_in_place()
         self.metrics.rewind(row)
         self.finished = True
-        added = row.keys() - self.logged.keys()
-        if self.logged["generation"] != row["generation"]:
-            self._log(row)
-        elif "eval_return" in added:
-            self._log({name: row[name] for name in ("generation", *added)})
+        self._log_additions(row)
         if best is None:
             return
         for logger in self.loggers:
@@ -113,3 +137,12 @@ class Recorder:
         if gif:
             for logger in self.loggers:
                 logger.log_clip(gif, row)
+
+    def conclude(self, summary: Summary) -> None:
+        """A run that had already stopped here keeps its test, if it has none now."""
+        self.owned.require_in_place()
+        if not summary["test_episodes"] and read_summary(self.folder, summary["generation"]):
+            return
+        write_summary(self.folder, summary)
+        for logger in self.loggers:
+            logger.log_summary(summary)

@@ -32,6 +32,7 @@ from neuroevo.settings.registry import (
 )
 
 SIMULATOR_CHOICES = ("auto", *SIMULATORS)
+TIME_LIMIT_REACHED = "reached the time limit"
 MOST_MEMORY = 16  # values that formulas remember; on a GPU they are in shared memory
 MOST_STEPS = 2**31 - 1  # the kernels count an episode's steps in 32 bits
 
@@ -101,7 +102,18 @@ class SearchSettings(Settings):
         1.0, "share of the survival bonus that counts for selection", low=0
     )
     eval_every: int = option(5, "generations between held-out evaluations", low=1)
+    eval_early: bool = option(
+        False,
+        "also evaluate more often in the first generations; on unless you give --eval-every",
+    )
     eval_episodes: int = option(20, "episodes per held-out evaluation", low=1)
+    test_episodes: int | None = option(
+        None,
+        "new episodes that the best policy plays at the end, in the real simulator; 0 for none; "
+        "by default 10 to 100, for about 1% of the run's env steps",
+        low=0,
+        high=10**6,
+    )
 
 
 @dataclass(frozen=True)
@@ -122,7 +134,7 @@ class StopRules(Settings):
         if self.max_env_steps is not None and row["env_steps"] >= self.max_env_steps:
             return "reached the limit of env steps"
         if self.time_limit is not None and row["seconds"] >= self.time_limit:
-            return "reached the time limit"
+            return TIME_LIMIT_REACHED
         return None
 
 
@@ -318,6 +330,11 @@ class Config(  # a dataclass lists the fields of its last base first
 
     def evaluates_after(self, generation: int) -> bool:
         """Whether held-out episodes follow this generation. A race's round needs them too."""
+        if self.eval_early:
+            # 1, 2, ..., 8, 10, 12, 14, 16, 20, ...: four in each doubling of the generation.
+            gap = 2 ** max(generation.bit_length() - 3, 0)
+            if 2 * gap <= self.eval_every and generation % gap == 0:
+                return True
         return generation % self.eval_every == 0 or self.races_after(generation)
 
     def of_island(self, index: int) -> IslandConfig:

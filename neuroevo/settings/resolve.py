@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from neuroevo.errors import UserError
@@ -34,6 +35,7 @@ RESUME_SETTINGS = (
     "logger",
     "log_every",
     "clip",
+    "test_episodes",
     "checkpoint_every",
 )
 
@@ -211,6 +213,13 @@ def _chosen_in(file: Layer, config: Config, preset: Layer) -> Layer:
     return {name: value for name, value in own.items() if value != usual.get(name)}
 
 
+def chosen_algorithm(flags: Layer, file: Layer) -> str:
+    """That of a new run with these layers."""
+    env = flags.get("env") or file.get("env", "")
+    gpu = read_gpu_preset(env) if (file | flags).get("preset") == "gpu" else {}
+    return _choose_algorithm([read_preset(env), gpu, file, flags])
+
+
 def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -> Config:
     """The settings of a new run. The layers' `env` must be the task's exact name.
 
@@ -223,6 +232,9 @@ def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -
     preset = _gpu_preset(env, file, flags) if given.get("preset") == "gpu" else read_preset(env)
     _warn_of_a_borrowed_limit(file, flags)
     config = combine(preset, file, flags)
+    chosen = given | file.get(config.algo, {})
+    if not chosen.keys() & {"eval_every", "eval_early"}:
+        config = replace(config, eval_early=True)
     warn_of_idle_tables(config.algo, file)
     warn_of_idle_settings(config, _chosen_in(file, config, preset) | flags)
     return config
@@ -263,14 +275,14 @@ def require_resumable_with(saved: Layer, changes: Layer, path: str) -> None:
             raise UserError(f"the run in {path} {verb} {was}, not {now}; {advice}")
 
 
-def naming_flags(config: Config, names: Sequence[str]) -> list[str]:
-    """Flags that name a run's own code to another process, which would not take a file's word."""
+def named_code(config: Config, names: Sequence[str]) -> dict[str, str]:
+    """Names a run's own code to another process, which would not take a file's word for it."""
     references = {name: getattr(config, name) for name in names}
-    return [
-        f"{flag(name)}={reference}"
+    return {
+        name: reference
         for name, reference in references.items()
         if ":" in reference and not reference.startswith(UNNAMED)
-    ]
+    }
 
 
 def rank_settings(layer: Layer) -> RankSettings:

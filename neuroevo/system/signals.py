@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import NoReturn
 
-ENDS_WITH_STDIN = "NEUROEVO_ENDS_WITH_STDIN"  # set for a process whose parent holds that pipe
 # A closed terminal, and Slurm's warning. Windows has neither.
 _FURTHER_SIGNALS = [
     getattr(signal, name) for name in ("SIGHUP", "SIGUSR1") if hasattr(signal, name)
@@ -60,20 +59,6 @@ def holding_signals() -> Iterator[list[int]]:
         yield held
     if held:
         _stop(held[0], None)
-
-
-def end_with_the_parent() -> None:
-    """Under ENDS_WITH_STDIN, SIGTERM follows when the pipe closes, however the parent ends."""
-    if not os.environ.pop(ENDS_WITH_STDIN, None):
-        return
-    pipe = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-
-    def watch() -> None:
-        os.read(pipe, 1)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def leave_imports_at_once(number: int, frame: FrameType | None) -> NoReturn:

@@ -61,6 +61,20 @@ def reference_to(factory: Any) -> str:
     return absolute_reference(f"{file}:{name}")
 
 
+def name_of_algorithm(algo: Any) -> str | None:
+    if algo is None or isinstance(algo, str):
+        return algo
+    if not callable(algo):
+        raise UserError(
+            "algo must be an algorithm's name or its class, "
+            f"not an instance of {type(algo).__name__}"
+        )
+    reference = reference_to(algo)
+    if reference == UNNAMED:
+        return f"{reference}:{getattr(algo, '__name__', 'algorithm')}"
+    return reference
+
+
 def refuse_while_importing() -> None:
     path = _importing.get()
     if path:

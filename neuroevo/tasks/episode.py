@@ -108,7 +108,12 @@ def play_episode(
 
 
 def play_policy(
-    policy: Policy, env: Any, task: TaskInfo, seed: int, going: Callable[[], Any] = lambda: True
+    policy: Policy,
+    env: Any,
+    task: TaskInfo,
+    seed: int,
+    going: Callable[[], Any] = lambda: True,
+    meter: Meter | None = None,
 ) -> Episode:
     """From a fresh memory. The episode fails as soon as `going()` is false."""
 
@@ -117,4 +122,4 @@ def play_policy(
 
     policy.reset()
     seed_global_generators(seed)
-    return play_episode(env, task, seed, act)
+    return play_episode(env, task, seed, act, meter)

@@ -1,5 +1,6 @@
 """The measures of a Gymnasium env's steps."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,11 @@ import numpy as np
 from neuroevo.errors import UserError
 from neuroevo.tasks.arrays import NUMPY
 from neuroevo.tasks.catalog import stock_definition
+from neuroevo.tasks.episode import Meter
 from neuroevo.tasks.measures import SURVIVAL_BONUS, declared_measures
+
+MOST_INFO_NAMES = 32  # of an episode; an env may make up a new name at every step
+_NUMBERS = (int, float)
 
 
 def bonus_only(action: Any, info: Mapping[str, Any]) -> dict[str, Any]:
@@ -16,6 +21,38 @@ def bonus_only(action: Any, info: Mapping[str, Any]) -> dict[str, Any]:
     if "reward_survive" in info:
         return {SURVIVAL_BONUS: float(info["reward_survive"])}
     return {}
+
+
+class InfoNumbers:
+    """Wraps a meter for one episode, and notes the plain numbers in each step's `info`."""
+
+    def __init__(self, meter: Meter = bonus_only) -> None:
+        self.meter = meter
+        self.last: dict[str, float] = {}
+        self.sums: dict[str, float] = {}
+        self.counts: dict[str, int] = {}
+
+    def __call__(self, action: Any, info: Mapping[str, Any]) -> Mapping[str, Any]:
+        for name, value in info.items():
+            is_number = isinstance(value, _NUMBERS) or getattr(value, "shape", None) == ()
+            has_room = name in self.last or len(self.last) < MOST_INFO_NAMES
+            if is_number and has_room:
+                self._note(name, value)
+        return self.meter(action, info)
+
+    def _note(self, name: str, value: Any) -> None:
+        if isinstance(value, np.generic | np.ndarray) and value.dtype.kind not in "biuf":
+            return
+        self.last[name] = float(value)
+        self.sums[name] = self.sums.get(name, 0.0) + self.last[name]
+        self.counts[name] = self.counts.get(name, 0) + 1
+
+    def figures(self) -> dict[str, float]:
+        """`info/NAME` for each one's last value, and `info_mean/NAME` for its mean."""
+        figures = {f"info/{name}": value for name, value in self.last.items()}
+        for name, total in self.sums.items():
+            figures[f"info_mean/{name}"] = total / self.counts[name]
+        return {name: value for name, value in figures.items() if math.isfinite(value)}
 
 
 class AllMeasures:

@@ -79,13 +79,17 @@ class Checkpointer:
         if self.recorder:
             self.recorder.save_policies(gathered.archive.policies, gathered.last)
 
+    def undo(self) -> None:
+        """Goes back to the last whole generation."""
+        self.islands.load(self.whole.states())
+
     def save_after(self, error: BaseException) -> None:
         """Tells the other ranks, undoes the generation that was cut short, and saves."""
         team = self.exchange.team
         with holding_signals():
             team.tell_of(error)
             try:
-                self.islands.load(self.whole.states())
+                self.undo()
                 if not team.broken:
                     self.save()
             except Exception as cause:  # the first error is the one to report
@@ -104,13 +108,14 @@ class Checkpointer:
         return _Gathered(stored, Archive.merged(state.archive for state in states), self._last(row))
 
     def _last(self, row: Row | None) -> Policy:
-        latest = [island.standing.latest for island in self.islands.running]
         own = []
-        if latest:
-            policy = self.islands.champion(latest.index(max(latest)), row)
+        if self.islands.running:
+            slot = self.islands.leading_slot
+            policy = self.islands.champion(slot, row)
             if self.exchange.layout.ranks == 1 or self.exchange.layout.islands == 1:
                 return policy
-            own = [_Champion(held_out_return=max(latest), policy=policy.stored())]
+            latest = self.islands.running[slot].standing.latest
+            own = [_Champion(held_out_return=latest, policy=policy.stored())]
         champions = self.exchange.of_all_islands(own)
         best = max(champions, key=lambda champion: champion["held_out_return"])
         return restore_policy(Stored(*best["policy"]))

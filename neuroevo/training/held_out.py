@@ -9,6 +9,7 @@ import torch
 
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.evaluation.figures import figures_of
+from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.seeds import HELD_OUT_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.status import Total
@@ -38,24 +39,34 @@ class HeldOut:
             return []
         finalists = islands.searches.finalists()
         seeds = np.tile(self.seeds, (len(finalists.sizes), 1))
-        evaluation = self.evaluator.evaluate(finalists, islands.normalizers.tables, seeds)
+        tables = islands.normalizers.tables
+        evaluation = self.evaluator.evaluate(finalists, tables, seeds, with_info=True)
         totals = member_totals(finalists, evaluation)
         returns = np.where(totals[:, Total.WORKED], totals[:, Total.RETURNS], np.nan).tolist()
         steps = totals[:, Total.STEPS].astype(np.int64).tolist()
-        task = self.evaluator.setup.task
+        best = best_of(returns)
+        leader = None if best is None else returns.index(best)
         reports = []
         for island, place in zip(islands.running, finalists.places, strict=True):
-            own = returns[place]
-            best = best_of(own)
-            figures = (
-                {} if best is None else figures_of(task, evaluation, place.start + own.index(best))
+            figures = {}
+            if leader is not None and place.start <= leader < place.stop:
+                figures = self._figures(evaluation, leader, steps[leader])
+            report = HeldOutReport(
+                island=island.index,
+                env_steps=sum(steps[place]),
+                returns=returns[place],
+                figures=figures,
             )
-            reports.append(
-                HeldOutReport(
-                    island=island.index, env_steps=sum(steps[place]), returns=own, figures=figures
-                )
-            )
+            reports.append(report)
         return reports
+
+    def _figures(self, evaluation: Evaluation, member: int, steps: int) -> dict[str, float]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            spread = float(download(evaluation.returns[member]).std())
+        own = {"eval_length": steps / len(self.seeds)}
+        if math.isfinite(spread):
+            own["eval_std"] = spread
+        return own | figures_of(self.evaluator.setup.task, evaluation, member)
 
     def note(self, reports: Sequence[HeldOutReport], row: Row) -> None:
         """Takes the reports of the whole run into this rank's standings and archives."""

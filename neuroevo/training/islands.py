@@ -114,6 +114,12 @@ class Islands:
             self.searches = fewer
             self.normalizers = self.normalizers.at(slots)
 
+    @property
+    def leading_slot(self) -> int:
+        """Of the running island that did best in its latest evaluation."""
+        latest = [island.standing.latest for island in self.running]
+        return latest.index(max(latest))
+
     def champion(self, slot: int, row: Row | None) -> Policy:
         finalists = self.searches.finalists()
         member = finalists.population[finalists.places[slot]][:1]

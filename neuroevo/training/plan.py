@@ -146,11 +146,13 @@ def make_plan(
     choice = choose_for_rank(config, task, controller, team, worlds)
     _require_loggers(config)
     tracks_moments = config.normalize and controller.uses_normalizer
+    # A lock-step simulator would work out a stock task's measures in every training step.
+    measured = task.stock is None or bool(SIMULATORS[choice.sim].route)
     setup = Setup(
         task,
         choice.device,
         worlds,
-        task.has_figures,
+        measured,
         controller=controller,
         tracks_moments=tracks_moments,
     )

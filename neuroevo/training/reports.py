@@ -7,6 +7,17 @@ from typing import TypedDict
 
 from neuroevo.runs.metrics import Row
 
+# The run's own metrics that a row may lack.
+OCCASIONAL_METRICS = (
+    "initial_eval_return",
+    "eval_return",
+    "eval_std",
+    "eval_length",
+    "eval_failed",
+    "test_return",
+    "migrations",
+)
+
 
 class IslandReport(TypedDict):
     island: int
@@ -14,6 +25,9 @@ class IslandReport(TypedDict):
     failed: int  # members
     return_mean: float | None  # over the other members; None if there are none
     return_max: float | None
+    return_min: float | None
+    diagnostics: dict[str, float]  # by their names in a row, where they are means over the islands
+    restarts: int
     all_tied: bool
     paid_for_survival: bool
     statistics: dict[str, float]  # the means of the population's own numbers, such as nodes
@@ -23,7 +37,7 @@ class HeldOutReport(TypedDict):
     island: int
     env_steps: int
     returns: list[float]  # of each finalist; NaN where one failed
-    figures: dict[str, float]  # of the best finalist; see evaluation/figures.py
+    figures: dict[str, float]  # of the best finalist, if no island of its rank did better
 
 
 def best_of(returns: Iterable[float]) -> float | None:
@@ -49,8 +63,13 @@ def generation_row(
         "seconds": seconds,
         "return_mean": statistics.fmean(_known(report["return_mean"] for report in reports)),
         "return_max": max(_known(report["return_max"] for report in reports)),
+        "return_min": min(_known(report["return_min"] for report in reports)),
         "failed": sum(report["failed"] for report in reports),
+        "restarts": sum(report["restarts"] for report in reports),
     }
+    for name in dict.fromkeys(name for report in reports for name in report["diagnostics"]):
+        values = _known(report["diagnostics"].get(name) for report in reports)
+        row[name] = statistics.fmean(values)
     for name in reports[0]["statistics"]:
         row[f"{name}_mean"] = statistics.fmean(report["statistics"][name] for report in reports)
     if by_island:
@@ -59,6 +78,18 @@ def generation_row(
                 row[f"island{report['island']}/return_mean"] = report["return_mean"]
                 row[f"island{report['island']}/return_max"] = report["return_max"]
     return row
+
+
+def with_initial_evaluation(row: Row, reports: Sequence[HeldOutReport]) -> Row:
+    """The first row also has the evaluation that came before its generation."""
+    row = row | {"env_steps": row["env_steps"] + sum(report["env_steps"] for report in reports)}
+    best = best_of(score for report in reports for score in report["returns"])
+    return row if best is None else row | {"initial_eval_return": best}
+
+
+def with_rate(row: Row, steps_before: int, seconds_before: float) -> Row:
+    seconds = max(row["seconds"] - seconds_before, 1e-6)
+    return row | {"steps_per_second": round((row["env_steps"] - steps_before) / seconds, 1)}
 
 
 def evaluated_row(row: Row, reports: Sequence[HeldOutReport], by_island: bool) -> Row:

@@ -7,7 +7,7 @@ from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load, restore_policy
 from neuroevo.controllers.task_info import TaskInfo, space_change
 from neuroevo.errors import UserError
-from neuroevo.evaluation.scoring import score_policy
+from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.parallel.team import Team
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.folder import BEST, CHECKPOINT, CONFIG, RunFolder
@@ -16,13 +16,12 @@ from neuroevo.runs.metrics import METRICS, Row, last_generation
 from neuroevo.settings.config import Config
 from neuroevo.settings.fields import flag
 from neuroevo.settings.resolve import changed_settings
-from neuroevo.system.console import printable, quietly, say, warn
+from neuroevo.system.console import printable, say, warn
 from neuroevo.system.numbers import return_text
 from neuroevo.system.trust import vouch_for
 from neuroevo.training.archive import Archive
 from neuroevo.training.held_out import held_out_seeds
 from neuroevo.training.island import IslandState, Standing
-from neuroevo.training.plan import Plan
 from neuroevo.training.request import Request
 
 
@@ -90,21 +89,12 @@ def require_same_spaces(saved: SavedRun, task: TaskInfo, request: Request) -> No
         )
 
 
-def _scored_again(policy: Policy, plan: Plan) -> float:
-    config = plan.config
-    setup = plan.setup
+def _scored_again(policy: Policy, config: Config, evaluator: BatchEvaluator) -> float:
+    setup = evaluator.setup
     setup.controller.equip(policy)
+    member = setup.controller.member_of(policy, setup.device)
     seeds = held_out_seeds(config, setup.device)
-    with quietly():
-        played = score_policy(
-            policy.padded_to(setup.controller),
-            setup.task,
-            seeds,
-            config.sim,
-            str(setup.device),
-            setup.tracks_moments,
-        )
-    return float(played.returns.mean())
+    return float(evaluator.evaluate_one_group(member, policy.table, seeds).returns.mean())
 
 
 def _with_new_scores(saved: SavedRun, scores: list[float]) -> SavedRun:
@@ -124,9 +114,11 @@ def _with_new_scores(saved: SavedRun, scores: list[float]) -> SavedRun:
     return replace(saved, row=row, islands=islands)
 
 
-def on_todays_task(saved: SavedRun, plan: Plan, team: Team) -> SavedRun:
+def on_todays_task(
+    saved: SavedRun, config: Config, evaluator: BatchEvaluator, team: Team
+) -> SavedRun:
     """If the task's files have changed, the policies that the run keeps are scored again."""
-    task = plan.setup.task.info
+    task = evaluator.setup.task.info
     changed = team.gather(saved.task.changed_sources(task) if saved.task else [])[0]
     for island in saved.islands:
         for policy in island.archive.policies:
@@ -137,7 +129,7 @@ def on_todays_task(saved: SavedRun, plan: Plan, team: Team) -> SavedRun:
     news = printable(f"{changed[0]} has changed since this run was saved")
     policies = saved.archive.policies
     before = [policy.details["eval_return"] for policy in policies]
-    scores = team.gather([_scored_again(policy, plan) for policy in policies])[0]
+    scores = team.gather([_scored_again(policy, config, evaluator) for policy in policies])[0]
     if all(map(math.isclose, before, scores)):
         warn(f"{news}; its best policy scores as before" if policies else news)
         return saved

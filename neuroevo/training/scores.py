@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neuroevo.algorithms.searches import Location
 from neuroevo.controllers.groups import Grouping, Groups
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.kernels import ops
@@ -36,8 +37,10 @@ def _statistics_table(statistics: Sequence[Tensor]) -> Tensor | None:
 class Scorer:
     """For the islands that are running on this rank."""
 
-    def __init__(self, islands: Sequence[Island], exchange: Exchange, device: torch.device) -> None:
+    def __init__(self, islands: Sequence[Island], exchange: Exchange, episodes: int) -> None:
+        device = exchange.device
         self.exchange = exchange
+        self.episodes = episodes
         self.indices = [island.index for island in islands]
         self.sizes = tuple(island.config.algorithm.population for island in islands)
         scales = np.array([island.config.survival_scale for island in islands], np.float64)
@@ -82,20 +85,38 @@ class Scorer:
     def island_totals(self, chunk_totals: Tensor) -> Tensor:
         return ops.score_runs(chunk_totals, self.island_edges)
 
-    def reports(self, totals: Tensor) -> list[IslandReport]:
+    def reports(
+        self, totals: Tensor, before: Location, after: Location, restarts: Sequence[int]
+    ) -> list[IslandReport]:
         """This is a generation's one wait for the device."""
-        rows = download(totals)[:, : len(Total) + len(self.statistic_names)].tolist()
-        return list(map(self._report, self.indices, self.sizes, rows))
+        kept = len(Total) + len(self.statistic_names)
+        rows = ops.island_report(totals, kept, before.deviations, before.centers, after.centers)
+        return list(map(self._report, self.indices, self.sizes, restarts, download(rows).tolist()))
 
-    def _report(self, island: int, members: int, totals: list[float]) -> IslandReport:
-        highest, negated_lowest, paid, steps, worked, _, returns, *sums = totals  # see Total
+    def _report(self, island: int, members: int, restarts: int, row: list[float]) -> IslandReport:
+        """`row` has the columns of `Total`, then the statistics, then two of the search."""
+        highest, negated_lowest, paid, steps, worked, _, returns, squares, *rest = row
+        *sums, sigma, step_length = rest
+        diagnostics = {
+            "episode_length": steps / (members * self.episodes),
+            "sigma": sigma,
+            "step_length": step_length,
+        }
+        is_tie = highest == -negated_lowest
+        if worked:
+            mean = returns / worked
+            variance = 0 if is_tie else max(squares / worked - mean * mean, 0)
+            diagnostics["return_std"] = math.sqrt(variance)
         return IslandReport(
             island=island,
             env_steps=int(steps),
             failed=members - int(worked),
             return_mean=returns / worked if worked else None,
             return_max=highest if worked else None,
-            all_tied=worked == members and highest == -negated_lowest,
+            return_min=-negated_lowest if worked else None,
+            diagnostics={name: each for name, each in diagnostics.items() if math.isfinite(each)},
+            restarts=restarts,
+            all_tied=worked == members and is_tie,
             paid_for_survival=bool(paid),
             statistics={
                 name: total / members

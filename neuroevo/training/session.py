@@ -3,14 +3,13 @@
 import math
 import shlex
 from collections.abc import Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from neuroevo.controllers.controller import Controller
 from neuroevo.errors import UserError
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
-from neuroevo.evaluation.verdict import check_in_the_real_env
 from neuroevo.kernels import cpu
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.parallel.team import Team
@@ -21,16 +20,16 @@ from neuroevo.settings.fields import flag
 from neuroevo.settings.idle import warn_of_idle_settings
 from neuroevo.settings.registry import LOGGERS
 from neuroevo.settings.resolve import resumed_config
-from neuroevo.system.console import muted, quietly, say, warn
-from neuroevo.system.generators import keeping_global_generators
+from neuroevo.system.console import muted, quietly, say
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.signals import stopping_on_signals
 from neuroevo.system.user_code import short_name
 from neuroevo.system.versions import versions
 from neuroevo.tasks.catalog import open_task
-from neuroevo.tasks.episode import ignores_its_seed
-from neuroevo.tasks.task import Task
+from neuroevo.training.advice import advise_on_task
+from neuroevo.training.callbacks import Callback
 from neuroevo.training.checkpointer import Checkpointer
+from neuroevo.training.conclusion import conclude
 from neuroevo.training.exchange import Exchange
 from neuroevo.training.islands import Islands
 from neuroevo.training.placement import jax_on_own_device
@@ -46,7 +45,7 @@ from neuroevo.training.resuming import (
     vouch_for_saved_code,
 )
 from neuroevo.training.storage import Storage
-from neuroevo.training.trainer import Callback, Start, Trainer
+from neuroevo.training.trainer import Start, Trainer
 
 
 @dataclass(frozen=True)
@@ -92,10 +91,10 @@ def _train(
     plan = make_plan(config, task, team, request.objects.module, saved.start if saved else None)
     _require_agreement(plan, team)
     say(plan.describe())
-    _warn_if_unseeded(task)
-    if saved:
-        saved = on_todays_task(saved, plan, team)
+    advise_on_task(task, is_new=not storage.saved_settings)
     evaluator = envs.enter_context(closing(BatchEvaluator(plan.setup, plan.choice)))
+    if saved:
+        saved = on_todays_task(saved, plan.config, evaluator, team)
     preparation = prepare(plan.config, request.objects, evaluator, team, saved)
     islands = _open_islands(plan, preparation, saved)
     exchange = Exchange(team, plan.layout, plan.setup.device)
@@ -120,6 +119,7 @@ def _train(
             stop = Trainer(islands, evaluator, exchange, checkpointer, recorder, start).run(
                 callbacks
             )
+            conclude(stop, checkpointer.archive.best, plan, evaluator, team, recorder)
     except BaseException as error:
         has_trained = storage.saved_settings or (checkpointer and checkpointer.whole.row)
         if isinstance(error, UserError) and not has_trained:
@@ -130,24 +130,7 @@ def _train(
     if team.rank > 0:  # these end as soon as rank 0 does
         envs.close()
     team.gather()  # the folder is complete before any rank returns
-    best = checkpointer.archive.best
-    if team.rank == 0 and plan.config.sim == "fused" and best:
-        plan.problem.controller.equip(best)
-        check_in_the_real_env(best, plan.setup)
     return Outcome(storage.location, stop.reason, stop.row, plan.problem.controller)
-
-
-def _warn_if_unseeded(task: Task) -> None:
-    if task.reference != "gymnasium" or task.stock:
-        return
-    # Any other fault of the env is for the workers to report, with its traceback.
-    with keeping_global_generators(), suppress(Exception):
-        if ignores_its_seed(task.env, task.info):
-            warn(
-                f"{task.info.env} starts differently from one seed, so members are not compared on "
-                "the same episodes and runs will not repeat; call super().reset(seed=seed) in its "
-                "reset, and draw from self.np_random"
-            )
 
 
 def _require_agreement(plan: Plan, team: Team) -> None:

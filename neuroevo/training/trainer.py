@@ -1,17 +1,25 @@
 """The one loop: ask, evaluate, tell, record. Every rank runs it, on the islands that it holds."""
 
+import math
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
 
+from neuroevo.errors import TrainingError
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.recorder import Recorder
+from neuroevo.settings.config import TIME_LIMIT_REACHED
+from neuroevo.system.activity import listening
+from neuroevo.system.console import say
+from neuroevo.training.callbacks import Callback, Callbacks
 from neuroevo.training.checkpointer import Checkpointer
 from neuroevo.training.exchange import Exchange, RankReport
 from neuroevo.training.held_out import HeldOut
 from neuroevo.training.islands import Islands
 from neuroevo.training.migration import Migration
+from neuroevo.training.pacing import OutOfTime, Pacing
 from neuroevo.training.race import dropouts
 from neuroevo.training.reports import (
     HeldOutReport,
@@ -19,11 +27,11 @@ from neuroevo.training.reports import (
     best_of,
     evaluated_row,
     generation_row,
+    with_initial_evaluation,
+    with_rate,
 )
 from neuroevo.training.scores import Scorer
 from neuroevo.training.watchdog import Watchdog
-
-Callback = Callable[[Row], Any]
 
 
 class Start(NamedTuple):
@@ -38,13 +46,6 @@ class Start(NamedTuple):
 class Stop(NamedTuple):
     reason: str
     row: Row
-
-
-def _says_stop(answer: Any) -> bool:
-    """True as Python, NumPy or torch spells it. Any other value may be there by accident."""
-    if getattr(answer, "shape", None) == ():
-        answer = answer.item()
-    return answer is True
 
 
 class Trainer:
@@ -72,29 +73,62 @@ class Trainer:
 
     def run(self, callbacks: Sequence[Callback]) -> Stop:
         """Trains until a stop rule holds. However it ends, the last whole generation is saved."""
-        row = self.start.row
-        reason = self.config.stop_reason(row)
         try:
-            if row is None and self.start.env_steps:  # from here on the run needs no teacher
-                self.checkpointer.save()
-            has_callbacks = self.exchange.anyone(bool(callbacks))
-            while not reason:
-                row, checkpoint_is_due = self._generation(row)
-                self.checkpointer.mark(row)
-                reason = self.config.stop_reason(row)
-                if self.recorder:
-                    self.recorder.record(row, max(self.records), last=reason is not None)
-                if checkpoint_is_due:
-                    self.checkpointer.save()
-                answers = [_says_stop(callback(dict(row))) for callback in callbacks]
-                if has_callbacks and self.exchange.anyone(any(answers)):
-                    reason = reason or "stopped by a callback"
+            reason = self._loop(Callbacks(callbacks, self.islands, self.exchange))
+        except OutOfTime as cut:
+            reason = self._after_a_cut(cut)
         except BaseException as error:
             self.checkpointer.save_after(error)
             raise
+        row = self.checkpointer.whole.row
         assert row is not None
         self.checkpointer.save()
         return Stop(reason, self._finish(row))
+
+    def _loop(self, callbacks: Callbacks) -> str:
+        row = self.start.row
+        if row is None and self.start.env_steps:  # from here on the run needs no teacher
+            self.checkpointer.save()
+        reason = self.config.stop_reason(row)
+        while not reason:
+            row, checkpoint_is_due = self._generation(row)
+            self.checkpointer.mark(row)
+            reason = self.config.stop_reason(row)
+            if self.recorder:
+                self.recorder.record(row, max(self.records), last=reason is not None)
+            if checkpoint_is_due:
+                self.checkpointer.save()
+
+            answer = callbacks.call(row)
+            if answer["logged"]:
+                row = row | answer["logged"]
+                self.checkpointer.mark(row)
+                if self.recorder:
+                    self.recorder.amend(row)
+                if checkpoint_is_due:
+                    self.checkpointer.save()
+            if answer["stop"]:
+                reason = reason or "stopped by a callback"
+        return reason
+
+    def _after_a_cut(self, cut: OutOfTime) -> str:
+        if self.checkpointer.whole.row is None:
+            raise TrainingError(
+                f"the time limit came before the first generation had ended ({cut}). Raise "
+                "--time-limit, or lower --population, --episodes, --eval-episodes or "
+                "--max-episode-steps."
+            )
+        say(f"the time limit cuts short {cut}")
+        self.checkpointer.undo()
+        return TIME_LIMIT_REACHED
+
+    def _watching(self, work: str, may_cut: bool = True) -> AbstractContextManager[None]:
+        """Ranks must agree on where a run stops, so only a lone one cuts a generation short."""
+        deadline = math.inf
+        if may_cut and self.config.time_limit and self.exchange.layout.ranks == 1:
+            deadline = self.began + self.config.time_limit
+        show = self.recorder.progress.update_within if self.recorder else None
+        return listening(Pacing(work, show, deadline))
 
     def _generation(self, previous: Row | None) -> tuple[Row, bool]:
         """Gives its row, and whether a checkpoint is due."""
@@ -105,8 +139,16 @@ class Trainer:
             leader = self.records.index(max(self.records)) if config.islands > 1 else None
             self.islands.restart_stalled(done, spared=leader)
 
-        own_reports = self._train(generation)
-        held_out = self._evaluate_held_out() if config.evaluates_after(generation) else []
+        initial = []
+        if previous is None:
+            with self._watching("the evaluation before generation 1"):
+                initial = self.exchange.of_all_islands(self._evaluate_held_out())
+        with self._watching(f"generation {generation}"):
+            own_reports = self._train(generation)
+        held_out = []
+        if config.evaluates_after(generation):
+            with self._watching(f"the evaluation after generation {generation}", may_cut=False):
+                held_out = self._evaluate_held_out()
         whole = self._share(own_reports, held_out)
         reports = whole["islands"]
         self.watchdog.check(reports, generation, max(self.records))
@@ -114,6 +156,8 @@ class Trainer:
         row = generation_row(
             generation, steps_before, reports, whole["seconds"], by_island=config.islands > 1
         )
+        if initial:
+            row = with_initial_evaluation(row, initial)
         if whole["held_out"]:
             row = self._note_evaluation(row, whole["held_out"])
 
@@ -125,7 +169,8 @@ class Trainer:
             row["migrations"] = migrated.islands
         if config.races_after(generation):
             self.islands.retire(dropouts(whole["held_out"], self.records, config.race_share))
-        return row, whole["checkpoint_is_due"]
+        seconds_before = previous["seconds"] if previous else self.start.seconds
+        return with_rate(row, steps_before, seconds_before), whole["checkpoint_is_due"]
 
     def _train(self, generation: int) -> list[IslandReport]:
         """Asks, evaluates and tells. The device has all of that to do before the host waits."""
@@ -134,7 +179,7 @@ class Trainer:
             self.exchange.of_whole_island([])
             return []
         if not self.scorer or len(self.scorer.indices) != len(islands.running):
-            self.scorer = Scorer(islands.running, self.exchange, islands.device)
+            self.scorer = Scorer(islands.running, self.exchange, self.config.episodes)
 
         scores = []
         share = self.scorer.own_share(islands.ask())
@@ -147,12 +192,14 @@ class Trainer:
             scores = self.scorer.own_scores(share, evaluation)
         fitness, chunk_totals = self.exchange.of_whole_island(scores)
         totals = self.scorer.island_totals(chunk_totals)
+        before = islands.searches.location()
         islands.learn(fitness, totals)
 
         if not self.exchange.speaks:
             return []
         self.evaluator.route.expect(lambda: islands.training_seeds(generation + 1))
-        return self.scorer.reports(totals)
+        restarts = [island.standing.restarts for island in islands.running]
+        return self.scorer.reports(totals, before, islands.searches.location(), restarts)
 
     def _evaluate_held_out(self) -> list[HeldOutReport]:
         return self.held_out.play() if self.exchange.speaks else []
@@ -179,7 +226,8 @@ class Trainer:
     def _finish(self, row: Row) -> Row:
         """A stop between evaluations adds one. A resumed run is as if it had not been made."""
         if not self.config.evaluates_after(row["generation"]):
-            whole = self._share([], self._evaluate_held_out())
+            with self._watching("the last evaluation", may_cut=False):
+                whole = self._share([], self._evaluate_held_out())
             row = self._note_evaluation(row | {"seconds": whole["seconds"]}, whole["held_out"])
             self.checkpointer.save_policies(row)
         if self.recorder:

@@ -24,7 +24,13 @@ from neuroevo.kernels.ops.ranks import (
     roulette,
     select_parents,
 )
-from neuroevo.kernels.ops.scores import normalize, renormalize, score_members, score_runs
+from neuroevo.kernels.ops.scores import (
+    island_report,
+    normalize,
+    renormalize,
+    score_members,
+    score_runs,
+)
 
 __all__ = [
     "Trees",
@@ -35,6 +41,7 @@ __all__ = [
     "family_regrow",
     "family_step",
     "interleave",
+    "island_report",
     "noise",
     "noise_sums",
     "normalize",

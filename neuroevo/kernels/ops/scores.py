@@ -68,6 +68,35 @@ def score_runs(rows: Tensor, edges: Tensor) -> Tensor:
 
 
 @operator()
+def island_report(
+    totals: Tensor,
+    kept: int,
+    deviations: Tensor | None,
+    before: Tensor | None,
+    after: Tensor | None,
+) -> Tensor:
+    """The first `kept` totals, the mean deviation and the step's length; -inf for what is None."""
+    islands, width = totals.shape
+    genes = 0 if after is None else after.shape[1]
+    reports = launcher.uninitialized(totals, islands, kept + 2, dtype=torch.float64)
+    launch(
+        Kernel("island_report"),
+        islands * launcher.team_size(totals),
+        100 + 4 * genes,
+        totals=totals,
+        deviations=deviations,
+        before=before,
+        after=after,
+        reports=reports,
+        deviation_count=0 if deviations is None else deviations.shape[1],
+        genes=genes,
+        width=width,
+        kept=kept,
+    )
+    return reports
+
+
+@operator()
 def normalize(states: Tensor, tables: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
     """Every island's state and table, with the moments in its totals taken in."""
     islands, _, inputs = states.shape

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.policies import RecordedPolicy
+from neuroevo.runs.summary import Summary
 from neuroevo.settings.config import Config
 
 
@@ -19,6 +20,8 @@ class Logger(Protocol):
 
     def log_policy(self, policy: RecordedPolicy, row: Row) -> None:
         """Takes the best policy, at the end of the run."""
+
+    def log_summary(self, summary: Summary) -> None: ...
 
     def log_clip(self, gif: Path, row: Row) -> None: ...
 

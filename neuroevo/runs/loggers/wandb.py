@@ -11,6 +11,7 @@ from typing import Any
 from neuroevo.runs.folder import BEST
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.policies import RecordedPolicy
+from neuroevo.runs.summary import Summary, scalars_of
 from neuroevo.settings.config import Config
 from neuroevo.system.console import say, warn
 from neuroevo.system.files import write_atomically
@@ -144,6 +145,11 @@ class WandbLogger:
                 )
                 artifact.add_file(str(self.folder / BEST))
                 self.run.log_artifact(artifact)
+
+    def log_summary(self, summary: Summary) -> None:
+        if self.is_working:
+            with self._guarded():
+                self.run.summary.update(scalars_of(summary))
 
     def log_clip(self, gif: Path, row: Row) -> None:
         if self.is_working:

@@ -1,0 +1,104 @@
+"""What makes a comparison less than fair."""
+
+import math
+from collections.abc import Sequence
+
+from neuroevo.comparison.groups import Group, by_task, differing
+from neuroevo.comparison.scores import median
+from neuroevo.settings.fields import fields_of, value_text
+from neuroevo.settings.layers import RUN_FIELDS
+from neuroevo.settings.registry import algorithm_row, controller_row
+from neuroevo.system.console import printable
+from neuroevo.system.numbers import count_text
+
+MOST_SPELLED_OUT = 3  # settings in one warning; the rest are only named
+UNEQUAL_BUDGETS = 1.25  # a ratio of env steps
+
+
+def _applies(name: str, group: Group) -> bool:
+    """Whether the group's method could have had another value of this setting."""
+    first = group.records[0].settings
+    controller = controller_row(first["policy"])
+    if name in group.mixed:
+        return False
+    if name in ("hidden", "activation"):
+        return controller.uses_hidden
+    if name == "policy":
+        return controller.genome != "trees"
+    table = name.partition(".")[0]
+    return table in RUN_FIELDS or table in fields_of(algorithm_row(first["algo"]).settings)
+
+
+def contested(on_task: Sequence[Group]) -> list[str]:
+    """The settings that differ between those of a task's groups that have them."""
+    names = []
+    for name in differing([group.settings for group in on_task]):
+        having = [{name: group.settings.get(name)} for group in on_task if _applies(name, group)]
+        if differing(having):
+            names.append(name)
+    return names
+
+
+def _values_text(values: dict[str, str]) -> str:
+    """From each method's value to "linear for a and b, mlp for c"."""
+    methods: dict[str, list[str]] = {}
+    for method, value in values.items():
+        methods.setdefault(value or "none", []).append(method)
+    return ", ".join(f"{value} for {' and '.join(own)}" for value, own in methods.items())
+
+
+def _confounders(task: str, on_task: Sequence[Group]) -> list[str]:
+    compared = {name for group in on_task for name in group.compared}
+    parts: list[str] = []
+    for name in contested(on_task):
+        if name in compared or name == "sim":
+            continue
+        having = [group for group in on_task if _applies(name, group)]
+        values = {group.method: value_text(group.settings.get(name)) for group in having}
+        is_spelled_out = len(parts) < MOST_SPELLED_OUT
+        parts.append(f"{name} ({_values_text(values)})" if is_spelled_out else name)
+    return [f"on {task} the methods also differ in {', '.join(parts)}"] if parts else []
+
+
+def _unequal_budgets(task: str, on_task: Sequence[Group]) -> list[str]:
+    """A run that stops at a target has had all that it needed."""
+    spent = {}
+    for group in on_task:
+        finished = [record for record in group.records if record.state == "finished"]
+        steps = median(record.last("env_steps") for record in finished)
+        if math.isfinite(steps) and group.settings.get("target") is None:
+            spent[group.method] = steps
+    if not spent or max(spent.values()) <= UNEQUAL_BUDGETS * min(spent.values()):
+        return []
+    amounts = _values_text({method: count_text(steps) for method, steps in spent.items()})
+    return [f"on {task} the methods had unequal env steps ({amounts}); use --max-env-steps"]
+
+
+def _within(group: Group) -> list[str]:
+    if group.mixed:
+        return [f"{group.label} mixes runs that differ in {', '.join(group.mixed)}"]
+    if len({record.settings["seed"] for record in group.records}) < len(group.records):
+        return [f"{group.label} has a seed more than once, so its interval is too narrow"]
+    return []
+
+
+def cautions(groups: Sequence[Group]) -> list[str]:
+    tasks = by_task(groups)
+    methods = {group.method for group in groups}
+    found = []
+    if len(tasks) > 1 and len(groups) < len(tasks) * len(methods):
+        found.append(
+            "these runs are on different tasks, whose returns do not compare, and not every "
+            f"method has runs on each: {'; '.join(tasks)}"
+        )
+    for task, on_task in tasks.items():
+        found += _confounders(task, on_task)
+        found += _unequal_budgets(task, on_task)
+        simulators = {record.settings["sim"] for group in on_task for record in group.records}
+        if len(simulators) > 1:
+            found.append(
+                f"on {task} the runs used different simulators: {', '.join(sorted(simulators))}"
+            )
+    for group in groups:
+        found += _within(group)
+    return [printable(caution) for caution in found]

@@ -1,0 +1,87 @@
+"""The further plots of a comparison's page: wall time, populations, fronts and islands."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from neuroevo.comparison.curves import curve_of
+from neuroevo.comparison.drawing import (
+    add_legend,
+    color,
+    draw_curves,
+    label_axes,
+    legend_inches,
+    method_numbers,
+    shortened,
+)
+from neuroevo.comparison.groups import Group, by_task
+from neuroevo.comparison.reading import Record
+from neuroevo.comparison.scores import Scores
+from neuroevo.system.console import printable
+
+COLUMNS = 3
+WIDTH = 9.0  # inches
+MOST_ISLAND_PANELS = 3
+MOST_ISLANDS = 64  # per panel
+MOST_ISLANDS_IN_LEGEND = 8
+
+
+def _draw_fronts(axes: Axes, on_task: Sequence[Group], numbers: dict[str, int]) -> None:
+    for group in on_task:
+        shade = color(numbers[group.method])
+        for record in group.records:
+            nodes = [entry["nodes"] for entry in record.front]
+            returns = [entry["eval_return"] for entry in record.front]
+            axes.step(nodes, returns, ".-", where="post", color=shade, alpha=0.8, linewidth=0.8)
+    axes.set(xlabel="Nodes", ylabel="Held-out return", xlim=0)
+
+
+def _draw_islands(axes: Axes, record: Record) -> None:
+    count = min(record.settings["islands"], MOST_ISLANDS)
+    for index in range(count):
+        curve = curve_of(record, "env_steps", f"island{index}/eval_return").thinned()
+        shade = mpl.colormaps["viridis"](0.9 * index / count)
+        axes.plot(*curve, color=shade, linewidth=0.8, label=index)
+    if count <= MOST_ISLANDS_IN_LEGEND:
+        axes.legend(title="island", ncols=4, fontsize=6, title_fontsize=6)
+    label_axes(axes, "env_steps", "eval_return")
+    axes.set_title(f"{shortened(printable(str(record.path)), 26)} by island")
+
+
+def _island_runs(groups: Sequence[Group]) -> list[Record]:
+    """The runs with islands that get a panel: each group's first run, then its second, and on."""
+    runs = []
+    for turn in itertools.zip_longest(*(group.records for group in groups)):
+        runs += [record for record in turn if record and record.settings["islands"] > 1]
+    return runs[:MOST_ISLAND_PANELS]
+
+
+def details_figure(scores: Scores) -> Figure:
+    """A row for each task, then one for the islands."""
+    tasks = by_task(scores.groups)
+    numbers = method_numbers(scores.groups)
+    island_runs = _island_runs(scores.groups)
+    rows = len(tasks) + math.ceil(len(island_runs) / COLUMNS)
+    figure = Figure(
+        figsize=(WIDTH, 2.3 * rows + legend_inches(numbers, WIDTH)), layout="constrained"
+    )
+    places = figure.add_gridspec(rows, COLUMNS)
+
+    for row, (task, on_task) in enumerate(tasks.items()):
+        title = shortened(task, 26)
+        for column, (axis, metric) in enumerate(
+            [("seconds", "best"), ("env_steps", "return_mean")]
+        ):
+            axes = figure.add_subplot(places[row, column], title=title)
+            draw_curves(axes, on_task, numbers, axis, metric, scores.statistic)
+        if any(record.front for group in on_task for record in group.records):
+            axes = figure.add_subplot(places[row, 2], title=f"{title}: Pareto fronts")
+            _draw_fronts(axes, on_task, numbers)
+    for column, record in enumerate(island_runs):
+        _draw_islands(figure.add_subplot(places[len(tasks), column]), record)
+    add_legend(figure, numbers)
+    return figure

@@ -1,0 +1,150 @@
+"""What all of a comparison's plots share: the style, the colors and a panel of curves."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from neuroevo.comparison.curves import curves_of
+from neuroevo.comparison.groups import Group
+from neuroevo.system.console import printable
+
+MOST_LEGEND_ENTRIES = 24
+AXIS_LABELS = {"env_steps": "Env steps", "seconds": "Wall time (s)", "generation": "Generation"}
+METRIC_LABELS = {
+    "best": "Best held-out return",
+    "eval_return": "Held-out return",
+    "return_mean": "Population's mean return",
+}
+# Okabe and Ito's colors, which color-blind readers can tell apart, without their yellow.
+_COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
+_DASHES = ("-", "--", ":", "-.")
+_STYLE: Any = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "neuroevo",
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "font.size": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "axes.titlesize": 9,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e6e6e6",
+    "grid.linewidth": 0.5,
+    "legend.frameon": False,
+}
+# Matplotlib writes these unless they are set to None.
+_METADATA = {
+    "svg": ("Date", "Creator", "Format", "Type"),
+    "png": ("Software",),
+    "pdf": ("CreationDate",),
+}
+
+
+def color(index: int) -> str:
+    return _COLORS[index % len(_COLORS)]
+
+
+def _dashes(index: int) -> Any:
+    """Tells apart the methods that share a color."""
+    return _DASHES[index // len(_COLORS) % len(_DASHES)]
+
+
+def method_numbers(groups: Sequence[Group]) -> dict[str, int]:
+    """A method has one number, and so one color, on every task."""
+    return {method: index for index, method in enumerate(dict.fromkeys(g.method for g in groups))}
+
+
+def shortened(text: str, length: int) -> str:
+    """The text, with "..." for its start if it is longer than `length`."""
+    return text if len(text) <= length else "..." + text[3 - length :]
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        yield
+
+
+def rendered(draw: Callable[[], Figure], kind: str, dpi: int = 200) -> bytes:
+    """`kind` is png, svg or pdf."""
+    file = io.BytesIO()
+    with styled():
+        draw().savefig(file, format=kind, dpi=dpi, metadata=dict.fromkeys(_METADATA[kind]))
+    return file.getvalue()
+
+
+def label_axes(axes: Axes, axis: str, metric: str) -> None:
+    label = METRIC_LABELS.get(metric, printable(metric))
+    axes.set(xlabel=AXIS_LABELS[axis], ylabel=label, xlim=0)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    if axis != "seconds":
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def draw_curves(
+    axes: Axes,
+    on_task: Sequence[Group],
+    numbers: dict[str, int],
+    axis: str,
+    metric: str,
+    statistic: str,
+) -> None:
+    """Each run as a thin line, under its group's statistic in the band of its interval."""
+    for group in on_task:
+        curves = curves_of(group, axis, metric, statistic)
+        if curves is None:
+            continue
+        shade = color(numbers[group.method])
+        middle, low, high = curves.middle
+        axes.fill_between(curves.x, low, high, color=shade, alpha=0.13, linewidth=0)
+        for run in curves.runs:
+            axes.plot(*run, color=shade, linewidth=0.45, alpha=0.55)
+        axes.plot(
+            curves.x,
+            middle,
+            color=shade,
+            linestyle=_dashes(numbers[group.method]),
+            linewidth=1.6,
+            marker="." if curves.x[0] == curves.x[-1] else "",  # one point makes no line
+            zorder=3,
+        )
+    label_axes(axes, axis, metric)
+
+
+def add_legend(figure: Figure, numbers: dict[str, int]) -> None:
+    shown = list(numbers)[:MOST_LEGEND_ENTRIES]
+    lines = [
+        Line2D(
+            [], [], color=color(numbers[method]), linestyle=_dashes(numbers[method]), linewidth=2
+        )
+        for method in shown
+    ]
+    title = f"The first {len(shown)} methods" if len(shown) < len(numbers) else None
+    labels = [shortened(method, 44) for method in shown]
+    columns = legend_columns(numbers, figure.get_figwidth())
+    figure.legend(lines, labels, loc="outside upper center", ncols=columns, title=title)
+
+
+def legend_columns(numbers: dict[str, int], inches: float) -> int:
+    entry_inches = 0.55 + 0.065 * min(max(map(len, numbers)), 44)
+    return max(min(int(inches / entry_inches), len(numbers)), 1)
+
+
+def legend_inches(numbers: dict[str, int], width: float) -> float:
+    """Its height, in a figure of this width."""
+    rows = -(-min(len(numbers), MOST_LEGEND_ENTRIES) // legend_columns(numbers, width))
+    return 0.12 + 0.17 * rows

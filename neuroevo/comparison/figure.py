@@ -1,0 +1,116 @@
+"""The figure for a paper: a panel for each task, and the aggregate over the tasks."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from neuroevo.comparison.bootstrap import STATISTIC_NAMES
+from neuroevo.comparison.drawing import (
+    add_legend,
+    color,
+    draw_curves,
+    legend_inches,
+    method_numbers,
+    shortened,
+)
+from neuroevo.comparison.groups import Group, by_task
+from neuroevo.comparison.scores import TEST, Aggregate, Scores
+
+PAGE_INCHES = 7.0  # the width of a two-column page's text
+ROW_INCHES = 2.1
+NOTE_POINTS = 6.5
+
+
+def _draw_scores(
+    axes: Axes, on_task: Sequence[Group], numbers: dict[str, int], scores: Scores
+) -> None:
+    """Each run's test return as a dot, beside its group's statistic and interval."""
+    for group in on_task:
+        place = numbers[group.method]
+        shade = color(place)
+        own = scores.of_group(group)
+        value, low, high = scores.estimate(group)
+        axes.plot(
+            [place, place], [low, high], color=shade, alpha=0.3, linewidth=4, solid_capstyle="butt"
+        )
+        axes.plot([place] * len(own), own, ".", color=shade, markersize=2.5)
+        axes.plot([place - 0.4, place + 0.4], [value, value], color=shade, linewidth=1.6)
+    axes.set(xlim=(-0.8, len(numbers) - 0.2), xticks=[(len(numbers) - 1) / 2], xticklabels=["Test"])
+    axes.tick_params(left=False, labelleft=False, bottom=False)
+    axes.spines["left"].set_visible(False)
+    axes.grid(False, axis="x")
+
+
+def _draw_aggregates(axes: Axes, aggregates: list[Aggregate], numbers: dict[str, int]) -> None:
+    for place, aggregate in enumerate(aggregates):
+        shade = color(numbers[aggregate["method"]])
+        low, high = aggregate["interval"]
+        axes.barh(place, high - low, 0.5, left=low, color=shade, alpha=0.3)
+        axes.plot([aggregate["iqm"]] * 2, [place - 0.25, place + 0.25], color=shade, linewidth=1.6)
+    names = [shortened(aggregate["method"], 24) for aggregate in aggregates]
+    axes.use_sticky_edges = False
+    axes.set_yticks(np.arange(len(names)), names)
+    axes.set(xlabel="Normalized score (IQM)", ylim=(len(names) - 0.4, -0.6))
+    axes.locator_params("x", nbins=4)
+    axes.margins(x=0.1)
+    axes.grid(False, axis="y")
+
+
+def _note(scores: Scores, has_strips: bool) -> str:
+    counts = sorted({len(group.records) for group in scores.groups})
+    if counts == [1]:
+        text = "One run per line."
+    else:
+        seeds = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+        text = (
+            f"Thick: {STATISTIC_NAMES[scores.statistic]} of {seeds} seeds. Thin: each seed. "
+            "Shaded: 95% bootstrap interval."
+        )
+    if has_strips:
+        text += " Test: each run's best policy on new episodes."
+    if scores.aggregates:
+        text += (
+            f" Normalized score: the {scores.kind}, from 0 at the start of training "
+            "to 1 for a task's best run."
+        )
+    return text
+
+
+def main_figure(scores: Scores, axis: str, metric: str) -> Figure:
+    tasks = by_task(scores.groups)
+    numbers = method_numbers(scores.groups)
+    has_strips = scores.kind == TEST and metric in ("best", "eval_return")
+    panels = len(tasks) + bool(scores.aggregates)
+    columns = 2 if panels == 4 else min(panels, 3)
+    rows = math.ceil(panels / columns)
+    width = PAGE_INCHES if panels > 1 or len(numbers) > 4 else 0.6 * PAGE_INCHES
+    note = textwrap.wrap(_note(scores, has_strips), int(19.5 * width))
+    height = ROW_INCHES * (rows if panels > 1 else 1.2) + legend_inches(numbers, width)
+    figure = Figure(figsize=(width, height + 0.12 * len(note)), layout="constrained")
+    ratios = (
+        [1, 1, 0.72] if panels == 3 and scores.aggregates and max(map(len, numbers)) < 12 else None
+    )
+    cells = figure.subfigures(rows, columns, squeeze=False, width_ratios=ratios).flat
+
+    for task, on_task in tasks.items():
+        cell = next(cells)
+        if has_strips:
+            strip_width = min(0.06 + 0.04 * len(numbers), 0.4)
+            curves, strip = cell.subplots(1, 2, sharey=True, width_ratios=[1, strip_width])
+            _draw_scores(strip, on_task, numbers, scores)
+        else:
+            curves = cell.subplots()
+        draw_curves(curves, on_task, numbers, axis, metric, scores.statistic)
+        curves.set_title(shortened(task, int(8.5 * width / columns) + 8))
+    if scores.aggregates:
+        axes = next(cells).subplots()
+        _draw_aggregates(axes, scores.aggregates, numbers)
+        axes.set_title(f"All {len(tasks)} tasks" if len(tasks) > 2 else "Both tasks")
+
+    add_legend(figure, numbers)
+    figure.supxlabel("\n".join(note), fontsize=NOTE_POINTS, color="#444444")
+    return figure

@@ -1,0 +1,209 @@
+"""Each run's score, and what the scores come to for a group and for a method on all tasks."""
+
+import functools
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+
+from neuroevo.comparison.bootstrap import (
+    STATISTICS,
+    Estimate,
+    estimate,
+    half_width,
+    interquartile_mean,
+)
+from neuroevo.comparison.groups import Group, by_task, differing
+from neuroevo.comparison.reading import Record
+from neuroevo.system.console import counted
+
+TEST = "test return"
+HELD_OUT = "best held-out return"
+
+
+class RunSummary(TypedDict):
+    """A run in the output of `compare --json`."""
+
+    path: str
+    seed: int
+    state: str
+    score: float
+    normalized_score: float
+    test_return: float
+    best: float  # held-out return
+    env_steps: float
+    seconds: float
+
+
+class GroupSummary(TypedDict):
+    """A group in the output of `compare --json`. Steps and seconds are medians over its runs."""
+
+    label: str
+    task: str
+    method: str
+    settings: dict[str, Any]  # those in which the groups differ
+    score: float  # the chosen statistic of its runs' scores
+    score_interval: list[float]
+    best_median: float
+    best_mean: float
+    best_interval: float  # half the width of the 95% interval of best_mean
+    env_steps: float
+    seconds: float
+    target: float
+    reached: int  # how many runs reached the target
+    env_steps_to_target: float
+    seconds_to_target: float
+    runs: list[RunSummary]
+
+
+class Aggregate(TypedDict):
+    """A method's interquartile mean of normalized scores, over all runs on all tasks."""
+
+    method: str
+    iqm: float
+    interval: list[float]
+    runs: int
+
+
+class Scale(NamedTuple):
+    """The returns that a task's normalized scores of 0 and 1 stand for."""
+
+    low: float
+    high: float
+
+    def normalized(self, score: float) -> float:
+        """Where no run differs from the start, all count as 1."""
+        if self.high == self.low:
+            return 1.0 if math.isfinite(score) else math.nan
+        return (score - self.low) / (self.high - self.low)
+
+
+def _known(values: Iterable[float]) -> list[float]:
+    return [value for value in values if not math.isnan(value)]
+
+
+def median(values: Iterable[float]) -> float:
+    """Of the values that are not NaN; NaN if there are none."""
+    return statistics.median(_known(values) or [math.nan])
+
+
+@dataclass(frozen=True)
+class Scores:
+    """All runs get the same kind of score, since a held-out return is the more flattering."""
+
+    groups: Sequence[Group]
+    statistic: str
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for group in self.groups for record in group.records]
+
+    @property
+    def untested(self) -> list[Record]:
+        finished = [record for record in self.records if record.state == "finished"]
+        return [record for record in finished if math.isnan(record.test_return)]
+
+    @functools.cached_property
+    def kind(self) -> str:
+        has_tests = bool(_known(record.test_return for record in self.records))
+        return TEST if has_tests and not self.untested else HELD_OUT
+
+    @property
+    def explanation(self) -> str:
+        if self.kind == TEST:
+            return "Scores are test returns: each finished run's best policy on new episodes."
+        reason = "no run has finished"
+        if self.untested:
+            reason = f"there is no test for {counted(len(self.untested), 'finished run')}"
+            reason += " (`neuroevo resume DIR --test-episodes 100` adds one)"
+        return f"Scores are best held-out returns, which are a little optimistic, since {reason}."
+
+    def of_run(self, record: Record) -> float:
+        return record.test_return if self.kind == TEST else record.best
+
+    def of_group(self, group: Group) -> list[float]:
+        return _known(map(self.of_run, group.records))
+
+    def estimate(self, group: Group) -> Estimate:
+        scores = self.of_group(group)
+        if not scores:
+            return Estimate(math.nan, math.nan, math.nan)
+        return Estimate(*map(float, estimate([np.array(scores)], STATISTICS[self.statistic])))
+
+    @functools.cached_property
+    def scales(self) -> dict[str, Scale]:
+        """By task: from the runs' median first held-out return, to the highest score."""
+        scales = {}
+        for task, groups in by_task(self.groups).items():
+            scores = [score for group in groups for score in self.of_group(group)]
+            start = median(record.first for group in groups for record in group.records)
+            low = min(_known([start, *scores]), default=math.nan)
+            scales[task] = Scale(low, max(scores, default=math.nan))
+        return scales
+
+    @functools.cached_property
+    def aggregates(self) -> list[Aggregate]:
+        """For each method that has scores on all of several tasks."""
+        strata: dict[str, list[np.ndarray]] = {}
+        for group in self.groups:
+            normalized = list(map(self.scales[group.task].normalized, self.of_group(group)))
+            if normalized:
+                strata.setdefault(group.method, []).append(np.array(normalized))
+        aggregates = []
+        for method, by_each_task in strata.items():
+            if len(by_each_task) == len(self.scales) > 1:
+                value, low, high = map(float, estimate(by_each_task, interquartile_mean))
+                runs = sum(map(len, by_each_task))
+                aggregates.append(
+                    Aggregate(method=method, iqm=value, interval=[low, high], runs=runs)
+                )
+        return aggregates
+
+    def _run_summary(self, group: Group, record: Record) -> RunSummary:
+        return RunSummary(
+            path=str(record.path),
+            seed=record.settings["seed"],
+            state=record.state,
+            score=self.of_run(record),
+            normalized_score=self.scales[group.task].normalized(self.of_run(record)),
+            test_return=record.test_return,
+            best=record.best,
+            env_steps=record.last("env_steps"),
+            seconds=record.last("seconds"),
+        )
+
+    def _summary(self, group: Group, settings: Sequence[str]) -> GroupSummary:
+        """A run that has not reached the target counts as taking for ever."""
+        runs = [self._run_summary(group, record) for record in group.records]
+        bests = _known(run["best"] for run in runs)
+        steps_to_target = [record.cost_of(group.target, "env_steps") for record in group.records]
+        seconds_to_target = [record.cost_of(group.target, "seconds") for record in group.records]
+        score = self.estimate(group)
+        own = group.records[0].settings
+        return GroupSummary(
+            label=group.label,
+            task=group.task,
+            method=group.method,
+            settings={name: None if name in group.mixed else own.get(name) for name in settings},
+            score=score.value,
+            score_interval=[score.low, score.high],
+            best_median=median(bests),
+            best_mean=statistics.fmean(bests or [math.nan]),
+            best_interval=half_width(bests),
+            env_steps=median(run["env_steps"] for run in runs),
+            seconds=median(run["seconds"] for run in runs),
+            target=group.target,
+            reached=sum(map(math.isfinite, seconds_to_target)),
+            env_steps_to_target=median(steps_to_target),
+            seconds_to_target=median(seconds_to_target),
+            runs=runs,
+        )
+
+    @functools.cached_property
+    def summaries(self) -> list[GroupSummary]:
+        entries = differing([group.settings for group in self.groups])
+        names = list(dict.fromkeys(name.partition(".")[0] for name in entries))
+        return [self._summary(group, names) for group in self.groups]

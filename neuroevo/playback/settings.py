@@ -1,0 +1,53 @@
+"""What a replay can be asked for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from neuroevo.playback.viewing import Viewing
+from neuroevo.settings.config import MOST_STEPS, SIMULATOR_CHOICES, require_device_name
+from neuroevo.settings.fields import Settings, option
+from neuroevo.system.files import output_path
+
+
+@dataclass(frozen=True)
+class ReplaySettings(Settings):
+    env: str | None = option(None, "another task than the policy's own", "ENV")
+    env_args: dict[str, Any] = option({}, "changes to the env's arguments", "KEY=VALUE")
+    max_episode_steps: int | None = option(
+        None, "steps after which an episode ends", low=1, high=MOST_STEPS
+    )
+    policy: str | None = option(
+        None, "what makes the module, for the weights of a torch module", "MODULE:FACTORY"
+    )
+    episodes: int = option(10, "episodes to play", low=1, high=10**7)
+    seed: int = option(0, "episode i starts from seed + i", low=0, high=2**62)
+    sim: str | None = option(
+        None,
+        "simulator; by default stock Gymnasium, or else the task's own",
+        choices=SIMULATOR_CHOICES,
+    )
+    device: str = option("cpu", "where to compute: cpu, cuda or cuda:N", "DEVICE")
+
+    window: bool | None = option(
+        None, "watch in a window; by default, at a terminal that has a display"
+    )
+    video: str | None = option(None, "write an .mp4 or .gif file", "FILE")
+    video_episodes: int = option(1, "episodes in the video", low=1)
+    width: int = option(480, "width of MuJoCo's pictures, in pixels", low=16, high=4096)
+    trajectories: str | None = option(None, "write every step to an .npz file", "FILE")
+
+    def check(self) -> None:
+        require_device_name(self.device)
+
+    def viewing(self, may_open_window: bool) -> Viewing:
+        """`may_open_window` says whether to try one where nothing else is asked for."""
+        video = None
+        trajectories = None
+        if self.video is not None:
+            video = output_path(self.video, (".mp4", ".gif"))
+        if self.trajectories is not None:
+            trajectories = output_path(self.trajectories, (".npz",))
+        window = self.window
+        if window is None and (video or trajectories or self.sim or not may_open_window):
+            window = False
+        return Viewing(video, self.video_episodes, self.width, window, trajectories)

@@ -1,0 +1,100 @@
+"""A run's folder, as Python sees it."""
+
+import functools
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from neuroevo.controllers.controller import Controller
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy_file import load
+from neuroevo.errors import UserError
+from neuroevo.runs.folder import BEST, require_run
+from neuroevo.runs.formats.config_file import read_config
+from neuroevo.runs.metrics import Row, read_metrics
+from neuroevo.runs.summary import Summary, read_summary, score_text
+from neuroevo.settings.config import Config
+from neuroevo.settings.resolve import resumed_config
+from neuroevo.system.console import counted
+from neuroevo.system.numbers import count_text, duration_text, return_text
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `train` gives. `Run(path)` opens a saved one.
+
+    It stands for its folder wherever a path is taken, and displays as a plot in a notebook.
+    """
+
+    path: Path
+    stop_reason: str = ""  # stays empty for a saved run that has not finished
+    last_row: Row = field(default_factory=dict, repr=False)
+    rank: int = field(default=0, repr=False)  # under torchrun, of the process that got this
+    _controller: Controller | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.stop_reason:
+            return
+        object.__setattr__(self, "path", Path(self.path).expanduser().absolute())
+        require_run(self.path)
+        if self.history:
+            object.__setattr__(self, "last_row", self.history[-1])
+            reason = self._config.stop_reason(self.last_row) or ""
+            object.__setattr__(
+                self, "stop_reason", self.summary["stop_reason"] if self.summary else reason
+            )
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @functools.cached_property
+    def _config(self) -> Config:
+        return resumed_config(read_config(require_run(self.path)), {})
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As in config.toml."""
+        return self._config.flat()
+
+    @functools.cached_property
+    def best(self) -> Policy:
+        """The policy with the best held-out return."""
+        if not (self.path / BEST).exists():
+            cause = "every held-out evaluation failed" if self.stop_reason else "none is saved yet"
+            raise UserError(f"the run in {self.path} has no best policy: {cause}")
+        policy = load(self.path)
+        if self._controller:
+            self._controller.equip(policy)
+        return policy
+
+    @functools.cached_property
+    def history(self) -> list[Row]:
+        """The rows of metrics.jsonl."""
+        return read_metrics(self.path)
+
+    @functools.cached_property
+    def summary(self) -> Summary | None:
+        """The content of summary.json, with `test_return`. None if the run has no such file."""
+        return read_summary(self.path, self.last_row.get("generation", 0))
+
+    def _repr_png_(self) -> bytes:
+        from neuroevo.comparison.one_run import run_picture
+
+        return run_picture(self.path)
+
+
+def closing_lines(run: Run) -> list[str]:
+    """How a run that has just stopped went, with its honest score first."""
+    row = run.last_row
+    summary = run.summary
+    lines = []
+    if summary and score_text(summary):
+        lines.append(score_text(summary))
+    lines.append(
+        f"{run.stop_reason}: {counted(row['generation'], 'generation')}, "
+        f"{count_text(row['env_steps'])} env steps, {duration_text(row['seconds'])}"
+    )
+    if summary and summary["eval_return"] is not None:
+        score = return_text(summary["eval_return"])
+        lines.append(f"best held-out return {score}, in generation {summary['best_generation']}")
+    return lines

@@ -1,0 +1,79 @@
+"""summary.json: how a finished run ended, and what its best policy scores on fresh episodes."""
+
+import json
+from pathlib import Path
+from typing import NotRequired, TypedDict
+
+from neuroevo.runs.formats.container import MALFORMED
+from neuroevo.system.console import counted, warn
+from neuroevo.system.files import write_atomically
+from neuroevo.system.numbers import return_text
+
+SUMMARY = "summary.json"
+
+
+class FinalScore(TypedDict):
+    """Without a test, `test_episodes` is 0 and the rest are None."""
+
+    test_return: float | None  # the mean over the episodes that did not fail
+    test_std: float | None
+    test_length: float | None
+    test_episodes: int
+    test_failed: int
+    test_sim: str | None
+    test_figures: NotRequired[dict[str, float]]  # see evaluation/figures.py
+
+
+class Summary(FinalScore):
+    eval_return: float | None  # the best policy's held-out return, by which it was chosen
+    best_generation: int | None
+    generation: int
+    env_steps: int
+    seconds: float
+    stop_reason: str
+
+
+UNTESTED = FinalScore(
+    test_return=None, test_std=None, test_length=None, test_episodes=0, test_failed=0, test_sim=None
+)
+
+
+def write_summary(folder: Path, summary: Summary) -> None:
+    text = json.dumps(summary, indent=2, allow_nan=False)
+    write_atomically(folder / SUMMARY, f"{text}\n".encode())
+
+
+def read_summary(folder: Path, generation: int) -> Summary | None:
+    """None unless the run finished in this generation, with a release that writes the file."""
+    if not (folder / SUMMARY).exists():
+        return None
+    try:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+        if summary["test_return"] is not None:
+            summary["test_return"] = float(summary["test_return"])
+        return summary if summary["generation"] == generation else None
+    except MALFORMED:
+        warn(f"passing over {folder / SUMMARY}, which is damaged")
+        return None
+
+
+def scalars_of(score: FinalScore) -> dict[str, float]:
+    """What the dashboards get."""
+    own = {
+        "test_return": score["test_return"],
+        "test_std": score["test_std"],
+        "test_length": score["test_length"],
+    }
+    own |= {f"test_{name}": value for name, value in score.get("test_figures", {}).items()}
+    return {name: value for name, value in own.items() if value is not None}
+
+
+def score_text(score: FinalScore) -> str:
+    """Empty if there was no test."""
+    if score["test_return"] is None or score["test_std"] is None:
+        return ""
+    episodes = counted(score["test_episodes"] - score["test_failed"], "new episode")
+    return (
+        f"test return {return_text(score['test_return'])} (std {return_text(score['test_std'])}) "
+        f"on {episodes}, simulator {score['test_sim']}"
+    )

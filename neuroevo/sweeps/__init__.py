@@ -1,0 +1,1 @@
+"""Trains many runs: every combination of tasks, algorithms, settings and seeds."""

@@ -1,0 +1,113 @@
+"""Queues a sweep's runs over devices. Each device has a process, until a run fails in it."""
+
+import contextlib
+import pickle
+import time
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+from neuroevo.runs.folder import is_in_use
+from neuroevo.sweeps.board import Board, State
+from neuroevo.sweeps.jobs import Job
+from neuroevo.sweeps.worker import Order
+from neuroevo.system.console import say, warn
+from neuroevo.system.processes import Parcel, start_python
+from neuroevo.system.resources import usable_cores
+from neuroevo.system.signals import stopping_on_signals
+
+FOLDER_PATIENCE = 60  # seconds
+REDRAW_SECONDS = 0.5
+
+
+class _Slot:
+    """One entry of --devices."""
+
+    def __init__(self, device: str, threads: int) -> None:
+        self.device = device
+        self.threads = threads
+        self.process: Any = None
+
+    def send(self, job: Job) -> None:
+        order = pickle.dumps(Parcel.of(Order(job, self.device, self.threads)))
+        if self.process is None:
+            self.process = start_python("neuroevo.sweeps.worker", {})
+        with contextlib.suppress(OSError):  # the lack of a reply will tell
+            self.process.stdin.write(order)
+            self.process.stdin.flush()
+
+    def status(self) -> int:
+        """Waits for the run's exit status."""
+        try:
+            return pickle.load(self.process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            return self.process.wait() or 1
+
+    def dismiss(self) -> None:
+        """A run that is going on saves a checkpoint first."""
+        if self.process:
+            with contextlib.suppress(OSError):
+                self.process.stdin.close()
+
+    def close(self) -> None:
+        self.dismiss()
+        if self.process:
+            self.process.wait()
+            self.process.stdout.close()
+            self.process = None
+
+
+def _wait_for_the_folder(job: Job) -> None:
+    """The run of a sweep that was just killed may still be saving its checkpoint."""
+    deadline = time.monotonic() + FOLDER_PATIENCE
+    if is_in_use(job.folder):
+        say(f"waiting for the process that is training in {job.folder} ...")
+    while is_in_use(job.folder) and time.monotonic() < deadline:
+        time.sleep(0.1)
+
+
+def _conclude(job: Job, status: int) -> State:
+    if status == 0:
+        job.save_settings(".done")
+        return "finished"
+    log = job.file(".log")
+    text = log.read_text(errors="replace") if log.exists() else ""
+    last_line = text.strip().rpartition("\n")[2]
+    warn(f"{job.folder} failed with status {status}: {last_line} (see {log})")
+    return "failed"
+
+
+def run_jobs(jobs: Sequence[Job], devices: Sequence[str]) -> Board:
+    """Runs one job at a time on each device. The board has each job's state and scores."""
+    threads = max(1, usable_cores() // len(devices))
+    slots = [_Slot(device, threads) for device in devices]
+    idle = deque(slots)
+    running: dict[Future[int], tuple[_Slot, Job]] = {}
+    with contextlib.ExitStack() as stack:  # which undoes these from the last to the first
+        stack.enter_context(stopping_on_signals())
+        board = stack.enter_context(contextlib.closing(Board(jobs, len(devices))))
+        for slot in slots:
+            stack.callback(slot.close)
+        pool = stack.enter_context(ThreadPoolExecutor(len(slots)))
+        for slot in slots:
+            stack.callback(slot.dismiss)
+
+        waiting = deque(entry.job for entry in board.entries if entry.state == "waiting")
+        while waiting or running:
+            while waiting and idle:
+                slot = idle.popleft()
+                job = waiting.popleft()
+                job.save_settings(".toml")
+                _wait_for_the_folder(job)
+                slot.send(job)
+                running[pool.submit(slot.status)] = (slot, job)
+                board.started(job, slot.device)
+            for future in wait(running, REDRAW_SECONDS, FIRST_COMPLETED).done:
+                slot, job = running.pop(future)
+                if future.result():
+                    slot.close()  # the failure may have left the process or its GPU in a bad state
+                board.ended(job, _conclude(job, future.result()))
+                idle.append(slot)
+            board.redraw()
+    return board

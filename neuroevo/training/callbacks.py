@@ -1,0 +1,132 @@
+"""What a user's callback is given after each generation, and what it may give back."""
+
+import math
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict
+
+from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy_file import restore_policy
+from neuroevo.errors import UserError
+from neuroevo.runs.metrics import Row
+from neuroevo.training.archive import Archive
+from neuroevo.training.exchange import Exchange
+from neuroevo.training.islands import Islands
+from neuroevo.training.reports import OCCASIONAL_METRICS
+
+
+def _scalar(value: Any) -> Any:
+    """A NumPy or torch scalar as Python's. Anything else stays as it is."""
+    return value.item() if getattr(value, "shape", None) in ((), (1,)) else value
+
+
+class GenerationRow(dict[str, Any]):
+    """A generation's row of metrics. While the callback runs, it also leads to the search.
+
+    With several islands, `champion` and `search` are those of the island whose latest held-out
+    return is the highest. With several ranks, a callback sees only its own rank's islands.
+    """
+
+    def __init__(self, row: Row, islands: Islands, logged: Row) -> None:
+        super().__init__(row)
+        self._row = row
+        self._islands: Islands | None = islands
+        self._logged = logged
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def _live_islands(self) -> Islands:
+        if self._islands is None:
+            raise UserError(
+                "a row leads to the search only while its callback runs; "
+                "take what you need from it there"
+            )
+        return self._islands
+
+    def _running_islands(self) -> Islands:
+        islands = self._live_islands()
+        if not islands.running:
+            raise UserError("all of this rank's islands have dropped out of the race")
+        return islands
+
+    def _usable(self, policy: Policy) -> Policy:
+        copy = restore_policy(policy.stored())
+        self._live_islands().problem.controller.equip(copy)
+        return copy
+
+    def log(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> None:
+        """Adds finite numbers to this row in metrics.jsonl, and to the dashboards."""
+        self._live_islands()
+        for name, given in {**(values or {}), **named}.items():
+            value = _scalar(given)
+            if not isinstance(name, str) or not isinstance(value, numbers.Real):
+                raise UserError(f"a callback can log numbers by name, not {name!r}: {given!r:.60}")
+            if name in self._row or name in OCCASIONAL_METRICS:
+                raise UserError(f"{name} is one of the run's own metrics; log another name")
+            if math.isfinite(value):
+                self._logged[name] = float(value)
+
+    @property
+    def champion(self) -> Policy:
+        """The search's present best guess."""
+        islands = self._running_islands()
+        return self._usable(islands.champion(islands.leading_slot, self._row))
+
+    @property
+    def best(self) -> Policy | None:
+        """The policy with the highest held-out return so far. None before the first evaluation."""
+        islands = self._live_islands()
+        archives = [island.archive for island in islands.running]
+        archives += [state.archive for state in islands.retired.values()]
+        best = Archive.merged(archives).best
+        return self._usable(best) if best else None
+
+    @property
+    def search(self) -> Any:
+        """The instance of your own algorithm, or else a copy of the search's state."""
+        islands = self._running_islands()
+        return islands.searches.view(islands.leading_slot)
+
+    @property
+    def searches(self) -> dict[int, Any]:
+        """Each running island's `search`, by the island's number."""
+        islands = self._live_islands()
+        return {
+            island.index: islands.searches.view(slot) for slot, island in enumerate(islands.running)
+        }
+
+
+Callback = Callable[[GenerationRow], Any]
+
+
+class Answer(TypedDict):
+    stop: bool
+    logged: Row
+
+
+class Callbacks:
+    """Every rank calls these together, whether or not it has callbacks itself."""
+
+    def __init__(self, callbacks: Sequence[Callback], islands: Islands, exchange: Exchange) -> None:
+        self.callbacks = callbacks
+        self.islands = islands
+        self.team = exchange.team
+        self.exist = exchange.anyone(bool(callbacks))
+
+    def call(self, row: Row) -> Answer:
+        """Of all ranks. Where two log the same name, the lower rank's value stands."""
+        own = Answer(stop=False, logged={})
+        if not self.exist:
+            return own
+        for callback in self.callbacks:
+            given = GenerationRow(row, self.islands, own["logged"])
+            try:
+                # Only True stops the run, since any other value may be there by accident.
+                if _scalar(callback(given)) is True:
+                    own["stop"] = True
+            finally:
+                given._islands = None
+        answers: list[Answer] = self.team.gather(own)
+        logged = {name: value for each in answers[::-1] for name, value in each["logged"].items()}
+        return Answer(stop=any(each["stop"] for each in answers), logged=logged)
