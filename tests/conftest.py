@@ -117,6 +117,7 @@ def train():
             "eval_episodes": 4,
             "eval_every": 2,
             "generations": 4,
+            "test_episodes": 0,
         }
         return neuroevo.train(env, quiet=True, **small | settings)
 

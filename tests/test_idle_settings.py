@@ -8,7 +8,7 @@ import pytest
 from neuroevo.settings.config import GROUPS
 from neuroevo.settings.fields import fields_of, flag
 from neuroevo.settings.registry import ALGORITHMS
-from support.helpers import SEARCHES
+from support.helpers import SEARCHES, untimed
 
 # Where halving or doubling the default would not show in a short run.
 OTHER_VALUES = {
@@ -37,7 +37,7 @@ OTHER_VALUES = {
 # These do not show in a short run's metrics, and have tests of their own.
 ELSEWHERE = (
     "env preset init algo sim device threads processes out clip checkpoint_every log_every logger "
-    "restart_after"
+    "restart_after test_episodes"
 )
 
 
@@ -57,7 +57,7 @@ def walk(fields, algo, train, capfd):
     def metrics(**settings):
         small = {"algo": algo, "generations": 6, "max_episode_steps": 20, "logger": "none"}
         rows = train("Pendulum-v1", **small | settings).history
-        return [{name: value for name, value in row.items() if name != "seconds"} for row in rows]
+        return list(map(untimed, rows))
 
     usual = metrics()
     assert "no effect" not in capfd.readouterr().err

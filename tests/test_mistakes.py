@@ -14,7 +14,6 @@ from gymnasium.envs.classic_control import AcrobotEnv, PendulumEnv
 
 import neuroevo
 from neuroevo.cli import main
-from neuroevo.evaluation import verdict
 from neuroevo.runs.metrics import MetricsFile
 from neuroevo.settings.layers import read_layer
 from support.toy_envs import Toy
@@ -155,14 +154,6 @@ def test_a_changed_class_is_honored_and_not_fused(train, monkeypatch):
     )
     with neuroevo.Evaluator("Pendulum-v1", max_episode_steps=3, threads=1) as evaluator:
         assert evaluator(np.zeros((1, evaluator.parameters))).returns.mean() == 3
-
-
-def test_a_classic_run_ends_with_a_check_in_the_real_env(cli, monkeypatch):
-    command = ("train", "Pendulum-v1", "--generations", 1)
-    result = cli(*command)
-    assert "in Gymnasium itself" in result.err and "disagree" not in result.err
-    monkeypatch.setattr(verdict, "play_policy", lambda *_: types.SimpleNamespace(total=0.0))
-    assert "the simulators disagree" in cli(*command).err
 
 
 @pytest.mark.slow

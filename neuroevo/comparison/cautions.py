@@ -49,9 +49,14 @@ def _values_text(values: dict[str, str]) -> str:
 
 def _confounders(task: str, on_task: Sequence[Group]) -> list[str]:
     compared = {name for group in on_task for name in group.compared}
+    # One algorithm's sigma or learning rate does not mean what another's does.
+    comparable = {*RUN_FIELDS, "population"} - {"sim"}
+    for algo in {group.settings.get("algo") for group in on_task}:
+        alike = [group for group in on_task if group.settings.get("algo") == algo]
+        comparable |= set(contested(alike)) - {"sim"}
     parts: list[str] = []
     for name in contested(on_task):
-        if name in compared or name == "sim":
+        if name in compared or name not in comparable:
             continue
         having = [group for group in on_task if _applies(name, group)]
         values = {group.method: value_text(group.settings.get(name)) for group in having}

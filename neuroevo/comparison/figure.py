@@ -54,7 +54,7 @@ def _draw_aggregates(axes: Axes, aggregates: list[Aggregate], numbers: dict[str,
     names = [shortened(aggregate["method"], 24) for aggregate in aggregates]
     axes.use_sticky_edges = False
     axes.set_yticks(np.arange(len(names)), names)
-    axes.set(xlabel="Normalized score (IQM)", ylim=(len(names) - 0.4, -0.6))
+    axes.set(xlabel="Normalized IQM", ylim=(len(names) - 0.4, -0.6))
     axes.locator_params("x", nbins=4)
     axes.margins(x=0.1)
     axes.grid(False, axis="y")
@@ -74,8 +74,8 @@ def _note(scores: Scores, has_strips: bool) -> str:
         text += " Test: each run's best policy on new episodes."
     if scores.aggregates:
         text += (
-            f" Normalized score: the {scores.kind}, from 0 at the start of training "
-            "to 1 for a task's best run."
+            f" IQM: interquartile mean of the {scores.kind}s, scaled from 0 at the start of "
+            "training to 1 for a task's best run."
         )
     return text
 

@@ -91,6 +91,8 @@ def settings_table(task: str, on_task: Sequence[Group]) -> Table:
     names = contested(on_task)
     if "policy" in differing([group.settings for group in on_task]) and "policy" not in names:
         names.append("policy")
+    if all(group.method == group.settings.get("algo") for group in on_task):
+        names = [name for name in names if name != "algo"]
     rows = [
         {f"settings on {task}": group.method}
         | {name: _setting_cell(group.settings.get(name)) for name in names}

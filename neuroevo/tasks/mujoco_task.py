@@ -43,7 +43,7 @@ class MujocoTask(abc.ABC):
     ends_when_unhealthy = True
     observation_names: Sequence[str] | None = None
     fused_model: mujoco.MjModel | None = None  # a copy with fewer collisions, for --sim fused
-    judged_episodes = 16  # that the best policy of a fused run plays in MuJoCo itself
+    judged_episodes = 16  # the least that a run's final test plays, by default
 
     def __init__(self, model: mujoco.MjModel | mujoco.MjSpec | str | os.PathLike[str]) -> None:
         """`model` is a compiled model, an MjSpec, MJCF text or the path of an MJCF file."""

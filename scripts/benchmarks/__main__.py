@@ -54,6 +54,7 @@ BENCHMARKS = {
         trees.regression,
         feynman.feynman,
         reports.compare,
+        reports.sweep,
         peers.evosax,
         peers.kozax,
         peers.evotorch,

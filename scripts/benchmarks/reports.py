@@ -1,4 +1,4 @@
-"""Comparing runs."""
+"""Sweeping and comparing runs."""
 
 import json
 import shutil
@@ -61,3 +61,17 @@ def compare(device: str) -> Figures:
         few = _page_figures(runs[:10], page)
         many = _page_figures(runs, page)
     return {"10": few, "100": many, "ratio": many["seconds"] / few["seconds"]}
+
+
+def sweep(device: str) -> Figures:
+    """The wall time of `sweep` for 18 runs of 3 s with no final test, against their training."""
+    runs = ["Hopper-v5", "Pendulum-v1", "--algo", "pgpe", "openes", "gp", "--test-episodes", 0]
+    runs += ["--devices", device]
+    with tempfile.TemporaryDirectory() as folder:
+        command("sweep", *runs, "--generations", 1, "--out", Path(folder, "compiling"))
+        out = Path(folder, "timed")
+        began = time.perf_counter()
+        command("sweep", *runs, "--seeds", "0-2", "--time-limit", 3, "--out", out)
+        seconds = time.perf_counter() - began
+        training = sum(neuroevo.Run(run).last_row["seconds"] for run in out.glob("*/*/seed?"))
+    return {"seconds": seconds, "training": training, "ratio": seconds / training}

@@ -1,10 +1,15 @@
+import re
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
+import neuroevo
+from fixtures.make_samples import SAVED_GENERATIONS, SWEEP
 from neuroevo.runs.metrics import read_metrics
-from support.helpers import TOYS, outcome, rows_written, wait_until
+from neuroevo.sweeps.grid import read_grid
+from support.helpers import ROOT, TOYS, outcome, rows_written, wait_until
 
 SMALL = ("--population", 4, "--eval-episodes", 2, "--out", "sweep", "--devices", "cpu", "cpu")
 
@@ -58,8 +63,62 @@ def test_an_interrupted_sweep_gives_the_runs_that_train_gives(cli, start):
         ("--seeds 4-2", "rising range"),
         ("--algo pgpe nes", "unknown --algo"),
         ("--devices tpu", "cuda:N"),
+        ("--grid sigmas=[1,2]", "unknown setting"),
+        ("--grid sigma=[1,-2]", "above 0"),
+        ("--grid sigma=[]", "needs values"),
+        ("--grid sigma=[1,2", "brackets"),
+        ("--grid sigma=[1,2] --sigma 3", "also set by --sigma"),
+        ("--grid population=[4,5]", "must be even"),
     ],
 )
 def test_mistakes_are_found_before_anything_starts(arguments, message, cli):
     assert message in cli("sweep", "CartPole-v1", *arguments.split(), status=2).err
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("words", "grid"),
+    [
+        (["sigma=[0.05, .1]"], {"sigma": [0.05, 0.1]}),
+        (
+            ["Sigma=[0.05,", "1e-1]", "policy=linear,'MLP'"],
+            {"sigma": [0.05, 0.1], "policy": ["linear", "mlp"]},
+        ),
+        (["hidden=[[16], [32, 32], 8]"], {"hidden": [(16,), (32, 32), (8,)]}),
+        (['env-args.Cmd=[[1, 0], "a,b", True]'], {"env_args.Cmd": [[1, 0], "a,b", True]}),
+    ],
+)
+def test_a_grid_as_people_type_it(words, grid):
+    assert read_grid(words) == grid
+
+
+@pytest.mark.slow
+def test_a_grids_runs_share_a_process_and_equal_lone_runs(train):
+    Path("own.py").write_text(
+        "import os\nimport gymnasium as gym\n"
+        "def make(g):\n    print('process', os.getpid())\n    return gym.make('Pendulum-v1', g=g)\n"
+    )
+    small = {"population": 4, "eval_episodes": 2, "eval_every": 2, "episodes": 1, "generations": 2}
+    small |= {"max_episode_steps": 10, "test_episodes": 2, "threads": 1}
+    grid = {"env_args.g": [2, 10], "momentum": [0.5, 0.9]}
+    runs = neuroevo.sweep("own.py:make", algo=["pgpe", "snes"], grid=grid, out="sweep", **small)
+    assert [run.path.parent.name for run in runs] == [
+        *(f"g={g},momentum={momentum}" for g in (2, 10) for momentum in (0.5, 0.9)),
+        "g=2",  # snes has no momentum
+        "g=10",
+    ]
+    assert runs[0].settings["wandb_group"] == "make-pgpe-g=2,momentum=0.5"
+    logs = [Path(f"{run.path}.log").read_text() for run in runs]
+    assert len({re.search(r"process \d+", log)[0] for log in logs}) == 1
+    alone = train("own.py:make", algo="snes", env_args={"g": 10}, **small)
+    assert outcome(runs[-1]) == outcome(alone)
+    assert runs[-1].summary["test_return"] == alone.summary["test_return"]
+
+
+def test_a_begun_sweep_keeps_its_settings_when_a_preset_changes(cli):
+    shutil.copytree(ROOT / "tests/fixtures/format1/sweep", "sweep")
+    for file in Path("sweep").glob("*/ars/seed?.[td]*"):
+        file.write_text(file.read_text().replace("sigma = 0.05", "sigma = 0.07"))
+    result = cli(*SWEEP.split(), "--generations", SAVED_GENERATIONS)
+    assert states(result) == ["skipped"] * 2
+    assert result.err.count("keep their earlier --sigma") == 1

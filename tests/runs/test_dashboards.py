@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import neuroevo
 from neuroevo.runs.metrics import read_metrics
 from support.helpers import ROOT, TOYS, rows_written, wait_until
 from support.mujoco_envs import needs
@@ -46,13 +47,28 @@ def finish(process):
 
 
 def test_tensorboard_has_the_series_settings_and_formulas(train):
-    run = train(islands=2, algo="gp", generations=9, log_every=4, eval_every=6)
+    run = train(
+        islands=2, algo="gp", generations=9, log_every=4, eval_every=6, test_episodes=1, out="a/b"
+    )
     events = EventAccumulator(str(run.path)).Reload()
-    assert set(events.Tags()["scalars"]) == run.last_row.keys() - {"generation"}
+    tests = {"test_return", "test_std", "test_length"}
+    assert set(events.Tags()["scalars"]) == run.last_row.keys() - {"generation"} | tests
+    assert [event.step for event in events.Scalars("eval_return")] == [0, 6, 9]
+    assert events.Scalars("test_return")[0].value == pytest.approx(run.summary["test_return"])
     assert [event.step for event in events.Scalars("island1/return_mean")] == [4, 6, 8, 9]
     assert len(run.history) == 9
-    assert b"max_nodes" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+    settings = events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+    assert b"max_nodes" in settings and b"a/b" in settings
     assert run.best.formulas[0].encode() in events.Tensors("formulas")[0].tensor_proto.string_val[0]
+
+
+def test_tensorboard_has_the_series_against_env_steps_across_a_resume(train):
+    run = neuroevo.resume(train(generations=3), generations=6, quiet=True)
+    events = EventAccumulator(str(run.path / "by_env_steps")).Reload()
+    evaluated = [row for row in run.history if "eval_return" in row]
+    points = events.Scalars("by_env_steps/eval_return")
+    assert [point.step for point in points] == [0, *(row["env_steps"] for row in evaluated)]
+    assert points[0].value == pytest.approx(run.history[0]["initial_eval_return"])
 
 
 @pytest.mark.parametrize("library", [pytest.param("wandb", marks=needs("wandb"))])
@@ -163,7 +179,8 @@ class TestWandb:
             start(*SMALL, "--logger", "wandb", "--generations", 3, stdin=subprocess.DEVNULL)
         )
         (file,) = Path("run/wandb").glob("offline-run-*/*.wandb")
-        assert rows_written("run") == len(logged_to_wandb(file)) == 3
+        assert [row["generation"] for row in logged_to_wandb(file)] == [0, 1, 2, 3]
+        assert b"test_return" in file.read_bytes()
 
     def test_the_example_sweep_runs_as_an_agent_would_start_it(self, library, start, monkeypatch):
         import yaml

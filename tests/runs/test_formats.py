@@ -17,7 +17,7 @@ from neuroevo.runs.formats.config_file import read_config
 from neuroevo.runs.formats.container import read_container
 from neuroevo.runs.formats.migrations import MIGRATIONS
 from neuroevo.runs.formats.schema import Stored
-from support.helpers import ROOT
+from support.helpers import ROOT, untimed
 from support.nets import small_mlp
 
 FORMAT_1 = ROOT / "tests/fixtures/format1"
@@ -79,7 +79,7 @@ def test_a_later_release_opens_a_run_through_every_migration(version, monkeypatc
     assert read_config(run / "config.toml")["log_every"] == 7
 
     row = neuroevo.resume(run, generations=8, quiet=True).last_row
-    assert row | {"seconds": 0} == expected | {"seconds": 0}
+    assert untimed(row) == untimed(expected)
     assert "islands" not in Checkpoint.load(run).row  # a current file is not migrated again
 
 

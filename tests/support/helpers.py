@@ -27,15 +27,15 @@ def key(*path, device=CPU):
     return Key(path, device)
 
 
+def untimed(row):
+    return {name: row[name] for name in row if name not in ("seconds", "steps_per_second")}
+
+
 def outcome(folder):
     """All that must be the same in two runs of the same settings."""
     folder = Path(getattr(folder, "path", folder))
-    rows = [
-        {name: value for name, value in row.items() if name != "seconds"}
-        for row in read_metrics(folder)
-    ]
     return (
-        rows,
+        list(map(untimed, read_metrics(folder))),
         (folder / "best.safetensors").read_bytes(),
         (folder / "last.safetensors").read_bytes(),
     )

@@ -91,7 +91,8 @@ def scores(device=CPU):
     old = Normalizers.of([Normalizer.identity(3)] * 2, device)
     new = old.updated(totals)
     genomes = key(4, device=device).normal(2, 70)
-    return [fitness, totals, *new, ops.renormalize(genomes, old.tables, new.tables, 8, 5)]
+    report = ops.island_report(totals, 9, genomes.abs(), genomes, 2 * genomes)
+    return [fitness, totals, report, *new, ops.renormalize(genomes, old.tables, new.tables, 8, 5)]
 
 
 def starts(device=CPU):

@@ -96,6 +96,24 @@ class Recording(Toy):
         return super().reward(action)
 
 
+class Reporting(Toy):
+    """Succeeds from even seeds, and says so in its last step's info."""
+
+    def step(self, action):
+        *outcome, info = super().step(action)
+        info = {"step": np.int64(self.steps), "note": "text", "pose": np.zeros(3)}
+        if self.steps == self.length:
+            info["is_success"] = self.seed % 2 == 0
+        return *outcome, info
+
+
+class Lucky(Toy):
+    """Pays by its seed alone, so there is nothing to learn."""
+
+    def reward(self, action):
+        return float(self.state[0])
+
+
 class Noisy(Toy):
     """Draws from the global generator, and prints."""
 
