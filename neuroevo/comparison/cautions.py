@@ -44,7 +44,11 @@ def _values_text(values: dict[str, str]) -> str:
     methods: dict[str, list[str]] = {}
     for method, value in values.items():
         methods.setdefault(value or "none", []).append(method)
-    return ", ".join(f"{value} for {' and '.join(own)}" for value, own in methods.items())
+    parts = []
+    for value, own in methods.items():
+        names = own if len(own) <= 2 else [own[0], f"{len(own) - 1} more"]
+        parts.append(f"{value} for {' and '.join(names)}")
+    return ", ".join(parts)
 
 
 def _confounders(task: str, on_task: Sequence[Group]) -> list[str]:

@@ -24,7 +24,8 @@ METRIC_LABELS = {
     "return_mean": "Population's mean return",
 }
 # Okabe and Ito's colors, which color-blind readers can tell apart, without their yellow.
-_COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
+_SAFE_COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
+_COLORS = (*_SAFE_COLORS, "#882255", "#999933", "#999999")
 _DASHES = ("-", "--", ":", "-.")
 _STYLE: Any = {
     "text.parse_math": False,

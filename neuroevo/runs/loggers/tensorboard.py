@@ -13,6 +13,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from neuroevo.runs.formats.config_file import settings_to_save
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.policies import RecordedPolicy
 from neuroevo.runs.summary import Summary as RunSummary
@@ -60,7 +61,7 @@ class TensorBoardLogger:
         self.kept = generation - 1
         plain = {
             name: value if isinstance(value, int | float | str) else value_text(value)
-            for name, value in config.flat().items()
+            for name, value in settings_to_save(config).items()
         }
         self.events.write(step=generation, summary=hparams_pb(plain, _trial_name(folder)))
 
