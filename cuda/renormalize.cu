@@ -23,6 +23,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     float shift = 0.f;
     for (Index input = 0; input < a.inputs; input++) {
       const float old_inverse = old_mean[a.inputs + input], new_inverse = new_mean[a.inputs + input];
+      if (new_inverse == 0.f) continue;  // --inputs hides it
       shift += (new_mean[input] - old_mean[input]) * old_inverse * column[input * a.neurons];
       column[input * a.neurons] *= old_inverse / new_inverse;
     }

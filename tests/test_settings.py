@@ -11,7 +11,7 @@ from neuroevo.runs.formats.config_file import config_text, read_config
 from neuroevo.settings.algorithm import AlgorithmSettings
 from neuroevo.settings.fields import option
 from neuroevo.settings.layers import algorithm_fields, read_layer
-from neuroevo.settings.presets import presets, read_gpu_preset
+from neuroevo.settings.presets import presets, read_variant
 from neuroevo.settings.registry import ALGORITHMS
 from neuroevo.settings.resolve import combine, new_config, resumed_config
 
@@ -194,7 +194,7 @@ def test_the_gpu_preset_lies_between_the_cpus_and_the_flags():
 
 @pytest.mark.parametrize("task", [*presets(), "Blackjack-v1"])
 def test_the_gpu_preset_enlarges_only_what_was_measured(task, capfd):
-    measured = read_gpu_preset(task)
+    measured = read_variant(task, "gpu")
     assert not measured or measured["algo"] in measured
     for algo in ALGORITHMS:
         config = gpu_config(task, algo=algo)

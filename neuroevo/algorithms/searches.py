@@ -87,6 +87,14 @@ class Searches(abc.ABC):
         """Has these islands search afresh around new centers, with their starting spreads."""
         raise NotImplementedError
 
+    def scale_sigma(self, slots: Sequence[int], factor: float) -> None:
+        """Of the searches that adapt their sigma, and so have it in their state."""
+        states = {slot: self.state(slot) for slot in slots}
+        if "sigma" in states[slots[0]]:
+            self.load(
+                {slot: own | {"sigma": factor * own["sigma"]} for slot, own in states.items()}
+            )
+
     @abc.abstractmethod
     def state(self, slot: int) -> State:
         """One island's, as it is now."""

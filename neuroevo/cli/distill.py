@@ -25,7 +25,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
     search = fields_of(DistillSettings).values()
     parser.add_settings("formulas and their search", search, without=NOT_SETTABLE)
-    parser.add_run_settings(without=NOT_SETTABLE)
+    parser.add_run_settings(without=(*NOT_SETTABLE, "inputs"))
 
 
 def run(teacher: str, config: str | None = None, **flags: Any) -> None:

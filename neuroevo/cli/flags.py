@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from neuroevo.errors import UserError, unknown
 from neuroevo.settings.config import GROUPS
 from neuroevo.settings.fields import Field, canonical_key, fields_of, flag, value_text
-from neuroevo.settings.layers import algorithm_fields
+from neuroevo.settings.layers import RUN_FIELDS, algorithm_fields
 
 
 def _own_default(field: Field) -> str:
@@ -64,7 +64,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_algorithm_settings(self) -> None:
         fields = map(_merged_field, algorithm_fields().values())
-        self.add_settings("algorithm", fields, describe_default=_defaults_by_algorithm)
+        self.add_settings("algorithm", fields, RUN_FIELDS, _defaults_by_algorithm)
 
     def add_settings(
         self,

@@ -1,7 +1,7 @@
 """Linear, MLP and recurrent controllers. cuda/network.h runs them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 from neuroevo.controllers.activations import ACTIVATIONS
 from neuroevo.controllers.controller import Controller, LayerFactors
 from neuroevo.controllers.groups import Groups
-from neuroevo.controllers.normalizer import INPUT_CLIP
+from neuroevo.controllers.normalizer import INPUT_CLIP, Normalizer
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.population import DensePopulation, Population
 from neuroevo.controllers.task_info import TaskInfo
@@ -21,17 +21,23 @@ from neuroevo.kernels.source import defines, include
 from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
 from neuroevo.settings.config import Config
 from neuroevo.system.lazy import Tensor, torch
+from neuroevo.trees.text import chosen_variables
 
 
 @dataclass(frozen=True)
 class Network(Controller):
     """In a recurrent network the first hidden layer also reads its own last values."""
 
+    unread: tuple[int, ...] = field(default=(), compare=False)  # those that --inputs leaves out
+
     interleaves: ClassVar[bool] = True
 
     @classmethod
     def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:
-        network = cls(config.policy, task.observations.inputs, task.actions.outputs)
+        inputs = task.observations.inputs
+        read = chosen_variables(task.observation_names, config.inputs)
+        unread = tuple(sorted(set(range(inputs)) - set(read)))
+        network = cls(config.policy, inputs, task.actions.outputs, unread=unread)
         if config.policy == "linear":
             return network
         return replace(network, hidden=config.hidden, activation=config.activation)
@@ -86,9 +92,13 @@ class Network(Controller):
         variance = ACTIVATIONS[self.activation].weight_variance
         for depth, layer in enumerate(self.layers(center)[:-1]):
             weights = layer[:-1]
+            fan_in = len(weights) if depth else len(weights) - len(self.unread)
             draws = (key / "weights" / depth).normal(*weights.shape)
-            weights[:] = draws / math.sqrt(len(weights) / variance)
+            weights[:] = draws / math.sqrt(fan_in / variance)
         return center
+
+    def first_normalizer(self, start: Policy | None) -> Normalizer:
+        return super().first_normalizer(start).hiding(self.unread)
 
     def renormalized(self, members: Population, old: Tensor, new: Tensor) -> Population:
         """Folds the difference into the first layer. That is exact, short of the clip."""

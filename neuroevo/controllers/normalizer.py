@@ -1,6 +1,7 @@
 """The running mean and deviation of observations, on the host. cuda/normalize.cu does the same."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,14 @@ class Normalizer:
     def from_table(cls, table: np.ndarray, count: float) -> "Normalizer":
         """As if `count` observations had given this table."""
         mean, inverse = table.astype(np.float64)
-        return cls(np.array([np.full_like(mean, count), mean, count / inverse**2]))
+        with np.errstate(divide="ignore"):
+            return cls(np.array([np.full_like(mean, count), mean, count / inverse**2]))
+
+    def hiding(self, inputs: Sequence[int]) -> "Normalizer":
+        """These inputs get an infinite spread, so a network reads them as 0 for good."""
+        state = self.state.copy()
+        state[2, list(inputs)] = np.inf
+        return Normalizer(state)
 
     @functools.cached_property
     def table(self) -> np.ndarray:

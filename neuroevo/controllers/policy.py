@@ -1,6 +1,7 @@
 """A trained policy: one member of a controller, with its task."""
 
 import abc
+import itertools
 import os
 from pathlib import Path
 from typing import Any
@@ -94,9 +95,12 @@ class Policy(abc.ABC):
     def settings(self) -> dict[str, Any]:
         """The settings that give a run this policy's controller."""
         shape = self.controller
+        is_read = self.table[1] != 0
+        names = itertools.compress(self.task.observation_names, is_read)
+        settings = {"policy": self.kind, "inputs": () if is_read.all() else tuple(names)}
         if shape.hidden:
-            return {"policy": self.kind, "hidden": shape.hidden, "activation": shape.activation}
-        return {"policy": self.kind}
+            return settings | {"hidden": shape.hidden, "activation": shape.activation}
+        return settings
 
     def attach(self, module: Any) -> None:
         """Puts the weights into the user's torch module, if they are those of one."""

@@ -80,5 +80,5 @@ def settings_of(name: str) -> dict[str, Any]:
     """The settings that give a run the controller of the policy that it starts from."""
     if is_formula_file(name):
         memory = memory_in(find_policy(name))
-        return {"policy": "tree", "memory": memory} if memory else {"policy": "tree"}
+        return {"policy": "tree", "inputs": ()} | ({"memory": memory} if memory else {})
     return load(name).settings()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from neuroevo.settings.fields import Condition, flag
-from neuroevo.settings.registry import controller_row
+from neuroevo.settings.registry import CONTROLLERS, controller_row
 from neuroevo.system.resources import under_torchrun
 
 
@@ -32,6 +32,7 @@ ISLANDS = Condition(lambda values: values["islands"] > 1, "on a single island; a
 MIGRATION = (ISLANDS, above_zero("migration_every"))
 BREEDING = Condition(_breeds, "on a search distribution, whose migrant is its center")
 DISTRIBUTION = Condition(lambda values: not _breeds(values), "on an algorithm that breeds")
+NO_FIXED_RESTARTS = Condition(lambda values: not values["restart_after"], "with --restart-after")
 RANKS = Condition(
     lambda values: values["processes"] > 1 or under_torchrun(),
     "on a single rank",
@@ -43,6 +44,7 @@ USES_SCALES = Condition(
     lambda values: not _is_formulas(values) or values.get("family_size", 1) > 1,
     "on formulas, which read raw observations",
 )
+BUILT_IN = Condition(lambda values: values["policy"] in CONTROLLERS, "on a module of your own")
 HIDDEN_LAYERS = Condition(
     lambda values: controller_row(values["policy"]).uses_hidden,
     "on a policy with no hidden layers",

@@ -10,12 +10,14 @@ from neuroevo.errors import UserError
 from neuroevo.settings.algorithm import AlgorithmSettings
 from neuroevo.settings.conditions import (
     BREEDING,
+    BUILT_IN,
     DASHBOARD,
     DISTRIBUTION,
     FORMULAS,
     HIDDEN_LAYERS,
     ISLANDS,
     MIGRATION,
+    NO_FIXED_RESTARTS,
     RANKS,
     USES_SCALES,
     WANDB,
@@ -54,7 +56,10 @@ class TaskSettings(Settings):
         None, "steps after which an episode ends, in place of the task's", low=1, high=MOST_STEPS
     )
     preset: str = option(
-        "cpu", "which of the task's tuned settings to start from", choices=("cpu", "gpu")
+        "cpu",
+        "which tuned settings to start from: cpu is quick, long aims at the highest return, "
+        "gpu has large populations, and none takes those for a task without a preset",
+        choices=("cpu", "long", "gpu", "none"),
     )
 
 
@@ -71,6 +76,9 @@ class PolicySettings(Settings):
         "function that the hidden layers apply",
         choices=("tanh", "relu"),
         when=[HIDDEN_LAYERS],
+    )
+    inputs: tuple[str, ...] = option(
+        (), "observations that the policy may read; all if none is named", "NAME", when=[BUILT_IN]
     )
     memory: int = option(
         0,
@@ -92,7 +100,10 @@ class PolicySettings(Settings):
 @dataclass(frozen=True)
 class SearchSettings(Settings):
     algo: str = option(
-        "pgpe", f"{', '.join(ALGORITHMS)}, or FILE.py:CLASS for an algorithm of your own", "NAME"
+        "pgpe",
+        f"{', '.join(ALGORITHMS)}, or FILE.py:CLASS for your own; a task without a preset gets "
+        "sep-cmaes",
+        "NAME",
     )
     episodes: int = option(2, "training episodes per member per generation", low=1)
     training_horizon: int = option(
@@ -196,6 +207,12 @@ class IslandSettings(Settings):
         "share by which the held-out return must rise to count as progress",
         low=0,
         when=[above_zero("restart_after")],
+    )
+    auto_restart: bool = option(
+        False,
+        "halve sigma when the held-out return stalls, and start again if that does not help; "
+        "on for a task without a preset",
+        when=[NO_FIXED_RESTARTS],
     )
     race_every: int = option(
         0,

@@ -1,9 +1,15 @@
-"""The tuned settings that tasks come with, in envs/."""
+"""The settings that tasks come with, in envs/, and those for a task that has none."""
 
 from pathlib import Path
 
-from neuroevo.settings.layers import Layer, read_toml
+from neuroevo.settings.layers import Layer, read_layer, read_toml
 from neuroevo.system.resources import data_folder
+
+# Tuned on the fused tasks with their presets removed. results/ has that study.
+GENERAL: Layer = {
+    "algo": "sep-cmaes",  # which adapts its own step size
+    "sep-cmaes": {"sigma": 0.2, "activation": "relu", "auto_restart": True, "eval_episodes": 50},
+}
 
 
 def _files_by_task(folder: Path) -> dict[str, Path]:
@@ -16,16 +22,20 @@ def presets() -> dict[str, Path]:
     return _files_by_task(data_folder("envs"))
 
 
-def read_preset(env: str) -> Layer:
-    """Empty if the task has none."""
-    path = presets().get(env)
-    return read_toml(path) if path else {}
+def read_preset(env: str, preset: str = "cpu") -> Layer:
+    """The task's own, or else the general one. `preset` is the value of --preset."""
+    path = presets().get(env) if has_preset(env, preset) else None
+    return read_toml(path) if path else read_layer(GENERAL)
 
 
-def read_gpu_preset(env: str) -> Layer:
-    """The task's default `algo` on a GPU, and a table for each algorithm that was measured there.
+def has_preset(env: str, preset: str) -> bool:
+    return preset != "none" and env in presets()
 
-    Empty if none was.
+
+def read_variant(env: str, preset: str) -> Layer:
+    """What --preset long or gpu lays over the task's preset. Empty if the task has no such file.
+
+    It has the default `algo`, and a table for each algorithm that was tuned for the purpose.
     """
-    path = _files_by_task(data_folder("envs") / "gpu").get(env)
+    path = _files_by_task(data_folder("envs") / preset).get(env)
     return read_toml(path) if path else {}

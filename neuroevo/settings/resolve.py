@@ -17,7 +17,7 @@ from neuroevo.settings.config import (
 from neuroevo.settings.fields import canonical_key, fields_of, flag
 from neuroevo.settings.idle import warn_of_idle_settings, warn_of_idle_tables
 from neuroevo.settings.layers import RUN_FIELDS, Layer, algorithm_fields, read_layer
-from neuroevo.settings.presets import read_gpu_preset, read_preset
+from neuroevo.settings.presets import has_preset, read_preset, read_variant
 from neuroevo.settings.registry import ALGORITHMS, CONTROLLERS, algorithm_row, controller_row
 from neuroevo.system.console import printable, say, warn
 from neuroevo.system.user_code import UNNAMED, short_name
@@ -25,6 +25,7 @@ from neuroevo.system.user_code import UNNAMED, short_name
 STOP_RULES = tuple(fields_of(StopRules))
 HIDDEN_LAYER_SETTINGS = ("hidden", "activation")
 TABLES = ("env_args", "algo_args")  # a layer adds to these, and does not replace them
+VARIANTS = ("long", "gpu")  # of --preset
 DEFAULT_STOP = {"generations": 300}
 RESUME_SETTINGS = (
     *STOP_RULES,
@@ -113,7 +114,8 @@ def _merged(algo: str, preset: Layer, file: Layer, flags: Layer) -> Layer:
 def _warn_of_unused(algo: str, file: Layer, flags: Layer) -> None:
     given = flags | file if file.get("algo", algo) == algo else flags
     own = fields_of(algorithm_row(algo).settings)
-    unused = [flag(name) for name in given if name in algorithm_fields() and name not in own]
+    others = algorithm_fields().keys() - own.keys() - RUN_FIELDS.keys()
+    unused = [flag(name) for name in given if name in others]
     if unused:
         advice = "" if algo in ALGORITHMS else "; give its arguments with --algo-args KEY=VALUE"
         warn(f"--algo {short_name(algo)} has no use for {', '.join(unused)}{advice}")
@@ -141,6 +143,8 @@ def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
     flags = _for_algorithm(flags, algo)
     if (file | flags).keys() & STOP_RULES:
         preset = _without_stop_rules(preset)
+    if any("xml_file" in layer.get("env_args", ()) for layer in (file, flags)):
+        preset.pop("inputs", None)  # another model's observations have other names
     _warn_of_unused(algo, file, flags)
 
     try:
@@ -169,25 +173,40 @@ def _warn_of_a_borrowed_limit(file: Layer, flags: Layer) -> None:
         )
 
 
-def _gpu_preset(env: str, file: Layer, flags: Layer) -> Layer:
-    """The chosen algorithm's CPU preset, under the settings that were measured for it on a GPU.
+def _general_preset_for(given: Layer, general: Layer) -> Layer:
+    """It gives way to PGPE for a setting that only PGPE has, since that asks for PGPE."""
+    algo = general["algo"]
+    names = {*given, *map(canonical_key, given.get("island_settings", ()))}
+    only_pgpe = fields_of(ALGORITHMS["pgpe"].settings).keys() - fields_of(ALGORITHMS[algo].settings)
+    if names & {"pgpe", *only_pgpe}:
+        general = general | {"algo": "pgpe"}
+    if given.get("policy") == "recurrent":  # whose memory relu would not bound
+        general = general | {algo: general[algo] | {"activation": "tanh"}}
+    return general
 
-    Those bring their own stop rules. A larger population needs other settings, so where nothing
-    was measured the CPU preset stays as it is.
-    """
-    preset = read_preset(env)
-    gpu = read_gpu_preset(env)
-    algo = _choose_algorithm([preset, gpu, file, flags])
-    if algo not in gpu:
-        measured = [name for name in ALGORITHMS if name in gpu]
-        only = f" (only for {' and '.join(measured)})" if measured else ""
+
+def _preset(file: Layer, flags: Layer) -> Layer:
+    """A variant's table goes over the usual preset of its algorithm, and has its own stop rules."""
+    given = file | flags
+    env = given.get("env", "")
+    name = given.get("preset", Config.preset)
+    preset = read_preset(env, name)
+    if not has_preset(env, name):
+        preset = _general_preset_for(given, preset)
+    if name not in VARIANTS:
+        return preset
+    variant = read_variant(env, name)
+    algo = _choose_algorithm([preset, variant, file, flags])
+    if algo not in variant:
+        tuned = [each for each in ALGORITHMS if each in variant]
+        only = f" (only for {' and '.join(tuned)})" if tuned else ""
         warn(
-            f"--preset gpu has no settings for {short_name(algo)} on {short_name(env)}{only}, "
-            "so this keeps the CPU's"
+            f"--preset {name} has no settings for {short_name(algo)} on {short_name(env)}{only}, "
+            "so this keeps the usual preset"
         )
         return preset
     below = _without_stop_rules(_for_algorithm(preset, algo))
-    return below | {"algo": algo, algo: gpu[algo]}
+    return below | {"algo": algo, algo: variant[algo]}
 
 
 def _with_controller_of(init: str, own: Layer, file: Layer, flags: Layer) -> Layer:
@@ -215,9 +234,7 @@ def _chosen_in(file: Layer, config: Config, preset: Layer) -> Layer:
 
 def chosen_algorithm(flags: Layer, file: Layer) -> str:
     """That of a new run with these layers."""
-    env = flags.get("env") or file.get("env", "")
-    gpu = read_gpu_preset(env) if (file | flags).get("preset") == "gpu" else {}
-    return _choose_algorithm([read_preset(env), gpu, file, flags])
+    return _choose_algorithm([_preset(file, flags), file, flags])
 
 
 def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -> Config:
@@ -226,10 +243,9 @@ def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -
     `settings_of(init)` gives the settings that make the controller of the policy to start from.
     """
     given = file | flags
-    env = flags.get("env") or file.get("env", "")
     if given.get("init"):
         file = _with_controller_of(given["init"], settings_of(given["init"]), file, flags)
-    preset = _gpu_preset(env, file, flags) if given.get("preset") == "gpu" else read_preset(env)
+    preset = _preset(file, flags)
     _warn_of_a_borrowed_limit(file, flags)
     config = combine(preset, file, flags)
     chosen = given | file.get(config.algo, {})

@@ -9,7 +9,6 @@ import torch
 
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.evaluation.figures import figures_of
-from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.seeds import HELD_OUT_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.status import Total
@@ -44,36 +43,35 @@ class HeldOut:
         totals = member_totals(finalists, evaluation)
         returns = np.where(totals[:, Total.WORKED], totals[:, Total.RETURNS], np.nan).tolist()
         steps = totals[:, Total.STEPS].astype(np.int64).tolist()
+        with np.errstate(over="ignore", invalid="ignore"):
+            deviations = np.nan_to_num(download(evaluation.returns).std(1), posinf=0).tolist()
         best = best_of(returns)
         leader = None if best is None else returns.index(best)
         reports = []
         for island, place in zip(islands.running, finalists.places, strict=True):
             figures = {}
             if leader is not None and place.start <= leader < place.stop:
-                figures = self._figures(evaluation, leader, steps[leader])
+                figures = {
+                    "eval_std": deviations[leader],
+                    "eval_length": steps[leader] / len(self.seeds),
+                    **figures_of(self.evaluator.setup.task, evaluation, leader),
+                }
             report = HeldOutReport(
                 island=island.index,
                 env_steps=sum(steps[place]),
                 returns=returns[place],
+                deviations=deviations[place],
                 figures=figures,
             )
             reports.append(report)
         return reports
-
-    def _figures(self, evaluation: Evaluation, member: int, steps: int) -> dict[str, float]:
-        with np.errstate(over="ignore", invalid="ignore"):
-            spread = float(download(evaluation.returns[member]).std())
-        own = {"eval_length": steps / len(self.seeds)}
-        if math.isfinite(spread):
-            own["eval_std"] = spread
-        return own | figures_of(self.evaluator.setup.task, evaluation, member)
 
     def note(self, reports: Sequence[HeldOutReport], row: Row) -> None:
         """Takes the reports of the whole run into this rank's standings and archives."""
         islands = self.islands
         if not islands.running:
             return
-        by_island = {report["island"]: report["returns"] for report in reports}
+        by_island = {report["island"]: report for report in reports}
         finalists = islands.searches.finalists()
         members = finalists.population.to(torch.device("cpu"))
         sizes = members.least_sizes()
@@ -81,7 +79,8 @@ class HeldOut:
 
         for slot, place in enumerate(finalists.places):
             island = islands.running[slot]
-            returns = by_island[island.index]
+            report = by_island[island.index]
+            returns = report["returns"]
             latest = best_of(returns)
             if latest is None:
                 continue
@@ -90,10 +89,12 @@ class HeldOut:
                 for member, score in enumerate(returns, place.start)
                 if math.isfinite(score) and island.archive.may_keep(sizes[member], score)
             ]
-            gain = islands.config.restart_gain
+            error = report["deviations"][returns.index(latest)] / math.sqrt(len(self.seeds))
             islands.running[slot] = replace(
                 island,
-                standing=island.standing.after_evaluation(latest, row["generation"], gain),
+                standing=island.standing.after_evaluation(
+                    latest, error, row["generation"], islands.config
+                ),
                 archive=island.archive.with_policies(policies),
             )
             islands.searches.note_evaluation(slot, returns)

@@ -19,9 +19,10 @@ from neuroevo.kernels.transfer import download
 from neuroevo.runs.metrics import Row
 from neuroevo.system.user_code import short_name
 from neuroevo.system.versions import versions
-from neuroevo.training.island import Island, IslandState, Standing
+from neuroevo.training.island import Island, IslandState
 from neuroevo.training.normalizers import Normalizers
 from neuroevo.training.plan import Plan
+from neuroevo.training.standing import NARROWING
 
 States = dict[int, IslandState]  # by the islands' indices, in order
 
@@ -79,20 +80,27 @@ class Islands:
         if self.tracks_moments:
             self.normalizers = self.normalizers.updated(totals)
 
-    def restart_stalled(self, generation: int, spared: int | None) -> None:
-        """Starts again each island that has made no progress for long, but the one `spared`."""
-        slots = [
+    def help_stalled(self, generation: int, spared: int | None) -> None:
+        """Narrows or restarts each search that has stalled. The one `spared` never restarts."""
+        remedies = [island.standing.remedy(generation, self.config) for island in self.running]
+        narrowed = [slot for slot, remedy in enumerate(remedies) if remedy == "narrow"]
+        for slot in narrowed:
+            island = self.running[slot]
+            self.running[slot] = replace(island, standing=island.standing.narrowed())
+        if narrowed:
+            self.searches.scale_sigma(narrowed, NARROWING)
+        restarted = [
             slot
-            for slot, island in enumerate(self.running)
-            if generation - island.standing.improved_in >= self.config.restart_after
-            and island.index != spared
+            for slot, remedy in enumerate(remedies)
+            if remedy == "restart" and self.running[slot].index != spared
         ]
-        if not slots:
-            return
+        if restarted:
+            self._restart(restarted, generation)
+
+    def _restart(self, slots: Sequence[int], generation: int) -> None:
         for slot in slots:
             island = self.running[slot]
-            standing = Standing(island.standing.restarts + 1, improved_in=generation)
-            self.running[slot] = replace(island, standing=standing)
+            self.running[slot] = replace(island, standing=island.standing.restarted(generation))
         fresh = self._new_searches([self.running[slot] for slot in slots])
         self.searches.take(fresh, {slot: theirs for theirs, slot in enumerate(slots)})
         self.normalizers = self.normalizers.replaced(slots, self._new_normalizers(len(slots)))

@@ -37,6 +37,7 @@ class HeldOutReport(TypedDict):
     island: int
     env_steps: int
     returns: list[float]  # of each finalist; NaN where one failed
+    deviations: list[float]  # of each finalist's episodes' returns
     figures: dict[str, float]  # of the best finalist, if no island of its rank did better
 
 

@@ -21,8 +21,9 @@ from neuroevo.system.numbers import return_text
 from neuroevo.system.trust import vouch_for
 from neuroevo.training.archive import Archive
 from neuroevo.training.held_out import held_out_seeds
-from neuroevo.training.island import IslandState, Standing
+from neuroevo.training.island import IslandState
 from neuroevo.training.request import Request
+from neuroevo.training.standing import Standing
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,12 @@ def _with_new_scores(saved: SavedRun, scores: list[float]) -> SavedRun:
     islands = []
     for index, island in enumerate(saved.islands):
         before = island.standing
-        standing = Standing(before.restarts, improved_in=saved.generation, retired=before.retired)
+        standing = Standing(
+            before.restarts,
+            started_in=before.started_in,
+            improved_in=saved.generation,
+            retired=before.retired,
+        )
         own = [policy for policy in policies if policy.details["island"] == index]
         islands.append(replace(island, standing=standing, archive=Archive().with_policies(own)))
     row = saved.row and {name: value for name, value in saved.row.items() if name != "eval_return"}

@@ -135,9 +135,9 @@ class Trainer:
         config = self.config
         done = previous["generation"] if previous else 0
         generation = done + 1
-        if config.restart_after and config.evaluates_after(done):
+        if (config.restart_after or config.auto_restart) and config.evaluates_after(done):
             leader = self.records.index(max(self.records)) if config.islands > 1 else None
-            self.islands.restart_stalled(done, spared=leader)
+            self.islands.help_stalled(done, spared=leader)
 
         initial = []
         if previous is None:

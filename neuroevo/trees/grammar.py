@@ -6,11 +6,12 @@ from typing import Protocol
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from neuroevo.errors import UserError, unknown
+from neuroevo.errors import UserError
 from neuroevo.kernels import ops
 from neuroevo.kernels.random import Key
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import allows_sums, weighted_functions
+from neuroevo.trees.text import chosen_variables
 
 FULL_SHARES = {"grow": 0.0, "ramped": 0.5, "full": 1.0}  # of trees made by the full method
 
@@ -76,13 +77,7 @@ def stacked(grammars: Sequence[Grammar]) -> list[torch.Tensor]:
 
 def grammar_for(names: Sequence[str], settings: GrammarSettings, device: torch.device) -> Grammar:
     """A grammar over the inputs called `names`, or over those of them that the settings allow."""
-    indices = {f"x{index}": index for index in range(len(names))}
-    indices |= {name: index for index, name in enumerate(names)}
-    for name in settings.inputs:
-        if name not in indices:
-            raise unknown("input", name, names)
-
-    allowed = sorted({indices[name] for name in settings.inputs or names})
+    allowed = chosen_variables(names, settings.inputs)
     return Grammar(
         allowed, settings.functions, settings.constant_range, settings.constant_sigma, device
     )

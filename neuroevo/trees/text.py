@@ -62,6 +62,16 @@ def _as_name(label: str) -> str:
     return name if not name or name[0].isalpha() else f"_{name}"
 
 
+def chosen_variables(names: Sequence[str], chosen: Sequence[str]) -> list[int]:
+    """The indices of those chosen, by name or as x0, x1, ... With none chosen, of all."""
+    indices = {f"x{index}": index for index in range(len(names))}
+    indices |= {name: index for index, name in enumerate(names)}
+    for name in chosen:
+        if name not in indices:
+            raise unknown("input", name, names)
+    return sorted({indices[name] for name in chosen or names})
+
+
 def column_names(labels: Sequence[str]) -> tuple[str, ...]:
     """A distinct name for each column of a table. A label that a formula can hold is kept."""
     kept = {label for label in labels if label.isidentifier() and "\u00b7" not in label}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from neuroevo.settings import registry
 from neuroevo.settings.config import Config
-from neuroevo.settings.presets import read_preset
+from neuroevo.settings.presets import read_preset, read_variant
 
 SEEDS = range(3)
 RUNS = Path("runs/results")
@@ -133,22 +133,21 @@ class Job:
         start = f"distill {self.teacher.folder.as_posix()}" if self.teacher else f"train {self.env}"
         return " ".join(f"{start} {self.flags} --seed {self.seed}".split())
 
-    @property
-    def named_algorithm(self) -> str | None:
-        """None if the command leaves it to the preset."""
-        if self.teacher:
-            return "distill"
+    def flag_value(self, flag: str) -> str | None:
         words = self.flags.split()
-        return words[words.index("--algo") + 1] if "--algo" in words else None
+        return words[words.index(flag) + 1] if flag in words else None
 
     @property
     def fingerprint(self) -> int:
         """Of the command and the preset's part in it. When either changes, the run is repeated."""
-        preset = read_preset(self.env)
-        algo = self.named_algorithm or preset.get("algo", Config.algo)
-        own = preset | preset.get(algo, {})
+        name = self.flag_value("--preset") or Config.preset
+        preset = read_preset(self.env, name)
+        variant = read_variant(self.env, name)
+        named_algorithm = "distill" if self.teacher else self.flag_value("--algo")
+        algo = named_algorithm or (preset | variant).get("algo", Config.algo)
+        own = preset | preset.get(algo, {}) | variant.get(algo, {})
         settings = {name: value for name, value in own.items() if name not in registry.ALGORITHMS}
-        if self.named_algorithm:
+        if named_algorithm:
             settings.pop("algo", None)
         parts = [self.command, settings, self.teacher.fingerprint if self.teacher else None]
         return zlib.crc32(json.dumps(parts, sort_keys=True).encode())

@@ -37,7 +37,9 @@ def _standing_1_to_2(values: list[float]) -> dict[str, Any]:
         "restarts": int(restarts),
         "latest": measured(latest),
         "to_beat": measured(to_beat),
+        "started_in": 0,
         "improved_in": int(improved_in),
+        "narrowings": 0,
         "at_last_migration": measured(at_last_migration),
         "retired": False,
     }

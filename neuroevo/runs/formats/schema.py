@@ -113,7 +113,9 @@ class StandingHeader(TypedDict):
     restarts: int
     latest: float | None
     to_beat: float | None
+    started_in: int
     improved_in: int
+    narrowings: int
     at_last_migration: float | None
     retired: bool
 
