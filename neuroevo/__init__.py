@@ -9,7 +9,7 @@ from neuroevo.system.resources import VERSION
 
 if TYPE_CHECKING:
     from neuroevo.api import distill, resume, train
-    from neuroevo.comparison.comparison import Comparison, compare
+    from neuroevo.comparison.comparison import compare
     from neuroevo.controllers.policy import Policy
     from neuroevo.controllers.policy_file import load
     from neuroevo.evaluation.evaluator import Evaluator
@@ -23,20 +23,17 @@ if TYPE_CHECKING:
     from neuroevo.tasks.batched import BatchedTask, uniform
     from neuroevo.tasks.mujoco_task import MujocoTask
     from neuroevo.tasks.robots.hover import Hover
-    from neuroevo.tasks.robots.robot_task import RobotTask
     from neuroevo.tasks.robots.walk import Walk
     from neuroevo.trees.forest import Forest
 
 __version__ = VERSION
 __all__ = [
     "BatchedTask",
-    "Comparison",
     "Evaluator",
     "Forest",
     "Hover",
     "MujocoTask",
     "Policy",
-    "RobotTask",
     "Run",
     "TrainingError",
     "UserError",
@@ -58,13 +55,11 @@ __all__ = [
 # Imported on first use, so that neither `--help` nor a loaded policy waits for torch.
 _HOMES = {
     "BatchedTask": "tasks.batched",
-    "Comparison": "comparison.comparison",
     "Evaluator": "evaluation.evaluator",
     "Forest": "trees.forest",
     "Hover": "tasks.robots.hover",
     "MujocoTask": "tasks.mujoco_task",
     "Policy": "controllers.policy",
-    "RobotTask": "tasks.robots.robot_task",
     "Run": "run",
     "Walk": "tasks.robots.walk",
     "compare": "comparison.comparison",

@@ -21,7 +21,9 @@ from neuroevo.system.lazy import Tensor
 
 @dataclass(frozen=True)
 class ARSSettings(MirroredSettings):
-    sigma: float = option(0.05, "starting deviation of the search", above=0)
+    sigma: float = option(
+        0.05, "size of the noise that makes members differ, at the start", above=0
+    )
     learning_rate: float = option(0.03, "step size", above=0)
     top_share: float = option(
         0.5, "share of the directions, taken from the best, that make the step", above=0, high=1

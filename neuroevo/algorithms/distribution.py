@@ -13,7 +13,9 @@ from neuroevo.system.lazy import Tensor
 
 @dataclass(frozen=True)
 class DistributionSettings(AlgorithmSettings):
-    sigma: float = option(0.25, "starting deviation of the search", above=0)
+    sigma: float = option(
+        0.25, "size of the noise that makes members differ, at the start", above=0
+    )
 
 
 @dataclass(frozen=True)

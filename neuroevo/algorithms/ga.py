@@ -22,7 +22,9 @@ from neuroevo.system.lazy import Tensor, torch
 
 @dataclass(frozen=True)
 class GASettings(GeneticSettings):
-    sigma: float = option(0.25, "starting deviation of the search", above=0)
+    sigma: float = option(
+        0.25, "size of the noise that makes members differ, at the start", above=0
+    )
     sigma_range: float = option(
         30.0, "each child mutates by a deviation from sigma / this up to sigma", low=1
     )

@@ -29,7 +29,10 @@ class TreeSettings(GeneticSettings):
         (), "observations that formulas may read; all if none is named", "NAME"
     )
     growth: str = option(
-        "ramped", "shape of the first trees", choices=("ramped", "grow", "full"), when=[NO_FAMILIES]
+        "ramped",
+        "how the first generation's trees are grown",
+        choices=("ramped", "grow", "full"),
+        when=[NO_FAMILIES],
     )
     depth: int = option(
         4, "depth of the deepest first trees; in families, of the deepest new terms", low=0, high=30
@@ -37,7 +40,7 @@ class TreeSettings(GeneticSettings):
     constant_range: float = option(2.0, "new constants lie within plus and minus this", above=0)
     crossover: str = option(
         "one-point",
-        "kind of crossover",
+        "how two parents' trees swap a subtree",
         choices=("one-point", "leaf-biased", "diversity"),
         when=[above_zero("crossover_rate")],
     )

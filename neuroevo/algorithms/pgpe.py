@@ -14,9 +14,15 @@ from neuroevo.system.lazy import torch
 
 @dataclass(frozen=True)
 class PGPESettings(MirroredSettings):
-    optimizer: str = option("clipup", "how the center moves", choices=("clipup", "adam"))
+    optimizer: str = option(
+        "clipup",
+        "rule by which the search's center follows the gradient",
+        choices=("clipup", "adam"),
+    )
     learning_rate: float | None = option(
-        None, "step size; for ClipUp, by default half of --max-speed", above=0
+        None,
+        "step size of the search's center; for ClipUp, by default half of --max-speed",
+        above=0,
     )
     max_speed: float | None = option(
         None,

@@ -94,7 +94,7 @@ class PolicySettings(Settings):
         "scale the changes to formulas by them",
         when=[USES_SCALES],
     )
-    seed: int = option(0, "decides every random draw", low=0)
+    seed: int = option(0, "number from which every random draw of the run follows", low=0)
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,9 @@ class SearchSettings(Settings):
         0, "steps at which training episodes are cut; 0 for never", low=0, high=MOST_STEPS
     )
     survival_scale: float = option(
-        1.0, "share of the survival bonus that counts for selection", low=0
+        1.0,
+        "share of the task's reward for staying alive that counts when members are ranked",
+        low=0,
     )
     eval_every: int = option(5, "generations between held-out evaluations", low=1)
     eval_early: bool = option(
@@ -164,7 +166,7 @@ class SimulatorSettings(Settings):
 
 @dataclass(frozen=True)
 class IslandSettings(Settings):
-    islands: int = option(1, "searches that run side by side", low=1, high=100_000)
+    islands: int = option(1, "number of searches that run side by side", low=1, high=100_000)
     topology: str = option(
         "ring",
         "which islands send migrants to which",
@@ -175,7 +177,10 @@ class IslandSettings(Settings):
         20, "generations between migrations; 0 for none", low=0, when=[ISLANDS]
     )
     migrants: int = option(
-        1, "members that an island takes in, or centers that it tries", low=1, when=MIGRATION
+        1,
+        "members that an island takes in at a migration, or centers that it tries",
+        low=1,
+        when=MIGRATION,
     )
     migrant_choice: str = option(
         "best",
@@ -197,14 +202,16 @@ class IslandSettings(Settings):
         when=[*MIGRATION, DISTRIBUTION],
     )
     island_settings: dict[str, Any] = option(
-        {}, "lists of values that the islands take in turn", "KEY=[A,B]"
+        {},
+        "settings that differ between islands, which take each list's values in turn",
+        "KEY=[A,B]",
     )
     restart_after: int = option(
         0, "generations without progress until an island starts again; 0 for never", low=0
     )
     restart_gain: float = option(
         0.0,
-        "share by which the held-out return must rise to count as progress",
+        "share by which the held-out return must rise to put off --restart-after",
         low=0,
         when=[above_zero("restart_after")],
     )
@@ -231,9 +238,16 @@ class IslandSettings(Settings):
 
 @dataclass(frozen=True)
 class RankSettings(Settings):
-    processes: int = option(1, "ranks to start on this machine", low=1, high=1024)
+    processes: int = option(
+        1, "number of processes (ranks) to start on this machine", low=1, high=1024
+    )
     rank_timeout: float = option(
-        1800.0, "longest wait for another rank", "SECONDS", above=0, high=10**7, when=[RANKS]
+        1800.0,
+        "longest wait for another process of the run",
+        "SECONDS",
+        above=0,
+        high=10**7,
+        when=[RANKS],
     )
 
 
@@ -261,7 +275,10 @@ class OutputSettings(Settings):
         (), "W&B tags; by default $WANDB_TAGS", "TAG", when=[WANDB]
     )
     log_every: int = option(
-        0, "generations between dashboard points; 0 thins only fast runs", low=0, when=[DASHBOARD]
+        0,
+        "generations between dashboard points; 0 for all, up to ten per second",
+        low=0,
+        when=[DASHBOARD],
     )
     clip: bool = option(False, "at the end, film the best policy for the dashboards")
     checkpoint_every: float = option(30.0, "time between checkpoints", "SECONDS", low=0)

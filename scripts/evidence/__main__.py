@@ -4,13 +4,13 @@ import sys
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 
 from evidence.jobs import Job, all_jobs
-from evidence.records import Record, add_record, read_records, run_job
+from evidence.records import Record, add_record, commit, read_records, run_job
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.signals import stopping_on_signals
 
 ABOUT = """Each run takes one core. A run that has a line in results/runs.jsonl for the current
-preset is skipped, and one that was stopped is resumed from runs/results/. To repeat a run, delete
-its line and its folder."""
+preset is skipped, and one that was stopped is resumed from runs/results/. Delete that folder
+before --again, or its finished runs are only scored again."""
 
 
 def _record(job: Job, future: Future[Record]) -> bool:
@@ -57,6 +57,9 @@ def main() -> int:
     parser.add_argument(
         "--processes", type=int, default=usable_cores(), help="runs at a time; 0 trains nothing"
     )
+    parser.add_argument(
+        "--again", action="store_true", help="also repeat the runs that another commit recorded"
+    )
     arguments = parser.parse_args()
     jobs = all_jobs()
     for name in arguments.names:
@@ -64,6 +67,8 @@ def main() -> int:
             kinds = ", ".join(dict.fromkeys(job.name.partition("/")[0] for job in jobs))
             parser.error(f"no run's name starts with {name}; they start with {kinds}")
     done = read_records(jobs)
+    if arguments.again:
+        done = {name: record for name, record in done.items() if record.get("commit") == commit()}
     chosen = [job for name in arguments.names or [""] for job in jobs if job.name.startswith(name)]
     waiting = [job for job in dict.fromkeys(chosen) if job.name not in done]
     try:

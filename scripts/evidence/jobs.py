@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from evidence.toys import SPACES
 from neuroevo.settings import registry
 from neuroevo.settings.config import Config
 from neuroevo.settings.presets import read_preset, read_variant
@@ -44,7 +45,15 @@ SCORED = {
     "walker2d": Scored("Walker2d-v5", 400e6, 5300, 3600),
     "lunarlander": Scored("LunarLanderContinuous-v3", 10e6, 270, 260),
     "ant": Scored("Ant-v5", 100e6, 4000, 3000),
+    "humanoid": Scored("Humanoid-v5", 100e6, 6000, 3000),
 }
+LONG = {  # with --preset long
+    "halfcheetah": Scored("HalfCheetah-v5", 3e9, 9000, 7000),
+    "walker2d": Scored("Walker2d-v5", 1.5e9, 6500, 5000),
+    "ant": Scored("Ant-v5", 400e6, 5000, 4200),
+}
+LONG_SINGLE = {"humanoid": Goal(500e6, 8000)}  # one seed, and no formula
+LONG_FORMULA_BUDGET = 200e6
 FROM_SCRATCH = {
     "swimmer": Goal(300e6, 340),
     "hopper": Goal(400e6, 3300),
@@ -65,7 +74,6 @@ CLASSIC = {
 }
 SINGLE = {
     "pusher": Single("Pusher-v5"),
-    "humanoid": Single("Humanoid-v5", "--time-limit 1800"),
     "humanoid-standup": Single("HumanoidStandup-v5"),
     "brax-ant": Single("brax/ant"),
     "brax-halfcheetah": Single("brax/halfcheetah"),
@@ -78,12 +86,6 @@ TASKS = {name: task.env for name, task in (SCORED | SINGLE).items()} | CLASSIC |
 ALGORITHMS = ("openes", "pgpe", "gp")
 ALGORITHM_TASKS = ("swimmer", "hopper", "halfcheetah")
 ALGORITHM_STEPS = "15e6"
-ISLAND_ARMS = {
-    "one population": "--population 128",
-    "islands": "--islands 4 --population 32 --migration-every 10",
-    "independent restarts": "--islands 4 --population 32 --migration-every 0",
-}
-ISLAND_SETTINGS = "--algo pgpe --eval-episodes 8 --eval-every 10 --max-env-steps 8e6"
 _CHEETAH_SEARCH = (
     "--algo pgpe --hidden 32 --population 64 --sigma 0.06 --training-horizon 400 --eval-episodes 32"
 )
@@ -108,6 +110,19 @@ NOISE_SETTINGS = (
     "--algo openes --hidden 64 64 --population 128 --sigma 0.04 --learning-rate 0.01 "
     "--max-env-steps 50e6"
 )
+DEFAULTS_TASKS = (
+    *CLASSIC,
+    "double-pendulum",
+    "reacher",
+    "swimmer",
+    "hopper",
+    "halfcheetah",
+    "walker2d",
+    "ant",
+)
+DEFAULTS_ARMS = {"defaults": "", "pgpe": "--algo pgpe"}
+DEFAULTS_SETTINGS = "--preset none --max-env-steps 30e6"
+TOY = "scripts/evidence/toys.py:Cued"
 GP_POPULATIONS = (256, 1024, 4096)
 GP_BUDGETS = {"100 generations": "--generations 100", "30 M env steps": "--max-env-steps 30e6"}
 
@@ -172,6 +187,32 @@ def _score_jobs() -> list[Job]:
     return jobs
 
 
+def _long_jobs() -> list[Job]:
+    jobs = []
+    flags = "--preset long"
+    for name, task in LONG.items():
+        for seed in SEEDS:
+            network = Job(f"scores/{name}-long/network", seed, task.env, flags)
+            jobs += [network, Job(f"scores/{name}-long/formula", seed, task.env, flags, network)]
+    return jobs + [
+        Job(f"scores/{name}-long/network", 0, TASKS[name], flags) for name in LONG_SINGLE
+    ]
+
+
+def _defaults_jobs() -> list[Job]:
+    jobs = []
+    for arm, flags in DEFAULTS_ARMS.items():
+        for name in DEFAULTS_TASKS:
+            group = f"studies/defaults/{arm}/{name}"
+            jobs += [
+                Job(group, seed, TASKS[name], f"{flags} {DEFAULTS_SETTINGS}") for seed in range(5)
+            ]
+        for space in SPACES:
+            group = f"toys/{arm}/{space}"
+            jobs += [Job(group, seed, TOY, f"{flags} --env-args space={space}") for seed in SEEDS]
+    return jobs
+
+
 def _memory_jobs() -> list[Job]:
     return [
         Job(f"memory/{name}", seed, TASKS[name], f"--algo gp --memory 1 --inputs {inputs}")
@@ -205,11 +246,6 @@ def _study_jobs() -> list[Job]:
             jobs += [
                 Job(f"studies/algorithms/{name}/{algo}", seed, TASKS[name], flags) for seed in SEEDS
             ]
-    for arm, flags in ISLAND_ARMS.items():
-        jobs += [
-            Job(f"studies/islands/{arm}", seed, "Walker2d-v5", f"{flags} {ISLAND_SETTINGS}")
-            for seed in range(10)
-        ]
     for budget, limit in GP_BUDGETS.items():
         for size in GP_POPULATIONS:
             group = f"studies/population/{budget}/{size}"
@@ -247,5 +283,6 @@ def _noise_jobs() -> list[Job]:
 
 
 def all_jobs() -> list[Job]:
-    scores = _score_jobs() + _memory_jobs() + _robot_jobs()
-    return scores + _distillation_jobs() + _study_jobs() + _racing_jobs() + _noise_jobs()
+    scores = _score_jobs() + _long_jobs() + _memory_jobs() + _robot_jobs()
+    studies = _defaults_jobs() + _study_jobs() + _racing_jobs() + _noise_jobs()
+    return scores + _distillation_jobs() + studies

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evidence import jobs as plan
+from evidence.baselines import random_returns
 from evidence.jobs import Goal, Job
 from evidence.plots import plot_studies
 from evidence.records import Record
+from evidence.toys import SPACES
 from neuroevo.system.numbers import count_text, duration_text
 
 SPEED = Path("results/speed.json")
@@ -94,6 +96,48 @@ def _scores(groups: Groups) -> str:
     for name, goal in plan.FROM_SCRATCH.items():
         rows.append(_score_row(plan.TASKS[name], groups[f"scores/{name}/gp"], goal))
     return table(SCORE_HEADING, rows)
+
+
+def _long(groups: Groups) -> str:
+    rows = []
+    for name, task in plan.LONG.items():
+        goals = {
+            "network": Goal(task.budget, task.network_goal),
+            "formula": Goal(plan.LONG_FORMULA_BUDGET, task.formula_goal),
+        }
+        for kind, goal in goals.items():
+            rows.append(_score_row(task.env, groups[f"scores/{name}-long/{kind}"], goal))
+    for name, goal in plan.LONG_SINGLE.items():
+        rows.append(_score_row(plan.TASKS[name], groups[f"scores/{name}-long/network"], goal))
+    return table(SCORE_HEADING, rows)
+
+
+def _defaults(groups: Groups) -> str:
+    """Only the tasks that have a finished run, since a random policy takes a while to play."""
+    rows = []
+    for name in plan.DEFAULTS_TASKS:
+        env = plan.TASKS[name]
+        arms = [groups[f"studies/defaults/{arm}/{name}"] for arm in plan.DEFAULTS_ARMS]
+        preset = _median(groups[f"scores/{name}/network"])
+        if preset is None or not any(map(any, arms)):
+            continue
+        random = random_returns([env])[env]
+        row = [env, number(random), number(preset)]
+        for runs in arms:
+            median = _median(runs)
+            share = "-" if median is None else f"**{(median - random) / (preset - random):.0%}**"
+            row += [share, _returns(runs)]
+        rows.append(row)
+    heading = ("Task", "Random", "Preset", "Defaults", "Seeds 0 to 4", "PGPE", "Seeds 0 to 4")
+    return table(heading, rows)
+
+
+def _toys(groups: Groups) -> str:
+    rows = []
+    for space in SPACES:
+        medians = [_median(groups[f"toys/{arm}/{space}"]) for arm in plan.DEFAULTS_ARMS]
+        rows.append([space, *("-" if each is None else f"{abs(each):.0%}" for each in medians)])
+    return table(("Action space", "Defaults", "PGPE"), rows)
 
 
 def _memory(groups: Groups) -> str:
@@ -189,12 +233,14 @@ def write_page(jobs: list[Job], records: dict[str, Record]) -> None:
     )
     page = TEMPLATE.read_text().format(
         scores=_scores(groups),
+        long=_long(groups),
+        defaults=_defaults(groups),
+        toys=_toys(groups),
         memory=_memory(groups),
         others=_others(groups),
         robots=_robots(groups),
         distillation=_distillation(groups),
         algorithms=_study(groups, "algorithms", ("Task", "Algorithm")),
-        islands=_study(groups, "islands", ("Search",)),
         racing=_study(groups, "racing", ("Task", "Search")),
         noise=_study(groups, "noise", ("Task", "Noise")),
         population=_study(groups, "population", ("Budget", "Population")),

@@ -13,7 +13,6 @@ from neuroevo.comparison.drawing import color
 def plot_studies(groups: dict[str, list[Record]], path: Path) -> None:
     panels = {f"studies/algorithms/{name}/": TASKS[name] for name in ALGORITHM_TASKS}
     panels |= {
-        "studies/islands/": "Walker2d-v5, PGPE",
         "studies/population/30 M env steps/": "HalfCheetah-v5, GP by population",
     }
     panels |= {f"studies/racing/{name}/": f"{TASKS[name]}, racing" for name in RACING_ARMS}

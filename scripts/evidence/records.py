@@ -1,11 +1,13 @@
 """Runs one job and scores it. results/runs.jsonl has a line for each that has finished."""
 
 import contextlib
+import functools
 import io
 import json
 import shlex
 import shutil
 import statistics
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,13 @@ EPISODES = 100
 CURVE_POINTS = 12
 
 Record = dict[str, Any]
+
+
+@functools.cache
+def commit() -> str | None:
+    """Of the checkout, if this is one."""
+    command = ["git", "rev-parse", "--short=7", "HEAD"]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
 
 
 def _lines() -> list[str]:
@@ -68,7 +77,9 @@ def _train(job: Job) -> None:
         return
     shutil.rmtree(job.folder, ignore_errors=True)
     mark.write_text(str(job.fingerprint))
-    _command(job, *shlex.split(job.command), "--threads", 1, "--device", "cpu", "--out", job.folder)
+    # The replay that follows is a longer test than the run's own.
+    flags = ("--threads", 1, "--device", "cpu", "--test-episodes", 0)
+    _command(job, *shlex.split(job.command), *flags, "--out", job.folder)
 
 
 def _curve(rows: list[Row]) -> list[float | None]:
@@ -108,6 +119,7 @@ def run_job(job: Job) -> Record:
         "nodes": scores.get("nodes"),
         "curve": _curve(rows),
         "machine": machine(),
+        "commit": commit(),
     }
     measures = {
         name.removeprefix(MEASURE): round(value, 3)

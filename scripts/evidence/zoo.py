@@ -18,11 +18,12 @@ from neuroevo.runs.folder import BEST
 
 ZOO = Path("policies")
 CLIP = Path("results/hopper.gif")
+ROBOT_CLIP = Path("results/robot.gif")
 HEADING = """# Shipped policies
 
 `neuroevo replay NAME` or `neuroevo.load("NAME")` runs one. `scripts/results` writes this folder.
-Each is the best of its task's runs in [the results](../results/README.md), \
-by its mean over the 100 episodes there.
+Each is the best that its command has made, by the mean of 100 episodes as in \
+[the results](../results/README.md).
 A formula is *evolved* from scratch, *distilled* from a network, or *pruned* from a linear policy.
 
 """
@@ -37,7 +38,7 @@ def _made_with(job: Job) -> str:
 
 
 def _ship(path: Path, job: Job, record: Record) -> bool:
-    """Says whether the file changed. A shipped policy gives way only to one that scores higher."""
+    """Says whether the file changed. A policy gives way only to a better one of its kind."""
     notes = {
         "command": _made_with(job),
         "score": record["mean"],
@@ -45,9 +46,11 @@ def _ship(path: Path, job: Job, record: Record) -> bool:
     }
     if not (job.folder / BEST).exists():
         return False
-    if path.exists() and neuroevo.load(path).details["score"] >= record["mean"]:
-        return False
     policy = neuroevo.load(job.folder)
+    if path.exists():
+        shipped = neuroevo.load(path)
+        if shipped.details["score"] >= record["mean"] or shipped.kind != policy.kind:
+            return False
     policy.details |= notes
     policy.save(path)
     return True
@@ -78,9 +81,26 @@ def _film(name: str) -> None:
             canvas.paste(frame.convert("RGB"))
             ImageDraw.Draw(canvas).text((frame.width + 14, 10), caption, "#222", font, spacing=3)
             frames.append(canvas)
+    _save_clip(frames[-70:], CLIP, 30)
+
+
+def _film_robot() -> None:
+    """Two seconds of the quadruped's walk, once it is up to speed."""
+    with tempfile.TemporaryDirectory() as folder:
+        video = Path(folder, "walk.gif")
+        sizes = ("--episodes=1", "--max-episode-steps=200", "--width=360")
+        command(
+            "replay", "robot-walk", "--env-args", "command=[1.0, 0, 0]", "--video", video, *sizes
+        )
+        film = Image.open(video)
+        frames = [frame.convert("RGB") for frame in ImageSequence.Iterator(film)]
+    _save_clip(frames[len(frames) // 2 :], ROBOT_CLIP, film.info["duration"])
+
+
+def _save_clip(frames: list[Image.Image], path: Path, milliseconds: int) -> None:
     palette = frames[0].quantize(64)
-    shown = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames[-70:]]
-    shown[0].save(CLIP, save_all=True, append_images=shown[1:], duration=30, loop=0)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    first.save(path, save_all=True, append_images=rest, duration=milliseconds, loop=0)
 
 
 def _shipped_name(job: Job) -> str:
@@ -103,6 +123,8 @@ def write_zoo(jobs: list[Job], records: dict[str, Record]) -> None:
         changed = _ship(ZOO / f"{name}.safetensors", job, records[job.name])
         if name == "hopper-formula" and (changed or not CLIP.exists()):
             _film(name)
+        if name == "robot-walk" and (changed or not ROBOT_CLIP.exists()):
+            _film_robot()
     paths = sorted(ZOO.glob("*.safetensors"), key=lambda path: path.stem)
     listing = table(("Name", "Is", "Return", "Made with"), map(_listed, paths))
     (ZOO / "README.md").write_text(f"{HEADING}{listing}\n")
