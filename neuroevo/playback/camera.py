@@ -14,9 +14,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from neuroevo.errors import UserError
 from neuroevo.playback.scene import Scene
-from neuroevo.tasks.task import Task
+from neuroevo.tasks.task import POSE_FIELDS, Task
 
-_POSE_FIELDS = ("qpos", "mocap_pos", "mocap_quat")
 _DEFAULT_FPS = 30
 
 
@@ -37,35 +36,9 @@ class _MujocoWorld:
     caption: Callable[[], str] = str
 
 
-def _mujoco_task_world(task: Task, env: Any) -> _MujocoWorld:
-    def pose() -> dict[str, Any]:
-        return {"qpos": env.worlds.qpos[0]}
-
-    return _MujocoWorld(
-        task.mujoco_task.model, pose, task.mujoco_task.dt, caption=env.worlds.caption
-    )
-
-
-def _playground_world(task: Task, env: Any) -> _MujocoWorld:
-    def pose() -> dict[str, Any]:
-        data = env.worlds.states[0].data
-        return {name: getattr(data, name)[0] for name in _POSE_FIELDS}
-
-    jax_env = task.env.env
-    return _MujocoWorld(jax_env.mj_model, pose, jax_env.dt * task.env.action_repeat)
-
-
-def _brax_world(task: Task, env: Any) -> _MujocoWorld:
-    def pose() -> dict[str, Any]:
-        return {"qpos": env.worlds.states[0].pipeline_state.q[0]}
-
-    jax_env = task.env.env
-    return _MujocoWorld(jax_env.sys.mj_model, pose, jax_env.dt * task.env.action_repeat)
-
-
 def _gymnasium_world(env: Any) -> _MujocoWorld:
     def pose() -> dict[str, Any]:
-        return {name: getattr(env.data, name) for name in _POSE_FIELDS}
+        return {name: getattr(env.data, name) for name in POSE_FIELDS}
 
     view = env.mujoco_renderer.default_cam_config or {}
     return _MujocoWorld(env.model, pose, env.dt, view)
@@ -74,11 +47,11 @@ def _gymnasium_world(env: Any) -> _MujocoWorld:
 def _mujoco_world(task: Task, env: Any) -> _MujocoWorld | None:
     """None if the env has no MuJoCo model to draw."""
     if task.reference == "mujoco":
-        return _mujoco_task_world(task, env)
-    if task.reference == "playground":
-        return _playground_world(task, env)
-    if task.reference == "brax" and hasattr(task.env.env, "sys"):
-        return _brax_world(task, env)
+        definition = task.mujoco_task
+        worlds = env.worlds
+        return _MujocoWorld(definition.model, worlds.pose, definition.dt, caption=worlds.caption)
+    if task.reference in ("brax", "playground") and task.env.mj_model is not None:
+        return _MujocoWorld(task.env.mj_model, env.worlds.pose, task.env.dt)
 
     inner = env.unwrapped
     has_renderer = hasattr(inner, "mujoco_renderer")

@@ -1,5 +1,6 @@
 """Brax's and MuJoCo Playground's own envs, without the wrappers that reset worlds by themselves."""
 
+import abc
 import sys
 import warnings
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from gymnasium import spaces
 from neuroevo.errors import UserError, missing_extra, unknown
 from neuroevo.tasks.jax_setup import import_jax
 from neuroevo.tasks.measures import SURVIVAL_BONUS, Measures
+from neuroevo.tasks.task import POSE_FIELDS
 
 _BONUS_METRICS = ("reward_survive", "reward_healthy", "reward_alive")
 # Brax's swimmer and two of Playground's manipulation tasks.
@@ -28,11 +30,13 @@ class JaxStep(NamedTuple):
 
 
 def _for_the_policy(observation: Any) -> Any:
-    """Where there are several, the others are privileged or pixels."""
+    """Of a dict of observations, only "state": the others are privileged or pixels."""
     return (observation["state"] if isinstance(observation, Mapping) else observation).ravel()
 
 
-class JaxEnv:
+class JaxEnv(abc.ABC):
+    """One of the libraries' envs. An action lasts for `action_repeat` of its steps."""
+
     def __init__(self, name: str, env: Any, max_episode_steps: int, action_repeat: int = 1) -> None:
         self.jax = import_jax(name)
         self.name = name
@@ -58,6 +62,38 @@ class JaxEnv:
         observation = _for_the_policy(state.obs)
         return JaxStep(state, observation, reward, state.done, {SURVIVAL_BONUS: bonus})
 
+    @property
+    def dt(self) -> float:
+        """Seconds per action."""
+        return self.env.dt * self.action_repeat
+
+    @property
+    @abc.abstractmethod
+    def mj_model(self) -> Any:
+        """The MuJoCo model to draw it with, or None if it has none."""
+
+    @abc.abstractmethod
+    def first_pose(self, states: Any) -> dict[str, Any]:
+        """The fields of MjData that place the first of a batch of worlds."""
+
+
+class _BraxEnv(JaxEnv):
+    @property
+    def mj_model(self) -> Any:
+        return self.env.sys.mj_model if hasattr(self.env, "sys") else None
+
+    def first_pose(self, states: Any) -> dict[str, Any]:
+        return {"qpos": states.pipeline_state.q[0]}
+
+
+class _PlaygroundEnv(JaxEnv):
+    @property
+    def mj_model(self) -> Any:
+        return self.env.mj_model
+
+    def first_pose(self, states: Any) -> dict[str, Any]:
+        return {name: getattr(states.data, name)[0] for name in POSE_FIELDS}
+
 
 def _lookup(name: str, known: Any) -> str:
     family, _, short = name.partition("/")
@@ -78,7 +114,7 @@ class _OlderNumpy:
 
 
 def _mend_clips() -> None:
-    """In the modules that still use those keywords."""
+    """Puts _OlderNumpy in the modules that still call `clip` with a_min and a_max."""
     for name, module in list(sys.modules.items()):
         if name.endswith(_OLD_CLIP_USERS):
             vars(module)["jp"] = _OlderNumpy()
@@ -99,7 +135,8 @@ def open_brax(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
     with warnings.catch_warnings():
         # That its pipelines are no longer maintained.
         warnings.filterwarnings("ignore", "Brax System")
-        return JaxEnv(name, envs.get_environment(_lookup(name, envs._envs), **arguments), 1000)
+        env = envs.get_environment(_lookup(name, envs._envs), **arguments)
+        return _BraxEnv(name, env, max_episode_steps=1000)
 
 
 def open_playground(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
@@ -125,7 +162,7 @@ def open_playground(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
     env = registry.load(short, config, {"impl": "jax", **arguments})
     steps = config.episode_length // config.action_repeat
     try:
-        return JaxEnv(name, env, steps, config.action_repeat)
+        return _PlaygroundEnv(name, env, steps, config.action_repeat)
     except OverflowError:
         if arguments.get("impl") != "warp":
             raise

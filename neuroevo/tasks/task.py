@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from neuroevo.tasks.mujoco_task import MujocoTask
     from neuroevo.tasks.side_effects import SideEffect
 
+POSE_FIELDS = ("qpos", "mocap_pos", "mocap_quat")  # those of MjData that a picture depends on
+
 
 @dataclass(frozen=True)
 class Task:

@@ -41,6 +41,7 @@ class WorldFunctions(NamedTuple):
     start: Callable[[Any], tuple[Any, Any]]  # one world's state and observation, from its row
     step: Callable[[Any, Any], JaxStep]  # from one world's state and action
     check: Callable[[Any], None] | None = None  # on the host, of a chunk's states after each step
+    first_pose: Callable[[Any], dict[str, Any]] | None = None  # from a chunk's states
 
 
 class _Compiled(NamedTuple):
@@ -140,6 +141,11 @@ class JaxWorlds:
         measures = self.layout.split(signals[:, 2:])
         return Step(self._joined(self.observations), signals[:, 0], signals[:, 1], measures)
 
+    def pose(self) -> dict[str, Any]:
+        """The fields of MjData that place the first world, for a video."""
+        assert self.functions.first_pose is not None
+        return self.functions.first_pose(self.states[0])
+
 
 def _keys(seeds: list[int]) -> np.ndarray:
     """As jax.random.PRNGKey(seed) makes them."""
@@ -166,4 +172,5 @@ def env_worlds(simulation: Simulation) -> JaxWorlds:
     env = simulation.task.env
     on_warp = simulation.task.info.env_args.get("impl") == "warp"
     check = _require_room_for_contacts if on_warp else None
-    return JaxWorlds(env.name, simulation, WorldFunctions(_keys, env.start, env.step, check))
+    functions = WorldFunctions(_keys, env.start, env.step, check, env.first_pose)
+    return JaxWorlds(env.name, simulation, functions)

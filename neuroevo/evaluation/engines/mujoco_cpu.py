@@ -131,10 +131,13 @@ class MujocoWorlds:
         self.terminated[rows] = after.terminated
         for name, values in after.measures.items():
             self.measures[name][rows] = values
-        for whole, values in zip(
-            self.carried, after.carried, strict=True
-        ):  # last: others may view it
+        # Last, since the rewards and measures may be views of what is carried.
+        for whole, values in zip(self.carried, after.carried, strict=True):
             whole[rows] = values
+
+    def pose(self) -> dict[str, np.ndarray]:
+        """The fields of MjData that place the first world, for a video."""
+        return {"qpos": self.qpos[0]}
 
     def caption(self) -> str:
         """For a video of a batch of one."""
