@@ -9,7 +9,7 @@ import numpy as np
 
 from neuroevo.errors import UserError
 from neuroevo.tasks.arrays import Array
-from neuroevo.tasks.robots.loading import floor_of
+from neuroevo.tasks.robots.collisions import floor_of
 from neuroevo.tasks.task_data import element_id
 
 DOWN = (0.0, 0.0, -1.0)

@@ -8,6 +8,7 @@ import numpy as np
 
 from neuroevo.errors import UserError, unknown
 from neuroevo.tasks.robots.base import Base, posed
+from neuroevo.tasks.robots.collisions import meets_floor
 
 # Shares of the base's height over the robot's lowest point.
 FOOT_LEVEL = 0.2  # a limb that reaches this low is a leg
@@ -39,12 +40,10 @@ def _touching_geoms(base: Base) -> list[int]:
     """The robot's geoms that can touch the floor."""
     model = base.model
     floor = base.floor
-    can_touch = (model.geom_contype & model.geom_conaffinity[floor]) | (
-        model.geom_conaffinity & model.geom_contype[floor]
-    )
-    can_touch[model.pair_geom1[model.pair_geom2 == floor]] = 1
-    can_touch[model.pair_geom2[model.pair_geom1 == floor]] = 1
-    return np.flatnonzero((can_touch > 0) & np.isin(model.geom_bodyid, base.bodies)).tolist()
+    can_touch = meets_floor(model)
+    can_touch[model.pair_geom1[model.pair_geom2 == floor]] = True
+    can_touch[model.pair_geom2[model.pair_geom1 == floor]] = True
+    return np.flatnonzero(can_touch & np.isin(model.geom_bodyid, base.bodies)).tolist()
 
 
 def _named_groups(base: Base, names: Sequence[str]) -> list[list[int]]:
@@ -78,7 +77,10 @@ def _lowest_groups(base: Base, qpos: np.ndarray) -> list[list[int]]:
 
 
 def find_feet(base: Base, joints: np.ndarray, qpos: np.ndarray, names: Sequence[str]) -> list[Foot]:
-    """In this pose, unless `names` lists them. `joints` has each actuator's. It may find none."""
+    """The feet that `names` lists, or else the lowest limbs in this pose. It may find none.
+
+    `joints` has the joint that each actuator drives.
+    """
     model = base.model
     groups = _named_groups(base, names) if names else _lowest_groups(base, qpos)
     soles = []

@@ -12,7 +12,8 @@ from neuroevo.system.console import say
 from neuroevo.system.resources import data_folder
 from neuroevo.tasks.arrays import Array
 from neuroevo.tasks.measures import Measures
-from neuroevo.tasks.robots.loading import Source, with_collisions_of
+from neuroevo.tasks.robots.collisions import with_collisions_of
+from neuroevo.tasks.robots.loading import Source
 from neuroevo.tasks.robots.robot_task import Output, RobotTask
 from neuroevo.tasks.robots.rotors import Rotors
 from neuroevo.tasks.robots.settings import HoverSettings

@@ -1,6 +1,5 @@
 """Reads a robot's MJCF file, and gives it what a task needs: a floor and a converged solver."""
 
-import copy
 import functools
 import operator
 import os
@@ -17,7 +16,12 @@ Source: TypeAlias = mujoco.MjSpec | str | os.PathLike[str]
 
 _PLANE = mujoco.mjtGeom.mjGEOM_PLANE
 _HIDDEN_GROUPS = 3  # MuJoCo draws only the geoms of lower groups
-_SOLVER_ITERATIONS = 100  # these three are MuJoCo's defaults
+# A solver that stops sooner than this is cut short. physics/blockers.py, which tasks may not
+# import, has the same two limits, and --sim auto does not fuse a model that is beyond them.
+_LEAST_ITERATIONS = 10
+_LOOSEST_TOLERANCE = 1e-4
+# Such a solver gets MuJoCo's defaults.
+_SOLVER_ITERATIONS = 100
 _SEARCH_ITERATIONS = 50
 _TOLERANCE = 1e-8
 
@@ -94,7 +98,7 @@ def _drop_missing_textures(spec: mujoco.MjSpec) -> None:
 
 
 def _floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
-    """One that it adds collides with every geom that collides at all."""
+    """The first plane, or else a new one that collides with every geom that collides at all."""
     for geom in spec.geoms:
         if geom.type == _PLANE:
             return geom
@@ -136,7 +140,7 @@ def _show_bare_bodies(model: mujoco.MjModel) -> None:
 
 
 def _converge_solver(options: mujoco.MjOption) -> None:
-    if options.iterations < 10 or options.tolerance > 1e-4:
+    if options.iterations < _LEAST_ITERATIONS or options.tolerance > _LOOSEST_TOLERANCE:
         say(f"the model cuts its solver short (iterations={options.iterations}); it now converges")
         options.iterations = max(options.iterations, _SOLVER_ITERATIONS)
         options.ls_iterations = max(options.ls_iterations, _SEARCH_ITERATIONS)
@@ -164,34 +168,3 @@ def load_robot(source: Source) -> mujoco.MjModel:
     _show_bare_bodies(model)
     _converge_solver(model.opt)
     return model
-
-
-def floor_of(model: mujoco.MjModel) -> int:
-    """The geom."""
-    return int(np.flatnonzero(model.geom_type == _PLANE)[0])
-
-
-def with_collisions_of(model: mujoco.MjModel, geoms: list[int], mutual: bool) -> mujoco.MjModel:
-    """A copy in which only these geoms collide: with the floor, and if `mutual` with each other.
-
-    The pairs that the model lists by name stay too.
-    """
-    result = copy.copy(model)
-    floor = floor_of(model)
-    dropped = np.ones(model.ngeom, bool)
-    dropped[[floor, *geoms]] = False
-    result.geom_contype[dropped] = 0
-    result.geom_conaffinity[dropped] = 0
-    if not mutual:
-        meets_floor = (model.geom_contype[geoms] & model.geom_conaffinity[floor]) | (
-            model.geom_conaffinity[geoms] & model.geom_contype[floor]
-        )
-        result.geom_contype[geoms] = 0
-        result.geom_conaffinity[geoms] = meets_floor > 0
-        result.geom_contype[floor] = 1
-        result.geom_conaffinity[floor] = 0
-    for name in ("contype", "conaffinity"):  # a body's bits are those of all its geoms
-        bodies = getattr(result, f"body_{name}")
-        bodies[:] = 0
-        np.bitwise_or.at(bodies, model.geom_bodyid, getattr(result, f"geom_{name}"))
-    return result

@@ -29,7 +29,7 @@ def _label(model: mujoco.MjModel, actuator: int) -> str:
 
 
 def driven_joints(model: mujoco.MjModel) -> np.ndarray:
-    """Each actuator's."""
+    """The joint that each actuator drives."""
     joints = model.actuator_trnid[:, 0]
     for actuator, joint in enumerate(joints):
         on_joint = model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT
@@ -124,7 +124,9 @@ def make_servos(
     gains = f"kp {_span(servos.kp)}, kd {_span(servos.kd)}"
     if motors or kd:  # other integrators are unstable with much damping on a light joint
         model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-        say(f"servos: put on {counted(motors, 'torque motor')}, with {gains} and implicitfast")
+        gains += " and implicitfast"
+    if motors:
+        say(f"servos: put on {counted(motors, 'torque motor')}, with {gains}")
     else:
         say(f"servos: the model's own, with {gains}")
     return servos

@@ -13,9 +13,10 @@ from neuroevo.system.console import say, warn
 from neuroevo.system.resources import data_folder
 from neuroevo.tasks.arrays import Array
 from neuroevo.tasks.measures import Measures
+from neuroevo.tasks.robots.collisions import with_collisions_of
 from neuroevo.tasks.robots.gait import Gait
 from neuroevo.tasks.robots.legs import Legs
-from neuroevo.tasks.robots.loading import Source, with_collisions_of
+from neuroevo.tasks.robots.loading import Source
 from neuroevo.tasks.robots.robot_task import Output, RobotTask
 from neuroevo.tasks.robots.servos import make_servos
 from neuroevo.tasks.robots.settings import WalkSettings
@@ -69,7 +70,10 @@ class Walk(RobotTask):
             raise UserError(
                 f"a gait of {self.frequency:g} Hz needs a control_period under {longest:.3g}"
             )
-        step_height = settings.step_height or STEP_HEIGHT * self.height / HEIGHT / (1 + is_biped)
+        usual_height = STEP_HEIGHT * self.height / HEIGHT
+        if is_biped:
+            usual_height /= 2
+        step_height = settings.step_height or usual_height
         self.gait = Gait(legs, self.servos.kp, self.frequency, step_height)
         self.rest_controls = self.gait.rest
         self.lag = (SERVO_LAG + settings.latency * self.dt) * self.frequency  # of the legs' phase
@@ -113,9 +117,8 @@ class Walk(RobotTask):
             friction = random.uniform(min(self.settings.friction), max(self.settings.friction))
             floor = self.base.floor
             model.geom_friction[[floor, *self.legs.soles], 0] = friction
-            model.pair_friction[(model.pair_geom1 == floor) | (model.pair_geom2 == floor), :2] = (
-                friction
-            )
+            with_floor = (model.pair_geom1 == floor) | (model.pair_geom2 == floor)
+            model.pair_friction[with_floor, :2] = friction
 
     def sense(self, xp: Any, data: Any) -> Mapping[str, Array]:
         return {
@@ -126,7 +129,7 @@ class Walk(RobotTask):
         }
 
     def velocity(self, xp: Any, data: Any) -> Array:
-        """The true one, laid out like a command."""
+        """The true forward speed, sideways speed and turn rate, as [worlds, 3]."""
         linear = self.base.along_axes(xp, self.base.velocity(xp, data))
         angular = self.base.along_axes(xp, self.base.gyro(data))
         return xp.concatenate([linear[:, :2], angular[:, 2:]], axis=1)
