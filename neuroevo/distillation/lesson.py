@@ -16,7 +16,7 @@ class Lesson:
     """All that a run needs of its teacher. The checkpoint holds it, so a resume needs none."""
 
     students: Forest  # the best first; one over the limit of nodes is a sum of weighted terms
-    states: Tensor  # [rows, inputs] that the best one visits
+    states: Tensor  # [rows, inputs]: a sample of those visited in all rounds of imitation
     env_steps: int
     linear: bool  # the teacher was linear, so the formulas are its own, pruned
 

@@ -91,7 +91,11 @@ def open_policy(
         raise UserError(f"name the task for the formulas in {name} with --env")
     env = canonical_name(settings.env)
     task = open_task(env, settings.env_args, settings.max_episode_steps, factory)
-    return load_for(name, task.info), task
+    try:
+        return load_for(name, task.info), task
+    except UserError:
+        task.close()
+        raise
 
 
 def replay(

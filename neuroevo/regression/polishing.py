@@ -40,9 +40,6 @@ class Judge:
     def cost(self, tree: Tree) -> float:
         return self.cost_of(self.examples.error(tree), len(tree))
 
-    def is_exact(self, tree: Tree) -> bool:
-        return self.examples.error(tree) <= self.rounding
-
 
 def _cuts(tree: Tree, examples: Examples) -> Iterator[Tree]:
     """The tree with one function replaced by an operand of its own, or by its mean value."""

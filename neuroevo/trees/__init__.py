@@ -1,1 +1,1 @@
-"""Expression trees. `functions`, `tree` and `text` need only NumPy; the rest run on torch."""
+"""Expression trees. Work on one tree needs only NumPy; forests, tables and `sums` need torch."""

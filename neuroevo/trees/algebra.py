@@ -16,7 +16,7 @@ from neuroevo.trees.tree import Node, Tree, apply, constant, fold
 Product = tuple[tuple[Tree, int], ...]  # factors in order, with their powers; () is 1
 Sum = dict[Product, float]  # terms, with their weights
 
-_LARGEST = 3e38  # constant
+_LARGEST = 3e38  # of a constant; just short of the largest float32
 
 
 class _Overflow(Exception):

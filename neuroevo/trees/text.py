@@ -23,7 +23,8 @@ _PRECEDENCE = {
     "pow": 5,
 }
 _ATOM = 6  # the precedence of a name, a number or a call
-# No observation is given one of these names. Later functions took none away from users' formulas.
+# No observation is given one of these names. Functions after `if` are not reserved, since formulas
+# saved before they were added may have observations with their names.
 _RESERVED = {name for name, function in BY_NAME.items() if function.kind <= BY_NAME["if"].kind}
 _MAX_INDEX = 2**24 - 1  # a variable's index is stored in a float32
 _MAX_NUMBER = float(np.finfo(np.float32).max) * (1 + 2**-25)  # still rounds to a finite float32

@@ -60,21 +60,20 @@ class _Config(ctypes.Structure):
 
 @functools.cache
 def _libraries() -> tuple[Any, Any]:
+    """MuJoCo's own, and the one that has step_and_sense."""
     folder = Path(mujoco.__file__).parent
     paths = [*folder.glob("libmujoco.*"), *folder.glob("mujoco.dll")]
     library = ctypes.CDLL(str(paths[0]))
     for name in ("makeBatch", "stateComponent", "output", "expand", "warning", "status"):
         getattr(library, f"mjb_{name}").restype = ctypes.c_void_p
-    return library, ctypes.CDLL(
-        str(library_for("step_and_sense", inline_includes(_STEP_AND_SENSE)))
-    )
+    own = library_for("step_and_sense", inline_includes(_STEP_AND_SENSE))
+    return library, ctypes.CDLL(str(own))
 
 
 def _view(address: int, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), dtype).reshape(
-        shape
-    )
+    memory = memoryview((ctypes.c_char * size).from_address(address))
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 class SensingBatch:
