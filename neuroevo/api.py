@@ -57,7 +57,7 @@ def train(
     flags = read_layer(
         settings | {"algo": user_code.name_of_algorithm(algo), "policy": named_policy}
     )
-    return _start(env, _read_config(config), flags, objects, callbacks, quiet)
+    return start_run(env, _read_config(config), flags, objects, callbacks, quiet)
 
 
 def distill(
@@ -96,7 +96,7 @@ def distill(
         raise UserError(
             "this teacher does not say what its task is; name it with --env, or pass env="
         )
-    return _start(env, file, flags, OwnObjects(_object(env), teacher=act), callbacks, quiet)
+    return start_run(env, file, flags, OwnObjects(_object(env), teacher=act), callbacks, quiet)
 
 
 def resume(
@@ -120,6 +120,13 @@ def resume(
         changes |= read_layer({"policy": policy})
     if env is not None:
         changes["env"] = name_of(env)
+    objects = OwnObjects(_object(env), _object(policy), _object(algo))
+    return resume_run(path, changes, objects, callbacks, quiet)
+
+
+def resume_run(
+    path: PathLike, changes: Layer, objects: OwnObjects, callbacks: Callbacks, quiet: bool
+) -> Run:
     folder = Path(path).expanduser()
     saved = {}
     if (folder / CONFIG).exists() or not under_torchrun():  # a new node gets it from the others
@@ -127,9 +134,7 @@ def resume(
     require_resumable_with(saved, changes, str(Path(path)))
     if under_torchrun():
         saved["processes"] = 1
-    request = Request(
-        folder, OwnObjects(_object(env), _object(policy), _object(algo)), quiet, changes=changes
-    )
+    request = Request(folder, objects, quiet, changes=changes)
     return _launch(request, rank_settings(saved | changes), callbacks)
 
 
@@ -155,7 +160,7 @@ def _with_task_of(policy: Policy, env: str | EnvFactory | None, file: Layer) -> 
     return inherited | file | {"env_args": own.env_args | file.get("env_args", {})}
 
 
-def _start(
+def start_run(
     env: str | EnvFactory | None,
     file: Layer,
     flags: Layer,

@@ -65,5 +65,5 @@ def test_runs_comparisons_and_formulas_display_themselves(cell):
     assert r"\mathrm{torque} &=" in result(cell("run.best"))["text/latex"]
 
     sweep = cell(SWEEP)
-    assert "sweep/light/pgpe/sigma=0.2" in redrawn(sweep)
+    assert "sweep/light/sep-cmaes/sigma=0.2" in redrawn(sweep)
     assert "image/png" in result(sweep) and "sigma=0.1" in result(sweep)["text/plain"]

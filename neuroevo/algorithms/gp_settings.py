@@ -80,7 +80,7 @@ class GPSettings(TreeSettings):
     )
     regrow_share: float = option(
         0.3,
-        "share of a child's trees whose weakest term gives way to a random one",
+        "share of a child's trees that get a random new term, in place of their weakest if full",
         low=0,
         high=1,
         when=[FAMILIES],

@@ -10,6 +10,7 @@ from neuroevo.settings.layers import RUN_FIELDS
 from neuroevo.settings.registry import algorithm_row, controller_row
 from neuroevo.system.console import printable
 from neuroevo.system.numbers import count_text
+from neuroevo.system.user_code import UNNAMED
 
 MOST_SPELLED_OUT = 3  # settings in one warning; the rest are only named
 UNEQUAL_BUDGETS = 1.25  # a ratio of env steps
@@ -83,6 +84,21 @@ def _unequal_budgets(task: str, on_task: Sequence[Group]) -> list[str]:
     return [f"on {task} the methods had unequal env steps ({amounts}); use --max-env-steps"]
 
 
+def _unequal_tests(task: str, on_task: Sequence[Group]) -> list[str]:
+    """A method's runs share their test episodes, so its interval does not show their luck."""
+    counts = {}
+    for group in on_task:
+        typical = median(record.test_episodes or math.nan for record in group.records)
+        if math.isfinite(typical):
+            counts[group.method] = f"{typical:g}"
+    if len(set(counts.values())) < 2:
+        return []
+    return [
+        f"on {task} the methods were tested on unequal numbers of episodes "
+        f"({_values_text(counts)}); set --test-episodes"
+    ]
+
+
 def _within(group: Group) -> list[str]:
     if group.mixed:
         return [f"{group.label} mixes runs that differ in {', '.join(group.mixed)}"]
@@ -103,6 +119,9 @@ def cautions(groups: Sequence[Group]) -> list[str]:
     for task, on_task in tasks.items():
         found += _confounders(task, on_task)
         found += _unequal_budgets(task, on_task)
+        found += _unequal_tests(task, on_task)
+        if task == UNNAMED and len(on_task) > 1:
+            found.append("these runs' envs have no name, so they are taken to be the same task")
         simulators = {record.settings["sim"] for group in on_task for record in group.records}
         if len(simulators) > 1:
             found.append(

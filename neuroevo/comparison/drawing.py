@@ -80,6 +80,14 @@ def styled() -> Iterator[None]:
         yield
 
 
+class StyledFigure(Figure):
+    """Matplotlib reads some of the style, such as the kind of font, only when it saves."""
+
+    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+        with styled():
+            super().savefig(*arguments, **keywords)
+
+
 def rendered(draw: Callable[[], Figure], kind: str, dpi: int = 200) -> bytes:
     """`kind` is png, svg or pdf."""
     file = io.BytesIO()

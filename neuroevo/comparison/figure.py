@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from neuroevo.comparison.bootstrap import STATISTIC_NAMES
 from neuroevo.comparison.drawing import (
+    StyledFigure,
     add_legend,
     color,
     draw_curves,
@@ -90,7 +91,7 @@ def main_figure(scores: Scores, axis: str, metric: str) -> Figure:
     width = PAGE_INCHES if panels > 1 or len(numbers) > 4 else 0.6 * PAGE_INCHES
     note = textwrap.wrap(_note(scores, has_strips), int(19.5 * width))
     height = ROW_INCHES * (rows if panels > 1 else 1.2) + legend_inches(numbers, width)
-    figure = Figure(figsize=(width, height + 0.12 * len(note)), layout="constrained")
+    figure = StyledFigure(figsize=(width, height + 0.12 * len(note)), layout="constrained")
     ratios = (
         [1, 1, 0.72] if panels == 3 and scores.aggregates and max(map(len, numbers)) < 12 else None
     )

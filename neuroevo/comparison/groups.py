@@ -63,7 +63,9 @@ def _key(value: Any) -> str:
 
 def differing(many: Sequence[Values]) -> list[str]:
     """The names of the settings that are not the same in all. The best known come first."""
-    names = dict.fromkeys(("env", "algo", "policy", *(name for each in many for name in each)))
+    names = dict.fromkeys(
+        ("env", "algo", "preset", "policy", *(name for each in many for name in each))
+    )
     return [name for name in names if len({_key(each.get(name)) for each in many}) > 1]
 
 
@@ -121,26 +123,29 @@ def _word(name: str, value: Any) -> str:
     return f"{name.rpartition('.')[2]}={'none' if value is None else value_text(value)}"
 
 
-def _telling_apart(many: list[Values]) -> list[str]:
-    """As few settings as tell all of these apart."""
+def _telling_apart(sets: Sequence[Sequence[Values]]) -> list[str]:
+    """Few settings that tell all the members of each set apart. The most telling is taken first."""
+    names = list(dict.fromkeys(name for many in sets for name in differing(many)))
+
+    def kinds(chosen: list[str]) -> int:
+        return sum(
+            len({_key([each.get(name) for name in chosen]) for each in many}) for many in sets
+        )
+
     chosen: list[str] = []
-
-    def kinds(names: list[str]) -> int:
-        return len({_key([each.get(name) for name in names]) for each in many})
-
-    for name in differing(many):
-        if kinds([*chosen, name]) > kinds(chosen):
-            chosen.append(name)
-    return chosen
+    while kinds(chosen) < kinds(names):
+        chosen.append(max(names, key=lambda name: kinds([*chosen, name])))
+    return sorted(chosen, key=names.index)
 
 
 def _task_labels(tasks: list[Values]) -> list[str]:
     """The env, with its arguments and time limit only where the same env has others too."""
+    distinct = list({_key(task): task for task in tasks}.values())
     labels = []
     for task in tasks:
-        names = _telling_apart([other for other in tasks if other["env"] == task["env"]])
+        names = _telling_apart([[other for other in distinct if other["env"] == task["env"]]])
         labels.append(" ".join(_word(name, task.get(name)) for name in ("env", *names)))
-    if len(set(labels)) < len(set(map(_key, tasks))):  # two files have functions of one name
+    if len(set(labels)) < len(distinct):  # two files have functions of one name
         return [f"{label} ({task['env']})" for label, task in zip(labels, tasks, strict=True)]
     return labels
 
@@ -150,10 +155,8 @@ def _compared(own: Values, by_task: list[list[Values]]) -> tuple[str, ...]:
 
     Presets differ between tasks, so a method is named only by what differs within one.
     """
-    names: dict[str, None] = {}
-    for on_task in by_task:
-        alike = [each for each in on_task if each["algo"] == own["algo"]]
-        names |= dict.fromkeys(_telling_apart(alike))
+    alike = [[each for each in on_task if each["algo"] == own["algo"]] for on_task in by_task]
+    names = _telling_apart(alike)
     algos = {each["algo"] for on_task in by_task for each in on_task}
     return ("algo", *names) if len(algos) > 1 or not names else tuple(names)
 

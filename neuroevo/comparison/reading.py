@@ -30,6 +30,7 @@ class Record:
     # "best" is the highest held-out return so far, at each evaluation.
     series: dict[str, np.ndarray]
     test_return: float  # NaN if it has none
+    test_episodes: int
     front: list[FrontEntry]
 
     @property
@@ -58,7 +59,10 @@ def _series(rows: list[Row], names: Sequence[str]) -> dict[str, np.ndarray]:
     initial = before_training(rows[0]) if rows else None
     rows = [initial or {}, *rows]
     series = {name: np.array([row.get(name, math.nan) for row in rows], float) for name in names}
-    held_out = series["eval_return"]
+    held_out = series["eval_return"].copy()
+    # The policy before training is never kept, so it counts only as the curve's lowest point.
+    first_kept = next(filter(math.isfinite, held_out[1:]), math.inf)
+    held_out[0] = min(held_out[0], first_kept)
     return series | {"best": np.where(np.isnan(held_out), math.nan, np.fmax.accumulate(held_out))}
 
 
@@ -84,7 +88,8 @@ def read_record(path: Path, metrics: Sequence[str] = ()) -> Record:
         raise UserError(f"the metrics in {path} are not a run's") from None
     tested = summary["test_return"] if summary else None
     test_return = math.nan if tested is None else tested
-    return Record(path, config.flat(), state, series, test_return, read_front(path))
+    episodes = summary["test_episodes"] if summary else 0
+    return Record(path, config.flat(), state, series, test_return, episodes, read_front(path))
 
 
 def _run_folders(path: Path) -> list[Path]:

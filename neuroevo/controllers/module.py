@@ -182,6 +182,10 @@ class ModulePolicy(Policy):
         network = OwnNetwork.adopt(module, self.task, self.details["normalize"])
         self.controller = replace(self.controller, attached=network)
 
+    @property
+    def is_built(self) -> bool:
+        return self.network is not None
+
     def build(self, factory: str | None = None) -> None:
         from neuroevo.controllers.own_network import build_module
 

@@ -97,6 +97,14 @@ class Network(Controller):
             weights[:] = draws / math.sqrt(fan_in / variance)
         return center
 
+    def starting_from(self, start: Policy) -> None:
+        never_read = set(np.flatnonzero(start.table[1] == 0).tolist()) - set(self.unread)
+        if never_read:
+            name = start.task.observation_names[min(never_read)]
+            raise UserError(
+                f"the policy of --init has no weights for {name}; leave it out of --inputs"
+            )
+
     def first_normalizer(self, start: Policy | None) -> Normalizer:
         return super().first_normalizer(start).hiding(self.unread)
 

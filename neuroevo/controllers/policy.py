@@ -106,6 +106,11 @@ class Policy(abc.ABC):
         """Puts the weights into the user's torch module, if they are those of one."""
         raise UserError(f"this is a {self.kind} policy, not the weights of a module")
 
+    @property
+    def is_built(self) -> bool:
+        """Whether it can act without `build`."""
+        return True
+
     def build(self, factory: str | None = None) -> None:  # noqa: B027
         """Imports and builds whatever code of the user's it needs in order to act."""
 

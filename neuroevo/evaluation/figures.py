@@ -13,12 +13,13 @@ MEASURE = "measure/"
 
 
 def info_figures(episodes: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Each name's mean, over the episodes that have it."""
-    names = sorted({name for episode in episodes for name in episode})
-    return {
-        name: statistics.mean(episode[name] for episode in episodes if name in episode)
-        for name in names
-    }
+    """Each name's mean over the episodes that have it. A flag counts as 0 where it is missing."""
+    figures = {}
+    for name in sorted({name for episode in episodes for name in episode}):
+        values = [episode[name] for episode in episodes if name in episode]
+        is_flag = set(values) <= {0, 1}
+        figures[name] = sum(values) / len(episodes) if is_flag else statistics.mean(values)
+    return figures
 
 
 def figures_of(task: Task, evaluation: Evaluation, member: int) -> dict[str, float]:

@@ -20,10 +20,12 @@ from neuroevo.runs.formats.schema import OnboardHeader
 LARGEST_READING = 1e6  # one beyond this, or NaN, counts as 0
 _TAKEN = re.compile(
     r"v\d+|f|np|i|(next_)?memory|observation|action|targets|state|act|reset|control|"
-    r"float|int|const|char|double|long|short|void|static|default|switch|case|do|auto|register"
+    r"float|int|const|char|double|long|short|void|static|default|switch|case|do|auto|register|"
+    r"signed|unsigned|struct|union|enum|extern|typedef|sizeof|volatile|goto|inline|restrict"
 )
 _POLICY_CONSTANTS = re.compile(
-    r"low|high|mean|inverse_deviation|scale|offset|weights\d+|biases\d+|control_period|actuators"
+    r"low|high|mean|inverse_deviation|scale|offset|weights\d+|biases\d+|control_period|actuators|"
+    r"clip|layer"
 )
 
 

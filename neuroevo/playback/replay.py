@@ -109,7 +109,8 @@ def replay(
     chosen = ReplaySettings.from_keywords(given | {"env": name_of(env) if env else None})
     viewing = chosen.viewing(may_open_window=False)
     if not isinstance(policy, str | Policy) and chosen.policy is None:
-        policy = getattr(policy, "best", policy)  # a Run's has the module that it was trained with
+        best = getattr(policy, "best", None)  # of a Run, which may hold the module that it trained
+        policy = best if best and best.is_built else policy
     return play(*open_policy(policy, chosen, env if callable(env) else None), chosen, viewing)
 
 

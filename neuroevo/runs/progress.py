@@ -36,6 +36,7 @@ class Progress:
         self.rules = rules
         self.shown = deque([start or BEFORE_THE_FIRST], maxlen=10)
         self.due = 0.0
+        self.row_due = 0.0  # apart from that, so that reports within a generation hide no row
         self.latest_line = ""
         self.live = live_text()
         if self.live:
@@ -43,13 +44,14 @@ class Progress:
 
     def update(self, row: Row, best_return: float) -> None:
         """`best_return` is -inf until there has been a held-out evaluation."""
-        if time.monotonic() < self.due:
+        if time.monotonic() < self.row_due:
             return
         self.latest_line = self._line(row, best_return)
         if not self.shown[0]["generation"]:
             self.shown.clear()
         self.shown.append(row)
         self._show(self.latest_line)
+        self.row_due = self.due
 
     def update_within(self, text: str) -> None:
         """How far a slow part of a generation has got. A live display has it below the row."""

@@ -33,6 +33,7 @@ class Recorder:
         self.config = config
         self.saved_at = time.monotonic()
         self.logged: Row = start or {"generation": 0, "seconds": 0.0}
+        self.last_logged_in: dict[str, int] = {}  # the generation, for each name from a callback
         self.loggers: list[Logger] = []
         with ExitStack() as stack:
             self.metrics = stack.enter_context(closing(MetricsFile(self.folder)))
@@ -100,11 +101,17 @@ class Recorder:
             self._log(row)
         self.progress.update(row, best_return)
 
-    def amend(self, row: Row) -> None:
-        """Takes the last row again, with the values that callbacks have logged."""
+    def amend(self, row: Row, names: Collection[str]) -> None:
+        """Takes the last row again, with these values from callbacks.
+
+        The dashboards thin them as they do the rest, but get any that is not logged every time.
+        """
         self.owned.require_in_place()
         self.metrics.replace_last(row)
-        self._log_additions(row)
+        is_sparse = any(self.last_logged_in.get(name) != row["generation"] - 1 for name in names)
+        self.last_logged_in.update(dict.fromkeys(names, int(row["generation"])))
+        if is_sparse or self.logged["generation"] == row["generation"]:
+            self._log_additions(row)
 
     @property
     def checkpoint_is_due(self) -> bool:

@@ -51,6 +51,7 @@ def read_summary(folder: Path, generation: int) -> Summary | None:
         summary = json.loads((folder / SUMMARY).read_bytes())
         if summary["test_return"] is not None:
             summary["test_return"] = float(summary["test_return"])
+        summary["test_episodes"] = int(summary["test_episodes"])
         return summary if summary["generation"] == generation else None
     except MALFORMED:
         warn(f"passing over {folder / SUMMARY}, which is damaged")

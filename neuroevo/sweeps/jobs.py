@@ -42,7 +42,7 @@ class Job:
 
     config: Config
     folder: Path
-    objects: dict[str, Any] = field(default_factory=dict)  # the env, algo or policy from Python
+    objects: dict[str, Any] = field(default_factory=dict)  # the arguments of OwnObjects
 
     def file(self, suffix: str) -> Path:
         return self.folder.with_name(self.folder.name + suffix)
@@ -104,6 +104,8 @@ def _has_use_for(name: str, algo: str) -> bool:
 def _job(plan: Plan, task: Any, algo: Any, seed: int | None, point: Point) -> Job:
     """An algorithm does not repeat its runs for a setting of the grid that it lacks."""
     env = name_of(task)
+    if env == UNNAMED:  # its own name still tells it from the sweep's other tasks
+        env = f"{UNNAMED}:{getattr(task, '__name__', 'env')}"
     flags = plan.flags | read_layer({"env": env, "algo": name_of_algorithm(algo), "seed": seed})
     chosen = chosen_algorithm(point.over(flags), plan.file)
     unused = [name for name in point.values if not _has_use_for(name, chosen)]
@@ -113,8 +115,7 @@ def _job(plan: Plan, task: Any, algo: Any, seed: int | None, point: Point) -> Jo
     flags = point.over(flags)
     config = new_config(flags, plan.file, settings_of)
 
-    task_name = getattr(task, "__name__", "env") if env == UNNAMED else env
-    names = [folder_name(task_name), folder_name(config.algo), point.name]
+    names = [folder_name(env), folder_name(config.algo), point.name]
     group = "-".join(filter(None, names))
     config = replace(
         config,
@@ -122,7 +123,7 @@ def _job(plan: Plan, task: Any, algo: Any, seed: int | None, point: Point) -> Jo
         wandb_name=f"{group}-seed{config.seed}",
         out=None,
     )
-    given = {"env": task, "algo": algo, "policy": plan.module}
+    given = {"env": task, "algorithm": algo, "module": plan.module}
     objects = {name: each for name, each in given.items() if callable(each)}
     job = Job(config, plan.out.joinpath(*names, f"seed{config.seed}"), objects)
     return _as_begun(job, plan.file | plan.file.get(config.algo, {}) | flags)

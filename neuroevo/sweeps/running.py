@@ -99,6 +99,7 @@ def run_jobs(jobs: Sequence[Job], devices: Sequence[str]) -> Board:
                 slot = idle.popleft()
                 job = waiting.popleft()
                 job.save_settings(".toml")
+                job.file(".done").unlink(missing_ok=True)
                 _wait_for_the_folder(job)
                 slot.send(job)
                 running[pool.submit(slot.status)] = (slot, job)

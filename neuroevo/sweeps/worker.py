@@ -16,6 +16,8 @@ from typing import IO, Any, NamedTuple
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.runs.folder import CONFIG
+from neuroevo.runs.formats.config_file import read_config
+from neuroevo.settings.layers import Layer
 from neuroevo.settings.resolve import STOP_RULES, named_code
 from neuroevo.sweeps.jobs import Job
 from neuroevo.system.signals import stopping_on_signals
@@ -28,18 +30,22 @@ class Order(NamedTuple):
 
 
 def _train(order: Order) -> None:
-    from neuroevo.api import resume, train  # which imports torch
+    from neuroevo.api import resume_run, start_run  # these import torch
+    from neuroevo.training.request import OwnObjects
 
     job = order.job
-    settings: dict[str, Any] = {"threads": job.config.threads or order.threads}
+    objects = OwnObjects(**job.objects)
+    flags: Layer = {"threads": job.config.threads or order.threads}
     if order.device != "auto":
-        settings["device"] = order.device
+        flags["device"] = order.device
     if not (job.folder / CONFIG).exists():
-        train(config=job.file(".toml"), out=job.folder, **settings, **job.objects)
+        file = read_config(job.file(".toml"))
+        start_run(None, file, flags | {"out": str(job.folder)}, objects, (), quiet=False)
         return
-    settings |= {name: getattr(job.config, name) for name in (*STOP_RULES, "test_episodes")}
-    settings |= named_code(job.config, ("env", "algo", "policy"))
-    resume(job.folder, **settings | job.objects)
+    flags |= {name: value for name, value in job.config.values().items() if name in STOP_RULES}
+    flags |= named_code(job.config, ("env", "algo", "policy"))
+    flags["test_episodes"] = job.config.test_episodes
+    resume_run(job.folder, flags, objects, (), quiet=False)
 
 
 def _carry_out(order: Order) -> int:

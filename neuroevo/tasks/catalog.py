@@ -157,7 +157,7 @@ def open_task(
     name: str, arguments: Mapping[str, Any], horizon: int | None, factory: EnvFactory | None = None
 ) -> Task:
     """`name` is a `canonical_name`. A `factory` from Python takes its place."""
-    if name == user_code.UNNAMED and factory is None:
+    if name.startswith(user_code.UNNAMED) and factory is None:
         raise UserError(
             "this env was made by Python code that has no name; name it with --env, or pass env="
         )

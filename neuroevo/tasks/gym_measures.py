@@ -1,5 +1,6 @@
 """The measures of a Gymnasium env's steps."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -37,7 +38,8 @@ class InfoNumbers:
             is_number = isinstance(value, _NUMBERS) or getattr(value, "shape", None) == ()
             has_room = name in self.last or len(self.last) < MOST_INFO_NAMES
             if is_number and has_room:
-                self._note(name, value)
+                with contextlib.suppress(TypeError, ValueError, RuntimeError):  # it is no number
+                    self._note(name, value)
         return self.meter(action, info)
 
     def _note(self, name: str, value: Any) -> None:

@@ -28,7 +28,7 @@ from neuroevo.training.pacing import Pacing
 SHARE_OF_THE_RUN = 0.01
 USUAL_STEPS = 50_000  # it takes more only to reach its least number of episodes
 LEAST_EPISODES = 10  # a MujocoTask has its own
-MOST_EPISODES = 100
+USUAL_EPISODES = (20, 50, 100)
 MOST_STEPS = 200_000  # it takes more only for a single episode
 WORTH_ANNOUNCING = 5  # seconds
 
@@ -65,14 +65,16 @@ class FinalTest:
         definition = self.task.definition
         least = definition.judged_episodes if definition else LEAST_EPISODES
         steps = min(SHARE_OF_THE_RUN * self.row["env_steps"], USUAL_STEPS)
-        wanted = max(min(int(steps / self.length), MOST_EPISODES), least)
+        # By the task's own limit, and rounded down, so that runs of one budget get the same test.
+        affordable = steps / (self.task.info.max_episode_steps or self.length)
+        wanted = max([least, *(count for count in USUAL_EPISODES if count <= affordable)])
         return max(min(wanted, int(MOST_STEPS / self.length)), 1)
 
     def run(self, show: Callable[[str], None] | None) -> FinalScore:
         """`show` takes the progress of a slow test."""
         self.evaluator.setup.controller.equip(self.policy)
         trains_in_the_real_one = self.config.sim == self.task.reference
-        with listening(Pacing("the test", show)):
+        with listening(Pacing("the test, which --test-episodes 0 turns off", show)):
             if trains_in_the_real_one:
                 step_seconds = self.row["seconds"] / max(self.row["env_steps"], 1)
                 self._announce(self.episodes * self.length * step_seconds)

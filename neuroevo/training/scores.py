@@ -95,29 +95,32 @@ class Scorer:
 
     def _report(self, island: int, members: int, restarts: int, row: list[float]) -> IslandReport:
         """`row` has the columns of `Total`, then the statistics, then two of the search."""
-        highest, negated_lowest, paid, steps, worked, _, returns, squares, *rest = row
-        *sums, sigma, step_length = rest
+        *sums, sigma, step_length = row[len(Total) :]
+        highest = row[Total.HIGHEST]
+        lowest = -row[Total.NEGATED_LOWEST]
+        steps = row[Total.STEPS]
+        worked = row[Total.WORKED]
+        mean = row[Total.RETURNS] / max(worked, 1)
         diagnostics = {
             "episode_length": steps / (members * self.episodes),
             "sigma": sigma,
             "step_length": step_length,
         }
-        is_tie = highest == -negated_lowest
+        is_tie = highest == lowest
         if worked:
-            mean = returns / worked
-            variance = 0 if is_tie else max(squares / worked - mean * mean, 0)
+            variance = 0 if is_tie else max(row[Total.SQUARES] / worked - mean * mean, 0)
             diagnostics["return_std"] = math.sqrt(variance)
         return IslandReport(
             island=island,
             env_steps=int(steps),
             failed=members - int(worked),
-            return_mean=returns / worked if worked else None,
+            return_mean=mean if worked else None,
             return_max=highest if worked else None,
-            return_min=-negated_lowest if worked else None,
+            return_min=lowest if worked else None,
             diagnostics={name: each for name, each in diagnostics.items() if math.isfinite(each)},
             restarts=restarts,
             all_tied=worked == members and is_tie,
-            paid_for_survival=bool(paid),
+            paid_for_survival=bool(row[Total.PAID]),
             statistics={
                 name: total / members
                 for name, total in zip(self.statistic_names, sums, strict=True)

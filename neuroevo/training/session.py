@@ -13,13 +13,15 @@ from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.kernels import cpu
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.parallel.team import Team
+from neuroevo.runs.folder import RunFolder
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.recorder import Recorder
+from neuroevo.runs.summary import read_summary
 from neuroevo.settings.config import Config
 from neuroevo.settings.fields import flag
 from neuroevo.settings.idle import warn_of_idle_settings
 from neuroevo.settings.registry import LOGGERS
-from neuroevo.settings.resolve import resumed_config
+from neuroevo.settings.resolve import STOP_RULES, resumed_config
 from neuroevo.system.console import muted, quietly, say
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.signals import stopping_on_signals
@@ -101,6 +103,7 @@ def _train(
     start = _start(plan, preparation, saved)
 
     folder = storage.open(plan.config)
+    start = start._replace(stop_reason=team.gather(_reason_to_stay(request, folder, saved))[0])
     if storage.saved_settings:
         done = checkpoint.generation if checkpoint else 0
         say(f"resuming {storage.path} after generation {done}")
@@ -167,6 +170,19 @@ def _start(plan: Plan, preparation: Preparation, saved: SavedRun | None) -> Star
         return Start(saved.row, records, saved.row["env_steps"], saved.row["seconds"])
     records = [-math.inf] * plan.config.islands
     return Start(None, records, preparation.env_steps, preparation.seconds)
+
+
+def _reason_to_stay(
+    request: Request, folder: RunFolder | None, saved: SavedRun | None
+) -> str | None:
+    """Asking a finished run for another test does not train it further, whatever had stopped it."""
+    asks_only_for_a_test = request.changes.keys() & {"test_episodes", *STOP_RULES} == {
+        "test_episodes"
+    }
+    if not (asks_only_for_a_test and folder and saved):
+        return None
+    summary = read_summary(folder.location, saved.generation)
+    return summary["stop_reason"] if summary else None
 
 
 def _loggers(config: Config, team: Team) -> list[str]:

@@ -41,6 +41,7 @@ class Start(NamedTuple):
     records: list[float]  # each island's best held-out return
     env_steps: int  # a distillation spends some before its first generation
     seconds: float
+    stop_reason: str | None = None  # if the run stays stopped, and is only tested again
 
 
 class Stop(NamedTuple):
@@ -89,7 +90,7 @@ class Trainer:
         row = self.start.row
         if row is None and self.start.env_steps:  # from here on the run needs no teacher
             self.checkpointer.save()
-        reason = self.config.stop_reason(row)
+        reason = self.start.stop_reason or self.config.stop_reason(row)
         while not reason:
             row, checkpoint_is_due = self._generation(row)
             self.checkpointer.mark(row)
@@ -104,7 +105,7 @@ class Trainer:
                 row = row | answer["logged"]
                 self.checkpointer.mark(row)
                 if self.recorder:
-                    self.recorder.amend(row)
+                    self.recorder.amend(row, answer["logged"])
                 if checkpoint_is_due:
                     self.checkpointer.save()
             if answer["stop"]:

@@ -3,6 +3,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 
 import neuroevo
@@ -113,6 +114,23 @@ def test_a_grids_runs_share_a_process_and_equal_lone_runs(train):
     alone = train("own.py:make", algo="snes", env_args={"g": 10}, **small)
     assert outcome(runs[-1]) == outcome(alone)
     assert runs[-1].summary["test_return"] == alone.summary["test_return"]
+
+
+@pytest.mark.slow
+def test_a_sweep_tells_functions_apart_and_redoes_a_deleted_run():
+    def light():
+        return gym.make("Pendulum-v1", g=2.0)
+
+    def heavy():
+        return gym.make("Pendulum-v1", g=20.0)
+
+    small = {"population": 4, "eval_episodes": 1, "generations": 1, "max_episode_steps": 5}
+    runs = neuroevo.sweep([light, heavy], test_episodes=0, threads=1, **small)
+    assert [group["task"] for group in neuroevo.compare(runs).groups] == ["light", "heavy"]
+    shutil.rmtree(runs[0])
+    runs = neuroevo.sweep([light, heavy], threads=1, **small)
+    assert [run.summary["test_episodes"] for run in runs] == [10, 10]
+    assert neuroevo.replay(runs[1], heavy).mean == pytest.approx(runs[1].summary["test_return"])
 
 
 def test_a_begun_sweep_keeps_its_settings_when_a_preset_changes(cli):

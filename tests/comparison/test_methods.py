@@ -32,7 +32,7 @@ def make_run(folder, held_out, test_return=None, generations=None, steps=1000, *
     rows[0]["initial_eval_return"] = 0
     Path(folder, "metrics.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     if test_return is not None:
-        summary = {"generation": len(rows), "test_return": test_return}
+        summary = {"generation": len(rows), "test_return": test_return, "test_episodes": steps}
         Path(folder, "summary.json").write_text(json.dumps(summary))
 
 
@@ -88,6 +88,22 @@ def test_a_presets_other_policy_gets_a_warning(study):
     hopper, swimmer = neuroevo.compare("study").warnings
     assert "policy (linear for openes and pgpe, mlp for sep-cmaes)" in hopper
     assert "Swimmer-v5" in swimmer
+
+
+def test_unequal_budgets_and_tests_get_warnings():
+    make_run("all/short", [1], 1, sigma=0.1, steps=20, target=None)
+    make_run("all/long", [1], 1, sigma=0.2, steps=50, target=None)
+    budgets, tests = neuroevo.compare("all").warnings
+    assert "unequal env steps (50 for long, 20 for short)" in budgets
+    assert "unequal numbers of episodes" in tests
+
+
+def test_a_method_has_one_name_on_all_tasks_whatever_else_its_preset_changes():
+    for env in ("CartPole-v1", "Pendulum-v1"):
+        for preset in ("cpu", "none"):
+            make_run(f"all/{env}/{preset}/seed0", [1], 1, env=env, algo="pgpe", preset=preset)
+    aggregate = neuroevo.compare("all").aggregate
+    assert [each["method"] for each in aggregate] == ["preset=cpu", "preset=none"]
 
 
 def test_each_task_has_a_panel_and_each_method_one_color(study):

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import neuroevo
+from neuroevo.runs.formats.config_file import read_config
 from neuroevo.settings.resolve import new_config
-from support.helpers import outcome
+from support.helpers import ROOT, outcome
 
 
 @pytest.mark.parametrize(
@@ -51,6 +52,17 @@ def test_a_network_ignores_the_inputs_that_it_is_not_given(train):
         actions = [run.best(x) for x in ([0.1, 0.2, 0.3], [0.1, -0.9, 0.3], [0.2, 0.2, 0.3])]
         assert np.isfinite(actions).all()
         assert actions[0] == actions[1] != actions[2]
+    with pytest.raises(neuroevo.UserError, match="no weights for sin_angle"):
+        train(init=first, inputs=["x0", "x1", "x2"])
+
+
+def test_a_released_runs_config_takes_no_newer_setting_from_a_preset():
+    saved = read_config(ROOT / "tests/fixtures/format1/gp/config.toml")
+    search = new_config({"env": "Ant-v5"}, saved, dict).algorithm
+    assert (search.family_size, search.inputs) == (1, ())
+    saved = read_config(ROOT / "tests/fixtures/format1/sep-cmaes/config.toml")
+    config = new_config({"env": "Own-v0"}, saved, dict)
+    assert (config.activation, config.auto_restart, config.eval_early) == ("tanh", False, False)
 
 
 def test_a_presets_inputs_give_way_to_another_model_and_to_a_starting_policy():

@@ -48,7 +48,7 @@ def test_a_longer_run_gets_more_test_episodes(train):
         train(test_episodes=None, max_episode_steps=5, population=size).summary["test_episodes"]
         for size in (16, 400, 4000)
     ]
-    assert counts == [10, 32, 100]
+    assert counts == [10, 20, 100]
 
 
 def test_simulators_that_disagree_are_reported(train, monkeypatch, capfd):
@@ -63,9 +63,10 @@ def test_simulators_that_disagree_are_reported(train, monkeypatch, capfd):
 
 
 def test_a_test_can_be_left_out_and_added_later_and_never_outlives_its_policy(train):
-    run = train(test_episodes=0)
+    run = train(test_episodes=0, generations=8, callbacks=lambda row: row["generation"] == 4)
     assert run.summary["test_return"] is None
     tested = neuroevo.resume(run, test_episodes=3, quiet=True)
+    assert (tested.last_row["generation"], tested.stop_reason) == (4, "stopped by a callback")
     assert math.isfinite(tested.summary["test_return"])
     assert neuroevo.resume(run, test_episodes=0, quiet=True).summary == tested.summary
 

@@ -68,9 +68,20 @@ def _checkpoint_1_to_2(checkpoint: Content) -> Content:
     return Stored(arrays, header | {"task": next(tasks, None), "settings": None})
 
 
+def _config_1_to_2(config: Content) -> Content:
+    """A run's own config gets the newer settings as they were then, or a preset would fill them."""
+    values = config.header
+    if not {"algo", "policy", "checkpoint_every", "rank_timeout"} <= values.keys():
+        return config  # a user wrote it, and left the rest to the preset
+    then: dict[str, Any] = {"activation": "tanh", "inputs": [], "auto_restart": False}
+    if values["algo"] == "gp":
+        then["family_size"] = 1
+    return Stored(config.arrays, then | values)
+
+
 # For each version, how to get to the next. A kind that is not listed did not change.
 MIGRATIONS: dict[int, dict[Kind, Callable[[Content], Content]]] = {
-    1: {"policy": _policy_1_to_2, "checkpoint": _checkpoint_1_to_2},
+    1: {"policy": _policy_1_to_2, "checkpoint": _checkpoint_1_to_2, "config": _config_1_to_2},
 }
 
 
