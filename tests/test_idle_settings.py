@@ -33,11 +33,12 @@ OTHER_VALUES = {
     "target": -1e9,
     "eval_every": 1,
     "max_nodes": 5,
+    "family_size": 4,
 }
 # These do not show in a short run's metrics, and have tests of their own.
 ELSEWHERE = (
     "env preset init algo sim device threads processes out clip checkpoint_every log_every logger "
-    "restart_after test_episodes"
+    "restart_after auto_restart test_episodes"
 )
 
 

@@ -103,8 +103,8 @@ def test_algorithm_and_policy_imply_each_other(file, flags, expected):
 
 
 def test_a_setting_of_another_algorithm_gets_a_warning(capsys):
-    combine({}, {}, {"env": "A", "algo": "gp", "sigma": 1.0})
-    assert "no use for --sigma" in capsys.readouterr().err
+    combine({}, {}, {"env": "A", "algo": "gp", "momentum": 0.5})
+    assert "no use for --momentum" in capsys.readouterr().err
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ def _listen(orders: IO[bytes], inbox: "queue.SimpleQueue[Any]") -> None:
     with contextlib.suppress(EOFError, pickle.UnpicklingError, OSError):
         while True:
             inbox.put(pickle.load(orders))
+    inbox.put(None)  # an idle process may miss the signal, if that comes inside a finalizer
     os.kill(os.getpid(), signal.SIGTERM)
 
 
@@ -87,8 +88,8 @@ def main() -> None:
     try:
         with stopping_on_signals():
             threading.Thread(target=_listen, args=(orders, inbox), daemon=True).start()
-            while True:
-                replies.write(pickle.dumps(_carry_out(inbox.get().open())))
+            while parcel := inbox.get():
+                replies.write(pickle.dumps(_carry_out(parcel.open())))
                 gc.collect()
                 gc.freeze()  # or each later collection would go through torch's objects again
     except SystemExit as stop:

@@ -105,7 +105,12 @@ class Checkpointer:
         if layout.ranks > 1 and layout.islands > 1:
             stored = [Stored(*island) for island in self.exchange.of_all_islands(stored)]
             states = [IslandState.from_stored(island) for island in stored]
-        return _Gathered(stored, Archive.merged(state.archive for state in states), self._last(row))
+        archive = Archive.merged(state.archive for state in states)
+        last = self._last(row)
+        # A rank that was sent the env's function cannot tell which files that came from.
+        for policy in (*archive.policies, last):
+            policy.task = self.islands.problem.task
+        return _Gathered(stored, archive, last)
 
     def _last(self, row: Row | None) -> Policy:
         own = []

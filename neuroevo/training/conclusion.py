@@ -1,10 +1,12 @@
 """What follows a run's last generation: the test, summary.json, and advice if it did not learn."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from neuroevo.controllers.policy import Policy
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.parallel.team import Team
+from neuroevo.runs.formats.container import MALFORMED
 from neuroevo.runs.metrics import Row, first_row, read_metrics
 from neuroevo.runs.recorder import Recorder
 from neuroevo.runs.summary import UNTESTED, FinalScore, Summary
@@ -22,8 +24,10 @@ def _advise(folder: Path, last: Row, best_return: float, plan: Plan) -> None:
     is_enough = config.target is not None and best_return >= config.target
     if is_quiet() or is_enough or config.algo == "distill":
         return
-    if not has_learned(first_row(folder), last, best_return, config.eval_episodes):
-        say(diagnosis(read_metrics(folder), best_return, config, plan.problem.controller.genes))
+    with suppress(*MALFORMED):  # metrics that were edited are no reason to fail a finished run
+        if not has_learned(first_row(folder), last, best_return, config.eval_episodes):
+            genes = plan.problem.controller.genes
+            say(diagnosis(read_metrics(folder), best_return, config, genes))
 
 
 def conclude(

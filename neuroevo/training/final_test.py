@@ -82,7 +82,7 @@ class FinalTest:
             elif self.task.reference == "gymnasium":
                 real = self._in_gymnasium()
             else:
-                real = self._in_mujoco()
+                real = self._in_batched_reference()
         if not trains_in_the_real_one:
             self._compare(self._in_training_simulator().returns, real.returns)
         if measures_text(real.figures):
@@ -132,10 +132,11 @@ class FinalTest:
             info_figures(infos),
         )
 
-    def _in_mujoco(self) -> _Episodes:
+    def _in_batched_reference(self) -> _Episodes:
         """All episodes step together, so their cost shows only in the progress that they report."""
         self._announce(0)
-        played = score_policy(self.policy, self.task, tuple(range(self.episodes)), "mujoco", "cpu")
+        seeds = tuple(range(self.episodes))
+        played = score_policy(self.policy, self.task, seeds, self.task.reference, "cpu")
         return _Episodes(played.returns.numpy(), played.lengths.numpy(), played.figures)
 
     def _compare(self, trained: np.ndarray, real: np.ndarray) -> None:

@@ -143,6 +143,8 @@ def training_settings(row: Training, bench: Bench) -> Settings:
         "population": bench.size(row.members),
         "episodes": bench.size(row.episodes, 2),
         "generations": 10**9,
+        "eval_early": False,
+        "test_episodes": 0,
     }
     if bench.tiny:
         settings |= {"max_episode_steps": TINY, "eval_episodes": 1}

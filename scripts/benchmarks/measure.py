@@ -44,6 +44,8 @@ def command(*arguments: object) -> str:
 
 
 def history(env: Any, **settings: Any) -> list[dict[str, Any]]:
+    """Of a run whose generations all follow one pattern, and that ends with no test."""
+    settings = {"eval_early": False, "test_episodes": 0} | settings
     with tempfile.TemporaryDirectory() as folder:
         return neuroevo.train(env, out=Path(folder, "run"), quiet=True, **settings).history
 

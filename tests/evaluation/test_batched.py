@@ -148,7 +148,7 @@ def test_a_batched_task_that_breaks_the_protocol_is_told_how(train):
         def step(self, actions, live):
             return super().step(actions, live)[0], live * 1.0, ~live
 
-    with pytest.raises(UserError, match=r"rewards as a tensor \[32\] on cpu, not \[32, 1\]"):
+    with pytest.raises(UserError, match=r"rewards as a tensor \[4\] on cpu, not \[4, 1\]"):
         train(Columns)
     with pytest.raises(UserError, match="--max-episode-steps"):
         train(Endless)

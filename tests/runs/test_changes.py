@@ -76,11 +76,11 @@ def test_a_run_whose_folder_is_taken_leaves_the_new_owner_alone(moved, train):
         if row["generation"] == 2:
             shutil.move("run", "moved") if moved else shutil.rmtree("run")
             train("CartPole-v1", out="run")
-            theirs.append({file: file.read_bytes() for file in Path("run").iterdir()})
+            theirs.append({file: file.read_bytes() for file in Path("run").rglob("*.*")})
 
     with pytest.raises(neuroevo.TrainingError, match="run was moved or deleted"):
         train(out="run", callbacks=replace_the_folder, checkpoint_every=0)
-    assert theirs == [{file: file.read_bytes() for file in Path("run").iterdir()}]
+    assert theirs == [{file: file.read_bytes() for file in Path("run").rglob("*.*")}]
     if moved:
         assert outcome(neuroevo.resume("moved", quiet=True)) == outcome(train())
 

@@ -103,7 +103,9 @@ def test_a_migrated_checkpoint_is_laid_out_as_a_new_one(name):
     run = neuroevo.train(config=old / "config.toml", quiet=True, **start)
     migrated = read_container(old / "checkpoint.safetensors", "checkpoint")
     new = read_container(run.path / "checkpoint.safetensors", "checkpoint")
-    assert key_paths(migrated.header) == key_paths(new.header | {"settings": None})
+    assert migrated.header["row"].keys() <= new.header["row"].keys()
+    older = {"settings": None, "row": migrated.header["row"]}
+    assert key_paths(migrated.header) == key_paths(new.header | older)
 
     def layout(arrays):
         """A front may have any number of policies."""

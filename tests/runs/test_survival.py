@@ -16,6 +16,7 @@ import neuroevo
 from neuroevo import UserError
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.formats.schema import FORMAT_VERSION
+from neuroevo.runs.metrics import before_training
 from support.helpers import TOYS, few_in_ci, outcome, rows_written, wait_until
 
 
@@ -185,7 +186,8 @@ def test_generations_past_the_checkpoint_appear_once_after_a_resume(train):
 
     events = event_accumulator.EventAccumulator(str(run.path)).Reload()
     served = plugin_event_accumulator.EventAccumulator(str(run.path)).Reload()
+    rows = [before_training(history[0]), *history]
     for name in ("return_mean", "eval_return"):
-        expected = [(row["generation"], pytest.approx(row[name])) for row in history if name in row]
+        expected = [(row["generation"], pytest.approx(row[name])) for row in rows if name in row]
         assert [(event.step, event.value) for event in events.Scalars(name)] == expected
         assert [event.step for event in served.Tensors(name)] == [step for step, _ in expected]

@@ -158,8 +158,8 @@ def test_members_share_starts_that_differ_by_episode_and_generation(train):
         eval_every=3,
     )
     uses = sorted(Counter(log.read_text().split()).values())
-    assert uses == [1] * 4 + [6] * 6  # held out, then training
-    assert [row["env_steps"] for row in run.history] == [12, 24, 40]
+    assert uses == [2] * 4 + [6] * 6  # held out at the start and the end, then training
+    assert [row["env_steps"] for row in run.history] == [16, 28, 44]
 
 
 def test_each_stop_rule_stops(train):
