@@ -24,7 +24,8 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     const Island island = a.islands[team.index];
     const Index* rows = a.rows + team.index * a.widest;
     const double* fitness = a.fitness + island.first;
-    const Index members = 2 * island.pairs, counted = 2 * island.top;
+    const Index members = 2 * island.pairs;
+    const Index counted = 2 * island.top;
 
     // A member that failed counts as a little below the worst.
     const double best = team.largest(members, [&](Index i) { return fitness[i]; });

@@ -7,7 +7,7 @@ namespace ne {
 
 constexpr int INPUTS = NE_INPUTS, OUTPUTS = NE_OUTPUTS;
 constexpr int MEMORY = NE_MEMORY;  // floats carried from step to step
-constexpr int GENES = NE_GENES;    // floats a member
+constexpr int GENES = NE_GENES;    // floats per member
 // Under low-rank noise, the floats of a group's genome. A member's own are then its factors.
 constexpr int SHARED_GENES = NE_SHARED_GENES;
 

@@ -27,7 +27,9 @@ struct Arguments {
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Index pair = item / a.trees, family = 2 * pair / a.family_size, slot = a.groups[family];
+    const Index pair = item / a.trees;
+    const Index family = 2 * pair / a.family_size;
+    const Index slot = a.groups[family];
     const int output = int(item % a.trees);
     const Island island = a.islands[slot];
     const Inputs inputs{a.tables + slot * 2 * a.inputs, a.states, a.inputs, a.variables};

@@ -82,7 +82,9 @@ NE_FUNCTION bool drop_weakest(const Tree& tree, const Inputs& inputs, float* res
 
   const Term offset = offset_of(tree);
   if (offset.weight != NO_NODE) tree.values[offset.weight] = round_constant(tree.values[offset.weight] + offset.sign * mean);
-  const int length = tree.length(), kept = tree.sizes[weakest + 1], removed = tree.sizes[weakest] - kept;
+  const int length = tree.length();
+  const int kept = tree.sizes[weakest + 1];
+  const int removed = tree.sizes[weakest] - kept;
   tree.copy(weakest, tree, weakest + 1, kept);
   tree.resize_ancestors(weakest, -removed);
   tree.shift(weakest + kept + removed, length, -removed);
@@ -100,7 +102,8 @@ NE_FUNCTION void add_term(const Tree& tree, const Tree& feature) {
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Index family = item / a.trees, slot = a.groups[family];
+    const Index family = item / a.trees;
+    const Index slot = a.groups[family];
     const Island island = a.islands[slot];
     Stream random = stream_for(REGROWING, a.keys[slot], item - island.first * a.trees);
     const bool fills = a.promises == nullptr;
@@ -121,7 +124,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
       while (!fits() && drop_weakest(tree, inputs, a.results + item * a.capacity)) {}
       if (fits()) add_term(tree, feature);
       if (!fills) break;
-      tries = -1;
+      tries = -1;  // the next term gets its own TRIES
     }
   }
 }

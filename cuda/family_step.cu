@@ -31,7 +31,8 @@ NE_FUNCTION double score_of(const double* fitness, int count) {
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Index family = item / a.member_nodes, first = family * a.family_size;
+    const Index family = item / a.member_nodes;
+    const Index first = family * a.family_size;
     const int node = int(item % a.member_nodes);
     if (node == 0) a.scores[family] = score_of(a.fitness + first, a.family_size);
 

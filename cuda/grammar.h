@@ -105,7 +105,7 @@ NE_FUNCTION int grow(const Grammar& grammar, Growth growth, Stream& random, cons
   const int depth_limit = growth.min_depth + random.below(growth.max_depth - growth.min_depth + 1);
   const bool full = random.uniform() < growth.full_share;
 
-  // Two bits a level count the children that are still to come; `open` is their total.
+  // Two bits per level count the children that are still to come; `open` is their total.
   unsigned long long waiting = 1;
   int length = 0, depth = 0;
   for (int open = 1; open > 0; length++) {
@@ -136,7 +136,8 @@ NE_FUNCTION int grow(const Grammar& grammar, Growth growth, Stream& random, cons
 // Rounds to four significant digits, so that formulas print short and read back exactly.
 NE_FUNCTION float round_constant(float value) {
   constexpr double WHOLE = 6755399441055744.;  // adding this rounds a double to an integer
-  const double wide = clip(value, -1e30f, 1e30f), size = wide < 0 ? -wide : wide;
+  const double wide = clip(value, -1e30f, 1e30f);
+  const double size = wide < 0 ? -wide : wide;
   double scale = 1;
   if (size >= 1e4) {
     while (size / scale >= 1e4) scale *= 10;

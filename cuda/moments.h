@@ -17,7 +17,9 @@ struct MomentsOnTheStack {
 
   NE_FUNCTION void begin(int lane, const float* normalizer, float*) {
     repeat<TRACKED, !WIDE>([&](int i) __attribute__((always_inline)) {
-      set(means[i], lane, normalizer[i]), set(sums[i], lane, 0.f), set(squares[i], lane, 0.f);
+      set(means[i], lane, normalizer[i]);
+      set(sums[i], lane, 0.f);
+      set(squares[i], lane, 0.f);
     });
   }
 
@@ -31,7 +33,8 @@ struct MomentsOnTheStack {
 
   NE_FUNCTION void write(int lane, double* moments) const {
     repeat<TRACKED, !WIDE>([&](int i) __attribute__((always_inline)) {
-      moments[i] = get(sums[i], lane), moments[INPUTS + i] = get(squares[i], lane);
+      moments[i] = get(sums[i], lane);
+      moments[INPUTS + i] = get(squares[i], lane);
     });
   }
 };
@@ -44,7 +47,8 @@ struct MomentsInTheWorkspace {
   float* sums;  // [2, INPUTS], SIDE_BY_SIDE apart
 
   NE_FUNCTION void begin(int, const float* normalizer, float* workspace) {
-    means = normalizer, sums = workspace;
+    means = normalizer;
+    sums = workspace;
     NE_ROLLED for (int i = 0; i < 2 * INPUTS; i++) sums[i * SIDE_BY_SIDE] = 0.f;
   }
 

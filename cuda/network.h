@@ -80,7 +80,7 @@ NE_FUNCTION void control(Member member, const float* observation, float* memory,
 template <int... WIDTHS>
 constexpr int TOTAL = (WIDTHS + ...);
 
-// The controllers of a pack of worlds, one a lane.
+// The controllers of a pack of worlds, one per lane.
 struct Controllers {
   // A small network is copied across the lanes. A large one would leave the first-level cache that
   // way, so it runs one world at a time with SIMD across its neurons. Under low-rank noise only the

@@ -10,7 +10,7 @@ struct Arguments {
   int normal;
 };
 
-// One item is NE_PAIRS pairs: whole vectors on the CPU, one pair a thread on CUDA.
+// One item is NE_PAIRS pairs: whole vectors on the CPU, one pair per thread on CUDA.
 NE_FUNCTION void run(const Arguments& arguments, Work& work) {
   for (Index item; work.next(item);) {
     float drawn[2 * NE_PAIRS];

@@ -40,7 +40,8 @@ NE_FUNCTION Span find_span(const Layer* layers, Index part) {
     const Layer layer = *layers;
     const Index across = (layer.outputs + NE_SPAN - 1) / NE_SPAN;
     if (part < (layer.inputs + 1) * across) {
-      const Index output = part % across * NE_SPAN, left = layer.outputs - output;
+      const Index output = part % across * NE_SPAN;
+      const Index left = layer.outputs - output;
       return {layer, part / across, output, left < NE_SPAN ? left : NE_SPAN};
     }
     part -= (layer.inputs + 1) * across;
@@ -49,7 +50,8 @@ NE_FUNCTION Span find_span(const Layer* layers, Index part) {
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Index island = item / a.parts / a.chunks, chunk = item / a.parts % a.chunks;
+    const Index island = item / a.parts / a.chunks;
+    const Index chunk = item / a.parts % a.chunks;
     const Span span = find_span(reinterpret_cast<const Layer*>(a.layers), item % a.parts);
     const Layer& layer = span.layer;
     const Index rows = (a.edges[island + 1] - a.edges[island]) / (a.mirrored ? 2 : 1);
@@ -63,7 +65,8 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     };
     for (Index row = chunk * a.chunk; row < (chunk + 1) * a.chunk && row < rows; row++) {
       const double mirror = a.mirrored ? weights[rows + row] : 0;
-      const float difference = float(weights[row] - mirror), both = float(weights[row] + mirror);
+      const float difference = float(weights[row] - mirror);
+      const float both = float(weights[row] + mirror);
       const float* noise = a.noise + (island * a.most_rows + row) * a.width;
       if (span.input == layer.inputs) {
         add(noise + layer.biases + span.output, difference, both);

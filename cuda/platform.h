@@ -1,7 +1,7 @@
 // What differs between the CPU and CUDA: qualifiers, how work is handed out, indexed scratch space.
 //
 // A kernel is one .cu file that defines `Arguments` and `run(arguments, work)` in namespace ne and
-// ends with NE_ENTRY_POINT. The launcher reads `Arguments` from the source, so keep one field a line.
+// ends with NE_ENTRY_POINT. The launcher reads `Arguments` from the source, so keep one field per line.
 #pragma once
 
 #ifdef NE_CUDA

@@ -55,7 +55,8 @@ NE_FUNCTION void make_normal(V& first, V& second) {
 template <int PAIRS>
 NE_FUNCTION void draw_pairs(Index key, Index first, bool normal, float* elements) {
   for (int pair = 0; pair < PAIRS; pair += LANES) {
-    BitLane a = lane_numbers() + unsigned(first + pair), b = BitLane{} + unsigned((first + pair) >> 32);
+    BitLane a = lane_numbers() + unsigned(first + pair);
+    BitLane b = BitLane{} + unsigned((first + pair) >> 32);
     threefry(key, a, b);
     Lane even = unit_interval<IntLane>(a), odd = unit_interval<IntLane>(b);
     if (normal) make_normal(even, odd);

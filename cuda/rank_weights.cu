@@ -15,7 +15,9 @@ struct Arguments {
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Index island = item / a.widest, place = item % a.widest, size = a.sizes[island];
+    const Index island = item / a.widest;
+    const Index place = item % a.widest;
+    const Index size = a.sizes[island];
     if (place >= size) continue;
     const Ties ties = ties_of(a.costs + island * a.widest, size, place);
     const double* running = a.running + island * (a.widest + 1);

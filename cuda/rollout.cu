@@ -62,7 +62,8 @@ NE_FUNCTION void begin(const Arguments& a, Index world, Pack& pack, Controllers&
   for (int i = 0; i < MEMORY; i++) set(pack.memory[i], lane, 0.f);
   pack.moments.begin(lane, member.normalizer, workspace + WORKSPACE * SIDE_BY_SIDE);
   NE_UNROLL for (int i = 0; i < MEASURES; i++) set(pack.measures[i], lane, 0.f);
-  set(pack.total, lane, 0.f), set(pack.compensation, lane, 0.f);
+  set(pack.total, lane, 0.f);
+  set(pack.compensation, lane, 0.f);
   set(pack.length, lane, 0);
 }
 
@@ -107,7 +108,8 @@ NE_FUNCTION Mask advance(const Arguments& a, Pack& pack, Controllers& controller
 
   const Outcome outcome = Task::step(pack.state, outputs, live);
   // Kahan's summation keeps the return of a long episode accurate in float32.
-  const Lane addend = (outcome.reward + tainted) - pack.compensation, total = pack.total + addend;
+  const Lane addend = (outcome.reward + tainted) - pack.compensation;
+  const Lane total = pack.total + addend;
   pack.compensation = (total - pack.total) - addend;
   pack.total = total;
   NE_UNROLL for (int i = 0; i < MEASURES; i++) pack.measures[i] += outcome.measures[i];

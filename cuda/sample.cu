@@ -24,7 +24,8 @@ struct Arguments {
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Index island = item / a.parts, first = item % a.parts * 2 * NE_PAIRS;
+    const Index island = item / a.parts;
+    const Index first = item % a.parts * 2 * NE_PAIRS;
     const Index size = (a.edges[island + 1] - a.edges[island]) / (a.mirrored ? 2 : 1) * a.width;
     if (first >= size) continue;
     float drawn[2 * NE_PAIRS];

@@ -43,7 +43,9 @@ NE_FUNCTION void summarize(const Arguments& a, Index member, double mean_return,
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Index member = item / a.parts, first = member * a.episodes, end = first + a.episodes;
+    const Index member = item / a.parts;
+    const Index first = member * a.episodes;
+    const Index end = first + a.episodes;
     const int part = int(item % a.parts);
     double* totals = a.totals + member * (COLUMNS + a.statistic_count + a.moment_count);
     double total_return = 0;

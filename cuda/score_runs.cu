@@ -12,7 +12,8 @@ struct Arguments {
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Index first = a.edges[item / a.width], end = a.edges[item / a.width + 1];
+    const Index first = a.edges[item / a.width];
+    const Index end = a.edges[item / a.width + 1];
     const int column = int(item % a.width);
     double total = a.rows[first * a.width + column];
     for (Index row = first + 1; row < end; row++) {

@@ -1,7 +1,7 @@
 // One island's Gaussian, as an algorithm's `step` sees it. A step fills all three new arrays.
 //
 // Each step_*.h has an algorithm's step, and its `Island`: the settings and the schedule
-// that the host gives it. The launcher reads that from the source, so keep one field a line.
+// that the host gives it. The launcher reads that from the source, so keep one field per line.
 #pragma once
 #include "maths.h"
 #include "team.h"

@@ -80,7 +80,9 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     const Index slot = item / a.widest, place = item % a.widest;
     const Island island = a.islands[slot];
     if (place >= island.children) continue;
-    const Index child = a.children[item], cell = child - island.first, row = slot * a.widest_pool;
+    const Index child = a.children[item];
+    const Index cell = child - island.first;
+    const Index row = slot * a.widest_pool;
     Index parent = child, mate = -1;
     if (place >= island.elites) {
       Stream random = stream_for(SELECTING, a.keys[slot], cell);

@@ -29,20 +29,24 @@ NE_FUNCTION void step(const Island& island, const Search& search, const Team& te
     return;
   }
 
-  const double c_sigma = island.c_sigma, sigma_gain = root(c_sigma * (2 - c_sigma) * island.mass);
+  const double c_sigma = island.c_sigma;
+  const double sigma_gain = root(c_sigma * (2 - c_sigma) * island.mass);
   const double squared_length = team.sum(search.genes, [&](Index gene) {
     const double path = (1 - c_sigma) * search.recall(SIGMA_PATH, gene) + sigma_gain * search.first(gene);
     search.kept(SIGMA_PATH, gene) = path;
     return path * path;
   });
   const double length = root(squared_length) / island.expected_length;
-  const double sigma = search.recall(SIGMA, 0), new_sigma = sigma * growth(c_sigma / island.damping * (length - 1));
+  const double sigma = search.recall(SIGMA, 0);
+  const double new_sigma = sigma * growth(c_sigma / island.damping * (length - 1));
 
   const double steady = length < island.steady_length;  // h_sigma
-  const double c_path = island.c_path, path_gain = root(c_path * (2 - c_path) * island.mass);
+  const double c_path = island.c_path;
+  const double path_gain = root(c_path * (2 - c_path) * island.mass);
   const double kept = 1 - island.c_one - island.c_mu + island.c_one * (1 - steady) * c_path * (2 - c_path);
   team.each(search.genes, [&](Index gene) {
-    const double variance = search.recall(COVARIANCE, gene), mean_step = root(variance) * search.first(gene);
+    const double variance = search.recall(COVARIANCE, gene);
+    const double mean_step = root(variance) * search.first(gene);
     const double path = (1 - c_path) * search.recall(PATH, gene) + steady * path_gain * mean_step;
     const double rank_mu = variance * larger(search.second(gene) + 1, 0);
     const double new_variance = kept * variance + island.c_one * path * path + island.c_mu * rank_mu;

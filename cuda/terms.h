@@ -50,7 +50,8 @@ NE_FUNCTION Spread spread_of(const Tree& tree, int root, const Inputs& inputs, f
   float mean = 0.f, squares = 0.f;
   NE_ROLLED for (int state = 0; state < STATES; state++) {
     for (int node = root + tree.sizes[root] - 1; node >= root; node--) {
-      const int kind = tree.kinds[node], end = node + tree.sizes[node];
+      const int kind = tree.kinds[node];
+      const int end = node + tree.sizes[node];
       if (kind == CONSTANT || kind == VARIABLE) {
         results[node] = kind == CONSTANT ? tree.values[node] : inputs.at(state, int(tree.values[node]));
         continue;
@@ -91,7 +92,8 @@ NE_FUNCTION Term term_at(const Tree& tree, int edge) {
   const float sign = tree.kinds[edge] == NE_SUBTRACT ? -1.f : 1.f;
   if (tree.kinds[root] == CONSTANT) return {root, sign, root, NO_NODE};
   if (tree.kinds[root] == NE_MULTIPLY) {
-    const int left = root + 1, right = left + tree.sizes[left];
+    const int left = root + 1;
+    const int right = left + tree.sizes[left];
     if (tree.kinds[left] == CONSTANT) return {root, sign, left, right};
     if (tree.kinds[right] == CONSTANT) return {root, sign, right, left};
   }

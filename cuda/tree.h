@@ -41,7 +41,8 @@ NE_FUNCTION void interpret(const Instruction* program, Variables variable, V* re
   NE_EACH result[r] = V{};
   for (;; program++) {
     const Instruction instruction = *program;
-    const int slot = (instruction.code >> 16) * ROWS, operand = instruction.operand;
+    const int slot = (instruction.code >> 16) * ROWS;
+    const int operand = instruction.operand;
     switch (instruction.code & 0xffff) {
 #define NE_CASE(opcode, operands, ...) \
   case opcode:                         \

@@ -43,7 +43,8 @@ struct Arguments {
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Index child = item / a.outputs, slot = a.groups[child];
+    const Index child = item / a.outputs;
+    const Index slot = a.groups[child];
     const int output = int(item % a.outputs);
     const Island island = a.islands[slot];
     const Grammar grammar{a.functions + slot * a.most_functions * 2, a.shares + slot * a.most_functions,

@@ -24,6 +24,7 @@ struct Arguments {
 // Of the fittest members with at most `limit` nodes, the first of the smallest.
 NE_FUNCTION Index fittest_within(const Team& team, const double* fitness, const double* nodes, Index count, double limit) {
   const double best = team.largest(count, [&](Index i) { return nodes[i] <= limit ? fitness[i] : failure(); });
+  // The size and the place are packed into one number, so that one reduction compares both.
   const double negated = team.largest(count, [&](Index i) {
     return nodes[i] <= limit && fitness[i] == best ? -(nodes[i] * double(count) + double(i)) : failure();
   });
@@ -33,7 +34,9 @@ NE_FUNCTION Index fittest_within(const Team& team, const double* fitness, const 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
     const Team team(item);
-    const Index island = team.index / a.contenders, first = a.edges[island], count = a.edges[island + 1] - first;
+    const Index island = team.index / a.contenders;
+    const Index first = a.edges[island];
+    const Index count = a.edges[island + 1] - first;
     const int place = int(team.index % a.contenders);
     Index member = a.ranked[island * a.widest];
     if (place > 0) {

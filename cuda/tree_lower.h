@@ -11,8 +11,8 @@ struct Needs {
   int inputs;
 };
 
-// A node is an instruction, but for one leaf under each binary function that has any. Such a function
-// is the only node with an operand two nodes smaller than itself.
+// Each node takes one instruction, except that a binary function with a leaf as an operand folds that
+// leaf into its own. Only such a function has an operand that is two nodes smaller than itself.
 NE_FUNCTION int instruction_count(const short* sizes) {
   const int length = sizes[0];
   int count = length;

@@ -23,11 +23,12 @@ struct Arguments {
   int member_nodes;
 };
 
-NE_FUNCTION float center_of(const Arguments& a, const Island& island, const Team& team, int node, float champions) {
+// `fallback` is the champion's value of this constant.
+NE_FUNCTION float center_of(const Arguments& a, const Island& island, const Team& team, int node, float fallback) {
   const auto counts = [&](Index probe) { return double(is_finite(a.counted[island.first_probe + probe])); };
   const auto weight = [&](Index probe) { return counts(probe) * larger(a.utilities[island.first_probe + probe], 0); };
   const double total = team.sum(island.probes, weight);
-  if (2 * team.sum(island.probes, counts) <= double(island.probes) || total == 0) return champions;
+  if (2 * team.sum(island.probes, counts) <= double(island.probes) || total == 0) return fallback;
   const float* values = a.values + island.first_probe * a.member_nodes + node;
   return float(team.sum(island.probes, [&](Index probe) { return weight(probe) * values[probe * a.member_nodes]; }) / total);
 }
@@ -43,7 +44,8 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     const float center = is_constant ? center_of(a, island, team, node, champion.values[node]) : champion.values[node];
 
     team.each(island.probes, [&](Index probe) {
-      const Index child = island.first_probe + probe, pairs = island.probes / 2;
+      const Index child = island.first_probe + probe;
+      const Index pairs = island.probes / 2;
       if (a.promises[child] == -failure()) return;
       float value = center;
       if (is_constant && probe + 1 < island.probes) {

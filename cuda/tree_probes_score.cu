@@ -18,7 +18,9 @@ struct Arguments {
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index member; work.next(member);) {
-    const Index slot = a.groups[member], own = member * a.member_nodes, best = slot * a.contenders * a.member_nodes;
+    const Index slot = a.groups[member];
+    const Index own = member * a.member_nodes;
+    const Index best = slot * a.contenders * a.member_nodes;
     bool alike = member >= a.islands[slot].first_probe;
     for (int node = 0; alike && node < a.member_nodes; node++) {
       const int kind = a.kinds[own + node];

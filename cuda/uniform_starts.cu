@@ -55,7 +55,10 @@ NE_FUNCTION Wide operator+(Wide a, Wide b) {
 }
 
 NE_FUNCTION Wide operator*(Wide a, Wide b) {
-  const Word a0 = unsigned(a.low), a1 = a.low >> 32, b0 = unsigned(b.low), b1 = b.low >> 32;
+  const Word a0 = unsigned(a.low);
+  const Word a1 = a.low >> 32;
+  const Word b0 = unsigned(b.low);
+  const Word b1 = b.low >> 32;
   const Word middle = a1 * b0 + (a0 * b0 >> 32);
   const Word carried = a1 * b1 + (middle >> 32) + ((a0 * b1 + unsigned(middle)) >> 32);
   return {carried + a.high * b.low + a.low * b.high, a.low * b.low};

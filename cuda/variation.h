@@ -43,7 +43,9 @@ struct Variation {
     const bool at_leaves = kind == LEAF_BIASED && random.uniform() < LEAF_BIAS;
     const int cut = at_leaves ? any_leaf(parent) : any_node(parent);
     const int graft = at_leaves ? any_leaf(mate) : any_node(mate);
-    const int removed = parent.sizes[cut], added = mate.sizes[graft], length = parent.length();
+    const int removed = parent.sizes[cut];
+    const int added = mate.sizes[graft];
+    const int length = parent.length();
     if (length - removed + added > child.capacity) return false;
 
     if (mate.kinds == child.kinds) child.shift(graft, graft + added, cut - graft);
@@ -57,7 +59,9 @@ struct Variation {
 
   // Replaces a subtree by a random one.
   NE_FUNCTION void subtree(const Tree& tree) {
-    const int node = any_node(tree), removed = tree.sizes[node], length = tree.length();
+    const int node = any_node(tree);
+    const int removed = tree.sizes[node];
+    const int length = tree.length();
     const Growth growth{0, 3, 0.f, tree.capacity < 15 ? tree.capacity : 15};
     Stream rehearsal = random;
     const int added = grow<false>(grammar, growth, rehearsal, tree);
@@ -71,7 +75,8 @@ struct Variation {
   NE_FUNCTION void shrink(const Tree& tree, bool to_operand) {
     const int node = any_function(tree);
     if (node == NO_NODE) return;
-    const int removed = tree.sizes[node], length = tree.length();
+    const int removed = tree.sizes[node];
+    const int length = tree.length();
     int heir = node + 1;
     if (to_operand) {
       for (int skipped = random.below(tree.arity(node)); skipped > 0; skipped--) heir += tree.sizes[heir];
@@ -86,7 +91,9 @@ struct Variation {
 
   // Makes a subtree the operand of a new function, whose other operands are new leaves.
   NE_FUNCTION void insert(const Tree& tree) {
-    const int node = any_node(tree), size = tree.sizes[node], length = tree.length();
+    const int node = any_node(tree);
+    const int size = tree.sizes[node];
+    const int length = tree.length();
     const Node function = grammar.function(random);
     if (length + function.arity > tree.capacity) return;
     const int operand = random.below(function.arity);

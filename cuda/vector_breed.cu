@@ -26,9 +26,11 @@ struct Arguments {
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Index child = item / a.parts, start = item % a.parts * NE_SPAN;
+    const Index child = item / a.parts;
+    const Index start = item % a.parts * NE_SPAN;
     const Island island = a.islands[a.groups[child]];
-    const Index key = a.keys[a.groups[child]], cell = child - island.first;
+    const Index key = a.keys[a.groups[child]];
+    const Index cell = child - island.first;
     const float* parent = a.pool + a.parents[child] * a.genes;
     const float* mate = a.mates[child] < 0 ? parent : a.pool + a.mates[child] * a.genes;
     const bool is_elite = a.promises[child] == -failure();
@@ -38,7 +40,8 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
 
     for (Index first = start; first < start + NE_SPAN && first < a.genes; first += LANES) {
       // The key is inverted to keep these counters apart from those of the streams.
-      BitLane one = BitLane{} + unsigned(cell), other = lane_numbers() + unsigned(first);
+      BitLane one = BitLane{} + unsigned(cell);
+      BitLane other = lane_numbers() + unsigned(first);
       threefry(~key, one, other);
       Lane noise = unit_interval<IntLane>(one), unused = unit_interval<IntLane>(other);
       make_normal(noise, unused);

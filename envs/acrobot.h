@@ -17,13 +17,15 @@ struct Task {
 
   // Solves M(q) q'' = (0, torque) - bias(q, q').
   static NE_FUNCTION void rates(const Lane* state, Lane torque, Lane* rate) {
-    constexpr float GRAVITY = 9.8f, ELBOW_INERTIA = 1.25f;
+    constexpr float GRAVITY = 9.8f;
+    constexpr float ELBOW_INERTIA = 1.25f;
     Lane sin1, cos1, sin2, cos2;
     sincos(state[0], sin1, cos1);
     sincos(state[1], sin2, cos2);
     const Lane spin1 = state[2], spin2 = state[3];
 
-    const Lane shoulder_inertia = cos2 + 3.5f, coupling = fma(0.5f, cos2, ELBOW_INERTIA);
+    const Lane shoulder_inertia = cos2 + 3.5f;
+    const Lane coupling = fma(0.5f, cos2, ELBOW_INERTIA);
     const Lane elbow_weight = 0.5f * GRAVITY * fma(sin1, cos2, cos1 * sin2);
     const Lane bias1 = fma(-sin2 * spin2, fma(0.5f, spin2, spin1), fma(1.5f * GRAVITY, sin1, elbow_weight));
     const Lane force2 = torque - fma(0.5f * spin1 * spin1, sin2, elbow_weight);

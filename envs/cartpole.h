@@ -12,10 +12,19 @@ struct Task {
   }
 
   static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask) {
-    constexpr float GRAVITY = 9.8f, POLE_MASS = 0.1f, TOTAL_MASS = 1.1f, HALF_LENGTH = 0.5f;
-    constexpr float PUSH = 10.f, DT = 0.02f, MAX_POSITION = 2.4f, MAX_ANGLE = 12.f * PI / 180.f;
+    constexpr float GRAVITY = 9.8f;
+    constexpr float POLE_MASS = 0.1f;
+    constexpr float TOTAL_MASS = 1.1f;
+    constexpr float HALF_LENGTH = 0.5f;
+    constexpr float PUSH = 10.f;
+    constexpr float DT = 0.02f;
+    constexpr float MAX_POSITION = 2.4f;
+    constexpr float MAX_ANGLE = 12.f * PI / 180.f;
     constexpr float LEVER = POLE_MASS * HALF_LENGTH / TOTAL_MASS;
-    Lane &position = state[0], &velocity = state[1], &angle = state[2], &spin = state[3];
+    Lane& position = state[0];
+    Lane& velocity = state[1];
+    Lane& angle = state[2];
+    Lane& spin = state[3];
 
     Lane sine, cosine;
     sincos(angle, sine, cosine);

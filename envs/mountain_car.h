@@ -13,7 +13,10 @@ struct Task {
   }
 
   static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask) {
-    constexpr float WALL = -1.2f, EDGE = 0.6f, MAX_SPEED = 0.07f, GRAVITY = 0.0025f;
+    constexpr float WALL = -1.2f;
+    constexpr float EDGE = 0.6f;
+    constexpr float MAX_SPEED = 0.07f;
+    constexpr float GRAVITY = 0.0025f;
     constexpr float GOAL = DISCRETE ? 0.5f : 0.45f;
     Lane &position = state[0], &velocity = state[1];
 

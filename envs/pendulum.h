@@ -13,7 +13,9 @@ struct Task {
   }
 
   static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask) {
-    constexpr float DT = 0.05f, MAX_SPIN = 8.f, MAX_TORQUE = 2.f;
+    constexpr float DT = 0.05f;
+    constexpr float MAX_SPIN = 8.f;
+    constexpr float MAX_TORQUE = 2.f;
     Lane &angle = state[0], &spin = state[1];
     const Lane torque = clip(action[0], -MAX_TORQUE, MAX_TORQUE);
 

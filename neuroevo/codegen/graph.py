@@ -59,10 +59,6 @@ class Graph:
         self.open_blocks.pop()
         self.append(Op.END)
 
-    def is_local(self, node: Node) -> bool:
-        """Whether the node goes out of scope at the end of the innermost open block."""
-        return node.block == self.open_blocks[-1]
-
     def optimized(self) -> list[Node]:
         """The nodes after every pass that is valid for this kind of graph."""
         return remove_dead_code(self.nodes)

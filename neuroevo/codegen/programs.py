@@ -65,9 +65,10 @@ def _operand(value: Any, graph: Graph) -> Node | float:
 
 
 def graph_of(program: Program, inputs: Mapping[str, int], outputs: Mapping[str, int]) -> Graph:
-    """It may use only arrays of these names and sizes, and must assign all of `outputs`.
+    """A program's graph. It may read only `inputs`, and must assign all of `outputs`.
 
-    Raises ValueError, TypeError or LookupError for anything else, since a file may be anyone's.
+    Both map the names of arrays to their sizes. Raises ValueError, TypeError or LookupError for
+    any other program, since a file may be anyone's.
     """
     graph = Graph()
     assigned = set()

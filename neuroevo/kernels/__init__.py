@@ -1,4 +1,5 @@
 """Compiles, caches and launches the kernels in cuda/.
 
-Only `ops` and `launch` import torch, so worker processes can run kernels without it.
+Only `ops`, `launch`, `gpu` and `cards` import torch, so worker processes can run kernels on the
+CPU without it.
 """

@@ -24,9 +24,9 @@ class Total(enum.IntEnum):
 
     HIGHEST = 0  # mean return
     NEGATED_LOWEST = 1
-    PAID = 2  # whether any survival bonus was
+    PAID = 2  # 1 if any survival bonus was paid
     STEPS = 3
-    WORKED = 4  # members, none of whose episodes failed
+    WORKED = 4  # how many members had no failed episode
     WORKED_STEPS = 5
     RETURNS = 6  # the sum of those members' mean returns
     SQUARES = 7  # and of their squares

@@ -30,7 +30,7 @@ class _Factors:
     """H = L D L' for the tree."""
 
     def __init__(self, system: "System") -> None:
-        """It takes f inward on the way, while each link's values are at hand."""
+        """Also leaves L^-1 f in `forces`, since the same inward pass can compute it."""
         pose = system.pose
         diagonal = system.diagonal
         self.pose = pose

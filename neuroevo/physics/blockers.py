@@ -69,7 +69,7 @@ class Blocker:
 
 
 def _word(constant: enum.Enum) -> str:
-    """Of one of MuJoCo's constants."""
+    """One of MuJoCo's constants without its prefix: mjGEOM_BOX gives "box"."""
     return constant.name.partition("_")[2].lower()
 
 
@@ -233,7 +233,7 @@ def _attributes(model: Model) -> Iterator[Blocker]:
 
 
 def _counts(model: Model) -> Iterator[Blocker]:
-    """A net for whatever has no rule of its own."""
+    """Refuses any kind of element that MjModel counts, and that no other rule knows."""
     for name in dir(model.compiled):
         is_count = name.startswith("n") and isinstance(getattr(model, name), int)
         is_listed = name in allowed.COUNTS + allowed.COUNTS_NAMED_ELSEWHERE

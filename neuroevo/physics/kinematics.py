@@ -25,7 +25,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Motion:
-    """Of a link's anchor. The accelerations are those at qacc = 0, less gravity."""
+    """Of a link's anchor, or of a point on it. Gravity counts as an acceleration upward."""
 
     velocity: np.ndarray
     spin: np.ndarray
@@ -109,7 +109,7 @@ class Pose:
         return forces
 
     def motions(self, qvel: np.ndarray) -> dict[int, Motion]:
-        """The outward pass of Newton-Euler."""
+        """Each anchor's motion at qacc = 0: the outward pass of Newton-Euler."""
         gravity = self.mechanism.model.gravity
         motions = {WORLD: Motion(ZERO, ZERO, acceleration=vector(*-gravity), spin_rate=ZERO)}
         carriers = {each.address: each.link for each in self.mechanism.quaternions}

@@ -165,7 +165,7 @@ def box_box(first: Shape, second: Shape) -> list[Point]:
     face_gap = greatest(gaps[:6])
     edge_gap = greatest(gaps[6:])
     edge_normal = edges @ directions[6:]
-    # A face wins a tie. Against edges whose normal is nearly its own, it gets 5% more.
+    # A face wins a tie. Edges whose normal is nearly the face's must be better by 5%.
     is_alike = abs(edge_normal @ (face @ directions[:6])) > 0.99
     lead = xp.where(is_alike, 0.05 * abs(face_gap), 1e-6 * abs(edge_gap))
     edges_win = edge_gap > face_gap + lead

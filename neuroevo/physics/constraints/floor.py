@@ -74,7 +74,9 @@ class Floor:
         self.places = Places(len(points))
         self.arms = Array(len(points), 3)
         self.progress = Progress(len(points), size)
-        self.last_seen = Array(len(points))  # the number of the forward pass
+        # The number of the forward pass in which each point last touched. -2 is for none, since
+        # pass 0 would take -1 for the pass before it.
+        self.last_seen = Array(len(points))
         for place in each(len(points)):
             self.last_seen.write(place, -2.0)
 

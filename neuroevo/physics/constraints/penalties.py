@@ -78,7 +78,10 @@ class Ellipse:
     mu: Value
 
     def _parts(self, point: np.ndarray) -> tuple[Value, Value, np.ndarray, np.ndarray]:
-        """The Hessian is a g g' on the cone's normal g, b across the slip, and c every way."""
+        """`on_normal`, `across` and `diagonal` of the Hessian, and the slip's unit direction d.
+
+        With g = (-1, mu d), the Hessian is on_normal g g' - across (0, d) (0, d)' + diag(diagonal).
+        """
         slip = norm(point[1:])
         inverse_slip = 1 / xp.maximum(slip, TINY)
         depth = self.mu * slip - point[0]

@@ -36,7 +36,7 @@ MAX_SLOTS = 64
 
 
 class Slots:
-    """Made once for a control step."""
+    """Room for up to `most` contacts of these pairs. Made once for a control step."""
 
     def __init__(self, mechanism: Mechanism, pairs: Sequence[Pair], most: int) -> None:
         self.mechanism = mechanism
@@ -62,7 +62,7 @@ class Slots:
         self.jacobians = Array(capacity, self.size, len(mechanism.links))
         self.progress = Progress(capacity, self.size)
         self.count = Cell(0.0)
-        self.crowded = Cell(0.0)  # or 1 + the place of a pair that found no slot
+        self.crowded = Cell(0.0)  # 0, or 1 + the place of a pair that found no slot
 
     def cone(self, slot: Position) -> Cone:
         return Cone(*self.cones.read(slot))
@@ -114,6 +114,7 @@ class Slots:
         wrenches = np.array([wrench_from(row, position) for row in axes])
         jacobian = zeros(self.size, len(mechanism.links))
         for dof in sorted(self.dofs):
+            # The dof moves the links of its branch, whose numbers form one range.
             branch = mechanism.branch(dof)
             first, second = (
                 xp.where(xp.less(abs(link - np.mean(branch)), len(branch) / 2), 1.0, 0.0)
