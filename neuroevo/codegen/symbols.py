@@ -120,10 +120,12 @@ def record(op: Op, *values: Value) -> Symbol:
 
 
 def operand(value: Value, mask: bool = False) -> Node | float | bool:
-    """The value as a node takes it. A mask used as a number is 1 or 0."""
+    """The value as a node takes it. A mask used as a number is 1 or 0, and the reverse."""
     if not isinstance(value, Symbol):
         return bool(value) if mask else float(value)
     node = value.node
+    if mask and not node.mask:
+        return current_graph().compute(Op.NOT_EQUAL, node, 0.0)
     if node.mask and not mask:
         node = current_graph().compute(Op.WHERE, node, 1.0, 0.0)
     if value.negated:

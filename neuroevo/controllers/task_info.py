@@ -45,7 +45,7 @@ class TaskInfo:
 
     def is_named(self, env: str) -> bool:
         """The same env may be reached by another module or file than in training."""
-        return short_name(env) == short_name(self.env) or self.env == UNNAMED
+        return short_name(env) == short_name(self.env) or self.env.startswith(UNNAMED)
 
     def header(self) -> TaskHeader:
         header = TaskHeader(

@@ -89,19 +89,26 @@ class _Starts(NamedTuple):
     qvel: np.ndarray
 
 
+def _senses_where_contacts_are(model: mujoco.MjModel) -> bool:
+    """By a contact's `pos`, or by a zone that stands still. Both are read during the step."""
+    is_contact = model.sensor_type == int(mujoco.mjtSensor.mjSENS_CONTACT)
+    is_touch = model.sensor_type == int(mujoco.mjtSensor.mjSENS_TOUCH)
+    reads_positions = model.sensor_intprm[is_contact, 0] >> int(_POS) & 1
+    has_zone = (is_contact | is_touch) & (model.sensor_objtype == int(mujoco.mjtObj.mjOBJ_SITE))
+    zone_bodies = model.site_bodyid[model.sensor_objid[has_zone]]
+    return bool(reads_positions.any() or (model.body_weldid[zone_bodies] == 0).any())
+
+
 def _rebased_coordinates(task: MujocoTask) -> np.ndarray:
     """1 for each coordinate of qpos that every step starts from zero, and 0 for the rest.
 
     Far from the origin, float32 would blur a step's length. The task's position must move with
-    these coordinates, which is known only of the built-in positions. A contact sensor's `pos` is
-    read during the step, and so must see the real coordinates.
+    these coordinates, which is known only of the built-in positions.
     """
     model = task.fused_model or task.model
     rebased = np.zeros(model.nq)
     is_built_in = isinstance(task, StockTask) or type(task).position is MujocoTask.position
-    contact_sensors = model.sensor_type == int(mujoco.mjtSensor.mjSENS_CONTACT)
-    senses_positions = model.sensor_intprm[contact_sensors, 0] >> int(_POS) & 1
-    if is_built_in and not senses_positions.any():
+    if is_built_in and not _senses_where_contacts_are(model):
         mechanism = Mechanism(Model(model))
         rebased[[mechanism.links[link].address for link in free_slides(mechanism)]] = 1
     return rebased

@@ -38,6 +38,9 @@ class Tally:
     def log_policy(self, policy, row):
         print(policy.details["algo"], file=self.file)
 
+    def log_summary(self, summary):
+        pass
+
     def log_clip(self, gif, row):
         pass
 

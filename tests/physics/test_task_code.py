@@ -1,0 +1,46 @@
+"""A task's own code means in a kernel what it means in NumPy."""
+
+import mujoco
+import numpy as np
+import pytest
+
+import neuroevo
+
+BALL_ON_A_PAD = """<mujoco> <option timestep="0.01"/> <worldbody>
+  <geom type="plane" size="9 9 1"/> <site name="pad" type="box" pos="3 0 0" size=".5 .5 .5"/>
+  <body pos="0 0 .099"> <joint name="x" type="slide" axis="1 0 0"/>
+    <joint type="slide" axis="0 0 1"/> <geom size=".1" condim="1"/> </body>
+</worldbody> <actuator> <motor joint="x" ctrlrange="-1 1"/> </actuator>
+<sensor> <touch site="pad"/> <contact site="pad" data="found"/> </sensor> </mujoco>"""
+
+
+class OnThePad(neuroevo.MujocoTask):
+    fields = ("qpos", "qvel", "sensordata")
+    survival_bonus = 1.0
+
+    def start(self, seed):
+        return np.array([3.0, 0.0]), np.zeros(2)
+
+    def observe(self, xp, data):
+        return data.sensordata
+
+    def reward(self, xp, data, action, velocity):
+        return velocity
+
+    def healthy(self, xp, data):
+        x = data.qpos[:, 0]
+        return xp.where(x > 1, x < 5, x > 5)
+
+
+def test_a_zone_on_the_floor_and_a_choice_between_conditions():
+    envs = neuroevo.make_vec(lambda: OnThePad(BALL_ON_A_PAD), threads=1)
+    envs.reset(seed=0)
+    observations, rewards, terminated, _, _ = envs.step(np.zeros((1, 1), np.float32))
+
+    model = mujoco.MjModel.from_xml_string(BALL_ON_A_PAD)
+    data = mujoco.MjData(model)
+    data.qpos[0] = 3
+    mujoco.mj_step(model, data)
+    assert data.sensordata.all()
+    assert observations[0] == pytest.approx(data.sensordata, rel=1e-3)
+    assert rewards[0] == pytest.approx(1) and not terminated[0]
