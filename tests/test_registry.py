@@ -40,6 +40,6 @@ def test_a_class_and_a_row_are_enough_to_train_and_resume():
     run_with_toy_rows("resume", "run", "--generations=6")
 
     assert tomllib.loads(Path("run/config.toml").read_text())["stride"] == 0.5
-    assert Path("run/tally.txt").read_text().split() == [*"1234", "climber", *"56", "climber"]
+    assert Path("run/tally.txt").read_text().split() == [*"01234", "climber", *"56", "climber"]
     returns = [row["eval_return"] for row in read_metrics(Path("run"))]
     assert returns[-1] > returns[0] > 0  # the task's own rewards are all negative
