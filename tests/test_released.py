@@ -27,6 +27,13 @@ SIGNATURES = {
         "to_torch": "policy",
         "to_sympy": "policy, protected=True",
         "uniform": "seeds, count",
+        "replay": "policy, /, env=None, **settings",
+        "compare": "*runs, out=(), **settings",
+        "sweep": (
+            "envs, *, algo=None, seeds=None, grid=None, devices=None, out=None, config=None, "
+            "quiet=False, **settings"
+        ),
+        "Run": "path",
         "Policy.__call__": "self, observation",
         "Policy.reset": "self",
         "Forest.parse": "texts, names=None",
@@ -79,14 +86,16 @@ RUN_FLAGS = """env env-args max-episode-steps preset algo policy hidden init nor
     time-limit target sim device threads islands topology migration-every migrants migrant-choice
     migrant-replacement adoption island-settings restart-after restart-gain processes rank-timeout
     logger wandb-project wandb-entity wandb-group wandb-name wandb-tags log-every clip
-    checkpoint-every out no-normalize no-clip config"""
+    checkpoint-every out no-normalize no-clip config race-every race-share auto-restart eval-early
+    test-episodes"""
 TREE_FLAGS = """population elite-share selection tournament-size truncation-share crossover-rate
     replacement lifetime max-nodes functions inputs growth depth constant-range crossover mutations
     constant-sigma tuning-share size-penalty imitation-rounds imitation-steps sigma min-sigma
     prune-every"""
 OTHER_ALGORITHM_FLAGS = """optimizer learning-rate max-speed momentum sigma-learning-rate
     max-sigma-change weight-decay sigma-decay top-share anneal anneal-floor sigma-range
-    mutation-rate teacher"""
+    mutation-rate teacher activation memory noise-rank algo-args family-size breed-every
+    regrow-share"""
 TRAIN_FLAGS = f"{RUN_FLAGS} {TREE_FLAGS} {OTHER_ALGORITHM_FLAGS}"
 
 
@@ -104,10 +113,10 @@ FLAGS = {
         """json env env-args max-episode-steps policy episodes seed sim device window no-window
         video video-episodes width trajectories"""
     ),
-    "compare": words("out target json"),
+    "compare": words("out target json by statistic metric x"),
     "export": words("out prefix"),
     "distill": words(f"{RUN_FLAGS} {TREE_FLAGS}", "algo policy hidden init normalize no-normalize"),
-    "sweep": words(f"{TRAIN_FLAGS} seeds devices", "env seed device processes wandb-name"),
+    "sweep": words(f"{TRAIN_FLAGS} seeds devices grid", "env seed device processes wandb-name"),
     "list": set(),
     "doctor": set(),
 }
@@ -116,7 +125,7 @@ CHOICES = {
     "policy": "linear mlp recurrent tree",
     "sim": "auto fused mujoco mjx warp gymnasium brax playground torch",
     "device": "auto cpu cuda cuda:1",
-    "preset": "cpu gpu",
+    "preset": "cpu gpu long none",
     "logger": "tensorboard wandb none",
     "topology": "ring torus full random",
     "adoption": "lagging better",
@@ -163,6 +172,7 @@ def test_every_released_call_still_binds(module, name):
 
 def test_released_names_and_attributes_exist(train):
     exported = "train resume distill load export to_torch to_sympy uniform Run Policy Forest"
+    exported += " Evaluator make_vec Walk Hover replay compare sweep"
     assert words(f"{exported} MujocoTask BatchedTask UserError TrainingError") <= {
         *neuroevo.__all__
     }
@@ -171,7 +181,10 @@ def test_released_names_and_attributes_exist(train):
     assert issubclass(neuroevo.TrainingError, RuntimeError)
 
     run = train(generations=1, callbacks=lambda row: True)
-    assert lacking(run, "path best history last_row stop_reason rank __fspath__") == []
+    assert (
+        lacking(run, "path best history summary settings last_row stop_reason rank __fspath__")
+        == []
+    )
     assert train(callbacks=lambda row: True).stop_reason == "stopped by a callback"
     shared = "details task controller kind outputs arrays"
     assert lacking(run.best, f"{shared} genome normalizer") == []
