@@ -192,6 +192,14 @@ def test_the_gpu_preset_lies_between_the_cpus_and_the_flags():
     assert (config.episodes, config.time_limit, config.generations) == (3, 5, None)
 
 
+@pytest.mark.parametrize("task", [task for task in presets() if read_variant(task, "long")])
+@pytest.mark.parametrize("flags", [{}, {"algo": "distill"}])
+def test_a_long_preset_is_used_as_it_stands(task, flags, capsys):
+    config = new_config({"env": task, "preset": "long"} | flags, {}, dict)
+    assert read_variant(task, "long")[config.algo].items() <= config.flat().items()
+    assert capsys.readouterr().err == ""
+
+
 @pytest.mark.parametrize("task", [*presets(), "Blackjack-v1"])
 def test_the_gpu_preset_enlarges_only_what_was_measured(task, capfd):
     measured = read_variant(task, "gpu")

@@ -249,7 +249,8 @@ def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -
     _warn_of_a_borrowed_limit(file, flags)
     config = combine(preset, file, flags)
     chosen = given | file.get(config.algo, {})
-    if not chosen.keys() & {"eval_every", "eval_early"}:
+    tuned = preset | preset.get(config.algo, {})
+    if "eval_every" not in chosen and "eval_early" not in chosen | tuned:
         config = replace(config, eval_early=True)
     warn_of_idle_tables(config.algo, file)
     warn_of_idle_settings(config, _chosen_in(file, config, preset) | flags)
