@@ -193,10 +193,13 @@ def test_the_gpu_preset_lies_between_the_cpus_and_the_flags():
 
 
 @pytest.mark.parametrize("task", [task for task in presets() if read_variant(task, "long")])
-@pytest.mark.parametrize("flags", [{}, {"algo": "distill"}])
-def test_a_long_preset_is_used_as_it_stands(task, flags, capsys):
-    config = new_config({"env": task, "preset": "long"} | flags, {}, dict)
-    assert read_variant(task, "long")[config.algo].items() <= config.flat().items()
+def test_a_long_preset_is_used_as_it_stands(task, capsys):
+    tables = dict(read_variant(task, "long"))
+    usual = tables.pop("algo")
+    assert new_config({"env": task, "preset": "long"}, {}, dict).algo == usual
+    for algo, table in tables.items():
+        config = new_config({"env": task, "preset": "long", "algo": algo}, {}, dict)
+        assert table.items() <= config.flat().items()
     assert capsys.readouterr().err == ""
 
 
