@@ -196,6 +196,8 @@ def test_the_gpu_preset_lies_between_the_cpus_and_the_flags():
 def test_a_long_preset_is_used_as_it_stands(task, capsys):
     tables = dict(read_variant(task, "long"))
     usual = tables.pop("algo")
+    assert usual in tables
+    assert "distill" in tables or task == "Humanoid-v5"
     assert new_config({"env": task, "preset": "long"}, {}, dict).algo == usual
     for algo, table in tables.items():
         config = new_config({"env": task, "preset": "long", "algo": algo}, {}, dict)
