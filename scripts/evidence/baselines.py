@@ -9,11 +9,13 @@ import gymnasium as gym
 
 from evidence.records import EPISODES
 from neuroevo.system.files import write_atomically
+from neuroevo.tasks.task import quiet_mujoco
 
 BASELINES = Path("results/random.json")
 
 
 def _random_return(name: str) -> float:
+    quiet_mujoco()
     env = gym.make(name)
     env.action_space.seed(0)
     totals = []
