@@ -14,6 +14,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
+from neuroevo.system import clock
 from neuroevo.system.console import say, warn
 from neuroevo.system.files import write_atomically
 
@@ -77,7 +78,7 @@ def cached(
         raise _NotCached
 
     # Of several ranks, one compiles and the rest wait.
-    with FileLock(path.with_suffix(".lock")):
+    with clock.paused(), FileLock(path.with_suffix(".lock")):
         if _intact(path):
             return path
         is_slow = len(source) > _LONG_SOURCE
