@@ -16,7 +16,7 @@ from neuroevo.tasks.measures import (
     Measures,
     declared_measures,
 )
-from neuroevo.tasks.mujoco_task import MujocoTask, Payment, payment
+from neuroevo.tasks.mujoco_task import MujocoTask, payment
 from neuroevo.tasks.task_data import Memory, TaskData
 
 MOST_MEMORY = 4096  # numbers per world
@@ -72,7 +72,6 @@ class Hooks:
         self.reads_measures = measured and callable(task.measures)
         further = task.measure_fields if self.reads_measures else ()
         self.fields = tuple(dict.fromkeys([*task.fields, *further]))
-        self.has_own_outcome = type(task).outcome is not MujocoTask.outcome
         first = self._start_memory(0)
         self.layout = MeasureLayout({name: values.shape for name, values in first.items()})
         if self.layout.width > MOST_MEMORY:
@@ -159,12 +158,7 @@ class Hooks:
         """As `transition`, for an engine that follows the position itself."""
         task = self.task
         carried = carried._replace(steps=carried.steps + 1.0)
-        data = self.data("reward", xp, arrays, carried)
-        if self.has_own_outcome:
-            observation, *parts = task.outcome(xp, data, action, velocity)
-            paid = Payment({}, *parts)
-        else:
-            paid = payment(task, xp, data, action, velocity)
+        paid = payment(task, xp, self.data("reward", xp, arrays, carried), action, velocity)
 
         measures = {SURVIVAL_BONUS: paid.bonus}
         if self.measured:
@@ -174,8 +168,7 @@ class Hooks:
             measures |= declared_measures(task.measures(xp, data, action))
 
         carried = carried._replace(memory=self._next_memory(xp, arrays, carried, action))
-        if not self.has_own_outcome:
-            observation = task.observe(xp, self.data("observe", xp, arrays, carried))
+        observation = task.observe(xp, self.data("observe", xp, arrays, carried))
         carried = carried._replace(observation=observation)
         return Transition(carried, paid.rewards, paid.terminated, measures)
 

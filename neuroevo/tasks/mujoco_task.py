@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
+from neuroevo.errors import UserError
 from neuroevo.tasks.arrays import Array
 from neuroevo.tasks.measures import Measures, mean_measures
 from neuroevo.tasks.task_data import element_id
@@ -44,6 +45,15 @@ class MujocoTask(abc.ABC):
     observation_names: Sequence[str] | None = None
     fused_model: mujoco.MjModel | None = None  # a copy with fewer collisions, for --sim fused
     judged_episodes = 16  # the least that a run's final test plays, by default
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in ("outcome", "transition"):
+            if callable(getattr(cls, name, None)):
+                raise UserError(
+                    f"{cls.__name__} defines {name}, which no simulator calls; a step's results "
+                    "come from the hooks reward, healthy, observe and next_memory"
+                )
 
     def __init__(self, model: mujoco.MjModel | mujoco.MjSpec | str | os.PathLike[str]) -> None:
         """`model` is a compiled model, an MjSpec, MJCF text or the path of an MJCF file."""
@@ -145,20 +155,6 @@ class MujocoTask(abc.ABC):
         distinct, places = np.unique(seeds, return_inverse=True)
         qpos, qvel = zip(*(self.start(seed) for seed in distinct.tolist()), strict=True)
         return np.array(qpos)[places], np.array(qvel)[places]
-
-    def outcome(
-        self, xp: Any, data: Any, action: Array, velocity: Array
-    ) -> tuple[Array, Array, Array, Array]:
-        """Observations, rewards, endings and survival bonuses."""
-        paid = payment(self, xp, data, action, velocity)
-        return self.observe(xp, data), paid.rewards, paid.terminated, paid.bonus
-
-    def transition(
-        self, xp: Any, data: Any, action: Array, position_before: Array
-    ) -> tuple[Array, ...]:
-        """The outcome of a step that an engine has just made, and the position for the next."""
-        position = self.position(xp, data) + 0.0  # a copy, since engines write over their arrays
-        return *self.outcome(xp, data, action, (position - position_before) / self.dt), position
 
 
 def actuator_names(model: mujoco.MjModel) -> list[str]:

@@ -147,17 +147,15 @@ def test_terms_and_measures_are_logged_and_replayed(train, cli, tmp_path):
     assert json.loads(cli("replay", "run", "--json").out)["figures"]["reward/alive"] == 1
 
 
-def test_a_task_with_its_own_outcome_keeps_it():
-    class Doubled(Puck):
-        def outcome(self, xp, data, action, velocity):
-            observation, reward, *rest = super().outcome(xp, data, action, velocity)
-            return observation, 2 * reward, *rest
-
-    def total(task):
-        with neuroevo.Evaluator(task, sim="mujoco") as evaluator:
-            return evaluator(np.zeros((1, evaluator.parameters))).returns
-
-    assert torch.equal(total(Doubled), 2 * total(Puck))
+@pytest.mark.parametrize("name", ["outcome", "transition"])
+def test_a_method_that_no_simulator_calls_is_refused(name):
+    method = {name: lambda self, xp, data, action, velocity: None}
+    message = f"Old defines {name}, .* reward, healthy, observe"
+    with pytest.raises(neuroevo.UserError, match=message):
+        type("Old", (Puck,), method)
+    with pytest.raises(neuroevo.UserError, match=message):
+        type("Old", (type("Mixin", (), method), neuroevo.Walk), {})
+    assert not hasattr(neuroevo.MujocoTask, name)
 
 
 def change_size(self, model, random):
