@@ -32,7 +32,7 @@ def warn_of_idle_tables(algo: str, file: Layer) -> None:
     for table in ALGORITHMS.keys() & file.keys():
         names = file[table].keys() & RUN_FIELDS.keys()
         idle = names & _BEFORE_TABLES if table == algo else names - _USUAL_IN_TABLES
-        idle -= file.get(algo, {}).keys() - _BEFORE_TABLES  # each algorithm has its own value
+        idle -= {*file, *file.get(algo, {})} - _BEFORE_TABLES  # the file has one for this run too
         if idle:
             warn(
                 f"the config's {', '.join(sorted(idle))} has no effect on this run, since it is in "
