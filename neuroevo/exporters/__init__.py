@@ -11,6 +11,7 @@ from neuroevo.errors import UserError
 from neuroevo.exporters.c import c_header, c_source
 from neuroevo.exporters.drawing import svg_drawing
 from neuroevo.exporters.graph import kind_of
+from neuroevo.exporters.joint_damping import with_joint_damping
 from neuroevo.exporters.latex import latex_source
 from neuroevo.exporters.python import python_source
 from neuroevo.system.files import output_path, write_atomically
@@ -18,7 +19,7 @@ from neuroevo.system.files import output_path, write_atomically
 
 class Format(NamedTuple):
     content: Callable[[Any, str], str | bytes]  # from a policy that it takes, and the prefix for C
-    needs_formulas: bool = False
+    needs_formulas: bool = False  # it shows them, and has no control loop
 
 
 def _onnx_model(policy: Policy) -> bytes:
@@ -67,6 +68,8 @@ def export(
     if not isinstance(policy, Policy):
         policy = load(policy)
     _require_exportable(policy, suffix)
+    if not FORMATS[suffix].needs_formulas:
+        policy = with_joint_damping(policy)
 
     content = FORMATS[suffix].content(policy, prefix)
     write_atomically(path, content.encode() if isinstance(content, str) else content)

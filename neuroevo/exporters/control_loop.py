@@ -27,6 +27,10 @@ _POLICY_CONSTANTS = re.compile(
     r"low|high|mean|inverse_deviation|scale|offset|weights\d+|biases\d+|control_period|actuators|"
     r"clip|layer"
 )
+_SERVO_REMARKS = (
+    "Each servo applies kp (target - angle) - kd speed. kd is all the damping of the simulation,",
+    "and model_damping is the part of it that the model's joints supply.",
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class ControlLoop:
             f"On the robot, call control every {self.period:g} s with {arguments}.",
             "Vectors are in the base's axes. Targets and joint readings are in this order:",
             *numbered("targets", self.actuators),
+            *(_SERVO_REMARKS if "model_damping" in self.constants else ()),
         ]
 
 

@@ -116,12 +116,16 @@ def _classify(name: str, env: Any, maker: Maker) -> _Kind:
     from neuroevo.tasks.mujoco_task import MujocoTask
 
     if isinstance(env, MujocoTask):
+        from neuroevo.tasks.mixing import require_independent_worlds
         from neuroevo.tasks.side_effects import find_side_effect
 
+        env.follow_edits()
         actions = env.action_space
         if not isinstance(actions, gym.spaces.Box) or len(actions.shape) != 1:
             raise UserError(f"a MujocoTask acts in a Box with one axis; {name} has {actions}")
-        return _Kind(("mujoco",), env, side_effect=find_side_effect(env))
+        side_effect = find_side_effect(env)
+        require_independent_worlds(env, is_pure=side_effect is None)
+        return _Kind(("mujoco",), env, side_effect=side_effect)
     _require_batched(name, env)
     return _Kind(("torch",))
 

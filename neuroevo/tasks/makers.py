@@ -16,7 +16,7 @@ from neuroevo.system.processes import portable_spec
 from neuroevo.tasks.stock import (
     changeable_attributes,
     has_foreign_methods,
-    warn_of_a_shadowed_model,
+    refuse_a_shadowed_model,
 )
 from neuroevo.tasks.task import quiet_mujoco
 
@@ -119,7 +119,7 @@ def find_maker(
     attributes = changeable_attributes(creator) if is_gymnasiums else {}
     is_stock = is_gymnasiums and not spec.additional_wrappers and not has_foreign_methods(creator)
     if is_gymnasiums:
-        warn_of_a_shadowed_model(arguments)
+        refuse_a_shadowed_model(arguments)
     make = functools.partial(_make_registered, spec, arguments, horizon, attributes)
     module = name.rpartition(":")[0]
     origin = user_code.import_module(module) if module else None

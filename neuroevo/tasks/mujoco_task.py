@@ -1,11 +1,12 @@
 """A task on a MuJoCo model, written once for every engine."""
 
 import abc
-import functools
+import copy
+import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import mujoco
 import numpy as np
@@ -14,10 +15,24 @@ from gymnasium import spaces
 from neuroevo.errors import UserError
 from neuroevo.tasks.arrays import Array
 from neuroevo.tasks.measures import Measures, mean_measures
+from neuroevo.tasks.model_edits import recompute_constants, with_edits
 from neuroevo.tasks.task_data import element_id
+from neuroevo.tasks.timing import check_frame_skip, check_timestep
 
 # mj_step leaves these fields to mj_rnePostConstraint. They are zero at an episode's start.
 AFTER_CONSTRAINTS = frozenset({"cfrc_ext", "cfrc_int", "cacc"})
+
+Value = TypeVar("Value")
+
+
+class overridable_property(Generic[Value]):
+    """A property that is computed at every read, unless the instance is assigned its own value."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        return self if instance is None else self.compute(instance)  # type: ignore[return-value]
 
 
 class MujocoTask(abc.ABC):
@@ -46,6 +61,13 @@ class MujocoTask(abc.ABC):
     fused_model: mujoco.MjModel | None = None  # a copy with fewer collisions, for --sim fused
     judged_episodes = 16  # the least that a run's final test plays, by default
 
+    # The hooks that get all worlds at once.
+    _batched_hooks: tuple[str, ...] = (
+        *("action_to_controls", "velocity_push", "position", "reward"),
+        *("healthy", "measures", "next_memory", "observe"),
+    )
+    _unedited_model: mujoco.MjModel | None = None  # as it was when a subclass could first edit it
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         for name in ("outcome", "transition"):
@@ -65,6 +87,36 @@ class MujocoTask(abc.ABC):
             self.model = mujoco.MjModel.from_xml_string(model)
         else:
             self.model = mujoco.MjModel.from_xml_path(os.fspath(model))
+        check_timestep(self.model.opt.timestep)
+        self._unedited_model = copy.copy(self.model)
+
+    def follow_edits(self) -> None:
+        """Updates all that derives from what a subclass or a factory has changed since `__init__`.
+
+        neuroevo calls it when it opens the task.
+        """
+        self._check_timing()
+        before = self._unedited_model
+        if before is None or model_bytes(before) == model_bytes(self.model):
+            return
+        recompute_constants(self.model)
+        self._refit()
+        if self.fused_model:
+            self.fused_model = with_edits(self.fused_model, before, self.model)
+        self._unedited_model = copy.copy(self.model)
+
+    def _refit(self) -> None:  # noqa: B027
+        """Derives again whatever the task has worked out from its model, which was edited."""
+
+    def _check_timing(self) -> None:
+        check_timestep(self.model.opt.timestep)
+        check_frame_skip(self.frame_skip)
+        period = self.model.opt.timestep * self.frame_skip
+        if not math.isclose(self.dt, period):
+            raise UserError(
+                f"the task sets dt to {self.dt:g}, but an action lasts {period:g} s; "
+                "set frame_skip or the model's timestep, and dt follows"
+            )
 
     def start(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """One world's first qpos and qvel."""
@@ -124,15 +176,16 @@ class MujocoTask(abc.ABC):
         """Text for a video's frame. `data` has one world, in NumPy."""
         return ""
 
-    @functools.cached_property
+    @overridable_property
     def dt(self) -> float:
+        """Seconds per action."""
         return self.model.opt.timestep * self.frame_skip
 
-    @functools.cached_property
+    @overridable_property
     def action_names(self) -> list[str]:
         return actuator_names(self.model)
 
-    @functools.cached_property
+    @overridable_property
     def action_space(self) -> spaces.Box:
         low, high = control_limits(self.model).astype(np.float32).T
         return spaces.Box(low, high)

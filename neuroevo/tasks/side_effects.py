@@ -66,27 +66,30 @@ def _generator_states(task: MujocoTask) -> str:
     return repr(states)
 
 
+def sample_step(hooks: Hooks, seed: int) -> tuple[SimpleNamespace, np.ndarray]:
+    """Makes the fields of a few unlike worlds, and an action for each, to try the hooks on."""
+    task = hooks.task
+    model = task.model
+    generator = np.random.default_rng(seed)
+    worlds = [mujoco.MjData(model) for _ in range(WORLDS)]
+    for index, data in enumerate(worlds):
+        data.qpos, data.qvel = task.start(WORLDS * seed + index)
+        data.qvel += generator.uniform(-0.1, 0.1, model.nv)
+        mujoco.mj_step(model, data)
+    shapes = FieldShapes(model, dict.fromkeys(["qpos", "qvel", *hooks.fields]))
+    arrays = shapes.batch(WORLDS, lambda name: np.array([getattr(w, name) for w in worlds]))
+    space = task.action_space
+    action = generator.uniform(-1, 1, (WORLDS, *space.shape)).clip(space.low, space.high)
+    return arrays, action
+
+
 class _Trial:
     """Two unlike steps of a few worlds, which can be played through the hooks in any order."""
 
     def __init__(self, task: MujocoTask) -> None:
         self.task = task
         self.hooks = Hooks(task, measured=True)
-        self.steps = [self._step(seed) for seed in range(2)]
-
-    def _step(self, seed: int) -> tuple[SimpleNamespace, np.ndarray]:
-        model = self.task.model
-        generator = np.random.default_rng(seed)
-        worlds = [mujoco.MjData(model) for _ in range(WORLDS)]
-        for index, data in enumerate(worlds):
-            data.qpos, data.qvel = self.task.start(WORLDS * seed + index)
-            data.qvel += generator.uniform(-0.1, 0.1, model.nv)
-            mujoco.mj_step(model, data)
-        shapes = FieldShapes(model, dict.fromkeys(["qpos", "qvel", *self.hooks.fields]))
-        arrays = shapes.batch(WORLDS, lambda name: np.array([getattr(w, name) for w in worlds]))
-        space = self.task.action_space
-        action = generator.uniform(-1, 1, (WORLDS, *space.shape)).clip(space.low, space.high)
-        return arrays, action
+        self.steps = [sample_step(self.hooks, seed) for seed in range(2)]
 
     def play(self, step: int, hooks: Hooks | None = None) -> Any:
         """A fingerprint of all that the hooks give."""

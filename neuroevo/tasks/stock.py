@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from neuroevo.errors import UserError
-from neuroevo.system.console import warn
+from neuroevo.tasks.timing import check_frame_skip
 
 _GYMNASIUM = Path(gym.__file__).parent
 
@@ -33,21 +33,22 @@ def changeable_attributes(env_class: type) -> dict[str, Any]:
     }
 
 
-def warn_of_a_shadowed_model(arguments: Mapping[str, Any]) -> None:
-    """Gymnasium looks for a bare file name among its own models."""
+def refuse_a_shadowed_model(arguments: Mapping[str, Any]) -> None:
+    """Refuses the bare name of a user's file, since Gymnasium would take its own model."""
     name = arguments.get("xml_file")
-    if isinstance(name, str) and not name.startswith((".", "/", "~")) and Path(name).is_file():
-        warn(
-            f"xml_file={name} means Gymnasium's own {_GYMNASIUM / 'envs/mujoco/assets' / name}, "
-            f"and not your {Path(name).resolve()}; for yours, write xml_file=./{name}"
+    if not isinstance(name, str) or name.startswith((".", "~")) or not Path(name).is_file():
+        return
+    gymnasiums = _GYMNASIUM / "envs/mujoco/assets" / name  # an absolute name stays as it is
+    if not gymnasiums.is_file() or gymnasiums.read_bytes() != Path(name).read_bytes():
+        raise UserError(
+            f"xml_file={name} means Gymnasium's own {gymnasiums}, and not your "
+            f"{Path(name).resolve()}; write xml_file=./{name} for yours, or the full path of either"
         )
 
 
 def try_a_step(env: Any, arguments: Mapping[str, Any]) -> None:
     """These envs take most arguments unchecked, and fail on a bad one only when they run."""
-    skip = arguments.get("frame_skip", 1)
-    if not isinstance(skip, int) or skip < 1:
-        raise UserError(f"env argument frame_skip={skip!r} must be a whole number from 1")
+    check_frame_skip(arguments.get("frame_skip", 1))
     if arguments.get("render_mode") != "human":  # which would open a window
         env.reset(seed=0)
         env.action_space.seed(0)

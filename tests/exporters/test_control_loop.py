@@ -5,7 +5,10 @@ import dataclasses
 import json
 import runpy
 import subprocess
+from pathlib import Path
+from types import SimpleNamespace
 
+import mujoco
 import numpy as np
 import onnx
 import pytest
@@ -16,7 +19,7 @@ from exporters.test_export import STRICT
 from neuroevo.evaluation.one_world import single_env
 from neuroevo.tasks.arrays import NUMPY
 from neuroevo.tasks.catalog import open_task
-from support.helpers import Contestants
+from support.helpers import ROOT, Contestants
 
 STEPS = 30
 
@@ -128,6 +131,82 @@ def test_onnx_carries_the_loop_as_metadata(walker):
     assert metadata["kp"] == [35] * 12
     assert metadata["default_pose"][:3] == pytest.approx([0, 0.9, -1.8])
     assert metadata["onboard"]["observe"] == walker.info.onboard["observe"]
+
+
+def stated_damping(policy, suffix):
+    """The export's `kd` and `model_damping`."""
+    names = ("kd", "model_damping")
+    if suffix == "py":
+        module = runpy.run_path(str(neuroevo.export(policy, "robot.py")))
+        return [module.get(name.upper()) for name in names]
+    if suffix == "onnx":
+        model = onnx.load(neuroevo.export(policy, "robot.onnx"))
+        metadata = {each.key: json.loads(each.value) for each in model.metadata_props}
+        return [metadata[name] for name in names]
+    c_export(policy)
+    assert "float policy_model_damping[12];" in Path("robot.h").read_text()
+    library = ctypes.CDLL(str(Path("robot.so").resolve()))
+    return [list((ctypes.c_float * 12).in_dll(library, f"policy_{name}")) for name in names]
+
+
+def damped_walker(knows_damping):
+    """Its servos have a damping of 0.25 and its joints of 2, which an included file states."""
+    text = (ROOT / "envs/robots/quadruped.xml").read_text().replace('kv="0.6"', 'kv="0.25"')
+    Path("legs.xml").write_text(text.replace('damping="0.1"', 'damping="2"'))
+    Path("robot.xml").write_text('<mujoco> <include file="legs.xml"/> </mujoco>')
+    policy = some_policy(open_task("robot/walk", {"model": "robot.xml"}, None), "linear")
+    if not knows_damping:  # as in a file of format 2
+        constants = policy.task.onboard["constants"]
+        del constants["model_damping"]
+        constants["kd"] = [0.25] * 12
+    return policy
+
+
+@pytest.mark.parametrize("suffix", ["py", pytest.param("c", marks=pytest.mark.slow), "onnx"])
+@pytest.mark.parametrize("knows_damping", [True, False])
+def test_kd_is_all_the_damping(knows_damping, suffix):
+    policy = damped_walker(knows_damping)
+    if knows_damping:
+        Path("robot.xml").unlink()
+    np.testing.assert_array_equal(stated_damping(policy, suffix), [[2.25] * 12, [2] * 12])
+    assert ("model_damping" in policy.task.onboard["constants"]) == knows_damping
+
+
+def test_the_exported_gains_walk_a_model_whose_joints_have_no_damping():
+    text = (ROOT / "envs/robots/quadruped.xml").read_text().replace('kv="0.6"', 'kv="0"')
+    text = text.replace('damping="0.1"', 'damping="0.7"')
+    policy = neuroevo.load("robot-walk")
+    policy.task = open_task("robot/walk", {"model": text}, None).info
+    walker = SimpleNamespace(**runpy.run_path(str(neuroevo.export(policy, "robot.py"))))
+    model = mujoco.MjModel.from_xml_string(text)
+    model.dof_damping[:] = 0
+    model.actuator_gainprm[:, 0] = walker.KP
+    model.actuator_biasprm[:, 1:3] = -np.column_stack([walker.KP, walker.KD])
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, 0)
+    mujoco.mj_forward(model, data)
+    walker.reset()
+    while data.time < 5:
+        down = -data.body("trunk").xmat[6:]
+        assert down[2] < -0.95
+        data.ctrl = walker.control(data.qpos[7:], data.qvel[6:], data.qvel[3:6], down, [1, 0, 0])
+        mujoco.mj_step(model, data, round(walker.CONTROL_PERIOD / model.opt.timestep))
+    assert np.linalg.norm(data.qpos[:2]) == pytest.approx(4.8, abs=0.5)
+
+
+def test_the_shipped_walker_has_its_models_damping():
+    np.testing.assert_allclose(stated_damping("robot-walk", "py"), [[0.7] * 12, [0.1] * 12], 1e-6)
+
+
+@pytest.mark.parametrize("cause", ["no model file", "has changed since training"])
+def test_no_kd_is_stated_without_the_model_of_training(cause, capfd):
+    policy = damped_walker(knows_damping=False)
+    legs = Path("legs.xml")
+    legs.write_text(legs.read_text().replace('damping="2"', 'damping="3"'))
+    if cause == "no model file":
+        Path("robot.xml").unlink()
+    assert stated_damping(policy, "py") == [None, None]
+    assert cause in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(

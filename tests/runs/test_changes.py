@@ -129,6 +129,8 @@ def test_a_bare_model_name_says_which_file_it_means(cli):
     arguments = ("--env-args", "xml_file=inverted_pendulum.xml", "--states", 0, "--json")
     result = cli("check", "InvertedPendulum-v5", *arguments)
     assert json.loads(result.out)["fused"]
+    edit("inverted_pendulum.xml", 'gear="100"', 'gear="50"')
+    result = cli("check", "InvertedPendulum-v5", *arguments, status=2)
     assert (
         str(PENDULUM_XML) in result.err
         and str(Path("inverted_pendulum.xml").resolve()) in result.err

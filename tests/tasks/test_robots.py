@@ -12,10 +12,13 @@ import neuroevo
 from benchmarks.robots import feet_only_file
 from neuroevo.evaluation.variation import Variation
 from neuroevo.physics.blockers import find_blockers
+from neuroevo.runs.formats.config_file import read_config
+from neuroevo.settings.resolve import new_config
 from support.helpers import ROOT
 from support.mujoco_envs import needs
 
 QUADRUPED = (ROOT / "envs/robots/quadruped.xml").read_text()
+BARE_QUADRUPED = re.sub(r"<position kp=[^>]*>", "", QUADRUPED)  # its actuators have no defaults
 DRONE = (ROOT / "envs/robots/drone.xml").read_text()
 FEET = ["front_left", "front_right", "rear_left", "rear_right"]
 
@@ -179,6 +182,113 @@ def test_playgrounds_robots_fuse(robot, feet):
     assert not find_blockers(task.fused_model, task.fields)
 
 
+def with_actuators(text):
+    """The quadruped, with this actuator for each JOINT."""
+    return re.sub(r'<position joint=("\w+")[^>]*>', text.replace("JOINT", r"\1"), BARE_QUADRUPED)
+
+
+def accelerations(model, task, ctrl):
+    """In the air, with every joint moving."""
+    data = mujoco.MjData(model)
+    data.qpos = task.legs.qpos
+    data.qpos[2] += 1
+    data.qvel[6:] = np.linspace(-1, 1, 12)
+    data.ctrl = ctrl
+    mujoco.mj_forward(model, data)
+    return data.qacc, data.qfrc_actuator[6:]
+
+
+@pytest.mark.parametrize("gear", [8, -3])
+def test_a_geared_motor_keeps_its_inertia_and_damping(gear):
+    motor = f'<motor joint=JOINT gear="{gear}" ctrlrange="-4 4" armature="1e-3" damping=".02 .01"/>'
+    task = neuroevo.Walk(with_actuators(motor))
+    found, torques = accelerations(task.model, task, task.legs.angles + 0.1)
+    own = mujoco.MjModel.from_xml_string(with_actuators(motor))
+    np.testing.assert_allclose(found, accelerations(own, task, torques / gear)[0], atol=1e-8)
+    assert task.onboard_constants()["model_damping"] == pytest.approx([0.1 + 0.02 * gear**2] * 12)
+
+
+@pytest.mark.parametrize("gear", [1, -2])
+@pytest.mark.parametrize("end", [0, 1])
+def test_a_servo_with_an_offset_keeps_its_range(gear, end):
+    servo = f"""<general joint=JOINT gear="{gear}" gainprm="10" biastype="affine"
+        biasprm="-12 -20 -0.5" ctrlrange="-1 2"/>"""
+    task = neuroevo.Walk(with_actuators(servo))
+    own = mujoco.MjModel.from_xml_string(with_actuators(servo))
+    beyond = (-100, 100)[end]
+    found = accelerations(task.model, task, beyond * gear)[0]
+    np.testing.assert_allclose(found, accelerations(own, task, beyond)[0], atol=1e-8)
+
+
+def test_a_mixer_stays_within_the_rotors_forces():
+    rotor = 'general gainprm="2" biastype="affine" biasprm="0.5" forcerange="0.5 2.5"'
+    task = neuroevo.Hover(
+        DRONE.replace('motor ctrlrange="0 5"', rotor).replace("<motor", "<general")
+    )
+    np.testing.assert_allclose(task.rotors.limits, [[0, 1]] * 4)
+    np.testing.assert_allclose(2 * task.rotors.hover + 0.5, task.base.weight / 4)
+    assert (task.rotors.hover + abs(task.rotors.mixer) <= 1 + 1e-9).all()
+
+
+def test_simplified_actuators_are_direct_drives():
+    servo = """<general joint=JOINT gear="2" gainprm="10" biastype="affine" dyntype="filter"
+        biasprm="-12 -20 -0.5" ctrlrange="-1 2" damping="0.25"/>"""
+    walk = neuroevo.Walk(with_actuators(servo), actuators="simplified")
+    np.testing.assert_allclose(walk.servos.target_limits, [[-0.25, 0.5]] * 12)
+    data = mujoco.MjData(walk.model)
+    data.qvel[6:] = -1
+    mujoco.mj_forward(walk.model, data)
+    np.testing.assert_allclose(data.qfrc_passive[6:], 0.35)
+    np.testing.assert_allclose(walk.onboard_constants()["model_damping"], 0.35)
+    weak = DRONE.replace('ctrlrange="0 5"', 'ctrlrange="0 5" forcerange="0 1"')
+    assert neuroevo.Hover(weak, actuators="simplified").rotors.limits.tolist() == [[0, 5]] * 4
+
+
+@pytest.mark.parametrize("name", ["walk", "hover"])
+def test_a_robots_preset_is_a_config_with_no_warning(name, capfd):
+    config = read_config(ROOT / f"envs/robot--{name}.toml")
+    assert new_config({"env": "mine.py:Mine"}, config, None).policy == "linear"
+    assert capfd.readouterr().err == ""
+
+
+def with_one_actuator(text):
+    return BARE_QUADRUPED.replace(
+        '<position joint="rear_left_hip"/>', f'<{text} name="odd" joint="rear_left_hip"/>'
+    )
+
+
+@pytest.mark.parametrize(
+    ("task", "text", "message"),
+    [
+        ("Walk", with_one_actuator('general dyntype="filter"'), "odd filters or delays"),
+        ("Walk", with_one_actuator('motor delay="0.01" nsample="2"'), "odd filters or delays"),
+        ("Walk", with_one_actuator('position gear="2" timeconst="0.1"'), "odd filters or delays"),
+        ("Walk", with_one_actuator('motor ctrlrange="0 9"'), "odd cannot turn its joint both"),
+        (
+            "Walk",
+            with_one_actuator('motor group="2"').replace(
+                "<option", '<option actuatorgroupdisable="2"'
+            ),
+            "odd is disabled",
+        ),
+        (
+            "Hover",
+            DRONE.replace('ctrlrange="0 5"', 'forcerange="0 1"'),
+            "front_left .*cannot hover",
+        ),
+        (
+            "Hover",
+            DRONE.replace('<motor name="rear_left"', '<general dyntype="integrator" name="odd"'),
+            "odd must be a <motor",
+        ),
+    ],
+    ids=lambda value: value[:20] if "<mujoco" not in value else "",
+)
+def test_an_actuator_that_the_task_would_change_is_refused_by_name(task, text, message):
+    with pytest.raises(neuroevo.UserError, match=f"actuator {message}"):
+        getattr(neuroevo, task)(text)
+
+
 URDF = '<robot name="r"> <link name="base"/> </robot>'
 FOOTLESS = QUADRUPED.replace(
     '<geom type="capsule"', '<geom contype="0" conaffinity="0" type="capsule"'
@@ -199,6 +309,8 @@ WHEELED = QUADRUPED.replace(
         ),
         ("walk", without(without(QUADRUPED, "keyframe"), "actuator"), [], "has no actuators"),
         ("walk", FOOTLESS, [], "cannot find two feet"),
+        ("walk", QUADRUPED.replace('"0.005"', '"1e-9"'), [], "must be at least 1e-06 s"),
+        ("hover", DRONE.replace('"0.01"', '"1e-6"'), [], "whole number from 1 to 10,000"),
         ("walk", URDF, [], "is a URDF"),
         ("walk", "<mujoco> <worldbody>", [], "MuJoCo cannot read the model"),
         ("walk", WHEELED, [], "actuator wheel must be a <motor> or a <position>"),

@@ -5,10 +5,15 @@ import copy
 import mujoco
 import numpy as np
 
+from neuroevo.errors import UserError
+
 
 def floor_of(model: mujoco.MjModel) -> int:
     """The index of the first plane among the geoms."""
-    return int(np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)[0])
+    planes = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)
+    if not len(planes):
+        raise UserError("the task has replaced its model with one that has no floor; add a plane")
+    return int(planes[0])
 
 
 def meets_floor(model: mujoco.MjModel) -> np.ndarray:

@@ -44,14 +44,18 @@ class Hover(RobotTask):
     def __init__(self, model: Source | None = None, **others: Any) -> None:
         settings = HoverSettings.from_arguments(others)
         super().__init__(model or data_folder("envs") / "robots/drone.xml", settings)
+
+    def _fit(self, is_new_model: bool) -> None:
+        super()._fit(is_new_model)
+        settings = self.settings
         self.base.orient(self.model.qpos0, settings.forward)
-        self.rotors = Rotors(self.base, self.model.qpos0)
+        self.rotors = Rotors(self.base, self.model.qpos0, settings.actuators == "exact")
         self.rest_controls = self.rotors.hover
         self.reach = settings.distance + LOST
         self.point = np.array([0.0, 0.0, self.base.floor_height + self.reach])
         hover = ", ".join(f"{control:.3g}" for control in self.rotors.hover)
         say(f"base: {self.base.name}; {self.base.mass:.3g} kg in all; hovering takes {hover}")
-        if settings.collisions == "reduced":
+        if is_new_model and settings.collisions == "reduced":
             self.fused_model = with_collisions_of(self.model, [], mutual=False)
 
     # The simulation
@@ -99,7 +103,7 @@ class Hover(RobotTask):
 
     def measures(self, xp: Any, data: Any, action: Array) -> Measures:
         distance = self.distance(xp, data)
-        is_last = xp.abs(data.time - self.max_episode_steps * self.dt) < self.dt / 2
+        is_last = xp.abs(data.time - (self.max_episode_steps or 0) * self.dt) < self.dt / 2
         return {
             "distance": distance,
             "ended_near": xp.where(is_last & (distance < NEAR), 1.0, 0.0),

@@ -1,6 +1,7 @@
 """A task whose controller is meant to leave the simulator."""
 
 import abc
+import copy
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -8,8 +9,10 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from neuroevo.errors import UserError
+from neuroevo.system.console import say
 from neuroevo.tasks.arrays import Array
-from neuroevo.tasks.mujoco_task import MujocoTask
+from neuroevo.tasks.mujoco_task import MujocoTask, overridable_property
 from neuroevo.tasks.robots.base import Base
 from neuroevo.tasks.robots.loading import Source, load_robot
 from neuroevo.tasks.robots.settings import RobotSettings
@@ -31,18 +34,54 @@ class RobotTask(MujocoTask):
     of `sense` and their own memory, and an export contains them.
     """
 
-    max_episode_steps: int
     judged_episodes = 100
+    _batched_hooks = (*MujocoTask._batched_hooks, "sense", "observe_onboard", "act_onboard")
 
-    def __init__(self, model: Source, settings: RobotSettings | None = None) -> None:
+    def __init__(self, model: Source, settings: RobotSettings) -> None:
         super().__init__(load_robot(model))
-        settings = settings or RobotSettings()
         self.settings = settings
-        self.base = Base(self.model, settings.base)
-        self.frame_skip = max(1, round(settings.control_period / self.model.opt.timestep))
-        self.max_episode_steps = round(EPISODE_SECONDS / self.dt)
+        self._fit(is_new_model=True)
+        self._unedited_model = copy.copy(self.model)
+        self._fitted = dict(vars(self))
+
+    def _fit(self, is_new_model: bool) -> None:
+        """Works out from the model what the task needs. It runs again if the model is edited."""
+        self.base = Base(self.model, self.settings.base)
         self.rest_controls = np.zeros(self.model.nu)  # until the first ones arrive
-        self._push_steps = max(1, round(settings.push_every / self.dt))
+
+    def _refit(self) -> None:
+        """Keeps the attributes that a subclass has assigned since they were derived."""
+        say("the task has edited its model, which gives:")
+        assigned = {
+            name: value for name, value in vars(self).items() if self._fitted.get(name) is not value
+        }
+        self._fit(is_new_model=self.model is not self.base.model)
+        fitted = {name: value for name, value in vars(self).items() if name not in assigned}
+        vars(self).update(assigned, _fitted=fitted)
+
+    @overridable_property
+    def frame_skip(self) -> int:  # type: ignore[override]
+        return self._steps_in(self.settings.control_period)
+
+    @overridable_property
+    def max_episode_steps(self) -> int | None:  # type: ignore[override]
+        return max(1, round(EPISODE_SECONDS / self.dt))
+
+    @property
+    def _push_steps(self) -> int:
+        return max(1, round(self.settings.push_every / self.dt))
+
+    def _steps_in(self, period: float) -> int:
+        return max(1, round(period / self.model.opt.timestep))
+
+    def _check_timing(self) -> None:
+        super()._check_timing()
+        period = self.settings.control_period
+        if period != RobotSettings.control_period and self.frame_skip != self._steps_in(period):
+            raise UserError(
+                f"control_period={period:g} conflicts with the task's frame_skip of "
+                f"{self.frame_skip}, which gives {self.dt:g} s; leave out one of them"
+            )
 
     @abc.abstractmethod
     def sense(self, xp: Any, data: Any) -> Mapping[str, Array]:

@@ -4,11 +4,19 @@ import mujoco
 import numpy as np
 
 from neuroevo.errors import UserError
-from neuroevo.tasks.mujoco_task import control_limits
+from neuroevo.tasks.mujoco_task import control_limits, limits_of
+from neuroevo.tasks.robots.actuators import (
+    bias_terms,
+    overlap,
+    refuse_actuators,
+    require_affine_actuators,
+    require_enabled_actuators,
+)
 from neuroevo.tasks.robots.base import Base
 
 # At an action of 1: thrust in g, then roll, pitch and yaw in rad/s^2.
 MOST_ACCELERATIONS = np.array([1.0, 60.0, 60.0, 10.0])
+_ROTOR = 'must be a <motor site="..."/> as a rotor is; remove it, or for legs train robot/walk'
 
 
 def _accelerations(base: Base, qpos: np.ndarray) -> np.ndarray:
@@ -28,10 +36,24 @@ def _accelerations(base: Base, qpos: np.ndarray) -> np.ndarray:
     return np.vstack([upwards, (qacc[:, base.spin_in_qvel] @ base.axes).T])
 
 
+def _effective_limits(model: mujoco.MjModel) -> np.ndarray:
+    """[actuators, 2]: the controls between which each one's force follows its control."""
+    forces = limits_of(model.actuator_forcelimited, model.actuator_forcerange)
+    unsaturated = np.sort((forces - bias_terms(model)[:, :1]) / model.actuator_gainprm[:, :1])
+    filtered = limits_of(model.actuator_actlimited, model.actuator_actrange)
+    return overlap(overlap(control_limits(model), filtered), unsaturated)
+
+
 class Rotors:
     """controls = hover + action @ mixer, for an action of thrust, roll, pitch and yaw."""
 
-    def __init__(self, base: Base, qpos: np.ndarray) -> None:
+    def __init__(self, base: Base, qpos: np.ndarray, is_exact: bool) -> None:
+        """Unless `is_exact`, an actuator's force is taken to be its gain times its control."""
+        model = base.model
+        if is_exact:
+            require_affine_actuators(model, _ROTOR)
+            require_enabled_actuators(model)
+            refuse_actuators(model, bias_terms(model)[:, 1] != 0, _ROTOR)
         effects = _accelerations(base, qpos)
         if np.linalg.matrix_rank(effects[:3], tol=1e-6) < 3:
             raise UserError(
@@ -39,14 +61,20 @@ class Rotors:
                 'and a <motor site="..." gear="0 0 1 0 0 0.02"/>, or for legs train robot/walk'
             )
         per_acceleration = np.linalg.pinv(effects, rcond=1e-8).T
-        self.limits = control_limits(base.model)
-        self.hover = per_acceleration[0]
+        self.limits = control_limits(model)
+        self.hover = per_acceleration[0].copy()
+        if is_exact:
+            self.limits = _effective_limits(model)
+            self.hover -= bias_terms(model)[:, 0] / model.actuator_gainprm[:, 0]
         low, high = self.limits.T
-        if (self.hover > high).any() or (self.hover < low - 1e-9).any():
-            raise UserError(
-                f"the model cannot hover: that takes the controls {self.hover.round(3).tolist()}, "
-                "which are outside its actuators' ctrlrange"
-            )
+        is_beyond = (self.hover > high) | (self.hover < low - 1e-9)
+        first = np.argmax(is_beyond)
+        refuse_actuators(
+            model,
+            is_beyond,
+            f"follows controls from {low[first]:.3g} to {high[first]:.3g}, by its ctrlrange and "
+            f"forcerange, so the model cannot hover: that takes {self.hover[first]:.3g}",
+        )
         # No axis asks for more than the weakest rotor can give, either way.
         room = np.minimum(high - self.hover, self.hover - low)
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -8,10 +8,19 @@ import numpy as np
 from neuroevo.errors import UserError
 from neuroevo.system.console import counted, say
 from neuroevo.tasks.mujoco_task import control_limits, limits_of
+from neuroevo.tasks.robots.actuators import (
+    bias_terms,
+    overlap,
+    refuse_actuators,
+    require_affine_actuators,
+    require_enabled_actuators,
+)
+from neuroevo.tasks.robots.settings import WalkSettings
 
 SATURATION = 0.5  # rad; a derived servo reaches its motor's limit at no smaller error than this
 DAMPING_TIME = 0.02  # s; a derived servo's damping with its joint's, over its stiffness
 _SCALAR_JOINTS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
+_MOTOR_OR_POSITION = "must be a <motor> or a <position> actuator"
 
 
 @dataclass(frozen=True)
@@ -20,74 +29,91 @@ class Servos:
 
     kp: np.ndarray
     kd: np.ndarray
+    joint_damping: np.ndarray  # which the model applies beside `kd`
     torque_limits: np.ndarray  # [actuators, 2]
     target_limits: np.ndarray  # [actuators, 2]
-
-
-def _label(model: mujoco.MjModel, actuator: int) -> str:
-    return f"actuator {model.actuator(actuator).name or actuator}"
 
 
 def driven_joints(model: mujoco.MjModel) -> np.ndarray:
     """The joint that each actuator drives."""
     joints = model.actuator_trnid[:, 0]
-    for actuator, joint in enumerate(joints):
-        on_joint = model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT
-        if not on_joint or model.jnt_type[joint] not in _SCALAR_JOINTS:
-            raise UserError(
-                f"{_label(model, actuator)} does not drive a hinge or slide joint, as all of a "
-                "legged robot's must; remove it, or for a multirotor train robot/hover"
-            )
-        if joint in joints[:actuator]:
-            raise UserError(f"{_label(model, actuator)} is its joint's second; keep one for each")
+    on_scalar_joint = (model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT) & np.isin(
+        joints, np.flatnonzero(np.isin(model.jnt_type, _SCALAR_JOINTS))
+    )
+    refuse_actuators(
+        model,
+        ~on_scalar_joint,
+        "does not drive a hinge or slide joint, as all of a legged robot's must; remove it, "
+        "or for a multirotor train robot/hover",
+    )
+    is_repeat = np.array([joint in joints[:actuator] for actuator, joint in enumerate(joints)])
+    refuse_actuators(model, is_repeat, "is its joint's second; keep one for each")
     return joints.copy()
 
 
-def _overlap(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.maximum(one, other)[:, 0], np.minimum(one, other)[:, 1]])
-
-
 def _torque_motors(model: mujoco.MjModel) -> np.ndarray:
-    """A mask. All other actuators are position servos already."""
-    is_biased = model.actuator_biastype != mujoco.mjtBias.mjBIAS_NONE
-    is_motor = ~is_biased | ~model.actuator_biasprm[:, :3].any(1)
-    is_affine = model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE
-    is_servo = is_affine & (model.actuator_biasprm[:, 1] < 0)
-    is_fixed = model.actuator_gaintype == mujoco.mjtGain.mjGAIN_FIXED
-    has_strength = model.actuator_gainprm[:, 0] * model.actuator_gear[:, 0] != 0
-    integrates = model.actuator_dyntype == mujoco.mjtDyn.mjDYN_INTEGRATOR
-    others = np.flatnonzero(~((is_motor | is_servo) & is_fixed & has_strength) | integrates)
-    if len(others):
-        raise UserError(f"{_label(model, others[0])} must be a <motor> or a <position> actuator")
+    """A mask. All other actuators are position servos already, or are refused."""
+    require_affine_actuators(model, _MOTOR_OR_POSITION)
+    bias = bias_terms(model)
+    is_motor = ~bias.any(1)
+    is_servo = bias[:, 1] < 0
+    has_no_gear = model.actuator_gear[:, 0] == 0
+    refuse_actuators(model, ~(is_motor | is_servo) | has_no_gear, _MOTOR_OR_POSITION)
     return is_motor
+
+
+def _refuse_rescaled_lags(model: mujoco.MjModel) -> None:
+    """A filter's state and a delay's history hold controls, and the task's controls are angles."""
+    offset, spring, _ = bias_terms(model).T
+    gain_of_angles = -spring * model.actuator_gear[:, 0]
+    takes_angles = np.isclose(model.actuator_gainprm[:, 0], gain_of_angles) & (offset == 0)
+    lags = (model.actuator_dyntype != mujoco.mjtDyn.mjDYN_NONE) | (model.actuator_delay > 0)
+    refuse_actuators(
+        model,
+        lags & ~takes_angles,
+        "filters or delays a control that is not its joint's angle; remove its dyntype and its "
+        "delay, or make it a <position> with a gear of 1",
+    )
+
+
+def _reflect_to_joints(model: mujoco.MjModel, dofs: np.ndarray) -> None:
+    """Moves the actuators' armature and damping to their joints, where no gear scales them."""
+    squared_gear = model.actuator_gear[:, 0] ** 2
+    for name in ("armature", "damping", "dampingpoly"):
+        own = getattr(model, f"actuator_{name}")
+        getattr(model, f"dof_{name}")[dofs] += (own.T * squared_gear).T
+        own[:] = 0
 
 
 def _read_servos(model: mujoco.MjModel, joints: np.ndarray, stiffness: float) -> Servos:
     """In the joints' own units. A torque motor gets `stiffness` if it can bear it."""
     is_motor = _torque_motors(model)
     gear = model.actuator_gear[:, 0]
-    gain = model.actuator_gainprm[:, 0]
-    spring, damper = -model.actuator_biasprm[:, 1:3].T
+    gain = model.actuator_gainprm[:, :1]
+    offset = bias_terms(model)[:, :1]
+    spring, damper = -bias_terms(model)[:, 1:].T
     controls = control_limits(model)
 
     forces = limits_of(model.actuator_forcelimited, model.actuator_forcerange)
-    forces[is_motor] = _overlap(forces, np.sort(controls * gain[:, None]))[is_motor]
+    forces[is_motor] = overlap(forces, np.sort(controls * gain))[is_motor]
     of_joints = limits_of(model.jnt_actfrclimited, model.jnt_actfrcrange)[joints]
-    torques = _overlap(np.sort(forces * gear[:, None]), of_joints)
+    torques = overlap(np.sort(forces * gear[:, None]), of_joints)
 
     angles = limits_of(model.jnt_limited, model.jnt_range)[joints]
-    per_control = gain / np.where(is_motor, 1.0, spring * gear)
+    per_angle = np.where(is_motor, 1.0, spring * gear)[:, None]  # of force
     is_ranged = ~is_motor & model.actuator_ctrllimited.astype(bool)
-    angles[is_ranged] = np.sort(controls * per_control[:, None])[is_ranged]
+    angles[is_ranged] = np.sort(controls * (gain / per_angle) + offset / per_angle)[is_ranged]
 
     dofs = model.jnt_dofadr[joints]
     strongest = abs(torques).min(1) / SATURATION
     stable = 1 / (model.dof_invweight0[dofs] * model.opt.timestep**2)
     derived = np.minimum(np.minimum(stiffness, strongest), stable)
     lacking = np.maximum(derived * DAMPING_TIME - model.dof_damping[dofs], 0.0)
+    has_dampers = not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_DAMPER
     return Servos(
         kp=np.where(is_motor, derived, spring * gear**2),
         kd=np.where(is_motor, lacking, damper * gear**2) + 0.0,
+        joint_damping=(model.dof_damping[dofs] + model.actuator_damping) * has_dampers,
         torque_limits=torques,
         target_limits=angles,
     )
@@ -108,13 +134,24 @@ def _span(values: np.ndarray) -> str:
     return " to ".join(dict.fromkeys(f"{value:.3g}" for value in (values.min(), values.max())))
 
 
-def make_servos(
-    model: mujoco.MjModel, stiffness: float, kp: tuple[float, ...], kd: tuple[float, ...]
-) -> Servos:
-    """Changes the model. `kp` and `kd` are empty, or one value for all, or one for each."""
-    motors = int(_torque_motors(model).sum())
-    servos = _read_servos(model, driven_joints(model), stiffness)
-    for name, given in (("kp", kp), ("kd", kd)):
+def make_servos(model: mujoco.MjModel, stiffness: float, settings: WalkSettings) -> Servos:
+    """Changes the model. A torque motor gets `stiffness`, unless the settings have a `kp`."""
+    joints = driven_joints(model)
+    is_motor = _torque_motors(model)
+    is_exact = settings.actuators == "exact"
+    if is_exact:
+        require_enabled_actuators(model)
+        _refuse_rescaled_lags(model)
+        _reflect_to_joints(model, model.jnt_dofadr[joints])
+    else:
+        model.actuator_biasprm[:, 0] = 0
+    servos = _read_servos(model, joints, stiffness)
+    if is_exact:
+        low, high = servos.torque_limits.T
+        is_one_way = is_motor & ((low >= 0) | (high <= 0))
+        refuse_actuators(model, is_one_way, "cannot turn its joint both ways")
+
+    for name, given in (("kp", settings.kp), ("kd", settings.kd)):
         if len(given) not in (0, 1, model.nu):
             raise UserError(f"{name} must be one number, or {model.nu}: one for each actuator")
         if given:
@@ -122,11 +159,12 @@ def make_servos(
     _write_servos(model, servos)
 
     gains = f"kp {_span(servos.kp)}, kd {_span(servos.kd)}"
-    if motors or kd:  # other integrators are unstable with much damping on a light joint
+    motors = int(is_motor.sum())
+    if motors or settings.kd:  # other integrators are unstable with much damping on a light joint
         model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         gains += " and implicitfast"
-    if motors:
-        say(f"servos: put on {counted(motors, 'torque motor')}, with {gains}")
-    else:
-        say(f"servos: the model's own, with {gains}")
+    origin = f"put on {counted(motors, 'torque motor')}" if motors else "the model's own"
+    say(
+        f"servos: {origin}, with {gains}; the joints add a damping of {_span(servos.joint_damping)}"
+    )
     return servos

@@ -29,6 +29,9 @@ class RobotSettings(Settings):
     collisions: str = option(
         "reduced", "which collisions the fused engine has", choices=("reduced", "all")
     )
+    actuators: str = option(
+        "exact", "how closely the task follows the actuators", choices=("exact", "simplified")
+    )
 
     def check(self) -> None:
         _require_length("forward", self.forward, 3, "x, y and z")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import mujoco
@@ -13,6 +14,7 @@ from neuroevo.system.console import say, warn
 from neuroevo.system.resources import data_folder
 from neuroevo.tasks.arrays import Array
 from neuroevo.tasks.measures import Measures
+from neuroevo.tasks.mujoco_task import overridable_property
 from neuroevo.tasks.robots.collisions import with_collisions_of
 from neuroevo.tasks.robots.gait import Gait
 from neuroevo.tasks.robots.legs import Legs
@@ -46,8 +48,14 @@ class Walk(RobotTask):
         self, model: Source | None = None, pose: Any = None, feet: Sequence[str] = (), **others: Any
     ) -> None:
         settings = WalkSettings.from_arguments(others)
+        self._given_pose = pose
+        self._given_feet = feet
         super().__init__(model or data_folder("envs") / "robots/quadruped.xml", settings)
-        self.legs = legs = Legs(self.base, pose, feet)
+
+    def _fit(self, is_new_model: bool) -> None:
+        super()._fit(is_new_model)
+        settings = self.settings
+        self.legs = legs = Legs(self.base, self._given_pose, self._given_feet)
         self.base.orient(legs.qpos, settings.forward)
         self.height = legs.height
         self.base_height = legs.base_height
@@ -55,9 +63,9 @@ class Walk(RobotTask):
             f"base: {self.base.name}; {self.base.mass:.3g} kg in all, hips {self.height:.2f} m high"
         )
         say(f"feet: {', '.join(foot.name for foot in legs.feet)}; standing pose: {legs.origin}")
-        self.servos = make_servos(
-            self.model, self.base.weight * self.height, settings.kp, settings.kd
-        )
+        if not is_new_model:  # it has the given gains already, and they may have been edited
+            settings = replace(settings, kp=(), kd=())
+        self.servos = make_servos(self.model, self.base.weight * self.height, settings)
 
         pace = round(math.sqrt(self.height / HEIGHT), 1)
         is_biped = len(legs.feet) == 2
@@ -65,24 +73,18 @@ class Walk(RobotTask):
         self.spin_unit = 1 / pace
         self.speeds = np.array(settings.speeds or (SPEEDS * self.units).round(2))
         self.frequency = settings.frequency or round(FREQUENCY / pace, 2)
-        longest = 0.25 / self.frequency
-        if self.dt > longest:
-            raise UserError(
-                f"a gait of {self.frequency:g} Hz needs a control_period under {longest:.3g}"
-            )
         usual_height = STEP_HEIGHT * self.height / HEIGHT
         if is_biped:
             usual_height /= 2
         step_height = settings.step_height or usual_height
         self.gait = Gait(legs, self.servos.kp, self.frequency, step_height)
         self.rest_controls = self.gait.rest
-        self.lag = (SERVO_LAG + settings.latency * self.dt) * self.frequency  # of the legs' phase
         say(f"gait: {self.frequency:g} Hz, steps {step_height:.3f} m high")
         say(f"speeds: up to {self.speeds.tolist()} forward, left and turning")
         if settings.command and (np.abs(settings.command) > self.speeds).any():
             warn(f"the command {list(settings.command)} is beyond the speeds of training")
 
-        if settings.collisions == "reduced":
+        if is_new_model and settings.collisions == "reduced":
             self.fused_model = with_collisions_of(self.model, legs.soles, mutual=is_biped)
         self.action_space = spaces.Box(-LARGEST_CORRECTION, LARGEST_CORRECTION, (self.model.nu,))
         self.observation_names = [
@@ -93,6 +95,19 @@ class Walk(RobotTask):
             *(f"{wave}_{name}" for wave in ("swing", "stride") for name in _MODULATED),
             *(f"{name}_{part}" for part in ("angle", "speed") for name in self.action_names),
         ]
+
+    def _check_timing(self) -> None:
+        super()._check_timing()
+        longest = 0.25 / self.frequency
+        if self.dt > longest:
+            raise UserError(
+                f"a gait of {self.frequency:g} Hz needs a control_period under {longest:.3g}"
+            )
+
+    @overridable_property
+    def lag(self) -> float:
+        """The share of a cycle by which the legs follow their targets."""
+        return (SERVO_LAG + self.settings.latency * self.dt) * self.frequency
 
     # The simulation
 
@@ -229,4 +244,11 @@ class Walk(RobotTask):
         return Output(xp.clip(targets, *map(xp.asarray, self.servos.target_limits.T)), changes)
 
     def onboard_constants(self) -> Mapping[str, np.ndarray]:
-        return {"default_pose": self.legs.angles, "kp": self.servos.kp, "kd": self.servos.kd}
+        """`kd` is all the damping: a model's joints often hold what a real servo must give."""
+        servos = self.servos
+        return {
+            "default_pose": self.legs.angles,
+            "kp": servos.kp,
+            "kd": servos.kd + servos.joint_damping,
+            "model_damping": servos.joint_damping,
+        }
