@@ -82,6 +82,10 @@ struct Cohorts {
   }
 };
 
+// What is stored for the next step. neuroevo/controllers/memory.py has the same rule.
+template <class V>
+NE_FUNCTION V remembered(V value) { return select(abs(value) < NE_MEMORY_LIMIT, value, 0.f); }
+
 // Stays zero while every x is finite, and is NaN ever after one is not.
 template <class V>
 NE_FUNCTION V taint(V so_far, V x) { return fma(x, 0.f, so_far); }

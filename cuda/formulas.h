@@ -17,10 +17,6 @@ NE_FUNCTION V value_of(const float* genome, int tree, Variables variable) {
   return result;
 }
 
-// neuroevo/controllers/formulas.py has the same rule.
-template <class V>
-NE_FUNCTION V remembered(V value) { return select(abs(value) < NE_MEMORY_LIMIT, value, 0.f); }
-
 NE_FUNCTION void control(Member member, const float* observation, float* memory, float* outputs) {
   const auto variable = [&](int k) { return MEMORY > 0 && k >= INPUTS ? memory[k - INPUTS] : observation[k]; };
   Scratch<float, MEMORY ? MEMORY : 1, Member> next_memory;

@@ -14,7 +14,7 @@ NE_FUNCTION void layers(P parameters, Inputs x, V* memory, V* outputs) {
   } else {
     V hidden[OUT];
     layer<IN, OUT, true, V>(parameters, x, hidden);
-    for (int i = 0; i < REMEMBERED; i++) memory[i] = hidden[i];
+    for (int i = 0; i < REMEMBERED; i++) memory[i] = remembered(hidden[i]);
     layers<0, OUT, REST...>(parameters.after(IN, OUT), hidden, memory, outputs);
   }
 }
@@ -117,11 +117,11 @@ struct Controllers {
   NE_FUNCTION void act_by_world(Mask live, const Lane* observation, Lane* memory, Lane* outputs) {
     for (int lane = 0; lane < LANES; lane++) {
       if (!get(live, lane)) continue;
-      float x[INPUTS], remembered[MEMORY + 1], y[OUTPUTS];
+      float x[INPUTS], carried[MEMORY + 1], y[OUTPUTS];
       for (int i = 0; i < INPUTS; i++) x[i] = get(observation[i], lane);
-      for (int i = 0; i < MEMORY; i++) remembered[i] = get(memory[i], lane);
-      forward(parameters_of(members[lane]), members[lane].normalizer, x, remembered, y);
-      for (int i = 0; i < MEMORY; i++) set(memory[i], lane, remembered[i]);
+      for (int i = 0; i < MEMORY; i++) carried[i] = get(memory[i], lane);
+      forward(parameters_of(members[lane]), members[lane].normalizer, x, carried, y);
+      for (int i = 0; i < MEMORY; i++) set(memory[i], lane, carried[i]);
       for (int i = 0; i < OUTPUTS; i++) set(outputs[i], lane, y[i]);
     }
   }
@@ -130,10 +130,10 @@ struct Controllers {
   NE_FUNCTION void act_by_group(const Lane* observation, Lane* memory, Lane* outputs) {
     NE_ROLLED for (int group = 0; group < groups.count; group++) {
       const Parameters<const float*, const Lane*> parameters{groups.addresses[group], packed};
-      Lane remembered[MEMORY + 1], y[OUTPUTS];
-      for (int i = 0; i < MEMORY; i++) remembered[i] = memory[i];
-      forward(parameters, packed + GENES, observation, remembered, y);
-      for (int i = 0; i < MEMORY; i++) memory[i] = select(groups.lanes[group], remembered[i], memory[i]);
+      Lane carried[MEMORY + 1], y[OUTPUTS];
+      for (int i = 0; i < MEMORY; i++) carried[i] = memory[i];
+      forward(parameters, packed + GENES, observation, carried, y);
+      for (int i = 0; i < MEMORY; i++) memory[i] = select(groups.lanes[group], carried[i], memory[i]);
       for (int i = 0; i < OUTPUTS; i++) outputs[i] = select(groups.lanes[group], y[i], outputs[i]);
     }
   }

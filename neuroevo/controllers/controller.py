@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from neuroevo.controllers.groups import Groups
+from neuroevo.controllers.memory import MEMORY_LIMIT
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.population import DensePopulation, Population, as_vectors
 from neuroevo.controllers.spaces import Space
@@ -177,6 +178,7 @@ class Controller(abc.ABC):
             inputs=self.inputs,
             outputs=self.outputs,
             memory=self.memory,
+            memory_limit=MEMORY_LIMIT,
             genes=genes,
             shared_genes=shared_genes,
             workspace=self.workspace,

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, runtime_checkab
 import numpy as np
 
 from neuroevo.controllers.controller import Controller
+from neuroevo.controllers.memory import remembered
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.population import Population
@@ -20,7 +21,7 @@ from neuroevo.controllers.spaces import Space
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key
-from neuroevo.kernels.source import defines, include
+from neuroevo.kernels.source import include
 from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
 from neuroevo.settings.config import MOST_MEMORY, Config
 from neuroevo.system.lazy import Tensor, torch
@@ -42,12 +43,6 @@ if TYPE_CHECKING:
     from neuroevo.trees.forest import Forest
 
 MOST_SHARED_SLOTS = 24  # for 256 threads, half of a CUDA block's shared memory
-MEMORY_LIMIT = 1e30
-
-
-def remembered(xp: Any, values: Any) -> Any:
-    """What is stored for the next step. One overflow or NaN must not last for the whole episode."""
-    return xp.where(xp.abs(values) < MEMORY_LIMIT, values, 0.0)
 
 
 def memory_names(task: TaskInfo, count: int) -> tuple[str, ...]:
@@ -255,7 +250,7 @@ class Formulas(Controller):
 
     def kernel_source(self, tracks_moments: bool) -> str:
         shape = self._shape_defines(self.genes, tracks_moments)
-        return shape + defines(memory_limit=MEMORY_LIMIT) + kernel_table() + include("formulas.h")
+        return shape + kernel_table() + include("formulas.h")
 
     def policy(
         self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]

@@ -10,6 +10,7 @@ import numpy as np
 from neuroevo.controllers.activations import ACTIVATIONS
 from neuroevo.controllers.controller import Controller, LayerFactors
 from neuroevo.controllers.groups import Groups
+from neuroevo.controllers.memory import remembered
 from neuroevo.controllers.normalizer import INPUT_CLIP, Normalizer
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.population import DensePopulation, Population
@@ -193,15 +194,15 @@ class NetworkPolicy(Policy):
         return ((inputs - mean) * inverse).clip(-INPUT_CLIP, INPUT_CLIP)
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
-        remembered = self.controller.memory
+        memory_size = self.controller.memory
         x = self.normalized(inputs)
-        if remembered:
-            x = np.concatenate([x, np.broadcast_to(self.memory, (*x.shape[:-1], remembered))], -1)
+        if memory_size:
+            x = np.concatenate([x, np.broadcast_to(self.memory, (*x.shape[:-1], memory_size))], -1)
         *hidden_layers, last_layer = self.layers
         for depth, layer in enumerate(hidden_layers):
             x = self.activation.apply(np, x @ layer[:-1] + layer[-1])
-            if depth == 0 and remembered:
-                self.memory = x
+            if depth == 0 and memory_size:
+                self.memory = remembered(np, x)
         return (x @ last_layer[:-1] + last_layer[-1]) * self.scale + self.offset
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroevo.codegen.languages import C99
-from neuroevo.controllers.formulas import MEMORY_LIMIT, TreePolicy
+from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.memory import MEMORY_LIMIT
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import INPUT_CLIP
 from neuroevo.controllers.policy import Policy
@@ -80,6 +81,12 @@ static void {p}_layer(const float *weights, const float *x, int inputs, float *y
     }}
 }}
 """,
+    "remembered": """/* One overflow or NaN must not last for the whole episode. */
+static float {p}_remembered(float value) {{
+    value = {p}_without_nan(value);
+    return fabsf(value) < {memory_limit} ? value : 0.0f;
+}}
+""",
     "largest": """static int {p}_largest(const float *values, int count) {{
     int best = 0;
     for (int i = 1; i < count; i++) best = values[i] > values[best] ? i : best;
@@ -130,7 +137,7 @@ def _network(policy: NetworkPolicy, prefix: str) -> _Code:
             value = f"{result}[i]"
             body.append(_each(width, f"{value} = {policy.activation.spelled(C99, value)}"))
         if depth == 0 and shape.memory:
-            body.append(_each(width, f"state->memory[i] = {prefix}_without_nan(x1[i])"))
+            body.append(_each(width, f"state->memory[i] = {prefix}_remembered(x1[i])"))
 
     arrays |= {"scale": policy.scale, "offset": policy.offset}
     body.append(_each(shape.outputs, f"y[i] = y[i] * {prefix}_scale[i] + {prefix}_offset[i]"))
@@ -161,9 +168,7 @@ def _formulas(policy: TreePolicy, prefix: str) -> _Code:
         else:
             body.append(f"const float {line.target} = {line.value};")
     if shape.memory:
-        value = f"y[{shape.outputs} + i]"
-        body.append(_each(shape.memory, f"{value} = {prefix}_without_nan({value})"))
-        stored = f"fabsf({value}) < {C99.literal(MEMORY_LIMIT)} ? {value} : 0.0f"
+        stored = f"{prefix}_remembered(y[{shape.outputs} + i])"
         body.append(_each(shape.memory, f"memory[i] = {stored}"))
     return _Code(definitions, body)
 
@@ -255,7 +260,9 @@ def c_source(policy: Policy, prefix: str) -> str:
 
     code = "\n".join(line for line in body if not line.startswith("/*"))
     helpers = [
-        text.format(p=prefix) for name, text in _HELPERS.items() if f"{prefix}_{name}(" in code
+        text.format(p=prefix, memory_limit=C99.literal(MEMORY_LIMIT))
+        for name, text in _HELPERS.items()
+        if f"{prefix}_{name}(" in code
     ]
     loop = control_loop(policy.task)
     source = header + _SOURCE.format(

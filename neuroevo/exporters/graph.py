@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroevo.controllers.formulas import TreePolicy, remembered
+from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.memory import remembered
 from neuroevo.controllers.module import ModulePolicy
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import INPUT_CLIP
@@ -74,7 +75,7 @@ def _network_outputs(
         if depth < len(policy.layers) - 1:
             x = policy.activation.apply(xp, x)
         if is_recurrent and depth == 0:
-            memory = x
+            memory = remembered(xp, x)
 
     x = x * xp.constant("scale", policy.scale)
     return x + xp.constant("offset", policy.offset), memory

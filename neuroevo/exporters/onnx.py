@@ -82,7 +82,10 @@ class _Translation:
     def _arctan2(self, y: str, x: str) -> str:
         """ONNX has only the arctangent of a ratio. The angle of the origin is 0."""
         zero = self.name_of(0.0)
-        ratio = self.add("Where", self.add("Equal", y, zero), zero, self.add("Div", y, x))
+        # Equal sizes include 0 / 0 and inf / inf, which division would make NaN.
+        is_diagonal = self.add("Equal", self.add("Abs", y), self.add("Abs", x))
+        sign = self.add("Mul", self.add("Sign", y), self.add("Sign", x))
+        ratio = self.add("Where", is_diagonal, sign, self.add("Div", y, x))
         half_turn = self.add(
             "Where", self.add("Less", y, zero), self.name_of(-np.pi), self.name_of(np.pi)
         )

@@ -9,7 +9,8 @@ import numpy as np
 
 from neuroevo.codegen.languages import PYTHON
 from neuroevo.controllers import spaces
-from neuroevo.controllers.formulas import MEMORY_LIMIT, TreePolicy
+from neuroevo.controllers.formulas import TreePolicy
+from neuroevo.controllers.memory import MEMORY_LIMIT
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import INPUT_CLIP
 from neuroevo.controllers.policy import Policy
@@ -76,7 +77,7 @@ def reset():
 def _outputs(x):
     y = np.empty({outputs} + {memory}, f)
 {statements}
-    memory[:] = np.where(abs(y[{outputs}:]) < {limit}, y[{outputs}:], 0)
+    memory[:] = {next_memory}
     return y[:{outputs}]
 '''
 
@@ -109,6 +110,11 @@ def _array(name: str, values: np.ndarray) -> str:
     return f"{name} = np.array([\n{wrapped(map(number, values.flat), '    ')}\n], f){shape}\n"
 
 
+def _remembered(values: str) -> str:
+    """The source of `controllers.memory.remembered`, applied to these values."""
+    return f"np.where(abs({values}) < {MEMORY_LIMIT}, {values}, 0)"
+
+
 def _network(policy: NetworkPolicy) -> str:
     arrays = {"MEAN": policy.normalizer[0], "INVERSE_DEVIATION": policy.normalizer[1]}
     memory = policy.controller.memory
@@ -121,7 +127,8 @@ def _network(policy: NetworkPolicy) -> str:
         if depth == len(policy.layers) - 1:
             lines.append(f"    return ({total}) * SCALE + OFFSET")
         elif remembers:
-            lines.append(f"    x = _memory[:] = _activation({total})")
+            lines.append(f"    x = _activation({total})")
+            lines.append(f"    _memory[:] = {_remembered('x')}")
         else:
             lines.append(f"    x = _activation({total})")
     arrays |= {"SCALE": policy.scale, "OFFSET": policy.offset}
@@ -150,7 +157,7 @@ def _formulas(policy: TreePolicy) -> str:
         functions="".join(_function(function) for function in used_functions(policy.trees)),
         outputs=policy.controller.outputs,
         memory=policy.controller.memory,
-        limit=MEMORY_LIMIT,
+        next_memory=_remembered(f"y[{policy.controller.outputs}:]"),
         statements="\n".join(lines),
     )
 

@@ -60,6 +60,23 @@ def test_the_kernels_play_relu_as_the_saved_policy_does(sim, kind):
     assert not returns[3].isfinite()  # relu does not hide a NaN
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("sim", ["fused", "gymnasium"])
+def test_the_kernels_forget_an_overflow_as_the_policy_does(sim):
+    with evaluator_with("relu", sim=sim, policy="recurrent", threads=1) as evaluator:
+        genome = torch.zeros(evaluator.parameters)
+        first, second, last = evaluator.policy(genome).controller.layers(genome)
+        first[-1, 0] = 1
+        first[3, 0] = 1e16  # the first neuron is 1, 1e16 and then 1e32
+        second[0, 0] = 1e-16
+        last[0, 0] = 0.5
+        played = evaluator(genome[None]).returns.item()
+        policy = evaluator.policy(genome)
+    assert [policy([1, 0, 0]).item() for _ in range(6)] == pytest.approx([0, 1, 2] * 2, abs=1e-6)
+    policy.reset()
+    assert played == pytest.approx(return_in_gymnasium(policy), rel=1e-5)
+
+
 @pytest.mark.parametrize(("activation", "variance"), [("tanh", 1), ("relu", 2)])
 def test_a_new_layer_has_its_activations_scale(activation, variance):
     with evaluator_with(activation, hidden=[100, 100]) as evaluator:

@@ -216,10 +216,36 @@ def test_every_export_of_formulas_remembers():
     assert r"next\_memory" in neuroevo.export(policy, "policy.tex").read_text()
 
 
+def recurrent_policy(activation):
+    policy = Contestants(open_task("Pendulum-v1", {}, None), "recurrent", 6).policy(5)
+    network = dataclasses.replace(policy.controller, activation=activation)
+    return NetworkPolicy(policy.task, network, {}, 0.5 * policy.genome, policy.normalizer)
+
+
+@pytest.mark.parametrize("kind", ["tanh", "relu", "tree"])
+def test_every_export_recovers_from_an_observation_that_is_not_finite(kind):
+    if kind == "tree":
+        names = ["x0", "x1", "x2", "memory0"]
+        formulas = ["x0 + memory0", "tanh(memory0) + x1 * x2"]
+        policy = tree_policy([parse_tree(formula, names) for formula in formulas], memory=1)
+    else:
+        policy = recurrent_policy(kind)
+    x = np.random.default_rng(0).normal(size=(EPISODE, 3)).astype(np.float32)
+    x[[5, 15, 25], [0, 1, 2]] = [np.inf, -np.inf, np.nan]
+    expected = through_calls(policy, policy, policy.reset, x)
+    afresh = through_calls(policy, policy, policy.reset, x[26:])
+    assert afresh.std() > 0.01
+    np.testing.assert_array_equal(expected[26:], afresh)
+    for route in ROUTES:
+        np.testing.assert_allclose(route(policy, x, x), expected, atol=1e-5, err_msg=route.__name__)
+
+
 def test_all_exports_protect_each_function_alike():
     values = np.float32([0, -0.0, 1e-12, -1e-12, 1, -1, -2.5, 3, 1e30, -1e30])
+    values = np.append(values, np.float32([np.nan, np.inf, -np.inf]))
     x = np.stack(np.meshgrid(values, values, values[[0, 4, 6]]), -1).reshape(-1, 3)
     trees = [apply(each.name, *map(variable, range(each.arity))) for each in FUNCTIONS]
+    trees += [apply("less", tree, constant(0.5)) for tree in trees]  # tells a NaN from a 0
     trees += [constant(-1.2345678e-20), variable(2)]
     policy = tree_policy(trees)
     expected = through_calls(policy, policy, policy.reset, x)
