@@ -1,14 +1,20 @@
+import dataclasses
 import json
 import random
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
 import neuroevo
+from neuroevo.distillation.imitation import Imitation
+from neuroevo.distillation.onnx_teacher import OnnxTeacher
 from neuroevo.distillation.pruning import PruningSearch
 from neuroevo.distillation.settings import DistillSettings
+from neuroevo.distillation.teachers import Teacher
+from neuroevo.system import clock
 from neuroevo.trees.sums import fit_sum, merge_terms, terms_of
 from neuroevo.trees.text import format_tree, parse_tree
 from neuroevo.trees.tree import evaluate, variable
@@ -204,3 +210,68 @@ def test_teachers_from_other_libraries(form):
     teacher = teacher or neuroevo.export("cartpole", "teacher.onnx")
     small = {"imitation_rounds": 1, "imitation_steps": 500, "generations": 2, "quiet": True}
     assert neuroevo.distill(teacher, "CartPole-v1", **small).best.details["eval_return"] > 400
+
+
+def squashed_actor(path):
+    """The shipped Pendulum policy with outputs from -1 to 1, as SAC's and TD3's actors give."""
+    model = onnx.load(neuroevo.export("pendulum", path))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(0.5), "half"))
+    model.graph.node.append(onnx.helper.make_node("Mul", ["action", "half"], ["squashed"]))
+    model.graph.output[0].name = "squashed"
+    onnx.save(model, path)
+    return path
+
+
+@pytest.mark.parametrize(("low", "high"), [(-2, 2), (-0.4, 0.4), (0, 1)])
+def test_scaled_actions_span_the_whole_range(low, high):
+    policy = neuroevo.load("pendulum")
+    space = policy.task.action_space | {"low": low, "high": high}
+    task = dataclasses.replace(policy.task, action_space=space)
+    teacher = Teacher(OnnxTeacher(squashed_actor("actor.onnx"), task), task)
+    states = np.random.default_rng(0).normal(size=(20, 3)).astype(np.float32)
+    advised = [teacher.advise(x, x, scale_actions=True).action for x in states]
+    shares = (np.array([policy(x) for x in states]) + 2) / 4
+    assert shares.min() < 0.1 and shares.max() > 0.9
+    np.testing.assert_allclose(advised, low + shares * (high - low), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_teacher_that_is_better_when_scaled_is_pointed_out(cli):
+    command = ("distill", squashed_actor("actor.onnx"), "--env=Pendulum-v1", "--generations=1")
+    command += ("--imitation-rounds=1", "--imitation-steps=200", "--population=24")
+    assert "add --scale-actions" in cli(*command, "--out=plain").err
+    assert "--scale-actions" not in cli(*command, "--scale-actions", "--out=scaled").err
+    assert "scale_actions = true" in Path("scaled/config.toml").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("scale_actions", "gain"), [(False, 0.9), (True, 1.8)])
+def test_formulas_imitate_the_actions_as_they_are_scaled(scale_actions, gain, capsys, monkeypatch):
+    """In an episode of one step, torque only costs. So scaling is not advised."""
+    options = SMALL | {"generations": 1, "max_episode_steps": 1, "scale_actions": scale_actions}
+    lessons = []
+    imitate = Imitation.run
+    monkeypatch.setattr(Imitation, "run", lambda self: lessons.append(imitate(self)) or lessons[0])
+    neuroevo.distill(lambda x: [0.9 * x[0]], "Pendulum-v1", **options)
+    assert "--scale-actions" not in capsys.readouterr().err
+    torques = lessons[0].students.predict([[1.0, 0.0, 0.0]])
+    assert torques.median().item() == pytest.approx(gain, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("teacher", "env", "message"),
+    [(balance, "CartPole-v1", "real numbers"), ("pendulum", None, "the action itself")],
+)
+def test_scaling_is_refused_where_it_means_nothing(teacher, env, message):
+    with pytest.raises(neuroevo.UserError, match=f"--scale-actions .*{message}"):
+        neuroevo.distill(teacher, env, scale_actions=True, **SMALL)
+
+
+@pytest.mark.slow
+def test_imitation_ends_at_the_time_limit(monkeypatch):
+    """On this clock, each of the teacher's answers takes a second."""
+    answers = []
+    monkeypatch.setattr(clock, "now", lambda: len(answers))
+    options = SMALL | {"imitation_rounds": 5, "imitation_steps": 1000, "max_episode_steps": 20}
+    neuroevo.distill(lambda x: answers.append(x) or [2.0], "Pendulum-v1", time_limit=50, **options)
+    assert len(answers) == 60

@@ -20,7 +20,7 @@ def add_arguments(parser: Parser) -> None:
         "teacher",
         metavar="POLICY",
         help="a policy file, a run folder, a name from `neuroevo list`, "
-        "or FILE.py:FUNCTION with --env",
+        "or FILE.onnx or FILE.py:FUNCTION with --env",
     )
     parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
     search = fields_of(DistillSettings).values()

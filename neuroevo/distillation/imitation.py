@@ -5,6 +5,7 @@ student in each later one, so the fit comes to cover the states that a student's
 """
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,14 +19,15 @@ from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import Policy
 from neuroevo.distillation.lesson import Lesson
 from neuroevo.distillation.settings import DistillSettings
-from neuroevo.distillation.teachers import Teacher
-from neuroevo.errors import TrainingError
+from neuroevo.distillation.teachers import Act, Teacher
+from neuroevo.errors import TrainingError, UserError
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.evaluation.one_world import single_env
 from neuroevo.evaluation.seeds import TRAINING_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
 from neuroevo.settings.config import Config
-from neuroevo.system.console import say
+from neuroevo.system import clock
+from neuroevo.system.console import say, warn
 from neuroevo.system.generators import keeping_global_generators, seed_global_generators
 from neuroevo.system.numbers import return_text
 from neuroevo.tasks.episode import FAILED, play_episode
@@ -44,6 +46,8 @@ SEARCH_POPULATION = 1500  # of each search on the data
 SEARCH_GENERATIONS = 24
 FEATURE_NODES = 9
 MOST_PRODUCTS = 500
+SCALING_EPISODES = 10  # in which a teacher is tried with and without --scale-actions
+SCALING_MARGIN = 0.02  # share of its return by which scaling must be ahead
 
 
 class Examples(NamedTuple):
@@ -65,6 +69,8 @@ class Imitation:
         assert isinstance(config.algorithm, DistillSettings)
         assert isinstance(setup.controller, Formulas)
         self.settings = config.algorithm
+        if self.settings.scale_actions and teacher.objection_to_scaling:
+            raise UserError(f"--scale-actions cannot be used: {teacher.objection_to_scaling}")
         self.trial_episodes = config.eval_episodes
         self.evaluator = evaluator
         self.controller = setup.controller
@@ -73,9 +79,53 @@ class Imitation:
         self.env = single_env(setup.task)
         self.key = Key((config.seed, "imitation"), setup.device)
         self.steps = 0
+        self.deadline = clock.now() + (config.time_limit or math.inf)
         grammar = grammar_for(self.task.observation_names, self.settings, torch.device("cpu"))
         self.variables = [variable(index) for index in grammar.variables.tolist()]
         self.sums = allows_sums(self.settings.functions)
+
+    @property
+    def _is_late(self) -> bool:
+        return clock.now() > self.deadline
+
+    def _inputs(self, observation: Any) -> np.ndarray:
+        inputs = np.empty(self.task.observations.inputs, np.float32)
+        self.task.observations.flatten(observation, inputs)
+        return inputs
+
+    def _play(self, act: Act, seed: int) -> float:
+        """Plays an episode in which `act` consults the teacher, and gives its return."""
+        self.teacher.reset()
+        seed_global_generators(seed)
+        episode = play_episode(self.env, self.task, seed, act)
+        self.steps += episode.length
+        return episode.total
+
+    def _score_teacher(self, scale_actions: bool) -> float:
+        """Its mean return, on the same episodes at every call."""
+
+        def act(observation: Any) -> Any:
+            inputs = self._inputs(observation)
+            if not np.isfinite(inputs).all():
+                return FAILED
+            return self.teacher.advise(observation, inputs, scale_actions).action
+
+        seeds = episode_seeds(self.key / "scaling", SCALING_EPISODES, TRAINING_SEEDS)
+        return float(np.mean([self._play(act, seed) for seed in seeds]))
+
+    def _check_scaling(self) -> None:
+        """Warns of a teacher that scores better with --scale-actions."""
+        if self.settings.scale_actions or not self.teacher.may_need_scaling:
+            return
+        plain = self._score_teacher(scale_actions=False)
+        scaled = self._score_teacher(scale_actions=True)
+        if scaled > plain + SCALING_MARGIN * abs(plain):
+            warn(
+                f"the teacher stays within -1 to 1 and scores {return_text(plain)}, but "
+                f"{return_text(scaled)} when that is scaled onto the range of the actions; "
+                "if it was trained that way, as Stable-Baselines3's SAC and TD3 are, "
+                "add --scale-actions"
+            )
 
     def _collect(self, driver: Policy | None, key: Key) -> Examples:
         """From the states that `driver` visits, or else the teacher."""
@@ -83,19 +133,16 @@ class Imitation:
         wanted = self.settings.imitation_steps
 
         def act(observation: Any) -> Any:
-            inputs = np.empty(self.task.observations.inputs, np.float32)
-            self.task.observations.flatten(observation, inputs)
+            inputs = self._inputs(observation)
             if len(rows) == wanted or not np.isfinite(inputs).all():
                 return FAILED
-            advice = self.teacher.advise(observation, inputs)
+            advice = self.teacher.advise(observation, inputs, self.settings.scale_actions)
             rows.append(Examples(inputs, advice.outputs, advice.sides))
             return driver(observation) if driver else advice.action
 
         for seed in episode_seeds(key, wanted, TRAINING_SEEDS):
-            self.teacher.reset()
-            seed_global_generators(seed)
-            self.steps += play_episode(self.env, self.task, seed, act).length
-            if len(rows) == wanted:
+            self._play(act, seed)
+            if len(rows) == wanted or (rows and self._is_late):
                 break
         if not rows:
             raise TrainingError(f"{self.task.env} gave no observation that is finite")
@@ -118,6 +165,8 @@ class Imitation:
             if generation % 6 == 0:
                 for member in reversed(range(search.FINALISTS)):
                     found.append(simplify(search.contenders.trees(member)[0]))
+                if self._is_late:
+                    break
         return found
 
     def _features(self, table: Tensor, misses: np.ndarray, nodes: int, key: Key) -> list[Tree]:
@@ -187,6 +236,8 @@ class Imitation:
         driver = None
         for number in range(1, rounds + 1):
             visits.append(self._collect(driver, self.key / number / "starts"))
+            if number == 1:
+                self._check_scaling()
             rows = generator.permutation(sum(len(visit.inputs) for visit in visits))[:FITTED_ROWS]
             columns = zip(*visits, strict=True)
             examples = Examples(*(np.concatenate(column)[rows] for column in columns))
@@ -197,6 +248,8 @@ class Imitation:
             students += latest
             outcome = f"return {return_text(best.score)} with {driver.nodes} nodes"
             say(f"imitation {number}/{rounds} | {outcome}")
+            if self._is_late:
+                break
 
         students.sort(key=lambda student: -student.score)
         forest = Forest.from_trees(

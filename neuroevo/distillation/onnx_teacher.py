@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from neuroevo.controllers.spaces import Box
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError, missing_extra
 
@@ -60,6 +61,8 @@ class OnnxTeacher:
             self.inputs[name] = outputs.get(f"next_{name}", self.inputs[name])
 
         values = np.ravel(next((outputs[n] for n in _ACTION_NAMES if n in outputs), results[0]))
+        if isinstance(task.actions, Box) and not task.actions.whole:
+            return values  # not clipped, since they may yet be scaled
         if len(values) == task.actions.outputs:  # the action itself, or a score for each choice
             return task.actions.decode(values.astype(np.float32))
         return values[0] if len(values) == 1 else values

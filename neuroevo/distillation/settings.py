@@ -9,9 +9,12 @@ from neuroevo.trees.tree import MAX_NODES
 
 @dataclass(frozen=True)
 class DistillSettings(TreeSettings):
-    SAME_ON_ALL_ISLANDS = ("max_nodes", "teacher")
+    SAME_ON_ALL_ISLANDS = ("max_nodes", "teacher", "scale_actions")
 
     teacher: str | None = option(None, "the policy or function to imitate", "POLICY")
+    scale_actions: bool = option(
+        False, "the teacher gives -1 to 1, which is scaled onto the range of the task's actions"
+    )
     population: int = option(256, "members per generation, on each island", low=8)
     max_nodes: int = option(25, "most nodes per tree", low=1, high=MAX_NODES)
     imitation_rounds: int = option(

@@ -10,7 +10,7 @@ import numpy as np
 from neuroevo.controllers.formula_file import is_formula_file
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import find_policy, load_for
-from neuroevo.controllers.spaces import Bits, Box, Product, Space, Text
+from neuroevo.controllers.spaces import UNBOUNDED, Bits, Box, Product, Space, Text
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.system import user_code
@@ -88,9 +88,29 @@ class Teacher:
         self.options = {"deterministic": True} if _takes(act, "deterministic") else {}
         self.choices = np.array(_choices(task.actions))
         self.linear = isinstance(act, Policy) and act.is_linear
-        _, _, low, high = task.actions.bounds()
+        self.scale, self.offset, low, high = task.actions.bounds()
+        self.largest_value = 0.0  # in magnitude, of all that `act` has given
         self.low = np.where(self.choices, -1.0, low).astype(np.float32)
         self.high = np.where(self.choices, 1.0, high).astype(np.float32)
+
+    @property
+    def objection_to_scaling(self) -> str | None:
+        """Why its values cannot be read as -1 to 1 across the action's range."""
+        space = self.task.actions
+        if isinstance(self.act, Policy):
+            return "a policy of neuroevo's gives the action itself"
+        if not isinstance(space, Box) or space.whole:
+            return f"the actions of {self.task.env} are not one array of real numbers"
+        if max(abs(space.low).max(), abs(space.high).max()) >= UNBOUNDED:
+            return f"the actions of {self.task.env} have no limits"
+        return None
+
+    @property
+    def may_need_scaling(self) -> bool:
+        """Whether it has kept within -1 to 1 so far, on a task whose actions have other limits."""
+        has_other_limits = (self.scale != 1).any() or self.offset.any()
+        is_within_one = self.largest_value <= 1 + 1e-6
+        return bool(has_other_limits) and is_within_one and not self.objection_to_scaling
 
     def reset(self) -> None:
         reset = getattr(self.act, "reset", None)
@@ -102,8 +122,8 @@ class Teacher:
             return False
         return answer[1] is None or bool(self.options)
 
-    def advise(self, observation: Any, inputs: np.ndarray) -> Advice:
-        """`inputs` is the observation, flattened."""
+    def advise(self, observation: Any, inputs: np.ndarray, scale_actions: bool) -> Advice:
+        """`inputs` is the observation, flattened. `scale_actions` is the setting of that name."""
         action = self.act(observation, **self.options)
         if self._comes_with_state(action):
             action = action[0]
@@ -120,6 +140,9 @@ class Teacher:
             ) from None
         if not np.isfinite(flat).all():
             raise UserError(f"the teacher gave an action that is not finite: {flat}")
+        self.largest_value = max(self.largest_value, float(abs(flat).max()))
+        if scale_actions:
+            flat = (flat * self.scale + self.offset).astype(np.float32)
         outputs = np.where(self.choices, 2 * flat - 1, flat).clip(self.low, self.high)
         sides = 1.0 * (outputs >= self.high) - (outputs <= self.low)
         return Advice(self.task.actions.decode(outputs), outputs, sides)
