@@ -1,26 +1,22 @@
 """Symbolic regression, classification and feature construction for scikit-learn."""
 
-import itertools
 import math
-import time
-from collections.abc import Sequence
+import numbers
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from neuroevo.algorithms import GeneticProgramming
+from neuroevo.algorithms.gp_settings import GPSettings
 from neuroevo.errors import UserError, missing_extra
-from neuroevo.kernels.launch import torch_threads
-from neuroevo.regression.examples import Examples, View, column_of
-from neuroevo.regression.search import (
-    Budget,
-    Findings,
-    Regression,
-    generations_of,
-    search_rows,
-)
+from neuroevo.regression.examples import MOST_ROWS, Examples, column_of
+from neuroevo.regression.features import find_features
+from neuroevo.regression.plan import Plan, choose_device
+from neuroevo.regression.search import Regression
+from neuroevo.system import clock
+from neuroevo.system.console import warn
 from neuroevo.trees.latex import latex_of
-from neuroevo.trees.simplify import simplify
+from neuroevo.trees.protection import with_explicit_protection
 from neuroevo.trees.text import column_names, format_tree, variable_names
 from neuroevo.trees.tree import Tree
 
@@ -41,36 +37,54 @@ except ImportError:
 
 __all__ = ["SymbolicClassifier", "SymbolicRegressor", "SymbolicTransformer"]
 
-CANDIDATES_PER_COMPONENT = 40  # the transformer chooses among this many of the fittest trees
-# A formula's constants are float32, and must be able to convert these sizes to 1 and back.
+# The sizes of data that a fit takes. Their squares and products must stay far inside float64.
 SMALLEST = 1e-30
 LARGEST = 1e30
 
 
-def _require_size(values: np.ndarray, name: str) -> None:
-    size = abs(values).max()
+def _require_size(size: float, name: str) -> None:
     if size > LARGEST or 0 < size < SMALLEST:
         raise UserError(
-            f"{name} has values of size {size:.0e}, and a formula's float32 constants can handle "
+            f"{name} has values of size {size:.0e}, and a fit can handle "
             f"{SMALLEST:.0e} to {LARGEST:.0e}; convert it to other units"
         )
 
 
-def _least_correlated(trees: list[Tree], x: np.ndarray, count: int) -> list[Tree]:
-    """The first tree, and then in turn the one whose highest correlation with those is lowest."""
-    values = np.stack([column_of(tree, x) for tree in trees])  # [trees, rows]
-    values -= values.mean(1, keepdims=True)
-    values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-300)
-    # A constant is of no use, so it counts as worse than any correlation.
-    correlations = np.where(values.any(1), abs(values @ values.T), 2.0)
-    chosen = [0]
-    while len(chosen) < count:
-        chosen.append(int(correlations[chosen].max(0).argmin()))
-    return [trees[index] for index in chosen]
+def _largest_sizes(values: np.ndarray) -> np.ndarray:
+    """The largest magnitude in each column, or NaN."""
+    return np.maximum(values.max(0), -values.min(0))
+
+
+def _require_count(value: Any, name: str) -> None:
+    """A float such as 1e9 counts as whole, and so does infinity."""
+    if not (isinstance(value, numbers.Real) and value >= 1 and np.floor(float(value)) == value):
+        raise UserError(f"{name} must be a whole number from 1, not {value!r}")
+
+
+def _sample_by_class(
+    y: np.ndarray, weights: np.ndarray, classes: np.ndarray, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A sample's rows, and weights for them that keep each class's total."""
+    share = max(MOST_ROWS // len(classes), 1000)
+    rows = []
+    new_weights = []
+    for label in classes:
+        own = np.flatnonzero((y == label) & (weights > 0))
+        total = weights[own].sum()
+        if len(own) > share:
+            rows.append(generator.choice(own, share, p=weights[own] / total))
+            new_weights.append(np.full(share, total / share))
+        else:
+            rows.append(own)
+            new_weights.append(weights[own])
+    return np.concatenate(rows), np.concatenate(new_weights)
 
 
 class _Symbolic(BaseEstimator):
     """The settings and the search that the estimators share."""
+
+    # Each fitted tree as it is shown. A pickle may lack this, and then shows the trees themselves.
+    _shown: Mapping[Tree, Tree] = {}
 
     def __init__(
         self,
@@ -101,7 +115,7 @@ class _Symbolic(BaseEstimator):
         """As scikit-learn's validate_data, with an error that names the first bad column."""
         checked = validate_data(self, X, dtype=np.float64, ensure_all_finite=False, **options)
         x = checked[0] if "y" in options else checked
-        fits_float32 = (abs(x) < 3e38).all(0)
+        fits_float32 = _largest_sizes(x) < 3e38
         if not fits_float32.all():
             label = self._column_label(np.flatnonzero(~fits_float32)[0])
             raise UserError(f"{label} has NaN, inf or a value too large for float32")
@@ -114,60 +128,91 @@ class _Symbolic(BaseEstimator):
         return weights
 
     def _examples(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Examples:
-        examples = Examples.of(x, y.astype(np.float64), weights)
-        _require_size(examples.y, "y")
-        for column, values in enumerate(examples.x.T):
-            _require_size(values, self._column_label(column))
+        examples = Examples.of(x, y, weights)
+        _require_size(float(_largest_sizes(examples.y)), "y")
+        for column, size in enumerate(_largest_sizes(examples.x)):
+            _require_size(size, self._column_label(column))
         return examples
+
+    def _numeric_examples(self, X: Any, y: Any, sample_weight: Any) -> Examples:
+        x, y = self._checked(X, y=y)
+        try:
+            y = y.astype(np.float64)
+        except ValueError as error:
+            raise UserError(
+                f"y must hold numbers ({error}); encode class labels as numbers, "
+                "or use SymbolicClassifier"
+            ) from None
+        if not np.isfinite(y).all():
+            raise UserError("y has NaN, inf or None")
+        return self._examples(x, y, self._weights(x, sample_weight))
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _search_settings(self) -> dict[str, Any]:
+    def _plan(self) -> Plan:
+        """Checks the parameters. The time limit runs from this call."""
+        _require_count(self.generations, "generations")
+        seconds = math.inf if self.time_limit is None else self.time_limit
+        if not (isinstance(seconds, numbers.Real) and seconds > 0):
+            raise UserError(f"time_limit must be None or seconds above 0, not {seconds!r}")
+        if not isinstance(self.settings, Mapping | None):
+            raise UserError(f"settings must be None or a dict, not {self.settings!r}")
         own = {
             "population": self.population,
             "max_nodes": self.max_nodes,
             "functions": self.functions,
         }
-        return own | (self.settings or {})
-
-    def _find(self, examples: Examples, searches: int = 1) -> Findings:
-        """`searches` of these share the time limit."""
-        regression = Regression(examples, self._search_settings(), self.device, self._seed())
-        return regression.run(Budget(self.generations, (self.time_limit or math.inf) / searches))
+        settings = GPSettings.from_keywords({**own, **(self.settings or {})})
+        device = choose_device(str(self.device))
+        return Plan(settings, device, self.generations, clock.now() + seconds)
 
     def _names(self) -> tuple[str, ...]:
         if hasattr(self, "feature_names_in_"):
             return column_names(list(self.feature_names_in_))
         return variable_names(None, self.n_features_in_)
 
-    def _keep(self, trees: list[Tree]) -> None:
-        """Stores the result of a fit."""
-        self.trees_ = trees
-        self.formulas_ = [format_tree(tree, self._names()) for tree in trees]
+    def _text(self, tree: Tree) -> str:
+        return format_tree(self._shown[tree], self._names(), np.float64)
 
-    def _outputs(self, X: Any) -> np.ndarray:
-        """The values of the fitted formulas, as [rows, formulas]."""
+    def _latex(self, tree: Tree) -> str:
+        return latex_of(self._shown.get(tree, tree), self._names(), np.float64)
+
+    def _keep(self, trees: list[Tree], x: np.ndarray, others: Sequence[Tree] = ()) -> None:
+        """Stores the result of a fit on x. `others` are further trees that may be shown."""
+        sample = np.random.default_rng(0).choice(x, min(len(x), MOST_ROWS), replace=False)
+        shown = {tree: with_explicit_protection(tree, sample) for tree in others}
+        self._shown = shown | {tree: with_explicit_protection(tree, x) for tree in trees}
+        self.trees_ = trees
+        self.formulas_ = list(map(self._text, trees))
+
+    def _new_rows(self, X: Any) -> np.ndarray:
+        """X as an array, if there is a fit and X has its columns."""
         check_is_fitted(self)
-        x = self._checked(X, reset=False)
+        return self._checked(X, reset=False)
+
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        """The values of the fitted formulas, as [rows, formulas]."""
         return np.stack([column_of(tree, x) for tree in self.trees_], 1)
 
     def _sympy(self, tree: Tree) -> Any:
         from neuroevo.exporters.sympy import sympy_of  # only here, since it needs an extra
 
-        return sympy_of(tree, self._names(), protected=False)
+        return sympy_of(
+            self._shown.get(tree, tree), self._names(), protected=False, dtype=np.float64
+        )
 
 
 class _SeveralFormulas(_Symbolic):
     def to_sympy(self) -> list[Any]:
-        """Each of `formulas_` as a SymPy expression, with textbook functions."""
+        """Each of `formulas_` as a SymPy expression."""
         check_is_fitted(self)
         return list(map(self._sympy, self.trees_))
 
     def to_latex(self) -> list[str]:
         """Each of `formulas_` as a line of LaTeX mathematics."""
         check_is_fitted(self)
-        return [latex_of(tree, self._names()) for tree in self.trees_]
+        return list(map(self._latex, self.trees_))
 
 
 class SymbolicRegressor(RegressorMixin, _Symbolic):
@@ -181,20 +226,20 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):
         generations: the most generations, for each view of the columns.
         max_nodes: the size limit of a tree in the search. Scaling adds to the final formula.
         functions: the functions that a tree may use.
-        time_limit: seconds of search per fit, or None for no limit.
+        time_limit: seconds per fit, or None for no limit.
         settings: any other settings of `GeneticProgramming`, by name.
-        device: where the search runs: cpu, cuda or cuda:N.
+        device: where the search runs: auto, cpu, cuda or cuda:N.
         random_state: a seed, a NumPy RandomState or None, as elsewhere in scikit-learn.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        x, y = self._checked(X, y=y, y_numeric=True)
-        findings = self._find(self._examples(x, y, self._weights(x, sample_weight)))
-        self._keep([findings.best])
+        plan = self._plan()
+        examples = self._numeric_examples(X, y, sample_weight)
+        findings = Regression(examples, plan, self._seed()).run()
         self._front_trees = [fit.tree for fit in findings.front]
-        names = self._names()
+        self._keep([findings.best], examples.x, self._front_trees)
         self.front_ = [
-            {"nodes": len(fit.tree), "error": fit.error, "formula": format_tree(fit.tree, names)}
+            {"nodes": len(fit.tree), "error": fit.error, "formula": self._text(fit.tree)}
             for fit in findings.front
         ]
         return self
@@ -203,8 +248,7 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):
         check_is_fitted(self)
         if nodes is None:
             return self.trees_[0]
-        if nodes < 1:
-            raise UserError(f"nodes must be at least 1, not {nodes}")
+        _require_count(nodes, "nodes")
         return [tree for tree in self._front_trees if len(tree) <= nodes][-1]
 
     def predict(self, X: Any, nodes: int | None = None) -> np.ndarray:
@@ -212,12 +256,12 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):
         return column_of(self._tree(nodes), self._checked(X, reset=False))
 
     def to_sympy(self, nodes: int | None = None) -> Any:
-        """The formula in SymPy, with textbook functions. `nodes` is as in `predict`."""
+        """The formula in SymPy. `nodes` is as in `predict`."""
         return self._sympy(self._tree(nodes))
 
     def to_latex(self, nodes: int | None = None) -> str:
         """The formula as a line of LaTeX mathematics. `nodes` is as in `predict`."""
-        return latex_of(self._tree(nodes), self._names())
+        return self._latex(self._tree(nodes))
 
 
 class SymbolicClassifier(ClassifierMixin, _SeveralFormulas):
@@ -228,40 +272,51 @@ class SymbolicClassifier(ClassifierMixin, _SeveralFormulas):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        plan = self._plan()
         x, y = self._checked(X, y=y)
         check_classification_targets(y)
         weights = self._weights(x, sample_weight)
-        counted = weights > 0
-        self.classes_ = np.unique(y[counted])
+        self.classes_ = np.unique(y[weights > 0])
         if len(self.classes_) < 2:
             raise UserError("y has only one class")
 
+        all_rows = x
+        if len(y) > MOST_ROWS:
+            generator = np.random.default_rng(self._seed())
+            rows, weights = _sample_by_class(y, weights, self.classes_, generator)
+            x = x[rows]
+            y = y[rows]
+
         labels = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
         trees = []
-        for label in labels:
-            target = np.where(y == label, 1.0, -1.0)
-            trees.append(self._find(self._examples(x, target, weights), len(labels)).best)
-        self._keep(trees)
+        for done, label in enumerate(labels):
+            examples = self._examples(x, np.where(y == label, 1.0, -1.0), weights)
+            own_plan = plan.share_time(len(labels) - done)
+            trees.append(Regression(examples, own_plan, self._seed()).run().best)
+        self._keep(trees, all_rows)
+
+        counted = weights > 0
         link = LogisticRegression(C=100, tol=1e-8, max_iter=1000)
-        self.link_ = link.fit(self._scores(X)[counted], y[counted], weights[counted])
+        self.link_ = link.fit(self._scores(x[counted]), y[counted], weights[counted])
         return self
 
-    def _scores(self, X: Any) -> np.ndarray:
-        return self._outputs(X).clip(-3, 3)  # the formulas aim at -1 and 1
+    def _scores(self, x: np.ndarray) -> np.ndarray:
+        return self._outputs(x).clip(-3, 3)  # the formulas aim at -1 and 1
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        scores = self._scores(X)  # first, since it checks that there is a fit
+        scores = self._scores(self._new_rows(X))
         return self.link_.predict_proba(scores)
 
     def predict(self, X: Any) -> np.ndarray:
-        scores = self._scores(X)  # first, since it checks that there is a fit
+        scores = self._scores(self._new_rows(X))
         return self.link_.predict(scores)
 
 
 class SymbolicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SeveralFormulas):
     """Finds formulas that correlate with y, and as little as possible with each other.
 
-    `n_components` is how many. The other settings are those of `SymbolicRegressor`.
+    `n_components` is how many, if the data allow that many distinct ones. The other settings
+    are those of `SymbolicRegressor`.
     """
 
     def __init__(
@@ -288,35 +343,27 @@ class SymbolicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Se
         )
         self.n_components = n_components
 
-    def _fittest(self, search: GeneticProgramming, examples: Examples) -> list[Tree]:
-        """Of the last generation; simplified, and each once."""
-        deadline = time.monotonic() + (self.time_limit or math.inf)
-        generations = itertools.islice(generations_of(search, examples), max(self.generations, 1))
-        with torch_threads(1):
-            for last in generations:  # noqa: B007
-                if time.monotonic() > deadline:
-                    break
-        order = last.accuracy.argsort(descending=True, stable=True)
-        members = order[: CANDIDATES_PER_COMPONENT * self.n_components].tolist()
-        return list(dict.fromkeys(simplify(last.population.trees(each)[0]) for each in members))
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        x, y = self._checked(X, y=y, y_numeric=True)
-        examples = self._examples(x, y, self._weights(x, sample_weight))
-        seed = self._seed()
-        settings = self._search_settings()
-        search = GeneticProgramming(x.shape[1], seed=seed, device=self.device, **settings)
-        view = View.standardized(examples)
-        rows = search_rows(examples, search.seed.device)
-        searched = view.of(examples.resampled(rows, np.random.default_rng(seed)))
-
-        chosen = _least_correlated(self._fittest(search, searched), searched.x, self.n_components)
-        self._keep([view.on_raw_columns(tree) for tree in chosen])
-        self._n_features_out = len(chosen)
+        plan = self._plan()
+        _require_count(self.n_components, "n_components")
+        if self.n_components > plan.settings.population:
+            raise UserError(
+                f"n_components={self.n_components} must be at most "
+                f"population={plan.settings.population}"
+            )
+        examples = self._numeric_examples(X, y, sample_weight)
+        trees = find_features(examples, plan, self._seed(), int(self.n_components))
+        if len(trees) < self.n_components:
+            warn(
+                f"n_components is {self.n_components}, and the search found only {len(trees)} "
+                "that are distinct on these data; the transformer gives that many columns"
+            )
+        self._keep(trees, examples.x)
+        self._n_features_out = len(trees)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        return self._outputs(X)
+        return self._outputs(self._new_rows(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,3 +1,6 @@
+import itertools
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +13,13 @@ from sklearn.utils.estimator_checks import check_estimator
 from benchmarks import feynman
 from neuroevo import Forest, UserError
 from neuroevo.estimators import SymbolicClassifier, SymbolicRegressor, SymbolicTransformer
+from neuroevo.exporters.sympy import sympy_of
+from neuroevo.regression import examples, search
+from neuroevo.system import clock
+from neuroevo.trees.functions import FUNCTIONS
+from neuroevo.trees.protection import with_explicit_protection
+from neuroevo.trees.text import parse_tree
+from neuroevo.trees.tree import apply, evaluate, variable
 
 FRAME = pd.DataFrame(
     np.random.default_rng(0).uniform([-2, 900], [2, 1100], (200, 2)), columns=["tip speed", "mass"]
@@ -111,3 +121,165 @@ def test_the_benchmark_tells_a_law_from_a_close_fit():
     assert feynman.is_law(0.5 * x * k * x, law)
     assert not feynman.is_law(0.5 * x * k * x + 1e-6 * sympy.sin(k), law)
     assert not feynman.is_law(0.51 * x * k * x, law)
+
+
+@np.errstate(all="ignore")
+def through_sympy(expression, frame):
+    return sympy.lambdify(sympy.symbols(list(frame), real=True), expression)(*frame.values.T)
+
+
+def with_times(start=1.7e9, span=600):
+    frame = columns(["a", "b"])
+    return frame.assign(t=start + np.random.default_rng(1).uniform(0, span, len(frame)))
+
+
+@pytest.mark.parametrize(
+    "law", ["60 * a * b + 1700000000", "a * b + 100000000", "a / b - 1712345678.9"]
+)
+def test_a_law_is_found_behind_a_large_offset(law):
+    frame = columns(["a", "b"])
+    model = SymbolicRegressor(random_state=0).fit(frame, frame.eval(law))
+    assert model.formulas_ == [law]
+    assert law.split()[-1] in model.to_latex()
+
+
+@pytest.mark.parametrize(("start", "span"), [(1.7e9, 600), (1.7e12, 1000)])
+def test_a_formula_of_unix_times_prints_as_what_it_computes(start, span):
+    frame = with_times(start, span)
+    y = frame["a"] * (frame["t"] - start - 17)
+    model = SymbolicRegressor(random_state=0).fit(frame, y)
+    assert model.score(frame, y) > 1 - 1e-9
+    for entry in model.front_[1:]:
+        predicted = model.predict(frame, entry["nodes"])
+        printed = frame.eval(entry["formula"], engine="python")
+        np.testing.assert_allclose(printed, predicted, atol=1e-5 * y.std())
+        expression = model.to_sympy(entry["nodes"])
+        np.testing.assert_allclose(through_sympy(expression, frame), predicted, atol=1e-4 * y.std())
+
+
+def test_a_protection_that_the_data_rely_on_is_written_out():
+    frame = columns(["a"]).assign(k=np.arange(300) % 3)
+    y = (frame["a"] / frame["k"]).where(frame["k"] > 0, 1)
+    model = SymbolicRegressor(random_state=0).fit(frame, y)
+    assert model.formulas_ == ["if(abs(k) > 1e-09, a / k, 1)"] and "else" in model.to_latex()
+    np.testing.assert_allclose(through_sympy(model.to_sympy(), frame), y)
+
+
+@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.name)
+def test_explicit_protection_gives_the_protected_values_in_textbook_mathematics(function):
+    tree = apply(function.name, *map(variable, range(function.arity)))
+    values = [0, 1e-12, -2.5, -1, 2, 3, 90, 2e5]
+    frame = pd.DataFrame(itertools.product(values, repeat=3), columns=["a", "b", "c"])
+    explicit = with_explicit_protection(tree, frame.values)
+    expression = sympy_of(explicit, list(frame), protected=False, dtype=np.float64)
+    expected = evaluate(tree, frame.values)
+    np.testing.assert_allclose(through_sympy(expression, frame), expected, rtol=1e-6, atol=1e-30)
+    assert with_explicit_protection(tree, columns(["a", "b", "c"]).values) == tree
+
+
+@pytest.mark.parametrize("column", ["a", "t"])
+def test_a_transformers_columns_are_distinct_and_print_as_what_they_compute(column):
+    frame = with_times()
+    y = frame[column] + 0.3 * frame[column].std() * np.random.default_rng(2).normal(size=len(frame))
+    model = SymbolicTransformer(random_state=0).fit(frame, y)
+    features = model.transform(frame).T
+    correlations = abs(np.corrcoef(features, y))
+    assert len(features) == 5 and np.triu(correlations[:5, :5], 1).max() <= 0.99
+    assert correlations[5, :5].min() > 0.5
+    printed = [frame.eval(formula, engine="python") for formula in model.formulas_]
+    np.testing.assert_allclose(printed, features, rtol=1e-9)
+
+
+def test_a_transformer_gives_fewer_columns_rather_than_repeat_one(capsys):
+    x = np.arange(50)[:, None] % 2
+    model = SymbolicTransformer(random_state=0).fit(x, np.arange(50) % 6)
+    assert model.transform(x).shape == (50, 1) and len(model.get_feature_names_out()) == 1
+    assert "only 1" in capsys.readouterr().err
+
+
+ESTIMATORS = [SymbolicRegressor, SymbolicClassifier, SymbolicTransformer]
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_the_time_limit_runs_on_the_clock_that_leaves_out_compiling(estimator, monkeypatch):
+    """On this clock, each generation takes a second and nothing else takes any time."""
+    generations = []
+    score = search.data.explained_variance
+    monkeypatch.setattr(clock, "now", lambda: len(generations))
+    monkeypatch.setattr(
+        search.data, "explained_variance", lambda *given: generations.append(1) or score(*given)
+    )
+    y = np.random.default_rng(2).integers(2, size=len(FRAME))
+    model = estimator(population=100, generations=1e9, time_limit=6.5, device="auto")
+    model.fit(FRAME, y)
+    assert len(generations) == 7
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_a_large_table_is_read_whole_only_for_the_final_errors(estimator, monkeypatch):
+    frame = columns(["a", "b"], rows=200_000)
+    y = frame["a"] * frame["b"] > 8
+    rows = []
+    monkeypatch.setattr(
+        examples, "evaluate", lambda tree, x: rows.append(len(x)) or evaluate(tree, x)
+    )
+    model = estimator(population=100, generations=2, random_state=0).fit(frame, y)
+    assert max(rows) <= examples.MOST_ROWS and sum(rows) < 30 * len(frame)
+    for entry in getattr(model, "front_", ()):
+        error = np.mean((model.predict(frame, entry["nodes"]) - y) ** 2)
+        assert error == pytest.approx(entry["error"])
+
+
+def test_a_rare_class_in_a_large_table_keeps_its_share():
+    frame = columns(["a"], rows=100_000)
+    y = np.arange(len(frame)) % 50 == 0
+    model = SymbolicClassifier(population=100, generations=2, random_state=0).fit(frame, y)
+    assert model.predict_proba(frame)[:, 1].mean() == pytest.approx(0.02, rel=0.1)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"population": 1e12}, "memory on cpu hold at most"),
+        ({"settings": {"population": 10**12}}, "memory on cpu hold at most"),
+        ({"generations": 2.5}, "generations must be a whole number"),
+        ({"generations": -1}, "generations must be a whole number"),
+        ({"generations": None}, "generations must be a whole number"),
+        ({"time_limit": -1}, "time_limit must be"),
+        ({"time_limit": np.nan}, "time_limit must be"),
+        ({"time_limit": "2"}, "time_limit must be"),
+        ({"settings": ["depth=3"]}, "settings must be"),
+        ({"settings": {"seed": 3}}, "unknown setting 'seed'"),
+        ({"device": "gpu"}, "must be auto, cpu, cuda"),
+        ({"device": "cuda:99"}, "cuda:99"),
+    ],
+)
+def test_a_bad_parameter_is_named(estimator, parameters, message):
+    with pytest.raises(UserError, match=message):
+        estimator(**parameters).fit(FRAME, TARGET > 25)
+
+
+@pytest.mark.parametrize("count", [0, -1, 1.5, None, 1e9])
+def test_a_bad_number_of_components_is_named(count):
+    with pytest.raises(UserError, match="n_components"):
+        SymbolicTransformer(count).fit(FRAME, TARGET)
+
+
+@pytest.mark.parametrize("estimator", [SymbolicRegressor, SymbolicTransformer])
+@pytest.mark.parametrize("dtype", [str, object])
+def test_text_labels_are_refused(estimator, dtype):
+    labels = np.where(TARGET > 25, "high", "low").astype(dtype)
+    with pytest.raises(UserError, match="y must hold numbers"):
+        estimator().fit(FRAME, labels)
+
+
+def test_a_regressor_pickled_with_float32_constants_still_predicts():
+    """It has only the attributes that such a pickle holds."""
+    tree = parse_tree("0.1 * (x0 - 1.7000003e9)")
+    old = SymbolicRegressor()
+    vars(old).update(n_features_in_=1, trees_=[tree], _front_trees=[tree])
+    model = pickle.loads(pickle.dumps(old))
+    frame = pd.DataFrame({"x0": [1700000266.0]})
+    assert model.predict(frame.values) == pytest.approx(1)
+    assert through_sympy(model.to_sympy(), frame) == pytest.approx(1)

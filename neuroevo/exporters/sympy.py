@@ -13,9 +13,8 @@ from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load
 from neuroevo.errors import UserError, missing_extra
 from neuroevo.exporters.graph import kind_of
-from neuroevo.exporters.source import number
 from neuroevo.trees.functions import CONSTANT, Function
-from neuroevo.trees.tree import Node, Tree, fold
+from neuroevo.trees.tree import Node, Precision, Tree, fold
 
 try:
     import sympy
@@ -72,12 +71,14 @@ def _in_sympy(function: Function, protected: bool) -> Callable[..., Any]:
     return getattr(sympy, function.name)
 
 
-def sympy_of(tree: Tree, names: Sequence[str], protected: bool) -> Any:
+def sympy_of(
+    tree: Tree, names: Sequence[str], protected: bool, dtype: Precision = np.float32
+) -> Any:
     symbols = [sympy.Symbol(name, real=True) for name in names]
 
     def leaf(node: Node) -> Any:
         if node.kind == CONSTANT:
-            return sympy.Float(number(node.value))
+            return sympy.Float(str(dtype(node.value)))
         return symbols[int(node.value)]
 
     def branch(function: Function, operands: list[Any]) -> Any:

@@ -1,12 +1,12 @@
 """Turns a tree that correlates with y into a short formula for y, in float64 on the host."""
 
 import math
-import time
 from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from neuroevo.regression.examples import Examples, column_of
+from neuroevo.system import clock
 from neuroevo.trees.algebra import collected
 from neuroevo.trees.functions import ARITIES, Function
 from neuroevo.trees.simplify import simplify
@@ -30,8 +30,8 @@ class Judge:
     def __init__(self, examples: Examples) -> None:
         self.examples = examples
         y = examples.y
-        # What float32's rounding of the constants, or of the data, leaves of an exact law.
-        self.rounding = float(1e-12 * examples.variance(y) + 4e-14 * examples.mean(y**2)) + 1e-300
+        # What constants of six digits, or float64's rounding of the data, leave of an exact law.
+        self.rounding = float(1e-12 * examples.variance(y) + 1e-31 * examples.mean(y**2)) + 1e-300
 
     def cost_of(self, error: float, nodes: int) -> float:
         """Akaike's criterion; lower is better. Exact fits tie on error, so the smallest wins."""
@@ -48,7 +48,7 @@ def _cuts(tree: Tree, examples: Examples) -> Iterator[Tree]:
         end = start + sizes[start]
         if sizes[start] > 1:
             mean = examples.mean(column_of(tree[start:end], examples.x))
-            yield tree[:start] + constant(float(mean)) + tree[end:]
+            yield tree[:start] + constant(float(mean), np.float64) + tree[end:]
         operand = start + 1
         for _ in range(ARITIES[node.kind]):
             yield tree[:start] + tree[operand : operand + sizes[operand]] + tree[end:]
@@ -73,7 +73,7 @@ class Polisher(Judge):
 
     def tuned(self, tree: Tree, steps: int = 20) -> Tree:
         x, y, weights = self.examples
-        return simplify(tune_constants(tree, x, y, steps, weights))
+        return simplify(tune_constants(tree, x, y, steps, weights), np.float64)
 
     @np.errstate(all="ignore")
     def _scaled(self, tree: Tree) -> Tree:
@@ -84,8 +84,9 @@ class Polisher(Judge):
         scale = examples.mean((values - examples.mean(values)) * examples.y) / variance
         offset = examples.mean(examples.y - scale * values)
         if not variance > 1e-20 or not max(abs(scale), abs(offset)) < 1e38:
-            return constant(float(examples.mean(examples.y)))
-        return apply("add", apply("mul", constant(float(scale)), tree), constant(float(offset)))
+            return constant(float(examples.mean(examples.y)), np.float64)
+        scaled = apply("mul", constant(float(scale), np.float64), tree)
+        return apply("add", scaled, constant(float(offset), np.float64))
 
     def _collected(self, tree: Tree) -> Tree:
         return min(collected(tree, self.functions), tree, key=self.cost)
@@ -97,7 +98,7 @@ class Polisher(Judge):
         return self._collected(self.tuned(scaled))
 
     def _pruned_once(self, tree: Tree) -> Tree:
-        cuts = dict.fromkeys(map(simplify, _cuts(tree, self.examples)))
+        cuts = dict.fromkeys(simplify(cut, np.float64) for cut in _cuts(tree, self.examples))
         promising = sorted(cuts, key=lambda cut: self.examples.error(self._scaled(cut)))
         trials = [tree]
         for cut in promising[:CUTS_TRIED]:
@@ -108,20 +109,25 @@ class Polisher(Judge):
         """Without the parts that do not pay for their nodes. It makes one round, however late."""
         while True:
             shorter = self._pruned_once(tree)
-            if shorter == tree or time.monotonic() > deadline:
+            if shorter == tree or clock.now() > deadline:
                 return shorter
             tree = shorter
 
-    def rounded(self, tree: Tree) -> Tree:
-        """Each constant keeps only the digits that the data support. A 0 or a 1 may then vanish."""
+    def _with_short_constants(self, tree: Tree) -> Tree:
         allowed = self.cost(tree) + 0.1
         constants = constants_of(tree)
         for index, value in enumerate(constants):
-            for short in [0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 7))]:
+            for short in [0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 17))]:
                 trial = [*constants[:index], short, *constants[index + 1 :]]
-                if self.cost(with_constants(tree, trial)) <= allowed:
+                if self.cost(with_constants(tree, trial, np.float64)) <= allowed:
                     constants[index] = short
                     break
-        tree = simplify(with_constants(tree, constants))
+        return simplify(with_constants(tree, constants, np.float64), np.float64)
+
+    def rounded(self, tree: Tree) -> Tree:
+        """Each constant keeps only the digits that the data support. A 0 or a 1 may then vanish."""
+        tree = self._with_short_constants(tree)
         readable = collected(_with_positive_operands(tree, self.examples.x), self.functions)
-        return min(readable, tree, key=self.cost)
+        if readable == tree:
+            return tree
+        return min(self._with_short_constants(readable), tree, key=self.cost)

@@ -6,19 +6,18 @@ stalls. They take turns between the views of the data.
 
 import itertools
 import math
-import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from neuroevo.algorithms.gp import GeneticProgramming
 from neuroevo.kernels.launch import torch_threads
-from neuroevo.regression.examples import Examples, View, unit_of
+from neuroevo.regression.examples import MOST_ROWS, Examples, View, large_offset, unit_of
+from neuroevo.regression.plan import Plan
 from neuroevo.regression.polishing import Judge, Polisher
+from neuroevo.system import clock
 from neuroevo.trees import data
 from neuroevo.trees.algebra import collected
 from neuroevo.trees.forest import Forest
@@ -35,12 +34,6 @@ PATIENCE = 20  # generations in which a search must gain
 GAIN = 0.1  # this much in the logarithm of its error
 
 
-@dataclass(frozen=True)
-class Budget:
-    generations: int  # for each view
-    seconds: float  # in all
-
-
 class Fit(NamedTuple):
     tree: Tree  # over the raw columns
     error: float  # mean squared, on all the examples
@@ -54,22 +47,31 @@ class Findings(NamedTuple):
 class Generation(NamedTuple):
     population: Forest
     accuracy: Tensor  # [members]: minus the logarithm of the share of variance left
-    fitness: Tensor
 
 
-def generations_of(search: GeneticProgramming, examples: Examples) -> Iterator[Generation]:
-    """Runs the search for as long as it is asked to. The examples have equal weights."""
-    device = search.seed.device
+def generations_of(examples: Examples, plan: Plan, seed: int) -> Iterator[Generation]:
+    """Runs one search until it stalls or the plan ends it. The examples have equal weights."""
+    search = plan.start_search(examples.x.shape[1], seed)
     y = examples.y
-    table = as_table(examples.x, "X", device)
-    target = as_table((y - y.mean()) / (y.std() or 1), "y", device)
-    while True:
+    table = as_table(examples.x, "X", plan.device)
+    target = as_table((y - y.mean()) / (y.std() or 1), "y", plan.device)
+    record = -math.inf
+    gained_in = 0
+    for number in itertools.count(1):
         population = search.ask()
         explained = data.explained_variance(population.arrays, table, target).nan_to_num(0, 0, 0)
         accuracy = -(1 - explained).clamp(min=RESOLUTION).log()
         fitness = accuracy - NODE_COST * population.nodes
         search.tell(fitness)
-        yield Generation(population, accuracy, fitness)
+        yield Generation(population, accuracy)
+
+        highest = float(fitness.max())
+        if highest > record + GAIN:
+            record = highest
+            gained_in = number
+        has_stalled = number - gained_in >= PATIENCE
+        if has_stalled or number >= plan.generations or clock.now() > plan.deadline:
+            return
 
 
 def _front_trees(generation: Generation) -> list[Tree]:
@@ -93,68 +95,61 @@ def _front(fits: list[Fit]) -> list[Fit]:
     return front
 
 
-def search_rows(examples: Examples, device: torch.device) -> int:
-    return max(SEARCH_ROWS, len(examples.y)) if device.type == "cuda" else SEARCH_ROWS
+def _best(fits: list[Fit], judge: Judge) -> Fit:
+    return min(fits, key=lambda fit: judge.cost_of(fit.error, len(fit.tree)))
+
+
+def search_sample(examples: Examples, plan: Plan, generator: np.random.Generator) -> Examples:
+    """The equally weighted rows that one search sees."""
+    rows = max(SEARCH_ROWS, len(examples.y)) if plan.device.type == "cuda" else SEARCH_ROWS
+    return examples.resampled(rows, generator)
 
 
 class Regression:
-    """`settings` are those of GeneticProgramming."""
+    """The searches of one fit, and the formulas that they have found."""
 
-    def __init__(
-        self, examples: Examples, settings: Mapping[str, Any], device: str, seed: int
-    ) -> None:
-        self.examples = examples
-        self.judge = Judge(examples)
-        self.settings = settings
-        self.device = torch.device(device)
+    def __init__(self, examples: Examples, plan: Plan, seed: int) -> None:
+        self.all_examples = examples
+        self.plan = plan
         self.generator = np.random.default_rng(seed)
-        self.functions = {
-            each.name for each in weighted_functions(self._search().settings.functions)
-        }
-        self.sample = examples.sample(POLISHING_ROWS, self.generator)
-        self.y_unit = float(unit_of(np.sqrt(examples.mean(examples.y**2))))
-        self.fits: list[Fit] = []
-        self._keep(constant(float(examples.mean(examples.y))))
+        self.examples = examples.sample(MOST_ROWS, self.generator)
+        self.sample = self.examples.sample(POLISHING_ROWS, self.generator)
+        self.judge = Judge(self.examples)
+        self.functions = {each.name for each in weighted_functions(plan.settings.functions)}
 
-    def _search(self) -> GeneticProgramming:
-        seed = int(self.generator.integers(2**31))
-        features = self.examples.x.shape[1]
-        return GeneticProgramming(features, seed=seed, device=self.device, **self.settings)
+        # Formulas are polished on (y - y_center) / y_unit.
+        y = self.examples.y
+        self.y_center = float(large_offset(y, self.examples))
+        self.y_unit = float(unit_of(np.sqrt(self.examples.mean((y - self.y_center) ** 2))))
+        self.fits: list[Fit] = []
+        self._keep(constant(float(examples.mean(examples.y)), np.float64))
 
     def _keep(self, tree: Tree) -> None:
         self.fits = _front([*self.fits, Fit(tree, self.examples.error(tree))])
 
-    def _best(self) -> Fit:
-        return min(self.fits, key=lambda fit: self.judge.cost_of(fit.error, len(fit.tree)))
-
-    def _evolve(self, view: View, most: int, deadline: float) -> tuple[list[Tree], int]:
+    def _evolve(self, view: View, plan: Plan) -> tuple[list[Tree], int]:
         """One search's finalists, and the generations that it took."""
-        rows = search_rows(self.examples, self.device)
-        examples = view.of(self.examples.resampled(rows, self.generator))
+        source = self.all_examples if plan.device.type == "cuda" else self.examples
+        examples = view.of(search_sample(source, plan, self.generator))
         finalists = []
-        record = -math.inf
-        gained_in = 0
-        for number, generation in enumerate(generations_of(self._search(), examples), 1):
-            fitness = float(generation.fitness.max())
-            if fitness > record + GAIN:
-                record = fitness
-                gained_in = number
-            finished = number >= most or number - gained_in >= PATIENCE
-            finished = finished or time.monotonic() > deadline
-            # Small formulas die out, so an early generation adds some.
-            if finished or number == 4:
+        seed = int(self.generator.integers(2**31))
+        for number, generation in enumerate(generations_of(examples, plan, seed), 1):
+            if number == 4:  # small formulas die out, so an early generation adds some
                 finalists += _front_trees(generation)
-            if finished:
-                break
+        finalists += _front_trees(generation)
         return list(dict.fromkeys(finalists)), number
 
     def _on_raw_data(self, tree: Tree, view: View) -> Tree:
-        raw = view.on_raw_columns(apply("mul", constant(self.y_unit), tree))
+        scaled = apply("mul", constant(self.y_unit, np.float64), tree)
+        raw = view.on_raw_columns(apply("add", scaled, constant(self.y_center, np.float64)))
         return min(collected(raw, self.functions), raw, key=self.judge.cost)
 
     def _polish(self, finalists: list[Tree], view: View, seen: set[Tree], deadline: float) -> None:
         sample = view.of(self.sample)
-        polisher = Polisher(sample._replace(y=sample.y / self.y_unit), self.functions)
+        target = (sample.y - self.y_center) / self.y_unit
+        polisher = Polisher(sample._replace(y=target), self.functions)
+        # Centering y hides how much of it was rounded away.
+        polisher.rounding = max(polisher.rounding, self.judge.rounding / self.y_unit**2)
         fitted = [polisher.fitted(tree) for tree in finalists if tree not in seen]
         seen.update(finalists)
         if fitted:
@@ -164,17 +159,17 @@ class Regression:
             self._keep(self._on_raw_data(tree, view))
 
     def _views(self) -> list[View]:
-        plain = View.in_plain_units(self.examples)
-        standardized = View.standardized(self.examples)
-        if all(map(np.array_equal, plain, standardized)):
-            return [plain]
-        return [plain, standardized]
+        views: list[View] = []
+        for make in (View.in_plain_units, View.without_large_offsets, View.standardized):
+            view = make(self.examples)
+            if not any(np.array_equal(view, other) for other in views):
+                views.append(view)
+        return views
 
-    def run(self, budget: Budget) -> Findings:
+    def run(self) -> Findings:
         """It ends early once a formula is exact."""
-        deadline = time.monotonic() + budget.seconds
         views = self._views()
-        left = [max(budget.generations, 1)] * len(views)
+        left = [self.plan.generations] * len(views)
         seen: list[set[Tree]] = [set() for _ in views]
         with torch_threads(1):
             for turn in itertools.count():
@@ -183,17 +178,17 @@ class Regression:
                     continue
                 # No view may use up the time before the others have had a turn.
                 waiting = max(len(views) - turn, 1)
-                own_deadline = time.monotonic() + (deadline - time.monotonic()) / waiting
-                finalists, used = self._evolve(views[index], left[index], own_deadline)
+                plan = replace(self.plan.share_time(waiting), generations=left[index])
+                finalists, used = self._evolve(views[index], plan)
                 left[index] -= used
-                self._polish(finalists, views[index], seen[index], own_deadline)
-                is_exact = self._best().error <= self.judge.rounding
-                if is_exact or not any(left) or time.monotonic() > deadline:
+                self._polish(finalists, views[index], seen[index], plan.deadline)
+                is_exact = _best(self.fits, self.judge).error <= self.judge.rounding
+                if is_exact or not any(left) or clock.now() > self.plan.deadline:
                     break
         return self._findings()
 
     def _findings(self) -> Findings:
         polisher = Polisher(self.examples, self.functions)
         trees = [polisher.rounded(fit.tree) for fit in self.fits]
-        self.fits = _front([Fit(tree, self.examples.error(tree)) for tree in trees])
-        return Findings(self._best().tree, self.fits)
+        front = _front([Fit(tree, self.all_examples.error(tree)) for tree in trees])
+        return Findings(_best(front, Judge(self.all_examples)).tree, front)

@@ -1,13 +1,15 @@
 """Collects a tree's like factors and like terms, as one would by hand.
 
 The rules are those of plain arithmetic: x * y / x becomes y. So the result differs from the tree
-wherever a division was protected, and a caller checks it on its data.
+wherever a division was protected, and a caller checks it on its data. Constants are float64.
 """
 
 import functools
 import math
 from collections import Counter
 from collections.abc import Collection
+
+import numpy as np
 
 from neuroevo.trees.functions import CONSTANT, Function
 from neuroevo.trees.simplify import simplify
@@ -16,11 +18,11 @@ from neuroevo.trees.tree import Node, Tree, apply, constant, fold
 Product = tuple[tuple[Tree, int], ...]  # factors in order, with their powers; () is 1
 Sum = dict[Product, float]  # terms, with their weights
 
-_LARGEST = 3e38  # of a constant; just short of the largest float32
+_LARGEST = 3e38  # of a constant, so that `Forest.parse` reads it
 
 
 class _Overflow(Exception):
-    """A collected constant does not fit float32."""
+    """A collected constant is out of range."""
 
 
 def _order(factor: Tree) -> tuple[int, Tree]:
@@ -36,8 +38,15 @@ def _times(one: Product, other: Product, power: int) -> Product:
     return tuple((each, powers[each]) for each in sorted(powers, key=_order) if powers[each])
 
 
+def _cancel(product: Product, one: float, other: float) -> bool:
+    """Whether two weights add up to 0. Two large offsets may differ only in their last digits."""
+    return math.isclose(one, -other, rel_tol=1e-6 if product else 1e-15)
+
+
 class _Collector:
-    def __init__(self, functions: Collection[str]) -> None:
+    def __init__(self, functions: Collection[str], is_monic: bool) -> None:
+        """If `is_monic`, a sum that is a factor leads with a weight of 1, as in 2 * (x + 1.5)."""
+        self.is_monic = is_monic
         self.writes_squares = "square" in functions
 
     def _factors(self, product: Product, sign: int) -> list[Tree]:
@@ -55,7 +64,7 @@ class _Collector:
         if not abs(weight) < _LARGEST or 0 < abs(weight) < 1 / _LARGEST:
             raise _Overflow
         multiply = functools.partial(apply, "mul")
-        tree = functools.reduce(multiply, self._factors(product, 1), constant(weight))
+        tree = functools.reduce(multiply, self._factors(product, 1), constant(weight, np.float64))
         below = self._factors(product, -1)
         return apply("div", tree, functools.reduce(multiply, below)) if below else tree
 
@@ -67,7 +76,7 @@ class _Collector:
         tree = self._term(*ordered[0])
         for product, weight in ordered[1:]:
             tree = apply("sub" if weight < 0 else "add", tree, self._term(product, abs(weight)))
-        return simplify(tree)
+        return simplify(tree, np.float64)
 
     def _as_one_term(self, terms: Sum) -> tuple[Product, float]:
         """A sum becomes a factor, less whatever factors and weight all its terms share."""
@@ -75,8 +84,9 @@ class _Collector:
             return next(iter(terms.items()), ((), 0.0))
         first, *others = terms
         shared = tuple(each for each in first if all(each in other for other in others))
-        weights = {abs(weight) for weight in terms.values()}
-        weight = weights.pop() if len(weights) == 1 else 1.0
+        leading = abs(terms[first or others[0]])
+        is_shared = all(abs(weight) == leading for weight in terms.values())
+        weight = leading if is_shared or self.is_monic else 1.0
         rest = {_times(product, shared, -1): own / weight for product, own in terms.items()}
         return _times(shared, ((self.tree(rest), 1),), 1), weight
 
@@ -105,7 +115,7 @@ class _Collector:
             return {
                 product: a.get(product, 0) + sign * b.get(product, 0)
                 for product in a | b
-                if not math.isclose(a.get(product, 0), -sign * b.get(product, 0), rel_tol=1e-6)
+                if not _cancel(product, a.get(product, 0), sign * b.get(product, 0))
             }
         if function.name == "neg":
             return self._product({(): -1.0}, a, 1)
@@ -115,7 +125,7 @@ class _Collector:
             return self._product(a, b, -1)
         if function.name == "inv":
             return self._product({(): 1.0}, a, -1)
-        whole = simplify(apply(function.name, *map(self.tree, operands)))
+        whole = simplify(apply(function.name, *map(self.tree, operands)), np.float64)
         return self.leaf(whole[0]) if len(whole) == 1 else {((whole, 1),): 1.0}
 
     def forms(self, tree: Tree) -> list[Tree]:
@@ -127,6 +137,7 @@ class _Collector:
 def collected(tree: Tree, functions: Collection[str]) -> Tree:
     """The shorter of the tree as a sum and as a product. `functions` may allow `square`."""
     try:
-        return min(_Collector(functions).forms(tree), key=len)
-    except (_Overflow, OverflowError):
+        collectors = (_Collector(functions, is_monic) for is_monic in (False, True))
+        return min((form for each in collectors for form in each.forms(tree)), key=len)
+    except (_Overflow, ArithmeticError):
         return tree

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroevo.trees.functions import BY_NAME, CONSTANT, Function
-from neuroevo.trees.tree import Node, Tree, fold
+from neuroevo.trees.tree import Node, Precision, Tree, fold
 
 LINE_LENGTH = 110  # characters of source, which is roughly what fits a column
 _BREAK = "\0"  # marks where a line may break: before each term of a sum that no bracket encloses
@@ -83,15 +83,15 @@ def latex_name(name: str) -> str:
     return r"\mathrm{" + "".join(map(_character, name)) + "}"
 
 
-def latex_number(value: float) -> str:
-    digits, _, exponent = str(np.float32(value)).removesuffix(".0").partition("e")
+def latex_number(value: float, dtype: Precision = np.float32) -> str:
+    digits, _, exponent = str(dtype(value)).removesuffix(".0").partition("e")
     return rf"{digits} \cdot 10^{{{int(exponent)}}}" if exponent else digits
 
 
-def _leaf(node: Node, names: tuple[str, ...]) -> _Expression:
+def _leaf(node: Node, names: tuple[str, ...], dtype: Precision) -> _Expression:
     if node.kind != CONSTANT:
         return _Expression(latex_name(names[int(node.value)]), _Precedence.ATOM)
-    text = latex_number(node.value)
+    text = latex_number(node.value, dtype)
     if text.startswith("-"):
         return _Expression(text, _Precedence.SIGNED)
     if "^" in text:  # digits times a power of ten
@@ -131,18 +131,18 @@ def _branch(function: Function, operands: list[_Expression]) -> _Expression:
     return _Expression(text, _Precedence.PRODUCT)
 
 
-def _expression(tree: Tree, names: tuple[str, ...]) -> _Expression:
-    return fold(tree, lambda node: _leaf(node, names), _branch)
+def _expression(tree: Tree, names: tuple[str, ...], dtype: Precision) -> _Expression:
+    return fold(tree, lambda node: _leaf(node, names, dtype), _branch)
 
 
-def latex_of(tree: Tree, names: tuple[str, ...]) -> str:
+def latex_of(tree: Tree, names: tuple[str, ...], dtype: Precision) -> str:
     """One line of mathematics."""
-    return _expression(tree, names).unbroken
+    return _expression(tree, names, dtype).unbroken
 
 
 def _formula(tree: Tree, names: tuple[str, ...]) -> str:
     """The tree's expression. A long sum is broken into lines between its terms."""
-    first_term, *terms = _expression(tree, names).text.split(_BREAK)
+    first_term, *terms = _expression(tree, names, np.float32).text.split(_BREAK)
     lines = [first_term]
     for term in terms:
         if len(lines[-1]) + len(term) > LINE_LENGTH:

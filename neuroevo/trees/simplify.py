@@ -10,7 +10,7 @@ Each group of rules takes operands that are already simple, and returns None if 
 import numpy as np
 
 from neuroevo.trees.functions import BY_NAME, COMPARISONS, CONSTANT, TINY, Function
-from neuroevo.trees.tree import Tree, apply, constant, evaluate, fold
+from neuroevo.trees.tree import Precision, Tree, apply, constant, evaluate, fold
 
 ZERO = constant(0)
 ONE = constant(1)
@@ -65,7 +65,7 @@ def _sum_or_difference(name: str, a: Tree, b: Tree) -> Tree | None:
     position = 1 if b[0].kind == _MUL else 0  # where a leading constant would be
     leading = b[position]
     if leading.kind == CONSTANT and leading.value < 0:
-        positive = b[:position] + constant(-leading.value) + b[position + 1 :]
+        positive = (*b[:position], leading._replace(value=-leading.value), *b[position + 1 :])
         return _rewrite(opposite, [a, positive])
 
     if name == "add" and a[0].kind == _NEG:
@@ -123,20 +123,24 @@ def _conditional(condition: Tree, yes: Tree, no: Tree) -> Tree | None:
 
 
 def _rewrite(function: Function, operands: list[Tree]) -> Tree:
-    """The function applied to simple operands, in the shortest form that the rules find."""
-    whole = apply(function.name, *operands)
-    if all(operand[0].kind == CONSTANT for operand in operands):
-        value = float(evaluate(whole, np.zeros(0, np.float32)))
-        return constant(value) if np.isfinite(value) else whole
-
+    """The shortest form that the rules find. The operands are simple, and not all constants."""
     if function.name == "if":
         shorter = _conditional(*operands)
     elif function.arity == 1:
         shorter = _unary(function.name, *operands)
     else:
         shorter = _binary(function.name, *operands)
-    return whole if shorter is None else shorter
+    return apply(function.name, *operands) if shorter is None else shorter
 
 
-def simplify(tree: Tree) -> Tree:
-    return fold(tree, lambda leaf: (leaf,), _rewrite)
+def simplify(tree: Tree, dtype: Precision = np.float32) -> Tree:
+    """Applies the rules from the leaves up, and folds constants in this precision."""
+
+    def branch(function: Function, operands: list[Tree]) -> Tree:
+        if any(operand[0].kind != CONSTANT for operand in operands):
+            return _rewrite(function, operands)
+        whole = apply(function.name, *operands)
+        value = float(evaluate(whole, np.zeros(0, dtype)))
+        return constant(value, dtype) if np.isfinite(value) else whole
+
+    return fold(tree, lambda leaf: (leaf,), branch)

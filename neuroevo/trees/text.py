@@ -11,7 +11,7 @@ import numpy as np
 from neuroevo.errors import UserError, unknown
 from neuroevo.system.console import counted
 from neuroevo.trees.functions import BY_NAME, BY_SYMBOL, COMPARISONS, CONSTANT, Function
-from neuroevo.trees.tree import MAX_NODES, Node, Tree, apply, constant, fold, variable
+from neuroevo.trees.tree import MAX_NODES, Node, Precision, Tree, apply, constant, fold, variable
 
 _PRECEDENCE = {
     **dict.fromkeys(COMPARISONS, 1),
@@ -102,9 +102,9 @@ class _Printed(NamedTuple):
         return f"({self.text})" if self.precedence < precedence else self.text
 
 
-def _print_leaf(node: Node, names: Sequence[str] | None) -> _Printed:
+def _print_leaf(node: Node, names: Sequence[str] | None, dtype: Precision) -> _Printed:
     if node.kind == CONSTANT:
-        text = str(np.float32(node.value)).removesuffix(".0")
+        text = str(dtype(node.value)).removesuffix(".0")
         return _Printed(text, _PRECEDENCE["neg"] if text.startswith("-") else _ATOM)
     index = int(node.value)
     return _Printed(names[index] if names else f"x{index}", _ATOM)
@@ -128,9 +128,14 @@ def _print_function(function: Function, operands: list[_Printed]) -> _Printed:
     return _Printed(f"{left_text} {function.symbol} {right_text}", precedence)
 
 
-def format_tree(tree: Tree, names: Sequence[str] | None = None) -> str:
-    """The tree as a formula over the given names, or else over x0, x1, ..."""
-    return fold(tree, lambda node: _print_leaf(node, names), _print_function).text
+def format_tree(
+    tree: Tree, names: Sequence[str] | None = None, dtype: Precision = np.float32
+) -> str:
+    """The tree as a formula over the given names, or else over x0, x1, ...
+
+    Each constant has the fewest digits that read back as the same number in `dtype`.
+    """
+    return fold(tree, lambda node: _print_leaf(node, names, dtype), _print_function).text
 
 
 class _Token(NamedTuple):

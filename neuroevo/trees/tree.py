@@ -11,6 +11,8 @@ from neuroevo.trees.functions import ARITIES, BY_KIND, BY_NAME, CONSTANT, VARIAB
 MAX_NODES = 4096  # the kernels' operand stack is sized for this
 
 T = TypeVar("T")
+# Of a tree's constants. Policies and forests have float32, and the estimators' formulas float64.
+Precision = type[np.floating]
 
 
 class Node(NamedTuple):
@@ -31,8 +33,8 @@ class TreeArrays(NamedTuple):
     sizes: np.ndarray  # int16: the nodes in the subtree that starts here
 
 
-def constant(value: float) -> Tree:
-    return (Node(CONSTANT, float(np.float32(value))),)
+def constant(value: float, dtype: Precision = np.float32) -> Tree:
+    return (Node(CONSTANT, float(dtype(value))),)
 
 
 def variable(index: int) -> Tree:
@@ -48,10 +50,18 @@ def constants_of(tree: Tree) -> list[float]:
     return [node.value for node in tree if node.kind == CONSTANT]
 
 
-def with_constants(tree: Tree, values: Sequence[float]) -> Tree:
+def with_constants(tree: Tree, values: Sequence[float], dtype: Precision = np.float32) -> Tree:
     """The same tree with new constants, given in the order of `constants_of`."""
     remaining = iter(values)
-    return tuple(constant(next(remaining))[0] if node.kind == CONSTANT else node for node in tree)
+    return tuple(
+        constant(next(remaining), dtype)[0] if node.kind == CONSTANT else node for node in tree
+    )
+
+
+def with_printed_constants(tree: Tree) -> Tree:
+    """Widens float32 constants as they print: 0.1 stays 0.1, and is not 0.10000000149011612."""
+    printed = [float(str(np.float32(value))) for value in constants_of(tree)]
+    return with_constants(tree, printed, np.float64)
 
 
 def fold(tree: Tree, leaf: Callable[[Node], T], branch: Callable[[Function, list[T]], T]) -> T:

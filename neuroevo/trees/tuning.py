@@ -47,11 +47,15 @@ def sensitivities(tree: Tree, x: np.ndarray) -> np.ndarray:
 def tune_constants(
     tree: Tree, x: np.ndarray, y: np.ndarray, steps: int = 20, weights: np.ndarray | None = None
 ) -> Tree:
-    """A tree of the same shape whose weighted squared error on (x, y) is no larger."""
+    """A tree of the same shape whose weighted squared error on (x, y) is no larger.
+
+    Its constants have x's precision.
+    """
     constants = np.array(constants_of(tree))
     if not len(constants):
         return tree
 
+    dtype = x.dtype.type
     x = x.astype(np.float64)
     scales = 1.0 if weights is None else np.sqrt(weights / weights.mean())
     damping = 1e-2
@@ -67,7 +71,7 @@ def tune_constants(
         dampings = damping * _DAMPING_FACTORS
         systems = curvature + dampings[:, None, None] * np.diag(curvature.diagonal() + 1e-12)
         trials = constants + np.linalg.pinv(systems, hermitian=True) @ (jacobian @ residuals)
-        trials = trials.astype(np.float32).astype(np.float64)  # as the tree will hold them
+        trials = trials.astype(dtype).astype(np.float64)  # as the tree will hold them
         errors = (((_values(tree, trials, x) - y) * scales) ** 2).sum(1)
         errors = np.where(np.isfinite(trials).all(1), errors, np.nan)
 
@@ -77,4 +81,4 @@ def tune_constants(
             break
         constants = trials[best]
         damping = max(dampings[best], 1e-9)
-    return with_constants(tree, constants.tolist())
+    return with_constants(tree, constants.tolist(), dtype)
