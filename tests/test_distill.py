@@ -275,3 +275,34 @@ def test_imitation_ends_at_the_time_limit(monkeypatch):
     options = SMALL | {"imitation_rounds": 5, "imitation_steps": 1000, "max_episode_steps": 20}
     neuroevo.distill(lambda x: answers.append(x) or [2.0], "Pendulum-v1", time_limit=50, **options)
     assert len(answers) == 60
+
+
+def counting_model(memory_output):
+    """An ONNX model whose action is its memory, which grows by 0.5 in each step."""
+    onnx.save(
+        onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 13]>
+            count (float[1,3] obs, float[1,1] h_in) => (float[1,1] y, float[1,1] {memory_output})
+            <float half = {{0.5}}> {{ y = Identity(h_in)  {memory_output} = Add(h_in, half) }}"""),
+        "count.onnx",
+    )
+    return OnnxTeacher("count.onnx", neuroevo.load("pendulum").task)
+
+
+def counting_predict(observation, state=None, deterministic=False):
+    return [state or 0.0], (state or 0.0) + 0.5
+
+
+@pytest.mark.parametrize("form", ["predict", "h_out", "next_h_in"])
+def test_a_recurrent_teacher_keeps_its_memory_within_an_episode(form):
+    act = counting_predict if form == "predict" else counting_model(form)
+    teacher = Teacher(act, neuroevo.load("pendulum").task)
+    x = np.zeros(3, np.float32)
+    for _ in range(2):
+        teacher.reset()
+        actions = [teacher.advise(x, x, scale_actions=False).action.item() for _ in range(3)]
+        assert actions == [0, 0.5, 1]
+
+
+def test_an_onnx_input_that_nothing_feeds_is_refused():
+    with pytest.raises(neuroevo.UserError, match="input 'h_in' besides the observation"):
+        counting_model("value")

@@ -25,7 +25,7 @@ def _one_row(port: onnx.ValueInfoProto) -> np.ndarray:
 
 
 class OnnxTeacher:
-    """A further input NAME starts at zero, and then takes the output next_NAME if there is one."""
+    """A further input is memory: it starts at zero, and then takes its output of the last step."""
 
     def __init__(self, path: str, task: TaskInfo) -> None:
         self.path = path
@@ -45,7 +45,18 @@ class OnnxTeacher:
             raise UserError(
                 f"{path} reads {size} observations, and {task.env} gives {task.observations.inputs}"
             )
+        self.memory_outputs = {port.name: self._memory_output(port.name) for port in ports[1:]}
         self.reset()
+
+    def _memory_output(self, name: str) -> str:
+        """The output that feeds this input: next_memory for memory, or h_out for h_in."""
+        for output in (f"next_{name}", f"{name.removesuffix('_in')}_out"):
+            if output in self.evaluator.output_names:
+                return output
+        raise UserError(
+            f"{self.path} has the input {name!r} besides the observation, and no output "
+            f"next_{name} to feed it; call the model in a function, and give that as the teacher"
+        )
 
     def reset(self) -> None:
         self.inputs = {name: blank.copy() for name, blank in self.blanks.items()}
@@ -57,8 +68,8 @@ class OnnxTeacher:
         self.inputs[self.observation_name].flat[:] = observation if self.takes_index else flat
         results: Any = self.evaluator.run(None, self.inputs)
         outputs = dict(zip(self.evaluator.output_names, results, strict=True))
-        for name in self.inputs:
-            self.inputs[name] = outputs.get(f"next_{name}", self.inputs[name])
+        for name, output in self.memory_outputs.items():
+            self.inputs[name] = outputs[output]
 
         values = np.ravel(next((outputs[n] for n in _ACTION_NAMES if n in outputs), results[0]))
         if isinstance(task.actions, Box) and not task.actions.whole:

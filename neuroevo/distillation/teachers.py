@@ -85,7 +85,10 @@ class Teacher:
         self.act = act
         self.task = task
         # Stable-Baselines3's `predict` samples unless it is told not to, and gives a state too.
-        self.options = {"deterministic": True} if _takes(act, "deterministic") else {}
+        self.options: dict[str, Any] = (
+            {"deterministic": True} if _takes(act, "deterministic") else {}
+        )
+        self.takes_state = bool(self.options) and _takes(act, "state")
         self.choices = np.array(_choices(task.actions))
         self.linear = isinstance(act, Policy) and act.is_linear
         self.scale, self.offset, low, high = task.actions.bounds()
@@ -113,6 +116,7 @@ class Teacher:
         return bool(has_other_limits) and is_within_one and not self.objection_to_scaling
 
     def reset(self) -> None:
+        self.options.pop("state", None)
         reset = getattr(self.act, "reset", None)
         if callable(reset):
             reset()
@@ -126,7 +130,9 @@ class Teacher:
         """`inputs` is the observation, flattened. `scale_actions` is the setting of that name."""
         action = self.act(observation, **self.options)
         if self._comes_with_state(action):
-            action = action[0]
+            action, state = action
+            if self.takes_state:  # a recurrent model's memory
+                self.options["state"] = state
         if hasattr(action, "detach"):
             action = action.detach().cpu().numpy()
         flat = np.zeros(self.task.actions.outputs, np.float32)
