@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -12,8 +13,10 @@ import neuroevo
 from benchmarks.robots import feet_only_file
 from neuroevo.evaluation.variation import Variation
 from neuroevo.physics.blockers import find_blockers
+from neuroevo.runs.formats import schema
 from neuroevo.runs.formats.config_file import read_config
 from neuroevo.settings.resolve import new_config
+from neuroevo.tasks.robots.settings import WalkSettings
 from support.helpers import ROOT
 from support.mujoco_envs import needs
 
@@ -242,6 +245,28 @@ def test_simplified_actuators_are_direct_drives():
     np.testing.assert_allclose(walk.onboard_constants()["model_damping"], 0.35)
     weak = DRONE.replace('ctrlrange="0 5"', 'ctrlrange="0 5" forcerange="0 1"')
     assert neuroevo.Hover(weak, actuators="simplified").rotors.limits.tolist() == [[0, 5]] * 4
+
+
+def test_a_run_of_format_2_keeps_its_simplified_actuators(cli, monkeypatch):
+    motor = '<motor joint=JOINT gear="8" ctrlrange="-3 3" armature="1e-3" damping=".02"/>'
+    Path("robot.xml").write_text(with_actuators(motor))
+    train = "train robot/walk --env-args model=robot.xml --out run --generations 1 --sim mujoco"
+    train += " --population 2 --eval-episodes 1 --test-episodes 1 --max-episode-steps 5"
+    replay = ("replay", "run", "--episodes", 1, "--json")
+    read = WalkSettings.from_arguments
+    with monkeypatch.context() as then:
+        then.setattr(schema, "FORMAT_VERSION", 2)
+        then.setattr(
+            WalkSettings, "from_arguments", lambda given: read(given | {"actuators": "simplified"})
+        )
+        cli(*train.split())
+        figures = json.loads(cli(*replay).out)["figures"]
+
+    monkeypatch.setattr(schema, "FORMAT_VERSION", max(3, schema.FORMAT_VERSION))
+    assert json.loads(cli(*replay).out)["figures"] == figures
+    assert json.loads(cli(*replay, "--env-args", "actuators=exact").out)["figures"] != figures
+    assert "warning" not in cli("resume", "run", "--generations", 2).err
+    assert neuroevo.load("run").task.env_args["actuators"] == "simplified"
 
 
 @pytest.mark.parametrize("name", ["walk", "hover"])

@@ -68,20 +68,60 @@ def _checkpoint_1_to_2(checkpoint: Content) -> Content:
     return Stored(arrays, header | {"task": next(tasks, None), "settings": None})
 
 
+def _is_a_runs_own(config: Content) -> bool:
+    """A config that a user wrote leaves most settings to the preset."""
+    return {"algo", "policy", "checkpoint_every", "rank_timeout"} <= config.header.keys()
+
+
 def _config_1_to_2(config: Content) -> Content:
     """A run's own config gets the newer settings as they were then, or a preset would fill them."""
     values = config.header
-    if not {"algo", "policy", "checkpoint_every", "rank_timeout"} <= values.keys():
-        return config  # a user wrote it, and left the rest to the preset
+    if not _is_a_runs_own(config):
+        return config
     then: dict[str, Any] = {"activation": "tanh", "inputs": [], "auto_restart": False}
     if values["algo"] == "gp":
         then["family_size"] = 1
     return Stored(config.arrays, then | values)
 
 
+def _task_2_to_3(task: dict[str, Any]) -> dict[str, Any]:
+    """A user's robot keeps the actuators of its training. `task` may be its settings."""
+    arguments = task.get("env_args", {})
+    if task.get("env") not in ("robot/walk", "robot/hover") or "model" not in arguments:
+        return task
+    return task | {"env_args": {"actuators": "simplified"} | arguments}
+
+
+def _policy_header_2_to_3(header: dict[str, Any]) -> dict[str, Any]:
+    return header | {"task": _task_2_to_3(header["task"])}
+
+
+def _policy_2_to_3(policy: Content) -> Content:
+    return Stored(policy.arrays, _policy_header_2_to_3(policy.header))
+
+
+def _checkpoint_2_to_3(checkpoint: Content) -> Content:
+    header = checkpoint.header
+    changes = {
+        "islands": [
+            island | {"policies": [*map(_policy_header_2_to_3, island["policies"])]}
+            for island in header["islands"]
+        ],
+        "start": header["start"] and _policy_header_2_to_3(header["start"]),
+        "task": header["task"] and _task_2_to_3(header["task"]),
+        "settings": header["settings"] and _task_2_to_3(header["settings"]),
+    }
+    return Stored(checkpoint.arrays, header | changes)
+
+
+def _config_2_to_3(config: Content) -> Content:
+    return Stored({}, _task_2_to_3(config.header)) if _is_a_runs_own(config) else config
+
+
 # For each version, how to get to the next. A kind that is not listed did not change.
 MIGRATIONS: dict[int, dict[Kind, Callable[[Content], Content]]] = {
     1: {"policy": _policy_1_to_2, "checkpoint": _checkpoint_1_to_2, "config": _config_1_to_2},
+    2: {"policy": _policy_2_to_3, "checkpoint": _checkpoint_2_to_3, "config": _config_2_to_3},
 }
 
 
