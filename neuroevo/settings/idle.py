@@ -9,7 +9,10 @@ from neuroevo.system.console import warn
 # These are read before the algorithm is known.
 _BEFORE_TABLES = {"env", "algo", "preset"}
 # An algorithm's table may well have its own of these.
-_USUAL_IN_TABLES = {"policy", "hidden", "activation", "memory", "normalize"}
+_USUAL_IN_TABLES = {
+    *("policy", "hidden", "activation", "memory", "normalize"),
+    *("inputs", "training_horizon", "restart_gain"),
+}
 
 
 def warn_of_idle_settings(config: Config, given: Layer) -> None:

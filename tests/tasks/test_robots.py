@@ -269,10 +269,10 @@ def test_a_run_of_format_2_keeps_its_simplified_actuators(cli, monkeypatch):
     assert neuroevo.load("run").task.env_args["actuators"] == "simplified"
 
 
-@pytest.mark.parametrize("name", ["walk", "hover"])
-def test_a_robots_preset_is_a_config_with_no_warning(name, capfd):
-    config = read_config(ROOT / f"envs/robot--{name}.toml")
-    assert new_config({"env": "mine.py:Mine"}, config, None).policy == "linear"
+@pytest.mark.parametrize("name", ["robot--walk", "robot--hover", "Ant-v5"])
+def test_a_preset_is_a_config_with_no_warning(name, capfd):
+    config = read_config(ROOT / f"envs/{name}.toml")
+    new_config({"env": "mine.py:Mine"}, config, None)
     assert capfd.readouterr().err == ""
 
 
