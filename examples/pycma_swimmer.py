@@ -39,9 +39,7 @@ def main() -> None:
             # All members share the same starts, and each generation has new ones.
             seeds = range(generation * EPISODES, (generation + 1) * EPISODES)
             result = evaluator(np.array(members), seeds=seeds)
-            returns = result.mean_returns()
-            # pycma minimizes. A member whose simulation failed has a NaN return, and ranks last.
-            costs = np.where(np.isnan(returns), np.inf, -returns)
+            costs = -result.fitness  # pycma minimizes; a member that failed costs infinity
             search.tell(members, costs.tolist())
 
             env_steps += int(result.lengths.sum())

@@ -23,6 +23,7 @@ EMITTERS = 4
 MEMBERS_PER_EMITTER = 32
 SIGMA = 0.05  # each parameter's first deviation
 LOWEST_OBJECTIVE = -100.0  # a member must beat this to count as progress in an empty cell
+FAILED_OBJECTIVE = -1e9  # ranks below every gait, whichever cells they are in
 SEEDS = range(4)  # every gait has the same starts, so that old and new ones compare fairly
 TEST_SEEDS = range(10**6, 10**6 + 32)  # of starts that the search never meets
 
@@ -77,10 +78,10 @@ def find_gaits(evaluator: neuroevo.Evaluator, generations: int, seed: int) -> Gr
     for generation in range(1, generations + 1):
         members = scheduler.ask()
         objectives, contacts, steps = score(evaluator, members)
-        # A member whose simulation failed has a NaN objective, which pyribs refuses. The search is
-        # told that it made no progress, and it stays off the map.
+        # A member whose simulation failed has a NaN objective, which pyribs refuses. It ranks last
+        # in the search, and stays off the map.
         worked = np.isfinite(objectives)
-        scheduler.tell(np.where(worked, objectives, LOWEST_OBJECTIVE), np.nan_to_num(contacts))
+        scheduler.tell(np.where(worked, objectives, FAILED_OBJECTIVE), np.nan_to_num(contacts))
         gaits.add(members[worked], objectives[worked], contacts[worked])
 
         env_steps += steps

@@ -1,5 +1,6 @@
 """The Evaluator: the trainer's simulators, for a search that the user runs."""
 
+import itertools
 import operator
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +18,7 @@ from neuroevo.errors import UserError
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.evaluation.choose import Outlook, choose_simulator
 from neuroevo.evaluation.estimate import OPEN_ENDED_GENERATIONS, Length
+from neuroevo.evaluation.memory import require_memory_for_batch
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.route import Setup
 from neuroevo.kernels import cpu
@@ -29,12 +31,21 @@ from neuroevo.system.versions import versions
 from neuroevo.tasks.catalog import name_of, open_task
 from neuroevo.tasks.makers import EnvFactory
 
+MAX_SEEDS = 10**7  # in one call
+
 
 def _checked_seeds(seeds: Iterable[int]) -> tuple[int, ...]:
+    too_many = UserError(f"one call takes at most {MAX_SEEDS:,} seeds; pass the rest in another")
     try:
-        checked = tuple(map(operator.index, seeds))
+        if operator.length_hint(seeds) > MAX_SEEDS:  # before any of them is listed
+            raise too_many
+        checked = tuple(map(operator.index, itertools.islice(seeds, MAX_SEEDS + 1)))
+    except OverflowError:  # a range whose length is beyond 64 bits
+        raise too_many from None
     except TypeError:
         checked = ()
+    if len(checked) > MAX_SEEDS:
+        raise too_many
     if not checked or min(checked) < 0 or max(checked) >= 2**63:
         raise UserError(
             f"seeds must be a list of whole numbers from 0, one per episode, not {seeds!r:.60}"
@@ -77,6 +88,7 @@ class Evaluator:
             self._choice = choose_simulator(
                 self._task, self._controller, config.sim, config.device, worlds, outlook
             )
+            self._require_memory(members=1, episodes=1)
             on_failure.pop_all()
         self._normalizer = self._controller.first_normalizer(self._start)
 
@@ -124,7 +136,10 @@ class Evaluator:
             raise UserError("this Evaluator is closed; call it inside its `with` block")
         checked_seeds = _checked_seeds(seeds)
         self._controller = self._controller.with_room_for(population)
+        if getattr(population, "ndim", 0) == 2:  # converting a broadcast array would fill memory
+            self._require_memory(len(population), len(checked_seeds))
         members = self._controller.checked_population(population, self.device)
+        self._require_memory(len(members), len(checked_seeds))
         with self._computing():
             evaluator = self._opened(len(members) * len(checked_seeds))
             result = evaluator.evaluate_one_group(members, self._normalizer.table, checked_seeds)
@@ -162,6 +177,10 @@ class Evaluator:
             self._close_route()
             self._task.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy opens a simulator of its own, and so shares no buffer and no worker process."""
+        return vars(self) | {"_evaluator": None}
+
     def __enter__(self) -> Self:
         return self
 
@@ -174,19 +193,24 @@ class Evaluator:
         with cpu.using_threads(self._threads), torch_threads(1):
             yield
 
+    def _setup(self, worlds: int) -> Setup:
+        return Setup(
+            self._task,
+            self.device,
+            worlds,
+            measured=True,
+            controller=self._controller,
+            tracks_moments=self._config.normalize and self._controller.uses_normalizer,
+        )
+
+    def _require_memory(self, members: int, episodes: int) -> None:
+        require_memory_for_batch(self._setup(members * episodes), self.sim, members, episodes)
+
     def _opened(self, worlds: int) -> BatchEvaluator:
         """The route opens at the first call, and again if a forest needs more room."""
         if self._evaluator is None or self._evaluator.setup.controller != self._controller:
             self._close_route()
-            setup = Setup(
-                self._task,
-                self.device,
-                worlds,
-                measured=True,
-                controller=self._controller,
-                tracks_moments=self._config.normalize and self._controller.uses_normalizer,
-            )
-            self._evaluator = BatchEvaluator(setup, self._choice)
+            self._evaluator = BatchEvaluator(self._setup(worlds), self._choice)
         return self._evaluator
 
     def _close_route(self) -> None:

@@ -66,8 +66,14 @@ class Evaluation:
             infos=[[info for each in own for info in each][:episodes] for own in by_member],
         )
 
+    @property
+    def fitness(self) -> Tensor:
+        """Each member's mean return as float64 [members], or -inf if any of its episodes failed."""
+        means = sum_over_episodes(self.returns) / self.returns.shape[1]
+        return means.where(means.isfinite(), -torch.inf)
+
     def mean_returns(self) -> np.ndarray:
-        """Each member's, on the host."""
+        """Each member's mean return on the host, or NaN if any of its episodes failed."""
         return sum_over_episodes(self.returns).cpu().numpy() / self.returns.shape[1]
 
 

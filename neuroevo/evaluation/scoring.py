@@ -9,7 +9,9 @@ from neuroevo.controllers.policy import Policy
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.evaluation.choose import choose_simulator
 from neuroevo.evaluation.figures import figures_of
+from neuroevo.evaluation.memory import require_memory_for_batch
 from neuroevo.evaluation.route import Setup
+from neuroevo.kernels.launch import torch_threads
 from neuroevo.tasks.task import Task
 
 
@@ -35,7 +37,9 @@ def score_policy(
         controller=policy.controller,
         actions=policy.task.actions,
     )
-    with closing(BatchEvaluator(setup, choice)) as evaluator:
+    require_memory_for_batch(setup, choice.sim, members=1, episodes=len(seeds))
+    # Torch's sums change with the number of threads.
+    with torch_threads(1), closing(BatchEvaluator(setup, choice)) as evaluator:
         result = evaluator.evaluate_one_group(policy.member(choice.device), policy.table, seeds)
     return Played(
         result.returns[0].cpu(),

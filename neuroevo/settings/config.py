@@ -34,6 +34,7 @@ from neuroevo.settings.registry import (
 )
 
 SIMULATOR_CHOICES = ("auto", *SIMULATORS)
+MAX_HIDDEN_LAYERS = 1000
 TIME_LIMIT_REACHED = "reached the time limit"
 MOST_MEMORY = 16  # values that formulas remember; on a GPU they are in shared memory
 MOST_STEPS = 2**31 - 1  # the kernels count an episode's steps in 32 bits
@@ -174,7 +175,7 @@ class IslandSettings(Settings):
         when=MIGRATION,
     )
     migration_every: int = option(
-        20, "generations between migrations; 0 for none", low=0, when=[ISLANDS]
+        20, "generations between migrations; 0 for none, as in a race", low=0, when=[ISLANDS]
     )
     migrants: int = option(
         1,
@@ -346,6 +347,8 @@ class Config(  # a dataclass lists the fields of its last base first
             raise UserError("distilled formulas have no --memory; evolve some with --algo gp")
         if controller.uses_hidden and not self.hidden:
             raise UserError(f"--policy {self.policy} needs at least one --hidden width")
+        if len(self.hidden) > MAX_HIDDEN_LAYERS:
+            raise UserError(f"--hidden takes at most {MAX_HIDDEN_LAYERS:,} widths")
         if self.islands > 1:
             self._check_islands()
 

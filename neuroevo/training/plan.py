@@ -11,6 +11,7 @@ from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import find_policy
 from neuroevo.errors import UserError, missing_extra
 from neuroevo.evaluation.choose import Choice
+from neuroevo.evaluation.memory import require_memory, world_bytes
 from neuroevo.evaluation.route import Setup
 from neuroevo.kernels import cpu
 from neuroevo.parallel.layout import Layout
@@ -18,7 +19,6 @@ from neuroevo.parallel.team import Team
 from neuroevo.settings.config import Config
 from neuroevo.settings.registry import LOGGERS, SIMULATORS
 from neuroevo.system.console import counted
-from neuroevo.system.resources import usable_memory
 from neuroevo.system.user_code import short_name
 from neuroevo.tasks.task import Task
 from neuroevo.training.placement import choose_for_rank
@@ -81,24 +81,15 @@ def _held_members(config: Config, layout: Layout) -> int:
 
 def _require_memory(config: Config, setup: Setup, sim: str, members: int, islands: int) -> None:
     controller = setup.controller
-    world_bytes = 64 + 32 * controller.inputs  # its results and moments
-    if setup.task.definition:
-        world_bytes += SIMULATORS[sim].world_bytes(setup.task.definition.model.nv)
-    training_bytes = members * config.episodes * world_bytes
-    held_out_bytes = islands * config.eval_episodes * controller.finalists * world_bytes
+    per_world = world_bytes(setup, sim)
+    training_bytes = members * config.episodes * per_world
+    held_out_bytes = islands * config.eval_episodes * controller.finalists * per_world
     # The population, its noise, a copy in the kernel's layout and one being replaced,
     # and a few copies of the search's state.
     member_floats = controller.factors if controller.noise_rank else controller.genes
     genome_bytes = 16 * (member_floats * members + 8 * controller.genes * islands)
     search_bytes = config.algorithm.extra_bytes(controller.genes, members, islands)
     needed = genome_bytes + search_bytes + max(training_bytes, held_out_bytes)
-
-    if setup.device.type == "cuda":
-        available = torch.cuda.get_device_properties(setup.device).total_memory
-    else:
-        available = usable_memory()
-    if needed <= 0.8 * available:
-        return
 
     parameters = f"{controller.genes:,} parameters"
     size = controller.size_flag
@@ -115,10 +106,7 @@ def _require_memory(config: Config, setup: Setup, sim: str, members: int, island
     else:
         work = f"{members:,} members x {config.episodes:,} episodes with {parameters}"
         remedy = f"lower --population{more_islands}, --episodes or {size}"
-    raise UserError(
-        f"{work} need about {needed / 1e9:,.1f} GB of memory, and {setup.device} has "
-        f"{available / 1e9:.1f} GB; {remedy}"
-    )
+    require_memory(needed, setup.device, work, remedy)
 
 
 def _require_loggers(config: Config) -> None:

@@ -1,6 +1,9 @@
 """The public Evaluator, on every route."""
 
+import copy
+import itertools
 import json
+import re
 
 import gymnasium as gym
 import mujoco
@@ -206,6 +209,52 @@ def test_a_member_that_fails_has_no_return_and_stays_out_of_the_normalizer():
         assert np.isfinite(evaluator.policy(population[1]).normalizer).all()
 
 
+def test_fitness_is_the_mean_return_with_failures_last():
+    with Evaluator("Pendulum-v1", policy="linear") as evaluator:
+        population = around(evaluator, 4)
+        population[1, 0] = torch.nan
+        result = evaluator(population, SEEDS)
+    result.returns[2, 1] = torch.nan  # one failed episode is enough
+    assert result.fitness[1:3].tolist() == [-torch.inf, -torch.inf]
+    torch.testing.assert_close(result.fitness[[0, 3]], result.returns[[0, 3]].mean(1))
+
+
+@pytest.mark.parametrize("failures", [20, 60, 64])
+def test_the_manuals_loop_never_selects_a_failure(failures, monkeypatch):
+    draw = torch.randn
+
+    def with_failures(*shape, **options):
+        noise = draw(*shape, **options)
+        noise[:failures] = torch.nan
+        return noise
+
+    monkeypatch.setattr(torch, "randn", with_failures)
+    loop = re.search(r"```python\n(.*?)```", (ROOT / "docs/evaluator.md").read_text(), re.DOTALL)[1]
+    names = {}
+    exec(loop.replace("range(20)", "range(2)"), names)
+    assert names["result"].returns.isnan().any(1).sum() == failures
+    assert names["center"].isfinite().all()
+
+
+@pytest.mark.parametrize("sim", ["fused", pytest.param("gymnasium", marks=pytest.mark.slow)])
+def test_a_deep_copy_outlives_its_original(sim):
+    with Evaluator("Pendulum-v1", policy="linear", sim=sim, threads=1) as original:
+        population = around(original, 2)
+        original.update_normalizer(original(population))
+        expected = original(population).fitness
+        duplicate = copy.deepcopy(original)
+        original.update_normalizer(original(-population))
+    with duplicate:
+        assert torch.equal(duplicate(population).fitness, expected)
+
+
+def test_endless_seeds_are_refused(monkeypatch):
+    monkeypatch.setattr("neuroevo.evaluation.evaluator.MAX_SEEDS", 100)
+    evaluator = Evaluator("Pendulum-v1", policy="linear")
+    with evaluator, pytest.raises(UserError, match="at most 100 seeds"):
+        evaluator(evaluator.initial(), itertools.count())
+
+
 class Swing(neuroevo.MujocoTask):
     measure_fields = ("xipos",)
     max_episode_steps = 12
@@ -318,6 +367,10 @@ def test_a_jax_env_gives_its_final_observation():
         (lambda e: e(e.initial(), []), "seeds must be a list"),
         (lambda e: e(e.initial(), [-1]), "seeds must be a list"),
         (lambda e: e(e.initial(), [0.5]), "seeds must be a list"),
+        (lambda e: e(e.initial(), range(10**9)), "at most 10,000,000 seeds"),
+        (lambda e: e(e.initial(), range(10**30)), "at most 10,000,000 seeds"),
+        (lambda e: e(torch.zeros(10**6, 4), range(10**5)), "100,000 episodes .* limit is 80%"),
+        (lambda e: e(np.broadcast_to(np.zeros(4), (10**12, 4))), "GB of memory"),
         (lambda e: e.policy(torch.zeros(2, 4)), "one member, and this population has 2"),
         (lambda e: e.policy(e.initial()).save("best.pt"), "must end in .safetensors"),
         (lambda e: e.update_normalizer(torch.zeros(2)), "takes the result"),
@@ -348,6 +401,9 @@ def test_a_forest_that_does_not_fit_is_refused(population, message):
     [
         ({"population": 8}, "population is a setting of training"),
         ({"hiden": [8]}, "did you mean hidden"),
+        ({"policy": "mlp", "hidden": [10**9]}, "wider than the 131,072 supported"),
+        ({"policy": "mlp", "hidden": [10**5] * 100}, "GB of memory"),
+        ({"policy": "mlp", "hidden": [4] * 1001}, "at most 1,000 widths"),
         ({"sim": "mjx"}, "runs on --sim fused, gymnasium"),
     ],
 )
