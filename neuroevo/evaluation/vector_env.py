@@ -1,8 +1,12 @@
 """The fused dynamics as a Gymnasium vector env, for libraries that bring their own policy."""
 
+import copy
 import operator
+import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, NoReturn, Self
 
 import gymnasium as gym
 import numpy as np
@@ -16,19 +20,23 @@ from neuroevo.evaluation.choose import named_device, require_honored
 from neuroevo.evaluation.dynamics import Dynamics
 from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
 from neuroevo.evaluation.fused import fused_dynamics
+from neuroevo.evaluation.memory import require_memory, world_bytes
 from neuroevo.evaluation.route import Simulation, Unsupported
 from neuroevo.kernels import cpu
 from neuroevo.kernels.status import Command
 from neuroevo.settings.config import VectorEnvSettings
 from neuroevo.system.console import warn
-from neuroevo.system.resources import usable_cores, usable_memory
+from neuroevo.system.resources import usable_cores
 from neuroevo.tasks.catalog import name_of, open_task
 from neuroevo.tasks.makers import EnvFactory
 from neuroevo.tasks.task import Task
 
 Infos = dict[str, Any]
 Seeds = int | Sequence[int | None] | None
-BYTES_PER_ENV = 2000  # mostly its random generator
+HOST_BYTES_PER_ENV = 2000  # mostly its random generator
+NO_TIME_LIMIT = -1  # as max_episode_steps, in Gymnasium too
+GYMNASIUM_ARGUMENTS = ("render_mode", "vectorization_mode", "vector_kwargs", "wrappers")
+FALLBACK = "gymnasium.make_vec runs any Gymnasium env"
 
 
 class _Starts:
@@ -70,19 +78,19 @@ class FusedVectorEnv(gym.vector.VectorEnv):
         self.device = simulation.device
         self.autoreset_mode = autoreset_mode
         self.metadata = {"autoreset_mode": autoreset_mode, "render_modes": []}
-        self.spec = getattr(task.env, "spec", None)
+        spec = getattr(task.env, "spec", None)
+        self.spec = spec and replace(spec, max_episode_steps=task.info.max_episode_steps)
         self.single_observation_space = task.env.observation_space
         self.single_action_space = task.env.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
         self._task = task
+        self._task_users = weakref.WeakSet([self])  # this env and its copies, while they are open
         self._gives_numpy = gives_numpy
         self._threads = threads
         self._starts = _Starts(dynamics, self.num_envs)
-        self._worlds = FusedWorlds(simulation, dynamics)
-        with cpu.using_threads(threads):
-            self._worlds.resize(self.num_envs)
+        self._worlds = self._make_worlds(simulation, dynamics)
         self._steps = torch.zeros(self.num_envs, dtype=torch.int64, device=self.device)
         self._ended = np.zeros(self.num_envs, bool)  # and not yet reset
         self._started = False
@@ -132,7 +140,39 @@ class FusedVectorEnv(gym.vector.VectorEnv):
         return self._observations(), *results, infos  # type: ignore[return-value]
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._task.close()
+        self._task_users.discard(self)
+        if not self._task_users:
+            self._task.close()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Makes an independent env in the same state. Only the task and its code are shared."""
+        self._require_open()
+        original = self._worlds
+        # A launch is bound to its tensors' addresses, so the copy needs a launch of its own.
+        worlds = self._make_worlds(original.simulation, original.dynamics)
+        worlds.states.copy_(original.states)
+        worlds.latest.observations.copy_(original.latest.observations)
+
+        duplicate = object.__new__(type(self))
+        memo[id(self)] = duplicate
+        memo[id(original)] = worlds
+        for shared in (self._task, self._task_users, original.dynamics):
+            memo[id(shared)] = shared
+        vars(duplicate).update(copy.deepcopy(vars(self), memo))
+        self._task_users.add(duplicate)
+        return duplicate
+
+    def __getstate__(self) -> NoReturn:
+        raise UserError(
+            "a fused vector env cannot be pickled; call make_vec in the process that steps it, "
+            "or copy it with copy.deepcopy"
+        )
+
+    def _make_worlds(self, simulation: Simulation, dynamics: Dynamics) -> FusedWorlds:
+        worlds = FusedWorlds(simulation, dynamics)
+        with cpu.using_threads(self._threads):
+            worlds.resize(self.num_envs)
+        return worlds
 
     def _require_open(self) -> None:
         if self.closed:
@@ -265,10 +305,30 @@ def _dynamics_of(task: Task) -> Dynamics:
         require_honored("fused", task)
         return fused_dynamics(task)
     except Unsupported as lack:
-        task.close()
-        raise UserError(
-            f"{task.info.env} cannot be fused: {lack}. gymnasium.make_vec runs any Gymnasium env"
-        ) from None
+        raise UserError(f"{task.info.env} cannot be fused: {lack}; {FALLBACK}") from None
+
+
+def _env_arguments(env_args: Mapping[str, Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Joins the env's arguments, leaving out those of gymnasium.make_vec that ask for nothing."""
+    if not isinstance(env_args, Mapping):
+        raise UserError(f"env_args must be a dict, not {env_args!r:.60}")
+    arguments = {**env_args, **keywords}
+    for name in GYMNASIUM_ARGUMENTS:
+        if value := arguments.pop(name, None):
+            raise UserError(f"the fused vector env does not honor {name}={value!r:.60}; {FALLBACK}")
+    return arguments
+
+
+def _require_memory(simulation: Simulation) -> None:
+    count = simulation.worlds
+    on_host = count * HOST_BYTES_PER_ENV
+    on_device = count * world_bytes(simulation, "fused")
+    work = f"{count:,} envs"
+    if simulation.device.type == "cpu":
+        on_host += on_device
+    else:
+        require_memory(on_device, simulation.device, work, "lower num_envs")
+    require_memory(on_host, torch.device("cpu"), work, "lower num_envs")
 
 
 def make_vec(
@@ -285,27 +345,35 @@ def make_vec(
     """A gymnasium.vector.VectorEnv of `num_envs` copies of a task, on the fused dynamics.
 
     It takes and gives NumPy arrays, or torch tensors on `device` if one is named. The env's
-    arguments go in `env_args`, or as further keywords. `threads` of 0 takes every core.
+    arguments go in `env_args`, or as further keywords. `threads` of 0 takes every core, and
+    `max_episode_steps` of -1 never truncates.
     """
     modes = [mode.value for mode in AutoresetMode]
     if getattr(autoreset_mode, "value", autoreset_mode) not in modes:
         raise UserError(f"autoreset_mode {autoreset_mode!r} must be one of {', '.join(modes)}")
+    is_endless = max_episode_steps == NO_TIME_LIMIT
     settings = VectorEnvSettings(
         env=name_of(env),
         num_envs=num_envs,
-        env_args={**(env_args or {}), **more_env_args},
-        max_episode_steps=max_episode_steps,
+        env_args=_env_arguments({} if env_args is None else env_args, more_env_args),
+        max_episode_steps=None if is_endless else max_episode_steps,
         device=str(device or "cpu"),
         threads=threads,
     )
-    if settings.num_envs * BYTES_PER_ENV > usable_memory():
-        raise UserError(f"{settings.num_envs:,} envs need more memory than this machine has")
     chosen_device = named_device(settings.device)
     factory = None if isinstance(env, str) else env
     task = open_task(settings.env, settings.env_args, settings.max_episode_steps, factory)
+    if is_endless:
+        task = replace(task, info=replace(task.info, max_episode_steps=None))
+    with ExitStack() as on_failure:
+        on_failure.callback(task.close)
+        simulation = Simulation(task, chosen_device, settings.num_envs, measured=True)
+        _require_memory(simulation)
+        dynamics = _dynamics_of(task)
+        on_failure.pop_all()
     return FusedVectorEnv(
-        Simulation(task, chosen_device, settings.num_envs, measured=True),
-        _dynamics_of(task),
+        simulation,
+        dynamics,
         AutoresetMode(autoreset_mode),
         gives_numpy=device is None,
         threads=settings.threads or usable_cores(),

@@ -1,5 +1,8 @@
 """make_vec against Gymnasium's own vector env, step by step and across resets."""
 
+import copy
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -127,6 +130,42 @@ def test_a_task_of_ones_own_gives_the_evaluators_returns_on_any_number_of_thread
     np.testing.assert_array_equal(*runs)
 
 
+@pytest.mark.parametrize("tensors_on", [None, "cpu"])
+@pytest.mark.parametrize("name", ["Pendulum-v1", pytest.param(CRAWLER, marks=pytest.mark.slow)])
+def test_a_deep_copy_goes_on_alone_from_the_same_state(name, tensors_on):
+    def continued(envs):
+        mask = np.arange(ENVS) % 2 == 0
+        results = [envs.reset(options={"reset_mask": mask})[0]]
+        for _ in range(7):  # past a truncation, whose reset draws from the generators
+            results += envs.step(actions)[:4]
+        return np.column_stack(results)
+
+    original, untouched = (
+        make_vec(name, ENVS, device=tensors_on, max_episode_steps=5) for _ in range(2)
+    )
+    actions = np.full(original.action_space.shape, 0.5)
+    for envs in (original, untouched):
+        envs.reset(seed=0)
+        envs.step(actions)
+    expected = continued(untouched)
+    first = copy.deepcopy(original)
+    second = copy.deepcopy(gym.vector.VectorWrapper(first))
+    np.testing.assert_array_equal(continued(first), expected)
+    np.testing.assert_array_equal(continued(original), expected)
+    original.close()
+    np.testing.assert_array_equal(continued(second), expected)
+    with pytest.raises(UserError, match="cannot be pickled"):
+        pickle.dumps(first)
+
+
+def test_gymnasiums_words_for_no_rendering_and_no_time_limit():
+    ours, stock = both("Pendulum-v1", render_mode=None, max_episode_steps=-1, wrappers=None)
+    assert ours.spec.max_episode_steps is None
+    for envs in (ours, stock):
+        envs.reset(seed=0)
+        assert not any(envs.step(np.zeros((ENVS, 1)))[3].any() for _ in range(205))
+
+
 def test_gymnasiums_wrappers_take_it():
     envs = gym.wrappers.vector.RecordEpisodeStatistics(make_vec("CartPole-v1", 4))
     envs = gym.wrappers.vector.NormalizeObservation(envs)
@@ -166,10 +205,16 @@ def test_an_env_that_breaks_down_is_truncated_and_marked(capsys):
         ("FrozenLake-v1", {}, "cannot be fused: it is not a MujocoTask, nor one of Gymnasium's"),
         (lambda: gym.make("Pendulum-v1"), {}, "cannot be fused: .* given by its name"),
         ("Pusher-v5", {}, "Pusher-v5 cannot be fused: fused MuJoCo lacks"),
-        ("CartPole-v1", {"render_mode": "rgb_array"}, "cannot be fused: .* honor render_mode"),
+        ("CartPole-v1", {"render_mode": "rgb_array"}, "does not honor render_mode"),
+        ("CartPole-v1", {"wrappers": [gym.Wrapper]}, "does not honor wrappers"),
+        ("CartPole-v1", {"env_args": 3}, "must be a dict"),
         ("Cartpol-v1", {}, "did you mean CartPole-v1"),
         ("CartPole-v1", {"num_envs": 0}, "at least 1"),
-        ("CartPole-v1", {"num_envs": 10**12}, "more memory"),
+        (
+            "CartPole-v1",
+            {"num_envs": 10**12},
+            "envs need about .* GB of memory, and the limit is 80%",
+        ),
         ("CartPole-v1", {"device": "tpu"}, "must be cpu, cuda"),
         ("CartPole-v1", {"autoreset_mode": "never"}, "must be one of NextStep"),
     ],
