@@ -75,4 +75,6 @@ def with_failures_last(fitness: Tensor) -> Tensor:
     worked = fitness.isfinite()
     worst = fitness.where(worked, torch.inf).min()
     below_worst = worst - (fitness.max() - worst + 1) / len(fitness)
+    # Beside a huge return, that gap is lost in rounding.
+    below_worst = below_worst.minimum(worst.nextafter(worst - torch.inf))
     return fitness.where(worked, below_worst).nan_to_num(0, 0, 0)

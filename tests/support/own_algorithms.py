@@ -104,3 +104,23 @@ class Diverging(Climber):
 class Unsavable(Climber):
     def state_dict(self):
         return {"parts": [self.generator]}
+
+
+class Rotating(Global):
+    """Keeps a column-major matrix, as torch's factorizations give, and a bfloat16 vector."""
+
+    def __init__(self, center, *, seed, population):
+        super().__init__(center, seed=seed, population=population)
+        self.basis = torch.linalg.qr(torch.randn(len(center), len(center))).Q
+        self.scale = torch.full((len(center),), 0.3, dtype=torch.bfloat16)
+
+    def ask(self):
+        steps = [self.basis @ torch.randn(len(self.basis)) for _ in range(self.population)]
+        self.members = self.champion + self.scale * torch.stack(steps)
+        return self.members
+
+    def state_dict(self):
+        return {"champion": self.champion, "basis": self.basis, "scale": self.scale}
+
+    def load_state_dict(self, state):
+        vars(self).update(state)

@@ -12,9 +12,11 @@ import torch
 import neuroevo
 from neuroevo import TrainingError, UserError, algorithms
 from neuroevo.algorithms.own_state import pack_state, unpack_state
+from neuroevo.algorithms.ranking import with_failures_last
 from support import own_algorithms
 from support.helpers import CPU, TOYS, outcome
-from support.own_algorithms import Climber, Global, Stateless, Unseeded
+from support.mujoco_envs import needs
+from support.own_algorithms import Climber, Global, Rotating, Stateless, Unseeded
 
 OWN = "support.own_algorithms"
 ISLANDS = {
@@ -50,6 +52,13 @@ def test_a_resumed_run_equals_one_that_never_stopped(algo, settings, train):
     assert outcome(train(algo=algo, generations=9, seed=1, **settings)) != outcome(straight)
     if settings:
         assert sum(row.get("migrations", 0) for row in straight.history) > 0
+
+
+def test_a_state_in_another_layout_or_type_resumes_to_the_same_bits(train):
+    half = train(algo=Rotating, generations=2)
+    assert outcome(neuroevo.resume(half, generations=4, quiet=True)) == outcome(
+        train(algo=Rotating)
+    )
 
 
 def test_an_interrupted_generation_is_undone(train):
@@ -222,3 +231,63 @@ def test_a_state_comes_back_as_it_was():
     state["tensors"][0] += 1
     state["arrays"][0][0, 0] = 7
     assert repr(unpack_state(packed, CPU)) == expected
+
+
+GRID = torch.arange(24.0).reshape(4, 6)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        GRID.T,
+        GRID[1:, ::2],
+        GRID[0].expand(3, 6),
+        GRID[0].unfold(0, 3, 1),
+        GRID.T.bfloat16(),
+        GRID[2, 3].to(torch.float8_e5m2),
+        torch.complex(GRID, GRID).mH,
+        GRID.numpy().T,
+        GRID.numpy()[::-1, ::2],
+        np.broadcast_to(np.arange(3), (2, 3)),
+        np.array(3.0),
+        np.zeros((0, 2)),
+    ],
+)
+def test_an_array_keeps_its_type_and_strides(value):
+    # A checkpoint holds row-major NumPy arrays.
+    stored = {
+        name: torch.from_numpy(tensor.numpy().copy())
+        for name, tensor in pack_state(value, "Own").items()
+    }
+    restored = unpack_state(stored, CPU)
+    assert (restored.dtype, restored.shape) == (value.dtype, value.shape)
+    assert restored.tolist() == value.tolist()
+    if isinstance(value, torch.Tensor):
+        assert restored.stride() == value.stride()
+    elif value.size:
+        assert restored.strides == value.strides
+
+
+@pytest.mark.parametrize("library", [pytest.param("jax", marks=needs("jax"))])
+def test_a_jax_array_comes_back_as_one(library):
+    import jax
+
+    value = jax.numpy.array([[1.5, -2.0]], jax.numpy.bfloat16)
+    assert repr(unpack_state(pack_state(value, "Own"), CPU)) == repr(value)
+    with pytest.raises(UserError, match="key_data"):
+        pack_state(jax.random.key(0), "Own")
+
+
+def test_a_state_of_format_2_still_loads():
+    marks = [
+        {"tensor": "0", "on_gpu": False},
+        {"array": "1", "dtype": "|u1", "shape": [2], "scalar": False},
+    ]
+    layout = torch.tensor(list(json.dumps(marks).encode()), dtype=torch.uint8)
+    stored = {"0": GRID, "1": torch.tensor([4, 5], dtype=torch.uint8), "layout": layout}
+    assert [each.tolist() for each in unpack_state(stored, CPU)] == [GRID.tolist(), [4, 5]]
+
+
+def test_a_failure_ranks_below_a_huge_return():
+    fitness = with_failures_last(torch.tensor([-torch.inf, -1e20], dtype=torch.float64))
+    assert -torch.inf < fitness[0] < fitness[1]
