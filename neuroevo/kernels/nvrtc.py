@@ -1,5 +1,6 @@
 """Builds kernels for NVIDIA GPUs with NVRTC. It needs no driver, no GPU and no nvcc."""
 
+import importlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,15 +26,18 @@ class Build:
 
 
 def bindings(name: str) -> Any:
-    """A module of cuda.bindings."""
+    """Imports a module of cuda.bindings, and for "nvrtc" also loads the library behind it."""
     try:
-        return __import__(f"cuda.bindings.{name}", fromlist=[name])
-    except ImportError:
+        module = importlib.import_module(f"cuda.bindings.{name}")
+        if name == "nvrtc":
+            module.nvrtcVersion()  # the first call loads it, and raises if it is missing
+    except (ImportError, RuntimeError):
         raise UserError(
             "the GPU kernels need cuda-bindings and NVRTC, "
             "which come with CUDA builds of torch on Linux; "
             "otherwise run: pip install cuda-bindings nvidia-cuda-nvrtc"
         ) from None
+    return module
 
 
 def checked(call: str, result: tuple[Any, ...]) -> Any:

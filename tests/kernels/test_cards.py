@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -63,6 +64,18 @@ def test_auto_takes_the_cpu_and_says_why(owner, name, value, reason, cli, monkey
     assert err.count("--device auto takes the CPU") == 1 and reason in err
     assert "simulator fused on cpu" in err
     assert reason in cli("doctor").out
+
+
+def test_bindings_without_their_library_count_as_missing(monkeypatch):
+    def load_library():
+        raise RuntimeError('Failure finding "libnvrtc.so"')
+
+    real_bindings = nvrtc.bindings
+    pretend_gpus(monkeypatch)
+    monkeypatch.setattr(nvrtc, "bindings", real_bindings)
+    module = SimpleNamespace(nvrtcVersion=load_library, nvrtcGetSupportedArchs=load_library)
+    monkeypatch.setitem(sys.modules, "cuda.bindings.nvrtc", module)
+    assert "pip install cuda-bindings nvidia-cuda-nvrtc" in cards.objection_to(0)
 
 
 def test_cuda_on_rocm_is_refused(cli, monkeypatch):
