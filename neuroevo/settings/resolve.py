@@ -126,6 +126,8 @@ def _built(algo: str, preset: Layer, file: Layer, flags: Layer) -> Config:
     values["algo"] = algo
     if values["policy"] not in CONTROLLERS and "normalize" not in file | flags:
         values["normalize"] = False  # a user's module was made for raw observations
+    if values.get("race_every"):
+        values.setdefault("migration_every", 0)  # or every racer would end with the leader's gait
     if not values.keys() & STOP_RULES:
         values |= DEFAULT_STOP
 

@@ -29,7 +29,7 @@ def test_the_worst_share_drops_out_but_never_all(islands, share, expected):
 
 
 def test_the_leaders_go_on_as_they_would_alone_and_the_rest_cost_nothing(train):
-    race = train(migration_every=0, **RACE)
+    race = train(**RACE)
     rows = race.history
     assert [len(running(row)) for row in rows] == [5] * 3 + [3] * 3 + [2] * 3 + [1] * 2
     records = [
@@ -46,6 +46,12 @@ def test_the_leaders_go_on_as_they_would_alone_and_the_rest_cost_nothing(train):
     assert race.best.details["island"] == last.details["island"] == winner
     standings = [island.header["standing"] for island in Checkpoint.load(race.path).islands]
     assert [standing["retired"] for standing in standings] == [i != winner for i in range(5)]
+
+
+def test_racers_do_not_migrate_by_default(train):
+    settings = {"islands": 2, "race_every": 30, "generations": 20, "max_episode_steps": 5}
+    assert "migrations" not in train(**settings).last_row
+    assert "migrations" in train(**settings, migration_every=20).last_row
 
 
 @pytest.mark.parametrize("algo", ["pgpe", "cmaes", "gp"])
