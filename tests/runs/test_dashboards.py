@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import socket
 import subprocess
@@ -38,6 +39,14 @@ def logged_to_wandb(file):
     command += ["--keys", "*", "--limit", "1000"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     return json.loads(result.stdout)["rows"]
+
+
+def run_advised_sync(err):
+    """Runs the printed command, from another folder."""
+    (command,) = re.findall(r"with: (wandb sync .*)", err)
+    command = [sys.executable, "-m", *shlex.split(command)]
+    result = subprocess.run(command, cwd="..", capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stderr
 
 
 def finish(process):
@@ -119,6 +128,41 @@ class TestWandb:
         assert process.returncode == 0 and "W&B may lack the last rows" in err
         assert list(service.runs.values()) == [("team", "gaits")]
         assert json.loads(Path("run/wandb.json").read_text())["kept"] == 0
+        service.is_down = False
+        run_advised_sync(err)
+        assert list(service.exit_codes) == list(service.runs)
+
+    def test_the_printed_command_uploads_an_offline_run(self, library, service, start, monkeypatch):
+        monkeypatch.setenv("WANDB_MODE", "offline")
+        err = finish(start(*SMALL, "--logger", "wandb", "--generations", 2, "--out", "my run"))
+        assert not service.runs
+        run_advised_sync(err)
+        assert list(service.runs) == [json.loads(Path("my run/wandb.json").read_text())["id"]]
+
+    @pytest.mark.parametrize(
+        "under_agent", [False, pytest.param(True, marks=pytest.mark.exhaustive)]
+    )
+    def test_two_processes_do_not_share_an_inherited_id(
+        self, library, under_agent, start, monkeypatch
+    ):
+        monkeypatch.setenv("WANDB_RUN_ID", "inherited")
+        if under_agent:
+            monkeypatch.setenv("WANDB_SWEEP_ID", "abc")
+        command = (*SMALL, "--logger", "wandb", "--generations", 1)
+        for process in [start(*command, "--out", f"{name}/run") for name in "ab"]:
+            finish(process)
+        names = [file.name for file in Path().glob("*/run/wandb/offline-run-*/*.wandb")]
+        assert len(names) == 2 and names.count("run-inherited.wandb") == 1
+
+    def test_a_training_does_not_join_another_machines_run(
+        self, library, service, start, monkeypatch
+    ):
+        service.runs["inherited"] = ("me", "neuroevo")
+        monkeypatch.setenv("WANDB_RUN_ID", "inherited")
+        err = finish(start(*SMALL, "--logger", "wandb", "--generations", 1))
+        own_id = json.loads(Path("run/wandb.json").read_text())["id"]
+        assert "gets an id of its own" in err
+        assert own_id != "inherited" and service.exit_codes == {own_id: 0}
 
     def test_each_training_is_its_own_run_beside_the_callers(self, library, service, monkeypatch):
         service.refused_projects.add("closed")

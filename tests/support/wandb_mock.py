@@ -21,6 +21,9 @@ class Service(ThreadingHTTPServer):
         query = request["query"]
         if "upsertBucket" not in query and query.lstrip().startswith("mutation"):
             return {"errors": [{"message": "this service stores no files"}]}
+        if "RunResumeStatus" in query and variables["name"] in self.runs:
+            started = {"id": "1", "name": variables["name"], "wandbConfig": '{"t": 1}'}
+            return {"data": {"model": {"id": "1", "name": "project", "bucket": started}}}
         if "upsertBucket" not in query:
             viewer = {
                 "id": "1",

@@ -1,12 +1,17 @@
 """Logs to Weights & Biases. Nothing that goes wrong there stops training."""
 
 import contextlib
+import glob
+import hashlib
 import json
 import os
+import shlex
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from neuroevo.runs.folder import BEST
 from neuroevo.runs.metrics import Row
@@ -17,27 +22,39 @@ from neuroevo.system.console import say, warn
 from neuroevo.system.files import write_atomically
 
 STATE = "wandb.json"  # the run's id, and the generation up to which its rows are known to be kept
+CLAIMS = "neuroevo-run-ids"  # in W&B's data folder: which run took each $WANDB_RUN_ID
 INIT_TIMEOUT = 30  # seconds
 FINISH_TIMEOUT = 60
-
-_ids_taken: set[str] = set()  # by this process's runs
 
 
 def _fresh_id() -> str:
     return uuid.uuid4().hex[:12]
 
 
-def _new_id(folder: Path, others_id: str | None) -> str:
-    """$WANDB_RUN_ID, unless a run of this process or in a folder beside this one has taken it."""
-    wanted = os.environ.get("WANDB_RUN_ID")
-    if not wanted:
-        return _fresh_id()
-    beside = (path.read_text(errors="replace") for path in folder.parent.glob(f"*/{STATE}"))
-    if wanted in {*_ids_taken, others_id} or any(json.dumps(wanted) in text for text in beside):
-        warn(f"another run has WANDB_RUN_ID={wanted}, so this one gets an id of its own")
-        return _fresh_id()
-    _ids_taken.add(wanted)
-    return wanted
+def _id_instead_of(taken: str) -> str:
+    warn(f"another run has WANDB_RUN_ID={taken}, so this one gets an id of its own")
+    return _fresh_id()
+
+
+def _read_state(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / STATE).read_text()) if (folder / STATE).exists() else {}
+
+
+def _write_state(folder: Path, run_id: str, kept: int) -> None:
+    write_atomically(folder / STATE, json.dumps({"id": run_id, "kept": kept}).encode())
+
+
+def _claim(record: Path, run_id: str, folder: Path) -> bool:
+    """Gives the id to the run in `folder`, unless the run that `record` names still has it."""
+    record.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(record.with_suffix(".lock")):
+        if record.exists():
+            holder = Path(os.fsdecode(record.read_bytes()))
+            if _read_state(holder).get("id") == run_id:
+                return False
+        write_atomically(record, os.fsencode(folder.absolute()))
+        _write_state(folder, run_id, kept=0)
+    return True
 
 
 def _place(config: Config) -> dict[str, str | None]:
@@ -55,17 +72,16 @@ class WandbLogger:
         self.folder = folder
         self.run: Any = None
         self.is_working = True
-        state = json.loads((folder / STATE).read_text()) if (folder / STATE).exists() else {}
-        self.id = state.get("id") or _new_id(folder, wandb.run.id if wandb.run else None)
+        self.sync_command = ""  # uploads what the service lacks of this run
+        state = _read_state(folder)
+        self.id: str = state.get("id") or self._choose_id(config)
         # A killed client loses its last seconds, so the rows after this one are sent again.
         self.kept = state.get("kept", 0)
         if self.kept > generation:  # the run has gone back to an earlier checkpoint
             self.kept = generation - 1
         self.logged = self.kept
-        self._save_state()
         options: dict[str, Any] = {
-            "id": self.id,
-            "resume": "allow",
+            "resume": "allow" if state else "never",
             "dir": os.environ.get("WANDB_DIR", folder),
             "config": config.flat(),
             **_place(config),
@@ -78,8 +94,55 @@ class WandbLogger:
             self.run = self._start(options)
             # Never step=, since W&B drops the rows whose step is lower than an earlier row's.
             self.run.define_metric("*", step_metric="env_steps")
-            place = self.run.url or "offline; upload it later with `wandb sync`"
-            say(f"W&B run {self.run.id}: {place}")
+            if not self.run.disabled:
+                self.sync_command = self._make_sync_command()
+                place = self.run.url or f"offline; upload it later with: {self.sync_command}"
+                say(f"W&B run {self.run.id}: {place}")
+
+    def _choose_id(self, config: Config) -> str:
+        """Returns $WANDB_RUN_ID to the first of this user's runs that inherits it."""
+        wanted = os.environ.get("WANDB_RUN_ID")
+        if not wanted:
+            return _fresh_id()
+        is_callers = self.wandb.run is not None and self.wandb.run.id == wanted
+        name = hashlib.sha256(json.dumps([_place(config), wanted]).encode()).hexdigest()
+        record = Path(self.wandb.env.get_data_dir(), CLAIMS, name)
+        try:
+            is_free = not is_callers and _claim(record, wanted, self.folder)
+        except (OSError, ValueError):  # the service still refuses an id that it has
+            return wanted
+        return wanted if is_free else _id_instead_of(wanted)
+
+    def _make_sync_command(self) -> str:
+        """Returns the command that uploads this run from any folder, with its earlier starts."""
+        own = Path(self.run.settings.sync_dir).absolute()
+        if not self.run.offline:
+            return shlex.join(["wandb", "sync", "--include-online", str(own)])
+        files = own.parent.glob(f"offline-run-*/run-{glob.escape(self.id)}.wandb")
+        folders = sorted({own, *(file.parent for file in files)})
+        return shlex.join(["wandb", "sync", *map(str, folders)])
+
+    def _init(self, options: dict[str, Any]) -> Any:
+        """Starts a W&B run with this logger's id."""
+        _write_state(self.folder, self.id, self.kept)
+        # Under a sweep's agent, init ignores its `id` and takes the session's.
+        session_settings = self.wandb.setup().settings
+        inherited = session_settings.run_id
+        session_settings.run_id = self.id
+        try:
+            return self.wandb.init(**options)
+        finally:
+            session_settings.run_id = inherited
+
+    def _init_online(self, options: dict[str, Any]) -> Any:
+        """A new training never joins a run that the service has, as from another machine."""
+        try:
+            return self._init(options)
+        except self.wandb.errors.UsageError as error:
+            if "already exists" not in str(error):
+                raise
+        self.id = _id_instead_of(self.id)
+        return self._init(options)
 
     def _start(self, options: dict[str, Any]) -> Any:
         """Online if that is wanted and works, and otherwise offline."""
@@ -95,24 +158,22 @@ class WandbLogger:
             finish_timeout=float(os.environ.get("WANDB_FINISH_TIMEOUT", FINISH_TIMEOUT)),
             finish_timeout_raises=True,
         )
+        options = options | {"settings": settings}
         if known.mode in ("offline", "dryrun", "disabled"):
-            return self.wandb.init(**options | {"resume": None}, settings=settings)
+            return self._init(options | {"resume": None})
 
         if known.api_key or known.identity_token_file or read_netrc_auth(host=known.base_url):
             try:
-                return self.wandb.init(**options, settings=settings)
+                return self._init_online(options)
             except Exception as error:
                 warn(f"W&B cannot be reached, so this run is logged offline: {str(error)[:200]}")
                 if is_shared:  # its service still holds the run's id, and must go on
-                    options = options | {"id": _fresh_id()}
+                    self.id = _fresh_id()
                 else:
                     self.wandb.teardown()
         else:  # without a key, init would prompt for ever
-            warn(
-                "W&B has no login, so this run is logged offline; "
-                "run `wandb login`, then `wandb sync`"
-            )
-        return self.wandb.init(**options | {"resume": None, "mode": "offline"}, settings=settings)
+            warn("W&B has no login, so this run is logged offline; run `wandb login` to upload it")
+        return self._init(options | {"resume": None, "mode": "offline"})
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -121,11 +182,6 @@ class WandbLogger:
         except Exception as error:
             warn(f"W&B failed, and training goes on without it: {type(error).__name__}: {error}")
             self.is_working = False
-
-    def _save_state(self) -> None:
-        write_atomically(
-            self.folder / STATE, json.dumps({"id": self.id, "kept": self.kept}).encode()
-        )
 
     def log(self, row: Row) -> None:
         if self.is_working:
@@ -167,9 +223,9 @@ class WandbLogger:
         try:
             self.run.finish(exit_code=0 if finished else 1)
         except Exception as error:
-            warn(f"W&B may lack the last rows; send them with `wandb sync`: {error}")
+            warn(f"W&B may lack the last rows ({error}); send them with: {self.sync_command}")
             return
         with contextlib.suppress(OSError, ValueError, LookupError):  # the folder may be gone
-            if json.loads((self.folder / STATE).read_text())["id"] == self.id:
+            if _read_state(self.folder)["id"] == self.id:
                 self.kept = self.logged
-                self._save_state()
+                _write_state(self.folder, self.id, self.kept)
