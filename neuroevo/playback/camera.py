@@ -1,7 +1,6 @@
 """Pictures of the env that an episode is being played in, whatever its simulator."""
 
 import functools
-import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -14,6 +13,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from neuroevo.errors import UserError
 from neuroevo.playback.scene import Scene
+from neuroevo.playback.viewing import Viewing
+from neuroevo.system.processes import changed_environment
+from neuroevo.system.resources import has_display
 from neuroevo.tasks.task import POSE_FIELDS, Task
 
 _DEFAULT_FPS = 30
@@ -69,8 +71,6 @@ def _render_camera(task: Task) -> Camera:
         if "rgb_array" not in metadata.get("render_modes", ()):
             raise UserError(f"{name} cannot be drawn: it has no rgb_array render mode")
         env.render_mode = "rgb_array"
-        # pygame complains where there is no sound card.
-        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     elif not hasattr(env, "render"):
         raise UserError(
             f"{name} cannot be drawn: give it a render() that returns a picture of its first world"
@@ -111,15 +111,21 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(findfont("DejaVu Sans Mono"), size)
 
 
-def open_camera(task: Task, env: Any, width: int, stack: ExitStack) -> Camera:
-    """A camera on `env`, which is the task's `single_env`. It works until `stack` closes.
+def _idle_sdl_drivers(viewing: Viewing) -> dict[str, str]:
+    """Variables that keep pygame from looking for unused devices, which prints errors."""
+    drivers = {"SDL_AUDIODRIVER": "dummy"}
+    if not (viewing.allows_window and has_display()):
+        drivers["SDL_VIDEODRIVER"] = "dummy"
+    return drivers
 
-    `width` is for MuJoCo's pictures; other envs choose their own.
-    """
+
+def open_camera(task: Task, env: Any, viewing: Viewing, stack: ExitStack) -> Camera:
+    """A camera on `env`, which is the task's `single_env`. It works until `stack` closes."""
     world = _mujoco_world(task, env)
     if world is None:
+        stack.enter_context(changed_environment(_idle_sdl_drivers(viewing)))
         return _render_camera(task)
-    scene = stack.enter_context(closing(Scene(world.model, width, world.view)))
+    scene = stack.enter_context(closing(Scene(world.model, viewing.width, world.view)))
     return Camera(
         lambda: _captioned(scene.draw(world.pose()), world.caption()), float(world.step_seconds)
     )

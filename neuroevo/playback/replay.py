@@ -13,10 +13,12 @@ from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load, load_for
 from neuroevo.controllers.task_info import require_fit, space_change
 from neuroevo.errors import UserError
+from neuroevo.kernels import cpu
 from neuroevo.playback.settings import ReplaySettings
 from neuroevo.playback.viewing import Viewing
 from neuroevo.system.console import counted, printable, say, warn
 from neuroevo.system.numbers import return_text
+from neuroevo.system.resources import usable_cores
 from neuroevo.system.trust import vouch_for
 from neuroevo.tasks.catalog import canonical_name, name_of, open_task
 from neuroevo.tasks.episode import Episode, play_policy
@@ -116,7 +118,8 @@ def replay(
 
 def play(policy: Policy, task: Task, settings: ReplaySettings, viewing: Viewing) -> Scores:
     """Closes the task. Episode i starts as env.reset(seed=seed + i)."""
-    scores = _play(policy, task, settings, viewing)
+    with cpu.using_threads(settings.threads or usable_cores()):
+        scores = _play(policy, task, settings, viewing)
     failed = sum(map(math.isnan, scores.returns))
     if failed:
         warn(

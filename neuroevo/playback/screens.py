@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from neuroevo.errors import UserError
-from neuroevo.system.files import partial_name, write_atomically
+from neuroevo.system.files import partial_name, replace_file, write_atomically
 from neuroevo.system.resources import has_display
 
 FRAME_SECONDS = 0.03  # the least between frames; steps in between are not drawn
@@ -82,7 +82,7 @@ class _Mp4:
     def finish(self) -> None:
         if self.encoder:
             self.encoder.close()
-        self.partial.replace(self.path)
+        replace_file(self.partial, self.path)
 
     def close(self) -> None:
         if self.encoder:

@@ -27,6 +27,9 @@ class ReplaySettings(Settings):
         choices=SIMULATOR_CHOICES,
     )
     device: str = option("cpu", "where to compute: cpu, cuda or cuda:N", "DEVICE")
+    threads: int = option(
+        0, "the most CPU threads or worker processes to use; 0 for every core", low=0, high=4096
+    )
 
     window: bool | None = option(
         None, "watch in a window; by default, at a terminal that has a display"

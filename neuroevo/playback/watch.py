@@ -33,7 +33,7 @@ def _open_display(task: Task, env: Any, viewing: Viewing, stack: ExitStack) -> _
 
     window = None
     try:
-        camera = open_camera(task, env, viewing.width, stack)
+        camera = open_camera(task, env, viewing, stack)
         if viewing.allows_window:
             window = Window(printable(task.info.env), camera.step_seconds)
             stack.enter_context(closing(window))

@@ -24,6 +24,7 @@ def film_best(folder: Path, config: Config) -> Path | None:
     command += [f"--{name}={code}" for name, code in named_code(config, ("env", "policy")).items()]
     command += ["--video", str(folder / CLIP), "--episodes=1", f"--width={CLIP_WIDTH}"]
     command += [f"--max-episode-steps={min(horizon or CLIP_STEPS, CLIP_STEPS)}"]
+    command += [f"--threads={config.threads}"]
     try:
         result = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE

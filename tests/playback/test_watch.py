@@ -16,6 +16,7 @@ from PIL import Image, ImageSequence
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import neuroevo
+from neuroevo.kernels import cpu
 from neuroevo.playback import scene
 from neuroevo.tasks.catalog import open_task
 from support.helpers import ROOT, TOYS, Contestants
@@ -24,7 +25,7 @@ from support.mujoco_envs import needs
 
 @pytest.fixture(autouse=True)
 def no_display(monkeypatch):
-    for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL", "XDG_RUNTIME_DIR", "SDL_VIDEODRIVER"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -53,7 +54,9 @@ def frames_of(path):
 @pytest.mark.slow
 def test_a_video_runs_in_real_time_and_leaves_the_scores_alone(file, cli):
     command = ("replay", "pendulum", "--json", "--episodes", 3, "--max-episode-steps", 19)
-    assert cli(*command, "--video", file, "--video-episodes", 2).out == cli(*command).out
+    filmed = cli(*command, "--video", file, "--video-episodes", 2)
+    assert filmed.out == cli(*command).out
+    assert "error" not in filmed.err and "SDL_VIDEODRIVER" not in os.environ
     frames, seconds = frames_of(file)
     assert (
         len(frames) == 40
@@ -80,9 +83,26 @@ def test_a_video_runs_in_real_time_and_leaves_the_scores_alone(file, cli):
 def test_each_kind_of_task_is_filmed_with_no_display(env, start):
     options = ("--video", "clip.mp4", "--episodes", 1, "--max-episode-steps", 16, "--width", 161)
     process = start("replay", random_policy(env), *options)
-    assert "wrote clip.mp4" in process.communicate(timeout=300)[1] and process.returncode == 0
+    _, err = process.communicate(timeout=300)
+    assert "wrote clip.mp4" in err and "error" not in err.lower() and process.returncode == 0
     frames = frames_of("clip.mp4")[0].astype(int)
     assert frames[0].std() > 5 and abs(frames[0] - frames[-1]).max() > 20
+
+
+def test_replay_keeps_to_its_threads(cli, monkeypatch):
+    counts = set()
+    prepare = cpu.prepare
+
+    def counting(*arguments, **options):
+        counts.add(cpu.thread_count())
+        return prepare(*arguments, **options)
+
+    monkeypatch.setattr(cpu, "prepare", counting)
+    command = ("replay", random_policy("Pendulum-v1"), "--sim", "fused")
+    counts.clear()
+    on_three = cli(*command, "--threads", 3).out
+    assert counts == {3}
+    assert on_three == cli(*command).out
 
 
 def test_a_model_without_a_camera_is_framed_by_its_robot_and_not_its_floor():
