@@ -27,7 +27,12 @@ from neuroevo.kernels import cpu
 from neuroevo.kernels.source import Kernel
 from neuroevo.kernels.status import Status
 from neuroevo.system.generators import seed_global_generators
-from neuroevo.system.processes import CLOSE_SECONDS, kill_session
+from neuroevo.system.processes import (
+    CLOSE_SECONDS,
+    prepare_to_kill_session,
+    receive_until_closed,
+    take_pipes_to_parent,
+)
 from neuroevo.tasks.episode import FAILED, Meter, play_episode
 from neuroevo.tasks.gym_measures import AllMeasures, InfoNumbers, bonus_only
 from neuroevo.tasks.task import close_env
@@ -165,14 +170,12 @@ class Player:
         return reports
 
 
-def _listen(requests: IO[bytes], inbox: "queue.SimpleQueue[bytes]") -> None:
-    """The pipe closes however the parent ends. Then this process goes too, even in mid-episode."""
-    with contextlib.suppress(EOFError, pickle.UnpicklingError, OSError):
-        while True:
-            inbox.put(pickle.load(requests))
-    os.kill(os.getpid(), signal.SIGTERM)
+def _listen(requests: IO[bytes], inbox: "queue.SimpleQueue[bytes | None]") -> None:
+    """Receives the parent's requests. When the parent ends, so does this, even in mid-episode."""
+    receive_until_closed(requests, inbox)
     time.sleep(CLOSE_SECONDS)
-    kill_session(os.getpid())
+    kill_session = prepare_to_kill_session(os.getpid())
+    kill_session()
 
 
 class _Leaving:
@@ -188,11 +191,16 @@ class _Leaving:
 
 
 def main() -> None:
-    requests = os.fdopen(os.dup(0), "rb")
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # whatever the env prints must not land among the replies
-    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    requests, replies = take_pipes_to_parent()
+    inbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+    leaving = _Leaving()
+
+    def receive() -> Any:
+        message = inbox.get()
+        if message is None:
+            leaving.has_begun = True  # the signal that follows must not interrupt the closing
+            raise SystemExit(128 + signal.SIGTERM)
+        return pickle.loads(message)
 
     def reply(message: Any) -> None:
         sys.stdout.flush()
@@ -200,17 +208,16 @@ def main() -> None:
             replies.write(pickle.dumps(message))
             replies.flush()
 
-    leaving = _Leaving()
     env = None
     status = 0
     try:
         signal.signal(signal.SIGTERM, leaving)
         threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-        briefing = pickle.loads(inbox.get()).open()
+        briefing = receive().open()
         env = briefing.make()
         player = Player(briefing, env)
         while True:
-            reply(player.play(pickle.loads(inbox.get())))
+            reply(player.play(receive()))
     except SystemExit as stop:
         leaving.has_begun = True
         status = stop.code if isinstance(stop.code, int) else 1

@@ -1,11 +1,12 @@
 """Breaks off a collective that cannot finish, and finds out which ranks were missing from it."""
 
 import contextlib
+import ctypes
 import datetime
-import os
+import sys
 import threading
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -14,6 +15,8 @@ _ANSWER_TIME = 2  # seconds in which a rank that was waiting answers the roll ca
 _LISTEN_EVERY = 0.5  # seconds
 _ROLL_CALL = "roll call"
 _STORE_TIME = 3  # seconds more, for a store whose host may be the frozen rank
+# Elsewhere gloo uses its uv transport, which reports no closed connection and closes none.
+CAN_HANG_UP = sys.platform == "linux"
 
 
 class Absence(NamedTuple):
@@ -51,29 +54,27 @@ class Listener:
         return self._heard
 
 
-def _closed_connections(others: list[int]) -> list[int]:
+def _closed_connections(group: Any, others: list[int]) -> list[int]:
     """gloo refuses at once to receive over a connection that has closed."""
     closed = []
     for rank in others:
         try:
-            dist.irecv(torch.zeros(1), rank)
+            group.recv([torch.zeros(1)], rank, 0)
         except RuntimeError:
             closed.append(rank)
     return closed
 
 
-def _hang_up(others: list[int]) -> None:
+def _hang_up(group: Any, others: list[int]) -> None:
     """Fails every pending collective, here and on the ranks that wait for this one.
 
     gloo has no call for that, but it closes all of an interface's connections when a receive times
     out. A message's tag chooses the interface.
     """
-    interfaces = os.environ.get("GLOO_SOCKET_IFNAME", "").split(",")
-    for tag in range(len(interfaces)):
+    for tag in range(len(group.options._devices)):
         for rank in others:
             with contextlib.suppress(RuntimeError):
-                receipt = dist.irecv(torch.zeros(1), rank, tag=tag)
-                assert receipt is not None
+                receipt = group.recv([torch.zeros(1)], rank, tag)
                 receipt.wait(datetime.timedelta(milliseconds=1))
 
 
@@ -95,9 +96,22 @@ def _silent_ranks(store: dist.Store, rank: int, others: list[int]) -> list[int] 
     return silent
 
 
-def break_off(store: dist.Store, rank: int, size: int) -> Absence:
-    """Nothing more can be sent afterwards."""
-    others = [other for other in range(size) if other != rank]
-    closed = _closed_connections(others)
-    _hang_up(others)
-    return Absence(closed, _silent_ranks(store, rank, others))
+def break_off(group: Any, store: dist.Store, ended: list[int]) -> Absence:
+    """Tells the waiting ranks to give up, and finds the others. Nothing can be sent afterwards.
+
+    `ended` are the ranks whose processes are known to have died.
+    """
+    others = [other for other in range(group.size()) if other != group.rank()]
+    closed = set(ended)
+    if CAN_HANG_UP:
+        closed.update(_closed_connections(group, others))
+        _hang_up(group, others)
+    return Absence(sorted(closed), _silent_ranks(store, group.rank(), others))
+
+
+def abandon(*objects: object) -> None:
+    """Keeps a gloo group and its pending collective from being destroyed, even at exit.
+
+    The group's destructor would wait for the collective until its time-out.
+    """
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(objects))

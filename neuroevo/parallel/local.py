@@ -11,21 +11,15 @@ import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import torch.distributed as dist
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.parallel.team import Team
-from neuroevo.system.processes import Parcel, start_python
+from neuroevo.system.processes import Parcel, start_python, take_pipes_to_parent
 
-# The ranks meet through a file, and their sockets are on loopback.
-_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
-_LOOPBACK = {"GLOO_SOCKET_IFNAME": _INTERFACE}
-
-_STDIN = 0
-_STDOUT = 1
-_STDERR = 2
+_LOOPBACK = "127.0.0.1"  # where the ranks listen; they meet through a file
 
 
 @dataclass(frozen=True)
@@ -37,20 +31,6 @@ class Handover:
     store_file: str  # where the ranks meet
     timeout: float  # seconds
     work: Parcel  # holds the function to call with the rank's Team
-
-
-@contextlib.contextmanager
-def _environment(changes: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in changes}
-    os.environ.update(changes)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
 
 
 def _end(process: Any) -> None:
@@ -68,7 +48,7 @@ def _end(process: Any) -> None:
 
 def _join(rank: int, size: int, store_file: str, timeout: float) -> Team:
     team = Team(rank, size, local_rank=rank, local_size=size)
-    team.connect(dist.FileStore(store_file, -1), timeout)
+    team.connect(dist.FileStore(store_file, -1), timeout, _LOOPBACK)
     return team
 
 
@@ -78,7 +58,6 @@ def local_team(size: int, timeout: float, work: Callable[[Team], object]) -> Ite
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="neuroevo-"))
         store_file = str(Path(folder, "store"))
-        stack.enter_context(_environment(_LOOPBACK))
         parcel = Parcel.of(work)
 
         # Each step is taken for all ranks before the next, so that they start up side by side.
@@ -103,25 +82,25 @@ def local_team(size: int, timeout: float, work: Callable[[Team], object]) -> Ite
 
         team = _join(0, size, store_file, timeout)
         stack.callback(team.close)
+        # A rank that ends by itself has a status of 0, even after an error.
+        team.find_ended = lambda: [rank for rank, each in processes.items() if each.poll()]
         yield team
 
 
-def _leave_with_rank_0() -> None:
-    """Ends this process once its standard input closes, as it does when rank 0 ends."""
-    os.read(_STDIN, 1)
+def _leave_with_rank_0(from_rank_0: IO[bytes]) -> None:
+    """Ends this process once the pipe closes, as it does when rank 0 ends."""
+    from_rank_0.read(1)
     os._exit(1)
 
 
 def main() -> None:
     """Runs a rank other than 0."""
-    # The pipe to rank 0 carries only the sign of being ready. Whatever is printed goes to stderr.
-    to_rank_0 = os.dup(_STDOUT)
-    os.dup2(_STDERR, _STDOUT)
-
-    handover: Handover = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_leave_with_rank_0, daemon=True).start()
+    from_rank_0, to_rank_0 = take_pipes_to_parent()
+    handover: Handover = pickle.load(from_rank_0)
+    threading.Thread(target=_leave_with_rank_0, args=(from_rank_0,), daemon=True).start()
     work = handover.work.open()
-    os.write(to_rank_0, b".")
+    to_rank_0.write(b".")  # the sign of being ready
+    to_rank_0.flush()
     try:
         team = _join(handover.rank, handover.size, handover.store_file, handover.timeout)
         work(team)

@@ -18,7 +18,7 @@ import torch.distributed as dist
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.parallel import wire
-from neuroevo.parallel.absence import Absence, Listener, break_off
+from neuroevo.parallel.absence import Absence, Listener, abandon, break_off
 from neuroevo.system.console import warn
 from neuroevo.system.signals import holding_signals
 
@@ -146,6 +146,10 @@ class Team:
         self.was_restarted = False
         self.told = False  # all ranks know of a failure
         self.broken = False  # a rank is gone, so nothing more can be gathered
+        # Lists the ranks whose processes have died, where this rank started them.
+        self.find_ended: Callable[[], list[int]] = list
+        self._group: Any = None
+        self._work: Any = None  # the latest collective
         self._rounds = collections.deque([0.0], _ROUNDS)  # seconds
         self._gathered_at = time.monotonic()
         self._stops: Callable[[], int] = lambda: 0  # counts this gather's requests to stop
@@ -175,6 +179,7 @@ class Team:
                 is_master=team.rank == 0 and not agent_hosts_store,
                 timeout=datetime.timedelta(seconds=patience),
                 wait_for_workers=False,
+                multi_tenant=True,  # the caller's own process group may have this port
             )
             team.connect(_fresh_store(store, team.rank, team.size, patience), timeout)
         except dist.DistError as error:
@@ -183,24 +188,34 @@ class Team:
             ) from None
         return team
 
-    def connect(self, store: dist.Store, timeout: float) -> None:
-        """Meets the other ranks in `store`. A `gather` waits up to `timeout` seconds for them."""
+    def connect(self, store: dist.Store, timeout: float, address: str | None = None) -> None:
+        """Meets the other ranks in `store`. A `gather` waits up to `timeout` seconds for them.
+
+        This rank listens on `address`, or else where gloo chooses. The group is the team's own,
+        so the caller may have torch's default process group for other work.
+        """
         self.store = store
         self.timeout = timeout
-        dist.init_process_group(
-            backend="gloo",
-            timeout=datetime.timedelta(seconds=timeout),
-            world_size=self.size,
-            rank=self.rank,
-            store=store,
-        )
+        gloo: Any = dist.ProcessGroupGloo
+        patience = datetime.timedelta(seconds=timeout)
+        store.set_timeout(patience)
+        if address is None:
+            self._group = gloo(store, self.rank, self.size, patience)
+            return
+        options = gloo._Options()
+        options._timeout = patience
+        options._devices = [gloo.create_device(hostname=address)]
+        self._group = gloo(store, self.rank, self.size, options)
 
     def close(self) -> None:
-        if self.size > 1 and dist.is_initialized():
-            dist.destroy_process_group()
+        if self._work is not None and not self._work.is_completed():
+            abandon(self._group, self._work)
+        self._work = None
+        self._group = None
 
     def _await(self, work: Any) -> None:
         """Waits for a collective. One signal limits the wait, and a second one ends it."""
+        self._work = work
         deadline = None
         listener = Listener(self.store)
         while not work.is_completed():
@@ -211,6 +226,8 @@ class Team:
                 raise _GaveUp
             if listener.hears_a_roll_call():
                 raise RuntimeError("another rank has broken off")
+            if self.find_ended():  # gloo itself notices that only on Linux
+                raise RuntimeError("another rank has died")
             with contextlib.suppress(RuntimeError):  # not yet, or an error that is raised below
                 work.wait(_POLL)
         work.wait()
@@ -219,13 +236,13 @@ class Team:
         """Every rank's content, padded to `length` bytes."""
         own = _as_tensor(content.ljust(length, b"\0"))
         everyone = own.new_empty(self.size, length)
-        self._await(dist.all_gather(list(everyone), own, async_op=True))
+        self._await(self._group.allgather(list(everyone), own))
         return [row.tobytes() for row in everyone.numpy()]
 
     def _broadcast(self, content: bytes, length: int, sender: int) -> bytes:
         """The sender's content, which is `length` bytes long."""
         buffer = _as_tensor(content if self.rank == sender else bytes(length))
-        self._await(dist.broadcast(buffer, sender, async_op=True))
+        self._await(self._group.broadcast(buffer, sender))
         return buffer.numpy().tobytes()
 
     def _exchange(self, message: bytes) -> list[bytes]:
@@ -246,7 +263,7 @@ class Team:
 
     def _break_off(self) -> Absence:
         self.broken = True
-        return break_off(self.store, self.rank, self.size)
+        return break_off(self._group, self.store, self.find_ended())
 
     def _lost_contact(self, waited: float) -> TrainingError:
         """The error for a collective that failed after `waited` seconds."""

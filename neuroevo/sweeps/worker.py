@@ -3,16 +3,14 @@
 Orders and replies are pickles on its standard input and output, between two processes of one sweep.
 """
 
-import contextlib
 import gc
 import os
 import pickle
 import queue
-import signal
 import sys
 import threading
 import traceback
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.runs.folder import CONFIG
@@ -20,6 +18,7 @@ from neuroevo.runs.formats.config_file import read_config
 from neuroevo.settings.layers import Layer
 from neuroevo.settings.resolve import STOP_RULES, named_code
 from neuroevo.sweeps.jobs import Job
+from neuroevo.system.processes import receive_until_closed, take_pipes_to_parent
 from neuroevo.system.signals import stopping_on_signals
 
 
@@ -67,29 +66,19 @@ def _carry_out(order: Order) -> int:
     return 0
 
 
-def _listen(orders: IO[bytes], inbox: "queue.SimpleQueue[Any]") -> None:
-    """The pipe closes however the sweep ends. A run that is going on then saves and stops."""
-    with contextlib.suppress(EOFError, pickle.UnpicklingError, OSError):
-        while True:
-            inbox.put(pickle.load(orders))
-    inbox.put(None)  # an idle process may miss the signal, if that comes inside a finalizer
-    os.kill(os.getpid(), signal.SIGTERM)
-
-
 def main() -> None:
-    orders = os.fdopen(os.dup(0), "rb")
-    replies = os.fdopen(os.dup(1), "wb", buffering=0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # whatever the user's code prints must not land among the replies
+    """When the sweep ends, however it does, a run that is going on saves and stops."""
+    orders, replies = take_pipes_to_parent()
     os.environ.pop("WANDB_RUN_ID", None)
     gc.set_threshold(100_000)  # as in __main__.py
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     status = 1
     try:
         with stopping_on_signals():
-            threading.Thread(target=_listen, args=(orders, inbox), daemon=True).start()
+            threading.Thread(target=receive_until_closed, args=(orders, inbox), daemon=True).start()
             while parcel := inbox.get():
                 replies.write(pickle.dumps(_carry_out(parcel.open())))
+                replies.flush()
                 gc.collect()
                 gc.freeze()  # or each later collection would go through torch's objects again
     except SystemExit as stop:

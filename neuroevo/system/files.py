@@ -1,14 +1,17 @@
 """Files that survive a crash, and text files as editors save them."""
 
 import os
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from neuroevo.errors import UserError
+from neuroevo.system import resources
 
 PARTIAL_SUFFIX = ".partial"
+READER_PATIENCE = 10.0  # seconds for which a reader may hold up a file's replacement on Windows
 
 
 def partial_name(path: Path) -> Path:
@@ -42,6 +45,22 @@ def naming_the_file(path: Path) -> Iterator[None]:
         raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from error
 
 
+def replace_file(source: Path, target: Path) -> None:
+    """Renames `source` over `target` in one step.
+
+    Windows refuses while another program has either file open, so there it waits for that one.
+    """
+    deadline = time.monotonic() + READER_PATIENCE
+    while True:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            if not resources.ON_WINDOWS or time.monotonic() > deadline:
+                raise
+        time.sleep(0.02)
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """After a crash or a full disk, `path` holds either its old content or the new."""
     partial = partial_name(path)
@@ -51,7 +70,7 @@ def write_atomically(path: Path, content: bytes) -> None:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            replace_file(partial, path)
     finally:
         partial.unlink(missing_ok=True)
     if os.name == "posix":  # makes the rename itself durable

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 VERSION = "0.1.0"
+ON_WINDOWS = sys.platform == "win32"
 
 
 def data_folder(name: Literal["cuda", "envs", "policies"]) -> Path:

@@ -1,6 +1,5 @@
 """A rank that freezes or dies is named, and a rank that waits for it still hears signals."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -16,15 +15,15 @@ import os, signal, sys, time
 import torch
 import torch.distributed as dist
 from neuroevo.errors import TrainingError
-from neuroevo.parallel import team as teams
+from neuroevo.parallel import absence, team as teams
 from neuroevo.system.signals import stopping_on_signals
 
-rank, size, grace, deed = sys.argv[1:]
+rank, size, grace, transport, deed = sys.argv[1:]
+absence.CAN_HANG_UP = transport == "tcp"
 teams.GRACE = float(grace)
 torch.cuda.is_available = None
 team = teams.Team(int(rank), int(size))
-team.connect(dist.FileStore("store", -1), 60)
-assert dist.get_backend() == "gloo"
+team.connect(dist.FileStore("store", -1), 60, "127.0.0.1")
 team.gather()
 with stopping_on_signals():
     try:
@@ -48,11 +47,11 @@ with stopping_on_signals():
 def ranks():
     processes = []
 
-    def begin(*deeds, grace=0.2):
+    def begin(*deeds, grace=0.2, transport="tcp"):
         for rank, deed in enumerate(deeds):
+            arguments = map(str, (rank, len(deeds), grace, transport, deed))
             process = subprocess.Popen(
-                [sys.executable, "-c", RANK, str(rank), str(len(deeds)), str(grace), deed],
-                env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+                [sys.executable, "-c", RANK, *arguments],
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 text=True,
@@ -81,8 +80,10 @@ def test_a_dead_rank_is_named_and_a_busy_one_is_not(ranks):
     assert "lost touch with rank 2, which has probably died" in err
 
 
-def test_a_signal_ends_the_wait_for_a_frozen_rank_on_every_rank(ranks):
-    signalled, _, bystander = ranks("wait", "SIGSTOP", "wait")
+@pytest.mark.parametrize("transport", ["tcp", "uv"])
+def test_a_signal_ends_the_wait_for_a_frozen_rank_on_every_rank(transport, ranks):
+    """Linux has no uv transport. As there, "uv" leaves the collective pending."""
+    signalled, _, bystander = ranks("wait", "SIGSTOP", "wait", transport=transport)
     time.sleep(0.5)
     signalled.terminate()
     status, err = ending(signalled)

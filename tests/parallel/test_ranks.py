@@ -15,13 +15,15 @@ import numpy as np
 import psutil
 import pytest
 import torch
+import torch.distributed as dist
 
 import neuroevo
 from neuroevo import TrainingError, UserError
 from neuroevo.cli import main
 from neuroevo.controllers.policy_file import settings_of
-from neuroevo.parallel import wire
+from neuroevo.parallel import absence, wire
 from neuroevo.parallel.layout import Layout
+from neuroevo.parallel.local import local_team
 from neuroevo.parallel.team import Team
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.settings.resolve import new_config
@@ -131,6 +133,35 @@ def test_a_sharded_population_sends_no_parameters_and_listens_on_loopback(train,
 
     train(hidden=(64, 64), processes=2, callbacks=look)
     assert max(sizes) < 4000 and addresses == {"127.0.0.1"}  # one genome is 17,924 bytes
+
+
+@pytest.mark.slow
+def test_ranks_leave_the_callers_process_group_alone_and_need_no_interfaces_name(
+    train, monkeypatch
+):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    try:
+        monkeypatch.setenv("GLOO_SOCKET_IFNAME", "no-such-interface")
+        assert outcome(train(processes=2)) == outcome(train())
+        dist.barrier()
+        assert dist.get_world_size() == 1
+    finally:
+        dist.destroy_process_group()
+
+
+@pytest.mark.slow
+def test_rank_0_notices_a_death_that_gloo_does_not_report(monkeypatch):
+    def die_with_connections_open(team):
+        if os.fork():
+            os._exit(9)
+        time.sleep(8)  # the child holds the sockets
+        os._exit(0)
+
+    monkeypatch.setattr(absence, "CAN_HANG_UP", False)
+    death = pytest.raises(TrainingError, match="rank 1, which has probably died")
+    with local_team(2, 5, die_with_connections_open) as team, death:
+        team.gather()
 
 
 @pytest.mark.slow
