@@ -49,8 +49,11 @@ def _print_agreement(agreement: "Agreement", period: float | None) -> None:
         f"  median {agreement.median_error:.1e}, 99% under {agreement.error_at_99_percent:.1e}, "
         f"largest {agreement.largest_error:.1e}"
     )
-    if agreement.failed:
-        print(f"  the step failed from {counted(agreement.failed, 'state')}")
+    if agreement.sensitive:
+        print(
+            f"  from {counted(agreement.sensitive, 'state')} with a large error, "
+            "MuJoCo's own result jumps too if the state is rounded differently"
+        )
     print(
         f"Speed on one core: {agreement.fused_rate:,.0f} steps a second, "
         f"{agreement.fused_rate / agreement.mujoco_rate:.1f} times MuJoCo's "

@@ -16,7 +16,7 @@ from typing import NoReturn
 from neuroevo.codegen.graph import Graph, current_graph
 from neuroevo.codegen.opcodes import Node, Op, Operand, Role
 from neuroevo.codegen.passes import fuse_products
-from neuroevo.codegen.symbols import Symbol, Value, is_same, is_zero, operand, record
+from neuroevo.codegen.symbols import Symbol, Value, as_float, is_same, is_zero, operand, record
 
 _TINY = 2.0**-126  # the least float32 that has all its digits
 
@@ -52,7 +52,7 @@ def _abs(value: Symbol) -> Symbol:
 def _add(a: Value, b: Value) -> Value:
     a, b = _in_order(a, b)
     if is_zero(b):
-        return a
+        return as_float(a)
     first, first_negative = _split_sign(a)
     second, second_negative = _split_sign(b)
     if first_negative == second_negative:
@@ -71,7 +71,7 @@ def _multiply(a: Value, b: Value) -> Value:
     if is_zero(b):
         return 0.0
     if not isinstance(b, Symbol) and abs(b) == 1:
-        return a if b > 0 else _negative(a)
+        return as_float(a) if b > 0 else _negative(a)
     first, first_negative = _split_sign(a)
     second, second_negative = _split_sign(b)
     product = current_graph().compute(Op.MULTIPLY, first, second)

@@ -133,6 +133,20 @@ def operand(value: Value, mask: bool = False) -> Node | float | bool:
     return node
 
 
+def is_truth(value: Value) -> bool:
+    """Whether the value is a truth value, and no number."""
+    if isinstance(value, Symbol):
+        return value.node.mask and not value.negated
+    return isinstance(value, bool | np.bool_)
+
+
+def as_float(value: Value) -> Value:
+    """Turns a truth value into 1 or 0, and leaves a number as it is."""
+    if not is_truth(value):
+        return value
+    return Symbol(operand(value)) if isinstance(value, Symbol) else float(value)  # type: ignore[arg-type]
+
+
 def is_zero(value: Value) -> bool:
     """Whether the value is known to be zero while tracing."""
     return not isinstance(value, Symbol) and value == 0

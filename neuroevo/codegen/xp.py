@@ -9,12 +9,13 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from neuroevo.codegen.graph import current_graph
 from neuroevo.codegen.opcodes import Op, Role, Table
-from neuroevo.codegen.symbols import Symbol, Value, apply
+from neuroevo.codegen.symbols import Symbol, Value, apply, as_float, is_truth
 
 _SCALARS = (Symbol, float, int, np.generic)
 
@@ -49,6 +50,33 @@ _ELEMENTWISE = {
 }
 
 
+def _holds_truths(values: Value) -> bool:
+    return builtins.all(map(is_truth, np.asarray(values, object).flat))
+
+
+def _typed_like(result: Value, *operands: Value) -> Value:
+    """Gives an array NumPy's type: truth values if every operand holds those, or else numbers.
+
+    So the sum of two conditions is their `or`, and a condition stacked on a number counts as 1.
+    """
+    if not isinstance(result, np.ndarray):
+        return result
+    convert = _as_truths if builtins.all(map(_holds_truths, operands)) else _as_floats
+    return convert(result)
+
+
+def _keeping_truths(function: Callable[..., Value], skipped: int = 0) -> Callable[..., Value]:
+    """Applies `_typed_like` to a function. The first `skipped` operands do not count."""
+    return lambda *values: _typed_like(function(*values), *values[skipped:])
+
+
+_as_truths = _broadcasting(lambda x: x if is_truth(x) else _call(Op.NOT_EQUAL, x, 0.0), 1)
+_as_floats = _broadcasting(as_float, 1)
+_ELEMENTWISE["where"] = _keeping_truths(_ELEMENTWISE["where"], skipped=1)
+for _name in ("add", "multiply", "minimum", "maximum", "abs"):
+    _ELEMENTWISE[_name] = _keeping_truths(_ELEMENTWISE[_name])
+
+
 def __getattr__(name: str) -> Callable[..., Value]:
     if name not in _ELEMENTWISE:
         raise AttributeError(f"xp has no {name}")
@@ -62,6 +90,25 @@ class Traced(np.ndarray):
     __gt__ = _ELEMENTWISE["greater"]
     __le__ = _ELEMENTWISE["less_equal"]
     __ge__ = _ELEMENTWISE["greater_equal"]
+    __invert__ = _ELEMENTWISE["logical_not"]  # Python's own ~True is -2
+    __abs__ = _ELEMENTWISE["abs"]
+    __add__ = _keeping_truths(np.ndarray.__add__)
+    __radd__ = _keeping_truths(np.ndarray.__radd__)
+    __mul__ = _keeping_truths(np.ndarray.__mul__)
+    __rmul__ = _keeping_truths(np.ndarray.__rmul__)
+    __matmul__ = _keeping_truths(np.ndarray.__matmul__)
+
+    def __iadd__(self, other: Value) -> "Traced":  # type: ignore[misc]
+        self[...] = self + other
+        return self
+
+    def __imul__(self, other: Value) -> "Traced":  # type: ignore[misc]
+        self[...] = self * other
+        return self
+
+    def sum(self, *axes: Any, **options: Any) -> Value:  # type: ignore[override]
+        """Counts truth values, even where there is only one to add."""
+        return np.ndarray.sum(_as_floats(self), *axes, **options)
 
 
 def _clip(value: Value, low: Value, high: Value) -> Value:
@@ -74,24 +121,24 @@ def _clip(value: Value, low: Value, high: Value) -> Value:
 
 clip = _broadcasting(_clip, 3)
 square = _broadcasting(lambda value: value * value, 1)
-zeros_like = _broadcasting(lambda value: 0.0, 1)
-ones_like = _broadcasting(lambda value: 1.0, 1)
+zeros_like = _keeping_truths(_broadcasting(lambda value: 0.0, 1))
+ones_like = _keeping_truths(_broadcasting(lambda value: 1.0, 1))
 sum = np.sum
 pi = np.pi
 
 
 def asarray(values: Value) -> Traced:
-    if getattr(values, "dtype", None) != np.dtype(object):
+    if getattr(values, "dtype", None) != np.dtype(object) and not _holds_truths(values):
         values = np.asarray(values, np.float64)
-    return values.astype(object).view(Traced)
+    return np.array(values, object).view(Traced)
 
 
 def concatenate(arrays: Sequence[np.ndarray], axis: int = 0) -> Traced:
-    return np.concatenate(arrays, axis).view(Traced)
+    return _typed_like(np.concatenate(arrays, axis), *arrays)
 
 
 def stack(arrays: Sequence[np.ndarray], axis: int = 0) -> Traced:
-    return np.stack(arrays, axis).view(Traced)
+    return _typed_like(np.stack(arrays, axis), *arrays)
 
 
 def all(masks: np.ndarray, axis: int) -> Value:

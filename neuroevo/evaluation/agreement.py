@@ -17,11 +17,15 @@ from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
 from neuroevo.evaluation.route import Simulation
 from neuroevo.kernels import cpu
 from neuroevo.tasks.episode import blew_up
+from neuroevo.tasks.keyframe import reset_data
 from neuroevo.tasks.mujoco_task import MujocoTask, control_limits
 from neuroevo.tasks.task import Task, quiet_mujoco
 
 EPISODE_STEPS = 100
 VIGORS = (0.1, 0.3, 1.0)  # shares of the controls' ranges over which episodes act at random
+LARGE_ERROR = 1e-2  # in qvel
+NUDGE = 1e-6  # of a state, about what float32 loses in a few steps
+NUDGES = 16
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,10 @@ class Agreement:
 
     states: int
     failed: int  # states from which the fused step broke down; their error counts as infinite
+    overflow: str | None  # as in `Worlds`
+    # The other states whose error is large: where a nudge moves MuJoCo's result too, and the rest.
+    sensitive: int
+    wrong: int
     median_error: float
     error_at_99_percent: float
     largest_error: float
@@ -68,7 +76,7 @@ def visit(task: MujocoTask, count: int, seed: int = 0) -> Visits:
     rest = np.clip(model.key_ctrl[0] if model.nkey else 0.0, low, high)
     rows: list[tuple[np.ndarray, ...]] = []
     for episode in range(count):
-        mujoco.mj_resetData(model, data)
+        reset_data(task, data)
         data.qpos, data.qvel = task.start(seed + episode)
         vigor = VIGORS[episode % len(VIGORS)]
         for _ in range(EPISODE_STEPS):
@@ -83,6 +91,29 @@ def visit(task: MujocoTask, count: int, seed: int = 0) -> Visits:
             order = generator.permutation(count)
             return Visits(*(np.array(column)[order] for column in zip(*rows, strict=True)))
     raise UserError("the model is unstable in MuJoCo itself; try a smaller <option timestep>")
+
+
+def _count_sensitive(task: MujocoTask, visits: Visits, errors: dict[int, float]) -> int:
+    """Counts the errors, given by their states' numbers, that rounding the state can explain.
+
+    Where a hard contact is just about to open or close, MuJoCo's own result jumps as much.
+    """
+    model = converged(task.model)
+    data = mujoco.MjData(model)
+    generator = np.random.default_rng(0)
+
+    def nudged_change(index: int) -> float:
+        reset_data(task, data)
+        data.qpos = visits.qpos[index] + generator.uniform(-NUDGE, NUDGE, model.nq)
+        data.qvel = visits.qvel[index]
+        data.ctrl = visits.ctrl[index]
+        mujoco.mj_step(model, data, task.frame_skip)
+        return abs(data.qvel - visits.next_qvel[index]).max()
+
+    return sum(
+        any(nudged_change(index) > error / 10 for _ in range(NUDGES))
+        for index, error in errors.items()
+    )
 
 
 def _mujoco_rate(task: MujocoTask, visits: Visits) -> float:
@@ -113,12 +144,17 @@ def measure_agreement(task: Task, dynamics: Dynamics, states: int, seed: int = 0
             seconds = time.perf_counter() - began
 
     qvel = worlds.states[:, model.nq : model.nq + model.nv].numpy()
-    failed = step.rewards.isnan().numpy()
+    failed = step.rewards.isnan().numpy() | ~np.isfinite(qvel).all(1)
     errors = np.where(failed, np.inf, abs(qvel - visits.next_qvel).max(1))
     median, tail = np.quantile(errors, [0.5, 0.99], method="higher").tolist()
+    large = {index: error for index, error in enumerate(errors) if LARGE_ERROR < error < np.inf}
+    sensitive = _count_sensitive(task.mujoco_task, visits, large)
     return Agreement(
         states=states,
         failed=int(failed.sum()),
+        overflow=worlds.overflow,
+        sensitive=sensitive,
+        wrong=len(large) - sensitive,
         median_error=median,
         error_at_99_percent=tail,
         largest_error=float(errors.max()),

@@ -1,6 +1,6 @@
 """Whether a task or a model fuses: every blocker, or else its error and its speed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,20 +10,28 @@ import mujoco
 import numpy as np
 
 from neuroevo.errors import UserError
-from neuroevo.evaluation.agreement import Agreement, measure_agreement
+from neuroevo.evaluation.agreement import LARGE_ERROR, Agreement, measure_agreement
 from neuroevo.evaluation.fused import fused_dynamics
 from neuroevo.evaluation.fused_mujoco import Blocked
 from neuroevo.evaluation.route import Unsupported
-from neuroevo.physics.blockers import Blocker, find_blockers, sensor_blockers, short_solver
+from neuroevo.physics.blockers import (
+    Blocker,
+    find_blockers,
+    float32_engine_blockers,
+    sensor_blockers,
+    short_solver,
+)
 from neuroevo.physics.model import Model
 from neuroevo.tasks.arrays import Array
 from neuroevo.tasks.catalog import name_of, open_task
+from neuroevo.tasks.keyframe import with_mocap_of_key
 from neuroevo.tasks.mujoco_task import MujocoTask
 from neuroevo.tasks.mujoco_v5 import StockTask
 from neuroevo.tasks.task import Task, quiet_mujoco
 
 MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
 CONTROL_PERIOD = 0.02  # seconds; of a model that comes without a task
+MAX_WRONG_SHARE = 0.01  # of the states; see `Agreement.wrong`
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,21 @@ class _PhysicsOf(BareModel):
     def __init__(self, task: MujocoTask) -> None:
         super().__init__(task.fused_model or task.model)
         self.frame_skip = task.frame_skip
+        self.start_keyframe = task.start_keyframe
         self.start = task.start  # type: ignore[method-assign]
+
+
+def _disagreements(agreement: Agreement) -> Iterator[Blocker]:
+    """Turns what the comparison with MuJoCo found into blockers."""
+    remedy = "train with --sim mujoco"
+    of_all = f"of {agreement.states:,} states"
+    if agreement.overflow:
+        yield Blocker("more contacts than a world has slots for", (), agreement.overflow)
+    elif agreement.failed:
+        yield Blocker(f"a fused step that fails from {agreement.failed:,} {of_all}", (), remedy)
+    if agreement.wrong > MAX_WRONG_SHARE * agreement.states:
+        feature = f"an error in qvel above {LARGE_ERROR:g} from {agreement.wrong:,} {of_all}"
+        yield Blocker(feature, (), remedy)
 
 
 def check_task(task: Task, name: str, states: int) -> Findings:
@@ -96,12 +118,15 @@ def check_task(task: Task, name: str, states: int) -> Findings:
             measured = open_task(name, {}, None, lambda: _PhysicsOf(task.mujoco_task))
             dynamics = fused_dynamics(measured)
         agreement = measure_agreement(measured, dynamics, states)
+        blockers += _disagreements(agreement)
     return Findings(name, blockers, short_solver(model), sensors, task.definition.dt, agreement)
 
 
 def check_model(model: mujoco.MjModel, name: str, states: int) -> Findings:
-    if not model.nv:
+    if not model.nv or any(float32_engine_blockers(model)):
         return Findings(name, find_blockers(model))
+    if model.nkey:
+        model = with_mocap_of_key(model, 0)
     return check_task(open_task(name, {}, None, lambda: BareModel(model)), name, states)
 
 

@@ -29,18 +29,25 @@ class Room:
 
         More room changes nothing for the others. So no result depends on when it was made.
         """
-        crowded = codes[codes > 0].cpu()
-        if not len(crowded):
-            return None
-        pair = self.pair_name(int(crowded.mode().values))
-        found = (
-            f"{len(crowded):,} of {codes.numel():,} worlds needed over {self.slots} contact slots"
-        )
         if self.doubled is None:
-            warn(f"{found}, most often for {pair}; there are no more, so they fail")
+            warn(self.failure(codes))
             return None
-        say(f"{found}, most often for {pair}; playing them again with {2 * self.slots}")
+        say(f"{self._describe(codes)}; playing them again with {2 * self.slots}")
         return self.doubled()
+
+    def failure(self, codes: Tensor) -> str:
+        """Says why the worlds that ran out at the limit have failed, and what to do about it."""
+        return (
+            f"{self._describe(codes)}; there are no more, so they fail. "
+            "Use --sim mujoco, or let fewer geoms collide (contype and conaffinity)"
+        )
+
+    def _describe(self, codes: Tensor) -> str:
+        crowded = codes[codes > 0].cpu()
+        return (
+            f"{len(crowded):,} of {codes.numel():,} worlds needed over {self.slots} contact slots, "
+            f"most often for {self.pair_name(int(crowded.mode().values))}"
+        )
 
 
 @dataclass(frozen=True)

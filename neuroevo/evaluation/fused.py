@@ -99,11 +99,13 @@ class FusedRoute(Route):
             setup.controller.workspace if on_cuda else 0,
         )
         sums = self.dynamics.measures.split(measures)
-        if self.dynamics.room:
-            roomier = self.dynamics.room.more(sums.pop(OUT_OF_SLOTS))
+        room = self.dynamics.room
+        if room and (codes := sums.pop(OUT_OF_SLOTS)).any():
+            roomier = room.more(codes)
             if roomier:
                 self._specialize(roomier)
                 return self.play(batch)
+            self.overflow = room.failure(codes)
         if not measured:
             sums = {name: total for name, total in sums.items() if name == SURVIVAL_BONUS}
             final_observations = None

@@ -31,6 +31,7 @@ from neuroevo.physics.vectors import vector
 from neuroevo.system.console import say
 from neuroevo.tasks.arrays import NUMPY, TRACED, FieldShapes
 from neuroevo.tasks.hooks import Carried, Hooks
+from neuroevo.tasks.keyframe import reset_data, start_key, start_time, with_mocap_of_key
 from neuroevo.tasks.measures import MeasureLayout
 from neuroevo.tasks.mujoco_task import AFTER_CONSTRAINTS, MujocoTask
 from neuroevo.tasks.mujoco_v5 import StockTask
@@ -84,9 +85,9 @@ class _State(NamedTuple):
 
 
 class _Starts(NamedTuple):
-    seeds: Sequence[Any]
     qpos: np.ndarray
     qvel: np.ndarray
+    varied: dict[str, np.ndarray]  # the model's fields that each world has its own of
 
 
 def _senses_where_contacts_are(model: mujoco.MjModel) -> bool:
@@ -99,13 +100,12 @@ def _senses_where_contacts_are(model: mujoco.MjModel) -> bool:
     return bool(reads_positions.any() or (model.body_weldid[zone_bodies] == 0).any())
 
 
-def _rebased_coordinates(task: MujocoTask) -> np.ndarray:
+def _rebased_coordinates(task: MujocoTask, model: mujoco.MjModel) -> np.ndarray:
     """1 for each coordinate of qpos that every step starts from zero, and 0 for the rest.
 
     Far from the origin, float32 would blur a step's length. The task's position must move with
     these coordinates, which is known only of the built-in positions.
     """
-    model = task.fused_model or task.model
     rebased = np.zeros(model.nq)
     is_built_in = isinstance(task, StockTask) or type(task).position is MujocoTask.position
     if is_built_in and not _senses_where_contacts_are(model):
@@ -120,11 +120,12 @@ class _FusedTask:
         model = task.fused_model or task.model
         self.task = task
         self.hooks = hooks
-        self.model = model
         self.variation = Variation(task)
+        self.model = with_mocap_of_key(self.variation.with_least_friction(model), start_key(task))
         self.start_model = self.variation.shared_model()
-        self.rebased = _rebased_coordinates(task)
+        self.rebased = _rebased_coordinates(task, self.model)
         self.data = mujoco.MjData(self.start_model)
+        reset_data(task, self.data)
         self.slot_pairs = [pair for pair in colliding_pairs(Model(model)) if not pair.is_with_plane]
         self.inputs = task.observation_space.shape[0]
         varied = self.variation.varied.size
@@ -182,7 +183,8 @@ class _FusedTask:
         pushed = np.asarray(drive.qvel[0], object)
         stepped = integrator.advance(state.qpos - origin, pushed, task.frame_skip)
 
-        after = functools.partial(After, stepped, ctrl, (state.steps[0] + 1.0) * task.dt)
+        time = start_time(task) + (state.steps[0] + 1.0) * task.dt
+        after = functools.partial(After, stepped, ctrl, time)
         data = self._data(after(origin), hooks.fields)
         from_start = self._data(after(np.zeros(task.model.nq)), task.fields)
         from_end = self._data(after(-stepped.qpos * self.rebased), task.fields)
@@ -216,9 +218,8 @@ class _FusedTask:
             name: [] for name in self.task.fields if name not in ("qpos", "qvel")
         }
         if derived:
-            varied = self.variation.arrays(starts.seeds)
-            for row in range(len(starts.seeds)):
-                for name, values in varied.items():
+            for row in range(len(starts.qpos)):
+                for name, values in starts.varied.items():
                     getattr(self.start_model, name)[:] = values[row]
                 data.qpos[:] = starts.qpos[row]
                 data.qvel[:] = starts.qvel[row]
@@ -238,13 +239,14 @@ class _FusedTask:
         qvel = np.empty((len(seeds), task.model.nv))
         for row, seed in enumerate(seeds):
             qpos[row], qvel[row] = task.start(seed)
-        starts = _Starts(seeds, qpos, qvel)
+        starts = _Starts(qpos, qvel, self.variation.arrays(seeds))
         carried = self.hooks.begin_on_host(self._fields_at(starts, mujoco.mj_forward), seeds)
         if self.rebased.any():
             at_zero = starts._replace(qpos=qpos * (1 - self.rebased))
             data = self._fields_at(at_zero, _place_bodies)
             carried = carried._replace(position=self.hooks.position(NUMPY, data, carried))
-        return np.column_stack(_State(qpos, qvel, self.variation.values(seeds), *carried))
+        varied = self.variation.varied.values_in(starts.varied, len(seeds))
+        return np.column_stack(_State(qpos, qvel, varied, *carried))
 
 
 def _place_bodies(model: mujoco.MjModel, data: mujoco.MjData) -> None:

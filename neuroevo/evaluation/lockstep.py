@@ -61,7 +61,9 @@ class LockstepRoute(Route):
         # Only a user's own task does much work in torch. The rest need its sums to be repeatable.
         threads = cpu.thread_count() if "torch" in self.setup.task.forms else 1
         with torch.no_grad(), torch_threads(threads):
-            return self._play(batch)
+            evaluation = self._play(batch)
+        self.overflow = self.worlds.overflow
+        return evaluation
 
     def _actor(self, batch: Batch, observations: Tensor, status: Tensor) -> _Actor:
         """`observations` is [worlds, inputs]. A world whose controller diverges fails."""

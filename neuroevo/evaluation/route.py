@@ -84,6 +84,7 @@ class Route(abc.ABC):
     """A member's results depend only on its genome, normalizer and seeds."""
 
     device: torch.device  # where the episodes really run
+    overflow: str | None = None  # as in `Worlds`
 
     @abc.abstractmethod
     def play(self, batch: Batch) -> Evaluation:

@@ -2,20 +2,21 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
 
 import mujoco
 import numpy as np
 
 from neuroevo.errors import UserError
-from neuroevo.physics.model import VARIABLE_FIELDS
-from neuroevo.physics.varied import VariedFields
+from neuroevo.physics.model import INVERSE_WEIGHTS, VARIABLE_FIELDS, Flag
+from neuroevo.physics.varied import VariedFields, used_inverse_weights
 from neuroevo.tasks.mujoco_task import MujocoTask
 
 TRIALS = 500  # draws from which we learn which elements vary
 _MODEL_SEED = 2  # with an episode's seed, this makes the generator of `vary_model`
 _INERTIAL = {"body_mass", "body_inertia", "body_ipos", "dof_armature"}
-_FROM_INERTIAL = ("body_subtreemass", "dof_M0")  # what MuJoCo works out of those beforehand
+# What mj_setConst works out of those, and a step reads.
+_FROM_INERTIAL = ("body_subtreemass", "dof_M0", "dof_length", "actuator_acc0", *INVERSE_WEIGHTS)
+_FRICTIONS = ("geom_friction", "pair_friction")
 
 
 def _changed_field(model: mujoco.MjModel, original: mujoco.MjModel) -> str | None:
@@ -46,11 +47,14 @@ class Variation:
         self._model = copy.copy(task.model)
         self._originals = {name: getattr(task.model, name).copy() for name in VARIABLE_FIELDS}
         self._examples = {name: values.copy() for name, values in self._originals.items()}
+        self._least = {name: self._originals[name].copy() for name in _FRICTIONS}
         for seed in range(TRIALS):
             self._draw(seed)
             for name, original in self._originals.items():
                 drawn = getattr(self._model, name)
                 np.copyto(self._examples[name], drawn, where=drawn != original)
+            for name, least in self._least.items():
+                np.minimum(least, getattr(self._model, name), out=least)
         fixed = _changed_field(self._model, task.model)
         if fixed:
             raise UserError(
@@ -58,12 +62,15 @@ class Variation:
                 f"These can: {', '.join(VARIABLE_FIELDS)}"
             )
         masks = {name: self._examples[name] != each for name, each in self._originals.items()}
-        self.varied = VariedFields({name: mask for name, mask in masks.items() if mask.any()})
         self._constant = {name: ~mask for name, mask in masks.items()}
-        self.names = tuple(self.varied.masks)
-        if _INERTIAL.intersection(self.names):
-            self.names += _FROM_INERTIAL
         self._require_movable_centers(masks["body_ipos"].any(1))
+        self.names = tuple(name for name, mask in masks.items() if mask.any())
+        self._is_inertial = bool(_INERTIAL.intersection(self.names))
+        if self._is_inertial:
+            self._data = mujoco.MjData(self._model)
+            self.names += tuple(name for name in _FROM_INERTIAL if getattr(task.model, name).size)
+            masks |= used_inverse_weights(self.shared_model())
+        self.varied = VariedFields({name: mask for name, mask in masks.items() if mask.any()})
 
     def _require_movable_centers(self, moved: np.ndarray) -> None:
         model = self.task.model
@@ -89,30 +96,30 @@ class Variation:
                     f"the task's vary_model changed an element of {name} that it left alone in "
                     f"{TRIALS} trial episodes; change that element a little in every episode"
                 )
+        if self._is_inertial:
+            mujoco.mj_setConst(model, self._data)
         return model
 
-    def values(self, seeds: Sequence[Any]) -> np.ndarray:
-        """[worlds, varied.size], for the fused engine."""
-        if not self.names:
-            return np.empty((len(seeds), 0))
-        return np.array([self.varied.values_in(self._model_of(seed)) for seed in seeds])
-
     def arrays(self, seeds: Sequence[int]) -> dict[str, np.ndarray]:
-        """Whole fields as [worlds, ...], for the other engines."""
+        """Whole fields as [worlds, ...]."""
         if not self.names:
             return {}
         distinct, places = np.unique(seeds, return_inverse=True)
-        derived = [name for name in self.names if name in _FROM_INERTIAL]
-        data = mujoco.MjData(self._model)
-        rows = []
-        for seed in distinct.tolist():
-            model = self._model_of(seed)
-            row = {name: getattr(model, name).copy() for name in self.varied.masks}
-            if derived:
-                mujoco.mj_setConst(model, data)
-                row |= {name: getattr(model, name).copy() for name in derived}
-            rows.append(row)
+        rows = [
+            {name: getattr(model, name).copy() for name in self.names}
+            for model in map(self._model_of, distinct.tolist())
+        ]
         return {name: np.array([row[name] for row in rows])[places] for name in self.names}
+
+    def with_least_friction(self, model: mujoco.MjModel) -> mujoco.MjModel:
+        """Copies a model, with each friction that varies at the least that was drawn.
+
+        Those give the stiffest contacts, by which the fused engine chooses how to solve.
+        """
+        model = copy.copy(model)
+        for name in set(_FRICTIONS).intersection(self.names):
+            np.copyto(getattr(model, name), self._least[name], where=self.varied.masks[name])
+        return model
 
     def shared_model(self) -> mujoco.MjModel:
         """The model to which the other engines add `arrays`.
@@ -122,10 +129,13 @@ class Variation:
         if not self.names:
             return self.task.model
         model = copy.copy(self.task.model)
-        for name in self.varied.masks:
-            np.copyto(getattr(model, name), self._examples[name], where=self._originals[name] == 0)
+        for name, original in self._originals.items():
+            np.copyto(getattr(model, name), self._examples[name], where=original == 0)
         if "body_ipos" in self.names:
             model.body_sameframe = 0
             model.geom_sameframe = 0
             model.site_sameframe = 0
+            # The midphase culls contacts by bvh_aabb, which is measured from the center of mass,
+            # and too large for each world to have its own.
+            model.opt.disableflags |= int(Flag.mjDSBL_MIDPHASE)
         return model

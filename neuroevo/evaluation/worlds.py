@@ -19,6 +19,9 @@ class Step(NamedTuple):
 class Worlds(Protocol):
     """An engine is made from a Simulation."""
 
+    # The cause and the remedy, once a world has failed because its contacts did not fit.
+    overflow: str | None
+
     def reset(self, seeds: Tensor) -> Tensor:
         """Makes one world per seed, and gives their observations. Equal seeds start alike."""
 

@@ -78,6 +78,25 @@ def _is_disabled(model: Model, actuator: int) -> bool:
     return bool(in_disabled_group) or model.disables(Flag.mjDSBL_ACTUATION)
 
 
+def _nearest_setpoint(model: Model, actuator: int, control: Value, length: Value) -> Value:
+    """Moves a position servo's control on a ball joint by whole turns, to within half a turn."""
+    is_on_ball = (
+        model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT
+        and model.jnt_type[model.actuator_trnid[actuator, 0]] == mujoco.mjtJoint.mjJNT_BALL
+    )
+    is_servo = (
+        model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_FIXED
+        and model.actuator_biastype[actuator] == mujoco.mjtBias.mjBIAS_AFFINE
+    )
+    radius = float(np.linalg.norm(model.actuator_gear[actuator, :3]))
+    if not (is_on_ball and is_servo and radius):
+        return control
+    gain, bias = force_law(model, actuator)
+    error = (control - length) / radius
+    nearest = length + radius * xp.arctan2(xp.sin(error), xp.cos(error))
+    return xp.where(xp.equal(gain[0], -bias[1]), nearest, control)
+
+
 def _actuator(
     pose: Pose, qpos: np.ndarray, qvel: np.ndarray, actuator: int, control: Value
 ) -> Actuator:
@@ -85,12 +104,12 @@ def _actuator(
     transmit = TRANSMISSIONS[model.actuator_trntype[actuator]]
     target = model.actuator_trnid[actuator, 0]
     length, moment = transmit(pose, qpos, target, model.actuator_gear[actuator])
-    velocity = moment @ qvel
+    velocity = 0.0 if model.disables(Flag.mjDSBL_ACTUATION) else moment @ qvel
     if _is_disabled(model, actuator):
         return Actuator(length, velocity, force=0.0, damping=0.0, moment=moment)
 
     gain, bias = force_law(model, actuator)
-    law = gain * control + bias
+    law = gain * _nearest_setpoint(model, actuator, control, length) + bias
     force = law @ vector(1.0, length, velocity)
     damping = -law[2]
     if model.actuator_forcelimited[actuator]:

@@ -24,11 +24,17 @@ from neuroevo.physics.vectors import nonzero
 MAX_DOFS = 48  # beyond this, the source takes too long to compile
 MAX_FLOOR_POINTS = 512  # each has its place on the stack
 MAX_PAIRS = 10_000
+MIN_TIMESTEP = 1e-4  # seconds; in a shorter step, float32 rounds a slow joint's motion away
 # A solver that stops sooner than this gives other physics.
-LEAST_ITERATIONS = 10
+LEAST_ITERATIONS = {
+    "newton": {"iterations": 10, "ls_iterations": 4},
+    "cg": {"iterations": 30, "ls_iterations": 4},
+    "pgs": {"iterations": 30},
+}
 LOOSEST_TOLERANCE = 1e-4
 
 Object = mujoco.mjtObj
+_CALLBACKS = ("control", "passive", "contactfilter", "sensor", "act_dyn", "act_gain", "act_bias")
 _INTEGRATORS = ("euler", "rk4", "implicitfast")
 # Where MjModel's name for something is not MJCF's.
 _MJCF_NAMES = {
@@ -277,10 +283,27 @@ def sensor_blockers(model: Model) -> Iterator[Blocker]:
             yield from _blame(model, feature, Object.mjOBJ_SENSOR, sensors, remedy)
 
 
+def installed_callbacks() -> dict[str, Any]:
+    """Gives the functions that this process has installed in MuJoCo's physics, by name."""
+    callbacks = {f"mjcb_{name}": getattr(mujoco, f"get_mjcb_{name}")() for name in _CALLBACKS}
+    return {name: callback for name, callback in callbacks.items() if callback is not None}
+
+
+def float32_engine_blockers(compiled: mujoco.MjModel) -> Iterator[Blocker]:
+    """Finds what MJX and MuJoCo Warp lack too, and would ignore."""
+    for name in installed_callbacks():
+        yield Blocker(
+            f"the callback {name}", (), "move its work into the model or the task's hooks"
+        )
+    if not compiled.opt.timestep >= MIN_TIMESTEP:
+        feature = f'<option timestep="{compiled.opt.timestep:g}">'
+        yield Blocker(feature, (), f"set it to {MIN_TIMESTEP:g} or more")
+
+
 def find_blockers(compiled: mujoco.MjModel, fields: Collection[str] = ()) -> list[Blocker]:
     """For a task that reads these fields. Those that are hardest to work around come first."""
     model = Model(compiled)
-    blockers: list[Blocker] = []
+    blockers = list(float32_engine_blockers(compiled))
     for find in (_structure, _collisions, _tendons, _actuators, _attributes, _options):
         blockers += find(model)
     if "sensordata" in fields:
@@ -304,10 +327,15 @@ def short_solver(compiled: mujoco.MjModel) -> Blocker | None:
     if not any(map(np.any, rows)) and not any(colliding_pairs(model)):
         return None
     remedy = "pass --sim fused to solve to convergence, which is other physics"
-    if model.opt.iterations < LEAST_ITERATIONS:
-        feature = f'<option iterations="{model.opt.iterations}">'
-        return Blocker(feature, (), f"set it to {LEAST_ITERATIONS} or more, or {remedy}")
-    if model.opt.tolerance > LOOSEST_TOLERANCE:
-        feature = f'<option tolerance="{model.opt.tolerance:g}">'
+    options = model.opt
+    solver = _word(mujoco.mjtSolver(options.solver))
+    if solver == "pgs" and options.cone == mujoco.mjtCone.mjCONE_ELLIPTIC:  # it stalls
+        return Blocker('<option solver="PGS" cone="elliptic">', (), f"use Newton, or {remedy}")
+    for name, least in LEAST_ITERATIONS[solver].items():
+        if getattr(options, name) < least:
+            feature = f'<option {name}="{getattr(options, name)}">'
+            return Blocker(feature, (), f"set it to {least} or more, or {remedy}")
+    if options.tolerance > LOOSEST_TOLERANCE:
+        feature = f'<option tolerance="{options.tolerance:g}">'
         return Blocker(feature, (), f"set it to {LOOSEST_TOLERANCE:g} or less, or {remedy}")
     return None

@@ -8,8 +8,7 @@ import numpy as np
 
 Flag = mujoco.mjtDisableBit
 
-# The fields whose elements may be symbols, and so differ from world to world. As in MuJoCo without
-# a call of mj_setConst, the constraints' inverse weights stay those of the compiled model.
+# The fields whose elements may be symbols, and so differ from world to world.
 VARIABLE_FIELDS = (
     "body_mass",
     "body_inertia",
@@ -22,6 +21,8 @@ VARIABLE_FIELDS = (
     "actuator_gainprm",
     "actuator_biasprm",
 )
+# These may be too. mj_setConst works them out of the masses and inertias.
+INVERSE_WEIGHTS = ("body_invweight0", "dof_invweight0", "tendon_invweight0")
 
 _FRICTION = ("dof_frictionloss", "tendon_frictionloss")
 _LIMITS = ("jnt_limited", "tendon_limited")
@@ -42,7 +43,7 @@ _SWITCHED_OFF = {
 class Model:
     """Has MjModel's attributes, less what the option flags switch off.
 
-    `varied` replaces some of VARIABLE_FIELDS with arrays that hold symbols.
+    `varied` replaces some of VARIABLE_FIELDS and INVERSE_WEIGHTS with arrays that hold symbols.
     """
 
     def __init__(
@@ -53,7 +54,7 @@ class Model:
         self.density = compiled.opt.density
         self.viscosity = compiled.opt.viscosity
         for name, values in (varied or {}).items():
-            if name not in VARIABLE_FIELDS:
+            if name not in VARIABLE_FIELDS + INVERSE_WEIGHTS:
                 raise ValueError(f"{name} cannot differ by world")
             setattr(self, name, values)
         for flags, names in _SWITCHED_OFF.items():

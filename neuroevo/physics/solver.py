@@ -13,16 +13,19 @@ neighbors take.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 
 from neuroevo.codegen import xp
 from neuroevo.codegen.flow import Cell, Cells, leave_unless, loop, when
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.articulated import Solution, System
-from neuroevo.physics.constraints.contacts import is_elliptic
+from neuroevo.physics.collision.pairs import colliding_pairs
+from neuroevo.physics.constraints.contacts import is_elliptic, material_of
 from neuroevo.physics.constraints.rows import Group, Rows
 from neuroevo.physics.kinematics import Pose
 from neuroevo.physics.links import Inertia
+from neuroevo.physics.model import Model
 from neuroevo.physics.vectors import where, zeros
 
 WHOLE_TURNS = 4
@@ -34,6 +37,16 @@ NEGLIGIBLE = 1e-12  # a step's work, as a share of the whole motion's, that is o
 # own rounding carries it back and forth. After this many turns, a larger step counts as rounding.
 PATIENT_TURNS = 30
 NEGLIGIBLE_AT_LAST = 1e-8
+STIFF = 200  # a contact's stiffness, as in `contacts.MAX_STIFFNESS`, at which rounding shows
+
+
+def _is_stiff(compiled: mujoco.MjModel) -> bool:
+    """Whether the system is so stiff that one solve's rounding shows."""
+    model = Model(compiled)
+    if is_elliptic(model) or model.opt.impratio > 1:
+        return True
+    materials = (material_of(model, pair, pair.condim) for pair in colliding_pairs(model))
+    return any(material.peak_stiffness > STIFF for material in materials)
 
 
 def _all_rows(groups: Sequence[Group]) -> Iterator[Rows]:
@@ -100,9 +113,8 @@ class _Solver:
         self.groups = groups
         self.armature = model.dof_armature
         self.qacc = Cells(zeros(len(force)))
-        # Elliptic cones and impratio make the system so stiff that its rounding shows. Each turn
-        # then solves for the change of qacc, which also makes up for the last turn's error.
-        self.refines = is_elliptic(model) or model.opt.impratio > 1
+        # Each turn then solves for the change of qacc, which makes up for the last turn's error.
+        self.refines = _is_stiff(model.compiled)
 
     def _system(self, base: np.ndarray) -> System:
         """For qacc - base: the cost's Hessian, and minus its gradient at `base`."""

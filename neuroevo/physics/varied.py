@@ -6,22 +6,36 @@ from dataclasses import dataclass, field
 import mujoco
 import numpy as np
 
+from neuroevo.physics.collision.pairs import colliding_pairs
 from neuroevo.physics.model import Model
+
+
+def used_inverse_weights(compiled: mujoco.MjModel) -> dict[str, np.ndarray]:
+    """Gives masks of the elements of `model.INVERSE_WEIGHTS` that some constraint reads."""
+    bodies = np.zeros((compiled.nbody, 2), bool)
+    for pair in colliding_pairs(Model(compiled)):
+        bodies[compiled.geom_bodyid[list(pair.geoms)], 0] = True
+    bodies[compiled.body_weldid == 0] = False
+    return {
+        "body_invweight0": bodies,
+        "dof_invweight0": compiled.jnt_limited[compiled.dof_jntid] + compiled.dof_frictionloss > 0,
+        "tendon_invweight0": compiled.tendon_limited + compiled.tendon_frictionloss > 0,
+    }
 
 
 @dataclass(frozen=True)
 class VariedFields:
-    # By the name of one of `model.VARIABLE_FIELDS`: a mask of that field's shape.
+    # By the name of a field that `Model` lets vary: a mask of that field's shape.
     masks: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
         return sum(int(mask.sum()) for mask in self.masks.values())
 
-    def values_in(self, compiled: mujoco.MjModel) -> np.ndarray:
-        """One world's [size] values, from a model that has them."""
-        parts = [getattr(compiled, name)[mask] for name, mask in self.masks.items()]
-        return np.concatenate([np.empty(0), *parts])
+    def values_in(self, arrays: Mapping[str, np.ndarray], worlds: int) -> np.ndarray:
+        """Picks the [worlds, size] values out of whole fields, each as [worlds, ...]."""
+        parts = [arrays[name][:, mask] for name, mask in self.masks.items()]
+        return np.hstack([np.empty((worlds, 0)), *parts])
 
     def model(self, compiled: mujoco.MjModel, values: np.ndarray) -> Model:
         """The model with these [size] values, which may be symbols."""

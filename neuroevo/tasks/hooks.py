@@ -9,6 +9,7 @@ import numpy as np
 from neuroevo.errors import UserError, unknown
 from neuroevo.tasks.arrays import NUMPY, Array
 from neuroevo.tasks.draws import Draws
+from neuroevo.tasks.keyframe import start_time
 from neuroevo.tasks.measures import (
     REWARD_TERM,
     SURVIVAL_BONUS,
@@ -130,7 +131,8 @@ class Hooks:
     def drive(self, xp: Any, qpos: Array, qvel: Array, carried: Carried, action: Array) -> Drive:
         """Before the physics."""
         task = self.task
-        state = SimpleNamespace(qpos=qpos, qvel=qvel, time=carried.steps * task.dt)
+        time = start_time(task) + carried.steps * task.dt
+        state = SimpleNamespace(qpos=qpos, qvel=qvel, time=time)
         data = self.data("action_to_controls", xp, state, carried)
         ctrl = task.action_to_controls(xp, data, action)
         _require_shape("action_to_controls", "the controls", ctrl, (task.model.nu,))

@@ -152,7 +152,7 @@ class Trainer:
                 held_out = self._evaluate_held_out()
         whole = self._share(own_reports, held_out)
         reports = whole["islands"]
-        self.watchdog.check(reports, generation, max(self.records))
+        self.watchdog.check(reports, generation, max(self.records), self.evaluator.route.overflow)
         steps_before = previous["env_steps"] if previous else self.start.env_steps
         row = generation_row(
             generation, steps_before, reports, whole["seconds"], by_island=config.islands > 1

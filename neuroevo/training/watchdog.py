@@ -14,15 +14,21 @@ class Watchdog:
         self.config = config
         self.warned_of_ties = False
 
-    def check(self, reports: Sequence[IslandReport], generation: int, best_return: float) -> None:
-        """`best_return` is the best held-out return so far."""
+    def check(
+        self,
+        reports: Sequence[IslandReport],
+        generation: int,
+        best_return: float,
+        overflow: str | None,
+    ) -> None:
+        """`best_return` is the best held-out return so far, and `overflow` is the route's."""
         if all(report["return_mean"] is None for report in reports):
             members = sum(report["failed"] for report in reports)
-            raise TrainingError(
-                f"all {members} members failed in generation {generation}: "
+            cause = overflow or (
                 "each met a NaN, an infinity or a simulator error. "
                 "Check the env, or lower --sigma and --learning-rate."
             )
+            raise TrainingError(f"all {members} members failed in generation {generation}: {cause}")
         is_paid = any(report["paid_for_survival"] for report in reports)
         if generation == 1 and self.config.survival_scale != 1 and not is_paid:
             warn(

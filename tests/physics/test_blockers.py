@@ -7,8 +7,10 @@ import mujoco
 import pytest
 
 import neuroevo
-from neuroevo.physics import allowed
+from neuroevo.evaluation.engines.accelerated import model_for
+from neuroevo.physics import allowed, solver
 from neuroevo.physics.blockers import find_blockers, short_solver
+from neuroevo.physics.constraints.softness import Softness
 
 MODEL = """<mujoco>
   <option timestep="0.01"> <flag/> </option>
@@ -69,6 +71,7 @@ def blockers_of(xml, fields=()):
         ("<option", '<option integrator="implicit"', '<option integrator="implicit">'),
         ("<option", '<option noslip_iterations="2"', "<option noslip_iterations>"),
         ("<option", '<option solmix="series"', "<option solmix>"),
+        ('"0.01"', '"1e-9"', '<option timestep="1e-09">'),
         ("<flag", '<flag override="enable"', '<flag override="enable">'),
         ("</worldbody>", MANY_JOINTS + "</worldbody>", "49 degrees of freedom, of at most 48"),
     ],
@@ -117,6 +120,21 @@ def test_auto_sends_a_blocked_model_to_mujoco_and_fused_refuses_it(capsys):
         neuroevo.train(lambda: Lifter(xml), generations=1, sim="fused")
 
 
+@pytest.mark.parametrize("name", ["control", "passive", "contactfilter"])
+def test_no_engine_ignores_a_callback(name):
+    task = Lifter(MODEL)
+    install = getattr(mujoco, f"set_mjcb_{name}")
+    install(lambda *arguments: 0)
+    try:
+        assert list(map(str, find_blockers(task.model))) == [f"the callback mjcb_{name}"]
+        with pytest.raises(neuroevo.UserError, match=f"MJX lacks the callback mjcb_{name}"):
+            model_for(task.model, "MJX")
+        with pytest.raises(neuroevo.UserError, match=f"mjcb_{name} is a Python function"):
+            neuroevo.train(lambda: task, generations=1)
+    finally:
+        install(None)
+
+
 @pytest.mark.slow
 def test_a_short_solver_is_fused_only_on_request(capsys):
     xml = changed("<option", '<option iterations="9"')
@@ -131,6 +149,9 @@ def test_a_short_solver_is_fused_only_on_request(capsys):
     ("replacements", "is_short"),
     [
         (("<option", '<option iterations="10"'), False),
+        (("<option", '<option ls_iterations="1"'), True),
+        (("<option", '<option solver="CG" iterations="10"'), True),
+        (("<option", '<option solver="PGS"'), False),
         (("<option", '<option tolerance="0.01"'), True),
         (("<option", '<option iterations="1"', "<flag", '<flag contact="disable"'), True),
         (("<option", '<option iterations="1"', "<flag", '<flag constraint="disable"'), False),
@@ -164,6 +185,27 @@ def test_check_measures_a_model_that_fuses(cli):
     text = cli("check", "robot.xml", "--states", 300).out
     assert "robot.xml fuses" in text
     assert "times MuJoCo's" in text
+
+
+@pytest.mark.slow
+def test_check_fails_a_model_whose_step_breaks_down_or_is_wrong(cli, monkeypatch):
+    Path("robot.xml").write_text(MODEL)
+    with monkeypatch.context() as patch:
+        patch.setattr(solver, "MAX_TURNS", 1)
+        text = cli("check", "robot.xml", "--states", 300).out
+    assert "does not fuse" in text
+    assert "a fused step that fails from" in text
+
+    monkeypatch.setattr(Softness, "spring", lambda self, distance: 0.0)
+    findings = json.loads(cli("check", "robot.xml", "--json", "--states", 300).out)
+    assert findings["fused"] is False
+    assert "an error in qvel above 0.01" in findings["blockers"][0]["feature"]
+
+
+def test_check_names_a_tiny_timestep_without_stepping(cli):
+    Path("robot.xml").write_text(changed('"0.01"', '"1e-9"'))
+    text = cli("check", "robot.xml").out
+    assert 'timestep="1e-09">\n    to change: set it to 0.0001 or more' in text
 
 
 @pytest.mark.parametrize(

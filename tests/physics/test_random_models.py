@@ -116,13 +116,9 @@ def test_fields_that_differ_by_world(seed):
     for state in zip(*states, strict=True):
         own = copy.copy(model)
         definition.vary_model(own, generator)
-        own.body_sameframe = 0
-        own.body_subtreemass = own.body_mass
-        for body in reversed(range(1, own.nbody)):
-            own.body_subtreemass[own.body_parentid[body]] += own.body_subtreemass[body]
-        own.geom_sameframe = 0
-        own.site_sameframe = 0
-        values.append(variation.varied.values_in(own))
+        mujoco.mj_setConst(own, mujoco.MjData(own))
+        arrays = {name: getattr(own, name)[None] for name in variation.names}
+        values.append(variation.varied.values_in(arrays, 1)[0])
         expected.append(mujoco_step(own, *state, 5).qvel)
 
     step = stepped(definition, *states, np.array(values))

@@ -2,12 +2,14 @@
 
 import functools
 
+import mujoco
 import numpy as np
 import pytest
 import torch
 
 import neuroevo
 from neuroevo.evaluation import fused_mujoco
+from neuroevo.evaluation.checking import check_model
 from support.one_step import Reader, mujoco_step, stepped
 
 pytestmark = pytest.mark.slow
@@ -59,6 +61,30 @@ def test_at_the_limit_such_a_world_fails_alone(capsys, monkeypatch):
     monkeypatch.setattr(fused_mujoco, "MAX_SLOTS", 8)
     assert play("fused").returns.isnan().tolist() == [[True, False, False, False]] * 3
     assert "warning: 3 of 12 worlds needed over 8 contact slots" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("policy", ["linear", torch.nn.Linear(4, 1)], ids=["kernel", "module"])
+def test_a_run_that_fails_for_lack_of_slots_is_told_so(policy, monkeypatch):
+    monkeypatch.setattr(fused_mujoco, "MAX_SLOTS", 8)
+    monkeypatch.setattr(Ring, "start", lambda self, seed: (np.zeros(2), np.zeros(2)))
+    monkeypatch.setattr(Ring, "action_to_controls", lambda self, xp, data, action: 0 * action)
+    with pytest.raises(neuroevo.TrainingError, match=r"8 contact slots.*--sim mujoco") as failure:
+        neuroevo.train(Ring, policy=policy, generations=1, population=4)
+    assert "--sigma" not in str(failure.value)
+
+
+def test_a_run_that_fails_for_lack_of_mujocos_memory_is_told_so(monkeypatch):
+    monkeypatch.setattr(Ring, "start", lambda self, seed: (np.array([0, -0.02]), np.zeros(2)))
+    task = Ring()
+    task.model = mujoco.MjModel.from_xml_string(RING.replace("<world", '<size memory="9K"/><world'))
+    with pytest.raises(neuroevo.TrainingError, match=r"members failed.*<size memory>"):
+        neuroevo.train(lambda: task, sim="mujoco", generations=1, population=4)
+
+
+def test_check_names_a_lack_of_slots(monkeypatch):
+    monkeypatch.setattr(fused_mujoco, "MAX_SLOTS", 8)
+    (blocker,) = check_model(Ring().model, "ring", 300).blockers
+    assert "over 8 contact slots" in blocker.remedy
 
 
 def test_a_single_step_is_taken_again(capsys):

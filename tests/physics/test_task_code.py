@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import neuroevo
+from support.one_step import Reader, stepped
 
 BALL_ON_A_PAD = """<mujoco> <option timestep="0.01"/> <worldbody>
   <geom type="plane" size="9 9 1"/> <site name="pad" type="box" pos="3 0 0" size=".5 .5 .5"/>
@@ -44,3 +45,27 @@ def test_a_zone_on_the_floor_and_a_choice_between_conditions():
     assert data.sensordata.all()
     assert observations[0] == pytest.approx(data.sensordata, rel=1e-3)
     assert rewards[0] == pytest.approx(1) and not terminated[0]
+
+
+def arithmetic_on_conditions(xp, x, y):
+    a, b = x > 0, y > 0
+    both = xp.stack([a, b], 1)
+    in_place = x > 0
+    in_place += b
+    results = [a + b, a + b + a, xp.add(a, b), in_place, a * b + b, xp.maximum(a, b) + a]
+    results += [a * 1.0 + b, (a + 0) + b, sum([a, b]), xp.sum(both, 1), both.sum(1) + a, ~(a + b)]
+    results += [xp.sum(both[:, :1], 1) + b, xp.where(a, b, a) + b, xp.where(a, b, 0.0) + b]
+    results += [xp.stack([a, y], 1)[:, 0] + b, both[:, 0] + both[:, 1], xp.zeros_like(a) + a + b]
+    results += [a + True, both @ xp.asarray([1.0, 1.0]), both @ xp.asarray([True, True])]
+    return xp.stack([result * 1.0 for result in results], 1)
+
+
+def test_conditions_add_up_as_in_numpy():
+    class Conditions(Reader):
+        def observe(self, xp, data):
+            return arithmetic_on_conditions(xp, data.qpos[:, 0], data.qpos[:, 1])
+
+    qpos = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]]) * 0.5
+    task = Conditions(mujoco.MjModel.from_xml_string(BALL_ON_A_PAD))
+    found = stepped(task, qpos, 0 * qpos, np.zeros((4, 1))).observations
+    assert found.tolist() == arithmetic_on_conditions(np, *qpos.T).tolist()

@@ -21,6 +21,7 @@ class FusedWorlds:
         self.simulation = simulation
         self.dynamics = dynamics
         self.state_size = dynamics.starts([0]).shape[1]
+        self.overflow: str | None = None
         self._roomier: FusedWorlds | None = None
 
     def resize(self, count: int) -> None:
@@ -62,6 +63,7 @@ class FusedWorlds:
         if self._roomier is None:
             dynamics = room.more(codes)
             if dynamics is None:
+                self.overflow = room.failure(codes)
                 return
             self._roomier = FusedWorlds(self.simulation, dynamics)
 
@@ -69,6 +71,7 @@ class FusedWorlds:
         roomier.resize(len(worlds))
         roomier.states.copy_(before[worlds])
         again = roomier.step(self.actions[worlds], self.commands[worlds])
+        self.overflow = roomier.overflow
         self.states[worlds] = roomier.states
         self.latest.observations[worlds] = again.observations
         self.latest.rewards[worlds] = again.rewards

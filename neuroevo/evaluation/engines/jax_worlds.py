@@ -14,6 +14,7 @@ from neuroevo.errors import TrainingError, UserError
 from neuroevo.evaluation.route import Simulation
 from neuroevo.evaluation.worlds import Step
 from neuroevo.kernels import cpu
+from neuroevo.system import clock
 from neuroevo.system.console import say
 from neuroevo.tasks.jax_envs import JaxStep
 from neuroevo.tasks.jax_setup import import_jax
@@ -52,6 +53,8 @@ class _Compiled(NamedTuple):
 class JaxWorlds:
     """The functions are compiled once, for one number of worlds. Other numbers go in chunks."""
 
+    overflow: str | None = None
+
     def __init__(self, name: str, simulation: Simulation, functions: WorldFunctions) -> None:
         self.jax = import_jax(name)
         self.name = name
@@ -79,6 +82,7 @@ class JaxWorlds:
         columns = [signal.reshape(self.chunk, -1).astype("float32") for signal in signals]
         return states, step.observation.astype("float32"), jax.numpy.concatenate(columns, axis=1)
 
+    @clock.paused()
     def _compile(self, rows: Any) -> _Compiled:
         jax = self.jax
         began = time.perf_counter()

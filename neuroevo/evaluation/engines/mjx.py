@@ -6,7 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroevo.errors import UserError
-from neuroevo.evaluation.engines.accelerated import MAX_VALUE, START_TIME, model_for
+from neuroevo.evaluation.engines.accelerated import (
+    MAX_VALUE,
+    clock_offsets,
+    model_for,
+    start_fields,
+)
 from neuroevo.evaluation.engines.jax_worlds import JaxWorlds, WorldFunctions, jax_device
 from neuroevo.evaluation.route import Simulation
 from neuroevo.evaluation.variation import Variation
@@ -43,7 +48,8 @@ def mjx_worlds(simulation: Simulation) -> JaxWorlds:
     def fields(data: Any) -> SimpleNamespace:
         """As a batch of one, which is what the task's functions take."""
         every = vars(data._impl) | vars(data)
-        every["time"] -= START_TIME
+        for name, offset in clock_offsets(task).items():
+            every[name] += xp.asarray(offset, xp.float32)
         return shapes.batch(1, every.__getitem__)
 
     varied_names = [name for name in variation.names if name in vars(model)]
@@ -62,7 +68,8 @@ def mjx_worlds(simulation: Simulation) -> JaxWorlds:
     def start(row: Any) -> tuple[_State, Any]:
         parts = row_layout.split(row)
         varied = {name: parts[name] for name in varied_names}
-        data = blank.replace(qpos=parts["qpos"], qvel=parts["qvel"], time=xp.float32(START_TIME))
+        shared = {name: xp.asarray(each, xp.float32) for name, each in start_fields(task).items()}
+        data = blank.replace(qpos=parts["qpos"], qvel=parts["qvel"], **shared)
         data = mjx.forward(model.replace(**varied), data)
         carried = hooks.begin(xp, fields(data), parts["key"][None], parts["memory"][None])
         return _State(data, varied, carried), carried.observation[0]

@@ -1,5 +1,6 @@
 """MuJoCo itself, in float64 on threads. Only live worlds are stepped."""
 
+import ctypes
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,21 +10,24 @@ import torch
 from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
+from neuroevo.errors import UserError
 from neuroevo.evaluation.engines.sensing_batch import SensingBatch
 from neuroevo.evaluation.route import Simulation
 from neuroevo.evaluation.variation import Variation
 from neuroevo.evaluation.worlds import Step
 from neuroevo.kernels import cpu
+from neuroevo.physics.blockers import installed_callbacks
+from neuroevo.system.console import warn
 from neuroevo.tasks.arrays import FieldShapes, TaskMath
 from neuroevo.tasks.hooks import Carried, Hooks, Transition
+from neuroevo.tasks.keyframe import keyframe_fields
 from neuroevo.tasks.mujoco_task import AFTER_CONSTRAINTS
-from neuroevo.tasks.task import quiet_mujoco
+from neuroevo.tasks.task import POSE_FIELDS, quiet_mujoco
 
-# After one of these MuJoCo has reset the world, or has dropped contacts from it.
-_FAULTS = [
-    int(getattr(mujoco.mjtWarning, f"mjWARN_{name}"))
-    for name in ("BADQPOS", "BADQVEL", "BADQACC", "CONTACTFULL", "CNSTRFULL")
-]
+_Warning = mujoco.mjtWarning
+# After one of these MuJoCo has dropped contacts from the world, or has reset it.
+_OVERFLOWS = [int(_Warning.mjWARN_CONTACTFULL), int(_Warning.mjWARN_CNSTRFULL)]
+_RESETS = [int(_Warning.mjWARN_BADQPOS), int(_Warning.mjWARN_BADQVEL), int(_Warning.mjWARN_BADQACC)]
 
 
 class _QuickNumpy:
@@ -45,11 +49,23 @@ class _QuickNumpy:
         return np.zeros(array.shape, array.dtype)
 
 
+def _refuse_python_callbacks() -> None:
+    for name, callback in installed_callbacks().items():
+        if not isinstance(callback, ctypes._CFuncPtr):
+            raise UserError(
+                f"{name} is a Python function, which MuJoCo cannot call while it steps many "
+                "worlds; move its work into the task's hooks, install a C function through "
+                "ctypes, or write the task as a Gymnasium env"
+            )
+
+
 class MujocoWorlds:
     xp = TaskMath(_QuickNumpy())
+    overflow: str | None = None
 
     def __init__(self, simulation: Simulation) -> None:
         quiet_mujoco()
+        _refuse_python_callbacks()
         self.task = simulation.task.mujoco_task
         self.hooks = Hooks(self.task, simulation.measured)
         self.variation = Variation(self.task)
@@ -71,6 +87,8 @@ class MujocoWorlds:
         for name, values in self.variation.arrays(seeds.tolist()).items():
             batch.expand(name)[:] = values
         batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE.value)
+        for name, values in keyframe_fields(self.task).items():
+            batch.bind(name)[:] = values
         self.qpos[:], self.qvel[:] = self.task.starts(seeds.tolist())
         batch.forward()
         for name in sensed:  # not computed yet, so they hold what another world left
@@ -118,8 +136,18 @@ class MujocoWorlds:
         after = self.hooks.transition(self.xp, data, carried, action[rows])
         self._keep(after, rows)
         if faulty:
-            self.rewards[batch.warning[:, _FAULTS, 1].any(1) | (batch.status != 0)] = np.nan
+            self._fail_faulty_worlds()
         return self.latest
+
+    def _fail_faulty_worlds(self) -> None:
+        counts = self.batch.warning[:, :, 1]
+        self.rewards[counts[:, _OVERFLOWS + _RESETS].any(1) | (self.batch.status != 0)] = np.nan
+        if counts[:, _OVERFLOWS].any() and not self.overflow:
+            self.overflow = (
+                f"the contacts of some worlds did not fit the model's {self.model.narena:,} bytes "
+                "of memory, so they fail. Raise <size memory>, or let fewer geoms collide"
+            )
+            warn(self.overflow)
 
     def _keep(self, after: Transition, rows: Any) -> None:
         if not self.measures:
@@ -137,7 +165,8 @@ class MujocoWorlds:
 
     def pose(self) -> dict[str, np.ndarray]:
         """The fields of MjData that place the first world, for a video."""
-        return {"qpos": self.qpos[0]}
+        fields = keyframe_fields(self.task) | {"qpos": self.qpos[0]}
+        return {name: values for name, values in fields.items() if name in POSE_FIELDS}
 
     def caption(self) -> str:
         """For a video of a batch of one."""

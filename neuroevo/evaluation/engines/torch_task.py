@@ -11,6 +11,8 @@ from neuroevo.tasks.measures import SURVIVAL_BONUS, declared_measures
 
 
 class TorchWorlds:
+    overflow: str | None = None
+
     def __init__(self, simulation: Simulation) -> None:
         self.env = simulation.task.env
         self.task = simulation.task.info

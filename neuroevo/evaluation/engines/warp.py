@@ -10,11 +10,17 @@ import torch
 from torch import Tensor
 
 from neuroevo.errors import TrainingError, UserError, missing_extra
-from neuroevo.evaluation.engines.accelerated import MAX_VALUE, START_TIME, model_for
+from neuroevo.evaluation.engines.accelerated import (
+    MAX_VALUE,
+    clock_offsets,
+    model_for,
+    start_fields,
+)
 from neuroevo.evaluation.route import Simulation
 from neuroevo.evaluation.variation import Variation
 from neuroevo.evaluation.worlds import Step
-from neuroevo.system.console import say
+from neuroevo.system import clock
+from neuroevo.system.console import say, warn
 from neuroevo.tasks.arrays import FieldShapes, TorchMath
 from neuroevo.tasks.hooks import Carried, Hooks
 
@@ -25,7 +31,10 @@ MOST_CONTACTS = 1024
 CONSTRAINT_ROWS = 256
 MOST_CONSTRAINT_ROWS = 4096
 # What one step hands to the next.
-_STATE = ("time", "qpos", "qvel", "act", "history", "plastic", "qacc_warmstart", "overflow")
+_STATE = (
+    *("time", "qpos", "qvel", "act", "history", "plastic", "mocap_pos", "mocap_quat"),
+    *("qacc_warmstart", "overflow"),
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,8 @@ class _Batch:
 
 
 class WarpWorlds:
+    overflow: str | None = None
+
     def __init__(self, simulation: Simulation) -> None:
         try:
             import mujoco_warp
@@ -55,6 +66,12 @@ class WarpWorlds:
         self.variation = Variation(self.task)
         self.shapes = FieldShapes(self.task.model, self.hooks.fields)
         self.host_model = model_for(self.variation.shared_model(), "MuJoCo Warp")
+        self.start_fields = start_fields(self.task)
+        self.clock_offsets = {
+            name: self.xp.asarray(offset)
+            for name, offset in clock_offsets(self.task).items()
+            if name in self.hooks.fields
+        }
         self.batches: dict[int, _Batch] = {}  # by their numbers of worlds
         self.contacts = CONTACTS
         self.constraint_rows = CONSTRAINT_ROWS
@@ -102,7 +119,9 @@ class WarpWorlds:
             graph = capture.graph
         return run
 
+    @clock.paused()
     def _make_batch(self, count: int) -> _Batch:
+        """Compiles the kernels that a batch of this size needs."""
         engine = self.engine
         model = self.model
         if self.varied_names:
@@ -121,15 +140,18 @@ class WarpWorlds:
             if "cfrc_ext" in self.hooks.fields:
                 engine.rne_postconstraint(model, data)
 
-        self._on_torchs_stream(step)()  # loads the kernels, which a capture may not do
+        reset = self._on_torchs_stream(lambda: engine.reset_data(model, data))
+        forward = self._on_torchs_stream(lambda: engine.forward(model, data))
+        for work in (reset, forward, self._on_torchs_stream(step)):
+            work()  # loads the kernels, which a capture may not do
         if not self.batches:
             say(f"compiled in {time.perf_counter() - began:.1f} s")
-        names = {*self.hooks.fields, *_STATE, "ctrl"}
+        names = {*self.hooks.fields, *_STATE, *self.start_fields, "ctrl"}
         return _Batch(
             SimpleNamespace(**{name: self.warp.to_torch(getattr(data, name)) for name in names}),
             {name: self.warp.to_torch(getattr(model, name)) for name in self.varied_names},
-            self._on_torchs_stream(lambda: engine.reset_data(model, data)),
-            self._on_torchs_stream(lambda: engine.forward(model, data)),
+            reset,
+            forward,
             self._on_torchs_stream(step, as_graph=True),
         )
 
@@ -143,7 +165,8 @@ class WarpWorlds:
             values.copy_(torch.from_numpy(arrays[name]))
         self.batch.reset()
         data.qpos[:], data.qvel[:] = map(torch.from_numpy, self.task.starts(seeds.tolist()))
-        data.time[:] = START_TIME
+        for name, start in self.start_fields.items():
+            getattr(data, name)[:] = self.xp.asarray(start)
         data.overflow[:] = 0
         if "cfrc_ext" in self.hooks.fields:
             data.cfrc_ext[:] = 0
@@ -158,8 +181,7 @@ class WarpWorlds:
 
     def _fields(self) -> SimpleNamespace:
         arrays = vars(self.batch.views)
-        if "time" in self.hooks.fields:
-            arrays = arrays | {"time": arrays["time"] - START_TIME}
+        arrays = arrays | {name: arrays[name] + each for name, each in self.clock_offsets.items()}
         return self.shapes.batch(len(arrays["time"]), arrays.__getitem__)
 
     def step(self, actions: Tensor, live: Tensor) -> Step:
@@ -200,6 +222,12 @@ class WarpWorlds:
         elif self.constraint_rows < MOST_CONSTRAINT_ROWS:
             self.constraint_rows *= 2
         else:
+            if not self.overflow:
+                self.overflow = (
+                    f"some worlds needed over {self.constraint_rows:,} constraint rows in MuJoCo "
+                    "Warp, so they fail. Use --sim mujoco, or let fewer geoms collide"
+                )
+                warn(self.overflow)
             return False
         say(
             f"MuJoCo Warp ran out of room, and now has {self.contacts:,} contacts and "

@@ -2,16 +2,24 @@
 
 MuJoCo rests a mesh on its lowest vertex and on up to three more, of the face there that looks most
 nearly down. Which three depends only on the vertex and the face, so that is worked out here.
+
+All vertices of a level face are lowest, as far as float32 can tell. So MuJoCo is asked which one it
+takes, and that one wins ties.
 """
 
-from collections.abc import Iterable
+import copy
+import itertools
+from collections.abc import Collection
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 
 from neuroevo.codegen.memory import Table
 from neuroevo.codegen.symbols import Position
-from neuroevo.physics.model import Model
+from neuroevo.physics.model import Flag, Model
+
+TIE = 3e-7  # heights that differ by this share of a mesh's radius differ only by rounding
 
 
 class Corner(NamedTuple):
@@ -34,6 +42,7 @@ class Hull(NamedTuple):
     corners: Table[Corner]
     first: Position
     vertex_count: Position
+    tie_winner: Position  # within the run
 
 
 def _widest_four(outline: np.ndarray) -> list[int]:
@@ -74,17 +83,51 @@ def _corners_by_vertex(model: Model, mesh: int) -> dict[int, list[Corner]]:
     return corners
 
 
-def hulls_of(model: Model, meshes: Iterable[int]) -> dict[int, Hull]:
+def _level_anchors(compiled: mujoco.MjModel) -> dict[int, np.ndarray]:
+    """Finds the point that MuJoCo takes as lowest, in its geom's frame, where there is a tie.
+
+    It covers the geoms that lie level with a plane at qpos0 or in a keyframe.
+    """
+    model = copy.copy(compiled)
+    model.opt.disableflags |= int(Flag.mjDSBL_MIDPHASE)  # it would not see the planes move
+    data = mujoco.MjData(model)
+    is_plane = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
+    anchors: dict[int, np.ndarray] = {}
+    for qpos in (model.qpos0, *model.key_qpos):
+        data.qpos = qpos
+        mujoco.mj_kinematics(model, data)
+        # The planes rise above everything, so that every geom touches them.
+        data.geom_xpos[is_plane] += data.geom_xmat[is_plane, 2::3] * (10 * model.stat.extent)
+        mujoco.mj_collision(model, data)
+        for (plane, geom), run in itertools.groupby(data.contact, lambda each: tuple(each.geom)):
+            first, *others = run
+            tie = TIE * model.geom_rbound[geom]
+            if is_plane[plane] and any(other.dist - first.dist < tie for other in others):
+                arm = first.pos + first.frame[:3] * (first.dist / 2) - data.geom_xpos[geom]
+                anchors.setdefault(int(geom), arm @ data.geom_xmat[geom].reshape(3, 3))
+    return anchors
+
+
+def hulls_of(model: Model, geoms: Collection[int]) -> dict[int, Hull]:
+    """Gives the hull of each of these mesh geoms."""
+    if not geoms:
+        return {}
     vertices: list[Vertex] = []
     corners: list[Corner] = []
     runs = {}
-    for mesh in sorted(set(meshes)):
+    for mesh in sorted({model.geom_dataid[geom] for geom in geoms}):
         first = len(vertices)
         for vertex, own in sorted(_corners_by_vertex(model, mesh).items()):
             vertices.append(Vertex(model.mesh_vert[vertex].astype(float), len(corners), len(own)))
             corners += own
         runs[mesh] = range(first, len(vertices))
-    if not runs:
-        return {}
+
     tables = Table(vertices), Table(corners)
-    return {mesh: Hull(*tables, run.start, len(run)) for mesh, run in runs.items()}
+    anchors = _level_anchors(model.compiled)
+    hulls = {}
+    for geom in geoms:
+        run = runs[model.geom_dataid[geom]]
+        positions = np.array([vertices[index].position for index in run])
+        distances = np.linalg.norm(positions - anchors.get(geom, positions[0]), axis=1)
+        hulls[geom] = Hull(*tables, run.start, len(run), int(distances.argmin()))
+    return hulls

@@ -9,6 +9,7 @@ import numpy as np
 
 from neuroevo.codegen import xp
 from neuroevo.physics.collision.colliders import COLLIDERS, PLANE, Collider
+from neuroevo.physics.constraints.softness import has_mixed_signs
 from neuroevo.physics.model import Flag, Model
 
 _FRICTION_MIXES = {
@@ -52,6 +53,7 @@ def _declared(model: Model, index: int) -> Pair:
     geoms = _in_order(model, model.pair_geom1[index], model.pair_geom2[index])
     solref = model.pair_solref[index]
     solreffriction = model.pair_solreffriction[index]
+    has_own_friction = solreffriction.any() and not has_mixed_signs(solreffriction)
     return Pair(
         geoms=geoms,
         types=_types(model, geoms),
@@ -59,7 +61,7 @@ def _declared(model: Model, index: int) -> Pair:
         friction=model.pair_friction[index],
         margin=model.pair_margin[index],
         solref=solref,
-        solreffriction=solreffriction if solreffriction.any() else solref,
+        solreffriction=solreffriction if has_own_friction else solref,
         solimp=model.pair_solimp[index],
     )
 

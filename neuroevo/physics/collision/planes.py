@@ -7,6 +7,7 @@ import numpy as np
 from neuroevo.codegen import xp
 from neuroevo.codegen.flow import Cell, Cells, each, when
 from neuroevo.codegen.symbols import Value, as_number
+from neuroevo.physics.collision.hulls import TIE
 from neuroevo.physics.collision.shapes import FAR, Point, Shape
 from neuroevo.physics.vectors import any_of, cross, sign, unit, where, zeros
 
@@ -67,8 +68,8 @@ def plane_mesh(plane: Shape, mesh: Shape) -> list[Point]:
     assert hull is not None
     up = plane.axis @ mesh.rotation
 
-    lowest = Cell(FAR)
-    chosen = Cell(0.0)
+    lowest = Cell(hull.vertices[hull.first + hull.tie_winner].position @ up - TIE * mesh.reach)
+    chosen = Cell(as_number(hull.tie_winner))
     for index in each(hull.vertex_count):
         height = hull.vertices[hull.first + index].position @ up
         chosen.set(xp.where(height < lowest.get(), as_number(index), chosen.get()))

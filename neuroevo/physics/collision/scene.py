@@ -51,8 +51,7 @@ class Scene:
         mechanism = pose.mechanism
         model = mechanism.model
         geoms = sorted({geom for pair in pairs for geom in pair.geoms})
-        meshes = {geom: model.geom_dataid[geom] for geom in geoms if model.geom_type[geom] == MESH}
-        hulls = hulls_of(model, meshes.values())
+        hulls = hulls_of(model, [geom for geom in geoms if model.geom_type[geom] == MESH])
 
         shapes: dict[int, list[Shape]] = defaultdict(list)
         self.places = {}
@@ -63,7 +62,7 @@ class Scene:
                 rotation=pose.rotation(place),
                 size=model.geom_size[geom],
                 reach=model.geom_rbound[geom],
-                hull=hulls[meshes[geom]] if geom in meshes else None,
+                hull=hulls.get(geom),
             )
             alike = shapes[int(model.geom_type[geom])]
             self.places[geom] = len(alike)

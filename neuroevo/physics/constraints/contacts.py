@@ -20,6 +20,13 @@ from neuroevo.physics.constraints.softness import Softness, softness_of
 from neuroevo.physics.model import Model
 from neuroevo.physics.vectors import cross, vector, where, zeros
 
+# A contact's stiffness is efc_D over the mass that it moves: about 5 by default. A pyramid's grows
+# as impratio / friction^2, and reaches 1e11 for a geom without friction. Float32 cannot add such
+# a number to an inertia, so it is capped. The capped contact yields to 1 / 20,000 of the load.
+MAX_STIFFNESS = 2e4
+_NO_CAP = 1e30
+_PIVOTED = 1e-4  # a center of mass that moves less than this, against the geom's ends, is fixed
+
 
 def is_elliptic(model: Model) -> bool:
     return model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC
@@ -45,14 +52,32 @@ class Material(NamedTuple):
     margin: Value
     softness: Softness
     weight: Value  # efc_D for an impedance of a half
+    max_weight: Value  # a pyramid's efc_D at MAX_STIFFNESS
     cone: Cone
+
+    @property
+    def peak_stiffness(self) -> Value:
+        """A pyramid's greatest stiffness at any depth, before the cap."""
+        return MAX_STIFFNESS * self.softness.peak_firmness * self.weight / self.max_weight
 
     def weight_of(self, hit: Hit) -> Value:
         firmness = self.softness.firmness(hit.point.gap - self.margin)
-        return xp.where(hit.present, firmness * self.weight, 0.0)
+        return xp.where(hit.present, xp.minimum(firmness * self.weight, self.max_weight), 0.0)
 
     def spring_of(self, hit: Hit) -> Value:
         return self.softness.spring(hit.point.gap - self.margin)
+
+
+def _inverse_mass(model: Model, geom: int) -> Value:
+    """Estimates the acceleration of the geom's surface under a unit force.
+
+    MuJoCo's inverse weight is that of the center of mass, which is zero for a seesaw or a wheel.
+    """
+    body = model.geom_bodyid[geom]
+    shifting, turning = model.compiled.body_invweight0[body]
+    arm = np.linalg.norm(model.geom_pos[geom] - model.compiled.body_ipos[body])
+    swinging = turning * (arm + model.geom_rbound[geom]) ** 2
+    return swinging if shifting < _PIVOTED * swinging else model.body_invweight0[body, 0]
 
 
 def material_of(model: Model, pair: Pair, size: int) -> Material:
@@ -62,7 +87,10 @@ def material_of(model: Model, pair: Pair, size: int) -> Material:
     cone = Cone(zeros(size), zeros(size), zeros(size))
     cone.scales[: pair.condim] = (1.0, *friction)
     cone.dampings[:] = softness.damping
-    inverse_weight = max(model.body_invweight0[model.geom_bodyid[list(pair.geoms)], 0].sum(), 1e-12)
+    bodies = model.geom_bodyid[list(pair.geoms)]
+    inverse_weight = xp.maximum(model.body_invweight0[bodies, 0].sum(), 1e-12)
+
+    max_weight = _NO_CAP
 
     if pair.condim == 1:
         cone.shares[0] = 1.0
@@ -75,7 +103,10 @@ def material_of(model: Model, pair: Pair, size: int) -> Material:
             inverse_weight = mu * mu * inverse_weight
         else:
             inverse_weight = mu * mu * (1 + friction[0] * friction[0]) * (2 * inverse_weight)
-    return Material(np.array(pair.geoms, float), pair.margin, softness, 1 / inverse_weight, cone)
+            inverse_mass = sum(_inverse_mass(model, geom) for geom in pair.geoms)
+            max_weight = MAX_STIFFNESS / xp.maximum(inverse_mass, 1e-12)
+    geoms = np.array(pair.geoms, float)
+    return Material(geoms, pair.margin, softness, 1 / inverse_weight, max_weight, cone)
 
 
 def contact_frame(normal: np.ndarray, tangent: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ class _Row(NamedTuple):
 class _Limit:
     """Both ends of a range, of which only the nearer can be active."""
 
-    def __init__(self, softness: Softness, inverse_weight: float, ends: np.ndarray) -> None:
+    def __init__(self, softness: Softness, inverse_weight: Value, ends: np.ndarray) -> None:
         self.softness = softness
         self.inverse_weight = inverse_weight
         self.ends = ends  # with the margin
@@ -60,7 +60,7 @@ class _Limit:
 
 class _Friction:
     def __init__(
-        self, softness: Softness, inverse_weight: float, limit: Value, direction: np.ndarray
+        self, softness: Softness, inverse_weight: Value, limit: Value, direction: np.ndarray
     ) -> None:
         self.penalty = DryFriction(softness.firmness(0.0) / inverse_weight, limit)
         self.damping = softness.damping

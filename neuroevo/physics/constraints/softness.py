@@ -44,8 +44,20 @@ class Softness(NamedTuple):
         impedance = self.impedance(distance)
         return impedance / (1 - impedance)
 
+    @property
+    def peak_firmness(self) -> Value:
+        return xp.maximum(self.firmness(0.0), self.firmness(1 / self.inverse_width))
+
+
+def has_mixed_signs(solref: np.ndarray) -> bool:
+    """Whether it is in neither of solref's two formats. MuJoCo then takes the default."""
+    return bool((solref[0] > 0) != (solref[1] > 0))
+
 
 def softness_of(model: Model, solref: np.ndarray, solimp: np.ndarray) -> Softness:
+    if has_mixed_signs(solref):
+        solref = np.empty(mujoco.mjNREF)
+        mujoco.mj_defaultSolRefImp(solref, np.empty(mujoco.mjNIMP))
     low, high, midpoint = np.clip(solimp[[0, 1, 3]], mujoco.mjMINIMP, mujoco.mjMAXIMP)
     if solref[0] > 0:
         time_constant, damping_ratio = solref
