@@ -70,6 +70,12 @@ def test_mistakes_name_their_cause(old, new, message):
         config_from(CLEAN.replace(old, new))
 
 
+def test_a_configs_episode_length_stays_with_its_task():
+    file = {"env": "CartPole-v1", "max_episode_steps": 500}
+    assert new_config({"env": "CartPole-v1"}, file, settings_of).max_episode_steps == 500
+    assert new_config({"env": "Pendulum-v1"}, file, settings_of).max_episode_steps is None
+
+
 def test_layers_override_in_order():
     preset = {
         "env": "A",

@@ -14,6 +14,13 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("folder", metavar="DIR", help="a run folder")
     parser.add_argument("--env", help="where the run's env is now, if its file or module has moved")
     parser.add_argument(
+        "--env-args",
+        nargs="+",
+        action="extend",
+        metavar="KEY=FILE",
+        help="where a file of the env, such as its model, is now",
+    )
+    parser.add_argument(
         "--algo", metavar="FILE.py:CLASS", help="where your algorithm is now, if it has moved"
     )
     parser.add_argument(

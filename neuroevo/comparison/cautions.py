@@ -3,17 +3,16 @@
 import math
 from collections.abc import Sequence
 
-from neuroevo.comparison.groups import Group, by_task, differing
+from neuroevo.comparison.groups import FINGERPRINT_NAMES, UNEQUAL_BUDGETS, Group, by_task, differing
 from neuroevo.comparison.scores import median
-from neuroevo.settings.fields import fields_of, value_text
+from neuroevo.settings.fields import fields_of, flag, value_text
 from neuroevo.settings.layers import RUN_FIELDS
 from neuroevo.settings.registry import algorithm_row, controller_row
 from neuroevo.system.console import printable
 from neuroevo.system.numbers import count_text
-from neuroevo.system.user_code import UNNAMED
+from neuroevo.system.user_code import UNNAMED, short_name
 
 MOST_SPELLED_OUT = 3  # settings in one warning; the rest are only named
-UNEQUAL_BUDGETS = 1.25  # a ratio of env steps
 
 
 def _applies(name: str, group: Group) -> bool:
@@ -22,6 +21,8 @@ def _applies(name: str, group: Group) -> bool:
     controller = controller_row(first["policy"])
     if name in group.mixed:
         return False
+    if name in FINGERPRINT_NAMES.values():
+        return name in group.settings
     if name in ("hidden", "activation"):
         return controller.uses_hidden
     if name == "policy":
@@ -75,13 +76,17 @@ def _unequal_budgets(task: str, on_task: Sequence[Group]) -> list[str]:
     spent = {}
     for group in on_task:
         finished = [record for record in group.records if record.state == "finished"]
-        steps = median(record.last("env_steps") for record in finished)
+        steps = median(record.env_steps for record in finished)
         if math.isfinite(steps) and group.settings.get("target") is None:
             spent[group.method] = steps
     if not spent or max(spent.values()) <= UNEQUAL_BUDGETS * min(spent.values()):
         return []
     amounts = _values_text({method: count_text(steps) for method, steps in spent.items()})
-    return [f"on {task} the methods had unequal env steps ({amounts}); use --max-env-steps"]
+    limits = {group.settings.get("max_env_steps") for group in on_task}
+    remedy = "give all the same --max-env-steps"
+    if len(limits) == 1 and None not in limits:
+        remedy = "one generation is much of --max-env-steps, so raise that or lower --population"
+    return [f"on {task} the methods had unequal env steps ({amounts}); {remedy}"]
 
 
 def _unequal_tests(task: str, on_task: Sequence[Group]) -> list[str]:
@@ -107,10 +112,31 @@ def _within(group: Group) -> list[str]:
     return []
 
 
+def _versions(groups: Sequence[Group]) -> list[str]:
+    """Says why runs of the same settings are not in one group."""
+    found = []
+    for setting in ("env", "algo", "policy"):
+        digests: dict[str, set[str | None]] = {}
+        for group in groups:
+            # An env's arguments may name other files, and a module's size follows from its task.
+            where = group.task if setting == "policy" else ""
+            arguments = (
+                value_text(group.records[0].settings["env_args"]) if setting == "env" else ""
+            )
+            name = " ".join([short_name(group.settings.get(setting, "")), arguments, where]).strip()
+            digests.setdefault(name, set()).add(group.settings.get(FINGERPRINT_NAMES[setting]))
+        found += [
+            f"the runs of {flag(setting)} {name} differ in code or files, so they are kept apart"
+            for name, versions in digests.items()
+            if len(versions) > 1
+        ]
+    return found
+
+
 def cautions(groups: Sequence[Group]) -> list[str]:
     tasks = by_task(groups)
     methods = {group.method for group in groups}
-    found = []
+    found = _versions(groups)
     if len(tasks) > 1 and len(groups) < len(tasks) * len(methods):
         found.append(
             "these runs are on different tasks, whose returns do not compare, and not every "
@@ -120,7 +146,8 @@ def cautions(groups: Sequence[Group]) -> list[str]:
         found += _confounders(task, on_task)
         found += _unequal_budgets(task, on_task)
         found += _unequal_tests(task, on_task)
-        if task == UNNAMED and len(on_task) > 1:
+        is_unknown = task == UNNAMED and "env_code" not in on_task[0].settings  # formats 1 and 2
+        if is_unknown and len(on_task) > 1:
             found.append("these runs' envs have no name, so they are taken to be the same task")
         simulators = {record.settings["sim"] for group in on_task for record in group.records}
         if len(simulators) > 1:
@@ -129,4 +156,5 @@ def cautions(groups: Sequence[Group]) -> list[str]:
             )
     for group in groups:
         found += _within(group)
+        found += [f"{run.path}: {doubt}" for run in group.records for doubt in run.doubts]
     return [printable(caution) for caution in found]

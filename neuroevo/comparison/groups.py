@@ -34,7 +34,16 @@ _BOOKKEEPING = (
 )
 # These change only how long a run takes. They keep runs apart only if a seed has been repeated.
 _HARDWARE = ("threads", "processes", "device")
-_OF_THE_TASK = ("env", "max_episode_steps")  # and each of the env's arguments
+_OF_THE_TASK = ("env", "max_episode_steps", "env_code")  # and each of the env's arguments
+# The parts of a run's fingerprint keep runs apart as settings do, under these names.
+FINGERPRINT_NAMES = {
+    "env": "env_code",
+    "algo": "algo_code",
+    "policy": "policy_code",
+    "start": "start",
+    "edits": "edits",
+}
+UNEQUAL_BUDGETS = 1.1  # a ratio of env steps
 
 Values = dict[str, Any]  # settings by name; a table's entry is named as in env_args.KEY
 
@@ -85,7 +94,26 @@ def _learning_settings(record: Record, named: Sequence[str]) -> Values:
     teacher = Path(settings.get("teacher", ""))
     if teacher.name == BEST:
         settings["teacher"] = str(teacher.parent).removesuffix(str(record.settings["seed"]))
+    for key, name in FINGERPRINT_NAMES.items():
+        if key in record.fingerprint:
+            settings[name] = record.fingerprint[key]
     return settings
+
+
+def _without_starts_by_seed(records: list[Record], every: list[Values]) -> list[Values]:
+    """Where each seed has its own initial weights or teacher, those are a part of the seed."""
+    bare = [{name: each[name] for name in each if name != "start"} for each in every]
+    alike: dict[str, list[Record]] = {}
+    for each, record in zip(bare, records, strict=True):
+        alike.setdefault(_key(each), []).append(record)
+
+    def varies_by_seed(runs: list[Record]) -> bool:
+        starts = {run.fingerprint.get("start") for run in runs}
+        seeds = {run.settings["seed"] for run in runs}
+        return len(starts) == 1 or len(starts) == len(seeds) == len(runs)
+
+    by_seed = {key for key, runs in alike.items() if varies_by_seed(runs)}
+    return [one if _key(one) in by_seed else other for one, other in zip(bare, every, strict=True)]
 
 
 def _without_needless_hardware(records: list[Record], every: list[Values]) -> list[Values]:
@@ -94,6 +122,12 @@ def _without_needless_hardware(records: list[Record], every: list[Values]) -> li
         (_key(each), record.settings["seed"]) for each, record in zip(bare, records, strict=True)
     }
     return bare if len(runs) == len(records) else every
+
+
+def _has_versions(records: list[Record], setting: str) -> bool:
+    """Whether one value of this setting stands for different code in different runs."""
+    versions = {(record.settings[setting], record.fingerprint.get(setting)) for record in records}
+    return len(versions) > len({value for value, _ in versions})
 
 
 def _read_names(names: Sequence[str], records: list[Record]) -> list[str]:
@@ -113,6 +147,8 @@ def _read_names(names: Sequence[str], records: list[Record]) -> list[str]:
             raise unknown("setting", given, known)
         is_table = name in TABLES
         found += [each for each in entries if each.startswith(name)] if is_table else [name]
+        if name in ("algo", "policy") and _has_versions(records, name):
+            found.append(FINGERPRINT_NAMES[name])
     return found
 
 
@@ -120,6 +156,8 @@ def _word(name: str, value: Any) -> str:
     """A setting as a part of a label."""
     if name in ("env", "algo", "policy"):
         return short_name(value) if ":" in value else value
+    if name in FINGERPRINT_NAMES.values() and name != "edits" and value:
+        value = "+".join(digest[:6] for digest in value.split("+"))
     return f"{name.rpartition('.')[2]}={'none' if value is None else value_text(value)}"
 
 
@@ -186,16 +224,44 @@ def _labelled(groups: list[Group]) -> list[Group]:
 
 
 def _default_target(on_task: list[Group]) -> float:
-    """The target that all runs were given, or else the highest that every group's median met."""
+    """Returns the target that all runs were given, or else the highest that each median met.
+
+    A group counts only if most of its runs have learned. If none has, there is no target: NaN.
+    """
     targets = {record.settings.get("target") for group in on_task for record in group.records}
     if len(targets) == 1 and None not in targets:
         return on_task[0].records[0].settings["target"]
     medians = []
     for group in on_task:
         bests = [record.best for record in group.records if math.isfinite(record.best)]
-        if bests:
+        learned = sum(record.has_learned for record in group.records)
+        if bests and 2 * learned > len(group.records):
             medians.append(statistics.median_low(bests))
     return min(medians, default=math.nan)
+
+
+def _at_equal_steps(on_task: list[Group]) -> list[Group]:
+    """Cuts runs that had one --max-env-steps at the fewest steps that any of them took.
+
+    A run ends with the generation that passes its limit, so large generations get more steps.
+    """
+    records = [record for group in on_task for record in group.records]
+    limits = {record.settings.get("max_env_steps", math.inf) for record in records}
+    if len(on_task) < 2 or len(limits) > 1:
+        return on_task
+    (limit,) = limits
+    spent = [record.env_steps for record in records if record.env_steps >= limit]
+    if not spent or max(spent) <= UNEQUAL_BUDGETS * min(spent):
+        return on_task
+    budget = min(spent)
+    cut = {record.path: record.within(budget) for record in records if record.env_steps > budget}
+    # Going back to an older evaluation than the cut, or to none, would be less fair still.
+    if any(math.isnan(record.best + record.last("best")) for record in cut.values()):
+        return on_task
+    return [
+        replace(group, records=[cut.get(record.path, record) for record in group.records])
+        for group in on_task
+    ]
 
 
 def by_task(groups: Sequence[Group]) -> dict[str, list[Group]]:
@@ -207,7 +273,7 @@ def by_task(groups: Sequence[Group]) -> dict[str, list[Group]]:
 
 def _gathered(records: list[Record], by: list[str]) -> list[Group]:
     """Groups that have only their tasks, runs and settings."""
-    every = [_learning_settings(record, by) for record in records]
+    every = _without_starts_by_seed(records, [_learning_settings(record, by) for record in records])
     if not set(by) & set(_HARDWARE):
         every = _without_needless_hardware(records, every)
     apart = set(by) - {"env"}
@@ -234,7 +300,7 @@ def group_records(records: list[Record], by: Sequence[str], target: float | None
     tasks = by_task(_gathered(records, _read_names(by, records)))
     settings = [[group.settings for group in on_task] for on_task in tasks.values()]
     groups = []
-    for on_task in tasks.values():
+    for on_task in map(_at_equal_steps, tasks.values()):
         own_target = _default_target(on_task) if target is None else target
         for group in on_task:
             compared = group.compared if by else _compared(group.settings, settings)

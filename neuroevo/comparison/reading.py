@@ -3,20 +3,24 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neuroevo.errors import UserError, unknown
-from neuroevo.runs.folder import CONFIG, is_in_use, require_run
+from neuroevo.runs.fingerprint import Fingerprint, read_fingerprint
+from neuroevo.runs.folder import CONFIG, LAST, is_in_use, require_run
 from neuroevo.runs.formats.config_file import read_config
-from neuroevo.runs.metrics import Row, before_training, read_metrics
+from neuroevo.runs.formats.container import read_container
+from neuroevo.runs.metrics import Row, before_training, best_return_after, has_learned, read_metrics
 from neuroevo.runs.policies import FrontEntry, read_front
-from neuroevo.runs.summary import read_summary
+from neuroevo.runs.summary import doubts_of, read_summary
 from neuroevo.settings.resolve import resumed_config
 from neuroevo.system.console import printable, warn
+from neuroevo.system.digests import bytes_digest
 
 
 @dataclass(frozen=True)
@@ -25,18 +29,22 @@ class Record:
 
     path: Path
     settings: dict[str, Any]
+    fingerprint: Fingerprint
     state: str  # finished, running or interrupted
     # Each metric's value per generation, from generation 0; NaN where there is none.
-    # "best" is the highest held-out return so far, at each evaluation.
+    # "best" is the held-out return of the best policy so far, at each evaluation.
     series: dict[str, np.ndarray]
+    has_learned: bool
     test_return: float  # NaN if it has none
     test_episodes: int
+    doubts: list[str]  # about its test return
     front: list[FrontEntry]
+    budget: float = math.inf  # env steps after which its generations are left out
 
     @property
     def best(self) -> float:
         """The held-out return of its best policy, which the one before training is not."""
-        return float(np.fmax.reduce(self.series["eval_return"][1:], initial=math.nan))
+        return next(filter(math.isfinite, map(float, self.series["best"][:0:-1])), math.nan)
 
     @property
     def first(self) -> float:
@@ -46,24 +54,67 @@ class Record:
     def last(self, name: str) -> float:
         return float(self.series[name][-1])
 
+    @property
+    def env_steps(self) -> float:
+        """Those that it is compared at."""
+        return self.budget if math.isfinite(self.budget) else self.last("env_steps")
+
     def cost_of(self, target: float, axis: str) -> float:
         """The env steps or seconds at which the held-out return first reached the target.
 
         It is infinite if the run has not reached it.
         """
-        reached = np.flatnonzero(self.series["eval_return"][1:] >= target)
+        reached = np.flatnonzero(self.series["best"][1:] >= target)
         return float(self.series[axis][1 + reached[0]]) if len(reached) else math.inf
+
+    def within(self, budget: float) -> "Record":
+        """Returns the run as it was after this many env steps.
+
+        It keeps its test only if the policy that was tested had been found by then.
+        """
+        kept = 1 + int(np.sum(self.series["env_steps"][1:] <= budget))
+        series = {name: values[:kept] for name, values in self.series.items()}
+        cut = replace(self, series=series, budget=budget)
+        return cut if cut.best == self.best else replace(cut, test_return=math.nan)
+
+
+def _best_so_far(rows: list[Row]) -> list[float]:
+    """Returns a value for each row. Those from before the task last changed do not count."""
+    since = max((index for index, row in enumerate(rows) if "rescored" in row), default=0)
+    values = [math.nan] * since
+    best = math.nan
+    for row in rows[since:]:
+        best = best_return_after([row], best)
+        values.append(best if "eval_return" in row or "rescored" in row else math.nan)
+    return values
 
 
 def _series(rows: list[Row], names: Sequence[str]) -> dict[str, np.ndarray]:
-    initial = before_training(rows[0]) if rows else None
-    rows = [initial or {}, *rows]
-    series = {name: np.array([row.get(name, math.nan) for row in rows], float) for name in names}
-    held_out = series["eval_return"].copy()
-    # The policy before training is never kept, so it counts only as the curve's lowest point.
-    first_kept = next(filter(math.isfinite, held_out[1:]), math.inf)
-    held_out[0] = min(held_out[0], first_kept)
-    return series | {"best": np.where(np.isnan(held_out), math.nan, np.fmax.accumulate(held_out))}
+    initial = (before_training(rows[0]) if rows else None) or {}
+    series = {
+        name: np.array([row.get(name, math.nan) for row in (initial, *rows)], float)
+        for name in names
+    }
+    # The policy before training is never kept, so the curve may fall from this first point.
+    is_rescored = any("rescored" in row for row in rows)
+    start = math.nan if is_rescored else series["eval_return"][0]
+    return series | {"best": np.array([start, *_best_so_far(rows)], float)}
+
+
+def _last_evaluated(rows: list[Row]) -> Row:
+    return next((row for row in reversed(rows) if "eval_return" in row), {})
+
+
+def _fingerprint(path: Path) -> Fingerprint:
+    """A run of format 2 has only the digests of its task's files, in its policies."""
+    fingerprint = read_fingerprint(path)
+    if fingerprint is not None:
+        return fingerprint
+    with suppress(UserError):
+        sources = read_container(path / LAST, "policy").header["task"].get("sources")
+        if sources:
+            return {"env": bytes_digest(repr(sources).encode())}
+    return {}
 
 
 def read_record(path: Path, metrics: Sequence[str] = ()) -> Record:
@@ -78,6 +129,9 @@ def read_record(path: Path, metrics: Sequence[str] = ()) -> Record:
     try:
         series = _series(rows, names)
         summary = read_summary(path, rows[-1]["generation"]) if rows else None
+        learned = bool(rows) and has_learned(
+            rows[0], _last_evaluated(rows), best_return_after(rows), config.eval_episodes
+        )
         if running:
             state = "running"
         elif summary or (rows and config.stop_reason(rows[-1])):
@@ -87,9 +141,18 @@ def read_record(path: Path, metrics: Sequence[str] = ()) -> Record:
     except (AttributeError, LookupError, TypeError, ValueError):
         raise UserError(f"the metrics in {path} are not a run's") from None
     tested = summary["test_return"] if summary else None
-    test_return = math.nan if tested is None else tested
-    episodes = summary["test_episodes"] if summary else 0
-    return Record(path, config.flat(), state, series, test_return, episodes, read_front(path))
+    return Record(
+        path=path,
+        settings=config.flat(),
+        fingerprint=_fingerprint(path),
+        state=state,
+        series=series,
+        has_learned=learned,
+        test_return=math.nan if tested is None else tested,
+        test_episodes=summary["test_episodes"] if summary else 0,
+        doubts=doubts_of(summary) if summary else [],
+        front=read_front(path),
+    )
 
 
 def _run_folders(path: Path) -> list[Path]:

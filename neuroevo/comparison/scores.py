@@ -116,7 +116,11 @@ class Scores:
         if self.kind == TEST:
             return "Scores are test returns: each finished run's best policy on new episodes."
         reason = "no run has finished"
-        if self.untested:
+        if any(math.isfinite(record.budget) and record.test_episodes for record in self.untested):
+            reason = (
+                "runs are compared at equal env steps, and some found their tested policy later"
+            )
+        elif self.untested:
             reason = f"there is no test for {counted(len(self.untested), 'finished run')}"
             reason += " (`neuroevo resume DIR --test-episodes 100` adds one)"
         return f"Scores are best held-out returns, which are a little optimistic, since {reason}."
@@ -171,7 +175,7 @@ class Scores:
             normalized_score=self.scales[group.task].normalized(self.of_run(record)),
             test_return=record.test_return,
             best=record.best,
-            env_steps=record.last("env_steps"),
+            env_steps=record.env_steps,
             seconds=record.last("seconds"),
         )
 
@@ -182,7 +186,7 @@ class Scores:
         steps_to_target = [record.cost_of(group.target, "env_steps") for record in group.records]
         seconds_to_target = [record.cost_of(group.target, "seconds") for record in group.records]
         score = self.estimate(group)
-        own = group.records[0].settings
+        own = group.settings | group.records[0].settings
         return GroupSummary(
             label=group.label,
             task=group.task,

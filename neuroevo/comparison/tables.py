@@ -49,6 +49,7 @@ def _summary_row(summary: GroupSummary, scores: Scores) -> Row:
     }
     if scores.kind == TEST:
         row["best held-out"] = _cell(return_text, summary["best_median"])
+    reached = f"{summary['reached']}/{len(summary['runs'])}"
     cost = _MISSING
     if math.isfinite(summary["seconds_to_target"]):
         steps = count_text(summary["env_steps_to_target"])
@@ -57,7 +58,7 @@ def _summary_row(summary: GroupSummary, scores: Scores) -> Row:
         "env steps": _cell(count_text, summary["env_steps"]),
         "time": _cell(duration_text, summary["seconds"]),
         "target": _cell(return_text, summary["target"]),
-        "reached": f"{summary['reached']}/{len(summary['runs'])}",
+        "reached": reached if math.isfinite(summary["target"]) else _MISSING,
         "after": cost,
     }
 
@@ -139,7 +140,8 @@ def csv_text(scores: Scores) -> str:
         for record, run in zip(group.records, summary["runs"], strict=True):
             row: dict[str, Any] = {"task": group.task, "method": group.method}
             row |= {"score_kind": scores.kind, **run}
-            rows.append(row | {name: record.settings.get(name) for name in summary["settings"]})
+            settings = group.settings | record.settings
+            rows.append(row | {name: settings.get(name) for name in summary["settings"]})
     file = io.StringIO()
     writer = csv.writer(file)
     writer.writerow(rows[0])

@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from neuroevo.errors import TrainingError, UserError
+from neuroevo.runs.fingerprint import FINGERPRINT
 from neuroevo.runs.formats.config_file import config_text
 from neuroevo.runs.metrics import METRICS
 from neuroevo.settings.config import Config
@@ -186,6 +187,7 @@ class RunFolder:
             PREVIOUS_CHECKPOINT,
             LAST,
             METRICS,
+            FINGERPRINT,
             "events.out.tfevents.*",
             CONFIG,
             JOB,

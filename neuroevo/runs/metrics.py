@@ -1,8 +1,10 @@
 """metrics.jsonl: one JSON object per generation."""
 
 import json
+import math
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -52,6 +54,33 @@ def before_training(row: Row) -> Row | None:
         "seconds": 0,
         "eval_return": row["initial_eval_return"],
     }
+
+
+def simulated_steps(row: Row) -> int:
+    """Counts the env steps so far, those of validation included."""
+    return row["env_steps"] + row.get("eval_steps", 0)
+
+
+def best_return_after(rows: Iterable[Row], best: float = math.nan) -> float:
+    """Returns the best policy's validation return after these rows, given the one before them.
+
+    NaN stands for no policy. A resume on a changed task starts again from the return that it got.
+    """
+    for row in rows:
+        if "rescored" in row:
+            best = row.get("rescored_return", math.nan)
+        if "eval_return" in row and not best >= row["eval_return"]:
+            best = row["eval_return"]
+    return best
+
+
+def has_learned(first: Row, last: Row, best_return: float, episodes: int) -> bool:
+    """Whether the best validation return is clearly above the one before the first generation."""
+    if "initial_eval_return" not in first:
+        return True  # there is nothing to go by
+    start = first["initial_eval_return"]
+    error = last.get("eval_std", 0) / math.sqrt(episodes)
+    return best_return > start + max(3 * error, 0.01 * abs(start))
 
 
 def _generation_of(line: bytes) -> int:

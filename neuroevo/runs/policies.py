@@ -46,16 +46,14 @@ def save_policies(folder: Path, archive: Sequence[RecordedPolicy], last: Recorde
 
 
 def _save_front(folder: Path, front: Sequence[RecordedPolicy]) -> None:
-    """A policy file for each, and a listing. A file is named by its origin, and never changes."""
+    """Writes a policy file for each, named by its origin, and a listing."""
     (folder / "front").mkdir(exist_ok=True)
     listing = []
-    listed = set()
+    files = {}
     for policy in front:
         details = policy.details
         name = f"front/{policy.size}-nodes-{details['generation']}-{details['island']}.safetensors"
-        if not (folder / name).exists():
-            policy.save(folder / name)
-        listed.add(folder / name)
+        files[folder / name] = policy
         listing.append(
             {
                 "nodes": policy.size,
@@ -64,8 +62,13 @@ def _save_front(folder: Path, front: Sequence[RecordedPolicy]) -> None:
                 "formulas": list(policy.named_formulas.values()),
             }
         )
-    write_atomically(folder / FRONT, json.dumps(listing, indent=2).encode())
-    for stale in set(folder.glob("front/*-nodes-*-*.safetensors")) - listed:
+    content = json.dumps(listing, indent=2).encode()
+    is_unchanged = (folder / FRONT).exists() and (folder / FRONT).read_bytes() == content
+    for file, policy in files.items():
+        if not is_unchanged or not file.exists():  # a resume may have scored it again
+            policy.save(file)
+    write_atomically(folder / FRONT, content)
+    for stale in set(folder.glob("front/*-nodes-*-*.safetensors")) - files.keys():
         stale.unlink()
 
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 
-from neuroevo.runs.metrics import Row
+from neuroevo.runs.metrics import Row, simulated_steps
 from neuroevo.settings.config import StopRules
 from neuroevo.system.console import say
 from neuroevo.system.live import live_text
@@ -79,7 +79,7 @@ class Progress:
             parts.append(f"{row['failed']} failed")
 
         elapsed = max(row["seconds"] - earlier["seconds"], 1e-9)
-        rate = (row["env_steps"] - earlier["env_steps"]) / elapsed
+        rate = (simulated_steps(row) - simulated_steps(earlier)) / elapsed
         parts.append(f"{count_text(row['env_steps'])} steps in {duration_text(row['seconds'])}")
         parts.append(f"{count_text(rate)} steps/s")
         left = seconds_left(self.rules, earlier, row)

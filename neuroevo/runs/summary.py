@@ -22,6 +22,8 @@ class FinalScore(TypedDict):
     test_failed: int
     test_sim: str | None
     test_figures: NotRequired[dict[str, float]]  # see evaluation/figures.py
+    # The same episodes' mean in the simulator that trained, if the two simulators disagree.
+    disagreeing_return: NotRequired[float | None]
 
 
 class Summary(FinalScore):
@@ -67,6 +69,16 @@ def scalars_of(score: FinalScore) -> dict[str, float]:
     }
     own |= {f"test_{name}": value for name, value in score.get("test_figures", {}).items()}
     return {name: value for name, value in own.items() if value is not None}
+
+
+def doubts_of(score: FinalScore) -> list[str]:
+    """Lists what a table that shows this test return must say beside it."""
+    doubts = []
+    if "disagreeing_return" in score:
+        doubts.append("the simulators disagree")
+    if score.get("test_failed"):
+        doubts.append(f"{score['test_failed']} of {score['test_episodes']} test episodes failed")
+    return doubts
 
 
 def score_text(score: FinalScore) -> str:

@@ -133,8 +133,10 @@ class SearchSettings(Settings):
 @dataclass(frozen=True)
 class StopRules(Settings):
     generations: int | None = option(None, "stop at this many generations in all", low=1)
-    max_env_steps: int | None = option(None, "stop at this many env steps", low=1)
-    time_limit: float | None = option(None, "stop after this much training", "SECONDS", above=0)
+    max_env_steps: int | None = option(None, "stop at this many env steps of training", low=1)
+    time_limit: float | None = option(
+        None, "stop after this much time, apart from compiling", "SECONDS", above=0
+    )
     target: float | None = option(None, "stop when the held-out return reaches this", "RETURN")
 
     def stop_reason(self, row: Mapping[str, Any] | None) -> str | None:

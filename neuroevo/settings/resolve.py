@@ -1,5 +1,6 @@
 """Builds a Config from its layers: the defaults, the task's preset, a config file, then flags."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -163,16 +164,17 @@ def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
         raise
 
 
-def _warn_of_a_borrowed_limit(file: Layer, flags: Layer) -> None:
-    """A saved config holds its task's time limit, which may not suit another task."""
-    if "max_episode_steps" not in file or "max_episode_steps" in flags:
-        return
+def _without_another_tasks_limit(file: Layer, flags: Layer) -> Layer:
+    """Drops the config's episode length if the flags name another task than the config does."""
     envs = {short_name(layer["env"]).lower() for layer in (file, flags) if layer.get("env")}
-    if len(envs) > 1:
-        warn(
-            f"the config's limit of {file['max_episode_steps']} steps, "
-            f"set for {file['env']}, applies here too"
+    if len(envs) < 2 or "max_episode_steps" not in file:
+        return file
+    if "max_episode_steps" not in flags:
+        say(
+            f"the config's limit of {file['max_episode_steps']} steps is for {file['env']}, so "
+            "this task keeps its own; --max-episode-steps sets another"
         )
+    return {name: value for name, value in file.items() if name != "max_episode_steps"}
 
 
 def _general_preset_for(given: Layer, general: Layer) -> Layer:
@@ -244,11 +246,11 @@ def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -
 
     `settings_of(init)` gives the settings that make the controller of the policy to start from.
     """
+    file = _without_another_tasks_limit(file, flags)
     given = file | flags
     if given.get("init"):
         file = _with_controller_of(given["init"], settings_of(given["init"]), file, flags)
     preset = _preset(file, flags)
-    _warn_of_a_borrowed_limit(file, flags)
     config = combine(preset, file, flags)
     chosen = given | file.get(config.algo, {})
     tuned = preset | preset.get(config.algo, {})
@@ -282,11 +284,22 @@ def resumed_config(saved: Layer, flags: Layer) -> Config:
 
 
 def require_resumable_with(saved: Layer, changes: Layer, path: str) -> None:
-    """Refuses changes that would make it another run. The user's code may have moved."""
+    """Refuses changes that would make it another run. The user's files may have moved."""
     advice = f"start a new one with --init {path}"
-    fixed = changes.keys() - {*RESUME_SETTINGS, "env", "algo", "policy"}
+    fixed = changes.keys() - {*RESUME_SETTINGS, "env", "env_args", "algo", "policy"}
     if fixed:
         raise UserError(f"{flag(min(fixed))} cannot change in a resumed run; {advice}")
+    for key, value in changes.get("env_args", {}).items():
+        before = saved.get("env_args", {}).get(key)
+        if not saved or value == before:  # a new node has no saved settings yet
+            continue
+        if not isinstance(before, str) or not isinstance(value, str):
+            raise UserError(
+                f"--env-args {key} cannot change in a resumed run, as only a file's place can; "
+                f"{advice}"
+            )
+        if not os.path.exists(value):  # noqa: PTH110 - Path raises for a long text
+            raise UserError(f"--env-args {key} can only name a moved file, and {value} is none")
     for name, verb in (("env", "is on"), ("algo", "uses"), ("policy", "evolves")):
         was = short_name(saved.get(name, UNNAMED))
         now = short_name(changes.get(name, UNNAMED))

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from neuroevo.runs.metrics import METRICS, Row
+from neuroevo.runs.metrics import METRICS, Row, best_return_after
 from neuroevo.runs.progress import seconds_left
-from neuroevo.runs.summary import read_summary
+from neuroevo.runs.summary import doubts_of, read_summary
 from neuroevo.sweeps.jobs import Job
 from neuroevo.system.console import printable, say, table_text
 from neuroevo.system.live import live_text
@@ -32,6 +32,7 @@ class Entry:
     duration: float = math.nan  # once it has finished in this sweep
     test_return: float = math.nan
     best: float = math.nan  # held-out return
+    doubts: str = ""  # about its test return
     first: Row | None = None
     last: Row | None = None
     bytes_read: int = 0
@@ -51,8 +52,7 @@ class Entry:
                 continue
             self.first = self.first or row
             self.last = row
-            if "eval_return" in row and not self.best >= row["eval_return"]:
-                self.best = row["eval_return"]
+            self.best = best_return_after([row], self.best)
 
     def read_result(self) -> None:
         self.bytes_read = 0
@@ -61,6 +61,7 @@ class Entry:
         summary = read_summary(self.job.folder, self.last["generation"]) if self.last else None
         if summary and summary["test_return"] is not None:
             self.test_return = summary["test_return"]
+        self.doubts = "; ".join(doubts_of(summary)) if summary else ""
 
     @property
     def projected_left(self) -> float:
@@ -110,6 +111,7 @@ class Board:
         entry.duration = time.monotonic() - entry.began
         if not self.live:
             scores = f"test return {_score(entry.test_return)}, best held-out {_score(entry.best)}"
+            scores += f" ({entry.doubts})" if entry.doubts else ""
             say(f"finished {job.folder}: {scores} | {self._footer()}")
 
     def _seconds_left(self) -> float:
@@ -180,7 +182,10 @@ class Board:
                 _score(entry.test_return),
                 _score(entry.best),
                 count_text(entry.last["env_steps"]) if entry.last else "-",
+                entry.doubts,
             ]
             for entry in self.entries
         ]
-        return table_text([["run", "state", "test return", "best held-out", "env steps"], *rows])
+        note = "note" if any(entry.doubts for entry in self.entries) else ""
+        heading = ["run", "state", "test return", "best held-out", "env steps", note]
+        return table_text([heading, *rows])

@@ -10,7 +10,7 @@ from neuroevo.settings.fields import canonical_key, flag, value_text
 from neuroevo.settings.layers import Layer, read_layer
 from neuroevo.settings.resolve import TABLES
 
-MOST_SEEDS = 10_000  # in one range
+MOST_RUNS = 10_000  # of a sweep; each run's settings are checked before the first starts
 MOST_NAME_LENGTH = 200  # of a folder; file systems allow 255 bytes
 _SET_ELSEWHERE = {
     "env": "name the tasks before the flags",
@@ -48,18 +48,24 @@ class Point(NamedTuple):
         return layer
 
 
+def _at_most(values: Iterable[Any], what: str) -> list[Any]:
+    """Lists the values, but stops as soon as they are too many."""
+    listed = list(itertools.islice(values, MOST_RUNS + 1))
+    if len(listed) > MOST_RUNS:
+        raise UserError(f"{what} has more values than the {MOST_RUNS:,} runs that a sweep may have")
+    return listed
+
+
 def read_seeds(given: int | str | Iterable[int | str]) -> list[int]:
     """Numbers, and ranges such as 0-4."""
-    words = [given] if isinstance(given, int | str) else given
+    words = [given] if isinstance(given, int | str) else _at_most(given, "--seeds")
     seeds: list[int] = []
     for word in re.split(r"[\s,]+", " ".join(map(str, words)).strip(" ,")):
         match = re.fullmatch(r"(\d+)(?:-(\d+))?", word)
         run = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
-        if run.stop - run.start > MOST_SEEDS:
-            raise UserError(f"--seeds {word} is more than the {MOST_SEEDS:,} that a range may have")
         if not run:
             raise UserError(f"--seeds {word!r} must be a number or a rising range, as in 0-4")
-        seeds += run
+        seeds = _at_most(itertools.chain(seeds, run), "--seeds")
     return list(dict.fromkeys(seeds))
 
 
@@ -118,6 +124,7 @@ def _canonical_name(given: str) -> str:
 def _checked(name: str, values: Any) -> list[Any]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         values = [values]
+    values = _at_most(values, f"--grid {name}")
     table, _, key = name.partition(".")
     layers = [read_layer({table: {key: value} if key else value}) for value in values]
     if not layers or not all(layers):

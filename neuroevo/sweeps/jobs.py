@@ -23,13 +23,11 @@ from neuroevo.settings.resolve import (
     new_config,
     resumed_config,
 )
-from neuroevo.sweeps.grid import Grid, Point, points_of
+from neuroevo.sweeps.grid import MOST_RUNS, Grid, Point, points_of
 from neuroevo.system.console import each_message_once, warn
 from neuroevo.system.files import write_atomically
 from neuroevo.system.user_code import UNNAMED, name_of_algorithm
 from neuroevo.tasks.catalog import name_of
-
-MOST_RUNS = 100_000
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from neuroevo.settings.layers import Layer, read_layer
 from neuroevo.sweeps.board import Board
 from neuroevo.sweeps.grid import Grid, read_grid, read_seeds
 from neuroevo.sweeps.jobs import Plan, plan_jobs
+from neuroevo.sweeps.reuse import require_same_code
 from neuroevo.sweeps.running import run_jobs
 from neuroevo.system import user_code
 from neuroevo.system.console import counted, quietly, say_result, warn
@@ -75,6 +76,7 @@ def run_sweep(
     jobs = plan_jobs(plan)
     if not jobs:
         raise UserError("a sweep needs at least one task and one algorithm")
+    require_same_code(jobs)
     return run_jobs(jobs, devices)
 
 

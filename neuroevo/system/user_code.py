@@ -20,6 +20,7 @@ UNNAMED = "<python>"  # stands in for an object that only the program that made 
 _importing: ContextVar[str | None] = ContextVar("importing", default=None)
 # Files and modules. Workers import these too, for the classes in them and for what they change.
 imported_files: list[str] = []
+_imported_contents: dict[Path, bytes] = {}
 
 
 def short_name(reference: str) -> str:
@@ -110,21 +111,26 @@ def import_module(name: str, flag: str = "--env") -> ModuleType:
 
 def _import_file(path: Path, flag: str) -> ModuleType:
     name = f"{path.stem.replace('.', '_')}_{hashlib.sha256(str(path).encode()).hexdigest()[:8]}"
-    if name in sys.modules:
+    # A notebook or a sweep outlives an edit, and its next run must not take the old code.
+    is_edited = path.is_file() and path.read_bytes() != _imported_contents.get(path)
+    if name in sys.modules and not is_edited:
         return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, path)
-    if not path.is_file() or spec is None or spec.loader is None:
+    if not path.is_file() or spec is None:
         raise UserError(f"there is no file {path}; if it has moved, name it again with {flag}")
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     module = importlib.util.module_from_spec(spec)
     sys.modules[name] = module
+    _imported_contents[path] = path.read_bytes()
     try:
-        spec.loader.exec_module(module)
+        # Not through the bytecode cache, which misses an edit that keeps the size and the second.
+        exec(compile(_imported_contents[path], path, "exec"), vars(module))
     except BaseException:
         del sys.modules[name]
         raise
-    imported_files.append(str(path))
+    if str(path) not in imported_files:
+        imported_files.append(str(path))
     return module
 
 

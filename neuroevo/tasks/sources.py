@@ -1,7 +1,5 @@
 """Notes what a task was made from, so that a run can tell when that has changed."""
 
-import hashlib
-import inspect
 import platform
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,24 +9,28 @@ from typing import Any
 
 import gymnasium as gym
 
-from neuroevo.system.user_code import is_users_own
+from neuroevo.system.digests import bytes_digest, file_digest, object_digest, own_modules
+from neuroevo.system.user_code import UNNAMED, reference_to
 
-LARGEST_FILE = 2**28  # bytes; a larger one is known by its size
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _file_digest(path: Path) -> str:
-    size = path.stat().st_size
-    return f"{size} bytes" if size > LARGEST_FILE else _digest(path.read_bytes())
+Origin = Callable[..., Any] | ModuleType | None  # the function, class or module that the user named
 
 
 def _named_files(values: Iterable[Any]) -> Iterator[Path]:
     for value in values:
         if isinstance(value, str) and len(value) < 1000 and "\n" not in value:
             yield Path(value)
+
+
+def _file_digests(paths: Iterable[Path]) -> dict[str, str]:
+    """Files go by their names alone, since they may move."""
+    digests = {}
+    for path in sorted(paths):
+        try:
+            if path.is_file():
+                digests[path.name] = file_digest(path)
+        except (OSError, ValueError):  # text that is no path, or a file that is not ours to read
+            continue
+    return digests
 
 
 def _layers(env: Any) -> Iterator[Any]:
@@ -38,50 +40,41 @@ def _layers(env: Any) -> Iterator[Any]:
     yield env
 
 
-def _own_modules(roots: Iterable[Any]) -> list[ModuleType]:
-    """The user's modules that define these objects, and those that they import in turn."""
-    found: dict[str, ModuleType] = {}
-    waiting = list(roots)
-    while waiting:
-        item = waiting.pop()
-        if inspect.isclass(item) or inspect.isfunction(item):
-            item = sys.modules.get(item.__module__)
-        if not isinstance(item, ModuleType) or item.__name__ in found:
-            continue
-        file = vars(item).get("__file__")
-        if file and is_users_own(Path(file)):
-            found[item.__name__] = item
-            waiting += vars(item).values()
-    return list(found.values())
+def _classes(env: Any) -> list[type]:
+    return [each for layer in _layers(env) for each in type(layer).__mro__]
 
 
 def _model_digest(env: Any) -> dict[str, str]:
     """It covers included files and meshes. Another MuJoCo would compile the model otherwise."""
     mujoco = sys.modules.get("mujoco")
-    model = getattr(env, "model", None)
+    *_, innermost = _layers(env)
+    model = getattr(innermost, "model", None)
     if mujoco is None or not isinstance(model, mujoco.MjModel):
         return {}
     from neuroevo.tasks.mujoco_task import model_bytes  # which imports MuJoCo
 
     name = f"its model (as MuJoCo {mujoco.__version__} compiles it on {platform.machine()})"
-    return {name: _digest(model_bytes(model))}
+    return {name: bytes_digest(model_bytes(model))}
 
 
-def sources_of(
-    env: Any, arguments: Mapping[str, Any], factory: Callable[..., Any] | ModuleType | None
-) -> dict[str, str]:
-    """Files go by their names alone, since they may move."""
-    layers = list(_layers(env))
-    classes = [each for layer in layers for each in type(layer).__mro__]
-    files = [Path(str(module.__file__)) for module in _own_modules([factory, *classes])]
-    files += _named_files(arguments.values())
-    sources = {}
-    for path in sorted(files):
-        try:
-            if path.is_file():
-                sources[path.name] = _file_digest(path)
-        except (OSError, ValueError):  # text that is no path, or a file that is not ours to read
-            continue
-    if sources:
-        sources |= _model_digest(layers[-1])
-    return sources
+def sources_of(env: Any, arguments: Mapping[str, Any], origin: Origin) -> dict[str, str]:
+    """Returns a digest of each of the user's files that the env was made from, by its name."""
+    code = own_modules([origin, *_classes(env)]).values()
+    sources = _file_digests([*code, *_named_files(arguments.values())])
+    return sources | _model_digest(env) if sources else {}
+
+
+def task_digest(env: Any, arguments: Mapping[str, Any], origin: Origin) -> str | None:
+    """Computes one digest of the user's code, files and model that the env was made from.
+
+    Returns None for an env that its name and its arguments describe in full.
+    """
+    code = object_digest([origin, _classes(env)])
+    files = _file_digests(_named_files(arguments.values()))
+    is_unnamed = callable(origin) and reference_to(origin) == UNNAMED
+    if not code.has_own_code and not files and not is_unnamed:
+        return None
+    model = _model_digest(env)
+    if model:  # which leaves out the XML's comments and layout
+        files = {name: each for name, each in files.items() if not name.lower().endswith(".xml")}
+    return bytes_digest(repr([code.text, *files.values(), *model.values()]).encode())

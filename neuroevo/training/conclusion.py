@@ -7,12 +7,12 @@ from neuroevo.controllers.policy import Policy
 from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.parallel.team import Team
 from neuroevo.runs.formats.container import MALFORMED
-from neuroevo.runs.metrics import Row, first_row, read_metrics
+from neuroevo.runs.metrics import Row, first_row, has_learned, read_metrics
 from neuroevo.runs.recorder import Recorder
 from neuroevo.runs.summary import UNTESTED, FinalScore, Summary
 from neuroevo.system.console import is_quiet, say
 from neuroevo.training.archive import held_out_return
-from neuroevo.training.diagnosis import diagnosis, has_learned
+from neuroevo.training.diagnosis import diagnosis
 from neuroevo.training.final_test import FinalTest
 from neuroevo.training.plan import Plan
 from neuroevo.training.trainer import Stop
@@ -25,9 +25,11 @@ def _advise(folder: Path, last: Row, best_return: float, plan: Plan) -> None:
     if is_quiet() or is_enough or config.algo == "distill":
         return
     with suppress(*MALFORMED):  # metrics that were edited are no reason to fail a finished run
-        if not has_learned(first_row(folder), last, best_return, config.eval_episodes):
-            genes = plan.problem.controller.genes
-            say(diagnosis(read_metrics(folder), best_return, config, genes))
+        if has_learned(first_row(folder), last, best_return, config.eval_episodes):
+            return
+        rows = read_metrics(folder)
+        if not any("rescored" in row for row in rows):  # or its start was on another task
+            say(diagnosis(rows, best_return, config, plan.problem.controller.genes))
 
 
 def conclude(

@@ -13,15 +13,6 @@ FEW_GENERATIONS = 10
 RECENT = 20  # generations that the diagnostics are taken from
 
 
-def has_learned(first: Row, last: Row, best_return: float, episodes: int) -> bool:
-    """Whether the best held-out return is clearly above the one before the first generation."""
-    if "initial_eval_return" not in first:
-        return True  # there is nothing to go by
-    start = first["initial_eval_return"]
-    error = last.get("eval_std", 0) / math.sqrt(episodes)
-    return best_return > start + max(3 * error, 0.01 * abs(start))
-
-
 def _typical(rows: Sequence[Row], name: str) -> float:
     """NaN if the run has no such metric, so that no comparison with it holds."""
     return statistics.median([row[name] for row in rows if name in row] or [math.nan])

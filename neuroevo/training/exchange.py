@@ -24,6 +24,7 @@ class RankReport(TypedDict):
     held_out: list[HeldOutReport]
     seconds: float
     checkpoint_is_due: bool
+    cut: str  # how far its validation had got when the time limit cut it; empty if it ended
 
 
 class _Fingerprint(TypedDict):
@@ -66,13 +67,15 @@ class Exchange:
         return [item for part in parts for item in part]
 
     def whole_report(self, own: RankReport) -> RankReport:
-        """Of every island. Rank 0's clock decides for all when to save and when to stop."""
+        """Of every island. Rank 0 decides for all when to save."""
         ranks: list[RankReport] = self.team.gather(own)
         return RankReport(
             islands=[report for rank in ranks for report in rank["islands"]],
             held_out=[report for rank in ranks for report in rank["held_out"]],
-            seconds=ranks[0]["seconds"],
+            # A rank's clock runs on while it waits for another to compile.
+            seconds=min(rank["seconds"] for rank in ranks),
             checkpoint_is_due=ranks[0]["checkpoint_is_due"],
+            cut=max(rank["cut"] for rank in ranks),
         )
 
     def anyone(self, says_yes: bool) -> bool:

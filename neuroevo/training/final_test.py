@@ -83,11 +83,12 @@ class FinalTest:
                 real = self._in_gymnasium()
             else:
                 real = self._in_batched_reference()
+        score = self._score(real)
         if not trains_in_the_real_one:
-            self._compare(self._in_training_simulator().returns, real.returns)
+            self._compare(self._in_training_simulator().returns, real.returns, score)
         if measures_text(real.figures):
             say(printable(f"in {self.place}: {measures_text(real.figures)}"))
-        return self._score(real)
+        return score
 
     def _announce(self, seconds: float) -> None:
         text = f"testing the best policy on {counted(self.episodes, 'new episode')} in {self.place}"
@@ -139,9 +140,12 @@ class FinalTest:
         played = score_policy(self.policy, self.task, seeds, self.task.reference, "cpu")
         return _Episodes(played.returns.numpy(), played.lengths.numpy(), played.figures)
 
-    def _compare(self, trained: np.ndarray, real: np.ndarray) -> None:
-        if np.isnan(real).any() or agree(trained, real):
+    def _compare(self, trained: np.ndarray, real: np.ndarray, score: FinalScore) -> None:
+        worked = np.isfinite(real)
+        trained, real = trained[worked], real[worked]
+        if not worked.any() or agree(trained, real):
             return
+        score["disagreeing_return"] = float(trained.mean()) if np.isfinite(trained).all() else None
         warn(
             f"the simulators disagree on the best policy: {return_text(trained.mean())} with --sim "
             f"{self.config.sim} and {return_text(real.mean())} in {self.place}. "

@@ -31,13 +31,13 @@ class HeldOut:
         self.evaluator = evaluator
         self.seeds = held_out_seeds(islands.config, islands.device)
 
-    def play(self) -> list[HeldOutReport]:
-        """For each island that is running on this rank."""
+    def play(self, episodes: int | None = None) -> list[HeldOutReport]:
+        """For each island that is running on this rank. `episodes` takes only the first ones."""
         islands = self.islands
         if not islands.running:
             return []
         finalists = islands.searches.finalists()
-        seeds = np.tile(self.seeds, (len(finalists.sizes), 1))
+        seeds = np.tile(self.seeds[:episodes], (len(finalists.sizes), 1))
         tables = islands.normalizers.tables
         evaluation = self.evaluator.evaluate(finalists, tables, seeds, with_info=True)
         totals = member_totals(finalists, evaluation)
@@ -53,12 +53,13 @@ class HeldOut:
             if leader is not None and place.start <= leader < place.stop:
                 figures = {
                     "eval_std": deviations[leader],
-                    "eval_length": steps[leader] / len(self.seeds),
+                    "eval_length": steps[leader] / seeds.shape[1],
                     **figures_of(self.evaluator.setup.task, evaluation, leader),
                 }
             report = HeldOutReport(
                 island=island.index,
                 env_steps=sum(steps[place]),
+                episodes=seeds.shape[1],
                 returns=returns[place],
                 deviations=deviations[place],
                 figures=figures,
@@ -89,7 +90,7 @@ class HeldOut:
                 for member, score in enumerate(returns, place.start)
                 if math.isfinite(score) and island.archive.may_keep(sizes[member], score)
             ]
-            error = report["deviations"][returns.index(latest)] / math.sqrt(len(self.seeds))
+            error = report["deviations"][returns.index(latest)] / math.sqrt(report["episodes"])
             islands.running[slot] = replace(
                 island,
                 standing=island.standing.after_evaluation(

@@ -1,7 +1,6 @@
 """Finds what makes each island's search. A distillation first imitates its teacher."""
 
 import functools
-import time
 from typing import NamedTuple
 
 import torch
@@ -20,6 +19,7 @@ from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.parallel.team import Team
 from neuroevo.settings.config import Config
 from neuroevo.settings.registry import ALGORITHMS
+from neuroevo.system import clock
 from neuroevo.system.console import say
 from neuroevo.system.lazy import find
 from neuroevo.system.numbers import return_text
@@ -62,7 +62,7 @@ def prepare(
             return Preparation(search.Batched.for_islands)
         return Preparation(_in_turn(search.for_island))
 
-    began = time.perf_counter()
+    began = clock.now()
     if saved:
         state = saved.islands[0].search
     else:  # rank 0 imitates for all, since a teacher need not answer alike twice
@@ -75,5 +75,5 @@ def prepare(
             arrays = {name: tensor.numpy() for name, tensor in own_state.items()}
         state = {name: torch.tensor(array) for name, array in team.gather(arrays)[0].items()}
     lesson = Lesson.from_state(state)
-    seconds = time.perf_counter() - began
+    seconds = clock.now() - began
     return Preparation(_in_turn(functools.partial(Distillation, lesson)), lesson.env_steps, seconds)

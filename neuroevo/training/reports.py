@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
-from neuroevo.runs.metrics import Row
+from neuroevo.runs.metrics import Row, simulated_steps
 
 # The run's own metrics that a row may lack.
 OCCASIONAL_METRICS = (
@@ -14,6 +14,9 @@ OCCASIONAL_METRICS = (
     "eval_std",
     "eval_length",
     "eval_failed",
+    "eval_episodes",
+    "rescored",
+    "rescored_return",
     "test_return",
     "migrations",
 )
@@ -36,6 +39,7 @@ class IslandReport(TypedDict):
 class HeldOutReport(TypedDict):
     island: int
     env_steps: int
+    episodes: int  # fewer than --eval-episodes if the time limit left no room for those
     returns: list[float]  # of each finalist; NaN where one failed
     deviations: list[float]  # of each finalist's episodes' returns
     figures: dict[str, float]  # of the best finalist, if no island of its rank did better
@@ -51,16 +55,13 @@ def _known(values: Iterable[float | None]) -> list[float]:
 
 
 def generation_row(
-    generation: int,
-    steps_before: int,
-    reports: Sequence[IslandReport],
-    seconds: float,
-    by_island: bool,
+    previous: Row, reports: Sequence[IslandReport], seconds: float, by_island: bool
 ) -> Row:
     """Means are over the islands, each counting once. `by_island` adds each one's own values."""
     row: Row = {
-        "generation": generation,
-        "env_steps": steps_before + sum(report["env_steps"] for report in reports),
+        "generation": previous["generation"] + 1,
+        "env_steps": previous["env_steps"] + sum(report["env_steps"] for report in reports),
+        "eval_steps": previous.get("eval_steps", 0),
         "seconds": seconds,
         "return_mean": statistics.fmean(_known(report["return_mean"] for report in reports)),
         "return_max": max(_known(report["return_max"] for report in reports)),
@@ -81,21 +82,27 @@ def generation_row(
     return row
 
 
+def _with_eval_steps(row: Row, reports: Sequence[HeldOutReport]) -> Row:
+    steps = sum(report["env_steps"] for report in reports)
+    return row | {"eval_steps": row.get("eval_steps", 0) + steps}
+
+
 def with_initial_evaluation(row: Row, reports: Sequence[HeldOutReport]) -> Row:
     """The first row also has the evaluation that came before its generation."""
-    row = row | {"env_steps": row["env_steps"] + sum(report["env_steps"] for report in reports)}
+    row = _with_eval_steps(row, reports)
     best = best_of(score for report in reports for score in report["returns"])
     return row if best is None else row | {"initial_eval_return": best}
 
 
-def with_rate(row: Row, steps_before: int, seconds_before: float) -> Row:
-    seconds = max(row["seconds"] - seconds_before, 1e-6)
-    return row | {"steps_per_second": round((row["env_steps"] - steps_before) / seconds, 1)}
+def with_rate(row: Row, previous: Row) -> Row:
+    steps = simulated_steps(row) - simulated_steps(previous)
+    seconds = max(row["seconds"] - previous["seconds"], 1e-6)
+    return row | {"steps_per_second": round(steps / seconds, 1)}
 
 
 def evaluated_row(row: Row, reports: Sequence[HeldOutReport], by_island: bool) -> Row:
     """With each island's held-out return, and the highest of those with its figures."""
-    row = row | {"env_steps": row["env_steps"] + sum(report["env_steps"] for report in reports)}
+    row = _with_eval_steps(row, reports)
     bests = [best_of(report["returns"]) for report in reports]
     if None in bests:
         row["eval_failed"] = bests.count(None)

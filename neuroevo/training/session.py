@@ -13,6 +13,7 @@ from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.kernels import cpu
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.parallel.team import Team
+from neuroevo.runs.fingerprint import Fingerprint, extend_fingerprint
 from neuroevo.runs.folder import RunFolder
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.recorder import Recorder
@@ -28,11 +29,13 @@ from neuroevo.system.signals import stopping_on_signals
 from neuroevo.system.user_code import short_name
 from neuroevo.system.versions import versions
 from neuroevo.tasks.catalog import open_task
+from neuroevo.tasks.task import Task
 from neuroevo.training.advice import advise_on_task
 from neuroevo.training.callbacks import Callback
 from neuroevo.training.checkpointer import Checkpointer
 from neuroevo.training.conclusion import conclude
 from neuroevo.training.exchange import Exchange
+from neuroevo.training.fingerprint import env_fingerprint, method_fingerprint, start_fingerprint
 from neuroevo.training.islands import Islands
 from neuroevo.training.placement import jax_on_own_device
 from neuroevo.training.plan import Plan, make_plan
@@ -41,6 +44,7 @@ from neuroevo.training.request import Request
 from neuroevo.training.resuming import (
     SavedRun,
     keep_what_would_be_lost,
+    naming_moved_files,
     on_todays_task,
     require_same_spaces,
     saved_run,
@@ -80,29 +84,35 @@ def _train(
     if request.config is None:
         vouch_for_saved_code(config, request)
         warn_of_idle_settings(config, request.changes)
-    saved = saved_run(checkpoint, config, request) if checkpoint else None
+    saved = saved_run(checkpoint, config, request, storage.saved_settings) if checkpoint else None
 
     threads = config.threads or max(1, usable_cores() // team.local_size)
     stack.enter_context(cpu.using_threads(threads))
     stack.enter_context(jax_on_own_device(config.device, team))
-    task = open_task(config.env, config.env_args, config.max_episode_steps, request.objects.env)
+    with naming_moved_files(config, request):
+        task = open_task(config.env, config.env_args, config.max_episode_steps, request.objects.env)
     envs = stack.enter_context(ExitStack())
     envs.callback(task.close)
     if saved:
         require_same_spaces(saved, task.info, request)
+    own = _fingerprint(config, task, request, storage, saved) if team.rank == 0 else {}
+    fingerprint = team.gather(own)[0]
     plan = make_plan(config, task, team, request.objects.module, saved.start if saved else None)
     _require_agreement(plan, team)
     say(plan.describe())
     advise_on_task(task, is_new=not storage.saved_settings)
     evaluator = envs.enter_context(closing(BatchEvaluator(plan.setup, plan.choice)))
     if saved:
-        saved = on_todays_task(saved, plan.config, evaluator, team)
+        env_has_changed = fingerprint.get("env") != (storage.saved_fingerprint or fingerprint).get(
+            "env"
+        )
+        saved = on_todays_task(saved, plan.config, evaluator, team, env_has_changed)
     preparation = prepare(plan.config, request.objects, evaluator, team, saved)
     islands = _open_islands(plan, preparation, saved)
     exchange = Exchange(team, plan.layout, plan.setup.device)
     start = _start(plan, preparation, saved)
 
-    folder = storage.open(plan.config)
+    folder = storage.open(plan.config, fingerprint)
     start = start._replace(stop_reason=team.gather(_reason_to_stay(request, folder, saved))[0])
     if storage.saved_settings:
         done = checkpoint.generation if checkpoint else 0
@@ -134,6 +144,23 @@ def _train(
         envs.close()
     team.gather()  # the folder is complete before any rank returns
     return Outcome(storage.location, stop.reason, stop.row, plan.problem.controller)
+
+
+def _fingerprint(
+    config: Config, task: Task, request: Request, storage: Storage, saved: SavedRun | None
+) -> Fingerprint:
+    code = env_fingerprint(task, request.objects) | method_fingerprint(config, request.objects)
+    if not saved:
+        return code | start_fingerprint(config, request.objects)
+    earlier = storage.saved_fingerprint
+    if earlier is None:  # formats 1 and 2 record at most the task's files
+        has_changed = saved.task and saved.task.changed_sources(task.info)
+        earlier = code | {"env": "unknown"} if has_changed else code
+    fingerprint = extend_fingerprint(earlier, code)
+    if saved.edited:
+        edit = f"{' '.join(saved.edited)} in generation {saved.generation}"
+        fingerprint["edits"] = "; ".join(filter(None, [fingerprint.get("edits"), edit]))
+    return fingerprint
 
 
 def _require_agreement(plan: Plan, team: Team) -> None:

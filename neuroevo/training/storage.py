@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypedDict
 from neuroevo.errors import UserError
 from neuroevo.parallel.team import Team
 from neuroevo.runs.checkpoint import Checkpoint
+from neuroevo.runs.fingerprint import Fingerprint, read_fingerprint, write_fingerprint
 from neuroevo.runs.folder import CONFIG, JOB, RunFolder, require_run, require_unused
 from neuroevo.runs.formats.config_file import read_config
 from neuroevo.runs.formats.schema import Stored
@@ -25,6 +26,7 @@ class _Found(TypedDict):
     """What a rank found on its disk."""
 
     settings: Layer
+    fingerprint: Fingerprint | None
     generation: int  # of the checkpoint; 0 if there is none, and -1 if it is damaged
     damage: str
 
@@ -53,6 +55,7 @@ class Storage:
         self.writes = self._is_first_on_its_disk() if self.has_other_nodes else team.local_rank == 0
         self.folder: RunFolder | None = None
         self.saved_settings: Layer = {}  # empty for a new run
+        self.saved_fingerprint: Fingerprint | None = None
         self.copy: _Copy | None = None  # from the node that was furthest, if that was another
 
     def _is_first_on_its_disk(self) -> bool:
@@ -90,7 +93,12 @@ class Storage:
         checkpoint = None
         if self.writes and self.is_named and self._continues():
             self.folder = RunFolder(self.path)
-            own = _Found(settings=read_config(self.path / CONFIG), generation=0, damage="")
+            own = _Found(
+                settings=read_config(self.path / CONFIG),
+                fingerprint=read_fingerprint(self.path),
+                generation=0,
+                damage="",
+            )
             try:
                 checkpoint = Checkpoint.load(self.path)
                 own["generation"] = checkpoint.generation if checkpoint else 0
@@ -114,6 +122,7 @@ class Storage:
         if damages and found[source]["generation"] <= 0:
             raise UserError(damages[0])
         self.saved_settings = read_layer(found[source]["settings"])
+        self.saved_fingerprint = found[source]["fingerprint"]
         if any(changed_settings(each["settings"], self.saved_settings) for each in found.values()):
             raise UserError(f"{self.path} holds different runs on different nodes")
         return source
@@ -133,7 +142,7 @@ class Storage:
         self.copy = _Copy(sent["metrics"], checkpoint)
         return checkpoint
 
-    def open(self, config: Config) -> RunFolder | None:
+    def open(self, config: Config, fingerprint: Fingerprint) -> RunFolder | None:
         """This rank's folder, made or brought up to date. None if another rank writes it."""
         is_restart = self.saved_settings and not self.resuming
         if is_restart and changed_settings(self.saved_settings, config.flat()):
@@ -153,6 +162,8 @@ class Storage:
             )
             self.path = self.folder.path
             self.location = self.folder.location
+        if self.folder:
+            write_fingerprint(self.location, fingerprint)
         if self.folder and self.copy:
             write_atomically(self.location / METRICS, self.copy.metrics)
             if self.copy.checkpoint:

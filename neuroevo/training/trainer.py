@@ -1,9 +1,8 @@
 """The one loop: ask, evaluate, tell, record. Every rank runs it, on the islands that it holds."""
 
 import math
-import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple
 
 from neuroevo.errors import TrainingError
@@ -11,15 +10,16 @@ from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.recorder import Recorder
 from neuroevo.settings.config import TIME_LIMIT_REACHED
+from neuroevo.system import clock
 from neuroevo.system.activity import listening
-from neuroevo.system.console import say
+from neuroevo.system.console import counted, say
 from neuroevo.training.callbacks import Callback, Callbacks
 from neuroevo.training.checkpointer import Checkpointer
 from neuroevo.training.exchange import Exchange, RankReport
 from neuroevo.training.held_out import HeldOut
 from neuroevo.training.islands import Islands
 from neuroevo.training.migration import Migration
-from neuroevo.training.pacing import OutOfTime, Pacing
+from neuroevo.training.pacing import NO_DEADLINE, Deadline, OutOfTime, Pacing
 from neuroevo.training.race import dropouts
 from neuroevo.training.reports import (
     HeldOutReport,
@@ -32,6 +32,12 @@ from neuroevo.training.reports import (
 )
 from neuroevo.training.scores import Scorer
 from neuroevo.training.watchdog import Watchdog
+
+# A batch may run past the time limit by a share of that, or by a least number of seconds.
+GRACE_SHARE = 0.1
+LEAST_GRACE = 1.0
+FIRST_GRACE = 10.0  # seconds for the first generation, without which the run has nothing
+INITIAL_SHARE = 0.25  # of the time limit, for the validation before training, which is only logged
 
 
 class Start(NamedTuple):
@@ -68,7 +74,7 @@ class Trainer:
         self.watchdog = Watchdog(self.config)
         self.start = start
         self.records = list(start.records)
-        self.began = time.perf_counter() - start.seconds
+        self.began = clock.now() - start.seconds
         self.held_out = HeldOut(islands, evaluator)
         self.scorer: Scorer | None = None
 
@@ -116,47 +122,46 @@ class Trainer:
         if self.checkpointer.whole.row is None:
             raise TrainingError(
                 f"the time limit came before the first generation had ended ({cut}). Raise "
-                "--time-limit, or lower --population, --episodes, --eval-episodes or "
-                "--max-episode-steps."
+                "--time-limit, or lower --population, --episodes or --max-episode-steps."
             )
         say(f"the time limit cuts short {cut}")
         self.checkpointer.undo()
         return TIME_LIMIT_REACHED
 
-    def _watching(self, work: str, may_cut: bool = True) -> AbstractContextManager[None]:
-        """Ranks must agree on where a run stops, so only a lone one cuts a generation short."""
-        deadline = math.inf
-        if may_cut and self.config.time_limit and self.exchange.layout.ranks == 1:
-            deadline = self.began + self.config.time_limit
+    def _deadline(self, least_grace: float = LEAST_GRACE) -> Deadline:
+        limit = self.config.time_limit
+        if not limit:
+            return NO_DEADLINE
+        return Deadline(self.began + limit, max(GRACE_SHARE * limit, least_grace))
+
+    def _watching(self, work: str, deadline: Deadline) -> AbstractContextManager[None]:
         show = self.recorder.progress.update_within if self.recorder else None
         return listening(Pacing(work, show, deadline))
 
     def _generation(self, previous: Row | None) -> tuple[Row, bool]:
         """Gives its row, and whether a checkpoint is due."""
         config = self.config
-        done = previous["generation"] if previous else 0
+        previous = previous or {
+            "generation": 0,
+            "env_steps": self.start.env_steps,
+            "seconds": self.start.seconds,
+        }
+        done = previous["generation"]
         generation = done + 1
         if (config.restart_after or config.auto_restart) and config.evaluates_after(done):
             leader = self.records.index(max(self.records)) if config.islands > 1 else None
             self.islands.help_stalled(done, spared=leader)
 
-        initial = []
-        if previous is None:
-            with self._watching("the evaluation before generation 1"):
-                initial = self.exchange.of_all_islands(self._evaluate_held_out())
-        with self._watching(f"generation {generation}"):
+        initial = [] if done else self.exchange.of_all_islands(self._validate_before_training())
+        deadline = self._deadline(LEAST_GRACE if done else FIRST_GRACE)
+        if self.exchange.layout.ranks > 1:  # which wait for each other inside a generation
+            deadline = NO_DEADLINE
+        with self._watching(f"generation {generation}", deadline):
             own_reports = self._train(generation)
-        held_out = []
-        if config.evaluates_after(generation):
-            with self._watching(f"the evaluation after generation {generation}", may_cut=False):
-                held_out = self._evaluate_held_out()
-        whole = self._share(own_reports, held_out)
+        whole = self._validate_and_share(own_reports, config.evaluates_after(generation))
         reports = whole["islands"]
         self.watchdog.check(reports, generation, max(self.records), self.evaluator.route.overflow)
-        steps_before = previous["env_steps"] if previous else self.start.env_steps
-        row = generation_row(
-            generation, steps_before, reports, whole["seconds"], by_island=config.islands > 1
-        )
+        row = generation_row(previous, reports, whole["seconds"], by_island=config.islands > 1)
         if initial:
             row = with_initial_evaluation(row, initial)
         if whole["held_out"]:
@@ -170,8 +175,7 @@ class Trainer:
             row["migrations"] = migrated.islands
         if config.races_after(generation):
             self.islands.retire(dropouts(whole["held_out"], self.records, config.race_share))
-        seconds_before = previous["seconds"] if previous else self.start.seconds
-        return with_rate(row, steps_before, seconds_before), whole["checkpoint_is_due"]
+        return with_rate(row, previous), whole["checkpoint_is_due"]
 
     def _train(self, generation: int) -> list[IslandReport]:
         """Asks, evaluates and tells. The device has all of that to do before the host waits."""
@@ -202,20 +206,54 @@ class Trainer:
         restarts = [island.standing.restarts for island in islands.running]
         return self.scorer.reports(totals, before, islands.searches.location(), restarts)
 
-    def _evaluate_held_out(self) -> list[HeldOutReport]:
-        return self.held_out.play() if self.exchange.speaks else []
+    def _validate_before_training(self) -> list[HeldOutReport]:
+        """Gives up at once if it would take much of the time limit."""
+        deadline = NO_DEADLINE
+        if self.config.time_limit:
+            deadline = Deadline(-math.inf, max(INITIAL_SHARE * self.config.time_limit, LEAST_GRACE))
+        with suppress(OutOfTime), self._watching("the evaluation before training", deadline):
+            return self.held_out.play() if self.exchange.speaks else []
+        return []
 
-    def _share(self, reports: list[IslandReport], held_out: list[HeldOutReport]) -> RankReport:
+    def _validate(self) -> list[HeldOutReport]:
+        """Raises OutOfTime, unless the run has no policy yet. Then it plays fewer episodes."""
+        deadline = self._deadline()
+        try:
+            with self._watching("the evaluation", deadline):
+                return self.held_out.play()
+        except OutOfTime as cut:
+            if max(self.records) > -math.inf:
+                raise
+            share = deadline.grace / cut.projected_seconds
+        episodes = max(int(share * self.config.eval_episodes), 1)
+        say(f"the time limit leaves room for only {counted(episodes, 'held-out episode')}")
+        return self.held_out.play(episodes)
+
+    def _validate_and_share(self, reports: list[IslandReport], validates: bool) -> RankReport:
+        """Gathers every rank's reports. If one runs out of time, all raise OutOfTime."""
+        held_out = []
+        cut = ""
+        try:
+            held_out = self._validate() if validates and self.exchange.speaks else []
+        except OutOfTime as error:
+            cut = str(error)
         own = RankReport(
             islands=reports,
             held_out=held_out,
-            seconds=round(time.perf_counter() - self.began, 6),
+            seconds=round(clock.now() - self.began, 6),
             checkpoint_is_due=self.checkpointer.is_due,
+            cut=cut,
         )
-        return self.exchange.whole_report(own)
+        whole = self.exchange.whole_report(own)
+        if whole["cut"]:
+            raise OutOfTime(whole["cut"])
+        return whole
 
     def _note_evaluation(self, row: Row, held_out: list[HeldOutReport]) -> Row:
         row = evaluated_row(row, held_out, by_island=self.config.islands > 1)
+        episodes = min((report["episodes"] for report in held_out), default=math.inf)
+        if episodes < self.config.eval_episodes:
+            row["eval_episodes"] = episodes
         for report in held_out:
             index = report["island"]
             best = best_of(report["returns"])
@@ -227,10 +265,10 @@ class Trainer:
     def _finish(self, row: Row) -> Row:
         """A stop between evaluations adds one. A resumed run is as if it had not been made."""
         if not self.config.evaluates_after(row["generation"]):
-            with self._watching("the last evaluation", may_cut=False):
-                whole = self._share([], self._evaluate_held_out())
-            row = self._note_evaluation(row | {"seconds": whole["seconds"]}, whole["held_out"])
-            self.checkpointer.save_policies(row)
+            with suppress(OutOfTime):
+                whole = self._validate_and_share([], validates=True)
+                row = self._note_evaluation(row | {"seconds": whole["seconds"]}, whole["held_out"])
+                self.checkpointer.save_policies(row)
         if self.recorder:
             self.recorder.finish(row, self.checkpointer.archive.best)
         return row

@@ -30,6 +30,7 @@ from neuroevo.evaluation.engines.accelerated import model_for
 from neuroevo.evaluation.engines.warp import CONSTRAINT_ROWS, CONTACTS
 from neuroevo.kernels import ops
 from neuroevo.kernels.cache import cache_folder
+from neuroevo.runs.metrics import simulated_steps
 from neuroevo.settings.layers import RUN_FIELDS, algorithm_fields
 from neuroevo.tasks.catalog import open_task
 
@@ -123,8 +124,8 @@ class _Stopwatch:
         if self.has_timed_whole:
             self.generations_with_kernel_timed += 1
         elif self.last_time is not None:  # the first generation may compile
-            self.whole.add(row["env_steps"] - self.last_steps, now - self.last_time)
-        self.last_steps = row["env_steps"]
+            self.whole.add(simulated_steps(row) - self.last_steps, now - self.last_time)
+        self.last_steps = simulated_steps(row)
         self.last_time = now
 
         wanted = max(FEWEST_REPEATS, self.whole.repeats // 4) if self.times_rollouts else 0

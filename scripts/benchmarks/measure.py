@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import neuroevo
+from neuroevo.runs.metrics import simulated_steps
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.versions import versions
 
@@ -57,7 +58,7 @@ def steady_rate(rows: list[dict[str, Any]]) -> float:
     """
     first = rows[0]
     last = rows[-2]
-    return (last["env_steps"] - first["env_steps"]) / (last["seconds"] - first["seconds"])
+    return (simulated_steps(last) - simulated_steps(first)) / (last["seconds"] - first["seconds"])
 
 
 def training_rate(env: Any, seconds: float = 4, **settings: Any) -> float:

@@ -14,6 +14,7 @@ from benchmarks.measure import Figures, Settings, history, steady_rate, training
 from neuroevo.evaluation.engines.jax_worlds import jax_device
 from neuroevo.evaluation.engines.mujoco_cpu import MujocoWorlds
 from neuroevo.evaluation.worlds import Step
+from neuroevo.runs.metrics import simulated_steps
 from neuroevo.system.resources import usable_cores
 from neuroevo.tasks.catalog import open_task
 from neuroevo.tasks.jax_setup import import_jax
@@ -64,7 +65,7 @@ def _share_of_bare_stepping(env: str, **settings: Any) -> Figures:
     with mock.patch.multiple(MujocoWorlds, reset=shadowed_reset, step=shadowed_step):
         last = history(env, sim="mujoco", time_limit=6, **settings)[-1]
     seconds = last["seconds"] - step_seconds - reset_seconds
-    return {"steps_per_second": last["env_steps"] / seconds, "share": step_seconds / seconds}
+    return {"steps_per_second": simulated_steps(last) / seconds, "share": step_seconds / seconds}
 
 
 def lockstep(device: str) -> Figures:

@@ -62,6 +62,8 @@ def test_an_interrupted_sweep_gives_the_runs_that_train_gives(cli, start):
     ("arguments", "message"),
     [
         ("--seeds 4-2", "rising range"),
+        ("--seeds 0-8999 --grid sigma=[1,2,3,4,5] episodes=[1,2]", "the most is 10,000"),
+        ("--seeds 0-999999999999", "10,000 runs"),
         ("--algo pgpe nes", "unknown --algo"),
         ("--devices tpu", "cuda:N"),
         ("--grid sigmas=[1,2]", "unknown setting"),

@@ -117,6 +117,42 @@ def test_each_task_has_a_panel_and_each_method_one_color(study):
     assert len(panels["Swimmer-v5"].lines) == 3 * (5 + 1)
 
 
+def test_a_curve_starts_at_the_logged_return_even_if_the_first_generation_is_worse():
+    make_run("run", [-5, -7, 3])
+    own_curve = neuroevo.compare("run").figure().axes[0].lines[0]
+    assert list(own_curve.get_ydata()) == [0, -5, -5, 3]
+
+
+def test_only_methods_that_learned_set_the_default_target():
+    make_run("idle/a", [-2, -1], sigma=0.1, target=None)
+    make_run("idle/b", [-3, 0], sigma=0.2, target=None)
+    idle = neuroevo.compare("idle")
+    assert all(np.isnan(group["target"]) and not group["reached"] for group in idle.groups)
+    assert "/1" not in str(idle)
+    make_run("good", [10, 50], sigma=0.3, target=None)
+    groups = neuroevo.compare("idle", "good").groups
+    assert [(group["target"], group["reached"]) for group in groups] == [(50, 0), (50, 0), (50, 1)]
+
+
+def test_a_method_gains_nothing_from_a_generation_that_overshoots_the_budget():
+    limits = {"max_env_steps": 2000, "generations": 9, "target": None}
+    make_run("all/small", [1, 2, 3, 4], 4, steps=500, sigma=0.1, **limits)
+    make_run("all/large", [1, 3, 9], 9, steps=900, sigma=0.2, **limits)
+    comparison = neuroevo.compare("all")
+    scores = {group["label"]: (group["score"], group["env_steps"]) for group in comparison.groups}
+    assert scores == {"small": (4, 2000), "large": (3, 2000)}
+    assert "equal env steps" in str(comparison)
+
+
+def test_validation_takes_nothing_from_the_budget(train):
+    runs = [
+        train(eval_episodes=episodes, eval_every=1, generations=None, max_env_steps=30_000)
+        for episodes in (1, 20)
+    ]
+    assert [len(run.history) for run in runs] == [5, 5]
+    assert [group["env_steps"] for group in neuroevo.compare(runs).groups] == [32_000] * 2
+
+
 def test_the_best_so_far_never_falls():
     make_run("all/a", [9, None, None, 9, 1, 2], seed=0)
     make_run("all/b", [None, None, 1, None, None, 3], seed=1, steps=700)

@@ -1,6 +1,7 @@
 """Files that change under a run: its task's sources, its folder and what is in that."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -115,6 +116,49 @@ def test_a_deleted_row_doubles_no_generation(train):
     metrics.write_text("".join([first, *rest]))
     history = neuroevo.resume("run", generations=6, quiet=True).history
     assert [row["generation"] for row in history] == [1, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("algo", ["pgpe", pytest.param("gp", marks=pytest.mark.slow)])
+def test_edited_env_arguments_are_scored_again_and_compare_agrees(algo, train):
+    easy = train(algo=algo, env_args={"g": 1}, out="run", test_episodes=2).summary["eval_return"]
+    edit("run/config.toml", "g = 1\n", "g = 12\n")
+    for generations in (4, 8):
+        run = neuroevo.resume("run", generations=generations, quiet=True)
+        best = run.summary["eval_return"]
+        assert best < easy - 100
+        assert neuroevo.compare(run).groups[0]["best_median"] == best
+    for file in Path("run").glob("front/*"):
+        assert neuroevo.load(file).task.env_args == {"g": 12}
+    fresh = train(algo=algo, env_args={"g": 12}, generations=8, seed=1, test_episodes=2)
+    assert len(neuroevo.compare(run, fresh).groups) == 2
+
+
+@pytest.mark.slow
+def test_a_moved_model_is_named_again_as_the_error_says(cli):
+    shutil.copy(PENDULUM_XML, "robot.xml")
+    start = ("train", "InvertedPendulum-v5", "--env-args", "xml_file=./robot.xml")
+    cli(*start, "--generations", 2, "--test-episodes", 0, "--out", "run")
+    cli(*start, "--generations", 3, "--test-episodes", 0, "--out", "whole")
+    shutil.move("robot.xml", "moved.xml")
+    assert "neuroevo resume run --env-args xml_file=NEW_PATH" in cli("resume", "run", status=2).err
+    assert "absent.xml" in cli("resume", "run", "--env-args", "xml_file=absent.xml", status=2).err
+    assert "cannot change" in cli("resume", "run", "--env-args", "frame_skip=9", status=2).err
+    result = cli("resume", "run", "--env-args", "xml_file=./moved.xml", "--generations", 3)
+    assert "warning" not in result.err
+    assert outcome("run")[0] == outcome("whole")[0]
+    cli("replay", "run", "--episodes", 1)
+
+
+@pytest.mark.parametrize("digit", [b"7", b"0", b"1"])
+def test_a_checkpoint_with_a_damaged_version_gives_way_to_the_one_before(digit, train):
+    expected = outcome(train(generations=6))
+    checkpoint = train(out="run", checkpoint_every=0).path / "checkpoint.safetensors"
+    content, count = re.subn(
+        rb'(format_version\\": )\d', rb"\g<1>" + digit, checkpoint.read_bytes()
+    )
+    assert count == 1
+    checkpoint.write_bytes(content)
+    assert outcome(neuroevo.resume("run", generations=6, quiet=True)) == expected
 
 
 def test_an_edited_config_gets_a_warning(train, cli):

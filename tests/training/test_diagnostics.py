@@ -10,9 +10,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import neuroevo
 from neuroevo import UserError
+from neuroevo.runs.metrics import has_learned
 from neuroevo.settings.resolve import new_config
-from neuroevo.training import pacing
-from neuroevo.training.diagnosis import diagnosis, has_learned
+from neuroevo.training import pacing, trainer
+from neuroevo.training.diagnosis import diagnosis
 from support.helpers import TOYS, outcome
 from support.own_algorithms import Climber
 
@@ -48,7 +49,8 @@ def test_restarts_and_the_rate_are_counted(train):
         eval_every=1, restart_after=1, restart_gain=9, generations=6
     ).history
     assert (first["restarts"], last["restarts"]) == (0, 2)
-    rate = (last["env_steps"] - before["env_steps"]) / (last["seconds"] - before["seconds"])
+    steps = sum(last[name] - before[name] for name in ("env_steps", "eval_steps"))
+    rate = steps / (last["seconds"] - before["seconds"])
     assert last["steps_per_second"] == pytest.approx(rate, rel=1e-3)
 
 
@@ -106,7 +108,7 @@ def test_a_callback_may_log_only_numbers_under_new_names(values, train):
 def test_a_slow_generation_shows_progress_and_the_time_limit_acts_inside_it(cli, monkeypatch):
     """The generation would take 200 s."""
     monkeypatch.setattr(pacing, "NOTICEABLE", 0.3)
-    monkeypatch.setattr(pacing, "GRACE", 3)
+    monkeypatch.setattr(trainer, "FIRST_GRACE", 3)
     slow = "--env-args delay=0.01 --population 1000 --eval-episodes 1 --threads 1 --time-limit 1"
     began = time.monotonic()
     err = cli("train", f"{TOYS}:Toy-v0", *slow.split(), status=1).err

@@ -9,6 +9,9 @@ import pytest
 from gymnasium.envs.classic_control import PendulumEnv
 
 import neuroevo
+from neuroevo.settings.resolve import new_config
+from neuroevo.sweeps.board import Board
+from neuroevo.sweeps.jobs import Job
 from neuroevo.tasks import episode
 from neuroevo.training import final_test
 from support.helpers import TOYS
@@ -58,8 +61,12 @@ def test_simulators_that_disagree_are_reported(train, monkeypatch, capfd):
         return episode.play_policy(policy, env, task, seed)
 
     monkeypatch.setattr(final_test, "play_policy", play_on_the_moon)
-    train(test_episodes=20)
+    run = train(test_episodes=20, out="sweep/seed0")
     assert "the simulators disagree" in capfd.readouterr().err
+    assert neuroevo.compare(run).warnings == [f"{run.path}: the simulators disagree"]
+    board = Board([Job(new_config({"env": "Pendulum-v1"}, {}, dict), run.path)], devices=1)
+    board.ended(board.entries[0].job, "finished")
+    assert board.final_table().endswith("the simulators disagree")
 
 
 def test_a_test_can_be_left_out_and_added_later_and_never_outlives_its_policy(train):

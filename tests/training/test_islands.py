@@ -148,7 +148,8 @@ def test_islands_take_their_settings_in_turn(train):
     )
     sigmas = [island.arrays["search/sigma"].mean() for island in saved_islands(run)]
     assert sigmas == pytest.approx([0.01, 1, 0.01], rel=0.2)
-    assert run.history[0]["env_steps"] == (18 * 2 + 2 * 3 * 4) * 200  # evaluated before and after
+    assert run.history[0]["env_steps"] == 18 * 2 * 200
+    assert run.history[0]["eval_steps"] == 2 * 3 * 4 * 200  # before and after
 
     # Each island's step follows from its own sigma.
     run = train("CartPole-v1", islands=2, island_settings="sigma=[0.01, 1]", generations=1)

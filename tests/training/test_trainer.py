@@ -159,7 +159,11 @@ def test_members_share_starts_that_differ_by_episode_and_generation(train):
     )
     uses = sorted(Counter(log.read_text().split()).values())
     assert uses == [2] * 4 + [6] * 6  # held out at the start and the end, then training
-    assert [row["env_steps"] for row in run.history] == [16, 28, 44]
+    assert [(row["env_steps"], row["eval_steps"]) for row in run.history] == [
+        (12, 4),
+        (24, 4),
+        (36, 8),
+    ]
 
 
 def test_each_stop_rule_stops(train):

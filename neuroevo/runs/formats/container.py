@@ -13,7 +13,7 @@ import safetensors.numpy
 from neuroevo.errors import UserError
 from neuroevo.runs.formats import schema
 from neuroevo.runs.formats.conformance import require_conforming
-from neuroevo.runs.formats.migrations import Kind, TooNew, migrated, require_readable
+from neuroevo.runs.formats.migrations import Kind, TooNew, migrated
 from neuroevo.runs.formats.schema import Stored
 from neuroevo.system.files import write_atomically
 
@@ -31,8 +31,11 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> int:
 
 
 def _whole_checksum(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
-    """`header` has no `crc32`. Format 1 covered only the arrays' bytes."""
-    if header["format_version"] == 1:
+    """`header` has no `crc32`. Format 1 covered only the arrays' bytes.
+
+    Every later format must keep this checksum, or earlier releases will call its files damaged.
+    """
+    if header.get("format_version") == 1:
         return checksum(arrays)
     layout = [[name, arrays[name].dtype.name, arrays[name].shape] for name in sorted(arrays)]
     return zlib.crc32(json.dumps([header, layout]).encode(), checksum(arrays))
@@ -46,28 +49,20 @@ def write_container(path: Path, kind: Kind, content: Stored[Any]) -> None:
     write_atomically(path, safetensors.numpy.save(arrays, metadata))
 
 
-def _read_header(path: Path, metadata: Mapping[str, str], kind: Kind) -> dict[str, Any]:
-    header = json.loads(metadata.get(METADATA_KEY, "{}"))
-    if not isinstance(header, dict) or header.get("kind") != kind:
-        raise UserError(f"{path} is not a neuroevo {kind} file")
-    try:
-        require_readable(header.get("format_version"))
-    except TooNew as error:
-        raise TooNew(f"{path} has {error}") from None
-    return header
-
-
 def read_container(path: Path, kind: Kind) -> Stored[Any]:
     """The file's content in the current format, whichever version wrote it."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            header = _read_header(path, file.metadata() or {}, kind)
+            header = json.loads((file.metadata() or {}).get(METADATA_KEY, "{}"))
+            if not isinstance(header, dict) or header.get("kind") != kind:
+                raise UserError(f"{path} is not a neuroevo {kind} file")
             arrays = {name: file.get_tensor(name).copy() for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, json.JSONDecodeError, TypeError, RecursionError) as error:
         raise UserError(f"{path} is truncated, damaged or not a {kind} file ({error})") from None
     except OSError as error:
         raise UserError(f"cannot read {path}: {error}") from None
 
+    # This comes first, so that a damaged version number is not taken for a later release's.
     recorded = header.pop("crc32", None)
     if recorded != _whole_checksum(header, arrays):
         raise UserError(f"{path} is damaged: its checksum does not match its content")
@@ -75,6 +70,8 @@ def read_container(path: Path, kind: Kind) -> Stored[Any]:
     try:
         content = migrated(kind, header.pop("format_version"), Stored(arrays, header))
         require_conforming(content.header, _HEADERS[kind], "header")
+    except TooNew as error:
+        raise TooNew(f"{path} has {error}") from None
     except MALFORMED as error:
         raise UserError(f"{path} is not a valid {kind}: {error}") from None
     return content

@@ -131,7 +131,9 @@ class TooNew(UserError):
 
 def require_readable(version: Any) -> None:
     newest = schema.FORMAT_VERSION
-    if version not in range(1, newest + 1):
+    if type(version) is not int or version < 1:
+        raise UserError(f"format version {version!r:.40}, which no neuroevo writes")
+    if version > newest:
         raise TooNew(
             f"format version {version}, and this neuroevo reads up to {newest}; upgrade neuroevo"
         )

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Generic, NamedTuple, NotRequired, TypedDict, 
 
 import numpy as np
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Arrays = dict[str, np.ndarray]
 Header = TypeVar("Header")
@@ -44,7 +44,8 @@ class RowHeader(TypedDict):
     """The keys of a row of metrics that a resume goes by."""
 
     generation: int
-    env_steps: int
+    env_steps: int  # up to format 2, with the steps that `eval_steps` now counts
+    eval_steps: NotRequired[int]
     seconds: float
     eval_return: NotRequired[float]
 

@@ -1,0 +1,89 @@
+"""Checks that the runs which a sweep would skip or resume were made from today's code and files."""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from typing import NoReturn
+
+from neuroevo.controllers.policy_file import load
+from neuroevo.controllers.task_info import TaskInfo
+from neuroevo.errors import UserError
+from neuroevo.runs.fingerprint import Fingerprint, read_fingerprint
+from neuroevo.runs.folder import CONFIG, LAST
+from neuroevo.runs.formats.config_file import read_config
+from neuroevo.settings.fields import flag
+from neuroevo.settings.resolve import changed_settings
+from neuroevo.sweeps.jobs import Job
+from neuroevo.system.console import printable, quietly
+from neuroevo.tasks.catalog import open_task
+
+_DIFFERENCES = {
+    "env": "other code or files of its env",
+    "algo": "other code of its algorithm",
+    "policy": "another torch module",
+    "start": "another --init, teacher or initial weights (seed torch before making a module)",
+    "edits": "settings that were edited before a resume",
+}
+
+
+def _refuse(job: Job, difference: str) -> NoReturn:
+    raise UserError(
+        printable(
+            f"{job.folder} was trained with {difference}, so this sweep cannot count it; "
+            "choose another --out, or delete that run to train it again"
+        )
+    )
+
+
+def _current(job: Job, opens_task: bool) -> tuple[Fingerprint, TaskInfo | None]:
+    """Computes the fingerprint that the job would get today, and its task if that is opened."""
+    from neuroevo.training import fingerprint  # these import torch
+    from neuroevo.training.request import OwnObjects
+
+    config = job.config
+    objects = OwnObjects(**job.objects)
+    found = fingerprint.method_fingerprint(config, objects)
+    found |= fingerprint.start_fingerprint(config, objects)
+    if not opens_task:
+        return found, None
+    with quietly():
+        task = open_task(config.env, config.env_args, config.max_episode_steps, objects.env)
+    with closing(task):
+        return found | fingerprint.env_fingerprint(task, objects), task.info
+
+
+def _require_same_sources(job: Job) -> None:
+    """Checks a run of format 1 or 2, which recorded at most its task's files."""
+    saved = None
+    with suppress(UserError):
+        saved = load(job.folder / LAST).task
+    _, task = _current(job, opens_task=True) if saved and saved.sources else ({}, None)
+    if saved and task and saved.changed_sources(task):
+        _refuse(job, f"another {saved.changed_sources(task)[0]}")
+
+
+def require_same_code(jobs: Sequence[Job]) -> None:
+    """Refuses the sweep if a run that has begun differs in more than its stop rules."""
+    by_group: dict[tuple[str, bool], Fingerprint] = {}  # a group's runs differ only by seed
+    for job in jobs:
+        if not (job.folder / CONFIG).exists():
+            continue
+        # A run fills in these where its sweep left them open.
+        filled = {"sim", "max_episode_steps", "init"}
+        edited = set(changed_settings(read_config(job.folder / CONFIG), job.config.flat())) - filled
+        if edited:
+            _refuse(job, f"another {flag(min(edited))}")
+
+        saved = read_fingerprint(job.folder)
+        if saved is None:
+            _require_same_sources(job)
+            continue
+        names_code = job.objects or ":" in job.config.algo + job.config.policy
+        if not saved and not names_code:
+            continue
+        group = (str(job.folder.parent), "env" in saved)
+        if group not in by_group:
+            by_group[group], _ = _current(job, opens_task="env" in saved)
+        for key, difference in _DIFFERENCES.items():
+            is_unknown = key == "start" and key not in saved  # it began in format 1 or 2
+            if saved.get(key) != by_group[group].get(key) and not is_unknown:
+                _refuse(job, difference)
