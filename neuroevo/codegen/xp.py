@@ -106,7 +106,7 @@ class Traced(np.ndarray):
         self[...] = self * other
         return self
 
-    def sum(self, *axes: Any, **options: Any) -> Value:  # type: ignore[override]
+    def sum(self, *axes: Any, **options: Any) -> Value:
         """Counts truth values, even where there is only one to add."""
         return np.ndarray.sum(_as_floats(self), *axes, **options)
 

@@ -40,7 +40,7 @@ class Taint(np.ndarray):
     def __getitem__(self, index: Any) -> Any:
         return _as_taint(super().__getitem__(index))
 
-    def astype(self, *arguments: Any, **options: Any) -> "Taint":  # type: ignore[override]
+    def astype(self, *arguments: Any, **options: Any) -> "Taint":
         return self.copy()
 
     def __bool__(self) -> NoReturn:

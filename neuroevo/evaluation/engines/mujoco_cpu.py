@@ -51,7 +51,7 @@ class _QuickNumpy:
 
 def _refuse_python_callbacks() -> None:
     for name, callback in installed_callbacks().items():
-        if not isinstance(callback, ctypes._CFuncPtr):
+        if not isinstance(callback, ctypes._CFuncPtr):  # type: ignore[attr-defined]
             raise UserError(
                 f"{name} is a Python function, which MuJoCo cannot call while it steps many "
                 "worlds; move its work into the task's hooks, install a C function through "

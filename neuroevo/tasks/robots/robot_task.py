@@ -60,11 +60,11 @@ class RobotTask(MujocoTask):
         vars(self).update(assigned, _fitted=fitted)
 
     @overridable_property
-    def frame_skip(self) -> int:  # type: ignore[override]
+    def frame_skip(self) -> int:
         return self._steps_in(self.settings.control_period)
 
     @overridable_property
-    def max_episode_steps(self) -> int | None:  # type: ignore[override]
+    def max_episode_steps(self) -> int | None:
         return max(1, round(EPISODE_SECONDS / self.dt))
 
     @property

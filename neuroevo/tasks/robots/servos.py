@@ -55,7 +55,7 @@ def _torque_motors(model: mujoco.MjModel) -> np.ndarray:
     """A mask. All other actuators are position servos already, or are refused."""
     require_affine_actuators(model, _MOTOR_OR_POSITION)
     bias = bias_terms(model)
-    is_motor = ~bias.any(1)
+    is_motor = np.count_nonzero(bias, axis=1) == 0
     is_servo = bias[:, 1] < 0
     has_no_gear = model.actuator_gear[:, 0] == 0
     refuse_actuators(model, ~(is_motor | is_servo) | has_no_gear, _MOTOR_OR_POSITION)
