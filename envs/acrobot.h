@@ -1,6 +1,6 @@
 // Gymnasium's Acrobot: two links of unit length, mass and inertia, with their centers of mass halfway.
 // State: the shoulder's and the elbow's angles, then their angular velocities.
-#include "task.h"
+#include "rollout/task.h"
 
 namespace ne {
 

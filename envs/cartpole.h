@@ -1,5 +1,5 @@
 // Gymnasium's CartPole. State: cart position and velocity, pole angle and angular velocity.
-#include "task.h"
+#include "rollout/task.h"
 
 namespace ne {
 

@@ -1,5 +1,5 @@
 // Gymnasium's MountainCar and, with NE_CONTINUOUS, MountainCarContinuous. State: position, velocity.
-#include "task.h"
+#include "rollout/task.h"
 
 namespace ne {
 

@@ -1,5 +1,5 @@
 // Gymnasium's Pendulum, of unit mass and length. State: angle from upright, angular velocity.
-#include "task.h"
+#include "rollout/task.h"
 
 namespace ne {
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from neuroevo.controllers.policy import Policy
     from neuroevo.controllers.policy_file import load
     from neuroevo.evaluation.evaluator import Evaluator
-    from neuroevo.evaluation.vector_env import make_vec
+    from neuroevo.evaluation.fused.vector_env import make_vec
     from neuroevo.exporters import export
     from neuroevo.exporters.sympy import to_sympy
     from neuroevo.exporters.torch import to_torch
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from neuroevo.run import Run
     from neuroevo.sweeps.sweep import sweep
     from neuroevo.tasks.batched import BatchedTask, uniform
-    from neuroevo.tasks.mujoco_task import MujocoTask
+    from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
     from neuroevo.tasks.robots.hover import Hover
     from neuroevo.tasks.robots.walk import Walk
     from neuroevo.trees.forest import Forest

@@ -14,7 +14,7 @@ from neuroevo.controllers.policy_file import load, settings_of
 from neuroevo.distillation.teachers import Act, names_a_policy_file, teacher_name
 from neuroevo.errors import UserError
 from neuroevo.parallel.local import local_team
-from neuroevo.parallel.team import Team
+from neuroevo.parallel.process_group import Team
 from neuroevo.run import Run, closing_lines
 from neuroevo.runs.folder import CONFIG, require_run
 from neuroevo.runs.formats.config_file import read_config
@@ -29,8 +29,8 @@ from neuroevo.system.trust import vouch_for
 from neuroevo.tasks.catalog import name_of
 from neuroevo.tasks.makers import EnvFactory
 from neuroevo.training.callbacks import Callback
-from neuroevo.training.request import OwnObjects, Request
-from neuroevo.training.session import take_part
+from neuroevo.training.startup.request import OwnObjects, Request
+from neuroevo.training.startup.session import take_part
 
 PathLike = str | os.PathLike[str]
 Callbacks = Callback | Sequence[Callback]

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from neuroevo.algorithms.gp_settings import GPSettings
+from neuroevo.algorithms.genetic.gp_settings import GPSettings
 from neuroevo.errors import UserError, missing_extra
 from neuroevo.regression.examples import MOST_ROWS, Examples, column_of
 from neuroevo.regression.features import find_features
@@ -57,7 +57,9 @@ def _largest_sizes(values: np.ndarray) -> np.ndarray:
 
 def _require_count(value: Any, name: str) -> None:
     """A float such as 1e9 counts as whole, and so does infinity."""
-    if not (isinstance(value, numbers.Real) and float(value) >= 1 and np.floor(float(value)) == value):
+    if not (
+        isinstance(value, numbers.Real) and float(value) >= 1 and np.floor(float(value)) == value
+    ):
         raise UserError(f"{name} must be a whole number from 1, not {value!r}")
 
 

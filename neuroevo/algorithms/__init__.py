@@ -7,22 +7,22 @@ from neuroevo.system.lazy import find
 from neuroevo.system.user_code import short_name
 
 if TYPE_CHECKING:
-    from neuroevo.algorithms.ars import ARS as ARS
     from neuroevo.algorithms.base import Algorithm as Algorithm
-    from neuroevo.algorithms.breeder import Breeder as Breeder
-    from neuroevo.algorithms.cmaes import CMAES as CMAES
-    from neuroevo.algorithms.ga import GeneticAlgorithm as GeneticAlgorithm
-    from neuroevo.algorithms.gp import GeneticProgramming as GeneticProgramming
-    from neuroevo.algorithms.openes import OpenES as OpenES
-    from neuroevo.algorithms.pgpe import PGPE as PGPE
-    from neuroevo.algorithms.sep_cmaes import SepCMAES as SepCMAES
-    from neuroevo.algorithms.snes import SNES as SNES
-    from neuroevo.algorithms.xnes import XNES as XNES
+    from neuroevo.algorithms.es.ars import ARS as ARS
+    from neuroevo.algorithms.es.cmaes import CMAES as CMAES
+    from neuroevo.algorithms.es.openes import OpenES as OpenES
+    from neuroevo.algorithms.es.pgpe import PGPE as PGPE
+    from neuroevo.algorithms.es.sep_cmaes import SepCMAES as SepCMAES
+    from neuroevo.algorithms.es.snes import SNES as SNES
+    from neuroevo.algorithms.es.xnes import XNES as XNES
+    from neuroevo.algorithms.genetic.breeder import Breeder as Breeder
+    from neuroevo.algorithms.genetic.ga import GeneticAlgorithm as GeneticAlgorithm
+    from neuroevo.algorithms.genetic.gp import GeneticProgramming as GeneticProgramming
 
 # Imported on first use, since `--help` reads the algorithms' settings and must not wait for torch.
 _REFERENCES = [
     "algorithms.base:Algorithm",
-    "algorithms.breeder:Breeder",
+    "algorithms.genetic.breeder:Breeder",
     *(row.search for row in ALGORITHMS.values() if row.search.startswith("algorithms.")),
 ]
 _HOMES = {short_name(reference): reference for reference in _REFERENCES}

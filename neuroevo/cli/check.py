@@ -11,9 +11,9 @@ from neuroevo.settings.fields import Settings, fields_of, option
 from neuroevo.system.console import counted, printable
 
 if TYPE_CHECKING:
-    from neuroevo.evaluation.agreement import Agreement
-    from neuroevo.evaluation.checking import Findings
-    from neuroevo.physics.blockers import Blocker
+    from neuroevo.evaluation.check.agreement import Agreement
+    from neuroevo.evaluation.check.checking import Findings
+    from neuroevo.physics.support.blockers import Blocker
 
 MOST_LISTED_ELEMENTS = 12
 
@@ -82,7 +82,7 @@ def _print_findings(findings: "Findings") -> None:
 
 def run(name: str, json: bool = False, **flags: Any) -> None:
     settings = CheckSettings(**flags)
-    from neuroevo.evaluation.checking import check
+    from neuroevo.evaluation.check.checking import check
 
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
         findings = check(name, settings.env_args, settings.states)

@@ -70,7 +70,7 @@ def leave_unless(mask: Value) -> None:
 
 
 def meet(live: Value) -> None:
-    """Where a GPU's threads may wait for one another; see cuda/task.h.
+    """Where a GPU's threads may wait for one another; see cuda/rollout/task.h.
 
     A thread that is not `live` may skip the rest of the innermost loop's turn. Every thread must
     get here equally often, so this cannot be inside `when`, or in a loop with `leave_unless`.

@@ -95,12 +95,12 @@ def _where(mask: Value, a: Value, b: Value) -> Value:
 
 
 def _exp(x: Symbol) -> Value:
-    """The exp of cuda/maths.h needs |x| <= 87. Beyond that this gives 0 or infinity."""
+    """The exp of cuda/core/maths.h needs |x| <= 87. Beyond that this gives 0 or infinity."""
     return _where(abs(x) > 87.0, _where(x > 0.0, math.inf, 0.0), record(Op.EXP, x))
 
 
 def _log(x: Symbol) -> Value:
-    """The log of cuda/maths.h needs a positive, normal x. Others give an infinity or NaN."""
+    """The log of cuda/core/maths.h needs a positive, normal x. Others give an infinity or NaN."""
     in_range = (x >= _TINY) & (x < math.inf)
     beyond = _where(x < 0.0, math.nan, _where(x < _TINY, -math.inf, x))
     return _where(in_range, record(Op.LOG, x), beyond)

@@ -99,7 +99,7 @@ class Op(enum.Enum):
     READ = Row(Role.INTERNAL)  # (slot)
     LOAD = Row(Role.INTERNAL)  # (array, index)
     AS_NUMBER = Row(Role.INTERNAL)  # (index)
-    KEYED_UNIFORM = Row(Role.INTERNAL)  # (key, step, known index); see cuda/task.h
+    KEYED_UNIFORM = Row(Role.INTERNAL)  # (key, step, known index); see cuda/rollout/task.h
     RECIPROCAL = Row(Role.INTERNAL)
     MULTIPLY_ADD = Row(Role.INTERNAL)  # a b + c, rounded once
     MULTIPLY_SUBTRACT = Row(Role.INTERNAL)  # a b - c

@@ -27,7 +27,7 @@ INHERITED_OBSERVATIONS = 1e6  # the weight of an --init policy's normalizer agai
 
 
 class Feed(NamedTuple):
-    """What cuda/act.cu reads as genomes, and a call that brings it up to date before each step."""
+    """What cuda/rollout/act.cu reads as genomes, and a call that brings it up to date before each step."""
 
     rows: Any
     refresh: Callable[[], None]
@@ -65,7 +65,9 @@ class Controller(abc.ABC):
 
     is_vector: ClassVar[bool] = True  # whether a genome is a vector of `genes` parameters
     fuses: ClassVar[bool] = True  # whether it can play whole episodes inside a kernel
-    interleaves: ClassVar[bool] = False  # whether its kernel can read cuda/interleave.cu's layout
+    interleaves: ClassVar[bool] = (
+        False  # whether its kernel can read cuda/controllers/interleave.cu's layout
+    )
     size_flag: ClassVar[str] = "--hidden"  # which setting makes it smaller
     finalists: ClassVar[int] = 1  # the most members of an island in a held-out evaluation
     vectors_for_cheap_steps: ClassVar[int] = 1  # SIMD registers of worlds in a fused rollout
@@ -171,7 +173,7 @@ class Controller(abc.ABC):
 
     @abc.abstractmethod
     def kernel_source(self, tracks_moments: bool) -> str:
-        """The part of a kernel's specialization that defines `control`; see cuda/controller.h."""
+        """The part of a kernel's specialization that defines `control`; see cuda/controllers/controller.h."""
 
     def _shape_defines(self, genes: int, tracks_moments: bool, shared_genes: int = 0) -> str:
         return defines(

@@ -1,4 +1,4 @@
-"""Controllers that are one formula per output, on raw observations. cuda/formulas.h runs them.
+"""Controllers that are one formula per output, on raw observations. cuda/controllers/formulas.h runs them.
 
 With memory, a member has one more tree for each value that it remembers. Those trees follow the
 outputs', and their values are variables at the next step, after the observation's.
@@ -250,7 +250,7 @@ class Formulas(Controller):
 
     def kernel_source(self, tracks_moments: bool) -> str:
         shape = self._shape_defines(self.genes, tracks_moments)
-        return shape + kernel_table() + include("formulas.h")
+        return shape + kernel_table() + include("controllers/formulas.h")
 
     def policy(
         self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]

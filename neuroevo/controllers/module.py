@@ -1,6 +1,6 @@
 """A user's own torch module as the controller. Its trainable parameters, in order, are the genome.
 
-Torch runs the module, so it plays in lock-step. cuda/module.h hands its outputs to the `act`
+Torch runs the module, so it plays in lock-step. cuda/controllers/module.h hands its outputs to the `act`
 kernel, which checks them, clips them and tracks the observations' moments as for any controller.
 """
 
@@ -81,7 +81,7 @@ class Module(Controller):
         return bounds.astype(np.float32)
 
     def kernel_source(self, tracks_moments: bool) -> str:
-        return self._shape_defines(self.outputs, tracks_moments) + include("module.h")
+        return self._shape_defines(self.outputs, tracks_moments) + include("controllers/module.h")
 
     def feed(self, genes: Tensor, tables: Tensor, observations: Tensor) -> Feed:
         network = self.network

@@ -1,4 +1,4 @@
-"""Linear, MLP and recurrent controllers. cuda/network.h runs them."""
+"""Linear, MLP and recurrent controllers. cuda/controllers/network.h runs them."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -125,7 +125,7 @@ class Network(Controller):
             rank=self.noise_rank,
             input_clip=INPUT_CLIP,
         )
-        return shape + own + include("network.h")
+        return shape + own + include("controllers/network.h")
 
     def policy(
         self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.algorithms.gp import GeneticProgramming
+from neuroevo.algorithms.genetic.gp import GeneticProgramming
 from neuroevo.controllers.formulas import Formulas, TreePolicy
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import Policy
@@ -21,9 +21,9 @@ from neuroevo.distillation.lesson import Lesson
 from neuroevo.distillation.settings import DistillSettings
 from neuroevo.distillation.teachers import Act, Teacher
 from neuroevo.errors import TrainingError, UserError
-from neuroevo.evaluation.batch_evaluator import BatchEvaluator
 from neuroevo.evaluation.one_world import single_env
 from neuroevo.evaluation.seeds import TRAINING_SEEDS, episode_seeds
+from neuroevo.evaluation.simulator import BatchEvaluator
 from neuroevo.kernels.random import Key
 from neuroevo.settings.config import Config
 from neuroevo.system import clock

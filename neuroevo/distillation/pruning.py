@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.algorithms.cmaes import CMAES
+from neuroevo.algorithms.es.cmaes import CMAES
 from neuroevo.distillation.settings import DistillSettings
 from neuroevo.kernels.random import Key
 from neuroevo.trees.forest import Forest

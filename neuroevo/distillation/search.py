@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from neuroevo.algorithms.base import Algorithm, Problem
-from neuroevo.algorithms.gp import GeneticProgramming, node_limit
-from neuroevo.algorithms.gp_settings import TreeSettings
+from neuroevo.algorithms.genetic.gp import GeneticProgramming, node_limit
+from neuroevo.algorithms.genetic.gp_settings import TreeSettings
 from neuroevo.algorithms.searches import Parts
 from neuroevo.distillation.lesson import Lesson
 from neuroevo.distillation.pruning import PruningSearch

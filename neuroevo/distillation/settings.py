@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from neuroevo.algorithms.gp_settings import TreeSettings
+from neuroevo.algorithms.genetic.gp_settings import TreeSettings
 from neuroevo.settings.fields import option
 from neuroevo.trees.tree import MAX_NODES
 

@@ -15,12 +15,12 @@ from neuroevo.controllers.making import make_controller, starting_policy
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import settings_of
 from neuroevo.errors import UserError
-from neuroevo.evaluation.batch_evaluator import BatchEvaluator
-from neuroevo.evaluation.choose import Outlook, choose_simulator
-from neuroevo.evaluation.estimate import OPEN_ENDED_GENERATIONS, Length
+from neuroevo.evaluation.backend import Setup
 from neuroevo.evaluation.memory import require_memory_for_batch
 from neuroevo.evaluation.results import Evaluation
-from neuroevo.evaluation.route import Setup
+from neuroevo.evaluation.selection.choose import Outlook, choose_simulator
+from neuroevo.evaluation.selection.estimate import OPEN_ENDED_GENERATIONS, Length
+from neuroevo.evaluation.simulator import BatchEvaluator
 from neuroevo.kernels import cpu
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.kernels.random import Key

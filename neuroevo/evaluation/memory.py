@@ -3,7 +3,7 @@
 import torch
 
 from neuroevo.errors import UserError
-from neuroevo.evaluation.route import Setup, Simulation
+from neuroevo.evaluation.backend import Setup, Simulation
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.system.resources import usable_memory
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from neuroevo.evaluation.route import Simulation
-from neuroevo.evaluation.worlds import Worlds
+from neuroevo.evaluation.backend import Simulation
+from neuroevo.evaluation.lockstep.worlds import Worlds
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.system.lazy import find
 from neuroevo.tasks.task import Task

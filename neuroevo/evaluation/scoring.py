@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import torch
 
 from neuroevo.controllers.policy import Policy
-from neuroevo.evaluation.batch_evaluator import BatchEvaluator
-from neuroevo.evaluation.choose import choose_simulator
-from neuroevo.evaluation.figures import figures_of
+from neuroevo.evaluation.backend import Setup
 from neuroevo.evaluation.memory import require_memory_for_batch
-from neuroevo.evaluation.route import Setup
+from neuroevo.evaluation.metrics import figures_of
+from neuroevo.evaluation.selection.choose import choose_simulator
+from neuroevo.evaluation.simulator import BatchEvaluator
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.tasks.task import Task
 

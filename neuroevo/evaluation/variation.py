@@ -9,7 +9,7 @@ import numpy as np
 from neuroevo.errors import UserError
 from neuroevo.physics.model import INVERSE_WEIGHTS, VARIABLE_FIELDS, Flag
 from neuroevo.physics.varied import VariedFields, used_inverse_weights
-from neuroevo.tasks.mujoco_task import MujocoTask
+from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
 
 TRIALS = 500  # draws from which we learn which elements vary
 _MODEL_SEED = 2  # with an episode's seed, this makes the generator of `vary_model`

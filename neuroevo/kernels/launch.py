@@ -62,7 +62,7 @@ def uninitialized(
 
 
 def team_size(like: torch.Tensor) -> int:
-    """The items that make one team; see cuda/team.h."""
+    """The items that make one team; see cuda/core/warp.h."""
     return 32 if uses_cuda(like.device) else 1
 
 

@@ -10,7 +10,7 @@ from neuroevo.kernels.cache import cached
 from neuroevo.kernels.source import Kernel, defines
 
 BLOCK = 64  # threads; small, so that modest populations spread over all multiprocessors
-MEETING_BLOCK = 256  # threads that share their instruction fetches; see cuda/task.h
+MEETING_BLOCK = 256  # threads that share their instruction fetches; see cuda/rollout/task.h
 OPTIONS = (
     "--std=c++20",
     "--fmad=false",

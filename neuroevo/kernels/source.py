@@ -11,7 +11,7 @@ import numpy as np
 
 from neuroevo.system.resources import data_folder
 
-_INCLUDE = re.compile(r'^#include "([\w.]+)"$', re.MULTILINE)
+_INCLUDE = re.compile(r'^#include "([\w./]+)"$', re.MULTILINE)
 _FIELD = re.compile(r"^\s*(?:const )?([\w ]+?)(\*?) (\w+);", re.MULTILINE)
 _DTYPES = {
     "bool": "bool",
@@ -76,16 +76,22 @@ def inline_includes(text: str, seen: set[str] | None = None) -> str:
     return _INCLUDE.sub(content, text)
 
 
+@functools.cache
+def _kernel_file(name: str) -> str:
+    (path,) = data_folder("cuda").glob(f"*/{name}.cu")
+    return f"{path.parent.name}/{path.name}"
+
+
 @dataclass(frozen=True)
 class Kernel:
-    """The file cuda/NAME.cu, with a specialization put before it."""
+    """The file NAME.cu in a folder of cuda/, with a specialization put before it."""
 
     name: str
     specialization: str = ""  # the defines and includes that fix its shapes
 
     @property
     def source(self) -> str:
-        return inline_includes(self.specialization + include(f"{self.name}.cu"))
+        return inline_includes(self.specialization + include(_kernel_file(self.name)))
 
     def pack(self, values: Mapping[str, Any]) -> ctypes.Structure:
         """The kernel's `Arguments`. The caller keeps the arrays alive until the launch ends.
@@ -136,7 +142,7 @@ def _declared_fields(file: str, structure: str) -> list[tuple[str, str, str]]:
 def _signature(name: str) -> _Signature:
     layout: list[tuple[str, Any]] = []
     fields: dict[str, str | None] = {}
-    for c_type, pointer, field in _declared_fields(f"{name}.cu", "Arguments"):
+    for c_type, pointer, field in _declared_fields(_kernel_file(name), "Arguments"):
         dtype = _DTYPES[c_type]
         if pointer:
             layout.append((field, ctypes.c_void_p))

@@ -16,7 +16,7 @@ from typing import IO, Any
 import torch.distributed as dist
 
 from neuroevo.errors import TrainingError, UserError
-from neuroevo.parallel.team import Team
+from neuroevo.parallel.process_group import Team
 from neuroevo.system.processes import Parcel, start_python, take_pipes_to_parent
 
 _LOOPBACK = "127.0.0.1"  # where the ranks listen; they meet through a file

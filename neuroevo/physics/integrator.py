@@ -14,7 +14,7 @@ from neuroevo.physics.forward import Pipeline
 from neuroevo.physics.implicit import implicit_acceleration
 from neuroevo.physics.links import Mechanism
 from neuroevo.physics.rotations import turned
-from neuroevo.physics.snapshot import Snapshot
+from neuroevo.physics.sensors.snapshot import Snapshot
 from neuroevo.physics.vectors import cross, zeros
 
 

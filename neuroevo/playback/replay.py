@@ -35,7 +35,7 @@ class Scores:
     returns: list[float]  # NaN where an episode failed
     lengths: list[int]
     sim: str
-    figures: dict[str, float] = field(default_factory=dict)  # see evaluation/figures.py
+    figures: dict[str, float] = field(default_factory=dict)  # see evaluation/metrics.py
 
     @property
     def mean(self) -> float:

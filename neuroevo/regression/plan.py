@@ -6,10 +6,10 @@ from typing import Self
 
 import torch
 
-from neuroevo.algorithms.gp import GeneticProgramming
-from neuroevo.algorithms.gp_settings import GPSettings
+from neuroevo.algorithms.genetic.gp import GeneticProgramming
+from neuroevo.algorithms.genetic.gp_settings import GPSettings
 from neuroevo.errors import UserError
-from neuroevo.evaluation.choose import named_device
+from neuroevo.evaluation.selection.choose import named_device
 from neuroevo.kernels import cards
 from neuroevo.settings.config import require_device_name
 from neuroevo.system import clock

@@ -21,7 +21,7 @@ class FinalScore(TypedDict):
     test_episodes: int
     test_failed: int
     test_sim: str | None
-    test_figures: NotRequired[dict[str, float]]  # see evaluation/figures.py
+    test_figures: NotRequired[dict[str, float]]  # see evaluation/metrics.py
     # The same episodes' mean in the simulator that trained, if the two simulators disagree.
     disagreeing_return: NotRequired[float | None]
 

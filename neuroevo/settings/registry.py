@@ -27,17 +27,19 @@ class AlgorithmRow:
 
 
 ALGORITHMS = {
-    "pgpe": AlgorithmRow("algorithms.pgpe:PGPE"),
-    "openes": AlgorithmRow("algorithms.openes:OpenES"),
+    "pgpe": AlgorithmRow("algorithms.es.pgpe:PGPE"),
+    "openes": AlgorithmRow("algorithms.es.openes:OpenES"),
     "gp": AlgorithmRow(
-        "algorithms.gp:GeneticProgramming", "algorithms.gp_settings:GPSettings", "trees"
+        "algorithms.genetic.gp:GeneticProgramming",
+        "algorithms.genetic.gp_settings:GPSettings",
+        "trees",
     ),
-    "ars": AlgorithmRow("algorithms.ars:ARS"),
-    "snes": AlgorithmRow("algorithms.snes:SNES"),
-    "xnes": AlgorithmRow("algorithms.xnes:XNES"),
-    "cmaes": AlgorithmRow("algorithms.cmaes:CMAES"),
-    "sep-cmaes": AlgorithmRow("algorithms.sep_cmaes:SepCMAES"),
-    "ga": AlgorithmRow("algorithms.ga:GeneticAlgorithm"),
+    "ars": AlgorithmRow("algorithms.es.ars:ARS"),
+    "snes": AlgorithmRow("algorithms.es.snes:SNES"),
+    "xnes": AlgorithmRow("algorithms.es.xnes:XNES"),
+    "cmaes": AlgorithmRow("algorithms.es.cmaes:CMAES"),
+    "sep-cmaes": AlgorithmRow("algorithms.es.sep_cmaes:SepCMAES"),
+    "ga": AlgorithmRow("algorithms.genetic.ga:GeneticAlgorithm"),
     "distill": AlgorithmRow(
         "distillation.search:Distillation", "distillation.settings:DistillSettings", "trees"
     ),
@@ -75,7 +77,7 @@ def controller_row(policy: str) -> ControllerRow:
 class Pace:
     """A simulator's speed on a GPU, against the best that a CPU core can do for the same task.
 
-    evaluation/estimate.py makes times of these. The defaults are guesses, for code in torch.
+    evaluation/selection/estimate.py makes times of these. The defaults are guesses, for code in torch.
     """
 
     core_step_seconds: float = 1e-6  # for one world
@@ -111,12 +113,12 @@ _JAX_ENV_PACE = Pace(core_step_seconds=1e-4, gpu_thread_slowness=32, h200_in_cor
 SIMULATORS = {
     "fused": SimulatorRow(
         ("classic", "mujoco"),
-        route="evaluation.fused:fused_route",
+        route="evaluation.fused.backend:fused_route",
         pace=Pace(gpu_thread_slowness=64),
     ),
     "warp": SimulatorRow(
         ("mujoco",),
-        "evaluation.engines.warp:WarpWorlds",
+        "evaluation.lockstep.warp:WarpWorlds",
         pace=Pace(core_step_seconds=3e-4, gpu_thread_slowness=64, gpu_compile_seconds=60),
         gpu_library="mujoco_warp",
         bytes_per_world=31_000,  # the room for its contacts and constraints
@@ -124,7 +126,7 @@ SIMULATORS = {
     ),
     "mjx": SimulatorRow(
         ("mujoco",),
-        "evaluation.engines.mjx:mjx_worlds",
+        "evaluation.lockstep.mjx:mjx_worlds",
         pace=Pace(
             core_step_seconds=3e-4, gpu_thread_slowness=64, h200_in_cores=9, gpu_compile_seconds=60
         ),
@@ -133,19 +135,19 @@ SIMULATORS = {
         bytes_per_dof=4000,
     ),
     "mujoco": SimulatorRow(
-        ("mujoco",), "evaluation.engines.mujoco_cpu:MujocoWorlds", cpu_only=True, bytes_per_dof=500
+        ("mujoco",), "evaluation.lockstep.mujoco_cpu:MujocoWorlds", cpu_only=True, bytes_per_dof=500
     ),
-    "gymnasium": SimulatorRow(("gymnasium",), route="evaluation.workers:worker_route"),
+    "gymnasium": SimulatorRow(("gymnasium",), route="evaluation.workers.backend:worker_route"),
     "brax": SimulatorRow(
-        ("brax",), "evaluation.engines.jax_worlds:env_worlds", pace=_JAX_ENV_PACE, uses_jax=True
+        ("brax",), "evaluation.lockstep.jax_worlds:env_worlds", pace=_JAX_ENV_PACE, uses_jax=True
     ),
     "playground": SimulatorRow(
         ("playground",),
-        "evaluation.engines.jax_worlds:env_worlds",
+        "evaluation.lockstep.jax_worlds:env_worlds",
         pace=_JAX_ENV_PACE,
         uses_jax=True,
     ),
-    "torch": SimulatorRow(("torch",), "evaluation.engines.torch_task:TorchWorlds", pace=Pace()),
+    "torch": SimulatorRow(("torch",), "evaluation.lockstep.torch_task:TorchWorlds", pace=Pace()),
 }
 
 

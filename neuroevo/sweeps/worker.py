@@ -30,7 +30,7 @@ class Order(NamedTuple):
 
 def _train(order: Order) -> None:
     from neuroevo.api import resume_run, start_run  # these import torch
-    from neuroevo.training.request import OwnObjects
+    from neuroevo.training.startup.request import OwnObjects
 
     job = order.job
     objects = OwnObjects(**job.objects)

@@ -21,9 +21,9 @@ from neuroevo.tasks.task import Task, close_env
 from neuroevo.trees.text import variable_names
 
 if TYPE_CHECKING:
-    from neuroevo.tasks.mujoco_task import MujocoTask
-    from neuroevo.tasks.mujoco_v5 import StockTask
-    from neuroevo.tasks.side_effects import SideEffect
+    from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
+    from neuroevo.tasks.mujoco.mujoco_v5 import StockTask
+    from neuroevo.tasks.mujoco.side_effects import SideEffect
 
 # What an env raises when it cannot use the arguments that it was given.
 _REFUSALS = (
@@ -75,7 +75,7 @@ def stock_definition(env: Any, stock: str | None) -> "StockTask | None":
     is_mujoco_v5 = stock and stock.startswith("gymnasium.envs.mujoco.") and "_v5:" in stock
     if not stock or not is_mujoco_v5 or not env.spec:
         return None
-    from neuroevo.tasks.mujoco_v5 import BY_CLASS_NAME
+    from neuroevo.tasks.mujoco.mujoco_v5 import BY_CLASS_NAME
 
     return BY_CLASS_NAME[user_code.short_name(stock)](env.unwrapped, env.spec.kwargs)
 
@@ -113,11 +113,11 @@ def _classify(name: str, env: Any, maker: Maker) -> _Kind:
         if maker.stock in CLASSIC_TASKS:
             return _Kind(("gymnasium", "classic"))
         return _Kind(("gymnasium",))
-    from neuroevo.tasks.mujoco_task import MujocoTask
+    from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
 
     if isinstance(env, MujocoTask):
-        from neuroevo.tasks.mixing import require_independent_worlds
-        from neuroevo.tasks.side_effects import find_side_effect
+        from neuroevo.tasks.mujoco.mixing import require_independent_worlds
+        from neuroevo.tasks.mujoco.side_effects import find_side_effect
 
         env.follow_edits()
         actions = env.action_space

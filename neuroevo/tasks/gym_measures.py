@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from neuroevo.errors import UserError
-from neuroevo.tasks.arrays import NUMPY
 from neuroevo.tasks.catalog import stock_definition
 from neuroevo.tasks.episode import Meter
 from neuroevo.tasks.measures import SURVIVAL_BONUS, declared_measures
+from neuroevo.tasks.mujoco.arrays import NUMPY
 
 MOST_INFO_NAMES = 32  # of an episode; an env may make up a new name at every step
 _NUMBERS = (int, float)

@@ -51,7 +51,7 @@ def _model_digest(env: Any) -> dict[str, str]:
     model = getattr(innermost, "model", None)
     if mujoco is None or not isinstance(model, mujoco.MjModel):
         return {}
-    from neuroevo.tasks.mujoco_task import model_bytes  # which imports MuJoCo
+    from neuroevo.tasks.mujoco.mujoco_task import model_bytes  # which imports MuJoCo
 
     name = f"its model (as MuJoCo {mujoco.__version__} compiles it on {platform.machine()})"
     return {name: bytes_digest(model_bytes(model))}

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from neuroevo.errors import UserError
-from neuroevo.tasks.timing import check_frame_skip
+from neuroevo.tasks.mujoco.timing import check_frame_skip
 
 _GYMNASIUM = Path(gym.__file__).parent
 

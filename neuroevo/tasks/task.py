@@ -9,8 +9,8 @@ from neuroevo.errors import UserError
 from neuroevo.settings.registry import SIMULATORS
 
 if TYPE_CHECKING:
-    from neuroevo.tasks.mujoco_task import MujocoTask
-    from neuroevo.tasks.side_effects import SideEffect
+    from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
+    from neuroevo.tasks.mujoco.side_effects import SideEffect
 
 POSE_FIELDS = ("qpos", "mocap_pos", "mocap_quat")  # those of MjData that a picture depends on
 

@@ -9,10 +9,10 @@ from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import restore_policy
 from neuroevo.errors import UserError
 from neuroevo.runs.metrics import Row
-from neuroevo.training.archive import Archive
 from neuroevo.training.exchange import Exchange
-from neuroevo.training.islands import Islands
-from neuroevo.training.reports import OCCASIONAL_METRICS
+from neuroevo.training.islands.archive import Archive
+from neuroevo.training.islands.islands import Islands
+from neuroevo.training.reporting.reports import OCCASIONAL_METRICS
 
 
 def _scalar(value: Any) -> Any:

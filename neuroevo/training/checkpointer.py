@@ -13,10 +13,10 @@ from neuroevo.runs.metrics import Row
 from neuroevo.runs.recorder import Recorder
 from neuroevo.system.console import warn
 from neuroevo.system.signals import holding_signals
-from neuroevo.training.archive import Archive
 from neuroevo.training.exchange import Exchange
-from neuroevo.training.island import IslandState
-from neuroevo.training.islands import Islands, States
+from neuroevo.training.islands.archive import Archive
+from neuroevo.training.islands.island import IslandState
+from neuroevo.training.islands.islands import Islands, States
 
 
 class _Whole(NamedTuple):

@@ -10,9 +10,9 @@ from torch import Tensor
 from neuroevo.errors import TrainingError
 from neuroevo.kernels.transfer import download, upload
 from neuroevo.parallel.layout import Layout
-from neuroevo.parallel.team import Team
+from neuroevo.parallel.process_group import Team
 from neuroevo.runs.metrics import Row
-from neuroevo.training.reports import HeldOutReport, IslandReport
+from neuroevo.training.reporting.reports import HeldOutReport, IslandReport
 
 Item = TypeVar("Item")
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple
 
 from neuroevo.errors import TrainingError
-from neuroevo.evaluation.batch_evaluator import BatchEvaluator
+from neuroevo.evaluation.simulator import BatchEvaluator
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.recorder import Recorder
 from neuroevo.settings.config import TIME_LIMIT_REACHED
@@ -16,12 +16,13 @@ from neuroevo.system.console import counted, say
 from neuroevo.training.callbacks import Callback, Callbacks
 from neuroevo.training.checkpointer import Checkpointer
 from neuroevo.training.exchange import Exchange, RankReport
-from neuroevo.training.held_out import HeldOut
-from neuroevo.training.islands import Islands
-from neuroevo.training.migration import Migration
+from neuroevo.training.fitness import Scorer
+from neuroevo.training.islands.islands import Islands
+from neuroevo.training.islands.migration import Migration
+from neuroevo.training.islands.racing import dropouts
+from neuroevo.training.islands.validation import HeldOut
 from neuroevo.training.pacing import NO_DEADLINE, Deadline, OutOfTime, Pacing
-from neuroevo.training.race import dropouts
-from neuroevo.training.reports import (
+from neuroevo.training.reporting.reports import (
     HeldOutReport,
     IslandReport,
     best_of,
@@ -30,8 +31,7 @@ from neuroevo.training.reports import (
     with_initial_evaluation,
     with_rate,
 )
-from neuroevo.training.scores import Scorer
-from neuroevo.training.watchdog import Watchdog
+from neuroevo.training.reporting.watchdog import Watchdog
 
 # A batch may run past the time limit by a share of that, or by a least number of seconds.
 GRACE_SHARE = 0.1

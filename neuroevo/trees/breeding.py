@@ -1,4 +1,4 @@
-"""Crossover and mutation of whole forests, in one launch. cuda/variation.h has each operator.
+"""Crossover and mutation of whole forests, in one launch. cuda/gp/variation.h has each operator.
 
 A change that would outgrow the forest's capacity is not made.
 """
@@ -20,7 +20,7 @@ from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import BY_NAME
 from neuroevo.trees.grammar import Grammar, stacked
 
-# In the order of cuda/variation.h.
+# In the order of cuda/gp/variation.h.
 CROSSOVERS = ("one-point", "leaf-biased", "diversity")
 MUTATIONS = (
     "subtree",
@@ -70,7 +70,7 @@ class Breeding:
         grammars = [variation.grammar for variation in variations]
         device = grammars[0].variables.device
         table = island_table(
-            "tree_breed.cu",
+            "gp/tree_breed.cu",
             first=firsts,
             function_count=[len(grammar.functions) for grammar in grammars],
             variable_count=[len(grammar.variables) for grammar in grammars],
@@ -90,7 +90,7 @@ class Breeding:
     def children(
         self, pool: Sequence[Tensor], parentage: Sequence[Tensor], keys: Tensor, groups: Tensor
     ) -> ops.Trees:
-        """`parentage` is the parents, mates and promises that cuda/select_parents.cu describes."""
+        """`parentage` is the parents, mates and promises that cuda/selection/select_parents.cu describes."""
         return ops.tree_breed(*self.tables, keys, groups, list(pool), *parentage)
 
 

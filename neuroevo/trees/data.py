@@ -18,14 +18,14 @@ from neuroevo.trees.functions import EVERY_KIND, VARIABLE
 from neuroevo.trees.tables import Table, read_table
 from neuroevo.trees.tiling import Job, Plan, choose_tiling, plan_launches
 
-# What to compute, given as the number of sums that it takes per tree; see cuda/tree_data.cu.
+# What to compute, given as the number of sums that it takes per tree; see cuda/trees/tree_data.cu.
 PREDICTIONS = 0
 SQUARED_ERRORS = 1
 MOMENTS = 3
 
 
 class _Prepared(NamedTuple):
-    """What cuda/tree_prepare.cu leaves on the device."""
+    """What cuda/trees/tree_prepare.cu leaves on the device."""
 
     programs: Tensor  # [members, outputs, length, 2]
     columns: Tensor  # [inputs + targets, padded]

@@ -159,7 +159,7 @@ def allows_sums(functions: Iterable[str]) -> bool:
 
 @functools.cache
 def kernel_table(kinds: frozenset[int] = EVERY_KIND) -> str:
-    """The NE_FUNCTIONS macro that cuda/tree.h expands, with the functions of these kinds."""
+    """The NE_FUNCTIONS macro that cuda/trees/tree.h expands, with the functions of these kinds."""
     macros = {1: "UNARY", 2: "BINARY", 3: "TERNARY"}
     lines = ["#define NE_FUNCTIONS(UNARY, BINARY, TERNARY)"]
     for function in FUNCTIONS:

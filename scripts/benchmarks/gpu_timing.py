@@ -26,8 +26,8 @@ from benchmarks import trees
 from benchmarks.gpu_rows import ROWS, BareWarp, Breeding, Evosax, Loss, Row, Settings, Training
 from benchmarks.measure import Figures, rounded
 from neuroevo.algorithms import GeneticProgramming
-from neuroevo.evaluation.engines.accelerated import model_for
-from neuroevo.evaluation.engines.warp import CONSTRAINT_ROWS, CONTACTS
+from neuroevo.evaluation.lockstep.accelerated import model_for
+from neuroevo.evaluation.lockstep.warp import CONSTRAINT_ROWS, CONTACTS
 from neuroevo.kernels import ops
 from neuroevo.kernels.cache import cache_folder
 from neuroevo.runs.metrics import simulated_steps

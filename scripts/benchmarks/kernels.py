@@ -14,8 +14,8 @@ from neuroevo.controllers.controller import Controller
 from neuroevo.controllers.formulas import Formulas
 from neuroevo.controllers.network import Network
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.evaluation.fused import FusedRoute, fused_dynamics
-from neuroevo.evaluation.route import Batch, Setup
+from neuroevo.evaluation.backend import Batch, Setup
+from neuroevo.evaluation.fused.backend import FusedRoute, fused_dynamics
 from neuroevo.kernels import cpu, nvrtc
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.source import Kernel

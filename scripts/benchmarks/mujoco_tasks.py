@@ -11,9 +11,9 @@ from mujoco.batch import Batch
 
 from benchmarks.gpu_rows import FULL_TREES
 from benchmarks.measure import Figures, Settings, history, steady_rate, training_rate
-from neuroevo.evaluation.engines.jax_worlds import jax_device
-from neuroevo.evaluation.engines.mujoco_cpu import MujocoWorlds
-from neuroevo.evaluation.worlds import Step
+from neuroevo.evaluation.lockstep.jax_worlds import jax_device
+from neuroevo.evaluation.lockstep.mujoco_cpu import MujocoWorlds
+from neuroevo.evaluation.lockstep.worlds import Step
 from neuroevo.runs.metrics import simulated_steps
 from neuroevo.system.resources import usable_cores
 from neuroevo.tasks.catalog import open_task

@@ -16,8 +16,8 @@ import numpy as np
 import neuroevo
 from benchmarks.measure import Figures, training_rate
 from benchmarks.mujoco_tasks import LINEAR
-from neuroevo.evaluation.checking import BareModel, check, check_model
-from neuroevo.tasks.arrays import Array
+from neuroevo.evaluation.check.checking import BareModel, check, check_model
+from neuroevo.tasks.mujoco.arrays import Array
 
 FEET_ONLY = {"Go1": "go1", "Berkeley Humanoid": "berkeley_humanoid", "G1": "g1"}
 HUMANOIDS = ("Humanoid-v5", "HumanoidStandup-v5")

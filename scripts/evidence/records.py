@@ -15,7 +15,7 @@ import neuroevo
 from benchmarks.measure import machine
 from evidence.jobs import Job
 from neuroevo.cli import main
-from neuroevo.evaluation.figures import MEASURE
+from neuroevo.evaluation.metrics import MEASURE
 from neuroevo.runs.metrics import Row, read_metrics
 from neuroevo.system.files import write_atomically
 

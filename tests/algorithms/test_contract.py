@@ -5,9 +5,9 @@ import torch
 
 from neuroevo import Forest, UserError
 from neuroevo.algorithms import GeneticProgramming
-from neuroevo.algorithms.gp_settings import GPSettings
+from neuroevo.algorithms.genetic.gp_settings import GPSettings
+from neuroevo.algorithms.genetic.selection import select_parents
 from neuroevo.algorithms.ranking import PlaceWeights, centered_ranks
-from neuroevo.algorithms.selection import select_parents
 from neuroevo.settings.registry import ALGORITHMS
 from neuroevo.system.lazy import find
 from neuroevo.trees.tree import evaluate

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from neuroevo.evaluation.fused import fused_dynamics
-from neuroevo.evaluation.starts import Starts
+from neuroevo.evaluation.fused.backend import fused_dynamics
+from neuroevo.evaluation.fused.initial_states import Starts
 from neuroevo.tasks.catalog import open_task
 from neuroevo.tasks.episode import play_episode
 from neuroevo.tasks.measures import FINAL_OBSERVATION

@@ -8,15 +8,15 @@ import pytest
 
 import neuroevo
 from neuroevo.controllers.policy_file import settings_of
-from neuroevo.evaluation import choose, estimate
-from neuroevo.evaluation.estimate import Length, Machine
+from neuroevo.evaluation.selection import choose, estimate
+from neuroevo.evaluation.selection.estimate import Length, Machine
 from neuroevo.kernels import cache, cpu, nvrtc
 from neuroevo.kernels.compiler import Compiler
-from neuroevo.parallel.team import Team
+from neuroevo.parallel.process_group import Team
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
-from neuroevo.training.plan import make_plan
+from neuroevo.training.startup.plan import make_plan
 from support.cards import pretend_gpus
 from support.workloads import kernels_of
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 import neuroevo
-from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
-from neuroevo.evaluation.fused import fused_dynamics
-from neuroevo.evaluation.route import Simulation
-from neuroevo.physics.fields import FIELDS
+from neuroevo.evaluation.backend import Simulation
+from neuroevo.evaluation.fused.backend import fused_dynamics
+from neuroevo.evaluation.fused.worlds import FusedWorlds
+from neuroevo.physics.sensors.fields import FIELDS
 from support.helpers import CPU
 from support.mujoco_envs import SLIDER, engine, needs
 from support.one_step import mujoco_step, stepped, task_of

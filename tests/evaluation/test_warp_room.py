@@ -7,7 +7,7 @@ import torch
 
 from neuroevo import TrainingError, UserError
 from neuroevo.evaluation.engines import warp as warp_engine
-from neuroevo.evaluation.engines.accelerated import model_for
+from neuroevo.evaluation.lockstep.accelerated import model_for
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.tasks.catalog import open_task
 from support.mujoco_envs import engine, needs

@@ -17,8 +17,8 @@ import torch
 import neuroevo
 from exporters.test_export import STRICT
 from neuroevo.evaluation.one_world import single_env
-from neuroevo.tasks.arrays import NUMPY
 from neuroevo.tasks.catalog import open_task
+from neuroevo.tasks.mujoco.arrays import NUMPY
 from support.helpers import ROOT, Contestants
 
 STEPS = 30

@@ -44,7 +44,7 @@ def assert_identical(results, expected):
 @pytest.mark.slow
 def test_the_workloads_reach_every_kernel(monkeypatch):
     launched = {kernel.name for kernel in kernels_of(monkeypatch, *WORKLOADS.values())}
-    assert launched == {path.stem for path in (ROOT / "cuda").glob("*.cu")}
+    assert launched == {path.stem for path in (ROOT / "cuda").glob("*/*.cu")}
 
 
 @pytest.mark.slow
@@ -73,7 +73,7 @@ def test_a_thread_takes_several_items_when_the_grid_is_full(monkeypatch):
 
 
 PLANTED = """
-#include "task.h"
+#include "rollout/task.h"
 namespace ne {
 struct Task {
   static constexpr int STATE = %d;
@@ -144,7 +144,7 @@ def test_every_kernel_compiles_with_nvrtc_and_without_spills(architecture, monke
     for kernel in in_turn(kernels, ARCHITECTURES.index(architecture), len(ARCHITECTURES), request):
         build = nvrtc.build(kernel, architecture)
         assert build.cubin.startswith(b"\x7fELF")
-        if kernel.name.startswith("tree_") or "formulas.h" in kernel.specialization:
+        if kernel.name.startswith("tree_") or "controllers/formulas.h" in kernel.specialization:
             # So there is no operand stack in local memory.
             assert " 0 bytes stack frame" in build.log, (kernel.name, build.log)
         spills = set(re.findall(r"(\d+) bytes spill", build.log))

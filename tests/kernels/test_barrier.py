@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from neuroevo.evaluation.fused import FusedRoute, fused_dynamics
+from neuroevo.evaluation.fused.backend import FusedRoute, fused_dynamics
 from neuroevo.kernels import gpu, nvrtc, ops
 from neuroevo.kernels.source import Kernel, defines
 from neuroevo.tasks.catalog import open_task
@@ -43,7 +43,7 @@ def test_threads_keep_meeting_while_worlds_end_fail_and_follow_one_another(env, 
 
 
 COUNTDOWN = """
-#include "task.h"
+#include "rollout/task.h"
 namespace ne {
 struct Task {
   static constexpr int STATE = 1;

@@ -52,7 +52,7 @@ def test_acting_on_an_image_takes_no_more_stack_or_shared_memory(controller):
 
 
 WIDE_TASK = """
-#include "task.h"
+#include "rollout/task.h"
 namespace ne {
 struct Task {
   static constexpr int STATE = 1;

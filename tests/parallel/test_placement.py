@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from neuroevo.controllers.policy_file import settings_of
-from neuroevo.evaluation.engines.jax_worlds import JaxWorlds
-from neuroevo.parallel.team import Team
+from neuroevo.evaluation.lockstep.jax_worlds import JaxWorlds
+from neuroevo.parallel.process_group import Team
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks import jax_setup
 from neuroevo.tasks.catalog import open_task
-from neuroevo.training.placement import jax_on_own_device
-from neuroevo.training.plan import make_plan
+from neuroevo.training.startup.placement import jax_on_own_device
+from neuroevo.training.startup.plan import make_plan
 from support.cards import pretend_gpus
 from support.mujoco_envs import needs
 

@@ -21,14 +21,14 @@ import neuroevo
 from neuroevo import TrainingError, UserError
 from neuroevo.cli import main
 from neuroevo.controllers.policy_file import settings_of
-from neuroevo.parallel import absence, wire
+from neuroevo.parallel import failure_detection, wire
 from neuroevo.parallel.layout import Layout
 from neuroevo.parallel.local import local_team
-from neuroevo.parallel.team import Team
+from neuroevo.parallel.process_group import Team
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
-from neuroevo.training import plan
+from neuroevo.training.startup import plan
 from support.helpers import TOYS, few_in_ci, outcome, rows_written, wait_until
 from support.toy_envs import Toy
 
@@ -158,7 +158,7 @@ def test_rank_0_notices_a_death_that_gloo_does_not_report(monkeypatch):
         time.sleep(8)  # the child holds the sockets
         os._exit(0)
 
-    monkeypatch.setattr(absence, "CAN_HANG_UP", False)
+    monkeypatch.setattr(failure_detection, "CAN_HANG_UP", False)
     death = pytest.raises(TrainingError, match="rank 1, which has probably died")
     with local_team(2, 5, die_with_connections_open) as team, death:
         team.gather()

@@ -7,10 +7,11 @@ import mujoco
 import pytest
 
 import neuroevo
-from neuroevo.evaluation.engines.accelerated import model_for
-from neuroevo.physics import allowed, solver
-from neuroevo.physics.blockers import find_blockers, short_solver
+from neuroevo.evaluation.lockstep.accelerated import model_for
+from neuroevo.physics import solver
 from neuroevo.physics.constraints.softness import Softness
+from neuroevo.physics.support import allowed
+from neuroevo.physics.support.blockers import find_blockers, short_solver
 
 MODEL = """<mujoco>
   <option timestep="0.01"> <flag/> </option>

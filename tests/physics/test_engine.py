@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import neuroevo
-from neuroevo.evaluation import fused_mujoco
-from neuroevo.evaluation.agreement import converged
-from neuroevo.evaluation.fused import FusedRoute, fused_dynamics
+from neuroevo.evaluation.check.agreement import converged
+from neuroevo.evaluation.fused import mujoco_step as fused_mujoco
+from neuroevo.evaluation.fused.backend import FusedRoute, fused_dynamics
 from neuroevo.kernels import cpu, nvrtc
 from neuroevo.kernels.source import Kernel
 from neuroevo.physics import solver

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from neuroevo.evaluation.agreement import visit
-from neuroevo.evaluation.checking import check_model
+from neuroevo.evaluation.check.agreement import visit
+from neuroevo.evaluation.check.checking import check_model
 from neuroevo.evaluation.variation import Variation
-from neuroevo.physics.fields import FIELDS
 from neuroevo.physics.model import VARIABLE_FIELDS
-from neuroevo.physics.sensors import SENSORS
+from neuroevo.physics.sensors.fields import FIELDS
+from neuroevo.physics.sensors.readers import SENSORS
 from support.emulator import emulate_cuda
 from support.one_step import Reader, mujoco_step, stepped
 from support.random_models import random_model

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.robots import FEET_ONLY, dm_control_files, feet_only
-from neuroevo.evaluation.checking import check, check_model
+from neuroevo.evaluation.check.checking import check, check_model
 from support.mujoco_envs import needs
 
 pytestmark = needs("playground")

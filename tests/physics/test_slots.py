@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import neuroevo
-from neuroevo.evaluation import fused_mujoco
-from neuroevo.evaluation.checking import check_model
+from neuroevo.evaluation.check.checking import check_model
+from neuroevo.evaluation.fused import mujoco_step as fused_mujoco
 from support.one_step import Reader, mujoco_step, stepped
 
 pytestmark = pytest.mark.slow
@@ -65,7 +65,7 @@ def test_at_the_limit_such_a_world_fails_alone(capsys, monkeypatch):
 
 @pytest.mark.parametrize("policy", ["linear", torch.nn.Linear(4, 1)], ids=["kernel", "module"])
 def test_a_run_that_fails_for_lack_of_slots_is_told_so(policy, monkeypatch):
-    monkeypatch.setattr(fused_mujoco, "MAX_SLOTS", 8)
+    monkeypatch.setattr(mujoco_step, "MAX_SLOTS", 8)
     monkeypatch.setattr(Ring, "start", lambda self, seed: (np.zeros(2), np.zeros(2)))
     monkeypatch.setattr(Ring, "action_to_controls", lambda self, xp, data, action: 0 * action)
     with pytest.raises(neuroevo.TrainingError, match=r"8 contact slots.*--sim mujoco") as failure:
@@ -82,7 +82,7 @@ def test_a_run_that_fails_for_lack_of_mujocos_memory_is_told_so(monkeypatch):
 
 
 def test_check_names_a_lack_of_slots(monkeypatch):
-    monkeypatch.setattr(fused_mujoco, "MAX_SLOTS", 8)
+    monkeypatch.setattr(mujoco_step, "MAX_SLOTS", 8)
     (blocker,) = check_model(Ring().model, "ring", 300).blockers
     assert "over 8 contact slots" in blocker.remedy
 

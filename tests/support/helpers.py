@@ -9,8 +9,8 @@ import torch
 from neuroevo.controllers.formulas import Formulas
 from neuroevo.controllers.network import Network
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.evaluation.choose import choose_simulator
-from neuroevo.evaluation.route import Batch, Setup
+from neuroevo.evaluation.backend import Batch, Setup
+from neuroevo.evaluation.selection.choose import choose_simulator
 from neuroevo.kernels.random import Key
 from neuroevo.runs.metrics import read_metrics
 from neuroevo.settings.registry import ALGORITHMS

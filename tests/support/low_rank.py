@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from neuroevo.controllers.network import Network
-from neuroevo.evaluation.choose import choose_simulator
-from neuroevo.evaluation.route import Batch, Setup
+from neuroevo.evaluation.backend import Batch, Setup
+from neuroevo.evaluation.selection.choose import choose_simulator
 from support.helpers import CPU, key
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import neuroevo
-from neuroevo.evaluation.route import Simulation
+from neuroevo.evaluation.backend import Simulation
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.system.lazy import find
 from support.helpers import CPU

@@ -4,11 +4,11 @@ import mujoco
 import numpy as np
 import torch
 
-from neuroevo.evaluation.agreement import converged
-from neuroevo.evaluation.checking import BareModel
-from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
-from neuroevo.evaluation.fused_mujoco import mujoco_dynamics
-from neuroevo.evaluation.route import Simulation
+from neuroevo.evaluation.backend import Simulation
+from neuroevo.evaluation.check.agreement import converged
+from neuroevo.evaluation.check.checking import BareModel
+from neuroevo.evaluation.fused.mujoco_step import mujoco_dynamics
+from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.tasks.catalog import open_task
 from support.helpers import CPU
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from neuroevo.algorithms.distribution import Distribution, DistributionSettings
-from neuroevo.evaluation.worlds import Step
+from neuroevo.algorithms.es.distribution import Distribution, DistributionSettings
+from neuroevo.evaluation.lockstep.worlds import Step
 from neuroevo.settings.fields import option
 
 

@@ -7,9 +7,9 @@ import torch
 
 from neuroevo.controllers.module import Module
 from neuroevo.controllers.network import Network
-from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
-from neuroevo.evaluation.fused import fused_dynamics
-from neuroevo.evaluation.route import Simulation
+from neuroevo.evaluation.backend import Simulation
+from neuroevo.evaluation.fused.backend import fused_dynamics
+from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.kernels import ops
 from neuroevo.kernels.source import Kernel
 from neuroevo.kernels.status import Command

@@ -10,13 +10,13 @@ from gymnasium import spaces
 from scipy import stats
 
 import neuroevo
-from neuroevo.evaluation.engines.fused_worlds import FusedWorlds
-from neuroevo.evaluation.fused import fused_dynamics
-from neuroevo.evaluation.route import Simulation
+from neuroevo.evaluation.backend import Simulation
+from neuroevo.evaluation.fused.backend import fused_dynamics
+from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.system.lazy import find
-from neuroevo.tasks.arrays import NUMPY, TorchMath
-from neuroevo.tasks.draws import Draws
+from neuroevo.tasks.mujoco.arrays import NUMPY, TorchMath
+from neuroevo.tasks.mujoco.draws import Draws
 from support.helpers import CPU
 from support.mujoco_envs import needs
 from support.one_step import task_of

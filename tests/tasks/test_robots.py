@@ -12,7 +12,7 @@ from PIL import Image
 import neuroevo
 from benchmarks.robots import feet_only_file
 from neuroevo.evaluation.variation import Variation
-from neuroevo.physics.blockers import find_blockers
+from neuroevo.physics.support.blockers import find_blockers
 from neuroevo.runs.formats import schema
 from neuroevo.runs.formats.config_file import read_config
 from neuroevo.settings.resolve import new_config

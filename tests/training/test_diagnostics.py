@@ -13,7 +13,7 @@ from neuroevo import UserError
 from neuroevo.runs.metrics import has_learned
 from neuroevo.settings.resolve import new_config
 from neuroevo.training import pacing, trainer
-from neuroevo.training.diagnosis import diagnosis
+from neuroevo.training.reporting.diagnosis import diagnosis
 from support.helpers import TOYS, outcome
 from support.own_algorithms import Climber
 
@@ -118,14 +118,14 @@ def test_a_slow_generation_shows_progress_and_the_time_limit_acts_inside_it(cli,
 
 def test_a_generation_that_the_time_limit_cuts_is_undone(train, monkeypatch):
     whole = train(generations=3, out="whole")
-    learn = neuroevo.training.islands.Islands.learn
+    learn = neuroevo.training.islands.islands.Islands.learn
 
     def run_out_in_the_fourth(islands, *arguments):
         learn(islands, *arguments)
         if islands.searches.generations[0] == 4:
             raise pacing.OutOfTime("generation 4")
 
-    monkeypatch.setattr(neuroevo.training.islands.Islands, "learn", run_out_in_the_fourth)
+    monkeypatch.setattr(neuroevo.training.islands.islands.Islands, "learn", run_out_in_the_fourth)
     cut = train(generations=9, time_limit=1000, out="cut")
     assert neuroevo.Run("cut").stop_reason == "reached the time limit"
     assert outcome(cut) == outcome(whole)

@@ -13,7 +13,7 @@ from neuroevo.settings.resolve import new_config
 from neuroevo.sweeps.board import Board
 from neuroevo.sweeps.jobs import Job
 from neuroevo.tasks import episode
-from neuroevo.training import final_test
+from neuroevo.training.reporting import final_test
 from support.helpers import TOYS
 
 

@@ -7,19 +7,19 @@ from neuroevo import UserError
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy_file import settings_of
-from neuroevo.evaluation.batch_evaluator import BatchEvaluator
+from neuroevo.evaluation.simulator import BatchEvaluator
 from neuroevo.parallel.layout import sources
-from neuroevo.parallel.team import Team
+from neuroevo.parallel.process_group import Team
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
 from neuroevo.training.exchange import Exchange
-from neuroevo.training.islands import Islands
-from neuroevo.training.migration import Migration, adopts
+from neuroevo.training.islands.islands import Islands
+from neuroevo.training.islands.migration import Migration, adopts
 from neuroevo.training.normalizers import Normalizers
-from neuroevo.training.plan import make_plan
-from neuroevo.training.preparation import prepare
-from neuroevo.training.request import OwnObjects
+from neuroevo.training.startup.plan import make_plan
+from neuroevo.training.startup.preparation import prepare
+from neuroevo.training.startup.request import OwnObjects
 from support.helpers import ROOT, SEARCHES, key, outcome
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import neuroevo
 from neuroevo.runs.checkpoint import Checkpoint
-from neuroevo.training.race import dropouts
+from neuroevo.training.islands.racing import dropouts
 from support.helpers import outcome
 
 RACE = {"islands": 5, "race_every": 3, "generations": 11, "hidden": 3}

@@ -5,7 +5,7 @@ import time
 import pytest
 
 import neuroevo
-from neuroevo.evaluation.batch_evaluator import BatchEvaluator
+from neuroevo.evaluation.simulator import BatchEvaluator
 from neuroevo.kernels.cache import cached
 from neuroevo.system.activity import report_share
 

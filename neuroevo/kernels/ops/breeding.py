@@ -12,7 +12,7 @@ from neuroevo.kernels.source import Kernel, defines
 
 Trees = tuple[Tensor, Tensor, Tensor]  # kinds, values and sizes, each [..., capacity]
 
-# These kernels include tree.h for its layout alone, and interpret nothing.
+# These kernels include trees/tree.h for its layout alone, and interpret nothing.
 _NO_INTERPRETER = "#define NE_FUNCTIONS(UNARY, BINARY, TERNARY)\n"
 
 

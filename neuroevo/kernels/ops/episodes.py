@@ -9,8 +9,8 @@ from neuroevo.kernels import launch as launcher
 from neuroevo.kernels.launch import launch, operator
 from neuroevo.kernels.source import Kernel, defines
 
-SIDE_BY_SIDE = 32  # rows; as in cuda/platform.h
-WIDE = 64  # inputs; as in cuda/controller.h
+SIDE_BY_SIDE = 32  # rows; as in cuda/core/platform.h
+WIDE = 64  # inputs; as in cuda/controllers/controller.h
 
 
 def _or_nothing(shared: Tensor | None, genomes: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ def rollout(
     moments = launcher.uninitialized(genomes, members, episodes, 2, tracked, dtype=torch.float64)
     finals = launcher.uninitialized(genomes, members, episodes, final_width)
     if tracked > WIDE and launcher.uses_cuda(genomes.device):
-        workspace_width += 2 * tracked  # see cuda/moments.h
+        workspace_width += 2 * tracked  # see cuda/rollout/moments.h
     workspace = _interleaved_rows(genomes, members * episodes, workspace_width)
     launch(
         Kernel("rollout", specialization),

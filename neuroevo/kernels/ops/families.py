@@ -1,6 +1,6 @@
 """Operators on families of trees, whose members differ only in their constants.
 
-A `specialization` has the tree functions in use and the defines of cuda/terms.h.
+A `specialization` has the tree functions in use and the defines of cuda/gp/terms.h.
 """
 
 import torch

@@ -12,7 +12,7 @@ from neuroevo.kernels.source import Kernel
 
 WARP = 32  # threads
 
-# cuda/tree_prepare.cu has the same numbers.
+# cuda/trees/tree_prepare.cu has the same numbers.
 FAULT = 1
 _BATCH = 32
 _STRETCH = 1024

@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 
 from neuroevo.errors import UserError
-from neuroevo.tasks.arrays import Array
+from neuroevo.tasks.mujoco.arrays import Array
+from neuroevo.tasks.mujoco.task_data import element_id
 from neuroevo.tasks.robots.collisions import floor_of
-from neuroevo.tasks.task_data import element_id
 
 DOWN = (0.0, 0.0, -1.0)
 _NEARLY_UPRIGHT = 0.9  # cosine; a base that leans less than this has its own z axis as up

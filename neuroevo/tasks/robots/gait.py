@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from neuroevo.tasks.arrays import Array
+from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.robots.base import posed
 from neuroevo.tasks.robots.legs import Legs
 

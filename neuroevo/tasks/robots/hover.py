@@ -10,8 +10,8 @@ from gymnasium import spaces
 
 from neuroevo.system.console import say
 from neuroevo.system.resources import data_folder
-from neuroevo.tasks.arrays import Array
 from neuroevo.tasks.measures import Measures
+from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.robots.collisions import with_collisions_of
 from neuroevo.tasks.robots.loading import Source
 from neuroevo.tasks.robots.robot_task import Output, RobotTask

@@ -8,11 +8,11 @@ import numpy as np
 from mujoco import minimize
 
 from neuroevo.errors import UserError
-from neuroevo.tasks.mujoco_task import limits_of
+from neuroevo.tasks.mujoco.mujoco_task import limits_of
+from neuroevo.tasks.mujoco.task_data import element_id
 from neuroevo.tasks.robots.base import Base, posed
 from neuroevo.tasks.robots.feet import Foot, find_feet, heights
 from neuroevo.tasks.robots.servos import driven_joints
-from neuroevo.tasks.task_data import element_id
 
 STANDING_KEYFRAMES = ("home", "stand", "standing")  # in order of preference
 # A leg's straightness is the turn of a joint, in rad, that lifts its foot by a tenth of the height.

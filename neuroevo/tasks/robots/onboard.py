@@ -12,12 +12,12 @@ from neuroevo.codegen.programs import PortableGraph, Program, program_of
 from neuroevo.errors import UserError
 from neuroevo.runs.formats.schema import OnboardHeader
 from neuroevo.system.console import warn
-from neuroevo.tasks.arrays import NUMPY, TRACED
-from neuroevo.tasks.hooks import Hooks
 from neuroevo.tasks.measures import MeasureLayout
-from neuroevo.tasks.mujoco_task import MujocoTask, actuator_names
+from neuroevo.tasks.mujoco.arrays import NUMPY, TRACED
+from neuroevo.tasks.mujoco.hooks import Hooks
+from neuroevo.tasks.mujoco.mujoco_task import MujocoTask, actuator_names
+from neuroevo.tasks.mujoco.task_data import Memory, Unavailable
 from neuroevo.tasks.robots.robot_task import Output, RobotTask
-from neuroevo.tasks.task_data import Memory, Unavailable
 
 
 def _input(name: str, size: int) -> xp.Traced:

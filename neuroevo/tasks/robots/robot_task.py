@@ -11,8 +11,8 @@ import numpy as np
 
 from neuroevo.errors import UserError
 from neuroevo.system.console import say
-from neuroevo.tasks.arrays import Array
-from neuroevo.tasks.mujoco_task import MujocoTask, overridable_property
+from neuroevo.tasks.mujoco.arrays import Array
+from neuroevo.tasks.mujoco.mujoco_task import MujocoTask, overridable_property
 from neuroevo.tasks.robots.base import Base
 from neuroevo.tasks.robots.loading import Source, load_robot
 from neuroevo.tasks.robots.settings import RobotSettings

@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 
 from neuroevo.errors import UserError
-from neuroevo.tasks.mujoco_task import control_limits, limits_of
+from neuroevo.tasks.mujoco.mujoco_task import control_limits, limits_of
 from neuroevo.tasks.robots.actuators import (
     bias_terms,
     overlap,

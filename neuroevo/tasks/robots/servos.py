@@ -7,7 +7,7 @@ import numpy as np
 
 from neuroevo.errors import UserError
 from neuroevo.system.console import counted, say
-from neuroevo.tasks.mujoco_task import control_limits, limits_of
+from neuroevo.tasks.mujoco.mujoco_task import control_limits, limits_of
 from neuroevo.tasks.robots.actuators import (
     bias_terms,
     overlap,

@@ -12,9 +12,9 @@ from gymnasium import spaces
 from neuroevo.errors import UserError
 from neuroevo.system.console import say, warn
 from neuroevo.system.resources import data_folder
-from neuroevo.tasks.arrays import Array
 from neuroevo.tasks.measures import Measures
-from neuroevo.tasks.mujoco_task import overridable_property
+from neuroevo.tasks.mujoco.arrays import Array
+from neuroevo.tasks.mujoco.mujoco_task import overridable_property
 from neuroevo.tasks.robots.collisions import with_collisions_of
 from neuroevo.tasks.robots.gait import Gait
 from neuroevo.tasks.robots.legs import Legs

@@ -1,0 +1,144 @@
+// Whole episodes, with controller and dynamics in one kernel.
+// The specialization includes a task (see rollout/task.h) and controllers/network.h or controllers/formulas.h.
+//
+// A world is one episode of one member, and a lane runs one world. A lane whose world ends takes the
+// next from the queue, so lanes stay full however uneven the episodes are. No operation mixes lanes:
+// a world's result is the same in any lane, beside any neighbors, on any thread.
+#include "rollout/moments.h"
+
+namespace ne {
+
+struct Arguments {
+  const float* genomes;      // [members, GENES], or interleaved; see controllers/controller.h
+  const int* groups;         // [members]: which shared genome, normalizer and start states
+  const float* shared;       // [groups, SHARED_GENES]
+  const float* normalizers;  // [groups, 2, INPUTS]
+  const float* bounds;       // [4, OUTPUTS]
+  const float* starts;       // [groups, episodes, Task::STATE]
+  double* returns;           // [worlds]; NaN where the world failed
+  int* lengths;              // [worlds]
+  double* measures;          // [worlds, MEASURES]: their sums over the steps
+  double* moments;           // [worlds, 2, INPUTS]: sums of (x - mean) and of its square
+  float* finals;             // [worlds, INPUTS]: the observation after the last step
+  float* workspace;          // [worlds / SIDE_BY_SIDE rounded up, ALL_WORKSPACE, SIDE_BY_SIDE]
+  int wants_finals;
+  int episodes;
+  int horizon;
+};
+
+constexpr int ALL_WORKSPACE = WORKSPACE + MOMENTS_WORKSPACE;
+
+// A wide observation that the state holds is read in place, and the state is then in memory.
+#ifdef NE_STATE_ENDS_IN_OBSERVATION
+constexpr bool IN_PLACE = WIDE;
+#else
+constexpr bool IN_PLACE = false;
+#endif
+
+struct Observation {
+  Lane copy[IN_PLACE ? 1 : INPUTS];
+
+  NE_FUNCTION const Lane* of(const Lane* state) {
+    if constexpr (IN_PLACE) return state + Task::STATE - INPUTS;
+    Task::observe(state, copy);
+    return copy;
+  }
+};
+
+struct Pack {
+  Lane state[Task::STATE], memory[MEMORY + 1];
+  Moments moments;
+  Lane total, compensation, measures[MEASURES + 1];
+  IntLane length;
+};
+
+NE_FUNCTION void begin(const Arguments& a, Index world, Pack& pack, Controllers& controllers, int lane) {
+  const Member member = find_member(a, world / a.episodes);
+  const Index group = a.groups[world / a.episodes];
+  const float* start = a.starts + (group * a.episodes + world % a.episodes) * Task::STATE;
+  float* workspace = ALL_WORKSPACE ? a.workspace + row_start(world, ALL_WORKSPACE, SIDE_BY_SIDE) : nullptr;
+  controllers.assign(lane, member, workspace);
+  repeat<Task::STATE, !IN_PLACE>([&](int i) __attribute__((always_inline)) { set(pack.state[i], lane, start[i]); });
+  for (int i = 0; i < MEMORY; i++) set(pack.memory[i], lane, 0.f);
+  pack.moments.begin(lane, member.normalizer, workspace + WORKSPACE * SIDE_BY_SIDE);
+  NE_UNROLL for (int i = 0; i < MEASURES; i++) set(pack.measures[i], lane, 0.f);
+  set(pack.total, lane, 0.f);
+  set(pack.compensation, lane, 0.f);
+  set(pack.length, lane, 0);
+}
+
+NE_FUNCTION void finish(const Arguments& a, Index world, const Pack& pack, int lane) {
+  const float total = get(pack.total, lane);
+  a.returns[world] = taint(total, total);
+  NE_UNROLL for (int i = 0; i < MEASURES; i++) a.measures[world * MEASURES + i] = get(pack.measures[i], lane);
+  a.lengths[world] = get(pack.length, lane);
+  pack.moments.write(lane, a.moments + world * 2 * TRACKED);
+}
+
+NE_FUNCTION void observe_ends(const Arguments& a, const Index* worlds, const Pack& pack, Mask over) {
+  Observation storage;
+  const Lane* observation = storage.of(pack.state);
+  for (int lane = 0; lane < LANES; lane++) {
+    if (!get(over, lane)) continue;
+    float* finals = a.finals + worlds[lane] * INPUTS;
+    repeat<INPUTS, !IN_PLACE>([&](int i) __attribute__((always_inline)) { finals[i] = get(observation[i], lane); });
+  }
+}
+
+// One env step. Returns the lanes whose episodes are over.
+NE_FUNCTION Mask advance(const Arguments& a, Pack& pack, Controllers& controllers, Mask live) {
+  Observation storage;
+  const Lane* observation = storage.of(pack.state);
+  Lane outputs[OUTPUTS] = {}, tainted{};
+  repeat<INPUTS, !IN_PLACE>([&](int i) __attribute__((always_inline)) { tainted = taint(tainted, observation[i]); });
+  pack.moments.add(observation, live);
+
+  controllers.act(live, observation, pack.memory, outputs);
+  NE_UNROLL for (int i = 0; i < OUTPUTS; i++) tainted = taint(tainted, outputs[i]);
+  if constexpr (Task::DISCRETE) {  // the first of the largest outputs
+    Lane largest = outputs[0], choice{};
+    NE_UNROLL for (int i = 1; i < OUTPUTS; i++) {
+      choice = select(outputs[i] > largest, float(i), choice);
+      largest = max(largest, outputs[i]);
+    }
+    outputs[0] = choice;
+  } else {
+    NE_UNROLL for (int i = 0; i < OUTPUTS; i++) outputs[i] = to_action(outputs[i], a.bounds, i);
+  }
+
+  const Outcome outcome = Task::step(pack.state, outputs, live);
+  // Kahan's summation keeps the return of a long episode accurate in float32.
+  const Lane addend = (outcome.reward + tainted) - pack.compensation;
+  const Lane total = pack.total + addend;
+  pack.compensation = (total - pack.total) - addend;
+  pack.total = total;
+  NE_UNROLL for (int i = 0; i < MEASURES; i++) pack.measures[i] += outcome.measures[i];
+  pack.length += 1;
+  return outcome.terminated | (pack.length >= a.horizon) | (pack.compensation != pack.compensation);
+}
+
+NE_FUNCTION void run(const Arguments& a, Work& work) {
+  Pack pack{};
+  Controllers controllers;
+  Index worlds[LANES];
+  Mask live{}, over{};
+  for (bool more = true;;) {
+    for (int lane = 0; lane < LANES; lane++) {
+      if (get(live, lane) && !get(over, lane)) continue;
+      if (get(live, lane)) finish(a, worlds[lane], pack, lane);
+      more = more && work.next(worlds[lane]);
+      set(live, lane, more);
+      if (more) begin(a, worlds[lane], pack, controllers, lane);
+    }
+    if (!any_in_block(live)) return;
+    controllers.regroup(live);
+    // Threads that meet must take the same path, so they all come round after every step.
+    do over = advance(a, pack, controllers, live) & live;
+    while (!MEETS && !any(over));
+    if (a.wants_finals && any(over)) observe_ends(a, worlds, pack, over);
+  }
+}
+
+}  // namespace ne
+
+NE_ENTRY_POINT

@@ -1,0 +1,65 @@
+// One step of a fused task from given actions, for policies that run outside the kernel.
+// The specialization includes a task (see rollout/task.h).
+//
+// A world that is only observed keeps its state, and has no reward, ending or measures. The results
+// of a world that is skipped stay as they were.
+
+namespace ne {
+
+struct Arguments {
+  float* states;                  // [worlds, Task::STATE], stepped in place
+  const float* actions;           // [worlds, NE_ACTIONS]
+  const unsigned char* commands;  // [worlds]
+  float* observations;            // [worlds, NE_INPUTS], after the step
+  float* rewards;                 // [worlds]
+  bool* terminated;               // [worlds]
+  float* measures;                // [worlds, MEASURES]
+};
+
+NE_FUNCTION bool next_world(const Arguments& a, Work& work, Index& world) {
+  while (work.next(world)) {
+    if (a.commands[world] != SKIP) return true;
+  }
+  return false;
+}
+
+NE_FUNCTION void load(const Arguments& a, Index world, Lane* state, int lane) {
+  NE_UNROLL for (int i = 0; i < Task::STATE; i++) set(state[i], lane, a.states[world * Task::STATE + i]);
+}
+
+NE_FUNCTION void run(const Arguments& a, Work& work) {
+  for (bool more = true; more;) {
+    Lane state[Task::STATE] = {}, action[NE_ACTIONS] = {}, observation[NE_INPUTS];
+    Index worlds[LANES];
+    Mask taken{}, live{};
+    for (int lane = 0; lane < LANES && (more = next_world(a, work, worlds[lane])); lane++) {
+      set(taken, lane, true);
+      set(live, lane, a.commands[worlds[lane]] == STEP);
+      load(a, worlds[lane], state, lane);
+      NE_UNROLL for (int i = 0; i < NE_ACTIONS; i++) set(action[i], lane, a.actions[worlds[lane] * NE_ACTIONS + i]);
+    }
+    if (!any(taken)) return;
+
+    Outcome outcome{};
+    if (any(live)) outcome = Task::step(state, action, live);
+    for (int lane = 0; lane < LANES && get(taken, lane); lane++) {
+      if (!get(live, lane)) load(a, worlds[lane], state, lane);  // the step has left anything there
+    }
+    Task::observe(state, observation);
+    for (int lane = 0; lane < LANES && get(taken, lane); lane++) {
+      const Index world = worlds[lane];
+      const bool stepped = get(live, lane);
+      NE_UNROLL for (int i = 0; i < Task::STATE; i++) a.states[world * Task::STATE + i] = get(state[i], lane);
+      NE_UNROLL for (int i = 0; i < NE_INPUTS; i++) a.observations[world * NE_INPUTS + i] = get(observation[i], lane);
+      NE_UNROLL for (int i = 0; i < MEASURES; i++) {
+        a.measures[world * MEASURES + i] = stepped ? get(outcome.measures[i], lane) : 0.f;
+      }
+      a.rewards[world] = stepped ? get(outcome.reward, lane) : 0.f;
+      a.terminated[world] = stepped && get(outcome.terminated, lane);
+    }
+  }
+}
+
+}  // namespace ne
+
+NE_ENTRY_POINT

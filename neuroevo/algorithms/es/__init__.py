@@ -1,0 +1,1 @@
+"""Evolution strategies, which sample their members from a search distribution."""

@@ -1,0 +1,1 @@
+"""The genetic algorithm and genetic programming, which breed their members from parents."""

@@ -1,0 +1,283 @@
+"""Tree genetic programming (Koza, 1992)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neuroevo.algorithms.base import Problem
+from neuroevo.algorithms.genetic.families import Families
+from neuroevo.algorithms.genetic.gp_settings import GPSettings
+from neuroevo.algorithms.genetic.populations import Merit, OnePopulation, Populations
+from neuroevo.algorithms.genetic.probes import Probes, probe_count
+from neuroevo.algorithms.genetic.selection import Parentage
+from neuroevo.algorithms.ranking import rank
+from neuroevo.algorithms.searches import Location, Parts, joined
+from neuroevo.controllers.formulas import (
+    ForestPopulation,
+    Formulas,
+    memory_names,
+    variable_names_of,
+)
+from neuroevo.controllers.groups import Groups
+from neuroevo.errors import UserError
+from neuroevo.kernels import ops
+from neuroevo.kernels.random import Key
+from neuroevo.kernels.transfer import upload
+from neuroevo.trees.breeding import Breeding, Variation, mutants, mutation_shares
+from neuroevo.trees.forest import Forest, used_variables
+from neuroevo.trees.functions import VARIABLE
+from neuroevo.trees.grammar import grammar_for, random_forest
+from neuroevo.trees.shortening import shortened
+from neuroevo.trees.simplify import simplify
+from neuroevo.trees.text import variable_names
+from neuroevo.trees.tree import Tree
+
+Start = Sequence[Sequence[Tree]]  # members that a search begins from
+
+
+def names_of(variables: int | Sequence[str]) -> tuple[str, ...]:
+    """The inputs' names, given either those or their count."""
+    return variable_names(None, variables) if isinstance(variables, int) else tuple(variables)
+
+
+def node_limit(problem: Problem) -> int:
+    """The nodes that scaling to the task's actions leaves a tree."""
+    assert isinstance(problem.controller, Formulas)
+    return problem.controller.node_limit
+
+
+def _seeded(start: Start, settings: GPSettings, variation: Variation, key: Key) -> Forest:
+    """The given members, then mutations of them up to half of the population."""
+    size = settings.bred
+    given = Forest.from_trees(start, settings.max_nodes).to(key.device)[:size]
+    forbidden = used_variables(given) - set(variation.grammar.variables.tolist())
+    if forbidden:
+        raise UserError(
+            f"the starting formulas read x{min(forbidden)}, which is not among the inputs"
+        )
+    copies = given[torch.arange(len(given), max(len(given), size // 2)) % len(given)]
+    return Forest.concatenate([given, mutants(copies, variation, key)])
+
+
+def _with_delays(forest: Forest, memory: int, variation: Variation, key: Key) -> Forest:
+    """Each of the last `memory` trees becomes one random variable, which it holds for a step.
+
+    A random formula that reads its own memory mostly overflows or goes flat.
+    """
+    if not memory:
+        return forest
+    variables = variation.grammar.variables
+    draws = (key / 0 / "delays").uniform(len(forest), memory)
+    kinds, values, sizes = (array.clone() for array in forest.arrays)
+    for array in (kinds, values, sizes):
+        array[:, -memory:] = 0
+    kinds[:, -memory:, 0] = VARIABLE
+    values[:, -memory:, 0] = variables[(draws * len(variables)).long()]
+    sizes[:, -memory:, 0] = 1
+    return Forest(kinds, values, sizes)
+
+
+def _random_members(
+    outputs: int, memory: int, settings: GPSettings, variation: Variation, key: Key
+) -> Forest:
+    forest = random_forest(
+        variation.grammar,
+        key / 0 / "first",
+        settings.population,
+        outputs,
+        settings.max_nodes,
+        settings.depth,
+        settings.growth,
+    )
+    return _with_delays(forest, memory, variation, key)
+
+
+def _with_start(
+    forest: Forest, start: Start, settings: GPSettings, variation: Variation, key: Key
+) -> Forest:
+    if not start:
+        return forest
+    seeded = _seeded(start, settings, variation, key / 0 / "copies")
+    return Forest.concatenate([seeded, forest[len(seeded) :]])
+
+
+class GPSearches(Populations[GPSettings]):
+    CONTENDERS = 6
+    PARTS = ("kinds", "values", "sizes")
+    POPULATION = ForestPopulation
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        outputs: int,
+        start: Start,
+        keys: Sequence[Key],
+        settings: Sequence[GPSettings],
+        memory: int = 0,
+    ) -> None:
+        """`names` and `outputs` count the `memory` values in."""
+        super().__init__(keys, settings)
+        self.inputs = len(names)
+        variations = {
+            own: Variation(
+                grammar_for(names, own, self.device), own.crossover, mutation_shares(own.mutations)
+            )
+            for own in dict.fromkeys(settings)
+        }
+        islands = list(zip(keys, settings, strict=True))
+        self.families = None
+        if settings[0].has_families:
+            grammars = [variations[own].grammar for own in settings]
+            self.families = Families(settings, grammars, self.grouping, self.inputs)
+            centers = self.families.random_centers(outputs, self.draw_keys("first terms"))
+            forests = [centers[place] for place in self.grouping.places]
+        else:
+            forests = [
+                _random_members(outputs, memory, own, variations[own], key) for key, own in islands
+            ]
+        first = [
+            _with_start(forest, start, own, variations[own], key).arrays
+            for forest, (key, own) in zip(forests, islands, strict=True)
+        ]
+        self._populate(joined(first))
+        self.breeding = Breeding([variations[own] for own in settings], self.grouping.firsts)
+        penalties = self.column("size_penalty")
+        self.penalties = None  # per node, for each member
+        if penalties.any():
+            self.penalties = upload(np.repeat(penalties, self.grouping.sizes), self.device)
+        self.probes = Probes(settings, self.grouping) if any(map(probe_count, settings)) else None
+        self._finalists: tuple[Parts, Groups] | None = None  # and the contenders they came from
+
+    @classmethod
+    def for_islands(
+        cls, problem: Problem, keys: Sequence[Key], settings: Sequence[GPSettings]
+    ) -> Self:
+        first = problem.first_genome(keys[0])
+        memory = problem.controller.memory
+        remembered = memory_names(problem.task, memory)
+        limited = {
+            own: replace(
+                own,
+                max_nodes=node_limit(problem),
+                inputs=own.inputs and own.inputs + remembered,
+            )
+            for own in set(settings)
+        }
+        return cls(
+            variable_names_of(problem.task, memory),
+            problem.controller.outputs + memory,
+            [first] if first else [],
+            keys,
+            [limited[own] for own in settings],
+            memory,
+        )
+
+    def _merit(self, fitness: Tensor) -> Merit:
+        _, _, sizes = self.members
+        nodes = sizes.select(2, 0).sum(1, dtype=torch.float64)
+        penalized = fitness if self.penalties is None else fitness - self.penalties * nodes
+        # Among equals the smaller is the elite. Parents are chosen with no such rule, or a plateau
+        # would shrink every tree to a leaf.
+        smallest_first = rank(nodes, self.grouping.rows, highest_first=False).rows
+        order = rank(penalized, smallest_first).rows
+        best = ops.tree_front(
+            self.grouping.edges, order, fitness, nodes, list(self.members), self.CONTENDERS
+        )
+        return Merit(penalized, order, best)
+
+    def _breed(self, pool: Parts, parentage: Parentage, keys: Tensor) -> Parts:
+        children = self.breeding.children(pool, parentage, keys, self.grouping.groups)
+        if self.families:
+            self.families.regrow(children, keys, parentage.promises)
+        return children
+
+    def note_input_scales(self, tables: Tensor) -> None:
+        if self.families:
+            self.families.tables = tables
+
+    def ask(self) -> Groups:
+        if not self.families:
+            return super().ask()
+        return self.families.draw(self.members, self.generations, self.draw_keys("family"))
+
+    def _update(self, fitness: Tensor) -> None:
+        if self.families:
+            self._update_families(self.families, fitness)
+            return
+        super()._update(fitness)
+        if self.probes:
+            self.probes.renew(fitness, self._told, self.best, self.members)
+
+    def _update_families(self, families: Families, fitness: Tensor) -> None:
+        """An island that is not due to breed keeps its tuned centers in place of their children."""
+        centers, scores = families.tuned(self.members, fitness)
+        self.members = centers
+        super()._update(scores)
+
+        is_due = (self.generations > 0) & (self.generations % self.column("breed_every") == 0)
+        breeds = upload(is_due.repeat(self.grouping.sizes), self.device)
+        pairs = zip(self.members, centers, strict=True)
+        self.members = tuple(child.where(breeds.view(-1, 1, 1), own) for child, own in pairs)
+        self._told = self._told._replace(promises=self._told.promises.where(breeds, scores))
+
+    def location(self) -> Location:
+        if not self.families:
+            return Location()
+        sigmas = self.families.sigmas(self.generations).astype(np.float32)
+        return Location(deviations=upload(sigmas[:, None], self.device))
+
+    def _check(self, parts: Parts) -> None:
+        kinds, values, sizes = parts
+        Forest.from_arrays(kinds, values, sizes, self.inputs)
+
+    def finalists(self) -> Groups:
+        """The contenders as they would be saved: simplified, which is done on the host."""
+        if self._finalists is None or self._finalists[0] is not self.best:
+            forest, sizes = shortened(Forest(*self.best), simplify, len(self.keys))
+            self._finalists = (self.best, Groups(ForestPopulation(forest), sizes))
+        return self._finalists[1]
+
+    @property
+    def policy_details(self) -> dict[str, Any]:
+        return {"origin": "evolved"}
+
+
+class GeneticProgramming(OnePopulation[Forest, GPSettings]):
+    """Evolves one tree per output, by elites, selection, subtree crossover and mutation.
+
+    `variables` is the inputs' count or their names. The members of `start` and mutations of them
+    make half of the first population.
+
+    Settings: population, max_nodes, functions, inputs, growth, depth, constant_range, crossover,
+    crossover_rate, mutations, constant_sigma, tuning_share, size_penalty, elite_share, selection,
+    tournament_size, truncation_share, replacement, lifetime; and for families, family_size,
+    breed_every, regrow_share, sigma, learning_rate, sigma_decay, min_sigma.
+    """
+
+    Settings = GPSettings
+    Batched = GPSearches
+    FINALISTS = GPSearches.CONTENDERS
+
+    def __init__(
+        self,
+        variables: int | Sequence[str],
+        outputs: int = 1,
+        *,
+        seed: int | Key = 0,
+        device: torch.device | str = "cpu",
+        start: Start = (),
+        **settings: Any,
+    ) -> None:
+        super().__init__(seed, torch.device(device), settings)
+        self.searches = GPSearches(
+            names_of(variables), outputs, start, [self.seed], [self.settings]
+        )
+
+    @property
+    def contenders(self) -> Forest:
+        """The champion, then members along the last generation's front of fitness against size."""
+        return Forest(*self.searches.best)

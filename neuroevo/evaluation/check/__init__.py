@@ -1,0 +1,1 @@
+"""`neuroevo check`: whether a model fuses, and how well it agrees with MuJoCo."""

@@ -1,0 +1,1 @@
+"""The fused backend, which runs the controller and the task in one kernel."""

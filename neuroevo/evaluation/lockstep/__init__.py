@@ -1,0 +1,1 @@
+"""The lock-step backend, and the batched simulators that it steps."""

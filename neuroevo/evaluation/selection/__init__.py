@@ -1,0 +1,1 @@
+"""Chooses the simulator and the device."""

@@ -1,0 +1,1 @@
+"""The worker backend, which runs any Gymnasium env in processes."""

@@ -1,0 +1,1 @@
+"""What a task reads after a step: MjData's fields and sensordata."""

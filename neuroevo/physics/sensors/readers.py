@@ -1,0 +1,221 @@
+"""sensordata. A type of sensor is one function and a row of `SENSORS`."""
+
+from collections.abc import Callable
+
+import mujoco
+import numpy as np
+
+from neuroevo.codegen import xp
+from neuroevo.codegen.symbols import Value
+from neuroevo.physics.actuators import actuator_force
+from neuroevo.physics.model import Flag
+from neuroevo.physics.rotations import conjugate, product
+from neuroevo.physics.sensors.bodies import Bodies, Frame
+from neuroevo.physics.vectors import cross, unit, vector, zeros
+
+Sensor = mujoco.mjtSensor
+
+
+class _Reader:
+    """One sensor. Each method is named after a type in MJCF."""
+
+    def __init__(self, bodies: Bodies, sensor: int, time: Value) -> None:
+        self.bodies = bodies
+        self.model = bodies.model
+        self.pose = bodies.pose
+        self.sensor = sensor
+        self.target = self.model.sensor_objid[sensor]
+        self.time = time
+
+    @property
+    def _frame(self) -> Frame:
+        return self.bodies.frame(self.model.sensor_objtype[self.sensor], self.target)
+
+    @property
+    def _reference(self) -> Frame:
+        """With none, the world's frame."""
+        index = self.model.sensor_refid[self.sensor]
+        if index < 0:
+            return self.bodies.frame(mujoco.mjtObj.mjOBJ_XBODY, 0)
+        return self.bodies.frame(self.model.sensor_reftype[self.sensor], index)
+
+    def _in_own_axes(self, values: np.ndarray) -> np.ndarray:
+        return values @ self.pose.rotation(self._frame.place)
+
+    def _in_reference_axes(self, values: np.ndarray) -> np.ndarray:
+        return values @ self.pose.rotation(self._reference.place)
+
+    def _from_reference(self) -> np.ndarray:
+        reference = self._reference.place
+        return self.pose.position(self._frame.place, reference.link) - self.pose.arm(reference)
+
+    def accelerometer(self) -> np.ndarray:
+        return self._in_own_axes(self.framelinacc())
+
+    def velocimeter(self) -> np.ndarray:
+        return self._in_own_axes(self.bodies.motion(self._frame.place).velocity)
+
+    def gyro(self) -> np.ndarray:
+        return self._in_own_axes(self.bodies.motion(self._frame.place).spin)
+
+    def magnetometer(self) -> np.ndarray:
+        return self._in_own_axes(self.model.opt.magnetic)
+
+    def _held_wrench(self) -> np.ndarray:
+        return self.bodies.held_wrench(self._frame.body, self.bodies.local(self._frame.place))
+
+    def force(self) -> np.ndarray:
+        return self._in_own_axes(self._held_wrench()[3:])
+
+    def torque(self) -> np.ndarray:
+        return self._in_own_axes(self._held_wrench()[:3])
+
+    def jointpos(self) -> Value:
+        return self.bodies.qpos[self.model.jnt_qposadr[self.target]]
+
+    def jointvel(self) -> Value:
+        return self.bodies.qvel[self.model.jnt_dofadr[self.target]]
+
+    def jointactuatorfrc(self) -> Value:
+        return actuator_force(self.pose, self.bodies.actuators)[self.model.jnt_dofadr[self.target]]
+
+    def ballquat(self) -> np.ndarray:
+        return unit(self.bodies.qpos[self.model.jnt_qposadr[self.target] :][:4])
+
+    def ballangvel(self) -> np.ndarray:
+        return self.bodies.qvel[self.model.jnt_dofadr[self.target] :][:3]
+
+    def tendonpos(self) -> Value:
+        return self.model.tendon_length(self.target, self.bodies.qpos)
+
+    def tendonvel(self) -> Value:
+        return self.model.tendon_moment(self.target) @ self.bodies.qvel
+
+    def actuatorpos(self) -> Value:
+        return self.bodies.actuators[self.target].length
+
+    def actuatorvel(self) -> Value:
+        return self.bodies.actuators[self.target].velocity
+
+    def actuatorfrc(self) -> Value:
+        return self.bodies.actuators[self.target].force
+
+    def framepos(self) -> np.ndarray:
+        return self._in_reference_axes(self._from_reference())
+
+    def framequat(self) -> np.ndarray:
+        own, reference = (
+            product(self.bodies.quaternions[frame.body], frame.turn)
+            for frame in (self._frame, self._reference)
+        )
+        return product(conjugate(reference), own)
+
+    def framexaxis(self) -> np.ndarray:
+        return self._in_reference_axes(self.pose.rotation(self._frame.place)[:, 0])
+
+    def frameyaxis(self) -> np.ndarray:
+        return self._in_reference_axes(self.pose.rotation(self._frame.place)[:, 1])
+
+    def framezaxis(self) -> np.ndarray:
+        return self._in_reference_axes(self.pose.rotation(self._frame.place)[:, 2])
+
+    def framelinvel(self) -> np.ndarray:
+        reference = self.bodies.motion(self._reference.place)
+        carried = reference.velocity + cross(reference.spin, self._from_reference())
+        return self._in_reference_axes(self.bodies.motion(self._frame.place).velocity - carried)
+
+    def frameangvel(self) -> np.ndarray:
+        carried = self.bodies.motion(self._reference.place).spin
+        return self._in_reference_axes(self.bodies.motion(self._frame.place).spin - carried)
+
+    def framelinacc(self) -> np.ndarray:
+        return self.bodies.motion(self._frame.place).acceleration
+
+    def frameangacc(self) -> np.ndarray:
+        return self.bodies.motion(self._frame.place).spin_rate
+
+    def subtreecom(self) -> np.ndarray:
+        origin = self.pose.anchor(self.pose.mechanism.origin)
+        return self.bodies.subtree_centers[self.target] + origin
+
+    def subtreelinvel(self) -> np.ndarray:
+        velocities = [self.bodies.motion(center).velocity for center in self.pose.mechanism.centers]
+        return self.bodies.subtree_mean(self.target, velocities)
+
+    def subtreeangmom(self) -> np.ndarray:
+        bodies = self.bodies
+        total = zeros(3)
+        for body in self.model.subtree(self.target):
+            motion = bodies.motion(self.pose.mechanism.centers[body])
+            arm = bodies.centers[body] - bodies.subtree_centers[self.target]
+            orbit = cross(arm, motion.velocity) * self.model.body_mass[body]
+            total = total + bodies.tensor(body) @ motion.spin + orbit
+        return total
+
+    def clock(self) -> Value:
+        return self.time
+
+    def from_contacts(self) -> np.ndarray:
+        """The snapshot read it while the contacts were there."""
+        return self.bodies.snapshot.contact_readings[self.sensor].get()
+
+
+SENSORS: dict[int, Callable[[_Reader], Value]] = {
+    int(kind): read
+    for kind, read in {
+        Sensor.mjSENS_ACCELEROMETER: _Reader.accelerometer,
+        Sensor.mjSENS_VELOCIMETER: _Reader.velocimeter,
+        Sensor.mjSENS_GYRO: _Reader.gyro,
+        Sensor.mjSENS_MAGNETOMETER: _Reader.magnetometer,
+        Sensor.mjSENS_FORCE: _Reader.force,
+        Sensor.mjSENS_TORQUE: _Reader.torque,
+        Sensor.mjSENS_JOINTPOS: _Reader.jointpos,
+        Sensor.mjSENS_JOINTVEL: _Reader.jointvel,
+        Sensor.mjSENS_JOINTACTFRC: _Reader.jointactuatorfrc,
+        Sensor.mjSENS_BALLQUAT: _Reader.ballquat,
+        Sensor.mjSENS_BALLANGVEL: _Reader.ballangvel,
+        Sensor.mjSENS_TENDONPOS: _Reader.tendonpos,
+        Sensor.mjSENS_TENDONVEL: _Reader.tendonvel,
+        Sensor.mjSENS_ACTUATORPOS: _Reader.actuatorpos,
+        Sensor.mjSENS_ACTUATORVEL: _Reader.actuatorvel,
+        Sensor.mjSENS_ACTUATORFRC: _Reader.actuatorfrc,
+        Sensor.mjSENS_FRAMEPOS: _Reader.framepos,
+        Sensor.mjSENS_FRAMEQUAT: _Reader.framequat,
+        Sensor.mjSENS_FRAMEXAXIS: _Reader.framexaxis,
+        Sensor.mjSENS_FRAMEYAXIS: _Reader.frameyaxis,
+        Sensor.mjSENS_FRAMEZAXIS: _Reader.framezaxis,
+        Sensor.mjSENS_FRAMELINVEL: _Reader.framelinvel,
+        Sensor.mjSENS_FRAMEANGVEL: _Reader.frameangvel,
+        Sensor.mjSENS_FRAMELINACC: _Reader.framelinacc,
+        Sensor.mjSENS_FRAMEANGACC: _Reader.frameangacc,
+        Sensor.mjSENS_SUBTREECOM: _Reader.subtreecom,
+        Sensor.mjSENS_SUBTREELINVEL: _Reader.subtreelinvel,
+        Sensor.mjSENS_SUBTREEANGMOM: _Reader.subtreeangmom,
+        Sensor.mjSENS_CLOCK: _Reader.clock,
+        Sensor.mjSENS_TOUCH: _Reader.from_contacts,
+        Sensor.mjSENS_CONTACT: _Reader.from_contacts,
+    }.items()
+}
+
+
+def _cut_off(reader: _Reader, values: np.ndarray) -> np.ndarray:
+    model = reader.model
+    cutoff = model.sensor_cutoff[reader.sensor]
+    is_scalar = model.sensor_datatype[reader.sensor] in (
+        mujoco.mjtDataType.mjDATATYPE_REAL.value,
+        mujoco.mjtDataType.mjDATATYPE_POSITIVE.value,
+    )
+    if cutoff > 0 and is_scalar and model.sensor_type[reader.sensor] != Sensor.mjSENS_CONTACT:
+        return xp.clip(values, -cutoff, cutoff)
+    return values
+
+
+def sensordata(bodies: Bodies, time: Value) -> np.ndarray:
+    model = bodies.model
+    if model.disables(Flag.mjDSBL_SENSOR):
+        return zeros(model.nsensordata)
+    data: list[Value] = []
+    for sensor, kind in enumerate(model.sensor_type):
+        reader = _Reader(bodies, sensor, time)
+        data.extend(_cut_off(reader, np.ravel(SENSORS[kind](reader))))
+    return vector(*data)

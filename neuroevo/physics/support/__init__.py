@@ -1,0 +1,1 @@
+"""Which of MuJoCo's features the engine implements, and what blocks a model."""

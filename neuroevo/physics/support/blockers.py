@@ -1,0 +1,341 @@
+"""Everything that keeps a model from being fused, in MJCF's words."""
+
+import enum
+import functools
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from neuroevo.physics.actuators import TRANSMISSIONS
+from neuroevo.physics.collision.colliders import COLLIDERS, MESH
+from neuroevo.physics.collision.pairs import colliding_pairs
+from neuroevo.physics.collision.scene import point_count
+from neuroevo.physics.model import Model
+from neuroevo.physics.sensors.contact import CONTACT_SENSORS, DATA_SIZES, Reduction, reported_data
+from neuroevo.physics.sensors.fields import FIELDS
+from neuroevo.physics.sensors.readers import SENSORS
+from neuroevo.physics.support import allowed
+from neuroevo.physics.vectors import nonzero
+
+MAX_DOFS = 48  # beyond this, the source takes too long to compile
+MAX_FLOOR_POINTS = 512  # each has its place on the stack
+MAX_PAIRS = 10_000
+MIN_TIMESTEP = 1e-4  # seconds; in a shorter step, float32 rounds a slow joint's motion away
+# A solver that stops sooner than this gives other physics.
+LEAST_ITERATIONS = {
+    "newton": {"iterations": 10, "ls_iterations": 4},
+    "cg": {"iterations": 30, "ls_iterations": 4},
+    "pgs": {"iterations": 30},
+}
+LOOSEST_TOLERANCE = 1e-4
+
+Object = mujoco.mjtObj
+_CALLBACKS = ("control", "passive", "contactfilter", "sensor", "act_dyn", "act_gain", "act_bias")
+_INTEGRATORS = ("euler", "rk4", "implicitfast")
+# Where MjModel's name for something is not MJCF's.
+_MJCF_NAMES = {
+    "jnt": "joint",
+    "dof": "joint",
+    "xbody": "body",
+    "geom_fluid": 'fluidshape="ellipsoid"',
+    "jnt_stiffnesspoly": "a polynomial stiffness",
+    "dof_dampingpoly": "a polynomial damping",
+    "tendon_stiffnesspoly": "a polynomial stiffness",
+    "tendon_dampingpoly": "a polynomial damping",
+    "tendon_actfrclimited": "actuatorfrcrange",
+    "actuator_dyntype": "a dyntype (an activation state)",
+    "actuator_history": "nsample (a history)",
+    "actuator_ctrlnum": "several controls",
+    "actuator_outnum": "several outputs",
+    "rk4": "RK4",
+    "geomdist": "distance",
+    "geomnormal": "normal",
+    "geomfromto": "fromto",
+    "tendonactfrc": "tendonactuatorfrc",
+}
+
+
+@dataclass(frozen=True)
+class Blocker:
+    feature: str
+    elements: tuple[str, ...]  # those at fault
+    remedy: str
+
+    def __str__(self) -> str:
+        """With the first few elements."""
+        if not self.elements:
+            return self.feature
+        more = len(self.elements) - 3
+        rest = f" and {more} more" if more > 0 else ""
+        return f"{self.feature} ({', '.join(self.elements[:3])}{rest})"
+
+
+def _word(constant: enum.Enum) -> str:
+    """One of MuJoCo's constants without its prefix: mjGEOM_BOX gives "box"."""
+    return constant.name.partition("_")[2].lower()
+
+
+def _mjcf(name: str) -> str:
+    return _MJCF_NAMES.get(name, name)
+
+
+def element_name(model: Any, kind: mujoco.mjtObj, index: int) -> str:
+    """An unnamed element goes by its number, and by its body if it has one."""
+    if kind == Object.mjOBJ_DOF:
+        return element_name(model, Object.mjOBJ_JOINT, model.dof_jntid[index])
+    name = mujoco.mj_id2name(model, kind, index)
+    if name:
+        return f'{_word(kind)} "{name}"'
+    bodies = {Object.mjOBJ_GEOM: model.geom_bodyid, Object.mjOBJ_JOINT: model.jnt_bodyid}
+    if kind in bodies:
+        body = element_name(model, Object.mjOBJ_BODY, bodies[kind][index])
+        return f"{_word(kind)} {index} of {body}"
+    return f"{_word(kind)} {index}"
+
+
+def _blame(
+    model: Model, feature: str, kind: mujoco.mjtObj, at_fault: Iterable[int], remedy: str
+) -> Iterator[Blocker]:
+    """A blocker, if any element is at fault."""
+    names = dict.fromkeys(element_name(model.compiled, kind, index) for index in at_fault)
+    if names:
+        yield Blocker(feature, tuple(names), remedy)
+
+
+@functools.cache
+def _plain_model() -> mujoco.MjModel:
+    return mujoco.MjModel.from_xml_string(allowed.PLAIN_MODEL)
+
+
+def _collisions(model: Model) -> Iterator[Blocker]:
+    pairs = list(colliding_pairs(model))
+    lacking: dict[tuple[int, int], set[int]] = defaultdict(set)
+    for pair in pairs:
+        if pair.types not in COLLIDERS:
+            lacking[pair.types].update(pair.geoms)
+    for types, geoms in sorted(lacking.items()):
+        first, second = (_word(mujoco.mjtGeom(kind)) for kind in types)
+        # The geoms of the type that has fewer colliders are the ones to change.
+        rarer = min(types, key=lambda kind: sum(kind in known for known in COLLIDERS))
+        yield from _blame(
+            model,
+            f"collisions of {first} with {second} geoms",
+            Object.mjOBJ_GEOM,
+            sorted(geom for geom in geoms if model.geom_type[geom] == rarer),
+            "make these geoms spheres, capsules or boxes, or set contype and conaffinity so that "
+            "they collide only with a plane",
+        )
+
+    supported = [pair for pair in pairs if pair.types in COLLIDERS]
+    meshes = {pair.geoms[1] for pair in supported if pair.types[1] == MESH}
+    yield from _blame(
+        model,
+        "a colliding mesh that has no convex hull",
+        Object.mjOBJ_GEOM,
+        sorted(geom for geom in meshes if not model.mesh_polynum[model.geom_dataid[geom]]),
+        "give the mesh some thickness, or use a box",
+    )
+    remedy = "let fewer geoms collide, with contype and conaffinity or <exclude>"
+    points = point_count([pair for pair in supported if pair.is_with_plane])
+    if points > MAX_FLOOR_POINTS:
+        feature = f"{points} points that may touch a plane, of at most {MAX_FLOOR_POINTS}"
+        yield Blocker(feature, (), remedy)
+    if len(pairs) > MAX_PAIRS:
+        yield Blocker(f"{len(pairs):,} pairs of geoms, of at most {MAX_PAIRS:,}", (), remedy)
+
+
+def _structure(model: Model) -> Iterator[Blocker]:
+    if model.nv > MAX_DOFS:
+        feature = f"{model.nv} degrees of freedom, of at most {MAX_DOFS}"
+        yield Blocker(feature, (), "remove the joints that need not move, such as fingers")
+    if not model.nv:
+        yield Blocker("a model that cannot move", (), "add a <joint> or a <freejoint>")
+    remedy = "remove them, or let a fixed <tendon> with an actuator drive the coupled joints"
+    yield from _blame(
+        model, "<equality> constraints", Object.mjOBJ_EQUALITY, range(model.neq), remedy
+    )
+    yield from _blame(model, "<flex> bodies", Object.mjOBJ_FLEX, range(model.nflex), "remove them")
+    yield from _blame(model, "plugins", Object.mjOBJ_PLUGIN, range(model.nplugin), "remove them")
+
+    is_scalar = model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)
+    for prefix, kind, has_two_ends in (
+        ("jnt", Object.mjOBJ_JOINT, is_scalar),
+        ("tendon", Object.mjOBJ_TENDON, True),
+    ):
+        width = np.ptp(getattr(model, f"{prefix}_range"), axis=1)
+        is_narrow = width <= 2 * getattr(model, f"{prefix}_margin")
+        at_fault = nonzero(getattr(model, f"{prefix}_limited") * is_narrow * has_two_ends)
+        yield from _blame(
+            model, "a range narrower than its margins", kind, at_fault, "lower the margin"
+        )
+
+
+def _tendons(model: Model) -> Iterator[Blocker]:
+    is_fixed = model.wrap_type[model.tendon_adr] == int(mujoco.mjtWrap.mjWRAP_JOINT)
+    remedy = "remove them, or make them <fixed>"
+    yield from _blame(model, "<spatial> tendons", Object.mjOBJ_TENDON, nonzero(~is_fixed), remedy)
+
+
+def _actuators(model: Model) -> Iterator[Blocker]:
+    at_fault = defaultdict(list)
+    for actuator in range(len(model.actuator_trntype)):
+        transmission = mujoco.mjtTrn(model.actuator_trntype[actuator])
+        gain = _word(mujoco.mjtGain(model.actuator_gaintype[actuator]))
+        bias = _word(mujoco.mjtBias(model.actuator_biastype[actuator]))
+        if int(transmission) not in TRANSMISSIONS:
+            at_fault[f"actuators with a {_word(transmission)} transmission"].append(actuator)
+        elif transmission == mujoco.mjtTrn.mjTRN_SITE and model.actuator_trnid[actuator, 1] >= 0:
+            at_fault["actuators with a refsite"].append(actuator)
+        if gain not in ("fixed", "affine"):
+            at_fault[f'actuators with gaintype="{gain}"'].append(actuator)
+        elif bias not in ("none", "affine"):
+            at_fault[f'actuators with biastype="{bias}"'].append(actuator)
+    remedy = (
+        "use <motor>, <position>, <velocity> or an affine <general>, on a joint, tendon or site"
+    )
+    for feature, actuators in at_fault.items():
+        yield from _blame(model, feature, Object.mjOBJ_ACTUATOR, actuators, remedy)
+
+
+def _options(model: Model) -> Iterator[Blocker]:
+    options = model.opt
+    integrator = _word(mujoco.mjtIntegrator(options.integrator))
+    if integrator not in _INTEGRATORS:
+        remedy = "use implicitfast, Euler or RK4"
+        yield Blocker(f'<option integrator="{integrator}">', (), remedy)
+    for name in dir(options):
+        is_listed = name.startswith("_") or name in allowed.OPTIONS
+        if not is_listed and np.any(getattr(options, name) != getattr(_plain_model().opt, name)):
+            yield Blocker(f"<option {name}>", (), "leave it at its default")
+
+    for state, bits, flags, known in (
+        ("disable", options.disableflags, mujoco.mjtDisableBit, allowed.DISABLE_FLAGS),
+        ("enable", options.enableflags, mujoco.mjtEnableBit, allowed.ENABLE_FLAGS),
+    ):
+        for name, flag in flags.__members__.items():
+            is_count = name.startswith("mjN")
+            if not is_count and bits & int(flag) and _word(flag) not in known:
+                yield Blocker(f'<flag {_word(flag)}="{state}">', (), "leave it at its default")
+
+
+def _attributes(model: Model) -> Iterator[Blocker]:
+    plain = _plain_model()
+    for name in dir(plain):
+        prefix, _, attribute = name.partition("_")
+        element = allowed.ELEMENTS.get(prefix)
+        if not element or not attribute:
+            continue
+        if attribute in element.implemented.split() + element.harmless.split():
+            continue
+        values = getattr(model.compiled, name)
+        differs = values != getattr(plain, name)[-1]
+        at_fault = nonzero(differs.any(tuple(range(1, values.ndim))))
+        feature = f"{_MJCF_NAMES.get(name, attribute)} on <{_mjcf(prefix)}>"
+        yield from _blame(model, feature, element.kind, at_fault, "leave it at its default")
+
+
+def _counts(model: Model) -> Iterator[Blocker]:
+    """Refuses any kind of element that MjModel counts, and that no other rule knows."""
+    for name in dir(model.compiled):
+        is_count = name.startswith("n") and isinstance(getattr(model, name), int)
+        is_listed = name in allowed.COUNTS + allowed.COUNTS_NAMED_ELSEWHERE
+        is_listed = is_listed or name.startswith(allowed.COUNT_PREFIXES)
+        if is_count and not is_listed and getattr(model, name):
+            yield Blocker(f"the elements that MjModel.{name} counts", (), "remove them")
+
+
+def _sensor_fault(model: Model, sensor: int) -> str | None:
+    kind = mujoco.mjtSensor(model.sensor_type[sensor])
+    targets = (model.sensor_objtype[sensor], model.sensor_reftype[sensor])
+    if int(kind) not in SENSORS:
+        return f"<{_mjcf(_word(kind))}> sensors"
+    if model.sensor_history[sensor, 0] or model.sensor_interval[sensor, 0]:
+        return "sensors with a delay, an interval or a history"
+    if int(Object.mjOBJ_CAMERA) in targets:
+        return "sensors on the frame of a camera"
+    is_zoned = int(kind) in CONTACT_SENSORS and targets[0] == int(Object.mjOBJ_SITE)
+    if is_zoned and model.site_type[model.sensor_objid[sensor]] == MESH:
+        return "touch and contact sensors on a mesh site"
+    if kind != mujoco.mjtSensor.mjSENS_CONTACT:
+        return None
+    data = reported_data(model, sensor)
+    if set(data) - set(DATA_SIZES):
+        return f"<contact> sensors with data other than {' '.join(DATA_SIZES)}"
+    if model.sensor_intprm[sensor, 1] == Reduction.NONE and data != ["found"]:
+        return '<contact> sensors that have no "reduce", and data other than "found"'
+    if model.geom_gap.any() or model.pair_gap.any():
+        return "<contact> sensors in a model whose geoms have a gap"
+    return None
+
+
+def sensor_blockers(model: Model) -> Iterator[Blocker]:
+    """These matter only to a task that reads sensordata."""
+    at_fault = defaultdict(list)
+    for sensor in range(model.nsensor):
+        at_fault[_sensor_fault(model, sensor)].append(sensor)
+    remedy = "change or remove them, or leave sensordata out of the task's fields"
+    for feature, sensors in at_fault.items():
+        if feature:
+            yield from _blame(model, feature, Object.mjOBJ_SENSOR, sensors, remedy)
+
+
+def installed_callbacks() -> dict[str, Any]:
+    """Gives the functions that this process has installed in MuJoCo's physics, by name."""
+    callbacks = {f"mjcb_{name}": getattr(mujoco, f"get_mjcb_{name}")() for name in _CALLBACKS}
+    return {name: callback for name, callback in callbacks.items() if callback is not None}
+
+
+def float32_engine_blockers(compiled: mujoco.MjModel) -> Iterator[Blocker]:
+    """Finds what MJX and MuJoCo Warp lack too, and would ignore."""
+    for name in installed_callbacks():
+        yield Blocker(
+            f"the callback {name}", (), "move its work into the model or the task's hooks"
+        )
+    if not compiled.opt.timestep >= MIN_TIMESTEP:
+        feature = f'<option timestep="{compiled.opt.timestep:g}">'
+        yield Blocker(feature, (), f"set it to {MIN_TIMESTEP:g} or more")
+
+
+def find_blockers(compiled: mujoco.MjModel, fields: Collection[str] = ()) -> list[Blocker]:
+    """For a task that reads these fields. Those that are hardest to work around come first."""
+    model = Model(compiled)
+    blockers = list(float32_engine_blockers(compiled))
+    for find in (_structure, _collisions, _tendons, _actuators, _attributes, _options):
+        blockers += find(model)
+    if "sensordata" in fields:
+        blockers += sensor_blockers(model)
+    for name in fields:
+        if name not in FIELDS:
+            remedy = f"work it out from these: {', '.join(FIELDS)}"
+            blockers.append(Blocker(f"the field {name}", (), remedy))
+    return blockers or list(_counts(model))
+
+
+def short_solver(compiled: mujoco.MjModel) -> Blocker | None:
+    """The option by which the model stops its solver before it has converged, if that matters."""
+    model = Model(compiled)
+    rows = (
+        model.jnt_limited,
+        model.tendon_limited,
+        model.dof_frictionloss,
+        model.tendon_frictionloss,
+    )
+    if not any(map(np.any, rows)) and not any(colliding_pairs(model)):
+        return None
+    remedy = "pass --sim fused to solve to convergence, which is other physics"
+    options = model.opt
+    solver = _word(mujoco.mjtSolver(options.solver))
+    if solver == "pgs" and options.cone == mujoco.mjtCone.mjCONE_ELLIPTIC:  # it stalls
+        return Blocker('<option solver="PGS" cone="elliptic">', (), f"use Newton, or {remedy}")
+    for name, least in LEAST_ITERATIONS[solver].items():
+        if getattr(options, name) < least:
+            feature = f'<option {name}="{getattr(options, name)}">'
+            return Blocker(feature, (), f"set it to {least} or more, or {remedy}")
+    if options.tolerance > LOOSEST_TOLERANCE:
+        feature = f'<option tolerance="{options.tolerance:g}">'
+        return Blocker(feature, (), f"set it to {LOOSEST_TOLERANCE:g} or less, or {remedy}")
+    return None

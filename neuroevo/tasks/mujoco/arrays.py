@@ -1,0 +1,123 @@
+"""A MujocoTask's `xp` and `data`, made alike on every engine."""
+
+from collections.abc import Callable, Iterable
+from types import SimpleNamespace
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from neuroevo.codegen import xp as traced
+from neuroevo.codegen.opcodes import Op
+from neuroevo.codegen.symbols import record
+
+Array = Any  # of NumPy, JAX or torch, with worlds along its first axis
+
+
+class TaskMath:
+    """An array module, with a few more functions. Those work along the last axis, and broadcast."""
+
+    def __init__(self, module: Any) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return vars(self).setdefault(name, getattr(self._module, name))
+
+    def _stack(self, parts: list[Array]) -> Array:
+        return self._module.stack(parts, -1)
+
+    def cross(self, a: Array, b: Array) -> Array:
+        """Either may be a list of three numbers."""
+        return self._stack(_cross(_components(a), _components(b)))
+
+    def rotate(self, quaternion: Array, vector: Array) -> Array:
+        """From a frame's own axes to the world's, for its unit quaternion [w, x, y, z]."""
+        scalar, *axis = _components(quaternion)
+        return self._stack(_rotated(scalar, axis, _components(vector)))
+
+    def rotate_inverse(self, quaternion: Array, vector: Array) -> Array:
+        """From the world's axes to a frame's own."""
+        scalar, *axis = _components(quaternion)
+        return self._stack(_rotated(-scalar, axis, _components(vector)))
+
+    def keyed_uniform(self, key: Array, step: Array, indices: np.ndarray) -> Array:
+        """[worlds, indices] strictly inside (0, 1), as in cuda/rollout/task.h. `data.random` calls this."""
+        of_step = self._scrambled(self._scrambled(self._words(key)) + self._words(step))
+        bits = self._scrambled(of_step[:, None] + self._words(self.asarray(indices)))
+        return ((bits >> 9) + 0.5) / 2**23
+
+    def _words(self, values: Array) -> Array:
+        """As whole numbers of 32 bits."""
+        return values.astype(np.uint32)
+
+    def _wrapped(self, words: Array) -> Array:
+        """Modulo 2^32."""
+        return words
+
+    def _scrambled(self, x: Array) -> Array:
+        x = self._wrapped(x)
+        x = self._wrapped((x ^ (x >> 16)) * 0x21F0AAAD)
+        x = self._wrapped((x ^ (x >> 15)) * 0x735A2D97)
+        return x ^ (x >> 15)
+
+
+class TorchMath(TaskMath):
+    """Torch has no arithmetic on unsigned words, and its constants must be on the right device."""
+
+    def __init__(self, torch: Any, device: Any) -> None:
+        super().__init__(torch)
+        self._device = device
+
+    def asarray(self, values: Any, **options: Any) -> Array:
+        torch = self._module
+        defaults = {"device": self._device}
+        if not isinstance(values, torch.Tensor) and np.asarray(values).dtype == np.float64:
+            defaults["dtype"] = torch.float32
+        return torch.asarray(values, **defaults | options)
+
+    def _words(self, values: Array) -> Array:
+        return values.long()
+
+    def _wrapped(self, words: Array) -> Array:
+        return words & 0xFFFFFFFF
+
+
+class _TracedMath(TaskMath):
+    def keyed_uniform(self, key: Array, step: Array, indices: np.ndarray) -> Array:
+        draws = [record(Op.KEYED_UNIFORM, key[0], step[0], index) for index in indices]
+        return np.array([draws], object).view(traced.Traced)
+
+
+def _components(values: Array) -> list[Any]:
+    """A constant vector gives Python's floats, which mix with the arrays of any library."""
+    if isinstance(values, list | tuple) or (type(values) is np.ndarray and values.ndim == 1):
+        return [float(value) for value in values]
+    return [values[..., index] for index in range(values.shape[-1])]
+
+
+def _cross(a: list[Any], b: list[Any]) -> list[Any]:
+    return [a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]
+
+
+def _rotated(scalar: Any, axis: list[Any], vector: list[Any]) -> list[Any]:
+    once = _cross(axis, vector)
+    twice = _cross(axis, once)
+    return [vector[i] + 2.0 * (scalar * once[i] + twice[i]) for i in range(3)]
+
+
+NUMPY = TaskMath(np)
+TRACED = _TracedMath(traced)  # for a batch of one world
+
+
+class FieldShapes:
+    """Gives arrays the shapes that MjData has, with worlds first. A rotation matrix is flat."""
+
+    def __init__(self, model: mujoco.MjModel, names: Iterable[str]) -> None:
+        data = mujoco.MjData(model)
+        self.shapes = {name: np.shape(getattr(data, name)) for name in names}
+
+    def batch(self, worlds: int, array_of: Callable[[str], Array]) -> SimpleNamespace:
+        arrays = {
+            name: array_of(name).reshape(worlds, *shape) for name, shape in self.shapes.items()
+        }
+        return SimpleNamespace(**arrays)

@@ -1,0 +1,48 @@
+"""The random numbers that a task draws at each step."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from neuroevo.errors import UserError
+from neuroevo.tasks.mujoco.arrays import Array
+
+MOST_DRAWS = 2**16  # by one hook in one step
+
+
+class Draws:
+    """`data.random`. A number depends only on the episode's seed, the step, the hook, and how many
+    the hook has drawn before it. So it is the same on every engine, and for every member.
+
+    Results are [worlds, *size]. The other arguments are numbers, or arrays that broadcast to that.
+    """
+
+    def __init__(self, xp: Any, key: Array, step: Array, stream: int) -> None:
+        self._xp = xp
+        self._key = key
+        self._step = step
+        self._first = stream * MOST_DRAWS
+        self._drawn = 0
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = ()) -> Array:
+        low = self._operand(low)
+        return low + (self._operand(high) - low) * self._unit(size)
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = ()) -> Array:
+        xp = self._xp
+        radius = xp.sqrt(-2.0 * xp.log(self._unit(size)))  # Box and Muller
+        standard = radius * xp.cos(2 * math.pi * self._unit(size))
+        return self._operand(loc) + self._operand(scale) * standard
+
+    def _operand(self, value: Any) -> Any:
+        return value if isinstance(value, int | float) else self._xp.asarray(value)
+
+    def _unit(self, size: Any) -> Array:
+        shape = np.atleast_1d(size).astype(int).tolist()
+        indices = np.arange(self._drawn, self._drawn + math.prod(shape))
+        self._drawn += len(indices)
+        if self._drawn > MOST_DRAWS:
+            raise UserError(f"a task's hook can draw at most {MOST_DRAWS:,} numbers in a step")
+        flat = self._xp.keyed_uniform(self._key, self._step, self._first + indices)
+        return flat.reshape(len(flat), *shape)

@@ -1,0 +1,192 @@
+"""Calls a MujocoTask's hooks in their order. Every engine steps its task through this."""
+
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neuroevo.errors import UserError, unknown
+from neuroevo.tasks.measures import (
+    REWARD_TERM,
+    SURVIVAL_BONUS,
+    MeasureLayout,
+    Measures,
+    declared_measures,
+)
+from neuroevo.tasks.mujoco.arrays import NUMPY, Array
+from neuroevo.tasks.mujoco.draws import Draws
+from neuroevo.tasks.mujoco.keyframe import start_time
+from neuroevo.tasks.mujoco.mujoco_task import MujocoTask, payment
+from neuroevo.tasks.mujoco.task_data import Memory, TaskData
+
+MOST_MEMORY = 4096  # numbers per world
+# Each has its own stream of random numbers. `healthy` draws after `reward`, from the same.
+_STREAMS = ("observe", "action_to_controls", "velocity_push", "reward", "measures", "next_memory")
+_MEMORY_SEED = 1  # with an episode's seed, this makes the generator of `start_memory`
+
+
+class Carried(NamedTuple):
+    """What a task keeps from step to step, beside the physics. Worlds are along the first axis."""
+
+    key: Array  # a whole number below 2^24, from the episode's seed
+    steps: Array
+    memory: Array  # [worlds, width]
+    position: Array  # the task's, for the next step's velocity
+    observation: Array
+
+
+class Drive(NamedTuple):
+    ctrl: Array
+    qvel: Array  # with any push
+
+
+class Transition(NamedTuple):
+    carried: Carried
+    rewards: Array
+    terminated: Array
+    measures: Measures
+
+
+def _key(seed: Any) -> int:
+    """Spreads neighboring seeds. A stock task may get a generator, and draws nothing in a step."""
+    if isinstance(seed, np.random.Generator):
+        return 0
+    return (int(seed) + 1) * 0x9E3779B97F4A7C15 % 2**64 >> 40
+
+
+def _require_shape(hook: str, what: str, values: Any, shape: tuple[int, ...]) -> None:
+    """`shape` is that of one world's value."""
+    found = tuple(getattr(values, "shape", ()))
+    if not found or found[1:] != shape:
+        wanted = ", ".join(["worlds", *map(str, shape)])
+        given = ", ".join(["worlds", *map(str, found[1:])]) if found else "no axis of worlds"
+        raise UserError(f"the task's {hook} must give {what} as [{wanted}], not [{given}]")
+
+
+class Hooks:
+    """`arrays` has the task's `fields` of MjData. Measures are worked out only if `measured`."""
+
+    def __init__(self, task: MujocoTask, measured: bool = False) -> None:
+        self.task = task
+        self.measured = measured
+        self.reads_measures = measured and callable(task.measures)
+        further = task.measure_fields if self.reads_measures else ()
+        self.fields = tuple(dict.fromkeys([*task.fields, *further]))
+        first = self._start_memory(0)
+        self.layout = MeasureLayout({name: values.shape for name, values in first.items()})
+        if self.layout.width > MOST_MEMORY:
+            raise UserError(
+                f"the task's start_memory gives {self.layout.width:,} numbers, "
+                f"and a world can remember {MOST_MEMORY:,}"
+            )
+
+    def _start_memory(self, seed: int) -> dict[str, np.ndarray]:
+        entries = self.task.start_memory(np.random.default_rng([seed, _MEMORY_SEED]))
+        try:
+            return {name: np.asarray(value, np.float64) for name, value in entries.items()}
+        except (AttributeError, TypeError, ValueError):
+            raise UserError(
+                "the task's start_memory must give a dict from names to numbers or arrays, "
+                f"not {entries!r:.60}"
+            ) from None
+
+    def _memory_row(self, seed: int) -> np.ndarray:
+        entries = self._start_memory(seed)
+        if {name: values.shape for name, values in entries.items()} != self.layout.shapes:
+            raise UserError("the task's start_memory must always give the same names and shapes")
+        return np.concatenate([entries[name].ravel() for name in self.layout.shapes])
+
+    def keys_and_memories(self, seeds: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """[worlds] and [worlds, width], on the host."""
+        keys = np.array([_key(seed) for seed in seeds], np.float64)
+        if not self.layout.width:
+            return keys, np.empty((len(seeds), 0))
+        rows = {seed: self._memory_row(seed) for seed in set(seeds)}
+        return keys, np.array([rows[seed] for seed in seeds])
+
+    def data(self, hook: str, xp: Any, arrays: SimpleNamespace, carried: Carried) -> TaskData:
+        """As this hook sees it."""
+        extras: dict[str, Any] = {"memory": Memory(**self.layout.split(carried.memory))}
+        if hook in _STREAMS:
+            extras["random"] = Draws(xp, carried.key, carried.steps, _STREAMS.index(hook))
+        if hook not in ("observe", "position"):
+            extras["observation"] = carried.observation
+        return TaskData(self.task.model, hook, **vars(arrays), **extras)
+
+    def position(self, xp: Any, arrays: SimpleNamespace, carried: Carried) -> Array:
+        """A copy, since engines write over their arrays."""
+        return self.task.position(xp, self.data("position", xp, arrays, carried)) + 0.0
+
+    def begin(self, xp: Any, arrays: SimpleNamespace, key: Array, memory: Array) -> Carried:
+        carried = Carried(key, xp.zeros_like(key), memory, None, None)
+        observation = self.task.observe(xp, self.data("observe", xp, arrays, carried))
+        return carried._replace(
+            position=self.position(xp, arrays, carried), observation=observation
+        )
+
+    def begin_on_host(self, arrays: SimpleNamespace, seeds: Sequence[Any]) -> Carried:
+        return self.begin(NUMPY, arrays, *self.keys_and_memories(seeds))
+
+    def drive(self, xp: Any, qpos: Array, qvel: Array, carried: Carried, action: Array) -> Drive:
+        """Before the physics."""
+        task = self.task
+        time = start_time(task) + carried.steps * task.dt
+        state = SimpleNamespace(qpos=qpos, qvel=qvel, time=time)
+        data = self.data("action_to_controls", xp, state, carried)
+        ctrl = task.action_to_controls(xp, data, action)
+        _require_shape("action_to_controls", "the controls", ctrl, (task.model.nu,))
+        push = task.velocity_push(xp, self.data("velocity_push", xp, state, carried))
+        if push is None:
+            return Drive(ctrl, qvel)
+        pushed = min(np.shape(push)[-1], task.model.nv) if np.ndim(push) == 2 else task.model.nv
+        _require_shape("velocity_push", "a change of qvel", push, (pushed,))
+        return Drive(ctrl, xp.concatenate([qvel[:, :pushed] + push, qvel[:, pushed:]], axis=1))
+
+    def transition(
+        self, xp: Any, arrays: SimpleNamespace, carried: Carried, action: Array
+    ) -> Transition:
+        """After the physics."""
+        position = self.position(xp, arrays, carried)
+        velocity = (position - carried.position) / self.task.dt
+        after = self.outcome(xp, arrays, carried, action, velocity)
+        if self.layout.width:  # so that a new goal does not look like a jump
+            position = self.position(xp, arrays, after.carried)
+        return after._replace(carried=after.carried._replace(position=position))
+
+    def outcome(
+        self, xp: Any, arrays: SimpleNamespace, carried: Carried, action: Array, velocity: Array
+    ) -> Transition:
+        """As `transition`, for an engine that follows the position itself."""
+        task = self.task
+        carried = carried._replace(steps=carried.steps + 1.0)
+        paid = payment(task, xp, self.data("reward", xp, arrays, carried), action, velocity)
+
+        measures = {SURVIVAL_BONUS: paid.bonus}
+        if self.measured:
+            measures |= {f"{REWARD_TERM}{name}": term for name, term in paid.terms.items()}
+        if self.reads_measures:
+            data = self.data("measures", xp, arrays, carried)
+            measures |= declared_measures(task.measures(xp, data, action))
+
+        carried = carried._replace(memory=self._next_memory(xp, arrays, carried, action))
+        observation = task.observe(xp, self.data("observe", xp, arrays, carried))
+        carried = carried._replace(observation=observation)
+        return Transition(carried, paid.rewards, paid.terminated, measures)
+
+    def _next_memory(
+        self, xp: Any, arrays: SimpleNamespace, carried: Carried, action: Array
+    ) -> Array:
+        changes = self.task.next_memory(xp, self.data("next_memory", xp, arrays, carried), action)
+        if not isinstance(changes, Mapping):
+            raise UserError(f"the task's next_memory must give a dict, not {changes!r:.60}")
+        if not changes:
+            return carried.memory
+        for name, values in changes.items():
+            if name not in self.layout.shapes:
+                stranger = unknown("memory entry", name, self.layout.shapes)
+                raise UserError(f"next_memory gives what start_memory does not: {stranger}")
+            _require_shape("next_memory", name, values, self.layout.shapes[name])
+        entries = self.layout.split(carried.memory) | dict(changes)
+        columns = [values.reshape(len(carried.key), -1) for values in entries.values()]
+        return xp.concatenate(columns, axis=1) + 0.0  # a truth value becomes a number

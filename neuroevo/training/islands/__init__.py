@@ -1,0 +1,1 @@
+"""The islands of a run: their state, validation, migration, racing and archives."""

@@ -1,0 +1,47 @@
+"""Stops a run that cannot learn, and warns of one that may not."""
+
+import math
+from collections.abc import Sequence
+
+from neuroevo.errors import TrainingError
+from neuroevo.settings.config import Config
+from neuroevo.system.console import warn
+from neuroevo.training.reporting.reports import IslandReport
+
+
+class Watchdog:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.warned_of_ties = False
+
+    def check(
+        self,
+        reports: Sequence[IslandReport],
+        generation: int,
+        best_return: float,
+        overflow: str | None,
+    ) -> None:
+        """`best_return` is the best held-out return so far, and `overflow` is the route's."""
+        if all(report["return_mean"] is None for report in reports):
+            members = sum(report["failed"] for report in reports)
+            cause = overflow or (
+                "each met a NaN, an infinity or a simulator error. "
+                "Check the env, or lower --sigma and --learning-rate."
+            )
+            raise TrainingError(f"all {members} members failed in generation {generation}: {cause}")
+        is_paid = any(report["paid_for_survival"] for report in reports)
+        if generation == 1 and self.config.survival_scale != 1 and not is_paid:
+            warn(
+                f"{self.config.env} reports no survival bonus, so --survival-scale changes nothing"
+            )
+
+        tie = next((report["return_max"] for report in reports if report["all_tied"]), None)
+        if tie is None or self.warned_of_ties:
+            return
+        is_solved = -math.inf < best_return <= tie  # every member does as well as the best so far
+        if not is_solved:
+            self.warned_of_ties = True
+            warn(
+                f"every member scored {tie:g} in generation {generation}, "
+                "so there was nothing to select on"
+            )

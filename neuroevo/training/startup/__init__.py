@@ -1,0 +1,1 @@
+"""Turns a request for a run into a trainer: the plan, the run's folder, and resuming."""

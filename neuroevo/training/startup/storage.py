@@ -1,0 +1,179 @@
+"""A run's folder across its ranks.
+
+The first rank of each disk writes the whole of it, so no disk need be shared.
+"""
+
+import uuid
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
+
+from neuroevo.errors import UserError
+from neuroevo.parallel.process_group import Team
+from neuroevo.runs.checkpoint import Checkpoint
+from neuroevo.runs.fingerprint import Fingerprint, read_fingerprint, write_fingerprint
+from neuroevo.runs.folder import CONFIG, JOB, RunFolder, require_run, require_unused
+from neuroevo.runs.formats.config_file import read_config
+from neuroevo.runs.formats.schema import Stored
+from neuroevo.runs.metrics import METRICS
+from neuroevo.settings.config import Config
+from neuroevo.settings.layers import Layer, read_layer
+from neuroevo.settings.resolve import changed_settings
+from neuroevo.system.console import warn
+from neuroevo.system.files import write_atomically
+
+
+class _Found(TypedDict):
+    """What a rank found on its disk."""
+
+    settings: Layer
+    fingerprint: Fingerprint | None
+    generation: int  # of the checkpoint; 0 if there is none, and -1 if it is damaged
+    damage: str
+
+
+class _Sent(TypedDict):
+    """What the rank that got furthest sends to the others."""
+
+    metrics: bytes
+    checkpoint: Any  # in its stored form, or None
+
+
+class _Copy(NamedTuple):
+    metrics: bytes
+    checkpoint: Checkpoint | None
+
+
+class Storage:
+    def __init__(self, path: Path | None, team: Team, resuming: bool) -> None:
+        """`path` is None for a new folder under runs/."""
+        self.team = team
+        self.resuming = resuming
+        self.is_named = path is not None
+        self.path = path or Path()
+        self.location = self.path.absolute()
+        self.has_other_nodes = team.size > team.local_size
+        self.writes = self._is_first_on_its_disk() if self.has_other_nodes else team.local_rank == 0
+        self.folder: RunFolder | None = None
+        self.saved_settings: Layer = {}  # empty for a new run
+        self.saved_fingerprint: Fingerprint | None = None
+        self.copy: _Copy | None = None  # from the node that was furthest, if that was another
+
+    def _is_first_on_its_disk(self) -> bool:
+        """Each node leaves a mark beside the folder, and looks for the marks of earlier nodes."""
+        team = self.team
+        attempt = team.gather(uuid.uuid4().hex)[0]
+        *earlier_marks, own_mark = (
+            self.location.with_name(f".{self.location.name}.{attempt}.{rank}")
+            for rank in range(team.rank + 1)
+        )
+        if team.local_rank == 0:
+            own_mark.parent.mkdir(parents=True, exist_ok=True)
+            own_mark.touch()
+        try:
+            team.gather()
+            is_first = team.local_rank == 0 and not any(mark.exists() for mark in earlier_marks)
+            team.gather()
+        finally:
+            own_mark.unlink(missing_ok=True)
+        return is_first
+
+    def _continues(self) -> bool:
+        """torchrun restarts by running the same command again, so `train` continues its own job."""
+        try:
+            if not (self.path / CONFIG).is_file():
+                return False
+            job = self.team.job
+            return self.resuming or (job != "" and (self.path / JOB).read_text() == job)
+        except OSError:
+            return False
+
+    def recover(self) -> Checkpoint | None:
+        """The newest whole checkpoint of any node. It also sets `saved_settings`."""
+        own: _Found | None = None
+        checkpoint = None
+        if self.writes and self.is_named and self._continues():
+            self.folder = RunFolder(self.path)
+            own = _Found(
+                settings=read_config(self.path / CONFIG),
+                fingerprint=read_fingerprint(self.path),
+                generation=0,
+                damage="",
+            )
+            try:
+                checkpoint = Checkpoint.load(self.path)
+                own["generation"] = checkpoint.generation if checkpoint else 0
+            except UserError as error:
+                own["generation"] = -1
+                own["damage"] = str(error)
+        elif self.writes and self.is_named and (not self.resuming or self.has_other_nodes):
+            require_unused(self.path)
+
+        found = {rank: each for rank, each in enumerate(self.team.gather(own)) if each}
+        if not found:
+            if self.resuming:
+                require_run(self.path)
+            return None
+        source = self._choose_source(found)
+        return self._spread(checkpoint, source) if self.team.size > 1 else checkpoint
+
+    def _choose_source(self, found: dict[int, _Found]) -> int:
+        source = max(found, key=lambda rank: found[rank]["generation"])
+        damages = [each["damage"] for each in found.values() if each["damage"]]
+        if damages and found[source]["generation"] <= 0:
+            raise UserError(damages[0])
+        self.saved_settings = read_layer(found[source]["settings"])
+        self.saved_fingerprint = found[source]["fingerprint"]
+        if any(changed_settings(each["settings"], self.saved_settings) for each in found.values()):
+            raise UserError(f"{self.path} holds different runs on different nodes")
+        return source
+
+    def _spread(self, checkpoint: Checkpoint | None, source: int) -> Checkpoint | None:
+        """Gives every rank the source's checkpoint and metrics."""
+        own = None
+        if self.team.rank == source:
+            path = self.path / METRICS
+            metrics = path.read_bytes() if path.exists() else b""
+            own = _Sent(metrics=metrics, checkpoint=checkpoint.stored() if checkpoint else None)
+        sent: _Sent = self.team.gather(own)[source]
+        if self.team.rank == source:
+            return checkpoint
+        stored = sent["checkpoint"]
+        checkpoint = Checkpoint.from_stored(Stored(*stored)) if stored else None
+        self.copy = _Copy(sent["metrics"], checkpoint)
+        return checkpoint
+
+    def open(self, config: Config, fingerprint: Fingerprint) -> RunFolder | None:
+        """This rank's folder, made or brought up to date. None if another rank writes it."""
+        is_restart = self.saved_settings and not self.resuming
+        if is_restart and changed_settings(self.saved_settings, config.flat()):
+            raise UserError(
+                f"{self.path} holds this job's run with other settings; choose another --out"
+            )
+        if is_restart and self.team.job == "none" and not self.team.was_restarted:
+            warn(
+                f"{self.path} already holds a run with these settings, and this continues it, "
+                "since torchrun gave both jobs the id none; for a new run, choose another --out"
+            )
+        if self.folder:
+            self.folder.write_config(config)
+        elif self.writes:
+            self.folder = RunFolder.create(
+                self.path if self.is_named else None, config, self.team.job
+            )
+            self.path = self.folder.path
+            self.location = self.folder.location
+        if self.folder:
+            write_fingerprint(self.location, fingerprint)
+        if self.folder and self.copy:
+            write_atomically(self.location / METRICS, self.copy.metrics)
+            if self.copy.checkpoint:
+                self.copy.checkpoint.save(self.location)
+        return self.folder
+
+    def discard(self) -> None:
+        if self.folder:
+            self.folder.discard()
+
+    def close(self) -> None:
+        if self.folder:
+            self.folder.close()
