@@ -13,8 +13,8 @@ from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load, settings_of
 from neuroevo.distillation.teachers import Act, names_a_policy_file, teacher_name
 from neuroevo.errors import UserError
-from neuroevo.parallel.local import local_team
-from neuroevo.parallel.process_group import Team
+from neuroevo.parallel.local import local_process_group
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.run import Run, closing_lines
 from neuroevo.runs.folder import CONFIG, require_run
 from neuroevo.runs.formats.config_file import read_config
@@ -30,7 +30,7 @@ from neuroevo.tasks.catalog import name_of
 from neuroevo.tasks.makers import EnvFactory
 from neuroevo.training.callbacks import Callback
 from neuroevo.training.startup.request import OwnObjects, Request
-from neuroevo.training.startup.session import take_part
+from neuroevo.training.startup.session import run_rank
 
 PathLike = str | os.PathLike[str]
 Callbacks = Callback | Sequence[Callback]
@@ -180,24 +180,24 @@ def start_run(
     return _launch(Request(path, objects, quiet, config), config, callbacks)
 
 
-def _team(request: Request, ranks: RankSettings) -> AbstractContextManager[Team]:
+def _process_group(request: Request, ranks: RankSettings) -> AbstractContextManager[ProcessGroup]:
     if under_torchrun():
         if ranks.processes > 1:
             raise UserError(
                 "torchrun starts the ranks itself; use its --nproc-per-node and not --processes"
             )
-        return closing(Team.from_torchrun(ranks.rank_timeout))
+        return closing(ProcessGroup.from_torchrun(ranks.rank_timeout))
     if ranks.processes > 1:
-        work = functools.partial(take_part, request)
-        return local_team(ranks.processes, ranks.rank_timeout, work)
-    return closing(Team())
+        work = functools.partial(run_rank, request)
+        return local_process_group(ranks.processes, ranks.rank_timeout, work)
+    return closing(ProcessGroup())
 
 
 def _launch(request: Request, ranks: RankSettings, callbacks: Callbacks) -> Run:
-    meeting = _team(request, ranks)
-    with stopping_on_signals(), meeting as team:
-        outcome = take_part(request, team, [callbacks] if callable(callbacks) else callbacks)
-    run = Run(outcome.path, outcome.stop_reason, outcome.row, team.rank, outcome.controller)
-    if team.rank == 0 and not request.quiet:
+    meeting = _process_group(request, ranks)
+    with stopping_on_signals(), meeting as group:
+        outcome = run_rank(request, group, [callbacks] if callable(callbacks) else callbacks)
+    run = Run(outcome.path, outcome.stop_reason, outcome.row, group.rank, outcome.controller)
+    if group.rank == 0 and not request.quiet:
         say_result("\n".join(closing_lines(run)))
     return run

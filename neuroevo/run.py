@@ -58,9 +58,9 @@ class Run:
 
     @functools.cached_property
     def best(self) -> Policy:
-        """The policy with the best held-out return."""
+        """The policy with the best validation return."""
         if not (self.path / BEST).exists():
-            cause = "every held-out evaluation failed" if self.stop_reason else "none is saved yet"
+            cause = "every validation failed" if self.stop_reason else "none is saved yet"
             raise UserError(f"the run in {self.path} has no best policy: {cause}")
         policy = load(self.path)
         if self._controller:
@@ -96,5 +96,5 @@ def closing_lines(run: Run) -> list[str]:
     )
     if summary and summary["eval_return"] is not None:
         score = return_text(summary["eval_return"])
-        lines.append(f"best held-out return {score}, in generation {summary['best_generation']}")
+        lines.append(f"best validation return {score}, in generation {summary['best_generation']}")
     return lines

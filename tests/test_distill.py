@@ -47,7 +47,7 @@ def balance(observation):
 def test_with_no_settings_a_network_becomes_a_formula_as_good(cli):
     result = cli("distill", "pendulum", "--out", "run")
     assert (
-        f"teacher's held-out return was {neuroevo.load('pendulum').details['eval_return']:.1f}"
+        f"teacher's validation return was {neuroevo.load('pendulum').details['eval_return']:.1f}"
         in result.err
     )
     best = neuroevo.load("run")

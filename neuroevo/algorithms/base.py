@@ -113,8 +113,8 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         return make(problem.first_genome(key), seed=key, **settings.values())
 
     @property
-    def finalists(self) -> Genomes:
-        """The members that a held-out evaluation plays. The champion is first."""
+    def candidates(self) -> Genomes:
+        """The members that a validation plays. The champion is first."""
         return self.champion
 
     @property
@@ -128,7 +128,7 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         return None
 
     def note_evaluation(self, returns: Sequence[float]) -> None:
-        """Takes each finalist's held-out return."""
+        """Takes each candidate's validation return."""
 
     @property
     def policy_details(self) -> dict[str, Any]:

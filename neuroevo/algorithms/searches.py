@@ -35,8 +35,8 @@ class Searches(abc.ABC):
     sends_members = False
     resumable = True  # whether a snapshot holds all that the searches need to go on
 
-    def note_input_scales(self, tables: Tensor) -> None:  # noqa: B027
-        """Takes the table of each island's normalizer, before `ask`."""
+    def note_observation_scaling(self, scaling: Tensor) -> None:  # noqa: B027
+        """Takes the scaling of each island's normalizer, before `ask`."""
 
     @abc.abstractmethod
     def ask(self) -> Groups:
@@ -47,8 +47,8 @@ class Searches(abc.ABC):
         """Takes a float64 for each member, in the order of `ask`; -inf for one that failed."""
 
     @abc.abstractmethod
-    def finalists(self) -> Groups:
-        """The members that a held-out evaluation plays. Each island's champion is its first."""
+    def candidates(self) -> Groups:
+        """The members that a validation plays. Each island's champion is its first."""
 
     def location(self) -> Location:
         """For the diagnostics. It must not wait for the device."""
@@ -65,7 +65,7 @@ class Searches(abc.ABC):
         return SimpleNamespace(**{name: tensor.clone() for name, tensor in state.items()})
 
     def note_evaluation(self, slot: int, returns: Sequence[float]) -> None:  # noqa: B027
-        """Takes the held-out return of each of an island's finalists."""
+        """Takes the validation return of each of an island's candidates."""
 
     @property
     def policy_details(self) -> dict[str, Any]:
@@ -153,8 +153,8 @@ class LoopedSearches(Searches):
         for algorithm, part in zip(self.algorithms, fitness.split(self.sizes), strict=True):
             algorithm.tell(part)
 
-    def finalists(self) -> Groups:
-        return self._grouped([algorithm.finalists for algorithm in self.algorithms])
+    def candidates(self) -> Groups:
+        return self._grouped([algorithm.candidates for algorithm in self.algorithms])
 
     def location(self) -> Location:
         if not self.problem.controller.is_vector:

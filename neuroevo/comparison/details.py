@@ -37,7 +37,7 @@ def _draw_fronts(axes: Axes, on_task: Sequence[Group], numbers: dict[str, int]) 
             nodes = [entry["nodes"] for entry in record.front]
             returns = [entry["eval_return"] for entry in record.front]
             axes.step(nodes, returns, ".-", where="post", color=shade, alpha=0.8, linewidth=0.8)
-    axes.set(xlabel="Nodes", ylabel="Held-out return", xlim=0)
+    axes.set(xlabel="Nodes", ylabel="Validation return", xlim=0)
 
 
 def _draw_islands(axes: Axes, record: Record) -> None:

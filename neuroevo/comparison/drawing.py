@@ -19,8 +19,8 @@ from neuroevo.system.console import printable
 MOST_LEGEND_ENTRIES = 24
 AXIS_LABELS = {"env_steps": "Env steps", "seconds": "Wall time (s)", "generation": "Generation"}
 METRIC_LABELS = {
-    "best": "Best held-out return",
-    "eval_return": "Held-out return",
+    "best": "Best validation return",
+    "eval_return": "Validation return",
     "return_mean": "Population's mean return",
 }
 # Okabe and Ito's colors, which color-blind readers can tell apart, without their yellow.

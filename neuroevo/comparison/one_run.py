@@ -18,7 +18,7 @@ DIAGNOSTICS = ("return_std", "episode_length", "sigma", "step_length", "nodes_me
 
 def _draw_returns(axes: Axes, record: Record) -> None:
     for index, (metric, label) in enumerate(
-        {"eval_return": "held-out", "return_mean": "population"}.items()
+        {"eval_return": "validation", "return_mean": "population"}.items()
     ):
         curve = curve_of(record, "env_steps", metric).thinned()
         axes.plot(*curve, color=color(index), label=label, marker="." if len(curve.x) == 1 else "")

@@ -42,7 +42,7 @@ summary { cursor: pointer; margin: .3rem 0 }
 </style>
 <h1>Comparison of runs</h1>
 """
-_NOTE = "The other columns are medians over a group's runs. The target is a held-out return."
+_NOTE = "The other columns are medians over a group's runs. The target is a validation return."
 
 
 def _table_row(tag: str, cells: list[str]) -> str:

@@ -32,7 +32,7 @@ class Record:
     fingerprint: Fingerprint
     state: str  # finished, running or interrupted
     # Each metric's value per generation, from generation 0; NaN where there is none.
-    # "best" is the held-out return of the best policy so far, at each evaluation.
+    # "best" is the validation return of the best policy so far, at each evaluation.
     series: dict[str, np.ndarray]
     has_learned: bool
     test_return: float  # NaN if it has none
@@ -43,12 +43,12 @@ class Record:
 
     @property
     def best(self) -> float:
-        """The held-out return of its best policy, which the one before training is not."""
+        """The validation return of its best policy, which the one before training is not."""
         return next(filter(math.isfinite, map(float, self.series["best"][:0:-1])), math.nan)
 
     @property
     def first(self) -> float:
-        """Its first held-out return."""
+        """Its first validation return."""
         return next(filter(math.isfinite, map(float, self.series["eval_return"])), math.nan)
 
     def last(self, name: str) -> float:
@@ -60,7 +60,7 @@ class Record:
         return self.budget if math.isfinite(self.budget) else self.last("env_steps")
 
     def cost_of(self, target: float, axis: str) -> float:
-        """The env steps or seconds at which the held-out return first reached the target.
+        """The env steps or seconds at which the validation return first reached the target.
 
         It is infinite if the run has not reached it.
         """

@@ -21,7 +21,7 @@ from neuroevo.comparison.reading import Record
 from neuroevo.system.console import counted
 
 TEST = "test return"
-HELD_OUT = "best held-out return"
+VALIDATION = "best validation return"
 
 
 class RunSummary(TypedDict):
@@ -33,7 +33,7 @@ class RunSummary(TypedDict):
     score: float
     normalized_score: float
     test_return: float
-    best: float  # held-out return
+    best: float  # validation return
     env_steps: float
     seconds: float
 
@@ -92,7 +92,7 @@ def median(values: Iterable[float]) -> float:
 
 @dataclass(frozen=True)
 class Scores:
-    """All runs get the same kind of score, since a held-out return is the more flattering."""
+    """All runs get the same kind of score, since a validation return is the more flattering."""
 
     groups: Sequence[Group]
     statistic: str
@@ -109,7 +109,7 @@ class Scores:
     @functools.cached_property
     def kind(self) -> str:
         has_tests = bool(_known(record.test_return for record in self.records))
-        return TEST if has_tests and not self.untested else HELD_OUT
+        return TEST if has_tests and not self.untested else VALIDATION
 
     @property
     def explanation(self) -> str:
@@ -123,7 +123,7 @@ class Scores:
         elif self.untested:
             reason = f"there is no test for {counted(len(self.untested), 'finished run')}"
             reason += " (`neuroevo resume DIR --test-episodes 100` adds one)"
-        return f"Scores are best held-out returns, which are a little optimistic, since {reason}."
+        return f"Scores are best validation returns, which are a little optimistic, since {reason}."
 
     def of_run(self, record: Record) -> float:
         return record.test_return if self.kind == TEST else record.best
@@ -139,7 +139,7 @@ class Scores:
 
     @functools.cached_property
     def scales(self) -> dict[str, Scale]:
-        """By task: from the runs' median first held-out return, to the highest score."""
+        """By task: from the runs' median first validation return, to the highest score."""
         scales = {}
         for task, groups in by_task(self.groups).items():
             scores = [score for group in groups for score in self.of_group(group)]

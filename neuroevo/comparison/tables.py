@@ -48,7 +48,7 @@ def _summary_row(summary: GroupSummary, scores: Scores) -> Row:
         "95% interval": _interval(return_text, summary["score_interval"]),
     }
     if scores.kind == TEST:
-        row["best held-out"] = _cell(return_text, summary["best_median"])
+        row["best validation"] = _cell(return_text, summary["best_median"])
     reached = f"{summary['reached']}/{len(summary['runs'])}"
     cost = _MISSING
     if math.isfinite(summary["seconds_to_target"]):
@@ -111,7 +111,7 @@ def runs_table(scores: Scores) -> Table:
             "seed": str(run["seed"]),
             "state": run["state"],
             "test return": _cell(return_text, run["test_return"]),
-            "best held-out": _cell(return_text, run["best"]),
+            "best validation": _cell(return_text, run["best"]),
             "env steps": _cell(count_text, run["env_steps"]),
             "time": _cell(duration_text, run["seconds"]),
         }

@@ -69,7 +69,7 @@ class Controller(abc.ABC):
         False  # whether its kernel can read cuda/controllers/interleave.cu's layout
     )
     size_flag: ClassVar[str] = "--hidden"  # which setting makes it smaller
-    finalists: ClassVar[int] = 1  # the most members of an island in a held-out evaluation
+    candidates: ClassVar[int] = 1  # the most members of an island in a validation
     vectors_for_cheap_steps: ClassVar[int] = 1  # SIMD registers of worlds in a fused rollout
 
     # Making one.
@@ -108,7 +108,7 @@ class Controller(abc.ABC):
     def first_normalizer(self, start: "Policy | None") -> Normalizer:
         if start is None:
             return Normalizer.identity(self.inputs)
-        return Normalizer.from_table(start.table, INHERITED_OBSERVATIONS)
+        return Normalizer.from_scaling(start.observation_scaling, INHERITED_OBSERVATIONS)
 
     def population(self, genomes: Any) -> Population:
         """Of the genomes that one of our algorithms made."""
@@ -125,7 +125,7 @@ class Controller(abc.ABC):
         return DensePopulation(as_vectors(genomes, "the population", self.genes, device))
 
     def renormalized(self, members: Population, old: Tensor, new: Tensor) -> Population:
-        """Members that each act behind its table in `new` as these do behind theirs in `old`."""
+        """Members that each act behind its scaling in `new` as these do behind theirs in `old`."""
         return members
 
     # Low-rank noise.
@@ -187,14 +187,14 @@ class Controller(abc.ABC):
             moments=tracks_moments,
         )
 
-    def feed(self, genes: Tensor, tables: Tensor, observations: Tensor) -> Feed:
-        """For members [members, genes] with tables [members, 2, inputs] that step in lock-step.
+    def feed(self, genes: Tensor, scaling: Tensor, observations: Tensor) -> Feed:
+        """For members [members, genes] with scaling [members, 2, inputs] that step in lock-step.
 
         `observations` [worlds, inputs] is written over before each step.
         """
         return Feed(genes, _already_fresh)
 
-    def feed_one(self, genes: np.ndarray, table: np.ndarray, observation: np.ndarray) -> Feed:
+    def feed_one(self, genes: np.ndarray, scaling: np.ndarray, observation: np.ndarray) -> Feed:
         """As `feed`, for one episode of one member, on NumPy arrays."""
         return Feed(genes, _already_fresh)
 
@@ -202,9 +202,9 @@ class Controller(abc.ABC):
 
     @abc.abstractmethod
     def policy(
-        self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]
+        self, task: TaskInfo, member: Population, scaling: np.ndarray, details: dict[str, Any]
     ) -> "Policy":
-        """Of a population of one, which reads its observations through this normalizer's table."""
+        """Of a population of one, which reads its observations through this observation scaling."""
 
     @abc.abstractmethod
     def header(self) -> ControllerHeader:

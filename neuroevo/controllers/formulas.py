@@ -139,7 +139,7 @@ class Formulas(Controller):
 
     is_vector: ClassVar[bool] = False
     size_flag: ClassVar[str] = "--max-nodes"
-    finalists: ClassVar[int] = 7
+    candidates: ClassVar[int] = 7
     # A second register halves the cost of dispatch, where a member has episodes to fill it.
     vectors_for_cheap_steps: ClassVar[int] = 2
 
@@ -253,7 +253,7 @@ class Formulas(Controller):
         return shape + kernel_table() + include("controllers/formulas.h")
 
     def policy(
-        self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]
+        self, task: TaskInfo, member: Population, scaling: np.ndarray, details: dict[str, Any]
     ) -> "TreePolicy":
         return TreePolicy(task, details, self.with_scaling(task, member.genomes.trees(0)))
 

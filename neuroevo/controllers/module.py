@@ -83,10 +83,10 @@ class Module(Controller):
     def kernel_source(self, tracks_moments: bool) -> str:
         return self._shape_defines(self.outputs, tracks_moments) + include("controllers/module.h")
 
-    def feed(self, genes: Tensor, tables: Tensor, observations: Tensor) -> Feed:
+    def feed(self, genes: Tensor, scaling: Tensor, observations: Tensor) -> Feed:
         network = self.network
         by_member = observations.view(len(genes), -1, self.inputs)
-        mean, inverse = tables[:, None].unbind(2)
+        mean, inverse = scaling[:, None].unbind(2)
         run = network.runner(genes)
         outputs = observations.new_empty(len(observations), self.outputs)
         outputs_by_member = outputs.view(len(genes), -1, self.outputs)
@@ -96,22 +96,22 @@ class Module(Controller):
 
         return Feed(outputs, refresh)
 
-    def feed_one(self, genes: np.ndarray, table: np.ndarray, observation: np.ndarray) -> Feed:
+    def feed_one(self, genes: np.ndarray, scaling: np.ndarray, observation: np.ndarray) -> Feed:
         self.network.load(genes)
         outputs = np.empty(self.outputs, np.float32)
 
         def refresh() -> None:
-            outputs[:] = self.network.run_numpy(observation, table)
+            outputs[:] = self.network.run_numpy(observation, scaling)
 
         return Feed(outputs, refresh)
 
     def policy(
-        self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]
+        self, task: TaskInfo, member: Population, scaling: np.ndarray, details: dict[str, Any]
     ) -> "ModulePolicy":
         network = self.network.with_genome(member.genomes[0].cpu().numpy())
         state = {name: value.numpy() for name, value in network.module.state_dict().items()}
         details = details | {"policy": self.reference, "normalize": network.normalize}
-        policy = ModulePolicy(task, replace(self, attached=network), details, state, table)
+        policy = ModulePolicy(task, replace(self, attached=network), details, state, scaling)
         policy.module = network.module
         return policy
 
@@ -164,7 +164,7 @@ class ModulePolicy(Policy):
         return self.controller.attached
 
     @property
-    def table(self) -> np.ndarray:
+    def observation_scaling(self) -> np.ndarray:
         return self.normalizer
 
     def settings(self) -> dict[str, Any]:

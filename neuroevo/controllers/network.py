@@ -99,7 +99,9 @@ class Network(Controller):
         return center
 
     def starting_from(self, start: Policy) -> None:
-        never_read = set(np.flatnonzero(start.table[1] == 0).tolist()) - set(self.unread)
+        never_read = set(np.flatnonzero(start.observation_scaling[1] == 0).tolist()) - set(
+            self.unread
+        )
         if never_read:
             name = start.task.observation_names[min(never_read)]
             raise UserError(
@@ -128,11 +130,11 @@ class Network(Controller):
         return shape + own + include("controllers/network.h")
 
     def policy(
-        self, task: TaskInfo, member: Population, table: np.ndarray, details: dict[str, Any]
+        self, task: TaskInfo, member: Population, scaling: np.ndarray, details: dict[str, Any]
     ) -> "NetworkPolicy":
         """`member` holds a whole genome, even under low-rank noise."""
         genome = member.genomes[0].cpu().numpy().copy()
-        return NetworkPolicy(task, replace(self, noise_rank=0), details, genome, table)
+        return NetworkPolicy(task, replace(self, noise_rank=0), details, genome, scaling)
 
     def header(self) -> ControllerHeader:
         header = ControllerHeader(
@@ -153,10 +155,10 @@ class Network(Controller):
             shape["kind"], shape["inputs"], shape["outputs"], hidden, activation=activation
         )
         genome = stored.arrays["genome"].astype(np.float32)
-        table = stored.arrays["normalizer"].astype(np.float32)
-        if genome.shape != (network.genes,) or table.shape != (2, network.inputs):
+        scaling = stored.arrays["normalizer"].astype(np.float32)
+        if genome.shape != (network.genes,) or scaling.shape != (2, network.inputs):
             raise UserError("the weights do not fit the controller")
-        return NetworkPolicy(task, network, dict(stored.header["details"]), genome, table)
+        return NetworkPolicy(task, network, dict(stored.header["details"]), genome, scaling)
 
 
 class NetworkPolicy(Policy):
@@ -182,7 +184,7 @@ class NetworkPolicy(Policy):
         self.memory = np.zeros(self.controller.memory, np.float32)
 
     @property
-    def table(self) -> np.ndarray:
+    def observation_scaling(self) -> np.ndarray:
         return self.normalizer
 
     @property

@@ -20,9 +20,9 @@ class Normalizer:
         return cls(np.zeros((3, inputs)))
 
     @classmethod
-    def from_table(cls, table: np.ndarray, count: float) -> "Normalizer":
-        """As if `count` observations had given this table."""
-        mean, inverse = table.astype(np.float64)
+    def from_scaling(cls, scaling: np.ndarray, count: float) -> "Normalizer":
+        """As if `count` observations had given this scaling."""
+        mean, inverse = scaling.astype(np.float64)
         with np.errstate(divide="ignore"):
             return cls(np.array([np.full_like(mean, count), mean, count / inverse**2]))
 
@@ -33,7 +33,7 @@ class Normalizer:
         return Normalizer(state)
 
     @functools.cached_property
-    def table(self) -> np.ndarray:
+    def scaling(self) -> np.ndarray:
         """Float32 [2, inputs] for the kernels: the mean, and 1 / deviation.
 
         An input that has not varied counts as having a deviation of 1.
@@ -48,11 +48,11 @@ class Normalizer:
     ) -> "Normalizer":
         """Takes in `added` observations x, given as their sums [2, inputs] of d and d^2.
 
-        d is x - `origin`, which by default is this table's mean.
+        d is x - `origin`, which by default is this scaling's mean.
         """
         count, mean, spread = self.state
         sums, squares = moments
-        added_mean = (self.table[0] if origin is None else origin) + sums / added
+        added_mean = (self.scaling[0] if origin is None else origin) + sums / added
         added_spread = np.maximum(squares - sums**2 / added, 0)
         # Chan, Golub and LeVeque's rule for merging two samples.
         shift = added_mean - mean

@@ -101,9 +101,9 @@ class OwnNetwork:
         """From [batch, inputs] to [batch, outputs]."""
         return self.module(inputs.view(-1, *self.shape)).reshape(len(inputs), self.outputs)
 
-    def run_numpy(self, inputs: np.ndarray, table: np.ndarray) -> np.ndarray:
-        """From raw [..., inputs] to [..., outputs], given the normalizer's table."""
-        mean, inverse = torch.from_numpy(table)
+    def run_numpy(self, inputs: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+        """From raw [..., inputs] to [..., outputs], given the observation scaling."""
+        mean, inverse = torch.from_numpy(scaling)
         rows = self.normalized(torch.tensor(inputs).view(-1, inputs.shape[-1]), mean, inverse)
         return self.run(rows).numpy().reshape(*inputs.shape[:-1], self.outputs)
 

@@ -23,7 +23,7 @@ class Policy(abc.ABC):
     """Call it with a raw observation, and it gives an action that `env.step` accepts.
 
     It learns nothing more. `details` says how it was made: the algorithm, the generation, the
-    held-out return and the versions of the libraries.
+    validation return and the versions of the libraries.
     """
 
     def __init__(self, task: TaskInfo, controller: Controller, details: dict[str, Any]) -> None:
@@ -73,9 +73,9 @@ class Policy(abc.ABC):
         """Itself as a population of one, for its controller to run."""
 
     @property
-    def table(self) -> np.ndarray:
-        """Its normalizer's table, [2, inputs]."""
-        return Normalizer.identity(self.controller.inputs).table
+    def observation_scaling(self) -> np.ndarray:
+        """Its observation scaling, [2, inputs]."""
+        return Normalizer.identity(self.controller.inputs).scaling
 
     @property
     def size(self) -> int:
@@ -95,7 +95,7 @@ class Policy(abc.ABC):
     def settings(self) -> dict[str, Any]:
         """The settings that give a run this policy's controller."""
         shape = self.controller
-        is_read = self.table[1] != 0
+        is_read = self.observation_scaling[1] != 0
         names = itertools.compress(self.task.observation_names, is_read)
         settings = {"policy": self.kind, "inputs": () if is_read.all() else tuple(names)}
         if shape.hidden:

@@ -23,7 +23,7 @@ from neuroevo.distillation.teachers import Act, Teacher
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.evaluation.one_world import single_env
 from neuroevo.evaluation.seeds import TRAINING_SEEDS, episode_seeds
-from neuroevo.evaluation.simulator import BatchEvaluator
+from neuroevo.evaluation.simulator import Simulator
 from neuroevo.kernels.random import Key
 from neuroevo.settings.config import Config
 from neuroevo.system import clock
@@ -64,15 +64,15 @@ class Student(NamedTuple):
 
 
 class Imitation:
-    def __init__(self, config: Config, evaluator: BatchEvaluator, teacher: Teacher) -> None:
-        setup = evaluator.setup
+    def __init__(self, config: Config, simulator: Simulator, teacher: Teacher) -> None:
+        setup = simulator.setup
         assert isinstance(config.algorithm, DistillSettings)
         assert isinstance(setup.controller, Formulas)
         self.settings = config.algorithm
         if self.settings.scale_actions and teacher.objection_to_scaling:
             raise UserError(f"--scale-actions cannot be used: {teacher.objection_to_scaling}")
         self.trial_episodes = config.eval_episodes
-        self.evaluator = evaluator
+        self.simulator = simulator
         self.controller = setup.controller
         self.teacher = teacher
         self.task = setup.task.info
@@ -163,7 +163,7 @@ class Imitation:
         for generation in range(1, SEARCH_GENERATIONS + 1):
             search.tell(score(search.ask()))
             if generation % 6 == 0:
-                for member in reversed(range(search.FINALISTS)):
+                for member in reversed(range(search.CANDIDATES)):
                     found.append(simplify(search.contenders.trees(member)[0]))
                 if self._is_late:
                     break
@@ -218,9 +218,9 @@ class Imitation:
         ]
         members = [list(trees) for trees in zip(*fits, strict=True)]
         forest = Forest.from_trees(members, self.controller.capacity).to(key.device)
-        evaluation = self.evaluator.evaluate_one_group(
+        evaluation = self.simulator.evaluate_one_group(
             self.controller.population(forest),
-            Normalizer.identity(self.controller.inputs).table,
+            Normalizer.identity(self.controller.inputs).scaling,
             episode_seeds(self.key / "trial", self.trial_episodes, TRAINING_SEEDS),
         )
         self.steps += int(evaluation.lengths.sum())

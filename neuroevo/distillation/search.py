@@ -29,7 +29,7 @@ from neuroevo.trees.simplify import simplify
 from neuroevo.trees.sums import merge_terms
 from neuroevo.trees.tree import Node, Tree
 
-MARGIN = 0.02  # share of its held-out return by which another shape must beat the leader
+MARGIN = 0.02  # share of its validation return by which another shape must beat the leader
 _SIGNS = (BY_NAME["add"].kind, BY_NAME["sub"].kind)  # a weight's sign decides between these
 
 
@@ -72,19 +72,19 @@ class Distillation(Algorithm[Forest, DistillSettings]):
     def _leader_changed(self) -> None:
         trees = self.leader.within(self.limit)
         self._champion = Forest.from_trees([trees], self.limit).to(self.seed.device)
-        self._finalists: Forest | None = None
+        self._candidates: Forest | None = None
 
     @property
     def champion(self) -> Forest:
         return self._champion
 
     @property
-    def finalists(self) -> Forest:
-        if self._finalists is None:
+    def candidates(self) -> Forest:
+        if self._candidates is None:
             both = Forest.concatenate([self._champion, self.genetic.contenders])
             shorten = merge_terms if allows_sums(self.settings.functions) else simplify
-            self._finalists = shortened(both.widened(self.room), shorten).forest
-        return self._finalists
+            self._candidates = shortened(both.widened(self.room), shorten).forest
+        return self._candidates
 
     @property
     def policy_details(self) -> dict[str, Any]:
@@ -105,14 +105,14 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         self.genetic.immigrate(self._champion.arrays, "worst", self.key("leader"))
 
     def note_evaluation(self, returns: Sequence[float]) -> None:
-        """A finalist of another shape that is clearly ahead becomes the leader."""
+        """A candidate of another shape that is clearly ahead becomes the leader."""
         scores = [score if math.isfinite(score) else -math.inf for score in returns]
         best = scores.index(max(scores))
         is_ahead = scores[best] - scores[0] > MARGIN * abs(scores[best])
         if not is_ahead or not self.leader.fits(self.limit):
             return
-        challenger = self.finalists.trees(best)
-        if list(map(_shape, challenger)) != list(map(_shape, self.finalists.trees(0))):
+        challenger = self.candidates.trees(best)
+        if list(map(_shape, challenger)) != list(map(_shape, self.candidates.trees(0))):
             self.leader.start(challenger)
             self._leader_changed()
 

@@ -1,1 +1,1 @@
-"""Plays a population's episodes, by the fused, lock-step or worker route."""
+"""Plays a population's episodes, by the fused, lock-step or worker backend."""

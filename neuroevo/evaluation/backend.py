@@ -1,4 +1,4 @@
-"""The one interface behind which every route plays episodes."""
+"""The one interface behind which every backend plays episodes."""
 
 import abc
 from collections.abc import Callable
@@ -66,13 +66,13 @@ class Batch:
 
     genes: Tensor  # float32 [members, genes]
     groups: Tensor  # int32 [members]
-    tables: Tensor  # float32 [groups, 2, inputs]
+    observation_scaling: Tensor  # float32 [groups, 2, inputs]
     seeds: np.ndarray  # int64 [groups, episodes], as for env.reset(seed=seed)
     horizon: int = 0  # above 0, cuts episodes short of the task's own limit
     # Under low-rank noise, each group's genome, as float32 [groups, genes]. A row of `genes` is
     # then a member's factors, which change that genome; see `Network.factor_layout`.
     shared: Tensor | None = None
-    measured: bool = True  # if not, a route may leave out the measures that its setup asks for
+    measured: bool = True  # if not, a backend may leave out the measures that its setup asks for
     with_info: bool = False  # whether to gather the numbers in a Gymnasium env's `info`
 
     @property
@@ -80,7 +80,7 @@ class Batch:
         return self.seeds.shape[1]
 
 
-class Route(abc.ABC):
+class Backend(abc.ABC):
     """A member's results depend only on its genome, normalizer and seeds."""
 
     device: torch.device  # where the episodes really run
@@ -94,7 +94,7 @@ class Route(abc.ABC):
         """Hears of a later batch's seeds, and may prepare their starts while the device works."""
 
     def close(self) -> None:  # noqa: B027
-        """Ends the processes that the route started."""
+        """Ends the processes that the backend started."""
 
 
-OpenRoute = Callable[[Setup], Route]
+OpenBackend = Callable[[Setup], Backend]

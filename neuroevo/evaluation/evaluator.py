@@ -20,7 +20,7 @@ from neuroevo.evaluation.memory import require_memory_for_batch
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.selection.choose import Outlook, choose_simulator
 from neuroevo.evaluation.selection.estimate import OPEN_ENDED_GENERATIONS, Length
-from neuroevo.evaluation.simulator import BatchEvaluator
+from neuroevo.evaluation.simulator import Simulator
 from neuroevo.kernels import cpu
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.kernels.random import Key
@@ -74,7 +74,7 @@ class Evaluator:
         config = evaluator_config(name_of(env), settings | {"policy": named_policy}, settings_of)
         self._config = config
         self._threads = config.threads or usable_cores()
-        self._evaluator: BatchEvaluator | None = None
+        self._evaluator: Simulator | None = None
         self._closed = False
 
         factory = None if isinstance(env, str) else env
@@ -142,7 +142,7 @@ class Evaluator:
         self._require_memory(len(members), len(checked_seeds))
         with self._computing():
             evaluator = self._opened(len(members) * len(checked_seeds))
-            result = evaluator.evaluate_one_group(members, self._normalizer.table, checked_seeds)
+            result = evaluator.evaluate_one_group(members, self._normalizer.scaling, checked_seeds)
         return replace(result, normalizer=self._normalizer)
 
     def update_normalizer(self, result: Evaluation) -> None:
@@ -157,7 +157,9 @@ class Evaluator:
         steps = int(result.lengths.cpu().numpy()[worked].sum())
         if steps and result.moments.shape[-1]:
             moments = result.moments.cpu().numpy()[worked].sum((0, 1))
-            self._normalizer = self._normalizer.updated(steps, moments, result.normalizer.table[0])
+            self._normalizer = self._normalizer.updated(
+                steps, moments, result.normalizer.scaling[0]
+            )
 
     def policy(self, member: Any) -> Policy:
         """One member as a policy that can act, be saved and be exported.
@@ -169,12 +171,12 @@ class Evaluator:
         if len(checked) != 1:
             raise UserError(f"a policy is one member, and this population has {len(checked)}")
         details = {"sim": self.sim, "versions": dict(versions())}
-        return controller.policy(self._task.info, checked, self._normalizer.table, details)
+        return controller.policy(self._task.info, checked, self._normalizer.scaling, details)
 
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            self._close_route()
+            self._close_backend()
             self._task.close()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -206,14 +208,14 @@ class Evaluator:
     def _require_memory(self, members: int, episodes: int) -> None:
         require_memory_for_batch(self._setup(members * episodes), self.sim, members, episodes)
 
-    def _opened(self, worlds: int) -> BatchEvaluator:
-        """The route opens at the first call, and again if a forest needs more room."""
+    def _opened(self, worlds: int) -> Simulator:
+        """The backend opens at the first call, and again if a forest needs more room."""
         if self._evaluator is None or self._evaluator.setup.controller != self._controller:
-            self._close_route()
-            self._evaluator = BatchEvaluator(self._setup(worlds), self._choice)
+            self._close_backend()
+            self._evaluator = Simulator(self._setup(worlds), self._choice)
         return self._evaluator
 
-    def _close_route(self) -> None:
+    def _close_backend(self) -> None:
         if self._evaluator:
             self._evaluator.close()
             self._evaluator = None

@@ -12,17 +12,17 @@ from neuroevo.tasks.task import Task
 MEASURE = "measure/"
 
 
-def info_figures(episodes: Sequence[Mapping[str, float]]) -> dict[str, float]:
+def info_metrics(episodes: Sequence[Mapping[str, float]]) -> dict[str, float]:
     """Each name's mean over the episodes that have it. A flag counts as 0 where it is missing."""
-    figures = {}
+    metrics = {}
     for name in sorted({name for episode in episodes for name in episode}):
         values = [episode[name] for episode in episodes if name in episode]
         is_flag = set(values) <= {0, 1}
-        figures[name] = sum(values) / len(episodes) if is_flag else statistics.mean(values)
-    return figures
+        metrics[name] = sum(values) / len(episodes) if is_flag else statistics.mean(values)
+    return metrics
 
 
-def figures_of(task: Task, evaluation: Evaluation, member: int) -> dict[str, float]:
+def metrics_of(task: Task, evaluation: Evaluation, member: int) -> dict[str, float]:
     """`reward/NAME` for each term's mean per step, `measure/NAME`, and the numbers in `info`."""
     measures = {
         name: download(values[member])
@@ -31,20 +31,20 @@ def figures_of(task: Task, evaluation: Evaluation, member: int) -> dict[str, flo
     }
     terms = {name: measures.pop(name) for name in list(measures) if name.startswith(REWARD_TERM)}
     summary: Mapping[str, float] = mean_measures(measures)
-    if task.has_figures:
+    if task.has_metrics:
         lengths = download(evaluation.lengths[member])
         summary = task.mujoco_task.summarize_episodes(measures, lengths)
-    figures = mean_measures(terms)
-    figures |= {f"{MEASURE}{name}": float(value) for name, value in summary.items()}
+    metrics = mean_measures(terms)
+    metrics |= {f"{MEASURE}{name}": float(value) for name, value in summary.items()}
     if evaluation.infos:
-        figures |= info_figures(evaluation.infos[member])
-    return {name: value for name, value in figures.items() if math.isfinite(value)}
+        metrics |= info_metrics(evaluation.infos[member])
+    return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
 
-def measures_text(figures: dict[str, float]) -> str:
+def measures_text(metrics: dict[str, float]) -> str:
     """Empty if there are none."""
     return ", ".join(
         f"{name.removeprefix(MEASURE)} {value:.3g}"
-        for name, value in figures.items()
+        for name, value in metrics.items()
         if name.startswith(MEASURE)
     )

@@ -8,9 +8,9 @@ import torch
 from neuroevo.controllers.policy import Policy
 from neuroevo.evaluation.backend import Setup
 from neuroevo.evaluation.memory import require_memory_for_batch
-from neuroevo.evaluation.metrics import figures_of
+from neuroevo.evaluation.metrics import metrics_of
 from neuroevo.evaluation.selection.choose import choose_simulator
-from neuroevo.evaluation.simulator import BatchEvaluator
+from neuroevo.evaluation.simulator import Simulator
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.tasks.task import Task
 
@@ -21,7 +21,7 @@ class Played:
     lengths: torch.Tensor
     sim: str
     device: torch.device  # where the episodes ran
-    figures: dict[str, float]
+    metrics: dict[str, float]
 
 
 def score_policy(
@@ -33,18 +33,20 @@ def score_policy(
         task,
         choice.device,
         len(seeds),
-        task.has_figures,
+        task.has_metrics,
         controller=policy.controller,
         actions=policy.task.actions,
     )
     require_memory_for_batch(setup, choice.sim, members=1, episodes=len(seeds))
     # Torch's sums change with the number of threads.
-    with torch_threads(1), closing(BatchEvaluator(setup, choice)) as evaluator:
-        result = evaluator.evaluate_one_group(policy.member(choice.device), policy.table, seeds)
+    with torch_threads(1), closing(Simulator(setup, choice)) as evaluator:
+        result = evaluator.evaluate_one_group(
+            policy.member(choice.device), policy.observation_scaling, seeds
+        )
     return Played(
         result.returns[0].cpu(),
         result.lengths[0].cpu(),
         choice.sim,
-        evaluator.route.device,
-        figures_of(task, result, 0),
+        evaluator.backend.device,
+        metrics_of(task, result, 0),
     )

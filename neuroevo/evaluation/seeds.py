@@ -4,7 +4,7 @@ import numpy as np
 
 from neuroevo.kernels.random import Key
 
-HELD_OUT_SEEDS = range(2**29, 2**30)
+VALIDATION_SEEDS = range(2**29, 2**30)
 TRAINING_SEEDS = range(2**30, 2**31)
 
 

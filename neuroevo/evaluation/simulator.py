@@ -13,43 +13,47 @@ from neuroevo.evaluation.selection.choose import Choice
 from neuroevo.kernels.transfer import upload
 
 
-class BatchEvaluator:
-    """A task, a route and a controller. Training and the public Evaluator both play through it."""
+class Simulator:
+    """A task, a backend and a controller. Training and the public Evaluator both play through it."""
 
     def __init__(self, setup: Setup, choice: Choice) -> None:
         self.setup = setup
         self.sim = choice.sim
-        self.route = choice.open(setup)
+        self.backend = choice.open(setup)
 
     def evaluate(
         self,
         groups: Groups,
-        tables: Tensor,
+        scaling: Tensor,
         seeds: np.ndarray,
         horizon: int = 0,
         measured: bool = True,
         with_info: bool = False,
     ) -> Evaluation:
-        """Each group has its own normalizer's table, and its own row of seeds for the episodes."""
+        """Each group has its own observation scaling, and its own row of seeds for the episodes."""
         groups = self.setup.controller.as_played(groups)
         batch = Batch(
             genes=groups.population.genes(),
             groups=groups.grouping.groups,
-            tables=tables,
+            observation_scaling=scaling,
             seeds=seeds,
             horizon=horizon,
             shared=groups.shared,
             measured=measured,
             with_info=with_info,
         )
-        return self.route.play(batch)
+        return self.backend.play(batch)
 
     def evaluate_one_group(
-        self, members: Population, table: np.ndarray, seeds: Sequence[int], with_info: bool = False
+        self,
+        members: Population,
+        scaling: np.ndarray,
+        seeds: Sequence[int],
+        with_info: bool = False,
     ) -> Evaluation:
-        tables = upload(np.array([table], np.float32), self.setup.device)
+        scaling = upload(np.array([scaling], np.float32), self.setup.device)
         rows = np.array([seeds], np.int64)
-        return self.evaluate(Groups.of([members]), tables, rows, with_info=with_info)
+        return self.evaluate(Groups.of([members]), scaling, rows, with_info=with_info)
 
     def close(self) -> None:
-        self.route.close()
+        self.backend.close()

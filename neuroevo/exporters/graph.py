@@ -32,9 +32,9 @@ def _clip(xp: Any, x: Value, low: Value, high: Value) -> Value:
     return xp.where(x < low, low, xp.where(x > high, high, x))
 
 
-def normalized(xp: Any, table: np.ndarray, x: Value) -> Value:
-    """Observations scaled and clipped by a normalizer's table [2, inputs]."""
-    mean, inverse_deviation = table
+def normalized(xp: Any, scaling: np.ndarray, x: Value) -> Value:
+    """Observations scaled and clipped by a observation scaling [2, inputs]."""
+    mean, inverse_deviation = scaling
     centered = x - xp.constant("mean", mean)
     scaled = centered * xp.constant("inverse_deviation", inverse_deviation)
     return _clip(xp, scaled, -INPUT_CLIP, INPUT_CLIP)

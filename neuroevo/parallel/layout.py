@@ -42,13 +42,13 @@ class Layout:
         return list(_part(self.islands, self.rank, self.ranks))
 
     @property
-    def speaks(self) -> bool:
+    def is_leader(self) -> bool:
         """Whether this is the rank that evaluates its islands' champions and reports for them."""
         holders = self.holders(self.held[0])
         return self.rank == holders.start
 
     def share(self, island: int, chunks: int) -> slice:
-        """Those of an island's chunks of members that this rank plays. The speaker has some."""
+        """Those of an island's chunks of members that this rank plays. The leader has some."""
         holders = self.holders(island)
         sharing = min(len(holders), chunks)
         place = holders.index(self.rank)

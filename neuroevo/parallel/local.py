@@ -16,7 +16,7 @@ from typing import IO, Any
 import torch.distributed as dist
 
 from neuroevo.errors import TrainingError, UserError
-from neuroevo.parallel.process_group import Team
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.system.processes import Parcel, start_python, take_pipes_to_parent
 
 _LOOPBACK = "127.0.0.1"  # where the ranks listen; they meet through a file
@@ -30,7 +30,7 @@ class Handover:
     size: int
     store_file: str  # where the ranks meet
     timeout: float  # seconds
-    work: Parcel  # holds the function to call with the rank's Team
+    work: Parcel  # holds the function to call with the rank's ProcessGroup
 
 
 def _end(process: Any) -> None:
@@ -46,15 +46,17 @@ def _end(process: Any) -> None:
     process.stdout.close()
 
 
-def _join(rank: int, size: int, store_file: str, timeout: float) -> Team:
-    team = Team(rank, size, local_rank=rank, local_size=size)
-    team.connect(dist.FileStore(store_file, -1), timeout, _LOOPBACK)
-    return team
+def _join(rank: int, size: int, store_file: str, timeout: float) -> ProcessGroup:
+    group = ProcessGroup(rank, size, local_rank=rank, local_size=size)
+    group.connect(dist.FileStore(store_file, -1), timeout, _LOOPBACK)
+    return group
 
 
 @contextlib.contextmanager
-def local_team(size: int, timeout: float, work: Callable[[Team], object]) -> Iterator[Team]:
-    """Starts `size` - 1 processes that each do `work`, and yields the caller's Team as rank 0."""
+def local_process_group(
+    size: int, timeout: float, work: Callable[[ProcessGroup], object]
+) -> Iterator[ProcessGroup]:
+    """Starts `size` - 1 processes that each do `work`, and yields the caller's ProcessGroup as rank 0."""
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="neuroevo-"))
         store_file = str(Path(folder, "store"))
@@ -80,11 +82,11 @@ def local_team(size: int, timeout: float, work: Callable[[Team], object]) -> Ite
                     f"rank {rank} ended with status {process.wait()} before it could start"
                 )
 
-        team = _join(0, size, store_file, timeout)
-        stack.callback(team.close)
+        group = _join(0, size, store_file, timeout)
+        stack.callback(group.close)
         # A rank that ends by itself has a status of 0, even after an error.
-        team.find_ended = lambda: [rank for rank, each in processes.items() if each.poll()]
-        yield team
+        group.find_ended = lambda: [rank for rank, each in processes.items() if each.poll()]
+        yield group
 
 
 def _leave_with_rank_0(from_rank_0: IO[bytes]) -> None:
@@ -102,8 +104,8 @@ def main() -> None:
     to_rank_0.write(b".")  # the sign of being ready
     to_rank_0.flush()
     try:
-        team = _join(handover.rank, handover.size, handover.store_file, handover.timeout)
-        work(team)
+        group = _join(handover.rank, handover.size, handover.store_file, handover.timeout)
+        work(group)
     except (UserError, TrainingError, KeyboardInterrupt, SystemExit):
         pass  # rank 0 reports these
     except Exception:

@@ -1,6 +1,6 @@
 """The ranks of one run.
 
-Their only collective is `gather`, so a rank that fails can always tell the others. Messages are a
+Their only collective is `all_gather`, so a rank that fails can always tell the others. Messages are a
 few bytes on the host, so gloo carries them whatever the ranks compute on.
 """
 
@@ -25,7 +25,7 @@ from neuroevo.system.signals import holding_signals
 FRAME = 1024  # bytes. Most messages fit, and take one collective; the rest take a second.
 _LENGTH_BYTES = 8  # each message starts with its length
 # After Ctrl-C or SIGTERM, the others get this many seconds to answer, beyond the longest of the
-# last few rounds from one `gather` to the next.
+# last few rounds from one `all_gather` to the next.
 GRACE = 5.0
 _ROUNDS = 16
 _POLL = datetime.timedelta(seconds=0.1)  # Python handles signals only between calls
@@ -39,7 +39,7 @@ class Failure(TypedDict):
 
 
 class Envelope(TypedDict, total=False):
-    """What a rank sends in one `gather`: either its value or its failure."""
+    """What a rank sends in one `all_gather`: either its value or its failure."""
 
     value: Any
     failure: Failure
@@ -125,7 +125,7 @@ def _fresh_store(store: dist.Store, rank: int, size: int, seconds: float) -> dis
     return dist.PrefixStore(f"neuroevo/{corner}", store)
 
 
-class Team:
+class ProcessGroup:
     """One rank's link to the others. The default is a rank on its own.
 
     Args:
@@ -155,18 +155,18 @@ class Team:
         self._stops: Callable[[], int] = lambda: 0  # counts this gather's requests to stop
 
     @classmethod
-    def from_torchrun(cls, timeout: float) -> "Team":
+    def from_torchrun(cls, timeout: float) -> "ProcessGroup":
         """Joins the ranks that torchrun's environment variables describe."""
-        team = cls(
+        group = cls(
             rank=int(os.environ["RANK"]),
             size=int(os.environ["WORLD_SIZE"]),
             local_rank=int(os.environ["LOCAL_RANK"]),
             local_size=int(os.environ["LOCAL_WORLD_SIZE"]),
         )
-        team.job = os.environ["TORCHELASTIC_RUN_ID"]
-        team.was_restarted = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
-        if team.size == 1:
-            return team
+        group.job = os.environ["TORCHELASTIC_RUN_ID"]
+        group.was_restarted = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
+        if group.size == 1:
+            return group
 
         host = os.environ["MASTER_ADDR"]
         port = int(os.environ["MASTER_PORT"])
@@ -176,22 +176,22 @@ class Team:
             store = dist.TCPStore(
                 host,
                 port,
-                is_master=team.rank == 0 and not agent_hosts_store,
+                is_master=group.rank == 0 and not agent_hosts_store,
                 timeout=datetime.timedelta(seconds=patience),
                 wait_for_workers=False,
                 multi_tenant=True,  # the caller's own process group may have this port
             )
-            team.connect(_fresh_store(store, team.rank, team.size, patience), timeout)
+            group.connect(_fresh_store(store, group.rank, group.size, patience), timeout)
         except dist.DistError as error:
             raise TrainingError(
-                f"rank {team.rank} could not meet the others at {host}: {error}"
+                f"rank {group.rank} could not meet the others at {host}: {error}"
             ) from None
-        return team
+        return group
 
     def connect(self, store: dist.Store, timeout: float, address: str | None = None) -> None:
-        """Meets the other ranks in `store`. A `gather` waits up to `timeout` seconds for them.
+        """Meets the other ranks in `store`. A `all_gather` waits up to `timeout` seconds for them.
 
-        This rank listens on `address`, or else where gloo chooses. The group is the team's own,
+        This rank listens on `address`, or else where gloo chooses. The gloo group is a new one,
         so the caller may have torch's default process group for other work.
         """
         self.store = store
@@ -232,14 +232,14 @@ class Team:
                 work.wait(_POLL)
         work.wait()
 
-    def _all_gather(self, content: bytes, length: int) -> list[bytes]:
+    def _all_gather_bytes(self, content: bytes, length: int) -> list[bytes]:
         """Every rank's content, padded to `length` bytes."""
         own = _as_tensor(content.ljust(length, b"\0"))
         everyone = own.new_empty(self.size, length)
         self._await(self._group.allgather(list(everyone), own))
         return [row.tobytes() for row in everyone.numpy()]
 
-    def _broadcast(self, content: bytes, length: int, sender: int) -> bytes:
+    def _broadcast_bytes(self, content: bytes, length: int, sender: int) -> bytes:
         """The sender's content, which is `length` bytes long."""
         buffer = _as_tensor(content if self.rank == sender else bytes(length))
         self._await(self._group.broadcast(buffer, sender))
@@ -248,7 +248,7 @@ class Team:
     def _exchange(self, message: bytes) -> list[bytes]:
         """Every rank's message, whatever their lengths."""
         own = len(message).to_bytes(_LENGTH_BYTES, "little") + message
-        frames = self._all_gather(own[:FRAME], FRAME)
+        frames = self._all_gather_bytes(own[:FRAME], FRAME)
         lengths = [
             _LENGTH_BYTES + int.from_bytes(frame[:_LENGTH_BYTES], "little") for frame in frames
         ]
@@ -256,9 +256,9 @@ class Team:
         if len(cut_short) == 1:
             # The others need not pad their messages to match one long one, such as a checkpoint.
             (sender,) = cut_short
-            frames[sender] = self._broadcast(own, lengths[sender], sender)
+            frames[sender] = self._broadcast_bytes(own, lengths[sender], sender)
         elif cut_short:
-            frames = self._all_gather(own, max(lengths))
+            frames = self._all_gather_bytes(own, max(lengths))
         return [frame[_LENGTH_BYTES:length] for frame, length in zip(frames, lengths, strict=True)]
 
     def _break_off(self) -> Absence:
@@ -300,7 +300,14 @@ class Team:
         self._gathered_at = now
         return envelopes
 
-    def gather(self, value: Any = None) -> list[Any]:
+    def broadcast(self, value: Any) -> Any:
+        """Returns rank 0's value on every rank."""
+        return self.all_gather(value)[0]
+
+    def barrier(self) -> None:
+        self.all_gather(None)
+
+    def all_gather(self, value: Any) -> list[Any]:
         """Every rank's value. If a rank has failed instead, its error is raised here too."""
         if self.size == 1:
             return [value]
@@ -310,8 +317,8 @@ class Team:
                 raise _error_for(envelope["failure"], rank)
         return [envelope["value"] for envelope in envelopes]
 
-    def tell_of(self, error: BaseException) -> None:
-        """Reports an error to the others at their next `gather`, so that all stop together."""
+    def report_failure(self, error: BaseException) -> None:
+        """Reports an error to the others at their next `all_gather`, so that all stop together."""
         if self.size == 1 or self.told or self.broken:
             return
         with contextlib.suppress(TrainingError):

@@ -105,7 +105,7 @@ def _captioned(pixels: np.ndarray, text: str) -> np.ndarray:
 
 @functools.cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Of a fixed width, so that changing figures stay in place."""
+    """Of a fixed width, so that changing metrics stay in place."""
     from matplotlib.font_manager import findfont
 
     return ImageFont.truetype(findfont("DejaVu Sans Mono"), size)

@@ -154,7 +154,7 @@ def _play(policy: Policy, task: Task, settings: ReplaySettings, viewing: Viewing
         is_played = in_reference and len(played) == len(seeds)
         returns = [episode.total for episode in played]
         lengths = [episode.length for episode in played]
-        if is_played and not task.has_figures:
+        if is_played and not task.has_metrics:
             say(f"{task.info.env}: simulator {sim} on cpu")
             return Scores(returns, lengths, sim)
 

@@ -128,30 +128,30 @@ class Regression:
         self.fits = _front([*self.fits, Fit(tree, self.examples.error(tree))])
 
     def _evolve(self, view: View, plan: Plan) -> tuple[list[Tree], int]:
-        """One search's finalists, and the generations that it took."""
+        """One search's candidates, and the generations that it took."""
         source = self.all_examples if plan.device.type == "cuda" else self.examples
         examples = view.of(search_sample(source, plan, self.generator))
-        finalists = []
+        candidates = []
         seed = int(self.generator.integers(2**31))
         for number, generation in enumerate(generations_of(examples, plan, seed), 1):
             if number == 4:  # small formulas die out, so an early generation adds some
-                finalists += _front_trees(generation)
-        finalists += _front_trees(generation)
-        return list(dict.fromkeys(finalists)), number
+                candidates += _front_trees(generation)
+        candidates += _front_trees(generation)
+        return list(dict.fromkeys(candidates)), number
 
     def _on_raw_data(self, tree: Tree, view: View) -> Tree:
         scaled = apply("mul", constant(self.y_unit, np.float64), tree)
         raw = view.on_raw_columns(apply("add", scaled, constant(self.y_center, np.float64)))
         return min(collected(raw, self.functions), raw, key=self.judge.cost)
 
-    def _polish(self, finalists: list[Tree], view: View, seen: set[Tree], deadline: float) -> None:
+    def _polish(self, candidates: list[Tree], view: View, seen: set[Tree], deadline: float) -> None:
         sample = view.of(self.sample)
         target = (sample.y - self.y_center) / self.y_unit
         polisher = Polisher(sample._replace(y=target), self.functions)
         # Centering y hides how much of it was rounded away.
         polisher.rounding = max(polisher.rounding, self.judge.rounding / self.y_unit**2)
-        fitted = [polisher.fitted(tree) for tree in finalists if tree not in seen]
-        seen.update(finalists)
+        fitted = [polisher.fitted(tree) for tree in candidates if tree not in seen]
+        seen.update(candidates)
         if fitted:
             best = min(fitted, key=polisher.cost)
             fitted.append(polisher.rounded(polisher.pruned(best, deadline)))
@@ -179,9 +179,9 @@ class Regression:
                 # No view may use up the time before the others have had a turn.
                 waiting = max(len(views) - turn, 1)
                 plan = replace(self.plan.share_time(waiting), generations=left[index])
-                finalists, used = self._evolve(views[index], plan)
+                candidates, used = self._evolve(views[index], plan)
                 left[index] -= used
-                self._polish(finalists, views[index], seen[index], plan.deadline)
+                self._polish(candidates, views[index], seen[index], plan.deadline)
                 is_exact = _best(self.fits, self.judge).error <= self.judge.rounding
                 if is_exact or not any(left) or clock.now() > self.plan.deadline:
                     break

@@ -43,7 +43,7 @@ class Progress:
             self.live.show("starting ...")
 
     def update(self, row: Row, best_return: float) -> None:
-        """`best_return` is -inf until there has been a held-out evaluation."""
+        """`best_return` is -inf until there has been a validation."""
         if time.monotonic() < self.row_due:
             return
         self.latest_line = self._line(row, best_return)
@@ -74,7 +74,7 @@ class Progress:
             f"population {return_text(row['return_mean'])}",
         ]
         if best_return > -math.inf:
-            parts.append(f"best held-out {return_text(best_return)}")
+            parts.append(f"best validation {return_text(best_return)}")
         if row["failed"]:
             parts.append(f"{row['failed']} failed")
 

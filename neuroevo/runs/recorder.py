@@ -145,7 +145,7 @@ class Recorder:
             for logger in self.loggers:
                 logger.log_clip(gif, row)
 
-    def conclude(self, summary: Summary) -> None:
+    def finalize(self, summary: Summary) -> None:
         """A run that had already stopped here keeps its test, if it has none now."""
         self.owned.require_in_place()
         if not summary["test_episodes"] and read_summary(self.folder, summary["generation"]):

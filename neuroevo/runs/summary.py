@@ -27,7 +27,7 @@ class FinalScore(TypedDict):
 
 
 class Summary(FinalScore):
-    eval_return: float | None  # the best policy's held-out return, by which it was chosen
+    eval_return: float | None  # the best policy's validation return, by which it was chosen
     best_generation: int | None
     generation: int
     env_steps: int

@@ -115,12 +115,12 @@ class SearchSettings(Settings):
         "share of the task's reward for staying alive that counts when members are ranked",
         low=0,
     )
-    eval_every: int = option(5, "generations between held-out evaluations", low=1)
+    eval_every: int = option(5, "generations between validations", low=1)
     eval_early: bool = option(
         False,
         "also evaluate more often in the first generations; on unless you give --eval-every",
     )
-    eval_episodes: int = option(20, "episodes per held-out evaluation", low=1)
+    eval_episodes: int = option(20, "episodes per validation", low=1)
     test_episodes: int | None = option(
         None,
         "new episodes that the best policy plays at the end, in the real simulator; 0 for none; "
@@ -137,7 +137,7 @@ class StopRules(Settings):
     time_limit: float | None = option(
         None, "stop after this much time, apart from compiling", "SECONDS", above=0
     )
-    target: float | None = option(None, "stop when the held-out return reaches this", "RETURN")
+    target: float | None = option(None, "stop when the validation return reaches this", "RETURN")
 
     def stop_reason(self, row: Mapping[str, Any] | None) -> str | None:
         """Which stop rule a row of metrics meets."""
@@ -214,13 +214,13 @@ class IslandSettings(Settings):
     )
     restart_gain: float = option(
         0.0,
-        "share by which the held-out return must rise to put off --restart-after",
+        "share by which the validation return must rise to put off --restart-after",
         low=0,
         when=[above_zero("restart_after")],
     )
     auto_restart: bool = option(
         False,
-        "halve sigma when the held-out return stalls, and start again if that does not help; "
+        "halve sigma when the validation return stalls, and start again if that does not help; "
         "on for a task without a preset",
         when=[NO_FIXED_RESTARTS],
     )
@@ -368,7 +368,7 @@ class Config(  # a dataclass lists the fields of its last base first
         return self.islands > 1 and self.race_every > 0 and generation % self.race_every == 0
 
     def evaluates_after(self, generation: int) -> bool:
-        """Whether held-out episodes follow this generation. A race's round needs them too."""
+        """Whether validation episodes follow this generation. A race's round needs them too."""
         if self.eval_early:
             # 1, 2, ..., 8, 10, 12, 14, 16, 20, ...: four in each doubling of the generation.
             gap = 2 ** max(generation.bit_length() - 3, 0)

@@ -89,11 +89,11 @@ class Pace:
 
 @dataclass(frozen=True)
 class SimulatorRow:
-    """A simulator names either its `worlds`, which the lock-step route steps, or its `route`."""
+    """A simulator names either its `worlds`, which the lock-step backend steps, or its `backend`."""
 
     forms: tuple[str, ...]  # of the tasks that it takes; see `Task.forms`
     worlds: str = ""  # a function from a Setup to Worlds
-    route: str = ""  # a function from a task and a controller to what opens a Route
+    backend: str = ""  # a function from a task and a controller to what opens a Backend
     pace: Pace | None = None  # without one, `--device auto` keeps to the CPU
     gpu_library: str = ""  # if named, `auto` takes this simulator only on a GPU and if installed
     uses_jax: bool = False
@@ -113,7 +113,7 @@ _JAX_ENV_PACE = Pace(core_step_seconds=1e-4, gpu_thread_slowness=32, h200_in_cor
 SIMULATORS = {
     "fused": SimulatorRow(
         ("classic", "mujoco"),
-        route="evaluation.fused.backend:fused_route",
+        backend="evaluation.fused.backend:fused_backend",
         pace=Pace(gpu_thread_slowness=64),
     ),
     "warp": SimulatorRow(
@@ -137,7 +137,7 @@ SIMULATORS = {
     "mujoco": SimulatorRow(
         ("mujoco",), "evaluation.lockstep.mujoco_cpu:MujocoWorlds", cpu_only=True, bytes_per_dof=500
     ),
-    "gymnasium": SimulatorRow(("gymnasium",), route="evaluation.workers.backend:worker_route"),
+    "gymnasium": SimulatorRow(("gymnasium",), backend="evaluation.workers.backend:worker_backend"),
     "brax": SimulatorRow(
         ("brax",), "evaluation.lockstep.jax_worlds:env_worlds", pace=_JAX_ENV_PACE, uses_jax=True
     ),

@@ -31,7 +31,7 @@ class Entry:
     began: float = math.nan  # on time.monotonic
     duration: float = math.nan  # once it has finished in this sweep
     test_return: float = math.nan
-    best: float = math.nan  # held-out return
+    best: float = math.nan  # validation return
     doubts: str = ""  # about its test return
     first: Row | None = None
     last: Row | None = None
@@ -110,7 +110,9 @@ class Board:
             return
         entry.duration = time.monotonic() - entry.began
         if not self.live:
-            scores = f"test return {_score(entry.test_return)}, best held-out {_score(entry.best)}"
+            scores = (
+                f"test return {_score(entry.test_return)}, best validation {_score(entry.best)}"
+            )
             scores += f" ({entry.doubts})" if entry.doubts else ""
             say(f"finished {job.folder}: {scores} | {self._footer()}")
 
@@ -167,7 +169,7 @@ class Board:
         rows = [self._group_row(*each) for each in self.groups.items()]
         if len(rows) > MOST_ROWS:
             rows = sorted(rows, key=lambda row: not row[-1])[:MOST_ROWS]  # the running ones first
-        heading = ["medians of", "runs", "test return", "best held-out", "running"]
+        heading = ["medians of", "runs", "test return", "best validation", "running"]
         self.live.show(f"{table_text([heading, *rows])}\n{self._footer()}")
 
     def close(self) -> None:
@@ -187,5 +189,5 @@ class Board:
             for entry in self.entries
         ]
         note = "note" if any(entry.doubts for entry in self.entries) else ""
-        heading = ["run", "state", "test return", "best held-out", "env steps", note]
+        heading = ["run", "state", "test return", "best validation", "env steps", note]
         return table_text([heading, *rows])

@@ -49,12 +49,12 @@ class InfoNumbers:
         self.sums[name] = self.sums.get(name, 0.0) + self.last[name]
         self.counts[name] = self.counts.get(name, 0) + 1
 
-    def figures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         """`info/NAME` for each one's last value, and `info_mean/NAME` for its mean."""
-        figures = {f"info/{name}": value for name, value in self.last.items()}
+        metrics = {f"info/{name}": value for name, value in self.last.items()}
         for name, total in self.sums.items():
-            figures[f"info_mean/{name}"] = total / self.counts[name]
-        return {name: value for name, value in figures.items() if math.isfinite(value)}
+            metrics[f"info_mean/{name}"] = total / self.counts[name]
+        return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
 
 class AllMeasures:

@@ -39,7 +39,7 @@ class Task:
         return self.forms[0]
 
     @property
-    def has_figures(self) -> bool:
+    def has_metrics(self) -> bool:
         """Whether its measures and its reward's terms are logged, as a user's MujocoTask's are."""
         return self.reference == "mujoco"
 

@@ -23,7 +23,7 @@ def _scalar(value: Any) -> Any:
 class GenerationRow(dict[str, Any]):
     """A generation's row of metrics. While the callback runs, it also leads to the search.
 
-    With several islands, `champion` and `search` are those of the island whose latest held-out
+    With several islands, `champion` and `search` are those of the island whose latest validation
     return is the highest. With several ranks, a callback sees only its own rank's islands.
     """
 
@@ -75,7 +75,7 @@ class GenerationRow(dict[str, Any]):
 
     @property
     def best(self) -> Policy | None:
-        """The policy with the highest held-out return so far. None before the first evaluation."""
+        """The policy with the highest validation return so far. None before the first evaluation."""
         islands = self._live_islands()
         archives = [island.archive for island in islands.running]
         archives += [state.archive for state in islands.retired.values()]
@@ -111,7 +111,7 @@ class Callbacks:
     def __init__(self, callbacks: Sequence[Callback], islands: Islands, exchange: Exchange) -> None:
         self.callbacks = callbacks
         self.islands = islands
-        self.team = exchange.team
+        self.group = exchange.group
         self.exist = exchange.anyone(bool(callbacks))
 
     def call(self, row: Row) -> Answer:
@@ -127,6 +127,6 @@ class Callbacks:
                     own["stop"] = True
             finally:
                 given._islands = None
-        answers: list[Answer] = self.team.gather(own)
+        answers: list[Answer] = self.group.all_gather(own)
         logged = {name: value for each in answers[::-1] for name, value in each["logged"].items()}
         return Answer(stop=any(each["stop"] for each in answers), logged=logged)

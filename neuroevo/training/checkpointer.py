@@ -27,7 +27,7 @@ class _Whole(NamedTuple):
 
 
 class _Champion(TypedDict):
-    held_out_return: float
+    validation_return: float
     policy: Any  # in its stored form
 
 
@@ -85,16 +85,16 @@ class Checkpointer:
 
     def save_after(self, error: BaseException) -> None:
         """Tells the other ranks, undoes the generation that was cut short, and saves."""
-        team = self.exchange.team
+        group = self.exchange.group
         with holding_signals():
-            team.tell_of(error)
+            group.report_failure(error)
             try:
                 self.undo()
-                if not team.broken:
+                if not group.broken:
                     self.save()
             except Exception as cause:  # the first error is the one to report
                 warn(f"the last checkpoint stands, since a new one could not be saved: {cause}")
-            team.told = True
+            group.told = True
 
     def _gather(self, row: Row | None) -> _Gathered:
         states = list(self.islands.snapshot()().values())
@@ -103,7 +103,7 @@ class Checkpointer:
         if layout.ranks > 1:
             self.exchange.require_in_step(row, checksum(stored[0].arrays) if layout.sharded else 0)
         if layout.ranks > 1 and layout.islands > 1:
-            stored = [Stored(*island) for island in self.exchange.of_all_islands(stored)]
+            stored = [Stored(*island) for island in self.exchange.all_gather_by_island(stored)]
             states = [IslandState.from_stored(island) for island in stored]
         archive = Archive.merged(state.archive for state in states)
         last = self._last(row)
@@ -119,8 +119,8 @@ class Checkpointer:
             policy = self.islands.champion(slot, row)
             if self.exchange.layout.ranks == 1 or self.exchange.layout.islands == 1:
                 return policy
-            latest = self.islands.running[slot].standing.latest
-            own = [_Champion(held_out_return=latest, policy=policy.stored())]
-        champions = self.exchange.of_all_islands(own)
-        best = max(champions, key=lambda champion: champion["held_out_return"])
+            latest = self.islands.running[slot].stagnation.latest
+            own = [_Champion(validation_return=latest, policy=policy.stored())]
+        champions = self.exchange.all_gather_by_island(own)
+        best = max(champions, key=lambda champion: champion["validation_return"])
         return restore_policy(Stored(*best["policy"]))

@@ -10,9 +10,9 @@ from torch import Tensor
 from neuroevo.errors import TrainingError
 from neuroevo.kernels.transfer import download, upload
 from neuroevo.parallel.layout import Layout
-from neuroevo.parallel.process_group import Team
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.runs.metrics import Row
-from neuroevo.training.reporting.reports import HeldOutReport, IslandReport
+from neuroevo.training.reporting.reports import IslandReport, ValidationReport
 
 Item = TypeVar("Item")
 
@@ -21,7 +21,7 @@ class RankReport(TypedDict):
     """What a rank tells the others after a generation."""
 
     islands: list[IslandReport]
-    held_out: list[HeldOutReport]
+    validation: list[ValidationReport]
     seconds: float
     checkpoint_is_due: bool
     cut: str  # how far its validation had got when the time limit cut it; empty if it ended
@@ -33,45 +33,45 @@ class _Fingerprint(TypedDict):
 
 
 class Exchange:
-    def __init__(self, team: Team, layout: Layout, device: torch.device) -> None:
-        self.team = team
+    def __init__(self, group: ProcessGroup, layout: Layout, device: torch.device) -> None:
+        self.group = group
         self.layout = layout
         self.device = device
 
     @property
-    def speaks(self) -> bool:
-        """Whether this rank evaluates its islands' finalists and reports for them."""
-        return self.layout.speaks
+    def is_leader(self) -> bool:
+        """Whether this rank evaluates its islands' candidates and reports for them."""
+        return self.layout.is_leader
 
     def _joined(self, own: Sequence[Tensor], ranks: Iterable[int]) -> list[Tensor]:
         """Each tensor, joined with its counterparts on these ranks. A rank may have none."""
-        messages = self.team.gather(list(map(download, own)))
+        messages = self.group.all_gather(list(map(download, own)))
         by_tensor = zip(*(messages[rank] for rank in ranks if messages[rank]), strict=True)
         return [upload(np.concatenate(parts), self.device) for parts in by_tensor]
 
-    def of_whole_island(self, own: Sequence[Tensor]) -> Sequence[Tensor]:
+    def all_gather_shards(self, own: Sequence[Tensor]) -> Sequence[Tensor]:
         """Given tensors over this rank's share of an island, if it is one that ranks share."""
         if not self.layout.sharded:
             return own
         return self._joined(own, self.layout.holders(self.layout.held[0]))
 
-    def of_whole_run(self, own: Sequence[Tensor]) -> Sequence[Tensor]:
+    def all_gather_tensors(self, own: Sequence[Tensor]) -> Sequence[Tensor]:
         """Given tensors over this rank's running islands."""
         if self.layout.ranks == 1:
             return own
-        return self._joined(own if self.speaks else [], range(self.layout.ranks))
+        return self._joined(own if self.is_leader else [], range(self.layout.ranks))
 
-    def of_all_islands(self, own: Sequence[Item]) -> list[Item]:
+    def all_gather_by_island(self, own: Sequence[Item]) -> list[Item]:
         """An item for each island of the run, given one for each that this rank speaks for."""
-        parts = self.team.gather(list(own) if self.speaks else [])
+        parts = self.group.all_gather(list(own) if self.is_leader else [])
         return [item for part in parts for item in part]
 
     def whole_report(self, own: RankReport) -> RankReport:
         """Of every island. Rank 0 decides for all when to save."""
-        ranks: list[RankReport] = self.team.gather(own)
+        ranks: list[RankReport] = self.group.all_gather(own)
         return RankReport(
             islands=[report for rank in ranks for report in rank["islands"]],
-            held_out=[report for rank in ranks for report in rank["held_out"]],
+            validation=[report for rank in ranks for report in rank["validation"]],
             # A rank's clock runs on while it waits for another to compile.
             seconds=min(rank["seconds"] for rank in ranks),
             checkpoint_is_due=ranks[0]["checkpoint_is_due"],
@@ -79,15 +79,15 @@ class Exchange:
         )
 
     def anyone(self, says_yes: bool) -> bool:
-        return any(self.team.gather(says_yes))
+        return any(self.group.all_gather(says_yes))
 
     def require_in_step(self, row: Row | None, checksum: int) -> None:
         """All ranks have the same row, and those that share an island have the same state."""
         own = _Fingerprint(row=row, checksum=checksum)
         holders = self.layout.holders(self.layout.held[0])
-        for rank, theirs in enumerate(self.team.gather(own)):
+        for rank, theirs in enumerate(self.group.all_gather(own)):
             if theirs["row"] != row or (rank in holders and theirs["checksum"] != checksum):
                 raise TrainingError(
-                    f"ranks {self.team.rank} and {rank} have drifted apart; do they run on unlike "
+                    f"ranks {self.group.rank} and {rank} have drifted apart; do they run on unlike "
                     "processors, or does an algorithm of your own draw without using its seed?"
                 )

@@ -13,16 +13,16 @@ from neuroevo.kernels.transfer import download, upload
 
 
 class Normalizers(NamedTuple):
-    """Each island's `Normalizer.state` and `Normalizer.table`, along a first axis."""
+    """Each island's `Normalizer.state` and `Normalizer.scaling`, along a first axis."""
 
     states: Tensor
-    tables: Tensor
+    scaling: Tensor
 
     @classmethod
     def of(cls, normalizers: Sequence[Normalizer], device: torch.device) -> Self:
         return cls(
             upload(np.array([normalizer.state for normalizer in normalizers]), device),
-            upload(np.array([normalizer.table for normalizer in normalizers]), device),
+            upload(np.array([normalizer.scaling for normalizer in normalizers]), device),
         )
 
     def on_host(self) -> list[Normalizer]:
@@ -30,14 +30,15 @@ class Normalizers(NamedTuple):
 
     def updated(self, totals: Tensor) -> "Normalizers":
         """With the observations of a generation, from each island's row of totals."""
-        return Normalizers(*ops.normalize(self.states, self.tables, totals))
+        return Normalizers(*ops.normalize(self.states, self.scaling, totals))
 
     def at(self, slots: Sequence[int]) -> "Normalizers":
         rows = upload(np.array(slots, np.int64), self.states.device)
-        return Normalizers(self.states[rows], self.tables[rows])
+        return Normalizers(self.states[rows], self.scaling[rows])
 
     def replaced(self, slots: Sequence[int], new: "Normalizers") -> "Normalizers":
         rows = upload(np.array(slots, np.int64), self.states.device)
         return Normalizers(
-            self.states.index_copy(0, rows, new.states), self.tables.index_copy(0, rows, new.tables)
+            self.states.index_copy(0, rows, new.states),
+            self.scaling.index_copy(0, rows, new.scaling),
         )

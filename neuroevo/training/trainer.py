@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple
 
 from neuroevo.errors import TrainingError
-from neuroevo.evaluation.simulator import BatchEvaluator
+from neuroevo.evaluation.simulator import Simulator
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.recorder import Recorder
 from neuroevo.settings.config import TIME_LIMIT_REACHED
@@ -20,11 +20,11 @@ from neuroevo.training.fitness import Scorer
 from neuroevo.training.islands.islands import Islands
 from neuroevo.training.islands.migration import Migration
 from neuroevo.training.islands.racing import dropouts
-from neuroevo.training.islands.validation import HeldOut
+from neuroevo.training.islands.validation import Validation
 from neuroevo.training.pacing import NO_DEADLINE, Deadline, OutOfTime, Pacing
 from neuroevo.training.reporting.reports import (
-    HeldOutReport,
     IslandReport,
+    ValidationReport,
     best_of,
     evaluated_row,
     generation_row,
@@ -44,7 +44,7 @@ class Start(NamedTuple):
     """Where a run stands before its next generation."""
 
     row: Row | None  # the last generation's
-    records: list[float]  # each island's best held-out return
+    records: list[float]  # each island's best validation return
     env_steps: int  # a distillation spends some before its first generation
     seconds: float
     stop_reason: str | None = None  # if the run stays stopped, and is only tested again
@@ -59,7 +59,7 @@ class Trainer:
     def __init__(
         self,
         islands: Islands,
-        evaluator: BatchEvaluator,
+        simulator: Simulator,
         exchange: Exchange,
         checkpointer: Checkpointer,
         recorder: Recorder | None,
@@ -67,7 +67,7 @@ class Trainer:
     ) -> None:
         self.config = islands.config
         self.islands = islands
-        self.evaluator = evaluator
+        self.simulator = simulator
         self.exchange = exchange
         self.checkpointer = checkpointer
         self.recorder = recorder
@@ -75,7 +75,7 @@ class Trainer:
         self.start = start
         self.records = list(start.records)
         self.began = clock.now() - start.seconds
-        self.held_out = HeldOut(islands, evaluator)
+        self.validation = Validation(islands, simulator)
         self.scorer: Scorer | None = None
 
     def run(self, callbacks: Sequence[Callback]) -> Stop:
@@ -152,7 +152,9 @@ class Trainer:
             leader = self.records.index(max(self.records)) if config.islands > 1 else None
             self.islands.help_stalled(done, spared=leader)
 
-        initial = [] if done else self.exchange.of_all_islands(self._validate_before_training())
+        initial = (
+            [] if done else self.exchange.all_gather_by_island(self._validate_before_training())
+        )
         deadline = self._deadline(LEAST_GRACE if done else FIRST_GRACE)
         if self.exchange.layout.ranks > 1:  # which wait for each other inside a generation
             deadline = NO_DEADLINE
@@ -160,28 +162,28 @@ class Trainer:
             own_reports = self._train(generation)
         whole = self._validate_and_share(own_reports, config.evaluates_after(generation))
         reports = whole["islands"]
-        self.watchdog.check(reports, generation, max(self.records), self.evaluator.route.overflow)
+        self.watchdog.check(reports, generation, max(self.records), self.simulator.backend.overflow)
         row = generation_row(previous, reports, whole["seconds"], by_island=config.islands > 1)
         if initial:
             row = with_initial_evaluation(row, initial)
-        if whole["held_out"]:
-            row = self._note_evaluation(row, whole["held_out"])
+        if whole["validation"]:
+            row = self._note_evaluation(row, whole["validation"])
 
         migrates = len(reports) > 1 and config.migration_every > 0
         if migrates and generation % config.migration_every == 0:
-            migration = Migration(self.islands, self.evaluator, self.exchange, generation, reports)
+            migration = Migration(self.islands, self.simulator, self.exchange, generation, reports)
             migrated = migration.run()
             row["env_steps"] += migrated.env_steps
             row["migrations"] = migrated.islands
         if config.races_after(generation):
-            self.islands.retire(dropouts(whole["held_out"], self.records, config.race_share))
+            self.islands.retire(dropouts(whole["validation"], self.records, config.race_share))
         return with_rate(row, previous), whole["checkpoint_is_due"]
 
     def _train(self, generation: int) -> list[IslandReport]:
         """Asks, evaluates and tells. The device has all of that to do before the host waits."""
         islands = self.islands
         if not islands.running:
-            self.exchange.of_whole_island([])
+            self.exchange.all_gather_shards([])
             return []
         if not self.scorer or len(self.scorer.indices) != len(islands.running):
             self.scorer = Scorer(islands.running, self.exchange, self.config.episodes)
@@ -191,55 +193,55 @@ class Trainer:
         if share:
             seeds = islands.training_seeds(generation)
             horizon = self.config.training_horizon
-            evaluation = self.evaluator.evaluate(
-                share, islands.normalizers.tables, seeds, horizon, measured=False
+            evaluation = self.simulator.evaluate(
+                share, islands.normalizers.scaling, seeds, horizon, measured=False
             )
             scores = self.scorer.own_scores(share, evaluation)
-        fitness, chunk_totals = self.exchange.of_whole_island(scores)
+        fitness, chunk_totals = self.exchange.all_gather_shards(scores)
         totals = self.scorer.island_totals(chunk_totals)
         before = islands.searches.location()
         islands.learn(fitness, totals)
 
-        if not self.exchange.speaks:
+        if not self.exchange.is_leader:
             return []
-        self.evaluator.route.expect(lambda: islands.training_seeds(generation + 1))
-        restarts = [island.standing.restarts for island in islands.running]
+        self.simulator.backend.expect(lambda: islands.training_seeds(generation + 1))
+        restarts = [island.stagnation.restarts for island in islands.running]
         return self.scorer.reports(totals, before, islands.searches.location(), restarts)
 
-    def _validate_before_training(self) -> list[HeldOutReport]:
+    def _validate_before_training(self) -> list[ValidationReport]:
         """Gives up at once if it would take much of the time limit."""
         deadline = NO_DEADLINE
         if self.config.time_limit:
             deadline = Deadline(-math.inf, max(INITIAL_SHARE * self.config.time_limit, LEAST_GRACE))
         with suppress(OutOfTime), self._watching("the evaluation before training", deadline):
-            return self.held_out.play() if self.exchange.speaks else []
+            return self.validation.play() if self.exchange.is_leader else []
         return []
 
-    def _validate(self) -> list[HeldOutReport]:
+    def _validate(self) -> list[ValidationReport]:
         """Raises OutOfTime, unless the run has no policy yet. Then it plays fewer episodes."""
         deadline = self._deadline()
         try:
             with self._watching("the evaluation", deadline):
-                return self.held_out.play()
+                return self.validation.play()
         except OutOfTime as cut:
             if max(self.records) > -math.inf:
                 raise
             share = deadline.grace / cut.projected_seconds
         episodes = max(int(share * self.config.eval_episodes), 1)
-        say(f"the time limit leaves room for only {counted(episodes, 'held-out episode')}")
-        return self.held_out.play(episodes)
+        say(f"the time limit leaves room for only {counted(episodes, 'validation episode')}")
+        return self.validation.play(episodes)
 
     def _validate_and_share(self, reports: list[IslandReport], validates: bool) -> RankReport:
         """Gathers every rank's reports. If one runs out of time, all raise OutOfTime."""
-        held_out = []
+        validation = []
         cut = ""
         try:
-            held_out = self._validate() if validates and self.exchange.speaks else []
+            validation = self._validate() if validates and self.exchange.is_leader else []
         except OutOfTime as error:
             cut = str(error)
         own = RankReport(
             islands=reports,
-            held_out=held_out,
+            validation=validation,
             seconds=round(clock.now() - self.began, 6),
             checkpoint_is_due=self.checkpointer.is_due,
             cut=cut,
@@ -249,17 +251,17 @@ class Trainer:
             raise OutOfTime(whole["cut"])
         return whole
 
-    def _note_evaluation(self, row: Row, held_out: list[HeldOutReport]) -> Row:
-        row = evaluated_row(row, held_out, by_island=self.config.islands > 1)
-        episodes = min((report["episodes"] for report in held_out), default=math.inf)
+    def _note_evaluation(self, row: Row, validation: list[ValidationReport]) -> Row:
+        row = evaluated_row(row, validation, by_island=self.config.islands > 1)
+        episodes = min((report["episodes"] for report in validation), default=math.inf)
         if episodes < self.config.eval_episodes:
             row["eval_episodes"] = episodes
-        for report in held_out:
+        for report in validation:
             index = report["island"]
             best = best_of(report["returns"])
             if best is not None:
                 self.records[index] = max(self.records[index], best)
-        self.held_out.note(held_out, row)
+        self.validation.note(validation, row)
         return row
 
     def _finish(self, row: Row) -> Row:
@@ -267,7 +269,9 @@ class Trainer:
         if not self.config.evaluates_after(row["generation"]):
             with suppress(OutOfTime):
                 whole = self._validate_and_share([], validates=True)
-                row = self._note_evaluation(row | {"seconds": whole["seconds"]}, whole["held_out"])
+                row = self._note_evaluation(
+                    row | {"seconds": whole["seconds"]}, whole["validation"]
+                )
                 self.checkpointer.save_policies(row)
         if self.recorder:
             self.recorder.finish(row, self.checkpointer.archive.best)

@@ -1,4 +1,4 @@
-"""The fused classic control tasks and the worker route."""
+"""The fused classic control tasks and the worker backend."""
 
 import json
 import multiprocessing
@@ -102,7 +102,7 @@ def _bare_stepping(seconds: float) -> float:
 
 
 def workers(device: str) -> Figures:
-    """The worker route against bare Gymnasium in as many processes.
+    """The worker backend against bare Gymnasium in as many processes.
 
     It plays a linear policy on HalfCheetah.
     """

@@ -115,7 +115,7 @@ class _Stopwatch:
         results = self.rollout(*arguments, **keywords)
         seconds = self.bench.clock() - began
         _, lengths, *_ = results
-        if lengths.numel() == self.worlds:  # and so not held-out episodes
+        if lengths.numel() == self.worlds:  # and so not validation episodes
             self.kernel.add(int(lengths.sum()), seconds)
         return results
 

@@ -51,7 +51,7 @@ def evaluator(device: str) -> Figures:
     """PGPE in a loop of the user's own around an Evaluator, against the same in the trainer.
 
     A step's cost depends on the gait, so each of many short pairs has its own seed. The trainer
-    plays no held-out episodes here, since the loop has none.
+    plays no validation episodes here, since the loop has none.
     """
     settings = SEARCH | {"policy": "linear", "device": device, "eval_every": 10**6}
     pair = median_pair(

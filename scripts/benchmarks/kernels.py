@@ -15,7 +15,7 @@ from neuroevo.controllers.formulas import Formulas
 from neuroevo.controllers.network import Network
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.evaluation.backend import Batch, Setup
-from neuroevo.evaluation.fused.backend import FusedRoute, fused_dynamics
+from neuroevo.evaluation.fused.backend import FusedBackend, fused_dynamics
 from neuroevo.kernels import cpu, nvrtc
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.source import Kernel
@@ -87,15 +87,15 @@ def footprint(kernel: Kernel) -> Footprint:
     )
 
 
-def _route(task: Task, controller: Controller, device: torch.device) -> FusedRoute:
+def _backend(task: Task, controller: Controller, device: torch.device) -> FusedBackend:
     setup = Setup(task, device, 1, controller=controller, tracks_moments=controller.uses_normalizer)
-    return FusedRoute(setup, fused_dynamics(task))
+    return FusedBackend(setup, fused_dynamics(task))
 
 
 def rollout_kernel(env: str, controller: str) -> Kernel:
     task = open_task(env, {}, None)
     made = CONTROLLERS[controller](task.info.observations.inputs, task.info.actions.outputs)
-    return Kernel("rollout", _route(task, made, CPU).specialization)
+    return Kernel("rollout", _backend(task, made, CPU).specialization)
 
 
 def ptxas(device: str) -> Figures:
@@ -115,7 +115,9 @@ def _random_batch(network: Network, members: int, device: torch.device) -> Batch
     return Batch(
         genes=scale * (key / "members").normal(members, genes),
         groups=torch.zeros(members, dtype=torch.int32, device=device),
-        tables=torch.tensor(Normalizer.identity(network.inputs).table[None], device=device),
+        observation_scaling=torch.tensor(
+            Normalizer.identity(network.inputs).scaling[None], device=device
+        ),
         seeds=np.zeros((1, 1), np.int64),
         shared=scale * (key / "shared").normal(1, network.genes) if network.noise_rank else None,
     )
@@ -125,13 +127,13 @@ def _rate_meter(task: Task, network: Network, device: torch.device) -> Callable[
     """A call that gives env steps per second. On a CPU those are one thread's own seconds."""
     on_cpu = device.type == "cpu"
     clock = time.process_time if on_cpu else time.perf_counter
-    route = _route(task, network, device)
+    backend = _backend(task, network, device)
     batch = _random_batch(network, 256 if on_cpu else 32_768, device)
 
     def rate() -> float:
         began = clock()
         with cpu.using_threads(1):
-            steps = int(route.play(batch).lengths.sum())
+            steps = int(backend.play(batch).lengths.sum())
         return steps / (clock() - began)
 
     rate()  # compiles

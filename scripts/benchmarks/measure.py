@@ -62,7 +62,7 @@ def steady_rate(rows: list[dict[str, Any]]) -> float:
 
 
 def training_rate(env: Any, seconds: float = 4, **settings: Any) -> float:
-    """With the algorithm, held-out evaluation, metrics.jsonl and TensorBoard all included."""
+    """With the algorithm, validation, metrics.jsonl and TensorBoard all included."""
     history(env, generations=1, **settings)
     rows = history(env, time_limit=seconds, **settings)
     return steady_rate(rows if len(rows) > 3 else history(env, generations=4, **settings))

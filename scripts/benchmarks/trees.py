@@ -205,7 +205,7 @@ def _against_gplearn(problem: Problem, seed: int, device: str) -> Figures:
 
 
 def regression(device: str) -> Figures:
-    """Held-out error against gplearn's (pip install gplearn), given the time that gplearn took.
+    """Validation error against gplearn's (pip install gplearn), given the time that gplearn took.
 
     Each figure is the median of 3 seeds.
     """

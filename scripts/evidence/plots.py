@@ -19,7 +19,7 @@ def plot_studies(groups: dict[str, list[Record]], path: Path) -> None:
     panels |= {f"studies/noise/{name}/": f"{TASKS[name]}, MLP 64x64" for name in NOISE_TASKS}
     figure = Figure(figsize=(12, 9.6), layout="constrained")
     figure.suptitle(
-        "Best held-out return so far: the median over seeds, and their range", fontsize=11
+        "Best validation return so far: the median over seeds, and their range", fontsize=11
     )
     for index, (prefix, title) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(3, 3, index, title=title, xlabel="million env steps")

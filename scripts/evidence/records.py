@@ -83,7 +83,7 @@ def _train(job: Job) -> None:
 
 
 def _curve(rows: list[Row]) -> list[float | None]:
-    """The best held-out return so far, at even shares of the run's env steps."""
+    """The best validation return so far, at even shares of the run's env steps."""
     evaluated = [row for row in rows if "eval_return" in row]
     curve = []
     for point in range(1, CURVE_POINTS + 1):

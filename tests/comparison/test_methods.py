@@ -20,13 +20,13 @@ TASKS = {"Hopper-v5": 3000, "Swimmer-v5": 300}
 ALGOS = {"openes": 0.5, "pgpe": 0.7, "sep-cmaes": 0.9}
 
 
-def make_run(folder, held_out, test_return=None, generations=None, steps=1000, **settings):
-    """`held_out` has each generation's return, or None."""
-    settings = {"env": "Hopper-v5", "generations": generations or len(held_out)} | settings
+def make_run(folder, validation, test_return=None, generations=None, steps=1000, **settings):
+    """`validation` has each generation's return, or None."""
+    settings = {"env": "Hopper-v5", "generations": generations or len(validation)} | settings
     Path(folder).mkdir(parents=True)
     Path(folder, "config.toml").write_text(config_text(new_config(read_layer(settings), {}, dict)))
     rows = []
-    for generation, value in enumerate(held_out, 1):
+    for generation, value in enumerate(validation, 1):
         row = {"generation": generation, "env_steps": steps * generation, "seconds": generation}
         rows.append(row | {"return_mean": 0} | ({} if value is None else {"eval_return": value}))
     rows[0]["initial_eval_return"] = 0
@@ -45,9 +45,9 @@ def study():
         scores[algo] = generator.normal(level, 0.1, (2, 5)) * np.array([*TASKS.values()])[:, None]
         for task, own in zip(TASKS, scores[algo], strict=True):
             for seed, score in enumerate(own):
-                held_out = [score / 2, 1.1 * score]
+                validation = [score / 2, 1.1 * score]
                 folder = f"study/{task}/{algo}/seed{seed}"
-                make_run(folder, held_out, score, env=task, algo=algo, seed=seed, threads=seed)
+                make_run(folder, validation, score, env=task, algo=algo, seed=seed, threads=seed)
     return scores
 
 
@@ -190,13 +190,13 @@ def test_runs_can_be_grouped_by_any_setting(cli):
     assert "return_mean" in cli("compare", "grid", "--metric", "return_man", status=2).err
 
 
-def test_released_runs_are_compared_by_held_out_returns_and_it_says_so(cli):
+def test_released_runs_are_compared_by_validation_returns_and_it_says_so(cli):
     shutil.copytree(ROOT / "tests/fixtures/format1/sweep", "old")
     make_run("new", [-200, -150], -170, env="Pendulum-v1", max_episode_steps=30)
     assert "Scores are test returns" in cli("compare", "new").out
     assert "no test for 2 finished runs" in cli("compare", "old").out
     mixed = json.loads(cli("compare", "old", "new", "--json", "--out", "mixed.svg").out)
-    assert mixed["score"] == "best held-out return"
+    assert mixed["score"] == "best validation return"
     assert [group["score"] for group in mixed["groups"]] == [
         group["best_median"] for group in mixed["groups"]
     ]

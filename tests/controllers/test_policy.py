@@ -60,13 +60,13 @@ def test_the_normalizer_matches_a_direct_computation():
     generator, normalizer = np.random.default_rng(0), Normalizer.identity(3)
     batches = [generator.normal([1e4, 0, 5], [1, 1e-5, 0], (count, 3)) for count in (1, 500, 40)]
     for batch in batches:
-        deviations = batch - normalizer.table[0]
+        deviations = batch - normalizer.scaling[0]
         normalizer = normalizer.updated(
             len(batch), np.array([deviations.sum(0), (deviations**2).sum(0)])
         )
     everything = np.concatenate(batches)
     np.testing.assert_allclose(
-        normalizer.table, [everything.mean(0), [*(1 / everything.std(0)[:2]), 1]], rtol=1e-6
+        normalizer.scaling, [everything.mean(0), [*(1 / everything.std(0)[:2]), 1]], rtol=1e-6
     )
 
 

@@ -1,4 +1,4 @@
-"""The lock-step route: each engine's faults, users' own simulators, Brax and Playground."""
+"""The lock-step backend: each engine's faults, users' own simulators, Brax and Playground."""
 
 import json
 import os

@@ -86,7 +86,7 @@ def test_whole_episodes_match_the_numpy_policy_in_gymnasium(env, kind):
             assert rollouts.returns[member, episode] == pytest.approx(played.total, rel=1e-3)
             final = rollouts.measures[FINAL_OBSERVATION][member, episode]
             np.testing.assert_allclose(final, played.final_observation, rtol=2e-3, atol=2e-3)
-            deviations = np.array(seen) - contestants.normalizer.table[0]
+            deviations = np.array(seen) - contestants.normalizer.scaling[0]
             expected = [deviations.sum(0), (deviations**2).sum(0)]
             np.testing.assert_allclose(
                 rollouts.moments[member, episode], expected, rtol=2e-3, atol=2e-3

@@ -12,7 +12,7 @@ from neuroevo.evaluation.selection import choose, estimate
 from neuroevo.evaluation.selection.estimate import Length, Machine
 from neuroevo.kernels import cache, cpu, nvrtc
 from neuroevo.kernels.compiler import Compiler
-from neuroevo.parallel.process_group import Team
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
@@ -32,7 +32,7 @@ def chosen(monkeypatch, tmp_path):
     def plan(env, threads=16, **settings):
         config = new_config({"env": env} | settings, {}, settings_of)
         with cpu.using_threads(threads):
-            resolved = make_plan(config, open_task(env, {}, None), Team()).config
+            resolved = make_plan(config, open_task(env, {}, None), ProcessGroup()).config
         return f"{resolved.sim} on {resolved.device}"
 
     return plan

@@ -1,4 +1,4 @@
-"""The public Evaluator, on every route."""
+"""The public Evaluator, on every backend."""
 
 import copy
 import itertools
@@ -102,7 +102,7 @@ def assert_as_in_gymnasium(name, evaluator, population, horizon):
         pytest.param("Hopper-v5", "warp", "linear", marks=[slow, pytest.mark.exhaustive]),
     ],
 )
-def test_every_route_gives_stock_gymnasiums_episodes(name, sim, policy):
+def test_every_backend_gives_stock_gymnasiums_episodes(name, sim, policy):
     horizon = {"Ant-v5": 8, "HalfCheetah-v5": 10, "Humanoid-v5": 15}.get(name, 25)
     scale = 0.002 if name == "Humanoid-v5" else 0.05
     with Evaluator(name, policy=policy, sim=sim, max_episode_steps=horizon) as evaluator:

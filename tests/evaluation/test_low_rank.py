@@ -88,13 +88,13 @@ def test_inputs_that_are_too_many_for_the_stack_act_as_in_torch():
     batch = random_batch(network, (4,))
     observations = 5 * key(4).normal(4, network.inputs)  # so that some meet the clip
     memory = key(5).normal(4, network.memory)
-    mean, inverse = batch.tables[0]
+    mean, inverse = batch.observation_scaling[0]
     inputs = torch.cat([((observations - mean) * inverse).clip(-10, 10), memory], 1)
     actions = ops.act(
         network.kernel_source(tracks_moments=True),
         batch.genes,
         batch.groups,
-        batch.tables,
+        batch.observation_scaling,
         torch.tensor([[1.0, 1], [0, 0], [-9, -9], [9, 9]]),
         observations,
         torch.full((4,), Status.LIVE, dtype=torch.uint8),
@@ -113,5 +113,7 @@ def test_a_policy_is_a_whole_network():
     task = open_task("Pendulum-v1", {}, 3)
     network = network_for(task, "mlp", (4,), 2)
     batch = random_batch(network, (1,))
-    policy = network.policy(task.info, DensePopulation(batch.shared), batch.tables[0].numpy(), {})
+    policy = network.policy(
+        task.info, DensePopulation(batch.shared), batch.observation_scaling[0].numpy(), {}
+    )
     assert policy.controller == replace(network, noise_rank=0)

@@ -1,4 +1,4 @@
-"""What every route promises."""
+"""What every backend promises."""
 
 from contextlib import closing
 
@@ -8,10 +8,10 @@ import torch
 
 from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.evaluation.fused.backend import FusedRoute
+from neuroevo.evaluation.fused.backend import FusedBackend
 from neuroevo.evaluation.fused.dynamics import Dynamics
 from neuroevo.evaluation.results import Evaluation
-from neuroevo.evaluation.simulator import BatchEvaluator
+from neuroevo.evaluation.simulator import Simulator
 from neuroevo.kernels import cpu
 from neuroevo.tasks.catalog import open_task
 from neuroevo.tasks.episode import play_episode
@@ -19,7 +19,7 @@ from neuroevo.tasks.measures import SURVIVAL_BONUS
 from support.helpers import TOYS, Contestants, assert_same_rollouts
 
 ROUTES = [("fused", "CartPole-v1"), ("gymnasium", "CartPole-v1"), ("mujoco", "InvertedPendulum-v5")]
-every_route = pytest.mark.parametrize(("sim", "env"), ROUTES)
+every_backend = pytest.mark.parametrize(("sim", "env"), ROUTES)
 
 STAGGERED = """
 #include "rollout/task.h"
@@ -53,7 +53,7 @@ def staggered(sim, horizon):
     dynamics = Dynamics(
         STAGGERED, lambda seeds: np.array([[(3, 5, 9)[seed % 3]] for seed in seeds]), 10
     )
-    return FusedRoute(contestants.setup, dynamics).play(contestants.batch(range(3)))
+    return FusedBackend(contestants.setup, dynamics).play(contestants.batch(range(3)))
 
 
 @pytest.mark.parametrize("sim", ["fused", "gymnasium"])
@@ -65,7 +65,7 @@ def test_episodes_end_where_they_end_and_cost_nothing_after(sim):
     assert staggered(sim, 5).returns.tolist() == [[13, 15, 5]] * 7
 
 
-@every_route
+@every_backend
 @pytest.mark.parametrize("kind", ["recurrent", "tree"])
 @pytest.mark.slow
 def test_results_depend_on_neither_threads_nor_neighbors(sim, env, kind):
@@ -73,42 +73,44 @@ def test_results_depend_on_neither_threads_nor_neighbors(sim, env, kind):
     order = torch.randperm(21)
     with cpu.using_threads(1):
         expected = contestants.play(sim, range(5))
-    with cpu.using_threads(3), contestants.route(sim) as route:
-        assert_same_rollouts(route.play(contestants.batch(range(5), order)), part(expected, order))
+    with cpu.using_threads(3), contestants.backend(sim) as backend:
         assert_same_rollouts(
-            route.play(contestants.batch(range(5), slice(4, 5))), part(expected, slice(4, 5))
+            backend.play(contestants.batch(range(5), order)), part(expected, order)
+        )
+        assert_same_rollouts(
+            backend.play(contestants.batch(range(5), slice(4, 5))), part(expected, slice(4, 5))
         )
     assert len(expected.lengths.unique()) > 3
 
 
-@every_route
+@every_backend
 def test_a_training_horizon_cuts_only_the_training_episodes(sim, env, train):
     (row,) = train(env, sim=sim, threads=1, training_horizon=2, generations=1).history
     assert row["return_max"] == 2 < row["eval_return"]
 
 
-@every_route
+@every_backend
 def test_a_diverged_member_costs_only_itself(sim, env):
     contestants = Contestants(open_task(env, {}, 60), "mlp", 9, measured=True)
-    with contestants.route(sim) as route:
-        expected = route.play(contestants.batch(range(3)))
+    with contestants.backend(sim) as backend:
+        expected = backend.play(contestants.batch(range(3)))
         contestants.genomes[2, 0] = torch.nan
         contestants.genomes[5, -1] = torch.inf
-        rollouts = route.play(contestants.batch(range(3)))
+        rollouts = backend.play(contestants.batch(range(3)))
     others = [0, 1, 3, 4, 6, 7, 8]
     assert rollouts.returns[[2, 5]].isnan().all()
     assert_same_rollouts(part(rollouts, others), part(expected, others))
 
 
-@every_route
+@every_backend
 def test_each_group_has_its_own_normalizer_and_starts(sim, env):
     contestants = Contestants(open_task(env, {}, 60), "linear", 6)
     population = contestants.population()
     identity = Normalizer.identity(contestants.controller.inputs)
-    tables = [contestants.normalizer.table, identity.table]
+    tables = [contestants.normalizer.scaling, identity.scaling]
     seeds = [(0, 5), (1, 6)]
     groups = Groups.of([population, population])
-    with closing(BatchEvaluator(contestants.setup, contestants.choice(sim))) as evaluator:
+    with closing(Simulator(contestants.setup, contestants.choice(sim))) as evaluator:
         together = evaluator.evaluate(groups, torch.tensor(np.array(tables)), np.array(seeds))
         for place, table, own_seeds in zip(groups.places, tables, seeds, strict=True):
             alone = evaluator.evaluate_one_group(population, table, own_seeds)

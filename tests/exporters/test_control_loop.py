@@ -89,7 +89,7 @@ def some_policy(task, kind):
         return policy
     member = policy.member(torch.device("cpu"))
     member.genes().mul_(0.05)  # gentle enough that the robot stays up
-    return policy.controller.policy(task.info, member, policy.table, {})
+    return policy.controller.policy(task.info, member, policy.observation_scaling, {})
 
 
 @pytest.mark.parametrize("export", [python_export, c_export])

@@ -176,11 +176,11 @@ def test_every_export_gives_the_actions_of_the_policy(kind, space, request):
     # A half-precision action is rounded once more than the flat ones.
     tolerance = 5e-4 if space == "half" else 1e-4
     ties = 0 if space in ("box", "matrix", "scalar", "half") else 2  # of whole numbers
-    for route in ROUTES:
+    for backend in ROUTES:
         close = np.isclose(
-            route(policy, observations, x), expected, rtol=1e-6, atol=tolerance
+            backend(policy, observations, x), expected, rtol=1e-6, atol=tolerance
         ) | np.isnan(expected)
-        assert (~close.all(1)).sum() <= ties, route.__name__
+        assert (~close.all(1)).sum() <= ties, backend.__name__
 
 
 @pytest.mark.parametrize("kind", ["mlp", "recurrent"])
@@ -193,9 +193,13 @@ def test_every_export_applies_relu(kind):
     x = np.array(observations, np.float32)
     expected = through_calls(policy, policy, policy.reset, observations)
     assert expected[:, 0].std() > 0.1  # so the clip does not hide the network
-    for route in ROUTES:
+    for backend in ROUTES:
         np.testing.assert_allclose(
-            route(policy, observations, x), expected, rtol=1e-5, atol=1e-5, err_msg=route.__name__
+            backend(policy, observations, x),
+            expected,
+            rtol=1e-5,
+            atol=1e-5,
+            err_msg=backend.__name__,
         )
 
 
@@ -209,8 +213,10 @@ def test_every_export_of_formulas_remembers():
     assert expected[:3, 0] == pytest.approx(
         [x[0, 0], x[1, 0] - x[0, 1] + 1, x[2, 0] - 0.5 * x[0, 1] - x[1, 1]], abs=1e-5
     )
-    for route in ROUTES:
-        np.testing.assert_allclose(route(policy, x, x), expected, atol=1e-5, err_msg=route.__name__)
+    for backend in ROUTES:
+        np.testing.assert_allclose(
+            backend(policy, x, x), expected, atol=1e-5, err_msg=backend.__name__
+        )
     assert list(neuroevo.to_sympy(policy)) == ["y0", "next_memory0", "next_memory1"]
     assert "next_memory1" in neuroevo.export(policy, "policy.svg").read_text()
     assert r"next\_memory" in neuroevo.export(policy, "policy.tex").read_text()
@@ -249,9 +255,9 @@ def test_all_exports_protect_each_function_alike():
     trees += [constant(-1.2345678e-20), variable(2)]
     policy = tree_policy(trees)
     expected = through_calls(policy, policy, policy.reset, x)
-    for route in ROUTES:
+    for backend in ROUTES:
         np.testing.assert_allclose(
-            route(policy, x, x), expected, rtol=1e-4, atol=1e-30, err_msg=route.__name__
+            backend(policy, x, x), expected, rtol=1e-4, atol=1e-30, err_msg=backend.__name__
         )
 
 
@@ -271,10 +277,10 @@ def test_random_trees_agree_with_the_reference_in_every_export():
         formulas = sympy.lambdify(symbols, list(neuroevo.to_sympy(policy).values()))
         return np.array([formulas(*row) for row in x.astype(np.float64)], np.float64)
 
-    for route in (*ROUTES, through_sympy):
-        got = route(policy, x, x)[known]
+    for backend in (*ROUTES, through_sympy):
+        got = backend(policy, x, x)[known]
         np.testing.assert_allclose(
-            got, expected[known], rtol=1e-4, atol=1e-4, err_msg=route.__name__
+            got, expected[known], rtol=1e-4, atol=1e-4, err_msg=backend.__name__
         )
 
 
@@ -286,8 +292,8 @@ def test_sympy_can_differentiate_the_textbook_form():
 
 def test_a_very_deep_tree_exports():
     policy, x = tree_policy([parse_tree("x0" + " + x1" * 1500)]), np.float32([[1, 2, 0]])
-    for route in ROUTES[:2]:
-        assert route(policy, x, x) == 3001
+    for backend in ROUTES[:2]:
+        assert backend(policy, x, x) == 3001
 
 
 @pytest.mark.parametrize("flags", [(), ("-O2", "-ffinite-math-only")], ids=["plain", "finite-math"])
@@ -372,7 +378,7 @@ def test_hostile_names_stay_text():
     )
     policy.task = dataclasses.replace(policy.task, env="a.py:*/ coding: rot13\nboom(")
     x = np.float32([[1, 2, 3]])
-    assert [route(policy, x, x).item() for route in ROUTES] == [7] * 4
+    assert [backend(policy, x, x).item() for backend in ROUTES] == [7] * 4
     drawing = ElementTree.parse(neuroevo.export(policy, "tree.svg"))
     assert {node.tag.rpartition("}")[2] for node in drawing.iter()} == {
         "svg",

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from neuroevo.evaluation.fused.backend import FusedRoute, fused_dynamics
+from neuroevo.evaluation.fused.backend import FusedBackend, fused_dynamics
 from neuroevo.kernels import gpu, nvrtc, ops
 from neuroevo.kernels.source import Kernel, defines
 from neuroevo.tasks.catalog import open_task
@@ -23,22 +23,22 @@ def test_threads_keep_meeting_while_worlds_end_fail_and_follow_one_another(env, 
     contestants = Contestants(task, "linear", 100)
     contestants.genomes[::7, 0] = torch.nan  # these fail in the controller
     batch = contestants.batch(range(3))
-    route = FusedRoute(contestants.setup, fused_dynamics(task))
-    starts = route.starts.of(batch.seeds).clone()
+    backend = FusedBackend(contestants.setup, fused_dynamics(task))
+    starts = backend.starts.of(batch.seeds).clone()
     starts[0, 2, task.definition.model.nq + 2] = 1e12  # a spin with which the physics fails
-    monkeypatch.setattr(route.starts, "of", lambda seeds: starts)
-    expected = route.play(batch)
+    monkeypatch.setattr(backend.starts, "of", lambda seeds: starts)
+    expected = backend.play(batch)
     failed = ~expected.returns.isfinite()
     assert failed[::7].all() and failed[:, 2].all() and failed.sum() == 130
     assert env != "Hopper-v5" or len(expected.lengths.unique()) > 10
 
-    kernel = Kernel("rollout", route.specialization)
+    kernel = Kernel("rollout", backend.specialization)
     assert nvrtc.block_size(kernel) == 256
     assert "if (!meet(" in kernel.specialization
     emulate_cuda(monkeypatch, "thread")
     monkeypatch.setattr(gpu, "_MAX_BLOCKS", 1)
     torch.testing.assert_close(
-        tensors_of(route.play(batch)), tensors_of(expected), rtol=0, atol=0, equal_nan=True
+        tensors_of(backend.play(batch)), tensors_of(expected), rtol=0, atol=0, equal_nan=True
     )
 
 

@@ -15,16 +15,16 @@ import os, signal, sys, time
 import torch
 import torch.distributed as dist
 from neuroevo.errors import TrainingError
-from neuroevo.parallel import absence, team as teams
+from neuroevo.parallel import failure_detection, process_group
 from neuroevo.system.signals import stopping_on_signals
 
 rank, size, grace, transport, deed = sys.argv[1:]
-absence.CAN_HANG_UP = transport == "tcp"
-teams.GRACE = float(grace)
+failure_detection.CAN_HANG_UP = transport == "tcp"
+process_group.GRACE = float(grace)
 torch.cuda.is_available = None
-team = teams.Team(int(rank), int(size))
-team.connect(dist.FileStore("store", -1), 60, "127.0.0.1")
-team.gather()
+group = process_group.ProcessGroup(int(rank), int(size))
+group.connect(dist.FileStore("store", -1), 60, "127.0.0.1")
+group.barrier()
 with stopping_on_signals():
     try:
         print("ready", flush=True)
@@ -32,14 +32,14 @@ with stopping_on_signals():
             time.sleep(60)
         elif deed != "wait":
             os.kill(os.getpid(), getattr(signal, deed))
-        team.gather()
+        group.barrier()
     except TrainingError as error:
         sys.exit(str(error))
     except BaseException as error:
-        team.tell_of(error)
+        group.report_failure(error)
         raise
     finally:
-        team.close()
+        group.close()
 """
 
 

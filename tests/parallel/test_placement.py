@@ -8,7 +8,7 @@ import torch
 
 from neuroevo.controllers.policy_file import settings_of
 from neuroevo.evaluation.lockstep.jax_worlds import JaxWorlds
-from neuroevo.parallel.process_group import Team
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks import jax_setup
 from neuroevo.tasks.catalog import open_task
@@ -21,11 +21,11 @@ UNCONFINED = {"jax_platforms": None, "jax_cuda_visible_devices": "all"}
 
 
 def device_of_rank_1(device, others_gain=True, ranks=2):
-    team = Team(1, ranks, local_rank=1, local_size=ranks)
-    team.gather = lambda own: [others_gain, own]
+    group = ProcessGroup(1, ranks, local_rank=1, local_size=ranks)
+    group.gather = lambda own: [others_gain, own]
     settings = {"population": 65536, "episodes": 16, "generations": 10**5, "device": device}
     config = new_config({"env": "Pendulum-v1"} | settings, {}, settings_of)
-    return str(make_plan(config, open_task(config.env, {}, None), team).setup.device)
+    return str(make_plan(config, open_task(config.env, {}, None), group).setup.device)
 
 
 @pytest.mark.parametrize("device", ["auto", "cuda"])
@@ -70,19 +70,19 @@ def jax_options(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("device", "team", "changes"),
+    ("device", "group", "changes"),
     [
-        ("cuda", Team(5, 8, 1, 4), {"jax_cuda_visible_devices": "1"}),
-        ("auto", Team(5, 8, 1, 4), {"jax_cuda_visible_devices": "1"}),
-        ("auto", Team(5, 8, 5, 8), {"jax_platforms": "cpu"}),
-        ("cpu", Team(5, 8, 1, 4), {"jax_platforms": "cpu"}),
-        ("cuda:2", Team(), {"jax_cuda_visible_devices": "2"}),
-        ("cpu", Team(), {}),
+        ("cuda", ProcessGroup(5, 8, 1, 4), {"jax_cuda_visible_devices": "1"}),
+        ("auto", ProcessGroup(5, 8, 1, 4), {"jax_cuda_visible_devices": "1"}),
+        ("auto", ProcessGroup(5, 8, 5, 8), {"jax_platforms": "cpu"}),
+        ("cpu", ProcessGroup(5, 8, 1, 4), {"jax_platforms": "cpu"}),
+        ("cuda:2", ProcessGroup(), {"jax_cuda_visible_devices": "2"}),
+        ("cpu", ProcessGroup(), {}),
     ],
 )
-def test_jax_is_confined_to_the_ranks_device(device, team, changes, jax_options, monkeypatch):
+def test_jax_is_confined_to_the_ranks_device(device, group, changes, jax_options, monkeypatch):
     pretend_gpus(monkeypatch, count=4)
-    with jax_on_own_device(device, team):
+    with jax_on_own_device(device, group):
         jax_setup.import_jax("the test")
         assert jax_options == UNCONFINED | changes
     jax_setup.import_jax("a later run")

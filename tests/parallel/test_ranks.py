@@ -23,8 +23,8 @@ from neuroevo.cli import main
 from neuroevo.controllers.policy_file import settings_of
 from neuroevo.parallel import failure_detection, wire
 from neuroevo.parallel.layout import Layout
-from neuroevo.parallel.local import local_team
-from neuroevo.parallel.process_group import Team
+from neuroevo.parallel.local import local_process_group
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
@@ -82,7 +82,7 @@ def test_every_member_is_played_once_and_every_island_spoken_for_once(islands, r
         for member in range(10)[layout.share(island, 10)]
     ]
     assert played == [(island, member) for island in range(islands) for member in range(10)]
-    assert [island for layout in layouts if layout.speaks for island in layout.held] == list(
+    assert [island for layout in layouts if layout.is_leader for island in layout.held] == list(
         range(islands)
     )
 
@@ -117,13 +117,13 @@ def test_three_ranks_share_two_islands_of_a_scripts_own_env_and_stop_together(tr
 def test_a_sharded_population_sends_no_parameters_and_listens_on_loopback(train, monkeypatch):
     sizes = []
     addresses = set()
-    exchange = Team._exchange
+    exchange = ProcessGroup._exchange
 
-    def measured_exchange(team, message):
+    def measured_exchange(group, message):
         sizes.append(len(message))
-        return exchange(team, message)
+        return exchange(group, message)
 
-    monkeypatch.setattr(Team, "_exchange", measured_exchange)
+    monkeypatch.setattr(ProcessGroup, "_exchange", measured_exchange)
 
     def look(row):
         for process in (psutil.Process(), *psutil.Process().children()):
@@ -152,7 +152,7 @@ def test_ranks_leave_the_callers_process_group_alone_and_need_no_interfaces_name
 
 @pytest.mark.slow
 def test_rank_0_notices_a_death_that_gloo_does_not_report(monkeypatch):
-    def die_with_connections_open(team):
+    def die_with_connections_open(group):
         if os.fork():
             os._exit(9)
         time.sleep(8)  # the child holds the sockets
@@ -160,8 +160,8 @@ def test_rank_0_notices_a_death_that_gloo_does_not_report(monkeypatch):
 
     monkeypatch.setattr(failure_detection, "CAN_HANG_UP", False)
     death = pytest.raises(TrainingError, match="rank 1, which has probably died")
-    with local_team(2, 5, die_with_connections_open) as team, death:
-        team.gather()
+    with local_process_group(2, 5, die_with_connections_open) as group, death:
+        group.barrier()
 
 
 @pytest.mark.slow
@@ -296,7 +296,7 @@ def test_more_ranks_than_gpus_are_refused(monkeypatch):
         plan.make_plan(
             new_config({"env": "CartPole-v1", "device": "cuda"}, {}, settings_of),
             open_task("CartPole-v1", {}, None),
-            Team(0, 3, 0, 3),
+            ProcessGroup(0, 3, 0, 3),
         )
 
 

@@ -11,7 +11,7 @@ import torch
 import neuroevo
 from neuroevo.evaluation.check.agreement import converged
 from neuroevo.evaluation.fused import mujoco_step as fused_mujoco
-from neuroevo.evaluation.fused.backend import FusedRoute, fused_dynamics
+from neuroevo.evaluation.fused.backend import FusedBackend, fused_dynamics
 from neuroevo.kernels import cpu, nvrtc
 from neuroevo.kernels.source import Kernel
 from neuroevo.physics import solver
@@ -301,7 +301,7 @@ def test_mujoco_judges_a_fused_run(cli, monkeypatch):
 @pytest.mark.parametrize("env", FUSED)
 def test_every_task_compiles_for_a_gpu(env):
     task = open_task(env, {}, None)
-    specialization = FusedRoute(
+    specialization = FusedBackend(
         Contestants(task, "linear", 1).setup, fused_dynamics(task)
     ).specialization
     build = nvrtc.build(Kernel("rollout", specialization), "sm_90")

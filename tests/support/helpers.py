@@ -63,7 +63,7 @@ def random_trees(
 
 
 class Contestants:
-    """Random members for a task, both as a batch for a route and as policies."""
+    """Random members for a task, both as a batch for a backend and as policies."""
 
     def __init__(self, task, kind, members, device=CPU, hidden=None, scale=0.5, measured=False):
         inputs = task.info.observations.inputs
@@ -85,14 +85,14 @@ class Contestants:
             task, device, members, measured, controller=self.controller, tracks_moments=True
         )
         table = [np.linspace(-0.1, 0.1, inputs), np.linspace(0.8, 1.5, inputs)]
-        self.normalizer = Normalizer.from_table(np.array(table, np.float32), 100)
+        self.normalizer = Normalizer.from_scaling(np.array(table, np.float32), 100)
 
     def population(self, members=slice(None)):
         return self.controller.population(self.genomes[members])
 
     def policy(self, member):
         alone = self.population(slice(member, member + 1))
-        return self.controller.policy(self.setup.task.info, alone, self.normalizer.table, {})
+        return self.controller.policy(self.setup.task.info, alone, self.normalizer.scaling, {})
 
     def batch(self, seeds, members=slice(None)):
         """The members as one group."""
@@ -101,7 +101,7 @@ class Contestants:
         return Batch(
             genes=genes,
             groups=torch.zeros(len(genes), dtype=torch.int32, device=device),
-            tables=torch.tensor(self.normalizer.table[None], device=device),
+            observation_scaling=torch.tensor(self.normalizer.scaling[None], device=device),
             seeds=np.array([seeds], np.int64),
         )
 
@@ -109,13 +109,13 @@ class Contestants:
         setup = self.setup
         return choose_simulator(setup.task, self.controller, sim, str(setup.device), setup.worlds)
 
-    def route(self, sim):
+    def backend(self, sim):
         """For a `with` statement, which closes it."""
         return closing(self.choice(sim).open(self.setup))
 
     def play(self, sim, seeds):
-        with self.route(sim) as route:
-            return route.play(self.batch(seeds))
+        with self.backend(sim) as backend:
+            return backend.play(self.batch(seeds))
 
 
 def tensors_of(evaluation):

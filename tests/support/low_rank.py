@@ -26,7 +26,7 @@ def random_batch(network, sizes, episodes=2, device=CPU):
     return Batch(
         genes=scale * key(1, device=device).normal(sum(sizes), network.factors),
         groups=torch.tensor(np.repeat(range(groups), sizes), dtype=torch.int32, device=device),
-        tables=tables,
+        observation_scaling=tables,
         seeds=np.arange(groups * episodes).reshape(groups, episodes),
         shared=scale * key(2, device=device).normal(groups, network.genes),
     )
@@ -51,5 +51,5 @@ def play(task, network, sim, *batches):
     worlds = len(batches[0].genes) * batches[0].episodes
     setup = Setup(task, device, worlds, controller=network, tracks_moments=True)
     choice = choose_simulator(task, network, sim, str(device), worlds)
-    with closing(choice.open(setup)) as route:
-        return [route.play(batch) for batch in batches]
+    with closing(choice.open(setup)) as backend:
+        return [backend.play(batch) for batch in batches]

@@ -92,7 +92,7 @@ def scores(device=CPU):
     new = old.updated(totals)
     genomes = key(4, device=device).normal(2, 70)
     report = ops.island_report(totals, 9, genomes.abs(), genomes, 2 * genomes)
-    return [fitness, totals, report, *new, ops.renormalize(genomes, old.tables, new.tables, 8, 5)]
+    return [fitness, totals, report, *new, ops.renormalize(genomes, old.scaling, new.scaling, 8, 5)]
 
 
 def starts(device=CPU):

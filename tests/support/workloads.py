@@ -79,7 +79,9 @@ def _acted(controller, rows, tables, bounds, shared=None):
 def act(kind, device=CPU):
     contestants = Contestants(open_task("Acrobot-v1", {}, None), kind, 23, device)
     batch = contestants.batch(range(3))
-    return _acted(contestants.controller, batch.genes, batch.tables, contestants.setup.bounds)
+    return _acted(
+        contestants.controller, batch.genes, batch.observation_scaling, contestants.setup.bounds
+    )
 
 
 def act_low_rank(device=CPU):
@@ -87,7 +89,9 @@ def act_low_rank(device=CPU):
     network = Network("recurrent", 4099, 2, (3,), noise_rank=2)
     batch = low_rank.random_batch(network, (23,), device=device)
     bounds = np.float32([[1, 1], [0, 0], [-9, -9], [9, 9]])
-    actions, status, memory, _ = _acted(network, batch.genes, batch.tables, bounds, batch.shared)
+    actions, status, memory, _ = _acted(
+        network, batch.genes, batch.observation_scaling, bounds, batch.shared
+    )
     return [actions, status, memory]
 
 

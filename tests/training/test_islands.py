@@ -7,9 +7,9 @@ from neuroevo import UserError
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy_file import settings_of
-from neuroevo.evaluation.simulator import BatchEvaluator
+from neuroevo.evaluation.simulator import Simulator
 from neuroevo.parallel.layout import sources
-from neuroevo.parallel.process_group import Team
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
@@ -67,18 +67,18 @@ def test_without_migration_an_island_is_the_run_that_it_would_be_alone(train):
 def two_islands(**settings):
     """Gives them, and a function that has them migrate once."""
     flags = {"env": "CartPole-v1", "islands": 2, "eval_episodes": 8, "population": 8} | settings
-    team = Team()
-    plan = make_plan(new_config(flags, {}, settings_of), open_task("CartPole-v1", {}, None), team)
-    evaluator = BatchEvaluator(plan.setup, plan.choice)
-    preparation = prepare(plan.config, OwnObjects(), evaluator, team, None)
+    group = ProcessGroup()
+    plan = make_plan(new_config(flags, {}, settings_of), open_task("CartPole-v1", {}, None), group)
+    evaluator = Simulator(plan.setup, plan.choice)
+    preparation = prepare(plan.config, OwnObjects(), evaluator, group, None)
     islands = Islands(plan, preparation.make_searches, None)
-    exchange = Exchange(team, plan.layout, islands.device)
+    exchange = Exchange(group, plan.layout, islands.device)
     reports = [{"island": index, "return_mean": 0} for index in range(2)]
     return islands, Migration(islands, evaluator, exchange, 1, reports).run
 
 
 def normalizer(mean, inverse_deviation):
-    return Normalizer.from_table(np.float32([[mean] * 4, [inverse_deviation] * 4]), 1000)
+    return Normalizer.from_scaling(np.float32([[mean] * 4, [inverse_deviation] * 4]), 1000)
 
 
 def saved_islands(run):
@@ -94,13 +94,13 @@ def test_a_center_is_scored_behind_its_own_normalizer_and_brings_it_along():
     expert = neuroevo.load("cartpole")
     islands.searches.move_to([0], torch.from_numpy(expert.genome)[None])
     blinding = normalizer(9, 1)
-    own = Normalizer.from_table(expert.normalizer, 1000)
+    own = Normalizer.from_scaling(expert.normalizer, 1000)
     islands.normalizers = Normalizers.of([own, blinding], islands.device)
     assert migrate().islands == 1
     good, poor = islands.running
-    assert poor.standing.at_last_migration == good.standing.at_last_migration == 500
+    assert poor.stagnation.at_last_migration == good.stagnation.at_last_migration == 500
     assert np.array_equal(islands.champion(1, None).genome, expert.genome)
-    assert np.array_equal(islands.champion(1, None).table, own.table)
+    assert np.array_equal(islands.champion(1, None).observation_scaling, own.scaling)
 
 
 def test_only_an_island_that_is_clearly_behind_and_stalled_moves():
@@ -124,7 +124,7 @@ def test_a_member_acts_the_same_behind_its_new_homes_normalizer():
 
     def outputs_of_members(slot):
         problem = islands.problem
-        table = islands.normalizers.tables[slot].numpy()
+        table = islands.normalizers.scaling[slot].numpy()
         genomes = islands.searches.ask().parts()[slot].genomes.numpy()
         policies = [
             NetworkPolicy(problem.task, problem.controller, {}, genome, table) for genome in genomes

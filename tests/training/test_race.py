@@ -44,8 +44,8 @@ def test_the_leaders_go_on_as_they_would_alone_and_the_rest_cost_nothing(train):
     assert [row[name] for row in rows] == [row[name] for row in unraced.history]
     last = neuroevo.load(race.path / "last.safetensors")
     assert race.best.details["island"] == last.details["island"] == winner
-    standings = [island.header["standing"] for island in Checkpoint.load(race.path).islands]
-    assert [standing["retired"] for standing in standings] == [i != winner for i in range(5)]
+    stagnations = [island.header["standing"] for island in Checkpoint.load(race.path).islands]
+    assert [stagnation["retired"] for stagnation in stagnations] == [i != winner for i in range(5)]
 
 
 def test_racers_do_not_migrate_by_default(train):

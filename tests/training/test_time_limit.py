@@ -5,7 +5,7 @@ import time
 import pytest
 
 import neuroevo
-from neuroevo.evaluation.simulator import BatchEvaluator
+from neuroevo.evaluation.simulator import Simulator
 from neuroevo.kernels.cache import cached
 from neuroevo.system.activity import report_share
 
@@ -27,7 +27,7 @@ def spend(monkeypatch):
 
 
 def slow_down(monkeypatch, spend, training_seconds, validation_episode_seconds):
-    evaluate = BatchEvaluator.evaluate
+    evaluate = Simulator.evaluate
 
     def slowly(self, groups, tables, seeds, *arguments, with_info=False, **keywords):
         seconds = validation_episode_seconds * seeds.shape[1] if with_info else training_seconds
@@ -36,7 +36,7 @@ def slow_down(monkeypatch, spend, training_seconds, validation_episode_seconds):
             spend(seconds / 100)
         return evaluate(self, groups, tables, seeds, *arguments, with_info=with_info, **keywords)
 
-    monkeypatch.setattr(BatchEvaluator, "evaluate", slowly)
+    monkeypatch.setattr(Simulator, "evaluate", slowly)
 
 
 def test_compiling_counts_in_no_limit_and_in_no_seconds(train, spend, monkeypatch, tmp_path):

@@ -12,7 +12,7 @@ import torch
 
 import neuroevo
 from neuroevo import TrainingError, UserError
-from neuroevo.evaluation.seeds import HELD_OUT_SEEDS, episode_seeds
+from neuroevo.evaluation.seeds import VALIDATION_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
 from neuroevo.runs.checkpoint import Checkpoint
 from support.helpers import SEARCHES, TOYS, outcome
@@ -126,7 +126,7 @@ def test_constant_reward_moves_nothing_and_warns_once(settings, train, capsys):
 
 
 @pytest.mark.slow
-def test_best_is_the_best_held_out_policy_and_last_is_the_last(train, cli):
+def test_best_is_the_best_validation_policy_and_last_is_the_last(train, cli):
     run = train(
         f"{TOYS}:Toy-v0",
         algo="openes",
@@ -136,7 +136,7 @@ def test_best_is_the_best_held_out_policy_and_last_is_the_last(train, cli):
         eval_every=1,
     )
     scores = [row["eval_return"] for row in run.history]
-    first_seed = episode_seeds(Key((0, "held out"), torch.device("cpu")), 4, HELD_OUT_SEEDS)[0]
+    first_seed = episode_seeds(Key((0, "held out"), torch.device("cpu")), 4, VALIDATION_SEEDS)[0]
     replayed = [
         json.loads(
             cli("replay", run.path / name, "--seed", first_seed, "--episodes", 4, "--json").out

@@ -29,8 +29,8 @@ def unlike_inputs():
 
 
 def note_scales(search):
-    table = Normalizer.from_table(np.stack([MEANS, 1 / DEVIATIONS]), 100).table
-    search.searches.note_input_scales(torch.tensor(table[None]))
+    table = Normalizer.from_scaling(np.stack([MEANS, 1 / DEVIATIONS]), 100).table
+    search.searches.note_observation_scaling(torch.tensor(table[None]))
 
 
 @pytest.mark.parametrize("variable", range(3))

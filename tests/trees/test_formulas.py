@@ -9,7 +9,7 @@ import torch
 import neuroevo
 from neuroevo import Forest
 from neuroevo.algorithms import GeneticProgramming
-from neuroevo.evaluation.seeds import HELD_OUT_SEEDS, episode_seeds
+from neuroevo.evaluation.seeds import VALIDATION_SEEDS, episode_seeds
 from neuroevo.kernels.random import Key
 from support.helpers import CPU
 
@@ -35,7 +35,7 @@ def test_the_front_lists_raw_returns_that_replay_matches(penalty, train, cli):
     for name in ("nodes", "eval_return"):
         assert [entry[name] for entry in front] == sorted({entry[name] for entry in front})
     assert front[-1]["formulas"] == run.best.formulas
-    seed = episode_seeds(Key((0, "held out"), CPU), 4, HELD_OUT_SEEDS)[0]
+    seed = episode_seeds(Key((0, "held out"), CPU), 4, VALIDATION_SEEDS)[0]
     for entry in front:
         scores = json.loads(
             cli(

@@ -42,7 +42,7 @@ def test_a_file_of_formulas_needs_its_memory_to_balance(cli):
     ("sim", "env"),
     [("fused", "Pendulum-v1"), ("gymnasium", "Pendulum-v1"), ("mujoco", "InvertedPendulum-v5")],
 )
-def test_each_route_remembers_as_the_policy_does(sim, env):
+def test_each_backend_remembers_as_the_policy_does(sim, env):
     """The last memory overflows at every other step."""
     task = open_task(env, {}, 15)
     names = [*task.info.observation_names, "memory0", "memory1", "memory2"]

@@ -142,7 +142,7 @@ class Gaussians(BatchedSearches[S]):
         self._asked = None
         del self._noise  # or a snapshot would hold on to it
 
-    def finalists(self) -> Groups:
+    def candidates(self) -> Groups:
         return Groups.singles(DensePopulation(self.gaussians.center))
 
     def location(self) -> Location:

@@ -83,8 +83,8 @@ class Families:
         self.weights = PlaceWeights([weights] * grouping.total, device)
 
         # Each island's normalizer's. Until the trainer gives them, inputs count as standardized.
-        identity = Normalizer.identity(variables).table
-        self.tables = upload(np.array([identity] * len(settings)), device)
+        identity = Normalizer.identity(variables).scaling
+        self.scaling = upload(np.array([identity] * len(settings)), device)
         self._islands = self._island_table(np.zeros(len(settings), np.int64))
 
     def sigmas(self, generations: np.ndarray) -> np.ndarray:
@@ -121,7 +121,7 @@ class Families:
             self._islands,
             keys,
             self.grouping.groups,
-            self.tables,
+            self.scaling,
             self.states,
             list(centers),
             self.size,
@@ -151,7 +151,7 @@ class Families:
             self.grammars,
             keys,
             self.grouping.groups,
-            self.tables,
+            self.scaling,
             self.states,
             promises,
             list(centers),

@@ -66,7 +66,7 @@ class GASearches(Populations[GASettings]):
     def location(self) -> Location:
         return Location(centers=self.best[0])
 
-    def finalists(self) -> Groups:
+    def candidates(self) -> Groups:
         return Groups.singles(DensePopulation(*self.best))
 
 

@@ -150,7 +150,7 @@ class GPSearches(Populations[GPSettings]):
         if penalties.any():
             self.penalties = upload(np.repeat(penalties, self.grouping.sizes), self.device)
         self.probes = Probes(settings, self.grouping) if any(map(probe_count, settings)) else None
-        self._finalists: tuple[Parts, Groups] | None = None  # and the contenders they came from
+        self._candidates: tuple[Parts, Groups] | None = None  # and the contenders they came from
 
     @classmethod
     def for_islands(
@@ -195,9 +195,9 @@ class GPSearches(Populations[GPSettings]):
             self.families.regrow(children, keys, parentage.promises)
         return children
 
-    def note_input_scales(self, tables: Tensor) -> None:
+    def note_observation_scaling(self, scaling: Tensor) -> None:
         if self.families:
-            self.families.tables = tables
+            self.families.scaling = scaling
 
     def ask(self) -> Groups:
         if not self.families:
@@ -234,12 +234,12 @@ class GPSearches(Populations[GPSettings]):
         kinds, values, sizes = parts
         Forest.from_arrays(kinds, values, sizes, self.inputs)
 
-    def finalists(self) -> Groups:
+    def candidates(self) -> Groups:
         """The contenders as they would be saved: simplified, which is done on the host."""
-        if self._finalists is None or self._finalists[0] is not self.best:
+        if self._candidates is None or self._candidates[0] is not self.best:
             forest, sizes = shortened(Forest(*self.best), simplify, len(self.keys))
-            self._finalists = (self.best, Groups(ForestPopulation(forest), sizes))
-        return self._finalists[1]
+            self._candidates = (self.best, Groups(ForestPopulation(forest), sizes))
+        return self._candidates[1]
 
     @property
     def policy_details(self) -> dict[str, Any]:
@@ -260,7 +260,7 @@ class GeneticProgramming(OnePopulation[Forest, GPSettings]):
 
     Settings = GPSettings
     Batched = GPSearches
-    FINALISTS = GPSearches.CONTENDERS
+    CANDIDATES = GPSearches.CONTENDERS
 
     def __init__(
         self,

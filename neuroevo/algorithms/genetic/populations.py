@@ -52,7 +52,7 @@ class Populations(BatchedSearches[S]):
     all islands' members of one generation ago, then those of two, for the longest lifetime.
     """
 
-    CONTENDERS: ClassVar[int] = 1  # an island's members that are kept for held-out evaluation
+    CONTENDERS: ClassVar[int] = 1  # an island's members that are kept for validation
     PARTS: ClassVar[tuple[str, ...]]  # the names of a genome's arrays in a checkpoint
     POPULATION: ClassVar[type[Population]]
 

@@ -1,4 +1,4 @@
-"""The fused route: controller and dynamics in one kernel, whole episodes in one launch."""
+"""The fused backend: controller and dynamics in one kernel, whole episodes in one launch."""
 
 from collections.abc import Callable
 
@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from neuroevo.controllers.controller import Controller
-from neuroevo.evaluation.backend import Batch, OpenRoute, Route, Setup, Unsupported
+from neuroevo.evaluation.backend import Backend, Batch, OpenBackend, Setup, Unsupported
 from neuroevo.evaluation.fused.dynamics import CHEAP_STEP, OUT_OF_SLOTS, Dynamics
 from neuroevo.evaluation.fused.initial_states import Starts
 from neuroevo.evaluation.fused.worlds import FusedWorlds
-from neuroevo.evaluation.lockstep.backend import LockstepRoute
+from neuroevo.evaluation.lockstep.backend import LockstepBackend
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.kernels import launch, ops
 from neuroevo.kernels.source import defines, include
@@ -41,15 +41,15 @@ def fused_dynamics(task: Task) -> Dynamics:
     return Dynamics(source, classic.starts, classic.step_cost, start_ranges=classic.start_ranges)
 
 
-def fused_route(task: Task, controller: Controller) -> OpenRoute:
+def fused_backend(task: Task, controller: Controller) -> OpenBackend:
     """A controller that cannot run in the kernel steps the same dynamics in lock-step."""
     dynamics = fused_dynamics(task)
     if controller.fuses:
-        return lambda setup: FusedRoute(setup, dynamics)
-    return lambda setup: LockstepRoute(setup, FusedWorlds(setup, dynamics))
+        return lambda setup: FusedBackend(setup, dynamics)
+    return lambda setup: LockstepBackend(setup, FusedWorlds(setup, dynamics))
 
 
-class FusedRoute(Route):
+class FusedBackend(Backend):
     def __init__(self, setup: Setup, dynamics: Dynamics) -> None:
         self.setup = setup
         self.device = setup.device
@@ -86,7 +86,7 @@ class FusedRoute(Route):
             self.specialization,
             genes,
             batch.groups,
-            batch.tables,
+            batch.observation_scaling,
             self.bounds,
             self.starts.of(batch.seeds),
             setup.task.info.cut_at(batch.horizon).horizon,

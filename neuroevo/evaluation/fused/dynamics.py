@@ -12,7 +12,7 @@ from neuroevo.system.console import say, warn
 from neuroevo.tasks.measures import MeasureLayout
 
 CHEAP_STEP = 1000  # operations; below this, a step's cost is mostly the controller's
-# A measure for the routes alone: 0, or the code of a pair of geoms that found no slot.
+# A measure for the backends alone: 0, or the code of a pair of geoms that found no slot.
 OUT_OF_SLOTS = "out of slots"
 
 

@@ -11,7 +11,7 @@ from neuroevo.evaluation.fused.dynamics import Dynamics
 from neuroevo.kernels.ops import uniform_starts
 from neuroevo.kernels.transfer import upload
 
-REMEMBERED = 4  # batches; the held-out seeds keep coming back, and so stay among the latest
+REMEMBERED = 4  # batches; the validation seeds keep coming back, and so stay among the latest
 
 
 class Starts:

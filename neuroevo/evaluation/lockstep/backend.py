@@ -1,4 +1,4 @@
-"""The lock-step route: one loop that steps every world of a batched simulator together.
+"""The lock-step backend: one loop that steps every world of a batched simulator together.
 
 The buffers stay the same throughout, and the launches are prepared once, so that a step costs
 little beyond the simulator's own work.
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from neuroevo.evaluation.backend import Batch, Route, Setup
+from neuroevo.evaluation.backend import Backend, Batch, Setup
 from neuroevo.evaluation.lockstep.worlds import Step, Worlds
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.kernels import cpu, ops
@@ -49,7 +49,7 @@ class _Tally:
         self.launch()
 
 
-class LockstepRoute(Route):
+class LockstepBackend(Backend):
     def __init__(self, setup: Setup, worlds: Worlds) -> None:
         self.setup = setup
         self.worlds = worlds
@@ -69,7 +69,7 @@ class LockstepRoute(Route):
         """`observations` is [worlds, inputs]. A world whose controller diverges fails."""
         controller = self.setup.controller
         worlds = len(status)
-        feed = controller.feed(batch.genes, batch.tables[batch.groups], observations)
+        feed = controller.feed(batch.genes, batch.observation_scaling[batch.groups], observations)
         groups = batch.groups.repeat_interleave(len(feed.rows) // len(batch.groups))
         memory = observations.new_zeros(worlds, controller.memory)
         moments = observations.new_zeros(worlds, 2, self.setup.tracked, dtype=torch.float64)
@@ -78,7 +78,7 @@ class LockstepRoute(Route):
             self.kernel_source,
             feed.rows,
             groups,
-            batch.tables,
+            batch.observation_scaling,
             self.bounds,
             observations,
             status,

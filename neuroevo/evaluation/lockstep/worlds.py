@@ -1,4 +1,4 @@
-"""What the lock-step route needs of a simulator. Each engine in engines/ offers it."""
+"""What the lock-step backend needs of a simulator. Each engine in engines/ offers it."""
 
 from typing import NamedTuple, Protocol
 

@@ -8,9 +8,9 @@ import torch
 
 from neuroevo.controllers.controller import Controller
 from neuroevo.errors import UserError
-from neuroevo.evaluation.backend import OpenRoute, Setup, Unsupported
-from neuroevo.evaluation.fused.backend import FusedRoute
-from neuroevo.evaluation.lockstep.backend import LockstepRoute
+from neuroevo.evaluation.backend import OpenBackend, Setup, Unsupported
+from neuroevo.evaluation.fused.backend import FusedBackend
+from neuroevo.evaluation.lockstep.backend import LockstepBackend
 from neuroevo.evaluation.selection import estimate
 from neuroevo.kernels import cards, cpu
 from neuroevo.kernels.source import Kernel
@@ -25,7 +25,7 @@ from neuroevo.tasks.task import Task
 class Choice:
     sim: str
     device: torch.device
-    open: OpenRoute
+    open: OpenBackend
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,12 @@ def require_honored(sim: str, task: Task) -> None:
         )
 
 
-def _opener(sim: str, task: Task, controller: Controller) -> OpenRoute:
+def _opener(sim: str, task: Task, controller: Controller) -> OpenBackend:
     require_honored(sim, task)
     row = SIMULATORS[sim]
-    if row.route:
-        return find(row.route)(task, controller)
-    return lambda setup: LockstepRoute(setup, find(row.worlds)(setup))
+    if row.backend:
+        return find(row.backend)(task, controller)
+    return lambda setup: LockstepBackend(setup, find(row.worlds)(setup))
 
 
 def _require_converged_solver(task: Task) -> None:
@@ -110,7 +110,7 @@ class _Contest:
     def can_use_gpu(self, sim: str) -> bool:
         return not SIMULATORS[sim].uses_jax or import_jax(f"--sim {sim}").default_backend() == "gpu"
 
-    def gpu_wins(self, sim: str, opener: OpenRoute | None = None) -> bool:
+    def gpu_wins(self, sim: str, opener: OpenBackend | None = None) -> bool:
         pace = SIMULATORS[sim].pace
         if pace is None:
             return False
@@ -122,8 +122,8 @@ class _Contest:
         seconds = estimate.whole_seconds(pace, self.worlds, steps, length, machine)
         return seconds.gpu < seconds.cpu and self.can_use_gpu(sim)
 
-    def _fused_pace(self, pace: Pace, opener: OpenRoute) -> Pace:
-        """Opening the route on the CPU compiles nothing, and shows which kernel it would run."""
+    def _fused_pace(self, pace: Pace, opener: OpenBackend) -> Pace:
+        """Opening the backend on the CPU compiles nothing, and shows which kernel it would run."""
         controller = self.controller
         setup = Setup(
             self.task,
@@ -132,11 +132,11 @@ class _Contest:
             controller=controller,
             tracks_moments=self.outlook.normalize and controller.uses_normalizer,
         )
-        route = opener(setup)
-        if not isinstance(route, FusedRoute):  # a torch module, which is stepped from the host
+        backend = opener(setup)
+        if not isinstance(backend, FusedBackend):  # a torch module, which is stepped from the host
             return Pace()
-        operations = route.dynamics.step_cost + controller.genes
-        rollout = Kernel("rollout", route.specialization)
+        operations = backend.dynamics.step_cost + controller.genes
+        rollout = Kernel("rollout", backend.specialization)
         return estimate.rollout_pace(pace, rollout, operations, self.gpu)
 
 
@@ -153,7 +153,7 @@ def _suits(sim: str, device: str, contest: _Contest | None) -> bool:
 
 def _first_that_opens(
     task: Task, controller: Controller, sim: str, candidates: Iterable[str]
-) -> tuple[str, OpenRoute]:
+) -> tuple[str, OpenBackend]:
     lacks: dict[str, None] = {}
     for name in candidates:
         try:
@@ -171,7 +171,7 @@ def _first_that_opens(
     raise UserError(f"--sim {sim} cannot be used: {cause}; {advice}")
 
 
-def _faster_device(sim: str, opener: OpenRoute, contest: _Contest) -> str:
+def _faster_device(sim: str, opener: OpenBackend, contest: _Contest) -> str:
     row = SIMULATORS[sim]
     # A simulator that is made for GPUs compiles on the CPU too, and is slow there.
     takes_gpu = contest.can_use_gpu(sim) if row.gpu_library else contest.gpu_wins(sim, opener)

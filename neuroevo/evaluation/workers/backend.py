@@ -1,4 +1,4 @@
-"""The worker route: processes play whole episodes of any Gymnasium env."""
+"""The worker backend: processes play whole episodes of any Gymnasium env."""
 
 import contextlib
 import pickle
@@ -14,7 +14,7 @@ import torch
 
 from neuroevo.controllers.controller import Controller
 from neuroevo.errors import TrainingError, UserError
-from neuroevo.evaluation.backend import Batch, OpenRoute, Route, Setup
+from neuroevo.evaluation.backend import Backend, Batch, OpenBackend, Setup
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.workers.worker import Assignment, Briefing, Job, Report
 from neuroevo.kernels import cpu
@@ -67,8 +67,8 @@ class _Queue:
         self.workers = workers
         self.genes = batch.genes.cpu().numpy()
         self.groups = batch.groups.cpu().numpy()
-        self.tables = batch.tables.cpu().numpy()
-        self.shared = np.empty((len(self.tables), 0), np.float32)
+        self.scaling = batch.observation_scaling.cpu().numpy()
+        self.shared = np.empty((len(self.scaling), 0), np.float32)
         if batch.shared is not None:
             self.shared = batch.shared.cpu().numpy()
         self.worlds = len(self.genes) * batch.episodes
@@ -95,7 +95,7 @@ class _Queue:
             genes=self.genes[members],
             groups=groups,
             shared=self.shared[present],
-            tables=self.tables[present],
+            observation_scaling=self.scaling[present],
             episodes=assignments,
             horizon=self.batch.horizon,
             measured=self.batch.measured,
@@ -113,12 +113,12 @@ def _wait_for(futures: Collection[Future[None]], reports: list[Report | None]) -
             activity.report_share(1 - reports.count(None) / len(reports))
 
 
-def worker_route(task: Task, controller: Controller) -> OpenRoute:
+def worker_backend(task: Task, controller: Controller) -> OpenBackend:
     """Workers take any Gymnasium env, and any controller."""
-    return WorkerRoute
+    return WorkerBackend
 
 
-class WorkerRoute(Route):
+class WorkerBackend(Backend):
     device = torch.device("cpu")
 
     def __init__(self, setup: Setup) -> None:

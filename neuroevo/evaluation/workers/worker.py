@@ -59,7 +59,7 @@ class Job:
     genes: np.ndarray  # [members, genes]
     groups: np.ndarray  # [members]: among the job's
     shared: np.ndarray  # [groups, shared genes], of which there are none without low-rank noise
-    tables: np.ndarray  # [groups, 2, inputs]
+    observation_scaling: np.ndarray  # [groups, 2, inputs]
     episodes: list[Assignment]
     horizon: int
     measured: bool
@@ -105,14 +105,14 @@ class Player:
 
     def _actor(self, job: Job, member: int) -> Callable[[Any], Any]:
         group = job.groups[member]
-        table = job.tables[group]
-        feed = self.briefing.controller.feed_one(job.genes[member], table, self.inputs)
+        scaling = job.observation_scaling[group]
+        feed = self.briefing.controller.feed_one(job.genes[member], scaling, self.inputs)
         # The launch holds only these arrays' addresses, so they must outlive it.
         self.arguments = {
             "genomes": feed.rows,
             "groups": np.zeros(1, np.int32),
             "shared": job.shared[group],
-            "normalizers": table,
+            "normalizers": scaling,
             "bounds": self.briefing.bounds,
             "observations": self.inputs,
             "status": self.status,
@@ -164,7 +164,7 @@ class Player:
                 sums=episode.sums,
                 moments=self.moments.copy(),
                 final_observation=final,
-                info=numbers.figures(),
+                info=numbers.metrics(),
             )
             reports.append(report)
         return reports

@@ -108,7 +108,7 @@ class PolicyHeader(TypedDict):
     details: Annotated[dict[str, Any], DetailsHeader]
 
 
-class StandingHeader(TypedDict):
+class StagnationHeader(TypedDict):
     """None stands for a return that has not been measured."""
 
     restarts: int
@@ -124,7 +124,7 @@ class StandingHeader(TypedDict):
 class IslandHeader(TypedDict):
     """Its arrays are `search/*`, `normalizer`, and `policyK/*` for each of its policies."""
 
-    standing: StandingHeader
+    standing: StagnationHeader
     policies: list[PolicyHeader]  # its archive, the best last
 
 

@@ -169,7 +169,7 @@ class MujocoTask(abc.ABC):
     def summarize_episodes(
         self, measures: Mapping[str, np.ndarray], lengths: np.ndarray
     ) -> Mapping[str, float]:
-        """The figures to log and print, from each measure's means as [episodes, ...]."""
+        """The metrics to log and print, from each measure's means as [episodes, ...]."""
         return mean_measures(measures)
 
     def video_caption(self, data: Any) -> str:

@@ -11,7 +11,7 @@ from neuroevo.kernels.random import Key
 from neuroevo.runs.formats.schema import IslandHeader, Stored, prefixed, under
 from neuroevo.settings.config import IslandConfig
 from neuroevo.training.islands.archive import Archive
-from neuroevo.training.islands.stagnation import Standing
+from neuroevo.training.islands.stagnation import Stagnation
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,13 @@ class Island:
     index: int  # among all of the run's islands
     key: Key
     config: IslandConfig
-    standing: Standing = field(default_factory=Standing)
+    stagnation: Stagnation = field(default_factory=Stagnation)
     archive: Archive = field(default_factory=Archive)
 
     @property
     def search_key(self) -> Key:
         """Each restart has random streams of its own."""
-        restarts = self.standing.restarts
+        restarts = self.stagnation.restarts
         return self.key / "restart" / restarts if restarts else self.key
 
 
@@ -35,7 +35,7 @@ class IslandState:
 
     search: dict[str, Tensor]
     normalizer: Normalizer
-    standing: Standing
+    stagnation: Stagnation
     archive: Archive
 
     def stored(self) -> Stored[IslandHeader]:
@@ -45,7 +45,7 @@ class IslandState:
         for index, policy in enumerate(policies):
             arrays |= prefixed(f"policy{index}/", policy.arrays)
         header = IslandHeader(
-            standing=self.standing.header(), policies=[policy.header for policy in policies]
+            standing=self.stagnation.header(), policies=[policy.header for policy in policies]
         )
         return Stored(arrays, header)
 
@@ -58,10 +58,10 @@ class IslandState:
         ]
         for policy in policies:
             if not {"eval_return", "generation", "island"} <= policy.details.keys():
-                raise ValueError("a policy lacks its held-out return or its origin")
+                raise ValueError("a policy lacks its validation return or its origin")
         return cls(
             search={name: torch.tensor(array) for name, array in under("search/", arrays).items()},
             normalizer=Normalizer(arrays["normalizer"]),
-            standing=Standing.from_header(header["standing"]),
+            stagnation=Stagnation.from_header(header["standing"]),
             archive=Archive(tuple(policies)),
         )

@@ -1,4 +1,4 @@
-"""The islands that one rank holds: their searches, normalizers, standings and archives."""
+"""The islands that one rank holds: their searches, normalizers, stagnations and archives."""
 
 import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -71,7 +71,7 @@ class Islands:
         return seeds_from(firsts, self.config.episodes, TRAINING_SEEDS)
 
     def ask(self) -> Groups:
-        self.searches.note_input_scales(self.normalizers.tables)
+        self.searches.note_observation_scaling(self.normalizers.scaling)
         return self.searches.ask()
 
     def learn(self, fitness: Tensor, totals: Tensor) -> None:
@@ -82,11 +82,11 @@ class Islands:
 
     def help_stalled(self, generation: int, spared: int | None) -> None:
         """Narrows or restarts each search that has stalled. The one `spared` never restarts."""
-        remedies = [island.standing.remedy(generation, self.config) for island in self.running]
+        remedies = [island.stagnation.remedy(generation, self.config) for island in self.running]
         narrowed = [slot for slot, remedy in enumerate(remedies) if remedy == "narrow"]
         for slot in narrowed:
             island = self.running[slot]
-            self.running[slot] = replace(island, standing=island.standing.narrowed())
+            self.running[slot] = replace(island, stagnation=island.stagnation.narrowed())
         if narrowed:
             self.searches.scale_sigma(narrowed, NARROWING)
         restarted = [
@@ -100,7 +100,7 @@ class Islands:
     def _restart(self, slots: Sequence[int], generation: int) -> None:
         for slot in slots:
             island = self.running[slot]
-            self.running[slot] = replace(island, standing=island.standing.restarted(generation))
+            self.running[slot] = replace(island, stagnation=island.stagnation.restarted(generation))
         fresh = self._new_searches([self.running[slot] for slot in slots])
         self.searches.take(fresh, {slot: theirs for theirs, slot in enumerate(slots)})
         self.normalizers = self.normalizers.replaced(slots, self._new_normalizers(len(slots)))
@@ -111,7 +111,7 @@ class Islands:
         if len(slots) == len(self.running):
             return
         self.retired = self.retired | {
-            index: replace(state, standing=replace(state.standing, retired=True))
+            index: replace(state, stagnation=replace(state.stagnation, retired=True))
             for index, state in self.snapshot()().items()
             if index in indices
         }
@@ -125,26 +125,28 @@ class Islands:
     @property
     def leading_slot(self) -> int:
         """Of the running island that did best in its latest evaluation."""
-        latest = [island.standing.latest for island in self.running]
+        latest = [island.stagnation.latest for island in self.running]
         return latest.index(max(latest))
 
     def champion(self, slot: int, row: Row | None) -> Policy:
-        finalists = self.searches.finalists()
-        member = finalists.population[finalists.places[slot]][:1]
-        return self.policy(self.running[slot], member, download(self.normalizers.tables[slot]), row)
+        candidates = self.searches.candidates()
+        member = candidates.population[candidates.places[slot]][:1]
+        return self.policy(
+            self.running[slot], member, download(self.normalizers.scaling[slot]), row
+        )
 
     def policy(
         self,
         island: Island,
         member: Population,
-        table: np.ndarray,
+        scaling: np.ndarray,
         row: Row | None,
-        held_out_return: float | None = None,
+        validation_return: float | None = None,
     ) -> Policy:
-        """`table` is that of the normalizer that the member is scored with."""
+        """`scaling` is that of the normalizer that the member is scored with."""
         details: dict[str, Any] = {}
-        if held_out_return is not None:
-            details["eval_return"] = held_out_return
+        if validation_return is not None:
+            details["eval_return"] = validation_return
         details |= {
             "generation": row["generation"] if row else 0,
             "env_steps": row["env_steps"] if row else 0,
@@ -155,7 +157,7 @@ class Islands:
             "versions": versions(),
             **self.searches.policy_details,
         }
-        return self.problem.controller.policy(self.problem.task, member, table.copy(), details)
+        return self.problem.controller.policy(self.problem.task, member, scaling.copy(), details)
 
     def snapshot(self) -> Callable[[], States]:
         """A call that gives the states as they are now. Until then nothing is copied."""
@@ -169,7 +171,7 @@ class Islands:
         def states() -> States:
             parts = zip(running, searches(), normalizers.on_host(), strict=True)
             own = {
-                island.index: IslandState(search, normalizer, island.standing, island.archive)
+                island.index: IslandState(search, normalizer, island.stagnation, island.archive)
                 for island, search, normalizer in parts
             }
             return dict(sorted((own | retired).items()))
@@ -183,11 +185,11 @@ class Islands:
                 raise UserError("the saved normalizer does not fit this task")
         self.retired = {}
         self.running = [
-            replace(self._new_island(index), standing=state.standing, archive=state.archive)
+            replace(self._new_island(index), stagnation=state.stagnation, archive=state.archive)
             for index, state in states.items()
         ]
         self.searches = self._new_searches(self.running)
         self.searches.load({slot: state.search for slot, state in enumerate(states.values())})
         normalizers = [state.normalizer for state in states.values()]
         self.normalizers = Normalizers.of(normalizers, self.device)
-        self.retire({index for index, state in states.items() if state.standing.retired})
+        self.retire({index for index, state in states.items() if state.stagnation.retired})

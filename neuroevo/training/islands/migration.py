@@ -17,7 +17,7 @@ from torch import Tensor
 from neuroevo.algorithms.searches import Parts
 from neuroevo.controllers.groups import Groups
 from neuroevo.evaluation.seeds import TRAINING_SEEDS, seeds_from
-from neuroevo.evaluation.simulator import BatchEvaluator
+from neuroevo.evaluation.simulator import Simulator
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.transfer import download, upload
 from neuroevo.parallel.layout import sources
@@ -72,7 +72,7 @@ class Migration:
     def __init__(
         self,
         islands: Islands,
-        evaluator: BatchEvaluator,
+        simulator: Simulator,
         exchange: Exchange,
         generation: int,
         reports: Sequence[IslandReport],
@@ -80,7 +80,7 @@ class Migration:
         self.islands = islands
         self.searches = islands.searches
         self.config = islands.config
-        self.evaluator = evaluator
+        self.simulator = simulator
         self.exchange = exchange
         self.generation = generation
         self.reports = reports
@@ -94,8 +94,8 @@ class Migration:
                 self._settle_members(offers)
             return Migrated(0, len(self.reports))
 
-        has_trials = self.exchange.speaks and self.islands.running
-        trials = self.exchange.of_all_islands(self._trials(offers) if has_trials else [])
+        has_trials = self.exchange.is_leader and self.islands.running
+        trials = self.exchange.all_gather_by_island(self._trials(offers) if has_trials else [])
         self._conclude(trials, offers)
         moves = sum(trial["source"] is not None for trial in trials)
         return Migrated(sum(trial["env_steps"] for trial in trials), moves)
@@ -118,10 +118,10 @@ class Migration:
                 keys = self._keys("leaving")
                 leaving = self.searches.emigrants(config.migrants, config.migrant_choice, keys)
             else:
-                leaving = self.searches.finalists().population.arrays
+                leaving = self.searches.candidates().population.arrays
             own = [*self.islands.normalizers, *leaving]
-        states, tables, *arrays = self.exchange.of_whole_run(own)
-        return Offers(tuple(arrays), Normalizers(states, tables))
+        states, scaling, *arrays = self.exchange.all_gather_tensors(own)
+        return Offers(tuple(arrays), Normalizers(states, scaling))
 
     def _settle_members(self, offers: Offers) -> None:
         """Each home takes each source's first migrant, then each one's second, up to --migrants."""
@@ -140,8 +140,8 @@ class Migration:
         kind = type(self.searches.ask().population)
         arrivals = self.islands.problem.controller.renormalized(
             kind.from_arrays([array[rows] for array in offers.arrays]),
-            offers.normalizers.tables[self._indices(senders)],
-            self.islands.normalizers.tables.repeat_interleave(count, 0),
+            offers.normalizers.scaling[self._indices(senders)],
+            self.islands.normalizers.scaling.repeat_interleave(count, 0),
         )
         replaced = self.config.migrant_replacement
         self.searches.immigrate(arrivals.arrays, replaced, self._keys("places"))
@@ -163,9 +163,9 @@ class Migration:
         (centers,) = offers.arrays
         firsts = np.array(list(map(int, self._keys("starts"))), np.int64)
         seeds = seeds_from(firsts, self.config.eval_episodes, TRAINING_SEEDS)
-        evaluation = self.evaluator.evaluate(
+        evaluation = self.simulator.evaluate(
             Groups.singles(self.islands.problem.controller.population(centers[rows])),
-            offers.normalizers.tables[rows],
+            offers.normalizers.scaling[rows],
             seeds.repeat(counts, 0),
         )
         edges = np.cumsum(counts)[:-1]
@@ -179,7 +179,7 @@ class Migration:
         means = np.nan_to_num(returns.mean(1), nan=-np.inf)
         best = 1 + int(means[1:].argmax())
         steps = int(lengths.sum())
-        earlier = island.standing.at_last_migration
+        earlier = island.stagnation.at_last_migration
         if adopts(returns[0], returns[best], earlier, self.config.adoption):
             return Trial(source=tried[best], score=float(means[best]), env_steps=steps)
         return Trial(source=None, score=float(means[0]), env_steps=steps)
@@ -189,11 +189,11 @@ class Migration:
         moves = {}  # from a slot to a source's position
         for slot, island in enumerate(islands.running):
             trial = trials[self.positions[island.index]]
-            standing = replace(island.standing, at_last_migration=trial["score"])
+            stagnation = replace(island.stagnation, at_last_migration=trial["score"])
             if trial["source"] is not None:
                 moves[slot] = trial["source"]
-                standing = replace(standing, improved_in=self.generation)
-            islands.running[slot] = replace(island, standing=standing)
+                stagnation = replace(stagnation, improved_in=self.generation)
+            islands.running[slot] = replace(island, stagnation=stagnation)
         if moves:
             slots = list(moves)
             origins = list(moves.values())

@@ -7,11 +7,13 @@ short time, and only the best for long. This is successive halving (Jamieson and
 import math
 from collections.abc import Sequence
 
-from neuroevo.training.reporting.reports import HeldOutReport
+from neuroevo.training.reporting.reports import ValidationReport
 
 
-def dropouts(reports: Sequence[HeldOutReport], records: Sequence[float], share: float) -> set[int]:
-    """The `share` of the reporting islands whose best held-out returns are the lowest.
+def dropouts(
+    reports: Sequence[ValidationReport], records: Sequence[float], share: float
+) -> set[int]:
+    """The `share` of the reporting islands whose best validation returns are the lowest.
 
     At least one drops out, unless it is the last. Of equals, the lower index stays.
     """

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from neuroevo.runs.formats.schema import StandingHeader
+from neuroevo.runs.formats.schema import StagnationHeader
 from neuroevo.settings.config import Config
 
 # A search that took long to get this far is given longer: a share of the generations that it took.
@@ -31,10 +31,10 @@ def _restored_return(value: float | None) -> float:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Stagnation:
     restarts: int = 0
-    latest: float = -math.inf  # held-out return
-    to_beat: float = -math.inf  # the held-out return above which it has made progress
+    latest: float = -math.inf  # validation return
+    to_beat: float = -math.inf  # the validation return above which it has made progress
     started_in: int = 0  # generation
     improved_in: int = 0  # generation
     narrowings: int = 0  # since then
@@ -44,7 +44,7 @@ class Standing:
     def after_evaluation(
         self, latest: float, error: float, generation: int, config: Config
     ) -> Self:
-        """`error` is the standard error of the held-out return `latest`."""
+        """`error` is the standard error of the validation return `latest`."""
         if latest <= self.to_beat:
             return replace(self, latest=latest)
         margin = config.restart_gain * abs(latest)
@@ -74,8 +74,8 @@ class Standing:
     def restarted(self, generation: int) -> Self:
         return type(self)(self.restarts + 1, started_in=generation, improved_in=generation)
 
-    def header(self) -> StandingHeader:
-        return StandingHeader(
+    def header(self) -> StagnationHeader:
+        return StagnationHeader(
             restarts=self.restarts,
             latest=_stored_return(self.latest),
             to_beat=_stored_return(self.to_beat),
@@ -87,7 +87,7 @@ class Standing:
         )
 
     @classmethod
-    def from_header(cls, header: StandingHeader) -> Self:
+    def from_header(cls, header: StagnationHeader) -> Self:
         return cls(
             restarts=header["restarts"],
             latest=_restored_return(header["latest"]),

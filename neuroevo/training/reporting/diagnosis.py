@@ -81,6 +81,6 @@ def diagnosis(rows: Sequence[Row], best_return: float, config: Config, parameter
     """For a run that has not learned. `parameters` is the size of a genome."""
     start = return_text(rows[0]["initial_eval_return"])
     return (
-        f"this run did not clearly learn: the held-out return began at {start}, and its best was "
+        f"this run did not clearly learn: the validation return began at {start}, and its best was "
         f"{return_text(best_return)}. {_likely_cause(rows, config, parameters)}"
     )

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroevo.controllers.policy import Policy
-from neuroevo.evaluation.metrics import figures_of, info_figures, measures_text
+from neuroevo.evaluation.metrics import info_metrics, measures_text, metrics_of
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.scoring import score_policy
-from neuroevo.evaluation.simulator import BatchEvaluator
+from neuroevo.evaluation.simulator import Simulator
 from neuroevo.kernels.transfer import download
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.summary import UNTESTED, FinalScore
@@ -38,7 +38,7 @@ _PLACES = {"gymnasium": "Gymnasium itself", "mujoco": "MuJoCo itself"}
 class _Episodes(NamedTuple):
     returns: np.ndarray  # NaN where one failed
     lengths: np.ndarray
-    figures: dict[str, float]
+    metrics: dict[str, float]
 
 
 def agree(trained: np.ndarray, real: np.ndarray) -> bool:
@@ -51,10 +51,10 @@ def agree(trained: np.ndarray, real: np.ndarray) -> bool:
 class FinalTest:
     """Episode i starts from seed i, as in `replay`. `row` is the run's last."""
 
-    def __init__(self, policy: Policy, evaluator: BatchEvaluator, config: Config, row: Row) -> None:
+    def __init__(self, policy: Policy, simulator: Simulator, config: Config, row: Row) -> None:
         self.policy = policy
-        self.evaluator = evaluator
-        self.task = evaluator.setup.task
+        self.simulator = simulator
+        self.task = simulator.setup.task
         self.config = config
         self.row = row
         self.length: float = max(row.get("eval_length") or self.task.info.horizon, 1)
@@ -72,7 +72,7 @@ class FinalTest:
 
     def run(self, show: Callable[[str], None] | None) -> FinalScore:
         """`show` takes the progress of a slow test."""
-        self.evaluator.setup.controller.equip(self.policy)
+        self.simulator.setup.controller.equip(self.policy)
         trains_in_the_real_one = self.config.sim == self.task.reference
         with listening(Pacing("the test, which --test-episodes 0 turns off", show)):
             if trains_in_the_real_one:
@@ -86,8 +86,8 @@ class FinalTest:
         score = self._score(real)
         if not trains_in_the_real_one:
             self._compare(self._in_training_simulator().returns, real.returns, score)
-        if measures_text(real.figures):
-            say(printable(f"in {self.place}: {measures_text(real.figures)}"))
+        if measures_text(real.metrics):
+            say(printable(f"in {self.place}: {measures_text(real.metrics)}"))
         return score
 
     def _announce(self, seconds: float) -> None:
@@ -97,21 +97,21 @@ class FinalTest:
         say(text)
 
     def _in_training_simulator(self) -> _Episodes:
-        """In batches of a held-out evaluation's size, for which the simulator has compiled."""
-        setup = self.evaluator.setup
+        """In batches of a validation's size, for which the simulator has compiled."""
+        setup = self.simulator.setup
         member = setup.controller.member_of(self.policy, setup.device)
         size = self.config.eval_episodes
         if self.config.sim in ("fused", "gymnasium"):  # these take any size
             size = self.episodes
         parts = [
-            self.evaluator.evaluate_one_group(
-                member, self.policy.table, range(first, first + size), with_info=True
+            self.simulator.evaluate_one_group(
+                member, self.policy.observation_scaling, range(first, first + size), with_info=True
             )
             for first in range(0, self.episodes, size)
         ]
         whole = Evaluation.joined(parts, self.episodes)
-        figures = figures_of(self.task, whole, 0)
-        return _Episodes(download(whole.returns[0]), download(whole.lengths[0]), figures)
+        metrics = metrics_of(self.task, whole, 0)
+        return _Episodes(download(whole.returns[0]), download(whole.lengths[0]), metrics)
 
     def _in_gymnasium(self) -> _Episodes:
         episodes = []
@@ -124,13 +124,13 @@ class FinalTest:
                 episodes.append(
                     play_policy(self.policy, self.task.env, self.task.info, seed, meter=numbers)
                 )
-                infos.append(numbers.figures())
+                infos.append(numbers.metrics())
                 if seed == 0:
                     self._announce(self.episodes * (time.perf_counter() - began))
         return _Episodes(
             np.array([episode.total for episode in episodes]),
             np.array([episode.length for episode in episodes]),
-            info_figures(infos),
+            info_metrics(infos),
         )
 
     def _in_batched_reference(self) -> _Episodes:
@@ -138,7 +138,7 @@ class FinalTest:
         self._announce(0)
         seeds = tuple(range(self.episodes))
         played = score_policy(self.policy, self.task, seeds, self.task.reference, "cpu")
-        return _Episodes(played.returns.numpy(), played.lengths.numpy(), played.figures)
+        return _Episodes(played.returns.numpy(), played.lengths.numpy(), played.metrics)
 
     def _compare(self, trained: np.ndarray, real: np.ndarray, score: FinalScore) -> None:
         worked = np.isfinite(real)
@@ -167,5 +167,5 @@ class FinalTest:
             score["test_return"] = float(played.returns[worked].mean())
             score["test_std"] = float(played.returns[worked].std())
             score["test_length"] = float(played.lengths[worked].mean())
-            score["test_figures"] = played.figures
+            score["test_figures"] = played.metrics
         return score

@@ -4,14 +4,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from neuroevo.controllers.policy import Policy
-from neuroevo.evaluation.simulator import BatchEvaluator
-from neuroevo.parallel.process_group import Team
+from neuroevo.evaluation.simulator import Simulator
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.runs.formats.container import MALFORMED
 from neuroevo.runs.metrics import Row, first_row, has_learned, read_metrics
 from neuroevo.runs.recorder import Recorder
 from neuroevo.runs.summary import UNTESTED, FinalScore, Summary
 from neuroevo.system.console import is_quiet, say
-from neuroevo.training.islands.archive import held_out_return
+from neuroevo.training.islands.archive import validation_return
 from neuroevo.training.reporting.diagnosis import diagnosis
 from neuroevo.training.reporting.final_test import FinalTest
 from neuroevo.training.startup.plan import Plan
@@ -32,31 +32,31 @@ def _advise(folder: Path, last: Row, best_return: float, plan: Plan) -> None:
             say(diagnosis(rows, best_return, config, plan.problem.controller.genes))
 
 
-def conclude(
+def finalize(
     stop: Stop,
     best: Policy | None,
     plan: Plan,
-    evaluator: BatchEvaluator,
-    team: Team,
+    simulator: Simulator,
+    group: ProcessGroup,
     recorder: Recorder | None,
 ) -> None:
     """Every rank calls this together. Rank 0 plays the test."""
     own = UNTESTED
-    if team.rank == 0 and best and plan.config.test_episodes != 0:
+    if group.rank == 0 and best and plan.config.test_episodes != 0:
         show = recorder.progress.update_within if recorder else None
-        own = FinalTest(best, evaluator, plan.config, stop.row).run(show)
-    score: FinalScore = team.gather(own)[0]
+        own = FinalTest(best, simulator, plan.config, stop.row).run(show)
+    score: FinalScore = group.broadcast(own)
     if not recorder:
         return
     summary: Summary = {
         **score,
-        "eval_return": held_out_return(best) if best else None,
+        "eval_return": validation_return(best) if best else None,
         "best_generation": best.details["generation"] if best else None,
         "generation": stop.row["generation"],
         "env_steps": stop.row["env_steps"],
         "seconds": stop.row["seconds"],
         "stop_reason": stop.reason,
     }
-    recorder.conclude(summary)
+    recorder.finalize(summary)
     if best:
-        _advise(recorder.folder, stop.row, held_out_return(best), plan)
+        _advise(recorder.folder, stop.row, validation_return(best), plan)

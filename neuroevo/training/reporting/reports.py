@@ -36,13 +36,13 @@ class IslandReport(TypedDict):
     statistics: dict[str, float]  # the means of the population's own numbers, such as nodes
 
 
-class HeldOutReport(TypedDict):
+class ValidationReport(TypedDict):
     island: int
     env_steps: int
     episodes: int  # fewer than --eval-episodes if the time limit left no room for those
-    returns: list[float]  # of each finalist; NaN where one failed
-    deviations: list[float]  # of each finalist's episodes' returns
-    figures: dict[str, float]  # of the best finalist, if no island of its rank did better
+    returns: list[float]  # of each candidate; NaN where one failed
+    deviations: list[float]  # of each candidate's episodes' returns
+    metrics: dict[str, float]  # of the best candidate, if no island of its rank did better
 
 
 def best_of(returns: Iterable[float]) -> float | None:
@@ -82,12 +82,12 @@ def generation_row(
     return row
 
 
-def _with_eval_steps(row: Row, reports: Sequence[HeldOutReport]) -> Row:
+def _with_eval_steps(row: Row, reports: Sequence[ValidationReport]) -> Row:
     steps = sum(report["env_steps"] for report in reports)
     return row | {"eval_steps": row.get("eval_steps", 0) + steps}
 
 
-def with_initial_evaluation(row: Row, reports: Sequence[HeldOutReport]) -> Row:
+def with_initial_evaluation(row: Row, reports: Sequence[ValidationReport]) -> Row:
     """The first row also has the evaluation that came before its generation."""
     row = _with_eval_steps(row, reports)
     best = best_of(score for report in reports for score in report["returns"])
@@ -100,15 +100,15 @@ def with_rate(row: Row, previous: Row) -> Row:
     return row | {"steps_per_second": round(steps / seconds, 1)}
 
 
-def evaluated_row(row: Row, reports: Sequence[HeldOutReport], by_island: bool) -> Row:
-    """With each island's held-out return, and the highest of those with its figures."""
+def evaluated_row(row: Row, reports: Sequence[ValidationReport], by_island: bool) -> Row:
+    """With each island's validation return, and the highest of those with its metrics."""
     row = _with_eval_steps(row, reports)
     bests = [best_of(report["returns"]) for report in reports]
     if None in bests:
         row["eval_failed"] = bests.count(None)
     if _known(bests):
         row["eval_return"] = max(_known(bests))
-        row |= reports[bests.index(row["eval_return"])]["figures"]
+        row |= reports[bests.index(row["eval_return"])]["metrics"]
     if by_island:
         for report, best in zip(reports, bests, strict=True):
             if best is not None:

@@ -21,7 +21,7 @@ class Watchdog:
         best_return: float,
         overflow: str | None,
     ) -> None:
-        """`best_return` is the best held-out return so far, and `overflow` is the route's."""
+        """`best_return` is the best validation return so far, and `overflow` is the backend's."""
         if all(report["return_mean"] is None for report in reports):
             members = sum(report["failed"] for report in reports)
             cause = overflow or (

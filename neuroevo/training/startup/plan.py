@@ -15,7 +15,7 @@ from neuroevo.evaluation.memory import require_memory, world_bytes
 from neuroevo.evaluation.selection.choose import Choice
 from neuroevo.kernels import cpu
 from neuroevo.parallel.layout import Layout
-from neuroevo.parallel.process_group import Team
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.settings.config import Config
 from neuroevo.settings.registry import LOGGERS, SIMULATORS
 from neuroevo.system.console import counted
@@ -83,19 +83,19 @@ def _require_memory(config: Config, setup: Setup, sim: str, members: int, island
     controller = setup.controller
     per_world = world_bytes(setup, sim)
     training_bytes = members * config.episodes * per_world
-    held_out_bytes = islands * config.eval_episodes * controller.finalists * per_world
+    validation_bytes = islands * config.eval_episodes * controller.candidates * per_world
     # The population, its noise, a copy in the kernel's layout and one being replaced,
     # and a few copies of the search's state.
     member_floats = controller.factors if controller.noise_rank else controller.genes
     genome_bytes = 16 * (member_floats * members + 8 * controller.genes * islands)
     search_bytes = config.algorithm.extra_bytes(controller.genes, members, islands)
-    needed = genome_bytes + search_bytes + max(training_bytes, held_out_bytes)
+    needed = genome_bytes + search_bytes + max(training_bytes, validation_bytes)
 
     parameters = f"{controller.genes:,} parameters"
     size = controller.size_flag
     more_islands = ", --islands" if islands > 1 else ""
-    if held_out_bytes > max(training_bytes + genome_bytes, search_bytes):
-        work = f"{config.eval_episodes:,} held-out episodes"
+    if validation_bytes > max(training_bytes + genome_bytes, search_bytes):
+        work = f"{config.eval_episodes:,} validation episodes"
         remedy = f"lower --eval-episodes{more_islands}"
     elif search_bytes > training_bytes + genome_bytes:
         work = f"the state of --algo {config.algo} and {parameters}"
@@ -119,7 +119,7 @@ def _require_loggers(config: Config) -> None:
 def make_plan(
     config: Config,
     task: Task,
-    team: Team,
+    group: ProcessGroup,
     module: torch.nn.Module | None = None,
     saved_start: Policy | None = None,
 ) -> Plan:
@@ -127,15 +127,15 @@ def make_plan(
     controller = make_controller(task.info, config, module)
     if config.algorithm.factor_rank:
         controller = controller.with_noise_rank(config.algorithm.factor_rank)
-    layout = Layout(config.islands, team.size, team.rank)
+    layout = Layout(config.islands, group.size, group.rank)
     members = _held_members(config, layout)
     # The same on every rank, so that all choose alike.
-    worlds = -(-config.algorithm.population * config.islands // team.size) * config.episodes
-    choice = choose_for_rank(config, task, controller, team, worlds)
+    worlds = -(-config.algorithm.population * config.islands // group.size) * config.episodes
+    choice = choose_for_rank(config, task, controller, group, worlds)
     _require_loggers(config)
     tracks_moments = config.normalize and controller.uses_normalizer
     # A lock-step simulator would work out a stock task's measures in every training step.
-    measured = task.stock is None or bool(SIMULATORS[choice.sim].route)
+    measured = task.stock is None or bool(SIMULATORS[choice.sim].backend)
     setup = Setup(
         task,
         choice.device,
@@ -156,7 +156,7 @@ def make_plan(
     resolved = replace(
         config,
         sim=choice.sim,
-        device=str(choice.device) if team.size == 1 else choice.device.type,
+        device=str(choice.device) if group.size == 1 else choice.device.type,
         max_episode_steps=task.info.max_episode_steps,
         init=init,
     )

@@ -15,8 +15,8 @@ from neuroevo.distillation.lesson import Lesson
 from neuroevo.distillation.search import Distillation
 from neuroevo.distillation.settings import DistillSettings
 from neuroevo.distillation.teachers import Act, Teacher, find_teacher
-from neuroevo.evaluation.simulator import BatchEvaluator
-from neuroevo.parallel.process_group import Team
+from neuroevo.evaluation.simulator import Simulator
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.settings.config import Config
 from neuroevo.settings.registry import ALGORITHMS
 from neuroevo.system import clock
@@ -37,20 +37,20 @@ def _in_turn(make: MakeAlgorithm) -> MakeSearches:
     return functools.partial(LoopedSearches, make)
 
 
-def _imitate(config: Config, evaluator: BatchEvaluator, act: Act) -> Lesson:
-    task = evaluator.setup.task.info
+def _imitate(config: Config, simulator: Simulator, act: Act) -> Lesson:
+    task = simulator.setup.task.info
     if isinstance(act, Policy):
         require_fit(act.task, task)
         if act.task == task and "eval_return" in act.details:
-            say(f"the teacher's held-out return was {return_text(act.details['eval_return'])}")
-    return Imitation(config, evaluator, Teacher(act, task)).run()
+            say(f"the teacher's validation return was {return_text(act.details['eval_return'])}")
+    return Imitation(config, simulator, Teacher(act, task)).run()
 
 
 def prepare(
     config: Config,
     objects: OwnObjects,
-    evaluator: BatchEvaluator,
-    team: Team,
+    simulator: Simulator,
+    group: ProcessGroup,
     saved: SavedRun | None,
 ) -> Preparation:
     if config.algo not in ALGORITHMS:
@@ -67,13 +67,13 @@ def prepare(
         state = saved.islands[0].search
     else:  # rank 0 imitates for all, since a teacher need not answer alike twice
         arrays = {}
-        if team.rank == 0:
+        if group.rank == 0:
             act = objects.teacher or find_teacher(
-                config.algorithm.teacher, evaluator.setup.task.info
+                config.algorithm.teacher, simulator.setup.task.info
             )
-            own_state = _imitate(config, evaluator, act).state_dict()
+            own_state = _imitate(config, simulator, act).state_dict()
             arrays = {name: tensor.numpy() for name, tensor in own_state.items()}
-        state = {name: torch.tensor(array) for name, array in team.gather(arrays)[0].items()}
+        state = {name: torch.tensor(array) for name, array in group.broadcast(arrays).items()}
     lesson = Lesson.from_state(state)
     seconds = clock.now() - began
     return Preparation(_in_turn(functools.partial(Distillation, lesson)), lesson.env_steps, seconds)

@@ -11,8 +11,8 @@ from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load, restore_policy
 from neuroevo.controllers.task_info import TaskInfo, space_change
 from neuroevo.errors import UserError
-from neuroevo.evaluation.simulator import BatchEvaluator
-from neuroevo.parallel.process_group import Team
+from neuroevo.evaluation.simulator import Simulator
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.folder import BEST, CHECKPOINT, CONFIG, RunFolder
 from neuroevo.runs.formats.container import MALFORMED
@@ -25,10 +25,10 @@ from neuroevo.settings.resolve import changed_settings
 from neuroevo.system.console import printable, say, warn
 from neuroevo.system.numbers import return_text
 from neuroevo.system.trust import vouch_for
-from neuroevo.training.islands.archive import Archive, held_out_return
+from neuroevo.training.islands.archive import Archive, validation_return
 from neuroevo.training.islands.island import IslandState
-from neuroevo.training.islands.stagnation import Standing
-from neuroevo.training.islands.validation import held_out_seeds
+from neuroevo.training.islands.stagnation import Stagnation
+from neuroevo.training.islands.validation import validation_seeds
 from neuroevo.training.startup.request import Request
 
 
@@ -113,12 +113,14 @@ def require_same_spaces(saved: SavedRun, task: TaskInfo, request: Request) -> No
         )
 
 
-def _scored_again(policy: Policy, config: Config, evaluator: BatchEvaluator) -> float:
-    setup = evaluator.setup
+def _scored_again(policy: Policy, config: Config, simulator: Simulator) -> float:
+    setup = simulator.setup
     setup.controller.equip(policy)
     member = setup.controller.member_of(policy, setup.device)
-    seeds = held_out_seeds(config, setup.device)
-    return float(evaluator.evaluate_one_group(member, policy.table, seeds).returns.mean())
+    seeds = validation_seeds(config, setup.device)
+    return float(
+        simulator.evaluate_one_group(member, policy.observation_scaling, seeds).returns.mean()
+    )
 
 
 def _with_new_scores(saved: SavedRun, scores: list[float]) -> SavedRun:
@@ -130,22 +132,22 @@ def _with_new_scores(saved: SavedRun, scores: list[float]) -> SavedRun:
             policies.append(policy)
     islands = []
     for index, island in enumerate(saved.islands):
-        before = island.standing
-        standing = Standing(
+        before = island.stagnation
+        stagnation = Stagnation(
             before.restarts,
             started_in=before.started_in,
             improved_in=saved.generation,
             retired=before.retired,
         )
         own = [policy for policy in policies if policy.details["island"] == index]
-        islands.append(replace(island, standing=standing, archive=Archive().with_policies(own)))
+        islands.append(replace(island, stagnation=stagnation, archive=Archive().with_policies(own)))
     row = None
     if saved.row:
         outdated = ("eval_return", "eval_episodes", "rescored_return")
         row = {name: value for name, value in saved.row.items() if name not in outdated}
         row["rescored"] = 1
         if policies:
-            row["rescored_return"] = max(map(held_out_return, policies))
+            row["rescored_return"] = max(map(validation_return, policies))
     return replace(saved, row=row, islands=islands, is_rescored=True)
 
 
@@ -165,11 +167,15 @@ def _task_change(saved: SavedRun, task: TaskInfo, env_has_changed: bool) -> str 
 
 
 def on_todays_task(
-    saved: SavedRun, config: Config, evaluator: BatchEvaluator, team: Team, env_has_changed: bool
+    saved: SavedRun,
+    config: Config,
+    simulator: Simulator,
+    group: ProcessGroup,
+    env_has_changed: bool,
 ) -> SavedRun:
     """Scores the run's policies again if its task or its settings have changed."""
-    task = evaluator.setup.task.info
-    change = team.gather(_task_change(saved, task, env_has_changed))[0]
+    task = simulator.setup.task.info
+    change = group.broadcast(_task_change(saved, task, env_has_changed))
     for island in saved.islands:
         for policy in island.archive.policies:
             policy.task = task
@@ -178,8 +184,8 @@ def on_todays_task(
 
     news = printable(change)
     policies = saved.archive.policies
-    before = list(map(held_out_return, policies))
-    scores = team.gather([_scored_again(policy, config, evaluator) for policy in policies])[0]
+    before = list(map(validation_return, policies))
+    scores = group.broadcast([_scored_again(policy, config, simulator) for policy in policies])
     if all(map(math.isclose, before, scores)):
         say(f"{news}; its best policy scores as before" if policies else news)
         return saved

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from neuroevo.controllers.controller import Controller
 from neuroevo.errors import UserError
-from neuroevo.evaluation.simulator import BatchEvaluator
+from neuroevo.evaluation.simulator import Simulator
 from neuroevo.kernels import cpu
 from neuroevo.kernels.launch import torch_threads
-from neuroevo.parallel.process_group import Team
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.runs.fingerprint import Fingerprint, extend_fingerprint
 from neuroevo.runs.folder import RunFolder
 from neuroevo.runs.metrics import Row
@@ -34,7 +34,7 @@ from neuroevo.training.callbacks import Callback
 from neuroevo.training.checkpointer import Checkpointer
 from neuroevo.training.exchange import Exchange
 from neuroevo.training.islands.islands import Islands
-from neuroevo.training.reporting.finalize import conclude
+from neuroevo.training.reporting.finalize import finalize
 from neuroevo.training.startup.advice import advise_on_task
 from neuroevo.training.startup.fingerprint import (
     env_fingerprint,
@@ -66,23 +66,23 @@ class Outcome:
     controller: Controller
 
 
-def take_part(request: Request, team: Team, callbacks: Sequence[Callback] = ()) -> Outcome:
+def run_rank(request: Request, group: ProcessGroup, callbacks: Sequence[Callback] = ()) -> Outcome:
     with ExitStack() as stack:
         stack.enter_context(stopping_on_signals())
         stack.enter_context(quietly(request.quiet))
-        stack.enter_context(muted(team.rank > 0))
+        stack.enter_context(muted(group.rank > 0))
         stack.enter_context(torch_threads(1))  # torch's sums change with the number of threads
         try:
-            return _train(request, team, callbacks, stack)
+            return _train(request, group, callbacks, stack)
         except BaseException as error:
-            team.tell_of(error)
+            group.report_failure(error)
             raise
 
 
 def _train(
-    request: Request, team: Team, callbacks: Sequence[Callback], stack: ExitStack
+    request: Request, group: ProcessGroup, callbacks: Sequence[Callback], stack: ExitStack
 ) -> Outcome:
-    storage = stack.enter_context(closing(Storage(request.path, team, request.config is None)))
+    storage = stack.enter_context(closing(Storage(request.path, group, request.config is None)))
     checkpoint = storage.recover()
     config = request.config or resumed_config(storage.saved_settings, request.changes)
     if request.config is None:
@@ -90,34 +90,34 @@ def _train(
         warn_of_idle_settings(config, request.changes)
     saved = saved_run(checkpoint, config, request, storage.saved_settings) if checkpoint else None
 
-    threads = config.threads or max(1, usable_cores() // team.local_size)
+    threads = config.threads or max(1, usable_cores() // group.local_size)
     stack.enter_context(cpu.using_threads(threads))
-    stack.enter_context(jax_on_own_device(config.device, team))
+    stack.enter_context(jax_on_own_device(config.device, group))
     with naming_moved_files(config, request):
         task = open_task(config.env, config.env_args, config.max_episode_steps, request.objects.env)
     envs = stack.enter_context(ExitStack())
     envs.callback(task.close)
     if saved:
         require_same_spaces(saved, task.info, request)
-    own = _fingerprint(config, task, request, storage, saved) if team.rank == 0 else {}
-    fingerprint = team.gather(own)[0]
-    plan = make_plan(config, task, team, request.objects.module, saved.start if saved else None)
-    _require_agreement(plan, team)
+    own = _fingerprint(config, task, request, storage, saved) if group.rank == 0 else {}
+    fingerprint = group.broadcast(own)
+    plan = make_plan(config, task, group, request.objects.module, saved.start if saved else None)
+    _require_agreement(plan, group)
     say(plan.describe())
     advise_on_task(task, is_new=not storage.saved_settings)
-    evaluator = envs.enter_context(closing(BatchEvaluator(plan.setup, plan.choice)))
+    simulator = envs.enter_context(closing(Simulator(plan.setup, plan.choice)))
     if saved:
         env_has_changed = fingerprint.get("env") != (storage.saved_fingerprint or fingerprint).get(
             "env"
         )
-        saved = on_todays_task(saved, plan.config, evaluator, team, env_has_changed)
-    preparation = prepare(plan.config, request.objects, evaluator, team, saved)
+        saved = on_todays_task(saved, plan.config, simulator, group, env_has_changed)
+    preparation = prepare(plan.config, request.objects, simulator, group, saved)
     islands = _open_islands(plan, preparation, saved)
-    exchange = Exchange(team, plan.layout, plan.setup.device)
+    exchange = Exchange(group, plan.layout, plan.setup.device)
     start = _start(plan, preparation, saved)
 
     folder = storage.open(plan.config, fingerprint)
-    start = start._replace(stop_reason=team.gather(_reason_to_stay(request, folder, saved))[0])
+    start = start._replace(stop_reason=group.broadcast(_reason_to_stay(request, folder, saved)))
     if storage.saved_settings:
         done = checkpoint.generation if checkpoint else 0
         say(f"resuming {storage.path} after generation {done}")
@@ -130,13 +130,13 @@ def _train(
         with ExitStack() as recording:
             recorder = None
             if folder:
-                recorder = Recorder(folder, plan.config, _loggers(config, team), start.row)
+                recorder = Recorder(folder, plan.config, _loggers(config, group), start.row)
                 recording.callback(recorder.close)
             checkpointer = Checkpointer(islands, exchange, recorder, start.row)
-            stop = Trainer(islands, evaluator, exchange, checkpointer, recorder, start).run(
+            stop = Trainer(islands, simulator, exchange, checkpointer, recorder, start).run(
                 callbacks
             )
-            conclude(stop, checkpointer.archive.best, plan, evaluator, team, recorder)
+            finalize(stop, checkpointer.archive.best, plan, simulator, group, recorder)
     except BaseException as error:
         has_trained = storage.saved_settings or (checkpointer and checkpointer.whole.row)
         if isinstance(error, UserError) and not has_trained:
@@ -144,9 +144,9 @@ def _train(
         elif islands.searches.resumable and (folder is None or folder.is_in_place):
             say(f"stopped; continue with: neuroevo resume {shlex.quote(str(storage.path))}")
         raise
-    if team.rank > 0:  # these end as soon as rank 0 does
+    if group.rank > 0:  # these end as soon as rank 0 does
         envs.close()
-    team.gather()  # the folder is complete before any rank returns
+    group.barrier()  # the folder is complete before any rank returns
     return Outcome(storage.location, stop.reason, stop.row, plan.problem.controller)
 
 
@@ -167,11 +167,11 @@ def _fingerprint(
     return fingerprint
 
 
-def _require_agreement(plan: Plan, team: Team) -> None:
+def _require_agreement(plan: Plan, group: ProcessGroup) -> None:
     settings = plan.config.flat()
     own = {flag(name): repr(settings[name]) for name in settings.keys() - {"threads", "out"}}
     own |= {f"{name} version": version for name, version in versions().items()}
-    first, *others = team.gather(own)
+    first, *others = group.all_gather(own)
     for rank, theirs in enumerate(others, 1):
         for name in sorted(first | theirs):
             if first.get(name) != theirs.get(name):
@@ -216,9 +216,9 @@ def _reason_to_stay(
     return summary["stop_reason"] if summary else None
 
 
-def _loggers(config: Config, team: Team) -> list[str]:
+def _loggers(config: Config, group: ProcessGroup) -> list[str]:
     return [
         name
         for name, row in LOGGERS.items()
-        if name in config.logger and (team.rank == 0 or not row.once_per_run)
+        if name in config.logger and (group.rank == 0 or not row.once_per_run)
     ]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
 from neuroevo.errors import UserError
-from neuroevo.parallel.process_group import Team
+from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.fingerprint import Fingerprint, read_fingerprint, write_fingerprint
 from neuroevo.runs.folder import CONFIG, JOB, RunFolder, require_run, require_unused
@@ -44,15 +44,17 @@ class _Copy(NamedTuple):
 
 
 class Storage:
-    def __init__(self, path: Path | None, team: Team, resuming: bool) -> None:
+    def __init__(self, path: Path | None, group: ProcessGroup, resuming: bool) -> None:
         """`path` is None for a new folder under runs/."""
-        self.team = team
+        self.group = group
         self.resuming = resuming
         self.is_named = path is not None
         self.path = path or Path()
         self.location = self.path.absolute()
-        self.has_other_nodes = team.size > team.local_size
-        self.writes = self._is_first_on_its_disk() if self.has_other_nodes else team.local_rank == 0
+        self.has_other_nodes = group.size > group.local_size
+        self.writes = (
+            self._is_first_on_its_disk() if self.has_other_nodes else group.local_rank == 0
+        )
         self.folder: RunFolder | None = None
         self.saved_settings: Layer = {}  # empty for a new run
         self.saved_fingerprint: Fingerprint | None = None
@@ -60,19 +62,19 @@ class Storage:
 
     def _is_first_on_its_disk(self) -> bool:
         """Each node leaves a mark beside the folder, and looks for the marks of earlier nodes."""
-        team = self.team
-        attempt = team.gather(uuid.uuid4().hex)[0]
+        group = self.group
+        attempt = group.broadcast(uuid.uuid4().hex)
         *earlier_marks, own_mark = (
             self.location.with_name(f".{self.location.name}.{attempt}.{rank}")
-            for rank in range(team.rank + 1)
+            for rank in range(group.rank + 1)
         )
-        if team.local_rank == 0:
+        if group.local_rank == 0:
             own_mark.parent.mkdir(parents=True, exist_ok=True)
             own_mark.touch()
         try:
-            team.gather()
-            is_first = team.local_rank == 0 and not any(mark.exists() for mark in earlier_marks)
-            team.gather()
+            group.barrier()
+            is_first = group.local_rank == 0 and not any(mark.exists() for mark in earlier_marks)
+            group.barrier()
         finally:
             own_mark.unlink(missing_ok=True)
         return is_first
@@ -82,7 +84,7 @@ class Storage:
         try:
             if not (self.path / CONFIG).is_file():
                 return False
-            job = self.team.job
+            job = self.group.job
             return self.resuming or (job != "" and (self.path / JOB).read_text() == job)
         except OSError:
             return False
@@ -108,13 +110,13 @@ class Storage:
         elif self.writes and self.is_named and (not self.resuming or self.has_other_nodes):
             require_unused(self.path)
 
-        found = {rank: each for rank, each in enumerate(self.team.gather(own)) if each}
+        found = {rank: each for rank, each in enumerate(self.group.all_gather(own)) if each}
         if not found:
             if self.resuming:
                 require_run(self.path)
             return None
         source = self._choose_source(found)
-        return self._spread(checkpoint, source) if self.team.size > 1 else checkpoint
+        return self._spread(checkpoint, source) if self.group.size > 1 else checkpoint
 
     def _choose_source(self, found: dict[int, _Found]) -> int:
         source = max(found, key=lambda rank: found[rank]["generation"])
@@ -130,12 +132,12 @@ class Storage:
     def _spread(self, checkpoint: Checkpoint | None, source: int) -> Checkpoint | None:
         """Gives every rank the source's checkpoint and metrics."""
         own = None
-        if self.team.rank == source:
+        if self.group.rank == source:
             path = self.path / METRICS
             metrics = path.read_bytes() if path.exists() else b""
             own = _Sent(metrics=metrics, checkpoint=checkpoint.stored() if checkpoint else None)
-        sent: _Sent = self.team.gather(own)[source]
-        if self.team.rank == source:
+        sent: _Sent = self.group.all_gather(own)[source]
+        if self.group.rank == source:
             return checkpoint
         stored = sent["checkpoint"]
         checkpoint = Checkpoint.from_stored(Stored(*stored)) if stored else None
@@ -149,7 +151,7 @@ class Storage:
             raise UserError(
                 f"{self.path} holds this job's run with other settings; choose another --out"
             )
-        if is_restart and self.team.job == "none" and not self.team.was_restarted:
+        if is_restart and self.group.job == "none" and not self.group.was_restarted:
             warn(
                 f"{self.path} already holds a run with these settings, and this continues it, "
                 "since torchrun gave both jobs the id none; for a new run, choose another --out"
@@ -158,7 +160,7 @@ class Storage:
             self.folder.write_config(config)
         elif self.writes:
             self.folder = RunFolder.create(
-                self.path if self.is_named else None, config, self.team.job
+                self.path if self.is_named else None, config, self.group.job
             )
             self.path = self.folder.path
             self.location = self.folder.location
