@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 _REFERENCES = [
     "algorithms.base:Algorithm",
     "algorithms.genetic.breeder:Breeder",
-    *(row.search for row in ALGORITHMS.values() if row.search.startswith("algorithms.")),
+    *(
+        row.implementation
+        for row in ALGORITHMS.values()
+        if row.implementation.startswith("algorithms.")
+    ),
 ]
 _HOMES = {short_name(reference): reference for reference in _REFERENCES}
 

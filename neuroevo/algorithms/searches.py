@@ -1,6 +1,7 @@
 """The searches of all the islands that one rank holds, behind one ask and tell."""
 
 import abc
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol, Self, cast, runtime_checkable
@@ -203,3 +204,8 @@ class LoopedSearches(Searches):
     def take(self, other: Self, slots: Mapping[int, int]) -> None:
         for slot, theirs in slots.items():
             self.algorithms[slot] = other.algorithms[theirs]
+
+
+def in_turn(make: MakeAlgorithm) -> MakeSearches:
+    """Returns what makes searches with one instance of an algorithm for each island."""
+    return functools.partial(LoopedSearches, make)

@@ -17,9 +17,10 @@ from neuroevo.algorithms.genetic.gp import GeneticProgramming
 from neuroevo.controllers.formulas import Formulas, TreePolicy
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.task_info import require_fit
 from neuroevo.distillation.lesson import Lesson
 from neuroevo.distillation.settings import DistillSettings
-from neuroevo.distillation.teachers import Act, Teacher
+from neuroevo.distillation.teachers import Act, Teacher, find_teacher
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.evaluation.one_world import single_env
 from neuroevo.evaluation.seeds import TRAINING_SEEDS, episode_seeds
@@ -257,3 +258,15 @@ class Imitation:
         )
         states = torch.from_numpy(examples.inputs[:KEPT_STATES].copy())
         return Lesson(forest, states, self.steps, self.sums and self.teacher.linear)
+
+
+def imitate(config: Config, simulator: Simulator, act: Act | None) -> Lesson:
+    """Fits formulas to the teacher `act`, or else to the one that the settings name."""
+    assert isinstance(config.algorithm, DistillSettings)
+    task = simulator.setup.task.info
+    act = act or find_teacher(config.algorithm.teacher, task)
+    if isinstance(act, Policy):
+        require_fit(act.task, task)
+        if act.task == task and "eval_return" in act.details:
+            say(f"the teacher's validation return was {return_text(act.details['eval_return'])}")
+    return Imitation(config, simulator, Teacher(act, task)).run()

@@ -1,6 +1,8 @@
 """The settings of a distillation."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 from neuroevo.algorithms.genetic.gp_settings import TreeSettings
 from neuroevo.settings.fields import option
@@ -10,6 +12,10 @@ from neuroevo.trees.tree import MAX_NODES
 @dataclass(frozen=True)
 class DistillSettings(TreeSettings):
     SAME_ON_ALL_ISLANDS = ("max_nodes", "teacher", "scale_actions")
+    REFUSES: ClassVar[Mapping[str, str]] = {
+        "init": "a distillation starts from its teacher, and takes no --init",
+        "memory": "distilled formulas have no --memory; evolve some with --algo gp",
+    }
 
     teacher: str | None = option(None, "the policy or function to imitate", "POLICY")
     scale_actions: bool = option(

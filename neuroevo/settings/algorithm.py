@@ -11,6 +11,7 @@ from neuroevo.settings.fields import Settings, canonical_key, fields_of, option
 @dataclass(frozen=True)
 class AlgorithmSettings(Settings):
     SAME_ON_ALL_ISLANDS: ClassVar[tuple[str, ...]] = ()
+    REFUSES: ClassVar[Mapping[str, str]] = {}  # settings of the run that it cannot take, and why
 
     population: int = option(64, "members per generation, on each island", low=2)
 

@@ -343,10 +343,9 @@ class Config(  # a dataclass lists the fields of its last base first
                 f"--algo {self.algo} cannot evolve --policy {self.policy}: "
                 "trees and --algo gp or distill go together"
             )
-        if self.algo == "distill" and self.init:
-            raise UserError("a distillation starts from its teacher, and takes no --init")
-        if self.algo == "distill" and self.memory:
-            raise UserError("distilled formulas have no --memory; evolve some with --algo gp")
+        for name, reason in self.algorithm.REFUSES.items():
+            if getattr(self, name):
+                raise UserError(reason)
         if controller.uses_hidden and not self.hidden:
             raise UserError(f"--policy {self.policy} needs at least one --hidden width")
         if len(self.hidden) > MAX_HIDDEN_LAYERS:
@@ -363,6 +362,10 @@ class Config(  # a dataclass lists the fields of its last base first
                     f"--migrants {self.migrants} is more than an island has room for; "
                     f"use {room} or fewer"
                 )
+
+    def migrates_after(self, generation: int, running_islands: int) -> bool:
+        every = self.migration_every
+        return running_islands > 1 and every > 0 and generation % every == 0
 
     def races_after(self, generation: int) -> bool:
         return self.islands > 1 and self.race_every > 0 and generation % self.race_every == 0

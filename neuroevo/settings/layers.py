@@ -52,8 +52,8 @@ def _canonical_algo(algo: str) -> str:
             raise UserError(f"name the algorithm's class too, as in --algo {algo}:MySearch")
         return read_choice("algo", algo, ALGORITHMS)
     for name, row in ALGORITHMS.items():
-        public = f"neuroevo.algorithms:{short_name(row.search)}"
-        if algo in (public, f"neuroevo.{row.search}"):
+        public = f"neuroevo.algorithms:{short_name(row.implementation)}"
+        if algo in (public, f"neuroevo.{row.implementation}"):
             return name
     return absolute_reference(algo)
 

@@ -17,13 +17,15 @@ Genome = Literal["vector", "trees"]
 class AlgorithmRow:
     """`--help` reads every algorithm's settings, so their module must import without torch."""
 
-    search: str  # a subclass of Algorithm
-    settings_apart: str = ""  # its settings, if the search's own module needs torch
+    implementation: str  # a subclass of Algorithm, which has ask and tell, or of Learner
+    settings_apart: str = ""  # its settings, if its own module needs torch
     genome: Genome = "vector"
 
     @property
     def settings(self) -> type[AlgorithmSettings]:
-        return find(self.settings_apart) if self.settings_apart else find(self.search).Settings
+        if self.settings_apart:
+            return find(self.settings_apart)
+        return find(self.implementation).Settings
 
 
 ALGORITHMS = {
@@ -41,7 +43,9 @@ ALGORITHMS = {
     "sep-cmaes": AlgorithmRow("algorithms.es.sep_cmaes:SepCMAES"),
     "ga": AlgorithmRow("algorithms.genetic.ga:GeneticAlgorithm"),
     "distill": AlgorithmRow(
-        "distillation.search:Distillation", "distillation.settings:DistillSettings", "trees"
+        "training.distillation:DistillationLearner",
+        "distillation.settings:DistillSettings",
+        "trees",
     ),
 }
 OWN_ALGORITHM = AlgorithmRow("algorithms.own:OwnAlgorithm")

@@ -3,20 +3,19 @@
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any
 
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import restore_policy
 from neuroevo.errors import UserError
 from neuroevo.runs.metrics import Row
-from neuroevo.training.exchange import Exchange
 from neuroevo.training.islands.archive import Archive
 from neuroevo.training.islands.islands import Islands
 from neuroevo.training.reporting.reports import OCCASIONAL_METRICS
 
 
 def _scalar(value: Any) -> Any:
-    """A NumPy or torch scalar as Python's. Anything else stays as it is."""
+    """Converts a NumPy or torch scalar to Python's. Anything else stays as it is."""
     return value.item() if getattr(value, "shape", None) in ((), (1,)) else value
 
 
@@ -52,7 +51,7 @@ class GenerationRow(dict[str, Any]):
 
     def _usable(self, policy: Policy) -> Policy:
         copy = restore_policy(policy.stored())
-        self._live_islands().problem.controller.equip(copy)
+        self._live_islands().context.problem.controller.equip(copy)
         return copy
 
     def log(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> None:
@@ -75,58 +74,43 @@ class GenerationRow(dict[str, Any]):
 
     @property
     def best(self) -> Policy | None:
-        """The policy with the highest validation return so far. None before the first evaluation."""
+        """The policy with the highest validation return so far, or None before there is one."""
         islands = self._live_islands()
-        archives = [island.archive for island in islands.running]
-        archives += [state.archive for state in islands.retired.values()]
-        best = Archive.merged(archives).best
+        best = Archive.merged(each.archive for each in islands.running + islands.retired).best
         return self._usable(best) if best else None
 
     @property
     def search(self) -> Any:
         """The instance of your own algorithm, or else a copy of the search's state."""
         islands = self._running_islands()
-        return islands.searches.view(islands.leading_slot)
+        return islands.learner.view(islands.leading_slot)
 
     @property
     def searches(self) -> dict[int, Any]:
         """Each running island's `search`, by the island's number."""
         islands = self._live_islands()
         return {
-            island.index: islands.searches.view(slot) for slot, island in enumerate(islands.running)
+            island.index: islands.learner.view(slot) for slot, island in enumerate(islands.running)
         }
 
 
 Callback = Callable[[GenerationRow], Any]
 
 
-class Answer(TypedDict):
-    stop: bool
-    logged: Row
+def run_callbacks(callbacks: Sequence[Callback], islands: Islands, row: Row) -> tuple[bool, Row]:
+    """Returns whether any rank's callback asks to stop, and the values that they logged.
 
-
-class Callbacks:
-    """Every rank calls these together, whether or not it has callbacks itself."""
-
-    def __init__(self, callbacks: Sequence[Callback], islands: Islands, exchange: Exchange) -> None:
-        self.callbacks = callbacks
-        self.islands = islands
-        self.group = exchange.group
-        self.exist = exchange.anyone(bool(callbacks))
-
-    def call(self, row: Row) -> Answer:
-        """Of all ranks. Where two log the same name, the lower rank's value stands."""
-        own = Answer(stop=False, logged={})
-        if not self.exist:
-            return own
-        for callback in self.callbacks:
-            given = GenerationRow(row, self.islands, own["logged"])
-            try:
-                # Only True stops the run, since any other value may be there by accident.
-                if _scalar(callback(given)) is True:
-                    own["stop"] = True
-            finally:
-                given._islands = None
-        answers: list[Answer] = self.group.all_gather(own)
-        logged = {name: value for each in answers[::-1] for name, value in each["logged"].items()}
-        return Answer(stop=any(each["stop"] for each in answers), logged=logged)
+    Every rank calls this, if any has callbacks. Where two log one name, the lower rank's stands.
+    """
+    asks_to_stop = False
+    logged: Row = {}
+    for callback in callbacks:
+        given = GenerationRow(row, islands, logged)
+        try:
+            # Only True stops the run, since any other value may be there by accident.
+            asks_to_stop |= _scalar(callback(given)) is True
+        finally:
+            given._islands = None
+    answers = islands.context.exchange.group.all_gather((asks_to_stop, logged))
+    logged = {name: value for _, theirs in answers[::-1] for name, value in theirs.items()}
+    return any(stops for stops, _ in answers), logged

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neuroevo.algorithms.base import State, require_fit
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.kernels import ops
-from neuroevo.kernels.transfer import download, upload
+from neuroevo.kernels.transfer import upload
 
 
 class Normalizers(NamedTuple):
@@ -25,11 +26,14 @@ class Normalizers(NamedTuple):
             upload(np.array([normalizer.scaling for normalizer in normalizers]), device),
         )
 
-    def on_host(self) -> list[Normalizer]:
-        return list(map(Normalizer, download(self.states)))
+    def restored(self, saved: Sequence[State]) -> Self:
+        """Returns the normalizers under the key `normalizer` of these islands' states."""
+        like = {"normalizer": torch.empty_like(self.states[0], device="cpu")}
+        states = [require_fit(state, like)["normalizer"].numpy() for state in saved]
+        return self.of(list(map(Normalizer, states)), self.states.device)
 
     def updated(self, totals: Tensor) -> "Normalizers":
-        """With the observations of a generation, from each island's row of totals."""
+        """Takes in a generation's observations, from each island's row of totals."""
         return Normalizers(*ops.normalize(self.states, self.scaling, totals))
 
     def at(self, slots: Sequence[int]) -> "Normalizers":

@@ -23,7 +23,7 @@ def make(name, device=CPU, **settings):
         return GeneticProgramming(
             2, device=device, **{"population": 100, "functions": "+ - *"} | settings
         )
-    search = find(ALGORITHMS[name].search)
+    search = find(ALGORITHMS[name].implementation)
     return search(torch.zeros(5, device=device), **{"population": 32} | settings)
 
 

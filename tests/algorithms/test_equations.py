@@ -186,7 +186,7 @@ REACHED = {
 @pytest.mark.parametrize("name", VECTOR_ALGORITHMS)
 @pytest.mark.slow
 def test_sphere_ellipsoid_and_rosenbrock(name):
-    search = find(ALGORITHMS[name].search)
+    search = find(ALGORITHMS[name].implementation)
     narrowing = {"ars": {"anneal": 0.995, "anneal_floor": 0}, "openes": {"sigma_decay": 0.99}}
     for problem, bound in zip(PROBLEMS.values(), REACHED[name], strict=True):
         algorithm = search(torch.zeros(4), population=32, **narrowing.get(name, {}))

@@ -53,7 +53,7 @@ def searches_of(name, islands=None, device=CPU):
     islands = islands or range(len(ISLANDS[name]))
     keys = [key(island, device=device) for island in islands]
     settings = [row.settings(**ISLANDS[name][island]) for island in islands]
-    return find(row.search).Batched.for_islands(problem, keys, settings)
+    return find(row.implementation).Batched.for_islands(problem, keys, settings)
 
 
 def tell_at_random(searches, generation):

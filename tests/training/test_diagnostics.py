@@ -12,7 +12,8 @@ import neuroevo
 from neuroevo import UserError
 from neuroevo.runs.metrics import has_learned
 from neuroevo.settings.resolve import new_config
-from neuroevo.training import pacing, trainer
+from neuroevo.training import pacing
+from neuroevo.training.evolution import EvolutionLearner
 from neuroevo.training.reporting.diagnosis import diagnosis
 from support.helpers import TOYS, outcome
 from support.own_algorithms import Climber
@@ -108,7 +109,7 @@ def test_a_callback_may_log_only_numbers_under_new_names(values, train):
 def test_a_slow_generation_shows_progress_and_the_time_limit_acts_inside_it(cli, monkeypatch):
     """The generation would take 200 s."""
     monkeypatch.setattr(pacing, "NOTICEABLE", 0.3)
-    monkeypatch.setattr(trainer, "FIRST_GRACE", 3)
+    monkeypatch.setattr(pacing, "FIRST_GRACE", 3)
     slow = "--env-args delay=0.01 --population 1000 --eval-episodes 1 --threads 1 --time-limit 1"
     began = time.monotonic()
     err = cli("train", f"{TOYS}:Toy-v0", *slow.split(), status=1).err
@@ -118,14 +119,15 @@ def test_a_slow_generation_shows_progress_and_the_time_limit_acts_inside_it(cli,
 
 def test_a_generation_that_the_time_limit_cuts_is_undone(train, monkeypatch):
     whole = train(generations=3, out="whole")
-    learn = neuroevo.training.islands.islands.Islands.learn
+    step = EvolutionLearner.step
 
-    def run_out_in_the_fourth(islands, *arguments):
-        learn(islands, *arguments)
-        if islands.searches.generations[0] == 4:
+    def run_out_in_the_fourth(learner, generation):
+        reports = step(learner, generation)
+        if generation == 4:
             raise pacing.OutOfTime("generation 4")
+        return reports
 
-    monkeypatch.setattr(neuroevo.training.islands.islands.Islands, "learn", run_out_in_the_fourth)
+    monkeypatch.setattr(EvolutionLearner, "step", run_out_in_the_fourth)
     cut = train(generations=9, time_limit=1000, out="cut")
     assert neuroevo.Run("cut").stop_reason == "reached the time limit"
     assert outcome(cut) == outcome(whole)

@@ -13,14 +13,17 @@ from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
+from neuroevo.training.context import RunContext
 from neuroevo.training.exchange import Exchange
 from neuroevo.training.islands.islands import Islands
 from neuroevo.training.islands.migration import Migration, adopts
 from neuroevo.training.normalizers import Normalizers
 from neuroevo.training.startup.plan import make_plan
-from neuroevo.training.startup.preparation import prepare
 from neuroevo.training.startup.request import OwnObjects
+from neuroevo.training.startup.session import make_learner, new_islands
 from support.helpers import ROOT, SEARCHES, key, outcome
+
+UNTRAINED = {"generation": 0, "env_steps": 0}
 
 
 def test_topologies():
@@ -70,11 +73,11 @@ def two_islands(**settings):
     group = ProcessGroup()
     plan = make_plan(new_config(flags, {}, settings_of), open_task("CartPole-v1", {}, None), group)
     evaluator = Simulator(plan.setup, plan.choice)
-    preparation = prepare(plan.config, OwnObjects(), evaluator, group, None)
-    islands = Islands(plan, preparation.make_searches, None)
-    exchange = Exchange(group, plan.layout, islands.device)
+    exchange = Exchange(group, plan.layout, plan.setup.device)
+    context = RunContext(plan.config, plan.problem, evaluator, exchange, OwnObjects())
+    islands = Islands(make_learner(context), new_islands(context))
     reports = [{"island": index, "return_mean": 0} for index in range(2)]
-    return islands, Migration(islands, evaluator, exchange, 1, reports).run
+    return islands, Migration(islands, 1, reports).run
 
 
 def normalizer(mean, inverse_deviation):
@@ -92,15 +95,15 @@ def restarts_of(run):
 def test_a_center_is_scored_behind_its_own_normalizer_and_brings_it_along():
     islands, migrate = two_islands(adoption="better")
     expert = neuroevo.load("cartpole")
-    islands.searches.move_to([0], torch.from_numpy(expert.genome)[None])
+    islands.learner.searches.move_to([0], torch.from_numpy(expert.genome)[None])
     blinding = normalizer(9, 1)
     own = Normalizer.from_scaling(expert.normalizer, 1000)
-    islands.normalizers = Normalizers.of([own, blinding], islands.device)
-    assert migrate().islands == 1
+    islands.learner.normalizers = Normalizers.of([own, blinding], islands.context.device)
+    assert migrate()[1] == 1
     good, poor = islands.running
     assert poor.stagnation.at_last_migration == good.stagnation.at_last_migration == 500
-    assert np.array_equal(islands.champion(1, None).genome, expert.genome)
-    assert np.array_equal(islands.champion(1, None).observation_scaling, own.scaling)
+    assert np.array_equal(islands.champion(1, UNTRAINED).genome, expert.genome)
+    assert np.array_equal(islands.champion(1, UNTRAINED).observation_scaling, own.scaling)
 
 
 def test_only_an_island_that_is_clearly_behind_and_stalled_moves():
@@ -120,19 +123,21 @@ def test_a_member_acts_the_same_behind_its_new_homes_normalizer():
     islands, migrate = two_islands(algo="ga", policy="recurrent", hidden=(3,), migrants=2)
     home = 0
     source = 1
-    islands.normalizers = Normalizers.of([normalizer(0, 1), normalizer(0.3, 2)], islands.device)
+    islands.learner.normalizers = Normalizers.of(
+        [normalizer(0, 1), normalizer(0.3, 2)], islands.context.device
+    )
 
     def outputs_of_members(slot):
-        problem = islands.problem
-        table = islands.normalizers.scaling[slot].numpy()
-        genomes = islands.searches.ask().parts()[slot].genomes.numpy()
+        problem = islands.context.problem
+        table = islands.learner.normalizers.scaling[slot].numpy()
+        genomes = islands.learner.searches.ask().parts()[slot].genomes.numpy()
         policies = [
             NetworkPolicy(problem.task, problem.controller, {}, genome, table) for genome in genomes
         ]
         return np.array([policy.outputs(np.float32([0.1, -0.2, 0.3, 0.4])) for policy in policies])
 
     at_source = outputs_of_members(source)
-    islands.searches.tell(torch.arange(8.0).double().repeat(2))
+    islands.learner.searches.tell(torch.arange(8.0).double().repeat(2))
     migrate()
     distances = abs(at_source[:, None] - outputs_of_members(home)).max(2)
     assert (distances.min(1) < 1e-5).tolist() == [False] * 6 + [True] * 2

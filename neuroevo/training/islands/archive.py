@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.policy_file import restore_policy
+from neuroevo.runs.formats.schema import IslandHeader, Stored, under
 
 
 def validation_return(policy: Policy) -> float:
@@ -13,7 +15,7 @@ def validation_return(policy: Policy) -> float:
 
 @dataclass(frozen=True)
 class Archive:
-    """Each policy that no smaller or equal one matches in validation return.
+    """Keeps each policy that no smaller or equal one matches in validation return.
 
     For formulas that is a front of return against nodes. A run's networks all have one size, so
     for them it is the best one alone.
@@ -30,14 +32,14 @@ class Archive:
         return validation_return(self.policies[-1]) if self.policies else -math.inf
 
     def may_keep(self, least_size: int, score: float) -> bool:
-        """False if a policy that is this large or larger would be matched by one that is here."""
+        """Whether a policy of at least this size, with this score, could enter the archive."""
         return not any(
             policy.size <= least_size and validation_return(policy) >= score
             for policy in self.policies
         )
 
     def with_policies(self, new: Iterable[Policy]) -> "Archive":
-        """Of equals, the one that came first stays."""
+        """Adds the new policies that are worth keeping. Of equals, the earlier one stays."""
         candidates = [*self.policies, *new]
         candidates.sort(key=lambda policy: (policy.size, -validation_return(policy)))
         front: list[Policy] = []
@@ -48,7 +50,18 @@ class Archive:
 
     @classmethod
     def merged(cls, archives: Iterable["Archive"]) -> "Archive":
-        """Of equals, the one from the earliest generation stays."""
+        """Combines archives. Of equal policies, the one from the earliest generation stays."""
         policies = [policy for archive in archives for policy in archive.policies]
         policies.sort(key=lambda policy: policy.details["generation"])
         return cls().with_policies(policies)
+
+    @classmethod
+    def from_stored(cls, island: Stored[IslandHeader]) -> "Archive":
+        policies = [
+            restore_policy(Stored(under(f"policy{index}/", island.arrays), header))
+            for index, header in enumerate(island.header["policies"])
+        ]
+        for policy in policies:
+            if not {"eval_return", "generation", "island"} <= policy.details.keys():
+                raise ValueError("a policy lacks its validation return or its origin")
+        return cls(tuple(policies))

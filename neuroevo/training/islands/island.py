@@ -1,14 +1,13 @@
-"""What one island has beside its search, and how that is stored."""
+"""One island's state, and how that is stored."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import torch
-from torch import Tensor
 
-from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.controllers.policy_file import restore_policy
+from neuroevo.algorithms.base import State
 from neuroevo.kernels.random import Key
-from neuroevo.runs.formats.schema import IslandHeader, Stored, prefixed, under
+from neuroevo.runs.formats.schema import IslandHeader, Stored, prefixed
 from neuroevo.settings.config import IslandConfig
 from neuroevo.training.islands.archive import Archive
 from neuroevo.training.islands.stagnation import Stagnation
@@ -18,29 +17,20 @@ from neuroevo.training.islands.stagnation import Stagnation
 class Island:
     index: int  # among all of the run's islands
     key: Key
-    config: IslandConfig
+    settings: IslandConfig
     stagnation: Stagnation = field(default_factory=Stagnation)
     archive: Archive = field(default_factory=Archive)
+    # Only in a snapshot, or once the island has retired. While it runs, the learner holds this.
+    learner_state: State = field(default_factory=dict)
 
     @property
-    def search_key(self) -> Key:
-        """Each restart has random streams of its own."""
+    def learner_key(self) -> Key:
+        """The key of its learner's random draws, which is new after each restart."""
         restarts = self.stagnation.restarts
         return self.key / "restart" / restarts if restarts else self.key
 
-
-@dataclass(frozen=True)
-class IslandState:
-    """An island between two generations."""
-
-    search: dict[str, Tensor]
-    normalizer: Normalizer
-    stagnation: Stagnation
-    archive: Archive
-
     def stored(self) -> Stored[IslandHeader]:
-        search = {name: tensor.cpu().numpy() for name, tensor in self.search.items()}
-        arrays = prefixed("search/", search) | {"normalizer": self.normalizer.state}
+        arrays = {name: tensor.cpu().numpy() for name, tensor in self.learner_state.items()}
         policies = [policy.stored() for policy in self.archive.policies]
         for index, policy in enumerate(policies):
             arrays |= prefixed(f"policy{index}/", policy.arrays)
@@ -49,19 +39,16 @@ class IslandState:
         )
         return Stored(arrays, header)
 
-    @classmethod
-    def from_stored(cls, stored: Stored[IslandHeader]) -> "IslandState":
-        arrays, header = stored
-        policies = [
-            restore_policy(Stored(under(f"policy{index}/", arrays), policy))
-            for index, policy in enumerate(header["policies"])
-        ]
-        for policy in policies:
-            if not {"eval_return", "generation", "island"} <= policy.details.keys():
-                raise ValueError("a policy lacks its validation return or its origin")
-        return cls(
-            search={name: torch.tensor(array) for name, array in under("search/", arrays).items()},
-            normalizer=Normalizer(arrays["normalizer"]),
-            stagnation=Stagnation.from_header(header["standing"]),
-            archive=Archive(tuple(policies)),
+    def restored(self, stored: Stored[IslandHeader]) -> Self:
+        """Returns this island in the state that a checkpoint holds."""
+        policies = tuple(f"policy{index}/" for index in range(len(stored.header["policies"])))
+        return replace(
+            self,
+            stagnation=Stagnation.from_header(stored.header["standing"]),
+            archive=Archive.from_stored(stored),
+            learner_state={
+                name: torch.tensor(array)
+                for name, array in stored.arrays.items()
+                if not name.startswith(policies)
+            },
         )

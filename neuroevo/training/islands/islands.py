@@ -1,195 +1,186 @@
-"""The islands that one rank holds: their searches, normalizers, stagnations and archives."""
+"""The islands that one rank holds. Every change to an island between iterations is made here."""
 
-import itertools
-from collections.abc import Callable, Collection, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+import torch
 
-from neuroevo.algorithms.searches import MakeSearches, Searches
-from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.population import Population
-from neuroevo.errors import UserError
-from neuroevo.evaluation.seeds import TRAINING_SEEDS, seeds_from
-from neuroevo.kernels.random import Key, generation_keys
+from neuroevo.kernels.random import Key
 from neuroevo.kernels.transfer import download
 from neuroevo.runs.metrics import Row
 from neuroevo.system.user_code import short_name
 from neuroevo.system.versions import versions
-from neuroevo.training.islands.island import Island, IslandState
+from neuroevo.training.islands.island import Island
 from neuroevo.training.islands.stagnation import NARROWING
-from neuroevo.training.normalizers import Normalizers
-from neuroevo.training.startup.plan import Plan
-
-States = dict[int, IslandState]  # by the islands' indices, in order
+from neuroevo.training.learner import Learner, Migrants
+from neuroevo.training.reporting.reports import ValidationReport, best_of
 
 
 class Islands:
-    """An island is running, or has dropped out of a race and is `retired`.
+    """Owns the state of this rank's islands. It takes every island of the run, new or saved.
 
-    A running island's slot is its place in `running`, in `searches` and in `normalizers`.
-    Once none is running, the last two mean nothing.
+    An island is running, or has dropped out of a race and is retired. A running island's slot is
+    its place in `running`, and in the learner.
     """
 
-    def __init__(self, plan: Plan, make_searches: MakeSearches, saved: States | None) -> None:
-        self.config = plan.config
-        self.problem = plan.problem
-        self.device = plan.setup.device
-        self.make_searches = make_searches
-        self.tracks_moments = plan.setup.tracks_moments
-        self.first_normalizer = plan.problem.controller.first_normalizer(plan.problem.start)
-        self.retired: States = {}
-        if saved:
-            self.load(saved)
-        else:
-            self.running = list(map(self._new_island, plan.layout.held))
-            self.searches = self._new_searches(self.running)
-            self.normalizers = self._new_normalizers(len(self.running))
+    def __init__(self, learner: Learner, islands: Sequence[Island]) -> None:
+        self.learner = learner
+        self.context = learner.context
+        self.config = learner.context.config
+        self.best_returns = [island.archive.best_return for island in islands]  # of the whole run
+        self.load([islands[index] for index in self.context.exchange.layout.held])
 
-    def _new_island(self, index: int) -> Island:
-        return Island(
-            index, Key((self.config.seed, index), self.device), self.config.of_island(index)
-        )
+    @property
+    def best_return(self) -> float:
+        """The run's highest validation return so far."""
+        return max(self.best_returns)
 
-    def _new_searches(self, islands: Sequence[Island]) -> Searches:
-        return self.make_searches(
-            self.problem,
-            [island.search_key for island in islands],
-            [island.config.algorithm for island in islands],
-        )
+    @property
+    def restarts(self) -> int:
+        return sum(island.stagnation.restarts for island in self.running)
 
-    def _new_normalizers(self, count: int) -> Normalizers:
-        return Normalizers.of([self.first_normalizer] * count, self.device)
+    @property
+    def leading_slot(self) -> int:
+        """The slot of the running island that did best in its latest validation."""
+        latest = [island.stagnation.latest for island in self.running]
+        return latest.index(max(latest))
 
-    def training_seeds(self, generation: int) -> np.ndarray:
-        """[islands, episodes]: all of an island's members start from the same states."""
-        keys = [island.key for island in self.running]
-        firsts = generation_keys(keys, itertools.repeat(generation), "starts")
-        return seeds_from(firsts, self.config.episodes, TRAINING_SEEDS)
+    def snapshot(self) -> Callable[[], list[Island]]:
+        """Returns a call that gives the islands as they are now, with their learner's states."""
+        running = list(self.running)
+        retired = self.retired
+        states = self.learner.snapshot() if running else list
 
-    def ask(self) -> Groups:
-        self.searches.note_observation_scaling(self.normalizers.scaling)
-        return self.searches.ask()
+        def islands() -> list[Island]:
+            pairs = zip(running, states(), strict=True)
+            filled = [replace(island, learner_state=state) for island, state in pairs]
+            return sorted([*filled, *retired], key=lambda island: island.index)
 
-    def learn(self, fitness: Tensor, totals: Tensor) -> None:
-        """Takes each member's fitness and each island's totals."""
-        self.searches.tell(fitness)
-        if self.tracks_moments:
-            self.normalizers = self.normalizers.updated(totals)
+        return islands
 
-    def help_stalled(self, generation: int, spared: int | None) -> None:
-        """Narrows or restarts each search that has stalled. The one `spared` never restarts."""
-        remedies = [island.stagnation.remedy(generation, self.config) for island in self.running]
-        narrowed = [slot for slot, remedy in enumerate(remedies) if remedy == "narrow"]
-        for slot in narrowed:
-            island = self.running[slot]
-            self.running[slot] = replace(island, stagnation=island.stagnation.narrowed())
-        if narrowed:
-            self.searches.scale_sigma(narrowed, NARROWING)
-        restarted = [
-            slot
-            for slot, remedy in enumerate(remedies)
-            if remedy == "restart" and self.running[slot].index != spared
-        ]
-        if restarted:
-            self._restart(restarted, generation)
-
-    def _restart(self, slots: Sequence[int], generation: int) -> None:
-        for slot in slots:
-            island = self.running[slot]
-            self.running[slot] = replace(island, stagnation=island.stagnation.restarted(generation))
-        fresh = self._new_searches([self.running[slot] for slot in slots])
-        self.searches.take(fresh, {slot: theirs for theirs, slot in enumerate(slots)})
-        self.normalizers = self.normalizers.replaced(slots, self._new_normalizers(len(slots)))
+    def load(self, islands: Sequence[Island]) -> None:
+        """Takes on these islands, which are new or else from a snapshot or a checkpoint."""
+        self.running = [replace(island, learner_state={}) for island in islands]
+        self.retired: list[Island] = []
+        self.learner.start(self.running)
+        if islands[0].learner_state:
+            self.learner.load([island.learner_state for island in islands])
+        self.retire({island.index for island in islands if island.stagnation.retired})
 
     def retire(self, indices: Collection[int]) -> None:
         """Stops those of these islands that are running here. They keep their state."""
         slots = [slot for slot, island in enumerate(self.running) if island.index not in indices]
         if len(slots) == len(self.running):
             return
-        self.retired = self.retired | {
-            index: replace(state, stagnation=replace(state.stagnation, retired=True))
-            for index, state in self.snapshot()().items()
-            if index in indices
-        }
+        staying = {self.running[slot].index for slot in slots}
+        self.retired = [
+            replace(island, stagnation=replace(island.stagnation, retired=True))
+            for island in self.snapshot()()
+            if island.index not in staying
+        ]
         self.running = [self.running[slot] for slot in slots]
-        if slots:
-            fewer = self._new_searches(self.running)
-            fewer.take(self.searches, dict(enumerate(slots)))
-            self.searches = fewer
-            self.normalizers = self.normalizers.at(slots)
+        self.learner.keep(slots)
 
-    @property
-    def leading_slot(self) -> int:
-        """Of the running island that did best in its latest evaluation."""
-        latest = [island.stagnation.latest for island in self.running]
-        return latest.index(max(latest))
+    def note_validation(self, reports: Sequence[ValidationReport], row: Row) -> None:
+        """Takes every running island's report, and archives this rank's better candidates."""
+        by_island = {report["island"]: report for report in reports}
+        for index, report in by_island.items():
+            finite = filter(math.isfinite, report["returns"])
+            self.best_returns[index] = max([self.best_returns[index], *finite])
+        if not self.running:
+            return
+        candidates = self.learner.candidates()
+        members = candidates.population.to(torch.device("cpu"))
+        sizes = members.least_sizes()
+        scaling = download(self.learner.normalizers.scaling)
 
-    def champion(self, slot: int, row: Row | None) -> Policy:
-        candidates = self.searches.candidates()
+        for slot, (island, place) in enumerate(zip(self.running, candidates.places, strict=True)):
+            report = by_island[island.index]
+            returns = report["returns"]
+            latest = best_of(returns)
+            if latest is None:
+                continue
+            policies = [
+                self._policy(island, members[member : member + 1], scaling[slot], row, score)
+                for member, score in enumerate(returns, place.start)
+                if math.isfinite(score) and island.archive.may_keep(sizes[member], score)
+            ]
+            error = report["deviations"][returns.index(latest)] / math.sqrt(report["episodes"])
+            self._update(
+                slot,
+                stagnation=island.stagnation.validated(
+                    latest, error, row["generation"], self.config
+                ),
+                archive=island.archive.with_policies(policies),
+            )
+            self.learner.note_validation(slot, returns)
+
+    def help_stalled(self, generation: int) -> None:
+        """Narrows or restarts each search that has stalled. The best of several never restarts."""
+        config = self.config
+        if not (config.restart_after or config.auto_restart) or not config.evaluates_after(
+            generation
+        ):
+            return
+        spared = self.best_returns.index(self.best_return) if config.islands > 1 else None
+        narrowed = []
+        restarted = []
+        for slot, island in enumerate(self.running):
+            remedy = island.stagnation.remedy(generation, config)
+            if remedy == "narrow":
+                self._update(slot, stagnation=island.stagnation.narrowed())
+                narrowed.append(slot)
+            elif remedy == "restart" and island.index != spared:
+                self._update(slot, stagnation=island.stagnation.restarted(generation))
+                restarted.append(slot)
+        if narrowed:
+            self.learner.scale_sigma(narrowed, NARROWING)
+        if restarted:
+            self.learner.restart(self.running, restarted)
+
+    def immigrate(self, slots: Sequence[int], arrivals: Migrants, keys: Sequence[Key]) -> None:
+        self.learner.immigrate(slots, arrivals, keys)
+
+    def note_trial(self, slot: int, score: float, adopted_in: int | None) -> None:
+        """Takes the return of an island's center after a migration, which it may have adopted."""
+        stagnation = replace(self.running[slot].stagnation, at_last_migration=score)
+        if adopted_in is not None:
+            stagnation = replace(stagnation, improved_in=adopted_in)
+        self._update(slot, stagnation=stagnation)
+
+    def _update(self, slot: int, **changes: Any) -> None:
+        self.running[slot] = replace(self.running[slot], **changes)
+
+    def champion(self, slot: int, row: Row) -> Policy:
+        """Returns an island's present best guess."""
+        candidates = self.learner.candidates()
         member = candidates.population[candidates.places[slot]][:1]
-        return self.policy(
-            self.running[slot], member, download(self.normalizers.scaling[slot]), row
-        )
+        scaling = download(self.learner.normalizers.scaling[slot])
+        return self._policy(self.running[slot], member, scaling, row)
 
-    def policy(
+    def _policy(
         self,
         island: Island,
         member: Population,
         scaling: np.ndarray,
-        row: Row | None,
+        row: Row,
         validation_return: float | None = None,
     ) -> Policy:
-        """`scaling` is that of the normalizer that the member is scored with."""
-        details: dict[str, Any] = {}
-        if validation_return is not None:
-            details["eval_return"] = validation_return
+        details = {} if validation_return is None else {"eval_return": validation_return}
         details |= {
-            "generation": row["generation"] if row else 0,
-            "env_steps": row["env_steps"] if row else 0,
+            "generation": row["generation"],
+            "env_steps": row["env_steps"],
             "algo": short_name(self.config.algo),
             "seed": self.config.seed,
             "island": island.index,
             "sim": self.config.sim,
             "versions": versions(),
-            **self.searches.policy_details,
+            **self.learner.policy_details,
         }
-        return self.problem.controller.policy(self.problem.task, member, scaling.copy(), details)
-
-    def snapshot(self) -> Callable[[], States]:
-        """A call that gives the states as they are now. Until then nothing is copied."""
-        retired = self.retired
-        running = list(self.running)
-        if not running:
-            return lambda: dict(sorted(retired.items()))
-        searches = self.searches.snapshot()
-        normalizers = self.normalizers
-
-        def states() -> States:
-            parts = zip(running, searches(), normalizers.on_host(), strict=True)
-            own = {
-                island.index: IslandState(search, normalizer, island.stagnation, island.archive)
-                for island, search, normalizer in parts
-            }
-            return dict(sorted((own | retired).items()))
-
-        return states
-
-    def load(self, states: Mapping[int, IslandState]) -> None:
-        """Takes a state for each island of this rank."""
-        for state in states.values():
-            if state.normalizer.state.shape != self.first_normalizer.state.shape:
-                raise UserError("the saved normalizer does not fit this task")
-        self.retired = {}
-        self.running = [
-            replace(self._new_island(index), stagnation=state.stagnation, archive=state.archive)
-            for index, state in states.items()
-        ]
-        self.searches = self._new_searches(self.running)
-        self.searches.load({slot: state.search for slot, state in enumerate(states.values())})
-        normalizers = [state.normalizer for state in states.values()]
-        self.normalizers = Normalizers.of(normalizers, self.device)
-        self.retire({index for index, state in states.items() if state.stagnation.retired})
+        problem = self.context.problem
+        return problem.controller.policy(problem.task, member, scaling.copy(), details)

@@ -11,13 +11,13 @@ from neuroevo.training.reporting.reports import ValidationReport
 
 
 def dropouts(
-    reports: Sequence[ValidationReport], records: Sequence[float], share: float
+    reports: Sequence[ValidationReport], best_returns: Sequence[float], share: float
 ) -> set[int]:
-    """The `share` of the reporting islands whose best validation returns are the lowest.
+    """Returns the `share` of the reporting islands whose best validation returns are the lowest.
 
     At least one drops out, unless it is the last. Of equals, the lower index stays.
     """
     running = [report["island"] for report in reports]
     staying = max(1, min(math.ceil((1 - share) * len(running)), len(running) - 1))
-    leaders_first = sorted(running, key=lambda island: -records[island])
+    leaders_first = sorted(running, key=lambda island: -best_returns[island])
     return set(leaders_first[staying:])

@@ -1,4 +1,4 @@
-"""How an island has fared since it last started, and what to do once it has stalled.
+"""Tracks how long an island has gone without progress, and says what to do once it has stalled.
 
 An evolution strategy hardly adapts its sigma on a network, because most directions of the weights
 change nothing. So under --auto-restart a stalled search first gets a smaller sigma, which lets it
@@ -41,10 +41,8 @@ class Stagnation:
     at_last_migration: float = -math.inf  # its center's return when migrants were last tried
     retired: bool = False  # whether it has dropped out of a race
 
-    def after_evaluation(
-        self, latest: float, error: float, generation: int, config: Config
-    ) -> Self:
-        """`error` is the standard error of the validation return `latest`."""
+    def validated(self, latest: float, error: float, generation: int, config: Config) -> Self:
+        """Takes the validation return `latest`, whose standard error is `error`."""
         if latest <= self.to_beat:
             return replace(self, latest=latest)
         margin = config.restart_gain * abs(latest)
@@ -55,7 +53,7 @@ class Stagnation:
         )
 
     def remedy(self, generation: int, config: Config) -> Remedy | None:
-        """None while it has not stalled."""
+        """Returns what to do about a stalled search, or None while it has not stalled."""
         waited = generation - self.improved_in
         if config.restart_after:
             return "restart" if waited >= config.restart_after else None
@@ -67,6 +65,12 @@ class Stagnation:
         if self.narrowings < min(waited // patience, NARROWINGS):
             return "narrow"
         return None
+
+    def rescored(self, generation: int) -> Self:
+        """Forgets the returns so far, which were measured on another task."""
+        return type(self)(
+            self.restarts, started_in=self.started_in, improved_in=generation, retired=self.retired
+        )
 
     def narrowed(self) -> Self:
         return replace(self, narrowings=self.narrowings + 1)

@@ -4,59 +4,53 @@ from contextlib import suppress
 from pathlib import Path
 
 from neuroevo.controllers.policy import Policy
-from neuroevo.evaluation.simulator import Simulator
-from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.runs.formats.container import MALFORMED
 from neuroevo.runs.metrics import Row, first_row, has_learned, read_metrics
 from neuroevo.runs.recorder import Recorder
 from neuroevo.runs.summary import UNTESTED, FinalScore, Summary
 from neuroevo.system.console import is_quiet, say
+from neuroevo.training.context import RunContext
 from neuroevo.training.islands.archive import validation_return
+from neuroevo.training.learner import Learner
 from neuroevo.training.reporting.diagnosis import diagnosis
 from neuroevo.training.reporting.final_test import FinalTest
-from neuroevo.training.startup.plan import Plan
-from neuroevo.training.trainer import Stop
 
 
-def _advise(folder: Path, last: Row, best_return: float, plan: Plan) -> None:
-    """A distillation is meant to keep its teacher's return, and a target says what is enough."""
-    config = plan.config
-    is_enough = config.target is not None and best_return >= config.target
-    if is_quiet() or is_enough or config.algo == "distill":
+def _advise(context: RunContext, folder: Path, last: Row, best_return: float) -> None:
+    """Says what looks wrong, if the run has neither learned nor reached its target."""
+    config = context.config
+    if is_quiet() or (config.target is not None and best_return >= config.target):
         return
     with suppress(*MALFORMED):  # metrics that were edited are no reason to fail a finished run
         if has_learned(first_row(folder), last, best_return, config.eval_episodes):
             return
         rows = read_metrics(folder)
         if not any("rescored" in row for row in rows):  # or its start was on another task
-            say(diagnosis(rows, best_return, config, plan.problem.controller.genes))
+            say(diagnosis(rows, best_return, config, context.problem.controller.genes))
 
 
 def finalize(
-    stop: Stop,
-    best: Policy | None,
-    plan: Plan,
-    simulator: Simulator,
-    group: ProcessGroup,
-    recorder: Recorder | None,
+    learner: Learner, best: Policy | None, row: Row, stop_reason: str, recorder: Recorder | None
 ) -> None:
-    """Every rank calls this together. Rank 0 plays the test."""
-    own = UNTESTED
-    if group.rank == 0 and best and plan.config.test_episodes != 0:
+    """Tests the best policy on rank 0, and writes the summary. Every rank calls this."""
+    context = learner.context
+    group = context.exchange.group
+    score: FinalScore = UNTESTED
+    if group.rank == 0 and best and context.config.test_episodes != 0:
         show = recorder.progress.update_within if recorder else None
-        own = FinalTest(best, simulator, plan.config, stop.row).run(show)
-    score: FinalScore = group.broadcast(own)
+        score = FinalTest(best, context.simulator, context.config, row).run(show)
+    score = group.broadcast(score)
     if not recorder:
         return
     summary: Summary = {
         **score,
         "eval_return": validation_return(best) if best else None,
         "best_generation": best.details["generation"] if best else None,
-        "generation": stop.row["generation"],
-        "env_steps": stop.row["env_steps"],
-        "seconds": stop.row["seconds"],
-        "stop_reason": stop.reason,
+        "generation": row["generation"],
+        "env_steps": row["env_steps"],
+        "seconds": row["seconds"],
+        "stop_reason": stop_reason,
     }
     recorder.finalize(summary)
-    if best:
-        _advise(recorder.folder, stop.row, validation_return(best), plan)
+    if best and learner.starts_untrained:
+        _advise(context, recorder.folder, row, validation_return(best))

@@ -29,13 +29,15 @@ class Watchdog:
                 "Check the env, or lower --sigma and --learning-rate."
             )
             raise TrainingError(f"all {members} members failed in generation {generation}: {cause}")
-        is_paid = any(report["paid_for_survival"] for report in reports)
+        is_paid = any(report.get("paid_for_survival") for report in reports)
         if generation == 1 and self.config.survival_scale != 1 and not is_paid:
             warn(
                 f"{self.config.env} reports no survival bonus, so --survival-scale changes nothing"
             )
 
-        tie = next((report["return_max"] for report in reports if report["all_tied"]), None)
+        whole = [report for report in reports if not report["failed"]]
+        ties = (each["return_max"] for each in whole if each["return_max"] == each["return_min"])
+        tie = next(ties, None)
         if tie is None or self.warned_of_ties:
             return
         is_solved = -math.inf < best_return <= tie  # every member does as well as the best so far

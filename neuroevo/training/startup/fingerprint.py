@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from neuroevo.controllers.policy_file import find_policy
-from neuroevo.distillation.settings import DistillSettings
 from neuroevo.distillation.teachers import names_a_function
 from neuroevo.runs.fingerprint import Fingerprint
 from neuroevo.settings.config import Config
@@ -53,7 +52,7 @@ def start_fingerprint(config: Config, objects: OwnObjects) -> Fingerprint:
         return {"start": object_digest(dict(objects.module.state_dict())).text}
     if objects.teacher:
         return {"start": object_digest(objects.teacher).text}
-    teacher = config.algorithm.teacher if isinstance(config.algorithm, DistillSettings) else None
+    teacher = config.flat().get("teacher")
     if teacher and names_a_function(teacher):
         return {"start": object_digest(_find_named(teacher, "--teacher")).text}
     return {"start": file_digest(Path(teacher))} if teacher and Path(teacher).is_file() else {}

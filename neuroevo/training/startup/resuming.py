@@ -3,7 +3,7 @@
 import math
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -11,49 +11,45 @@ from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load, restore_policy
 from neuroevo.controllers.task_info import TaskInfo, space_change
 from neuroevo.errors import UserError
-from neuroevo.evaluation.simulator import Simulator
-from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.folder import BEST, CHECKPOINT, CONFIG, RunFolder
 from neuroevo.runs.formats.container import MALFORMED
 from neuroevo.runs.metrics import METRICS, Row, last_generation
-from neuroevo.runs.summary import SUMMARY
+from neuroevo.runs.summary import SUMMARY, read_summary
 from neuroevo.settings.config import Config
 from neuroevo.settings.fields import flag
 from neuroevo.settings.layers import Layer
-from neuroevo.settings.resolve import changed_settings
+from neuroevo.settings.resolve import STOP_RULES, changed_settings
 from neuroevo.system.console import printable, say, warn
 from neuroevo.system.numbers import return_text
 from neuroevo.system.trust import vouch_for
+from neuroevo.training.context import RunContext
 from neuroevo.training.islands.archive import Archive, validation_return
-from neuroevo.training.islands.island import IslandState
-from neuroevo.training.islands.stagnation import Stagnation
+from neuroevo.training.islands.island import Island
 from neuroevo.training.islands.validation import validation_seeds
 from neuroevo.training.startup.request import Request
 
 
 @dataclass(frozen=True)
 class SavedRun:
-    """A checkpoint, in the classes that training uses."""
+    """A checkpoint, with its policy and its task restored."""
 
-    row: Row | None
-    islands: list[IslandState]
-    start: Policy | None
+    checkpoint: Checkpoint
+    start: Policy | None  # the policy of --init
     task: TaskInfo | None  # as it was then
     edited: list[str]  # the settings in which config.toml differs from the checkpoint
-    is_rescored: bool = False
 
-    @property
-    def generation(self) -> int:
-        return self.row["generation"] if self.row else 0
 
-    @property
-    def archive(self) -> Archive:
-        return Archive.merged(island.archive for island in self.islands)
+@contextmanager
+def _reading_checkpoint() -> Iterator[None]:
+    try:
+        yield
+    except MALFORMED as error:
+        raise UserError(f"the run's checkpoint is not valid: {error}") from None
 
 
 def vouch_for_saved_code(config: Config, request: Request) -> None:
-    """A run's folder may be a stranger's. What the caller names is the caller's own choice."""
+    """Checks the code that the folder names, which may be a stranger's, unless the caller does."""
     if "env" not in request.changes:
         vouch_for(config.env, "--env")
     if "algo" not in request.changes:
@@ -63,7 +59,7 @@ def vouch_for_saved_code(config: Config, request: Request) -> None:
 
 
 def saved_run(checkpoint: Checkpoint, config: Config, request: Request, file: Layer) -> SavedRun:
-    """`file` has the settings in the run's config.toml."""
+    """Checks a checkpoint against the settings. `file` has those in the run's config.toml."""
     done = checkpoint.generation
     if request.changes.get("generations", math.inf) < done:
         raise UserError(f"--generations is the run's total, and it has done {done} already")
@@ -72,16 +68,13 @@ def saved_run(checkpoint: Checkpoint, config: Config, request: Request, file: La
             f"the checkpoint has {len(checkpoint.islands)} islands, "
             "which does not fit these settings"
         )
-    try:
+    with _reading_checkpoint():
         saved = SavedRun(
-            row=checkpoint.row,
-            islands=[IslandState.from_stored(island) for island in checkpoint.islands],
+            checkpoint=checkpoint,
             start=restore_policy(checkpoint.start) if checkpoint.start else None,
             task=TaskInfo.from_header(checkpoint.task) if checkpoint.task else None,
             edited=changed_settings(checkpoint.settings, file) if checkpoint.settings else [],
         )
-    except MALFORMED as error:
-        raise UserError(f"the run's checkpoint is not valid: {error}") from None
     if saved.edited:
         warn(
             f"{CONFIG} has another {', '.join(map(flag, saved.edited))} than the checkpoint. "
@@ -113,42 +106,32 @@ def require_same_spaces(saved: SavedRun, task: TaskInfo, request: Request) -> No
         )
 
 
-def _scored_again(policy: Policy, config: Config, simulator: Simulator) -> float:
-    setup = simulator.setup
-    setup.controller.equip(policy)
-    member = setup.controller.member_of(policy, setup.device)
-    seeds = validation_seeds(config, setup.device)
-    return float(
-        simulator.evaluate_one_group(member, policy.observation_scaling, seeds).returns.mean()
+def _score_again(policy: Policy, context: RunContext) -> float:
+    controller = context.problem.controller
+    controller.equip(policy)
+    evaluation = context.simulator.evaluate_one_group(
+        controller.member_of(policy, context.device),
+        policy.observation_scaling,
+        validation_seeds(context),
     )
+    return float(evaluation.returns.mean())
 
 
-def _with_new_scores(saved: SavedRun, scores: list[float]) -> SavedRun:
-    """Every older return is forgotten, since it would keep better policies out."""
-    policies = []
-    for policy, score in zip(saved.archive.policies, scores, strict=True):
-        if math.isfinite(score):
-            policy.details["eval_return"] = score
-            policies.append(policy)
-    islands = []
-    for index, island in enumerate(saved.islands):
-        before = island.stagnation
-        stagnation = Stagnation(
-            before.restarts,
-            started_in=before.started_in,
-            improved_in=saved.generation,
-            retired=before.retired,
-        )
-        own = [policy for policy in policies if policy.details["island"] == index]
-        islands.append(replace(island, stagnation=stagnation, archive=Archive().with_policies(own)))
-    row = None
-    if saved.row:
-        outdated = ("eval_return", "eval_episodes", "rescored_return")
-        row = {name: value for name, value in saved.row.items() if name not in outdated}
-        row["rescored"] = 1
-        if policies:
-            row["rescored_return"] = max(map(validation_return, policies))
-    return replace(saved, row=row, islands=islands, is_rescored=True)
+def _forget_returns(
+    islands: Sequence[Island], row: Row, rescored: Sequence[Policy]
+) -> tuple[list[Island], Row]:
+    """Drops every return but those of `rescored`, since an old one would keep better ones out."""
+    forgetful = []
+    for island in islands:
+        local = [policy for policy in rescored if policy.details["island"] == island.index]
+        stagnation = island.stagnation.rescored(row["generation"])
+        archive = Archive().with_policies(local)
+        forgetful.append(replace(island, stagnation=stagnation, archive=archive))
+    outdated = ("eval_return", "eval_episodes", "rescored_return")
+    row = {name: value for name, value in row.items() if name not in outdated} | {"rescored": 1}
+    if rescored:
+        row["rescored_return"] = max(map(validation_return, rescored))
+    return forgetful, row
 
 
 def _task_change(saved: SavedRun, task: TaskInfo, env_has_changed: bool) -> str | None:
@@ -161,57 +144,70 @@ def _task_change(saved: SavedRun, task: TaskInfo, env_has_changed: bool) -> str 
         return "the task has changed since this run was saved"
     if saved.edited:
         return f"{CONFIG} has changed since this run was saved"
-    if saved.row and "eval_episodes" in saved.row:
-        return "the time limit had cut this run's evaluation short"
+    if "eval_episodes" in (saved.checkpoint.row or ()):
+        return "the time limit had cut this run's validation short"
     return None
 
 
-def on_todays_task(
-    saved: SavedRun,
-    config: Config,
-    simulator: Simulator,
-    group: ProcessGroup,
-    env_has_changed: bool,
-) -> SavedRun:
-    """Scores the run's policies again if its task or its settings have changed."""
-    task = simulator.setup.task.info
-    change = group.broadcast(_task_change(saved, task, env_has_changed))
-    for island in saved.islands:
+def restore_islands(
+    new: Sequence[Island], saved: SavedRun, context: RunContext, env_has_changed: bool
+) -> tuple[list[Island], Row | None]:
+    """Returns the run's islands and its last row. A changed task scores their policies again."""
+    group = context.exchange.group
+    task = context.problem.task
+    row = saved.checkpoint.row
+    with _reading_checkpoint():
+        islands = list(map(Island.restored, new, saved.checkpoint.islands))
+    for island in islands:
         for policy in island.archive.policies:
             policy.task = task
+    change = group.broadcast(_task_change(saved, task, env_has_changed))
     if not change:
-        return saved
+        return islands, row
 
     news = printable(change)
-    policies = saved.archive.policies
+    policies = Archive.merged(island.archive for island in islands).policies
     before = list(map(validation_return, policies))
-    scores = group.broadcast([_scored_again(policy, config, simulator) for policy in policies])
-    if all(map(math.isclose, before, scores)):
+    scores = group.broadcast([_score_again(policy, context) for policy in policies])
+    if row is None or all(map(math.isclose, before, scores)):
         say(f"{news}; its best policy scores as before" if policies else news)
-        return saved
+        return islands, row
     warn(
         f"{news}; its best policy scored {return_text(before[-1])}, "
         f"and now {return_text(scores[-1])}"
     )
-    return _with_new_scores(saved, scores)
+    for policy, score in zip(policies, scores, strict=True):
+        policy.details["eval_return"] = score
+    working = [policy for policy in policies if math.isfinite(validation_return(policy))]
+    return _forget_returns(islands, row, working)
 
 
-def keep_what_would_be_lost(folder: RunFolder, saved: SavedRun | None) -> None:
-    """A resume rewrites the best policy and the metrics as of its checkpoint."""
-    done = saved.generation if saved else 0
+def earlier_stop_reason(request: Request, folder: RunFolder | None, row: Row) -> str | None:
+    """Returns why a finished run stopped, if the request asks only for another test of it."""
+    asked = request.changes.keys() & {"test_episodes", *STOP_RULES}
+    if asked != {"test_episodes"} or not folder:
+        return None
+    summary = read_summary(folder.location, row["generation"])
+    return summary["stop_reason"] if summary else None
+
+
+def keep_what_would_be_lost(
+    folder: RunFolder, islands: Sequence[Island], done: int, is_rescored: bool
+) -> None:
+    """Copies the files that are ahead of the checkpoint, since a resume writes them again."""
     copies = []
     recorded = last_generation(folder.location)
     if recorded > done:
         copies.append(folder.keep_copy(METRICS, recorded))
     if (folder.location / BEST).exists():
-        kept = saved.archive.best if saved else None
+        kept = Archive.merged(island.archive for island in islands).best
         try:
             details = load(folder.location / BEST).details
         except UserError:
             details = {}
         if kept is None or details.get("eval_return") != kept.details["eval_return"]:
             copies.append(folder.keep_copy(BEST, int(details.get("generation", done))))
-    if saved and saved.is_rescored and (folder.location / SUMMARY).exists():
+    if is_rescored and (folder.location / SUMMARY).exists():
         copies.append(folder.keep_copy(SUMMARY, done))
         (folder.location / SUMMARY).unlink()
     if copies:

@@ -5,7 +5,7 @@ The first rank of each disk writes the whole of it, so no disk need be shared.
 
 import uuid
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import TypedDict
 
 from neuroevo.errors import UserError
 from neuroevo.parallel.process_group import ProcessGroup
@@ -31,18 +31,6 @@ class _Found(TypedDict):
     damage: str
 
 
-class _Sent(TypedDict):
-    """What the rank that got furthest sends to the others."""
-
-    metrics: bytes
-    checkpoint: Any  # in its stored form, or None
-
-
-class _Copy(NamedTuple):
-    metrics: bytes
-    checkpoint: Checkpoint | None
-
-
 class Storage:
     def __init__(self, path: Path | None, group: ProcessGroup, resuming: bool) -> None:
         """`path` is None for a new folder under runs/."""
@@ -58,7 +46,8 @@ class Storage:
         self.folder: RunFolder | None = None
         self.saved_settings: Layer = {}  # empty for a new run
         self.saved_fingerprint: Fingerprint | None = None
-        self.copy: _Copy | None = None  # from the node that was furthest, if that was another
+        # The metrics and the checkpoint of the node that got furthest, if that was another.
+        self.received: tuple[bytes, Checkpoint | None] | None = None
 
     def _is_first_on_its_disk(self) -> bool:
         """Each node leaves a mark beside the folder, and looks for the marks of earlier nodes."""
@@ -90,12 +79,12 @@ class Storage:
             return False
 
     def recover(self) -> Checkpoint | None:
-        """The newest whole checkpoint of any node. It also sets `saved_settings`."""
-        own: _Found | None = None
+        """Returns the newest intact checkpoint of any node, and sets `saved_settings`."""
+        local: _Found | None = None
         checkpoint = None
         if self.writes and self.is_named and self._continues():
             self.folder = RunFolder(self.path)
-            own = _Found(
+            local = _Found(
                 settings=read_config(self.path / CONFIG),
                 fingerprint=read_fingerprint(self.path),
                 generation=0,
@@ -103,14 +92,14 @@ class Storage:
             )
             try:
                 checkpoint = Checkpoint.load(self.path)
-                own["generation"] = checkpoint.generation if checkpoint else 0
+                local["generation"] = checkpoint.generation if checkpoint else 0
             except UserError as error:
-                own["generation"] = -1
-                own["damage"] = str(error)
+                local["generation"] = -1
+                local["damage"] = str(error)
         elif self.writes and self.is_named and (not self.resuming or self.has_other_nodes):
             require_unused(self.path)
 
-        found = {rank: each for rank, each in enumerate(self.group.all_gather(own)) if each}
+        found = {rank: each for rank, each in enumerate(self.group.all_gather(local)) if each}
         if not found:
             if self.resuming:
                 require_run(self.path)
@@ -131,21 +120,20 @@ class Storage:
 
     def _spread(self, checkpoint: Checkpoint | None, source: int) -> Checkpoint | None:
         """Gives every rank the source's checkpoint and metrics."""
-        own = None
+        local = None
         if self.group.rank == source:
             path = self.path / METRICS
             metrics = path.read_bytes() if path.exists() else b""
-            own = _Sent(metrics=metrics, checkpoint=checkpoint.stored() if checkpoint else None)
-        sent: _Sent = self.group.all_gather(own)[source]
+            local = (metrics, checkpoint.stored() if checkpoint else None)
+        metrics, stored = self.group.all_gather(local)[source]
         if self.group.rank == source:
             return checkpoint
-        stored = sent["checkpoint"]
         checkpoint = Checkpoint.from_stored(Stored(*stored)) if stored else None
-        self.copy = _Copy(sent["metrics"], checkpoint)
+        self.received = (metrics, checkpoint)
         return checkpoint
 
     def open(self, config: Config, fingerprint: Fingerprint) -> RunFolder | None:
-        """This rank's folder, made or brought up to date. None if another rank writes it."""
+        """Makes or updates this rank's folder. Returns None if another rank writes it."""
         is_restart = self.saved_settings and not self.resuming
         if is_restart and changed_settings(self.saved_settings, config.flat()):
             raise UserError(
@@ -166,10 +154,11 @@ class Storage:
             self.location = self.folder.location
         if self.folder:
             write_fingerprint(self.location, fingerprint)
-        if self.folder and self.copy:
-            write_atomically(self.location / METRICS, self.copy.metrics)
-            if self.copy.checkpoint:
-                self.copy.checkpoint.save(self.location)
+        if self.folder and self.received:
+            metrics, checkpoint = self.received
+            write_atomically(self.location / METRICS, metrics)
+            if checkpoint:
+                checkpoint.save(self.location)
         return self.folder
 
     def discard(self) -> None:

@@ -1,0 +1,150 @@
+"""The learner of every evolutionary algorithm: ask, roll out, tell."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from neuroevo.algorithms.base import State
+from neuroevo.algorithms.searches import MakeSearches, Searches
+from neuroevo.controllers.groups import Groups
+from neuroevo.evaluation.seeds import TRAINING_SEEDS, seeds_from
+from neuroevo.kernels.random import Key, generation_keys
+from neuroevo.runs.formats.schema import prefixed, under
+from neuroevo.training.context import RunContext
+from neuroevo.training.fitness import Scorer
+from neuroevo.training.islands.island import Island
+from neuroevo.training.learner import Learner, Migrants
+from neuroevo.training.reporting.reports import IslandReport
+
+
+class EvolutionLearner(Learner):
+    """Runs a search on each island, and rolls out all of their members in one batch.
+
+    Ranks that share an island each keep the whole search, and roll out a shard of its members.
+    """
+
+    def __init__(self, context: RunContext, make_searches: MakeSearches) -> None:
+        super().__init__(context)
+        self.make_searches = make_searches
+
+    def start(self, islands: Sequence[Island]) -> None:
+        super().start(islands)
+        self.searches = self._new_searches(islands)
+        self.scorer = Scorer(islands, self.context)
+        self.resumable = self.searches.resumable
+        self.migrates = "members" if self.searches.sends_members else "center"
+
+    def step(self, generation: int) -> list[IslandReport]:
+        """Asks, rolls out and tells. The device has all of that to do before the host waits."""
+        simulator = self.context.simulator
+        exchange = self.context.exchange
+        if not self.islands:
+            exchange.all_gather_shards([])
+            return []
+
+        self.searches.note_observation_scaling(self.normalizers.scaling)
+        shard = self.scorer.local_shard(self.searches.ask())
+        local_scores = []
+        if shard:
+            evaluation = simulator.evaluate(
+                shard,
+                self.normalizers.scaling,
+                self._training_seeds(generation),
+                horizon=self.context.config.training_horizon,
+                measured=False,
+            )
+            local_scores = self.scorer.score_members(shard, evaluation)
+        fitness, chunk_totals = exchange.all_gather_shards(local_scores)
+        totals = self.scorer.island_totals(chunk_totals)
+
+        before = self.searches.location()
+        self.searches.tell(fitness)
+        if simulator.setup.tracks_moments:
+            self.normalizers = self.normalizers.updated(totals)
+
+        if not exchange.is_leader:
+            return []
+        simulator.backend.expect(lambda: self._training_seeds(generation + 1))
+        return self.scorer.reports(totals, before, self.searches.location())
+
+    def _training_seeds(self, generation: int) -> np.ndarray:
+        """Returns [islands, episodes]. All members of an island start from the same states."""
+        keys = [island.key for island in self.islands]
+        firsts = generation_keys(keys, itertools.repeat(generation), "starts")
+        return seeds_from(firsts, self.context.config.episodes, TRAINING_SEEDS)
+
+    def _new_searches(self, islands: Sequence[Island]) -> Searches:
+        keys = [island.learner_key for island in islands]
+        settings = [island.settings.algorithm for island in islands]
+        return self.make_searches(self.context.problem, keys, settings)
+
+    def candidates(self) -> Groups:
+        return self.searches.candidates()
+
+    def snapshot(self) -> Callable[[], list[State]]:
+        """Copies nothing, since an update replaces the tensors of searches and normalizers."""
+        searches = self.searches.snapshot()
+        normalizers = self.normalizers
+        return lambda: [
+            prefixed("search/", search) | {"normalizer": normalizer}
+            for search, normalizer in zip(searches(), normalizers.states.cpu(), strict=True)
+        ]
+
+    def load(self, states: Sequence[State]) -> None:
+        self.normalizers = self.normalizers.restored(states)
+        self.searches.load({slot: under("search/", state) for slot, state in enumerate(states)})
+        self.resumable = self.searches.resumable
+
+    # These two move searches as they are, since a user's algorithm may have no state to load.
+
+    def restart(self, islands: Sequence[Island], slots: Sequence[int]) -> None:
+        self.islands = list(islands)
+        fresh = self._new_searches([islands[slot] for slot in slots])
+        self.searches.take(fresh, {slot: theirs for theirs, slot in enumerate(slots)})
+        self.normalizers = self.normalizers.replaced(slots, self._first_normalizers(len(slots)))
+
+    def keep(self, slots: Sequence[int]) -> None:
+        if not slots:
+            self.islands = []
+            return
+        searches = self.searches
+        normalizers = self.normalizers
+        self.start([self.islands[slot] for slot in slots])
+        self.searches.take(searches, dict(enumerate(slots)))
+        self.normalizers = normalizers.at(slots)
+
+    def scale_sigma(self, slots: Sequence[int], factor: float) -> None:
+        self.searches.scale_sigma(slots, factor)
+
+    def note_validation(self, slot: int, returns: Sequence[float]) -> None:
+        self.searches.note_evaluation(slot, returns)
+
+    def emigrants(self, keys: Sequence[Key]) -> Migrants:
+        config = self.context.config
+        if self.migrates == "center":
+            return Migrants(self.candidates().population.arrays, self.normalizers)
+        members = self.searches.emigrants(config.migrants, config.migrant_choice, keys)
+        return Migrants(members, self.normalizers)
+
+    def immigrate(self, slots: Sequence[int], arrivals: Migrants, keys: Sequence[Key]) -> None:
+        """Moves to a center with its normalizer, or rewrites members for the island's own."""
+        config = self.context.config
+        if self.migrates == "center":
+            self.searches.move_to(slots, *arrivals.genomes)
+            self.normalizers = self.normalizers.replaced(slots, arrivals.normalizers)
+            return
+        members = self.context.problem.controller.renormalized(
+            self.searches.ask().population.from_arrays(arrivals.genomes),
+            arrivals.normalizers.scaling,
+            self.normalizers.scaling.repeat_interleave(config.migrants, 0),
+        )
+        self.searches.immigrate(members.arrays, config.migrant_replacement, keys)
+
+    def view(self, slot: int) -> Any:
+        return self.searches.view(slot)
+
+    @property
+    def policy_details(self) -> dict[str, Any]:
+        return self.searches.policy_details
