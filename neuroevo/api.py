@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.policy_file import load, settings_of
 from neuroevo.distillation.teachers import Act, names_a_policy_file, teacher_name
 from neuroevo.errors import UserError

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from neuroevo.controllers.controller import Controller
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Controller, Policy
 from neuroevo.controllers.policy_file import load
 from neuroevo.errors import UserError
 from neuroevo.runs.folder import BEST, require_run

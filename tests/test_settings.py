@@ -40,7 +40,7 @@ def config_from(content):
         CLEAN.replace("1000000", '"1_000_000"'),
         CLEAN.replace("pgpe", "PGPE").replace("sigma", "Sigma"),
         CLEAN.replace("[16, 8]", '"16 8"').replace("1.0", "1"),
-        CLEAN.replace("normalize = false", 'normalise = "False"'),
+        CLEAN.replace("normalize = false", 'normalize = "False"'),
         CLEAN.replace("sigma", "[pgpe]\nsigma") + "[gp]\nmax_nodes = 9\n",
     ],
 )

@@ -1,15 +1,13 @@
 """The branches for Windows, with that system's behavior imitated."""
 
-import io
 import os
-import pickle
-import queue
 import select
 import signal
 import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -45,29 +43,33 @@ def test_a_file_is_replaced_once_its_reader_has_closed_it(monkeypatch):
     assert [path.read_bytes() for path in Path().iterdir()] == [b"first"]
 
 
-def test_a_closed_pipe_runs_the_main_threads_handler(monkeypatch):
+def test_the_main_thread_runs_its_handler(monkeypatch):
     monkeypatch.delattr(os, "kill")  # on Windows it ends the process outright
-    inbox = queue.SimpleQueue()
-    pipe = io.BytesIO(pickle.dumps("job"))
-    listener = threading.Thread(target=processes.receive_until_closed, args=(pipe, inbox))
+    listener = threading.Thread(target=processes.terminate_main_thread)
     with pytest.raises(SystemExit, match="143"), holding_signals() as held:
         listener.start()
         listener.join()
         wait_until(lambda: held)
-    assert [inbox.get(), inbox.get()] == ["job", None]
 
 
-def test_a_helper_process_gets_a_process_group_of_its_own(monkeypatch):
+def test_a_child_gets_a_process_group_of_its_own_and_only_its_pipes(monkeypatch):
+    inheritable = []
     monkeypatch.setattr(subprocess, "Popen", lambda command, **options: options)
-    options = processes.start_python("helper", {})
-    assert options["creationflags"] == 0x200 and not options["start_new_session"]
+    monkeypatch.setattr(subprocess, "STARTUPINFO", dict, raising=False)
+    monkeypatch.setattr(
+        os, "set_handle_inheritable", lambda handle, _: inheritable.append(handle), raising=False
+    )
+    options = processes.Child("helper").process
+    assert options["creationflags"] == 0x200 and "start_new_session" not in options
+    assert options["startupinfo"] == {"lpAttributeList": {"handle_list": inheritable}}
+    assert len(inheritable) == 2
 
 
-def test_what_a_helper_process_leaves_behind_is_killed():
+def test_what_a_child_leaves_behind_is_killed():
     program = "import subprocess; subprocess.Popen(['sleep', '20']); print(flush=True); input()"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", program], **pipes) as helper:
         helper.stdout.readline()
-        processes.end_processes([helper])
+        processes.end_children([SimpleNamespace(process=helper, dismiss=helper.stdin.close)])
         is_closed = select.select([helper.stdout], [], [], 10)[0]  # once no process has the pipe
     assert is_closed

@@ -17,6 +17,8 @@ struct Arguments {
   const float* starts;       // [groups, episodes, Task::STATE]
   double* returns;           // [worlds]; NaN where the world failed
   int* lengths;              // [worlds]
+  bool* terminated;          // [worlds]: whether the task ended the episode, and not the horizon
+  float* contact_overflow;   // [worlds], or empty unless MAY_OVERFLOW; see Outcome
   double* measures;          // [worlds, MEASURES]: their sums over the steps
   double* moments;           // [worlds, 2, INPUTS]: sums of (x - mean) and of its square
   float* finals;             // [worlds, INPUTS]: the observation after the last step
@@ -49,7 +51,9 @@ struct Pack {
   Lane state[Task::STATE], memory[MEMORY + 1];
   Moments moments;
   Lane total, compensation, measures[MEASURES + 1];
+  Lane contact_overflow;  // of the last step, since an overflow ends the episode
   IntLane length;
+  Mask terminated;
 };
 
 NE_FUNCTION void begin(const Arguments& a, Index world, Pack& pack, Controllers& controllers, int lane) {
@@ -72,6 +76,8 @@ NE_FUNCTION void finish(const Arguments& a, Index world, const Pack& pack, int l
   a.returns[world] = taint(total, total);
   NE_UNROLL for (int i = 0; i < MEASURES; i++) a.measures[world * MEASURES + i] = get(pack.measures[i], lane);
   a.lengths[world] = get(pack.length, lane);
+  a.terminated[world] = get(pack.terminated, lane);
+  if constexpr (MAY_OVERFLOW) a.contact_overflow[world] = get(pack.contact_overflow, lane);
   pack.moments.write(lane, a.moments + world * 2 * TRACKED);
 }
 
@@ -114,6 +120,8 @@ NE_FUNCTION Mask advance(const Arguments& a, Pack& pack, Controllers& controller
   pack.total = total;
   NE_UNROLL for (int i = 0; i < MEASURES; i++) pack.measures[i] += outcome.measures[i];
   pack.length += 1;
+  pack.terminated = outcome.terminated;
+  if constexpr (MAY_OVERFLOW) pack.contact_overflow = outcome.contact_overflow;
   return outcome.terminated | (pack.length >= a.horizon) | (pack.compensation != pack.compensation);
 }
 

@@ -18,11 +18,17 @@
 namespace ne {
 
 constexpr int MEASURES = NE_MEASURES;
+#ifdef NE_MAY_OVERFLOW
+constexpr bool MAY_OVERFLOW = true;
+#else
+constexpr bool MAY_OVERFLOW = false;
+#endif
 
 struct Outcome {
   Lane reward;  // NaN if the simulation broke down
   Mask terminated = {};
   Lane measures[MEASURES + 1] = {};
+  Lane contact_overflow = {};  // 0, or the code of a pair of geoms that found no slot
 };
 
 NE_FUNCTION BitLane scrambled(BitLane x) {

@@ -14,6 +14,7 @@ struct Arguments {
   float* rewards;                 // [worlds]
   bool* terminated;               // [worlds]
   float* measures;                // [worlds, MEASURES]
+  float* contact_overflow;        // [worlds]; see Outcome
 };
 
 NE_FUNCTION bool next_world(const Arguments& a, Work& work, Index& world) {
@@ -55,6 +56,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
         a.measures[world * MEASURES + i] = stepped ? get(outcome.measures[i], lane) : 0.f;
       }
       a.rewards[world] = stepped ? get(outcome.reward, lane) : 0.f;
+      a.contact_overflow[world] = stepped ? get(outcome.contact_overflow, lane) : 0.f;
       a.terminated[world] = stepped && get(outcome.terminated, lane);
     }
   }

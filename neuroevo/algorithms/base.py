@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from neuroevo.controllers.controller import Controller
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Controller, Policy
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key

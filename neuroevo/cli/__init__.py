@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
 from neuroevo.cli import (
     check,
@@ -52,11 +51,6 @@ def _dispatch(arguments: Sequence[str]) -> int:
     command.add_arguments(parser)
     with as_a_command():
         return command.run(**parser.read(arguments[1:])) or 0
-
-
-def program() -> NoReturn:
-    """The entry point of an editable install from an earlier release."""
-    sys.exit(main())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.system.console import printable, table_text
 
 _MAPPINGS = {"Box": "each clipped to its range", "Discrete": "the largest is chosen"}

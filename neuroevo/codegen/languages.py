@@ -43,7 +43,7 @@ _OPERATORS = {
     Op.LOGICAL_XOR: "({} ^ {})",
 }
 
-# C++ on the types and functions of cuda/core/lanes.h, core/maths.h and rollout/task.h. Only this one has blocks
+# C++ on the types and functions of lanes.h, maths.h and task.h. Only this one has blocks
 # and arrays.
 LANES = Language(
     literal=float_literal,

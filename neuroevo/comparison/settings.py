@@ -19,7 +19,7 @@ class CompareSettings(Settings):
     )
     metric: str = option(
         "best",
-        "what the curves show: a key of metrics.jsonl, or best for the best validation return so far",
+        "what the curves show: a key of metrics.jsonl, or best for the best validation so far",
         "NAME",
     )
     x: str = option(

@@ -1,4 +1,4 @@
-"""The functions that a network's hidden layers may apply. cuda/controllers/layer.h has the kernels' own."""
+"""The functions that a network's hidden layers may apply. layer.h has the kernels' own."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

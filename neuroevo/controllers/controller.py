@@ -1,9 +1,12 @@
-"""The interface of a controller: the shape that all members of a run share."""
+"""The two interfaces of a controller: the shape that members share, and a trained policy."""
 
 import abc
+import itertools
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -16,35 +19,20 @@ from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.source import defines
+from neuroevo.runs.formats.container import write_container
 from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
 from neuroevo.settings.config import Config
+from neuroevo.system.files import output_path
 from neuroevo.system.lazy import Tensor, torch
-
-if TYPE_CHECKING:
-    from neuroevo.controllers.policy import Policy
 
 INHERITED_OBSERVATIONS = 1e6  # the weight of an --init policy's normalizer against new ones
 
 
 class Feed(NamedTuple):
-    """What cuda/rollout/act.cu reads as genomes, and a call that brings it up to date before each step."""
+    """What act.cu reads as genomes, and a call that brings it up to date before each step."""
 
     rows: Any
     refresh: Callable[[], None]
-
-
-class LayerFactors(NamedTuple):
-    """Where a layer is in a genome, and where a member's change to it is among its factors.
-
-    The member's weights are the shared ones plus left' right, and its biases plus its own.
-    """
-
-    inputs: int
-    outputs: int
-    genes: int  # the first of [inputs + 1, outputs]
-    left: int  # the first of [rank, inputs]
-    right: int  # the first of [rank, outputs]
-    biases: int  # the first of [outputs]
 
 
 def _already_fresh() -> None:
@@ -56,18 +44,10 @@ class Controller(abc.ABC):
     kind: str  # as a policy file spells it
     inputs: int
     outputs: int
-    hidden: tuple[int, ...] = ()  # widths of a network's hidden layers
-    capacity: int = 0  # nodes that a tree has room for
-    parameters: int = 0  # of a user's module
-    activation: str = "tanh"  # of a network's hidden layers
-    # Above 0, members share their group's genome, and hold only changes of this rank.
-    noise_rank: int = 0
 
     is_vector: ClassVar[bool] = True  # whether a genome is a vector of `genes` parameters
     fuses: ClassVar[bool] = True  # whether it can play whole episodes inside a kernel
-    interleaves: ClassVar[bool] = (
-        False  # whether its kernel can read cuda/controllers/interleave.cu's layout
-    )
+    interleaves: ClassVar[bool] = False  # whether its kernel reads interleave.cu's layout
     size_flag: ClassVar[str] = "--hidden"  # which setting makes it smaller
     candidates: ClassVar[int] = 1  # the most members of an island in a validation
     vectors_for_cheap_steps: ClassVar[int] = 1  # SIMD registers of worlds in a fused rollout
@@ -128,8 +108,6 @@ class Controller(abc.ABC):
         """Members that each act behind its scaling in `new` as these do behind theirs in `old`."""
         return members
 
-    # Low-rank noise.
-
     def with_noise_rank(self, rank: int) -> Self:
         raise UserError(
             "--noise-rank needs the layers of a linear, mlp or recurrent policy, "
@@ -137,18 +115,17 @@ class Controller(abc.ABC):
         )
 
     @property
-    def factor_layout(self) -> list[LayerFactors]:
-        return []
+    def member_floats(self) -> int:
+        """The floats that the kernel reads of each member."""
+        return self.genes
 
-    @property
-    def factors(self) -> int:
-        """The floats of one member."""
-        last = self.factor_layout[-1]
-        return last.biases + last.outputs
-
-    def as_played(self, groups: Groups) -> Groups:
-        """In the form that the kernel reads, which for whole genomes is zero changes to them."""
+    def kernel_input(self, groups: Groups) -> Groups:
+        """Returns the members in the form that the kernel reads."""
         return groups
+
+    def describe(self) -> str:
+        """Returns what a run's first line says of its shape, after its kind."""
+        return ""
 
     # Running it.
 
@@ -165,7 +142,7 @@ class Controller(abc.ABC):
     @property
     def widths(self) -> tuple[int, ...]:
         """Of each layer of values, from the inputs to the outputs."""
-        return (self.inputs + self.memory, *self.hidden, self.outputs)
+        return (self.inputs + self.memory, self.outputs)
 
     def action_bounds(self, space: Space) -> np.ndarray:
         """Scale, offset, low and high of each output, as float32 [4, outputs]."""
@@ -173,7 +150,7 @@ class Controller(abc.ABC):
 
     @abc.abstractmethod
     def kernel_source(self, tracks_moments: bool) -> str:
-        """The part of a kernel's specialization that defines `control`; see cuda/controllers/controller.h."""
+        """The part of a kernel's specialization that defines `control`; see controller.h."""
 
     def _shape_defines(self, genes: int, tracks_moments: bool, shared_genes: int = 0) -> str:
         return defines(
@@ -214,3 +191,101 @@ class Controller(abc.ABC):
     @abc.abstractmethod
     def restore_policy(cls, task: TaskInfo, stored: Stored[PolicyHeader]) -> "Policy":
         """The inverse of `Policy.stored`."""
+
+
+class Policy(abc.ABC):
+    """Call it with a raw observation, and it gives an action that `env.step` accepts.
+
+    It learns nothing more. `details` says how it was made: the algorithm, the generation, the
+    validation return and the versions of the libraries.
+    """
+
+    def __init__(self, task: TaskInfo, controller: Controller, details: dict[str, Any]) -> None:
+        self.task = task
+        self.controller = controller
+        self.details = details
+
+    def __call__(self, observation: Any) -> Any:
+        inputs = np.empty(self.controller.inputs, np.float32)
+        with np.errstate(all="ignore"):
+            try:
+                self.task.observations.flatten(observation, inputs)
+            except (ValueError, TypeError, LookupError) as error:
+                raise UserError(f"this is not an observation of {self.task.env}: {error}") from None
+            outputs = self.outputs(inputs)
+            if not np.isfinite(outputs).all():
+                outputs = np.nan_to_num(outputs)
+            return self.task.actions.decode(outputs)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} policy for {self.task.env}>"
+
+    @property
+    def kind(self) -> str:
+        """As --policy spells it."""
+        return self.controller.kind
+
+    def reset(self) -> None:  # noqa: B027
+        """Forgets the episode so far. Call it between episodes."""
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Writes a .safetensors file that `neuroevo.load`, `replay` and `export` read."""
+        file = output_path(path, [".safetensors"])
+        write_container(file, "policy", self.stored())
+        return file
+
+    @abc.abstractmethod
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        """From flat observations [..., inputs] to [..., outputs], before the clip or the choice."""
+
+    @abc.abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What the policy file stores."""
+
+    @abc.abstractmethod
+    def member(self, device: "torch.device") -> Population:
+        """Itself as a population of one, for its controller to run."""
+
+    @property
+    def observation_scaling(self) -> np.ndarray:
+        """Its observation scaling, [2, inputs]."""
+        return Normalizer.identity(self.controller.inputs).scaling
+
+    @property
+    def size(self) -> int:
+        """What an archive weighs against return. Among equal sizes, only the best is kept."""
+        return 0
+
+    @property
+    def named_formulas(self) -> dict[str, str]:
+        """The text of each output's formula, by the output's name. Empty if it has none."""
+        return {}
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether `outputs` is a weighted sum of the inputs."""
+        return False
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that give a run this policy's controller."""
+        is_read = self.observation_scaling[1] != 0
+        names = itertools.compress(self.task.observation_names, is_read)
+        return {"policy": self.kind, "inputs": () if is_read.all() else tuple(names)}
+
+    def attach(self, module: Any) -> None:
+        """Puts the weights into the user's torch module, if they are those of one."""
+        raise UserError(f"this is a {self.kind} policy, not the weights of a module")
+
+    @property
+    def is_built(self) -> bool:
+        """Whether it can act without `build`."""
+        return True
+
+    def build(self, factory: str | None = None) -> None:  # noqa: B027
+        """Imports and builds whatever code of the user's it needs in order to act."""
+
+    def stored(self) -> Stored[PolicyHeader]:
+        header = PolicyHeader(
+            task=self.task.header(), controller=self.controller.header(), details=self.details
+        )
+        return Stored(self.arrays(), header)

@@ -1,4 +1,4 @@
-"""Controllers that are one formula per output, on raw observations. cuda/controllers/formulas.h runs them.
+"""Controllers that are one formula per output, on raw observations. formulas.h runs them.
 
 With memory, a member has one more tree for each value that it remembers. Those trees follow the
 outputs', and their values are variables at the next step, after the observation's.
@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, runtime_checkab
 
 import numpy as np
 
-from neuroevo.controllers.controller import Controller
+from neuroevo.controllers.controller import Controller, Policy
 from neuroevo.controllers.memory import remembered
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.population import Population
 from neuroevo.controllers.spaces import Space
 from neuroevo.controllers.task_info import TaskInfo
@@ -130,6 +129,7 @@ class TreeLimits(Protocol):
 
 @dataclass(frozen=True)
 class Formulas(Controller):
+    capacity: int = 0  # the nodes that a tree has room for
     # In a search, a tree's -1 to 1 is scaled onto the action's range. Its policy then has that
     # scaling written into it, and so has at most `node_limit` nodes plus those of the scaling.
     scaled: bool = False
@@ -279,6 +279,8 @@ class Formulas(Controller):
 
 
 class TreePolicy(Policy):
+    controller: Formulas
+
     def __init__(self, task: TaskInfo, details: dict[str, Any], trees: Sequence[Tree]) -> None:
         controller = Formulas(
             "tree",

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from neuroevo.controllers.controller import Controller
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Controller, Policy
 from neuroevo.controllers.policy_file import load_for
 from neuroevo.controllers.task_info import TaskInfo, require_fit
 from neuroevo.errors import UserError
 from neuroevo.settings.config import Config
-from neuroevo.settings.fields import value_text
 from neuroevo.settings.registry import controller_row
 from neuroevo.system.console import warn
 from neuroevo.system.lazy import find
@@ -30,11 +28,7 @@ def starting_policy(task: TaskInfo, config: Config, controller: Controller) -> P
             f"and this run has {task.env_args}"
         )
     require_fit(start.task, task)
-    theirs = start.controller
-    if theirs.kind != controller.kind or theirs.hidden != controller.hidden:
-        widths = f" --hidden {value_text(theirs.hidden)}" if theirs.hidden else ""
-        raise UserError(f"--init {config.init} needs --policy {start.kind}{widths}")
-    if theirs.activation != controller.activation:
-        raise UserError(f"--init {config.init} needs --activation {theirs.activation}")
+    if start.controller.kind != controller.kind:
+        raise UserError(f"--init {config.init} needs --policy {start.kind}")
     controller.starting_from(start)
     return start

@@ -1,6 +1,6 @@
 """A user's own torch module as the controller. Its trainable parameters, in order, are the genome.
 
-Torch runs the module, so it plays in lock-step. cuda/controllers/module.h hands its outputs to the `act`
+Torch runs the module, so it plays in lock-step. module.h hands its outputs to the `act`
 kernel, which checks them, clips them and tracks the observations' moments as for any controller.
 """
 
@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from neuroevo.controllers.controller import Controller, Feed
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Controller, Feed, Policy
 from neuroevo.controllers.population import DensePopulation, Population
 from neuroevo.controllers.spaces import Space
 from neuroevo.controllers.task_info import TaskInfo
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Module(Controller):
+    parameters: int = 0
     reference: str = ""  # to the module's factory, as --policy gave it
     attached: "OwnNetwork | None" = field(default=None, compare=False)  # a policy file has none
 

@@ -3,16 +3,15 @@
 import math
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from neuroevo.controllers.activations import ACTIVATIONS
-from neuroevo.controllers.controller import Controller, LayerFactors
+from neuroevo.controllers.controller import Controller, Policy
 from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.memory import remembered
 from neuroevo.controllers.normalizer import INPUT_CLIP, Normalizer
-from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.population import DensePopulation, Population
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError, unknown
@@ -21,14 +20,33 @@ from neuroevo.kernels.random import Key
 from neuroevo.kernels.source import defines, include
 from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
 from neuroevo.settings.config import Config
+from neuroevo.settings.fields import value_text
 from neuroevo.system.lazy import Tensor, torch
 from neuroevo.trees.text import chosen_variables
+
+
+class LayerFactors(NamedTuple):
+    """Where a layer is in a genome, and where a member's change to it is among its factors.
+
+    The member's weights are the shared ones plus left' right, and its biases plus its own.
+    """
+
+    inputs: int
+    outputs: int
+    genes: int  # the first of [inputs + 1, outputs]
+    left: int  # the first of [rank, inputs]
+    right: int  # the first of [rank, outputs]
+    biases: int  # the first of [outputs]
 
 
 @dataclass(frozen=True)
 class Network(Controller):
     """In a recurrent network the first hidden layer also reads its own last values."""
 
+    hidden: tuple[int, ...] = ()  # the widths of the hidden layers
+    activation: str = "tanh"  # of the hidden layers
+    # Above 0, members share their group's genome, and hold only changes of this rank.
+    noise_rank: int = 0
     unread: tuple[int, ...] = field(default=(), compare=False)  # those that --inputs leaves out
 
     interleaves: ClassVar[bool] = True
@@ -54,12 +72,26 @@ class Network(Controller):
     def with_noise_rank(self, rank: int) -> Self:
         return replace(self, noise_rank=rank)
 
-    def as_played(self, groups: Groups) -> Groups:
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return (self.inputs + self.memory, *self.hidden, self.outputs)
+
+    @property
+    def member_floats(self) -> int:
+        last = self.factor_layout[-1]
+        return last.biases + last.outputs if self.noise_rank else self.genes
+
+    def describe(self) -> str:
+        activation = "" if self.activation == "tanh" else f" {self.activation}"
+        return f" {'x'.join(map(str, self.hidden))}{activation}" if self.hidden else ""
+
+    def kernel_input(self, groups: Groups) -> Groups:
+        """Under low-rank noise, turns whole genomes into shared ones with changes of zero."""
         if not self.noise_rank or groups.shared is not None:
             return groups
         genomes = groups.population.genes()
         assert len(genomes) == len(groups.sizes), "each whole genome needs a group of its own"
-        unchanged = DensePopulation(genomes.new_zeros(len(genomes), self.factors))
+        unchanged = DensePopulation(genomes.new_zeros(len(genomes), self.member_floats))
         return Groups(unchanged, groups.sizes, shared=genomes)
 
     @property
@@ -99,6 +131,12 @@ class Network(Controller):
         return center
 
     def starting_from(self, start: Policy) -> None:
+        theirs = start.controller
+        assert isinstance(theirs, Network)
+        if theirs.hidden != self.hidden:
+            raise UserError(f"the policy of --init needs --hidden {value_text(theirs.hidden)}")
+        if theirs.activation != self.activation:
+            raise UserError(f"the policy of --init needs --activation {theirs.activation}")
         never_read = set(np.flatnonzero(start.observation_scaling[1] == 0).tolist()) - set(
             self.unread
         )
@@ -117,10 +155,8 @@ class Network(Controller):
         return DensePopulation(ops.renormalize(members.genes(), old, new, rows, neurons))
 
     def kernel_source(self, tracks_moments: bool) -> str:
-        if self.noise_rank:
-            shape = self._shape_defines(self.factors, tracks_moments, shared_genes=self.genes)
-        else:
-            shape = self._shape_defines(self.genes, tracks_moments)
+        shared_genes = self.genes if self.noise_rank else 0
+        shape = self._shape_defines(self.member_floats, tracks_moments, shared_genes)
         own = defines(
             widths=", ".join(map(str, self.widths)),
             activation=f"{self.activation}_each",
@@ -190,6 +226,11 @@ class NetworkPolicy(Policy):
     @property
     def is_linear(self) -> bool:
         return not self.controller.hidden
+
+    def settings(self) -> dict[str, Any]:
+        shape = self.controller
+        layers = {"hidden": shape.hidden, "activation": shape.activation} if shape.hidden else {}
+        return super().settings() | layers
 
     def normalized(self, inputs: np.ndarray) -> np.ndarray:
         mean, inverse = self.normalizer

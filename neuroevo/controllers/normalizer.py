@@ -1,4 +1,4 @@
-"""The running mean and deviation of observations, on the host. cuda/controllers/normalize.cu does the same."""
+"""The running mean and deviation of observations, on the host. normalize.cu does the same."""
 
 import functools
 from collections.abc import Sequence

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.formula_file import is_formula_file, memory_in, read_formulas
-from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError, unknown
 from neuroevo.runs.folder import BEST, CONFIG

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 
 from neuroevo.algorithms.genetic.gp import GeneticProgramming
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.formulas import Formulas, TreePolicy
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.task_info import require_fit
 from neuroevo.distillation.lesson import Lesson
 from neuroevo.distillation.settings import DistillSettings
@@ -66,19 +66,18 @@ class Student(NamedTuple):
 
 class Imitation:
     def __init__(self, config: Config, simulator: Simulator, teacher: Teacher) -> None:
-        setup = simulator.setup
         assert isinstance(config.algorithm, DistillSettings)
-        assert isinstance(setup.controller, Formulas)
+        assert isinstance(simulator.controller, Formulas)
         self.settings = config.algorithm
         if self.settings.scale_actions and teacher.objection_to_scaling:
             raise UserError(f"--scale-actions cannot be used: {teacher.objection_to_scaling}")
         self.trial_episodes = config.eval_episodes
         self.simulator = simulator
-        self.controller = setup.controller
+        self.controller = simulator.controller
         self.teacher = teacher
-        self.task = setup.task.info
-        self.env = single_env(setup.task)
-        self.key = Key((config.seed, "imitation"), setup.device)
+        self.task = simulator.task.info
+        self.env = single_env(simulator.task)
+        self.key = Key((config.seed, "imitation"), simulator.device)
         self.steps = 0
         self.deadline = clock.now() + (config.time_limit or math.inf)
         grammar = grammar_for(self.task.observation_names, self.settings, torch.device("cpu"))
@@ -164,7 +163,7 @@ class Imitation:
         for generation in range(1, SEARCH_GENERATIONS + 1):
             search.tell(score(search.ask()))
             if generation % 6 == 0:
-                for member in reversed(range(search.CANDIDATES)):
+                for member in reversed(range(len(search.contenders))):
                     found.append(simplify(search.contenders.trees(member)[0]))
                 if self._is_late:
                     break
@@ -263,7 +262,7 @@ class Imitation:
 def imitate(config: Config, simulator: Simulator, act: Act | None) -> Lesson:
     """Fits formulas to the teacher `act`, or else to the one that the settings name."""
     assert isinstance(config.algorithm, DistillSettings)
-    task = simulator.setup.task.info
+    task = simulator.task.info
     act = act or find_teacher(config.algorithm.teacher, task)
     if isinstance(act, Policy):
         require_fit(act.task, task)

@@ -32,7 +32,7 @@ class OnnxTeacher:
         self.task = task
         try:
             model = onnx.load(path)
-            self.simulator = ReferenceEvaluator(model)
+            self.evaluator = ReferenceEvaluator(model)
             weights = {tensor.name for tensor in model.graph.initializer}
             ports = [port for port in model.graph.input if port.name not in weights]
             self.blanks = {port.name: _one_row(port) for port in ports}
@@ -66,8 +66,8 @@ class OnnxTeacher:
         flat = np.empty(task.observations.inputs, np.float32)
         task.observations.flatten(observation, flat)
         self.inputs[self.observation_name].flat[:] = observation if self.takes_index else flat
-        results: Any = self.simulator.run(None, self.inputs)
-        outputs = dict(zip(self.simulator.output_names, results, strict=True))
+        results: Any = self.evaluator.run(None, self.inputs)
+        outputs = dict(zip(self.evaluator.output_names, results, strict=True))
         for name, output in self.memory_outputs.items():
             self.inputs[name] = outputs[output]
 

@@ -140,10 +140,11 @@ class PruningSearch:
         """
         search = self.search
         search.tell(fitness)
-        change = search.sigma * (self.metric * search.covariance).sum().sqrt()
+        state = search.state_dict()
+        change = state["sigma"] * (self.metric * search.covariance).sum().sqrt()
         if change > 0:
             bounded = change.clamp(self.settings.min_sigma, WIDEST * self.settings.sigma)
-            search.sigma = search.sigma * bounded / change
+            search.load_state_dict(state | {"sigma": state["sigma"] * bounded / change})
 
     def state_dict(self) -> dict[str, Tensor]:
         return self.search.state_dict() | {

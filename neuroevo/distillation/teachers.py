@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.formula_file import is_formula_file
-from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import find_policy, load_for
 from neuroevo.controllers.spaces import UNBOUNDED, Bits, Box, Product, Space, Text
 from neuroevo.controllers.task_info import TaskInfo

@@ -11,21 +11,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.making import make_controller, starting_policy
-from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import settings_of
 from neuroevo.errors import UserError
-from neuroevo.evaluation.backend import Setup
 from neuroevo.evaluation.memory import require_memory_for_batch
 from neuroevo.evaluation.results import Evaluation
-from neuroevo.evaluation.selection.choose import Outlook, choose_simulator
-from neuroevo.evaluation.selection.estimate import OPEN_ENDED_GENERATIONS, Length
-from neuroevo.evaluation.simulator import Simulator
+from neuroevo.evaluation.selection import OPEN_ENDED_GENERATIONS, open_simulator
+from neuroevo.evaluation.simulator import Simulator, SimulatorRequest
 from neuroevo.kernels import cpu
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.kernels.random import Key
 from neuroevo.settings.resolve import evaluator_config
 from neuroevo.system import user_code
+from neuroevo.system.console import quietly
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.versions import versions
 from neuroevo.tasks.catalog import name_of, open_task
@@ -74,7 +73,6 @@ class Evaluator:
         config = evaluator_config(name_of(env), settings | {"policy": named_policy}, settings_of)
         self._config = config
         self._threads = config.threads or usable_cores()
-        self._evaluator: Simulator | None = None
         self._closed = False
 
         factory = None if isinstance(env, str) else env
@@ -84,11 +82,19 @@ class Evaluator:
             self._controller = make_controller(self._task.info, config, module)
             self._start = starting_policy(self._task.info, config, self._controller)
             worlds = config.algorithm.population * config.episodes
-            outlook = Outlook(Length(OPEN_ENDED_GENERATIONS), config.normalize)
-            self._choice = choose_simulator(
-                self._task, self._controller, config.sim, config.device, worlds, outlook
+            request = SimulatorRequest(
+                self._task,
+                self._controller,
+                worlds,
+                config.sim,
+                config.device,
+                measured=True,
+                tracks_moments=config.normalize and self._controller.uses_normalizer,
+                total_steps=OPEN_ENDED_GENERATIONS * worlds * self._task.info.horizon,
             )
-            self._require_memory(members=1, episodes=1)
+            self._simulator = open_simulator(request)
+            self._has_run = False
+            require_memory_for_batch(self._simulator, members=1, episodes=1)
             on_failure.pop_all()
         self._normalizer = self._controller.first_normalizer(self._start)
 
@@ -100,12 +106,12 @@ class Evaluator:
     @property
     def sim(self) -> str:
         """The simulator that was chosen."""
-        return self._choice.sim
+        return self._simulator.sim
 
     @property
     def device(self) -> torch.device:
         """Where the results are, and where a population costs no copy."""
-        return self._choice.device
+        return self._simulator.device
 
     @property
     def observation_names(self) -> tuple[str, ...]:
@@ -137,12 +143,12 @@ class Evaluator:
         checked_seeds = _checked_seeds(seeds)
         self._controller = self._controller.with_room_for(population)
         if getattr(population, "ndim", 0) == 2:  # converting a broadcast array would fill memory
-            self._require_memory(len(population), len(checked_seeds))
+            require_memory_for_batch(self._simulator, len(population), len(checked_seeds))
         members = self._controller.checked_population(population, self.device)
-        self._require_memory(len(members), len(checked_seeds))
         with self._computing():
-            evaluator = self._opened(len(members) * len(checked_seeds))
-            result = evaluator.evaluate_one_group(members, self._normalizer.scaling, checked_seeds)
+            simulator = self._fitted_simulator(len(members) * len(checked_seeds))
+            require_memory_for_batch(simulator, len(members), len(checked_seeds))
+            result = simulator.evaluate_one_group(members, self._normalizer.scaling, checked_seeds)
         return replace(result, normalizer=self._normalizer)
 
     def update_normalizer(self, result: Evaluation) -> None:
@@ -176,12 +182,17 @@ class Evaluator:
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            self._close_backend()
+            self._simulator.close()
             self._task.close()
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy opens a simulator of its own, and so shares no buffer and no worker process."""
-        return vars(self) | {"_evaluator": None}
+        return vars(self) | {"_simulator": self._simulator.request, "_has_run": False}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        with quietly():
+            self._simulator = open_simulator(state["_simulator"])
 
     def __enter__(self) -> Self:
         return self
@@ -195,27 +206,16 @@ class Evaluator:
         with cpu.using_threads(self._threads), torch_threads(1):
             yield
 
-    def _setup(self, worlds: int) -> Setup:
-        return Setup(
-            self._task,
-            self.device,
-            worlds,
-            measured=True,
-            controller=self._controller,
-            tracks_moments=self._config.normalize and self._controller.uses_normalizer,
-        )
-
-    def _require_memory(self, members: int, episodes: int) -> None:
-        require_memory_for_batch(self._setup(members * episodes), self.sim, members, episodes)
-
-    def _opened(self, worlds: int) -> Simulator:
-        """The backend opens at the first call, and again if a forest needs more room."""
-        if self._evaluator is None or self._evaluator.setup.controller != self._controller:
-            self._close_backend()
-            self._evaluator = Simulator(self._setup(worlds), self._choice)
-        return self._evaluator
-
-    def _close_backend(self) -> None:
-        if self._evaluator:
-            self._evaluator.close()
-            self._evaluator = None
+    def _fitted_simulator(self, worlds: int) -> Simulator:
+        """Fits the simulator to the first call's size, and to any forest that needs more room."""
+        controller = self._controller
+        if not self._has_run or self._simulator.controller != controller:
+            request = replace(
+                self._simulator.request,
+                controller=controller,
+                worlds=worlds,
+                tracks_moments=self._config.normalize and controller.uses_normalizer,
+            )
+            self._simulator = self._simulator.reopened(request)
+            self._has_run = True
+        return self._simulator

@@ -3,9 +3,10 @@
 import torch
 
 from neuroevo.errors import UserError
-from neuroevo.evaluation.backend import Setup, Simulation
+from neuroevo.evaluation.simulator import Simulator
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.system.resources import usable_memory
+from neuroevo.tasks.task import Task
 
 USABLE_SHARE = 0.8  # of a device's memory
 
@@ -23,23 +24,22 @@ def require_memory(needed: int, device: torch.device, work: str, remedy: str) ->
         )
 
 
-def world_bytes(simulation: Simulation, sim: str) -> int:
+def world_bytes(task: Task, sim: str) -> int:
     """Estimates the memory of one world on the simulator `sim`, with its results and moments."""
-    task = simulation.task
     results = 64 + 32 * task.info.observations.inputs
     if task.definition is None:
         return results
     return results + SIMULATORS[sim].world_bytes(task.definition.model.nv)
 
 
-def require_memory_for_batch(setup: Setup, sim: str, members: int, episodes: int) -> None:
+def require_memory_for_batch(simulator: Simulator, members: int, episodes: int) -> None:
     """Raises a UserError unless one batch of these members and episodes fits."""
-    genes = setup.controller.genes
+    genes = simulator.controller.genes
     # The caller's float64 genomes, their float32 copy, and one in the kernel's layout.
-    needed = members * (16 * genes + episodes * world_bytes(setup, sim))
+    needed = members * (16 * genes + episodes * world_bytes(simulator.task, simulator.sim))
     work = f"{genes:,} parameters"
     remedy = "use a smaller policy"
     if members * episodes > 1:
         work = f"{members:,} members x {episodes:,} episodes with {work}"
         remedy = f"evaluate fewer members or episodes at a time, or {remedy}"
-    require_memory(needed, setup.device, work, remedy)
+    require_memory(needed, simulator.device, work, remedy)

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from neuroevo.evaluation.backend import Simulation
 from neuroevo.evaluation.lockstep.worlds import Worlds
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.system.lazy import find
-from neuroevo.tasks.task import Task
+from neuroevo.tasks.task import POSE_FIELDS, Drawable, Task
 
 
 class OneWorld:
@@ -17,7 +16,7 @@ class OneWorld:
 
     def __init__(self, task: Task) -> None:
         open_worlds = find(SIMULATORS[task.reference].worlds)
-        self.worlds: Worlds = open_worlds(Simulation(task, torch.device("cpu"), 1))
+        self.worlds: Worlds = open_worlds(task, torch.device("cpu"), 1, False)
         self.unwrapped = self
         self.live = torch.ones(1, dtype=torch.bool)
 
@@ -36,3 +35,20 @@ class OneWorld:
 
 def single_env(task: Task) -> Any:
     return task.env if task.reference == "gymnasium" else OneWorld(task)
+
+
+def drawable(env: Any) -> Drawable | None:
+    """Returns what to draw of a `single_env`, or None if it runs no MuJoCo model."""
+    if isinstance(env, OneWorld):
+        return env.worlds.drawable() if hasattr(env.worlds, "drawable") else None
+    import mujoco
+
+    inner = env.unwrapped
+    model = getattr(inner, "model", None)
+    if not hasattr(inner, "mujoco_renderer") or not isinstance(model, mujoco.MjModel):
+        return None
+
+    def pose() -> dict[str, Any]:
+        return {name: getattr(inner.data, name) for name in POSE_FIELDS}
+
+    return Drawable(model, pose, inner.dt, inner.mujoco_renderer.default_cam_config or {})

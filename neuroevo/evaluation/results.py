@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ class Evaluation:
 
     returns: Tensor  # float64 [members, episodes]; NaN where the episode failed
     lengths: Tensor  # int32 [members, episodes]
+    terminated: Tensor  # bool [members, episodes]: whether the task itself ended the episode
     measures: dict[str, Tensor]  # [members, episodes, ...] by name
     # Float64 [members, episodes, 2, inputs]: the sums of (x - mean) and of its square, over the
     # observations x. With no normalizer to update, the last axis is empty.
@@ -24,15 +26,19 @@ class Evaluation:
     normalizer: Normalizer | None = field(default=None, repr=False)  # whose mean that is
     # For each member and episode, the numbers from a Gymnasium env's `info`, if they were wanted.
     infos: Sequence[Sequence[Mapping[str, float]]] = field(default=(), repr=False)
+    # The cause and the remedy, if any episode failed because its contacts did not fit.
+    contact_overflow: str | None = field(default=None, repr=False)
 
     @classmethod
     def from_sums(
         cls,
         returns: Tensor,
         lengths: Tensor,
+        terminated: Tensor,
         sums: Mapping[str, Tensor],
         moments: Tensor,
         final_observations: Tensor | None,
+        **more: Any,
     ) -> "Evaluation":
         """`sums` has each measure's float64 sum over the steps of each episode."""
         measures = {}
@@ -46,7 +52,7 @@ class Evaluation:
             measures[SURVIVAL_BONUS] = torch.zeros_like(returns)
         if final_observations is not None:
             measures[FINAL_OBSERVATION] = final_observations
-        return cls(returns, lengths, measures, moments)
+        return cls(returns, lengths, terminated, measures, moments, **more)
 
     @classmethod
     def joined(cls, parts: Sequence["Evaluation"], episodes: int) -> "Evaluation":
@@ -59,12 +65,18 @@ class Evaluation:
         return cls(
             returns=whole(part.returns for part in parts),
             lengths=whole(part.lengths for part in parts),
+            terminated=whole(part.terminated for part in parts),
             measures={
                 name: whole(part.measures[name] for part in parts) for name in parts[0].measures
             },
             moments=whole(part.moments for part in parts),
             infos=[[info for each in own for info in each][:episodes] for own in by_member],
         )
+
+    @property
+    def truncated(self) -> Tensor:
+        """Bool [members, episodes]: whether a time limit ended an episode that was going on."""
+        return ~self.terminated & self.returns.isfinite()
 
     @property
     def fitness(self) -> Tensor:

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 
 import torch
 
-from neuroevo.controllers.policy import Policy
-from neuroevo.evaluation.backend import Setup
+from neuroevo.controllers.controller import Policy
 from neuroevo.evaluation.memory import require_memory_for_batch
 from neuroevo.evaluation.metrics import metrics_of
-from neuroevo.evaluation.selection.choose import choose_simulator
-from neuroevo.evaluation.simulator import Simulator
+from neuroevo.evaluation.selection import open_simulator
+from neuroevo.evaluation.simulator import SimulatorRequest
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.tasks.task import Task
 
 
 @dataclass(frozen=True)
-class Played:
+class PolicyScores:
     returns: torch.Tensor  # [episodes], on the CPU
     lengths: torch.Tensor
     sim: str
@@ -26,27 +25,26 @@ class Played:
 
 def score_policy(
     policy: Policy, task: Task, seeds: tuple[int, ...], sim: str, device: str
-) -> Played:
+) -> PolicyScores:
     """The policy keeps its own action bounds, even where the task's differ."""
-    choice = choose_simulator(task, policy.controller, sim, device, len(seeds))
-    setup = Setup(
+    request = SimulatorRequest(
         task,
-        choice.device,
+        policy.controller,
         len(seeds),
+        sim,
+        device,
         task.has_metrics,
-        controller=policy.controller,
         actions=policy.task.actions,
     )
-    require_memory_for_batch(setup, choice.sim, members=1, episodes=len(seeds))
     # Torch's sums change with the number of threads.
-    with torch_threads(1), closing(Simulator(setup, choice)) as evaluator:
-        result = evaluator.evaluate_one_group(
-            policy.member(choice.device), policy.observation_scaling, seeds
-        )
-    return Played(
+    with torch_threads(1), closing(open_simulator(request)) as simulator:
+        require_memory_for_batch(simulator, members=1, episodes=len(seeds))
+        member = policy.member(simulator.device)
+        result = simulator.evaluate_one_group(member, policy.observation_scaling, seeds)
+    return PolicyScores(
         result.returns[0].cpu(),
         result.lengths[0].cpu(),
-        choice.sim,
-        evaluator.backend.device,
+        simulator.sim,
+        torch.device("cpu") if simulator.sim == "gymnasium" else simulator.device,
         metrics_of(task, result, 0),
     )

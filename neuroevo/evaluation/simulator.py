@@ -1,59 +1,134 @@
-"""Evaluates groups of members, such as islands, in one batch."""
+"""The interface of a simulator, which rolls out the episodes of a batch of members."""
 
-from collections.abc import Sequence
+import abc
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from neuroevo.controllers.controller import Controller
 from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.population import Population
-from neuroevo.evaluation.backend import Batch, Setup
+from neuroevo.controllers.spaces import Space
+from neuroevo.errors import UserError
 from neuroevo.evaluation.results import Evaluation
-from neuroevo.evaluation.selection.choose import Choice
 from neuroevo.kernels.transfer import upload
+from neuroevo.tasks.task import Task
+
+MAX_LAYER_WIDTH = 2**17  # a layer's values are on a thread's stack
 
 
-class Simulator:
-    """A task, a backend and a controller. Training and the public Evaluator both play through it."""
+class Unsupported(Exception):
+    """A simulator does not implement this very task. The text says what it lacks."""
 
-    def __init__(self, setup: Setup, choice: Choice) -> None:
-        self.setup = setup
-        self.sim = choice.sim
-        self.backend = choice.open(setup)
+
+@dataclass(frozen=True)
+class SimulatorRequest:
+    """What `open_simulator` opens a simulator for."""
+
+    task: Task
+    controller: Controller
+    worlds: int  # how many episodes will run at once, as a rule
+    sim: str = "auto"
+    device: str = "auto"
+    # Whether measures beyond the survival bonus are wanted. None wants them unless they would be
+    # worked out in every batch, as the lock-step backend does.
+    measured: bool | None = False
+    tracks_moments: bool = False  # whether to sum the observations, for a normalizer
+    actions: Space | None = None  # to scale and clip to, if not the task's own
+    # What --device auto goes by.
+    total_steps: float = 0  # that all batches will take; 0 for one batch
+    time_limit: float = math.inf
+    gpu: int | None = None  # the one to consider, if not torch's current one
+
+    def __post_init__(self) -> None:
+        widest = max(self.controller.widths)
+        if widest > MAX_LAYER_WIDTH:
+            raise UserError(
+                f"a layer of {widest:,} values is wider than the {MAX_LAYER_WIDTH:,} supported"
+            )
+
+    @property
+    def bounds(self) -> np.ndarray:
+        return self.controller.action_bounds(self.actions or self.task.info.actions)
+
+    @property
+    def kernel_source(self) -> str:
+        return self.controller.kernel_source(self.tracks_moments)
+
+    @property
+    def tracked(self) -> int:
+        """The number of inputs whose moments are summed."""
+        return self.controller.inputs if self.tracks_moments else 0
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Members to roll out. A group, such as an island, shares its scaling and its seeds."""
+
+    genomes: Tensor  # float32 [members, genes]
+    group_index: Tensor  # int32 [members]
+    observation_scaling: Tensor  # float32 [groups, 2, inputs]: the mean, and 1 / std
+    seeds: np.ndarray  # int64 [groups, episodes], as for env.reset(seed=seed)
+    horizon: int = 0  # above 0, cuts episodes short of the task's own limit
+    # Under low-rank noise, each group's genome, as float32 [groups, genes]. A row of `genomes` is
+    # then a member's factors, which change that genome; see `Network.factor_layout`.
+    shared: Tensor | None = None
+    measured: bool = True  # if not, a simulator may leave out the measures of its request
+    with_info: bool = False  # whether to gather the numbers in a Gymnasium env's `info`
+
+    @property
+    def episodes(self) -> int:
+        return self.seeds.shape[1]
+
+
+class Simulator(abc.ABC):
+    """Rolls out episodes of one task with one controller, on one of the three backends.
+
+    Its `request` names the simulator and the device that were chosen. A member's results depend
+    only on its genome, observation scaling and seeds.
+    """
+
+    def __init__(self, request: SimulatorRequest) -> None:
+        self.request = request
+        self.task = request.task
+        self.controller = request.controller
+        self.sim = request.sim
+        self.device = torch.device(request.device)
+
+    @abc.abstractmethod
+    def roll_out(self, batch: Batch) -> Evaluation:
+        """Runs every episode of every member. The results are on the batch's device."""
 
     def evaluate(
-        self,
-        groups: Groups,
-        scaling: Tensor,
-        seeds: np.ndarray,
-        horizon: int = 0,
-        measured: bool = True,
-        with_info: bool = False,
+        self, groups: Groups, scaling: Tensor, seeds: np.ndarray, **options: Any
     ) -> Evaluation:
-        """Each group has its own observation scaling, and its own row of seeds for the episodes."""
-        groups = self.setup.controller.as_played(groups)
-        batch = Batch(
-            genes=groups.population.genes(),
-            groups=groups.grouping.groups,
-            observation_scaling=scaling,
-            seeds=seeds,
-            horizon=horizon,
-            shared=groups.shared,
-            measured=measured,
-            with_info=with_info,
+        """Rolls out groups that each have a scaling and a row of seeds. See `Batch` for options."""
+        groups = self.controller.kernel_input(groups)
+        genomes = groups.population.genes()
+        group_index = groups.grouping.groups
+        return self.roll_out(
+            Batch(genomes, group_index, scaling, seeds, shared=groups.shared, **options)
         )
-        return self.backend.play(batch)
 
     def evaluate_one_group(
-        self,
-        members: Population,
-        scaling: np.ndarray,
-        seeds: Sequence[int],
-        with_info: bool = False,
+        self, members: Population, scaling: np.ndarray, seeds: Sequence[int], **options: Any
     ) -> Evaluation:
-        scaling = upload(np.array([scaling], np.float32), self.setup.device)
+        on_device = upload(np.array([scaling], np.float32), self.device)
         rows = np.array([seeds], np.int64)
-        return self.evaluate(Groups.of([members]), scaling, rows, with_info=with_info)
+        return self.evaluate(Groups.of([members]), on_device, rows, **options)
 
-    def close(self) -> None:
-        self.backend.close()
+    def prefetch(self, seeds: Callable[[], np.ndarray]) -> None:  # noqa: B027
+        """Takes a later batch's seeds, to prepare their initial states while the device works."""
+
+    def reopened(self, request: SimulatorRequest) -> "Simulator":
+        """Closes this simulator, and returns its like for another controller or batch size."""
+        self.close()
+        return type(self)(request)
+
+    def close(self) -> None:  # noqa: B027
+        """Ends any processes that it has started."""

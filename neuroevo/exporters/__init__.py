@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.policy_file import load
 from neuroevo.errors import UserError
 from neuroevo.exporters.c import c_header, c_source

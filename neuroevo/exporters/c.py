@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroevo.codegen.languages import C99
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.formulas import TreePolicy
 from neuroevo.controllers.memory import MEMORY_LIMIT
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import INPUT_CLIP
-from neuroevo.controllers.policy import Policy
 from neuroevo.errors import UserError
 from neuroevo.exporters.actions import Part, describe_actions, limits, parts_of
 from neuroevo.exporters.control_loop import c_control, c_declarations, c_reset, control_loop

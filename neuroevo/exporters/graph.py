@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.formulas import TreePolicy
 from neuroevo.controllers.memory import remembered
 from neuroevo.controllers.module import ModulePolicy
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import INPUT_CLIP
-from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.spaces import Space
 from neuroevo.exporters.actions import limits, parts_of
 from neuroevo.trees.functions import CONSTANT, Function
@@ -33,7 +33,7 @@ def _clip(xp: Any, x: Value, low: Value, high: Value) -> Value:
 
 
 def normalized(xp: Any, scaling: np.ndarray, x: Value) -> Value:
-    """Observations scaled and clipped by a observation scaling [2, inputs]."""
+    """Scales and clips observations by their scaling [2, inputs]."""
     mean, inverse_deviation = scaling
     centered = x - xp.constant("mean", mean)
     scaled = centered * xp.constant("inverse_deviation", inverse_deviation)

@@ -4,7 +4,7 @@ import copy
 from contextlib import closing
 from dataclasses import replace
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.system.console import printable, warn

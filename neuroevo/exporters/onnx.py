@@ -12,7 +12,7 @@ from neuroevo.codegen import xp
 from neuroevo.codegen.flow import read
 from neuroevo.codegen.graph import Graph
 from neuroevo.codegen.opcodes import Node, Op, Operand, Slot, Table
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import missing_extra
 from neuroevo.exporters.actions import describe_actions

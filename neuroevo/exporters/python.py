@@ -9,11 +9,11 @@ import numpy as np
 
 from neuroevo.codegen.languages import PYTHON
 from neuroevo.controllers import spaces
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.formulas import TreePolicy
 from neuroevo.controllers.memory import MEMORY_LIMIT
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import INPUT_CLIP
-from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.exporters.actions import limits
 from neuroevo.exporters.control_loop import control_loop, python_control

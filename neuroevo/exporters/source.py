@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroevo.codegen.languages import Language
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.formulas import TreePolicy
-from neuroevo.controllers.policy import Policy
 from neuroevo.trees.functions import BY_KIND, CONSTANT, Function
 from neuroevo.trees.tree import Node, Tree, fold
 

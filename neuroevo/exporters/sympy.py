@@ -8,8 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.formulas import TreePolicy
-from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load
 from neuroevo.errors import UserError, missing_extra
 from neuroevo.exporters.graph import kind_of

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.module import ModulePolicy
-from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load
 from neuroevo.exporters import graph
 

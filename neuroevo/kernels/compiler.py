@@ -1,7 +1,8 @@
 """Finds a C++ compiler and builds kernels for the CPU."""
 
 import functools
-import importlib.util
+import importlib.metadata
+import importlib.resources
 import os
 import platform
 import shlex
@@ -81,41 +82,30 @@ class Compiler:
             return Path(folder, "kernel.lib").read_bytes()
 
 
-def bundled_compiler() -> Compiler | None:
-    """The compiler in the ziglang wheel."""
-    spec = importlib.util.find_spec("ziglang")
-    if spec is None or spec.origin is None:
-        return None
-    package = Path(spec.origin).parent
-    metadata = next(package.parent.glob("ziglang-*.dist-info"), package)
-    release = metadata.name.removesuffix(".dist-info")
-    return Compiler((str(package / "zig"), "cc"), release)
+@functools.cache
+def bundled_compiler() -> Compiler:
+    """Returns the clang in the ziglang wheel."""
+    package = Path(str(importlib.resources.files("ziglang")))
+    return Compiler(
+        (str(package / "zig"), "cc"), f"ziglang-{importlib.metadata.version('ziglang')}"
+    )
 
 
 def find_compiler() -> Compiler:
-    """$CXX if it is set, else the bundled compiler, else c++."""
-    return _find_compiler(os.environ.get("CXX", ""))
+    """Returns $CXX if it is set, or else the bundled compiler."""
+    named = os.environ.get("CXX")
+    return _named_compiler(named) if named else bundled_compiler()
 
 
 @functools.cache
-def _find_compiler(chosen: str) -> Compiler:
-    if not chosen:
-        bundled = bundled_compiler()
-        if bundled is not None:
-            return bundled
-
-    program, *options = shlex.split(chosen or "c++", posix=os.name == "posix")
+def _named_compiler(named: str) -> Compiler:
+    program, *options = shlex.split(named, posix=os.name == "posix")
     found = shutil.which(program)
     if found is None:
-        remedy = "install ziglang"
-        if chosen:
-            remedy = f"CXX is set to {chosen!r}, which was not found; unset it"
-        raise UserError(f"no C++ compiler: {remedy} to use the bundled one")
-
+        raise UserError(f"CXX is {named!r}, which was not found; unset it to use the bundled clang")
     command = (str(Path(found).absolute()), *options)
     banner = subprocess.run([*command, "--version"], capture_output=True, text=True).stdout
-    first_line, _, _ = banner.partition("\n")
-    return Compiler(command, first_line or program)
+    return Compiler(command, banner.partition("\n")[0] or program)
 
 
 @functools.cache
@@ -136,10 +126,9 @@ def processor() -> str:
 @functools.cache
 def _say_if_slow(compiler: Compiler) -> None:
     if compiler != bundled_compiler() and "clang" not in compiler.version:
-        remedy = "unset CXX" if bundled_compiler() else "install ziglang"
         say(
             f"compiling with {compiler.version}, whose optimizer can take minutes on wide SIMD "
-            f"code that clang compiles in seconds; {remedy} to use the bundled clang"
+            "code that clang compiles in seconds; unset CXX to use the bundled clang"
         )
 
 

@@ -1,9 +1,9 @@
 """Registers kernels as PyTorch operators, and sends each launch to its tensors' device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -14,13 +14,8 @@ from neuroevo.kernels.source import Kernel
 _LIBRARY = torch.library.Library("neuroevo", "DEF")
 
 
-class _Launch(NamedTuple):
-    run: Callable[[], None]
-    arguments: dict[str, Any]  # `run` has only the tensors' addresses, so this keeps them alive
-
-
-# Within `prepared`, launches are added to this list instead of being run.
-_recorded: ContextVar[list[_Launch] | None] = ContextVar("recorded", default=None)
+# Within `prepared`, each launch is added to this list with its arguments, and is not run.
+_recorded: ContextVar[list[Any] | None] = ContextVar("recorded", default=None)
 
 
 def operator(*changed: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -71,12 +66,17 @@ def span(like: torch.Tensor) -> int:
     return 1 if uses_cuda(like.device) else 64
 
 
-def launch(kernel: Kernel, items: int, cost: int, grain: int = 0, /, **arguments: Any) -> None:
+def launch(
+    kernel: Kernel, names: Mapping[str, Any], items: int, cost: int, grain: int = 0, /, **more: Any
+) -> None:
     """Runs `items` items of a kernel on the device of its tensors.
 
-    `cost`, an item's rough count of operations, and `grain`, the items that a thread takes at a
-    time, guide the CPU's threads.
+    Each field of the kernel's `Arguments` is looked up in `more`, and then in `names`, which are
+    the operator's locals. `cost` is an item's rough count of operations, and `grain` is the items
+    that a thread takes at a time. Both guide the CPU's threads.
     """
+    given = {**names, **more}
+    arguments = {name: given[name] for name in kernel.argument_names}
     devices = {value.device for value in arguments.values() if isinstance(value, torch.Tensor)}
     if len(devices) != 1:
         raise ValueError(
@@ -95,7 +95,7 @@ def launch(kernel: Kernel, items: int, cost: int, grain: int = 0, /, **arguments
     if recorded is None:
         run()
     else:
-        recorded.append(_Launch(run, arguments))
+        recorded.append((run, arguments))
 
 
 def prepared(operator: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable[[], None]]:
@@ -103,10 +103,11 @@ def prepared(operator: Callable[..., Any], *arguments: Any) -> tuple[Any, Callab
 
     Returns its outputs, not yet filled, and a call that runs it on these tensors at little cost.
     """
-    recorded: list[_Launch] = []
+    recorded: list[Any] = []
     token = _recorded.set(recorded)
     try:
         outputs = operator(*arguments)
     finally:
         _recorded.reset(token)
-    return outputs, lambda: recorded[0].run()  # holds on to the record, and so to the tensors
+    # The launch has only the tensors' addresses, so the call holds on to the record of them.
+    return outputs, lambda: recorded[0][0]()

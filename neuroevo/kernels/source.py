@@ -3,9 +3,9 @@
 import ctypes
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -93,6 +93,10 @@ class Kernel:
     def source(self) -> str:
         return inline_includes(self.specialization + include(_kernel_file(self.name)))
 
+    @property
+    def argument_names(self) -> Iterable[str]:
+        return _signature(self.name)[1].keys()
+
     def pack(self, values: Mapping[str, Any]) -> ctypes.Structure:
         """The kernel's `Arguments`. The caller keeps the arrays alive until the launch ends.
 
@@ -124,13 +128,6 @@ def _dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-class _Signature(NamedTuple):
-    """A kernel's `Arguments`, as its source declares them."""
-
-    structure: type[ctypes.Structure]  # the C layout
-    fields: dict[str, str | None]  # in order: a pointer's element type, or None for a scalar
-
-
 def _declared_fields(file: str, structure: str) -> list[tuple[str, str, str]]:
     """Each field's type, its * if it is a pointer, and its name."""
     source = (data_folder("cuda") / file).read_text(encoding="utf-8")
@@ -139,7 +136,8 @@ def _declared_fields(file: str, structure: str) -> list[tuple[str, str, str]]:
 
 
 @functools.cache
-def _signature(name: str) -> _Signature:
+def _signature(name: str) -> tuple[type[ctypes.Structure], dict[str, str | None]]:
+    """Returns the C layout of a kernel's `Arguments`, and each pointer's element type or None."""
     layout: list[tuple[str, Any]] = []
     fields: dict[str, str | None] = {}
     for c_type, pointer, field in _declared_fields(_kernel_file(name), "Arguments"):
@@ -150,8 +148,7 @@ def _signature(name: str) -> _Signature:
         else:
             layout.append((field, np.ctypeslib.as_ctypes_type(dtype)))
             fields[field] = None
-    structure = type("Arguments", (ctypes.Structure,), {"_fields_": layout})
-    return _Signature(structure, fields)
+    return type("Arguments", (ctypes.Structure,), {"_fields_": layout}), fields
 
 
 @functools.cache

@@ -20,7 +20,7 @@ class Command(enum.IntEnum):
 
 
 class Total(enum.IntEnum):
-    """The first columns of a row of totals, for a member or many. cuda/scoring/scores.h has the same."""
+    """The first columns of a row of totals, for a member or many. scores.h has the same."""
 
     HIGHEST = 0  # mean return
     NEGATED_LOWEST = 1

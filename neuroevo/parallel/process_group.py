@@ -1,6 +1,6 @@
 """The ranks of one run.
 
-Their only collective is `all_gather`, so a rank that fails can always tell the others. Messages are a
+All collectives are `all_gather`, so a rank that fails can always tell the others. Messages are a
 few bytes on the host, so gloo carries them whatever the ranks compute on.
 """
 

@@ -76,12 +76,12 @@ class Pipeline:
         others = [pair for pair in self.pairs if not pair.is_with_plane]
         self.slots = Slots(mechanism, others, slots) if others else None
 
-    def crowded(self) -> Value:
+    def overflow(self) -> Value:
         """0, or in a world that ran out of slots 1 + the place of the pair among `slots.pairs`."""
-        return self.slots.crowded.get() if self.slots else 0.0
+        return self.slots.overflow.get() if self.slots else 0.0
 
     def failed(self) -> Value:
-        return self.diverged.get() | (self.crowded() > 0.0)
+        return self.diverged.get() | (self.overflow() > 0.0)
 
     def _contact_groups(self, pose: Pose, moment: Moment) -> list[FloorRows | SlotRows]:
         scene = Scene(pose, self.pairs)

@@ -26,7 +26,7 @@ class Stepped:
     last: Snapshot  # of the last forward pass, which is what MjData's derived fields describe
     sensed: Snapshot  # of the one that the sensors saw; RK4 reads them in its first stage only
     failed: Value
-    crowded: Value  # see `Pipeline.crowded`
+    overflow: Value  # see `Pipeline.overflow`
 
 
 def moved(mechanism: Mechanism, qpos: np.ndarray, step: np.ndarray) -> np.ndarray:
@@ -101,7 +101,7 @@ class Integrator:
             last=self.last,
             sensed=self.sensed,
             failed=self.pipeline.failed(),
-            crowded=self.pipeline.crowded(),
+            overflow=self.pipeline.overflow(),
         )
 
     def _single_stage(

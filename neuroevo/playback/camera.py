@@ -1,22 +1,22 @@
 """Pictures of the env that an episode is being played in, whatever its simulator."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
-import mujoco
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from neuroevo.errors import UserError
+from neuroevo.evaluation.one_world import drawable
 from neuroevo.playback.scene import Scene
 from neuroevo.playback.viewing import Viewing
 from neuroevo.system.processes import changed_environment
 from neuroevo.system.resources import has_display
-from neuroevo.tasks.task import POSE_FIELDS, Task
+from neuroevo.tasks.task import Task
 
 _DEFAULT_FPS = 30
 
@@ -25,41 +25,6 @@ _DEFAULT_FPS = 30
 class Camera:
     picture: Callable[[], np.ndarray]  # RGB [height, width, 3]
     step_seconds: float
-
-
-@dataclass(frozen=True)
-class _MujocoWorld:
-    """What a Scene needs to draw an env that runs a MuJoCo model."""
-
-    model: mujoco.MjModel
-    pose: Callable[[], Mapping[str, Any]]  # the current values of some fields of MjData
-    step_seconds: float
-    view: Mapping[str, Any] = field(default_factory=dict)  # fields of MjvCamera
-    caption: Callable[[], str] = str
-
-
-def _gymnasium_world(env: Any) -> _MujocoWorld:
-    def pose() -> dict[str, Any]:
-        return {name: getattr(env.data, name) for name in POSE_FIELDS}
-
-    view = env.mujoco_renderer.default_cam_config or {}
-    return _MujocoWorld(env.model, pose, env.dt, view)
-
-
-def _mujoco_world(task: Task, env: Any) -> _MujocoWorld | None:
-    """None if the env has no MuJoCo model to draw."""
-    if task.reference == "mujoco":
-        definition = task.mujoco_task
-        worlds = env.worlds
-        return _MujocoWorld(definition.model, worlds.pose, definition.dt, caption=worlds.caption)
-    if task.reference in ("brax", "playground") and task.env.mj_model is not None:
-        return _MujocoWorld(task.env.mj_model, env.worlds.pose, task.env.dt)
-
-    inner = env.unwrapped
-    has_renderer = hasattr(inner, "mujoco_renderer")
-    if has_renderer and isinstance(getattr(inner, "model", None), mujoco.MjModel):
-        return _gymnasium_world(inner)
-    return None
 
 
 def _render_camera(task: Task) -> Camera:
@@ -105,7 +70,7 @@ def _captioned(pixels: np.ndarray, text: str) -> np.ndarray:
 
 @functools.cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Of a fixed width, so that changing metrics stay in place."""
+    """Of a fixed width, so that changing digits stay in place."""
     from matplotlib.font_manager import findfont
 
     return ImageFont.truetype(findfont("DejaVu Sans Mono"), size)
@@ -121,11 +86,12 @@ def _idle_sdl_drivers(viewing: Viewing) -> dict[str, str]:
 
 def open_camera(task: Task, env: Any, viewing: Viewing, stack: ExitStack) -> Camera:
     """A camera on `env`, which is the task's `single_env`. It works until `stack` closes."""
-    world = _mujoco_world(task, env)
-    if world is None:
+    subject = drawable(env)
+    if subject is None:
         stack.enter_context(changed_environment(_idle_sdl_drivers(viewing)))
         return _render_camera(task)
-    scene = stack.enter_context(closing(Scene(world.model, viewing.width, world.view)))
+    scene = stack.enter_context(closing(Scene(subject.model, viewing.width, subject.view)))
     return Camera(
-        lambda: _captioned(scene.draw(world.pose()), world.caption()), float(world.step_seconds)
+        lambda: _captioned(scene.draw(subject.pose()), subject.caption()),
+        float(subject.step_seconds),
     )

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.formula_file import is_formula_file
-from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import load, load_for
 from neuroevo.controllers.task_info import require_fit, space_change
 from neuroevo.errors import UserError
@@ -163,5 +163,5 @@ def _play(policy: Policy, task: Task, settings: ReplaySettings, viewing: Viewing
         result = score_policy(policy, task, tuple(seeds), sim, settings.device)
         say(f"{task.info.env}: simulator {result.sim} on {result.device}")
         if is_played:  # the returns stay those of the episodes that were shown
-            return Scores(returns, lengths, sim, result.figures)
-        return Scores(result.returns.tolist(), result.lengths.tolist(), result.sim, result.figures)
+            return Scores(returns, lengths, sim, result.metrics)
+        return Scores(result.returns.tolist(), result.lengths.tolist(), result.sim, result.metrics)

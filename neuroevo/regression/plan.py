@@ -9,7 +9,7 @@ import torch
 from neuroevo.algorithms.genetic.gp import GeneticProgramming
 from neuroevo.algorithms.genetic.gp_settings import GPSettings
 from neuroevo.errors import UserError
-from neuroevo.evaluation.selection.choose import named_device
+from neuroevo.evaluation.selection import named_device
 from neuroevo.kernels import cards
 from neuroevo.settings.config import require_device_name
 from neuroevo.system import clock

@@ -1,11 +1,12 @@
 """What the run needs to know of any algorithm's settings. Each algorithm declares the rest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from neuroevo.errors import unknown
 from neuroevo.settings.fields import Settings, canonical_key, fields_of, option
+from neuroevo.system.console import counted
 
 
 @dataclass(frozen=True)
@@ -16,9 +17,14 @@ class AlgorithmSettings(Settings):
     population: int = option(64, "members per generation, on each island", low=2)
 
     @classmethod
-    def fallbacks(cls, preset: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-        """Other versions of a preset, to be tried in turn if the user's settings do not fit it."""
-        return iter(())
+    def fitted_preset(cls, preset: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the preset, changed where the user's `given` settings would not fit it."""
+        return preset
+
+    def describe(self, episodes: int) -> str:
+        """Returns what a run's first line says of an island's work in a generation."""
+        work = f"{self.population} members x {counted(episodes, 'episode')}"
+        return f"{work} with noise of rank {self.factor_rank}" if self.factor_rank else work
 
     def resolved(self, parameters: int) -> Self:
         """With the settings that depend on the number of parameters filled in."""

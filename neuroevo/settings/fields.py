@@ -68,9 +68,8 @@ def value_text(value: Any) -> str:
 
 
 def canonical_key(key: str) -> str:
-    """A setting's name in lower case, with underscores and American spelling."""
-    name = re.sub(r"[-\s]+", "_", key.strip().lower().lstrip("-"))
-    return name.replace("normalis", "normaliz").replace("optimis", "optimiz")
+    """Returns a setting's name in lower case, with underscores."""
+    return re.sub(r"[-\s]+", "_", key.strip().lower().lstrip("-"))
 
 
 def read_choice(name: str, value: str, choices: Iterable[str]) -> str:

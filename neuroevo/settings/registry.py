@@ -5,7 +5,7 @@ is imported only when it is needed.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from neuroevo.settings.algorithm import AlgorithmSettings
 from neuroevo.system.lazy import find
@@ -77,28 +77,21 @@ def controller_row(policy: str) -> ControllerRow:
     return CONTROLLERS.get(policy, OWN_CONTROLLER)
 
 
-@dataclass(frozen=True)
-class Pace:
-    """A simulator's speed on a GPU, against the best that a CPU core can do for the same task.
+class GpuThreshold(NamedTuple):
+    """The least work for which --device auto takes a GPU, whose threads are slow."""
 
-    evaluation/selection/estimate.py makes times of these. The defaults are guesses, for code in torch.
-    """
-
-    core_step_seconds: float = 1e-6  # for one world
-    gpu_thread_slowness: float = 512  # a step on a nearly empty card takes this many times that
-    h200_in_cores: float = 250  # the cores that a full card is worth
-    cpu_compile_seconds: float = 0
-    gpu_compile_seconds: float = 0
+    worlds_per_thread: int  # in a batch, for each CPU thread
+    cpu_seconds: float  # that all of the work would take on the CPU, to repay compiling
+    core_step_seconds: float = 0  # of one world; 0 to work it out from the fused task
+    most_threads: int = 256  # more CPU threads than this outrun a full card
 
 
 @dataclass(frozen=True)
 class SimulatorRow:
-    """A simulator names either its `worlds`, which the lock-step backend steps, or its `backend`."""
-
     forms: tuple[str, ...]  # of the tasks that it takes; see `Task.forms`
-    worlds: str = ""  # a function from a Setup to Worlds
-    backend: str = ""  # a function from a task and a controller to what opens a Backend
-    pace: Pace | None = None  # without one, `--device auto` keeps to the CPU
+    worlds: str = ""  # what makes its `Worlds`, if the lock-step backend steps it
+    backend: str = "evaluation.lockstep.backend:LockstepSimulator"  # from a request to a Simulator
+    gpu_threshold: GpuThreshold | None = None  # without one, --device auto keeps to the CPU
     gpu_library: str = ""  # if named, `auto` takes this simulator only on a GPU and if installed
     uses_jax: bool = False
     cpu_only: bool = False
@@ -111,19 +104,19 @@ class SimulatorRow:
 
 
 # Brax and Playground compile on either device, so that time decides nothing.
-_JAX_ENV_PACE = Pace(core_step_seconds=1e-4, gpu_thread_slowness=32, h200_in_cores=370)
+_JAX_ENV = GpuThreshold(worlds_per_thread=32, cpu_seconds=1, core_step_seconds=1e-4)
 
 # Fastest first. On a CPU, Warp and MJX are slower than MuJoCo itself.
 SIMULATORS = {
     "fused": SimulatorRow(
         ("classic", "mujoco"),
-        backend="evaluation.fused.backend:fused_backend",
-        pace=Pace(gpu_thread_slowness=64),
+        backend="evaluation.fused.backend:open_fused",
+        gpu_threshold=GpuThreshold(worlds_per_thread=64, cpu_seconds=5),
     ),
     "warp": SimulatorRow(
         ("mujoco",),
         "evaluation.lockstep.warp:WarpWorlds",
-        pace=Pace(core_step_seconds=3e-4, gpu_thread_slowness=64, gpu_compile_seconds=60),
+        gpu_threshold=GpuThreshold(worlds_per_thread=64, cpu_seconds=60, core_step_seconds=3e-4),
         gpu_library="mujoco_warp",
         bytes_per_world=31_000,  # the room for its contacts and constraints
         bytes_per_dof=1750,
@@ -131,9 +124,7 @@ SIMULATORS = {
     "mjx": SimulatorRow(
         ("mujoco",),
         "evaluation.lockstep.mjx:mjx_worlds",
-        pace=Pace(
-            core_step_seconds=3e-4, gpu_thread_slowness=64, h200_in_cores=9, gpu_compile_seconds=60
-        ),
+        gpu_threshold=GpuThreshold(64, 60, core_step_seconds=3e-4, most_threads=8),
         gpu_library="jax",
         uses_jax=True,
         bytes_per_dof=4000,
@@ -141,17 +132,24 @@ SIMULATORS = {
     "mujoco": SimulatorRow(
         ("mujoco",), "evaluation.lockstep.mujoco_cpu:MujocoWorlds", cpu_only=True, bytes_per_dof=500
     ),
-    "gymnasium": SimulatorRow(("gymnasium",), backend="evaluation.workers.backend:worker_backend"),
+    "gymnasium": SimulatorRow(("gymnasium",), backend="evaluation.workers.backend:WorkerSimulator"),
     "brax": SimulatorRow(
-        ("brax",), "evaluation.lockstep.jax_worlds:env_worlds", pace=_JAX_ENV_PACE, uses_jax=True
+        ("brax",),
+        "evaluation.lockstep.jax_worlds:env_worlds",
+        gpu_threshold=_JAX_ENV,
+        uses_jax=True,
     ),
     "playground": SimulatorRow(
         ("playground",),
         "evaluation.lockstep.jax_worlds:env_worlds",
-        pace=_JAX_ENV_PACE,
+        gpu_threshold=_JAX_ENV,
         uses_jax=True,
     ),
-    "torch": SimulatorRow(("torch",), "evaluation.lockstep.torch_task:TorchWorlds", pace=Pace()),
+    "torch": SimulatorRow(
+        ("torch",),
+        "evaluation.lockstep.torch_task:TorchWorlds",
+        gpu_threshold=GpuThreshold(worlds_per_thread=512, cpu_seconds=1, core_step_seconds=1e-6),
+    ),
 }
 
 

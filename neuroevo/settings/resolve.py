@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -150,18 +149,12 @@ def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
         preset.pop("inputs", None)  # another model's observations have other names
     _warn_of_unused(algo, file, flags)
 
-    try:
-        return _built(algo, preset, file, flags)
-    except UserError:
-        for fallback in algorithm_row(algo).settings.fallbacks(preset):
-            with suppress(UserError):
-                config = _built(algo, fallback, file, flags)
-                changed = [flag(name) for name in preset if fallback.get(name) != preset[name]]
-                say(
-                    f"your settings do not fit the preset, so this changes its {', '.join(changed)}"
-                )
-                return config
-        raise
+    fitted = algorithm_row(algo).settings.fitted_preset(preset, file | flags)
+    config = _built(algo, fitted, file, flags)
+    changed = [flag(name) for name in preset if fitted.get(name) != preset[name]]
+    if changed:
+        say(f"your settings do not fit the preset, so this changes its {', '.join(changed)}")
+    return config
 
 
 def _without_another_tasks_limit(file: Layer, flags: Layer) -> Layer:

@@ -36,7 +36,7 @@ def _refuse(job: Job, difference: str) -> NoReturn:
 
 def _current(job: Job, opens_task: bool) -> tuple[Fingerprint, TaskInfo | None]:
     """Computes the fingerprint that the job would get today, and its task if that is opened."""
-    from neuroevo.training import fingerprint  # these import torch
+    from neuroevo.training.startup import fingerprint  # these import torch
     from neuroevo.training.startup.request import OwnObjects
 
     config = job.config

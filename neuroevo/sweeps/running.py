@@ -1,19 +1,17 @@
 """Queues a sweep's runs over devices. Each device has a process, until a run fails in it."""
 
 import contextlib
-import pickle
 import time
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import Any
 
 from neuroevo.runs.folder import is_in_use
 from neuroevo.sweeps.board import Board, State
 from neuroevo.sweeps.jobs import Job
-from neuroevo.sweeps.worker import Order
 from neuroevo.system.console import say, warn
-from neuroevo.system.processes import Parcel, start_python
+from neuroevo.system.portable import PortableObject
+from neuroevo.system.processes import Child
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.signals import stopping_on_signals
 
@@ -27,35 +25,32 @@ class _Slot:
     def __init__(self, device: str, threads: int) -> None:
         self.device = device
         self.threads = threads
-        self.process: Any = None
+        self.child: Child | None = None
 
-    def send(self, job: Job) -> None:
-        order = pickle.dumps(Parcel.of(Order(job, self.device, self.threads)))
-        if self.process is None:
-            self.process = start_python("neuroevo.sweeps.worker", {})
-        with contextlib.suppress(OSError):  # the lack of a reply will tell
-            self.process.stdin.write(order)
-            self.process.stdin.flush()
+    def train(self, job: Job, pool: ThreadPoolExecutor) -> Future[int]:
+        """Starts a job. The future gives its exit status."""
+        order = PortableObject.of((job, self.device, self.threads))
+        child = self.child = self.child or Child("neuroevo.sweeps.worker")
+        child.send(order)
 
-    def status(self) -> int:
-        """Waits for the run's exit status."""
-        try:
-            return pickle.load(self.process.stdout)
-        except (EOFError, pickle.UnpicklingError):
-            return self.process.wait() or 1
+        def status() -> int:
+            try:
+                return child.receive()
+            except EOFError:
+                return child.process.wait() or 1
+
+        return pool.submit(status)
 
     def dismiss(self) -> None:
-        """A run that is going on saves a checkpoint first."""
-        if self.process:
-            with contextlib.suppress(OSError):
-                self.process.stdin.close()
+        """Tells its process to leave. A run that is going on saves a checkpoint first."""
+        if self.child:
+            self.child.dismiss()
 
     def close(self) -> None:
         self.dismiss()
-        if self.process:
-            self.process.wait()
-            self.process.stdout.close()
-            self.process = None
+        if self.child:
+            self.child.process.wait()
+            self.child = None
 
 
 def _wait_for_the_folder(job: Job) -> None:
@@ -67,7 +62,7 @@ def _wait_for_the_folder(job: Job) -> None:
         time.sleep(0.1)
 
 
-def _conclude(job: Job, status: int) -> State:
+def _final_state(job: Job, status: int) -> State:
     if status == 0:
         job.save_settings(".done")
         return "finished"
@@ -87,9 +82,9 @@ def run_jobs(jobs: Sequence[Job], devices: Sequence[str]) -> Board:
     with contextlib.ExitStack() as stack:  # which undoes these from the last to the first
         stack.enter_context(stopping_on_signals())
         board = stack.enter_context(contextlib.closing(Board(jobs, len(devices))))
+        pool = stack.enter_context(ThreadPoolExecutor(len(slots)))
         for slot in slots:
             stack.callback(slot.close)
-        pool = stack.enter_context(ThreadPoolExecutor(len(slots)))
         for slot in slots:
             stack.callback(slot.dismiss)
 
@@ -101,14 +96,13 @@ def run_jobs(jobs: Sequence[Job], devices: Sequence[str]) -> Board:
                 job.save_settings(".toml")
                 job.file(".done").unlink(missing_ok=True)
                 _wait_for_the_folder(job)
-                slot.send(job)
-                running[pool.submit(slot.status)] = (slot, job)
+                running[slot.train(job, pool)] = (slot, job)
                 board.started(job, slot.device)
             for future in wait(running, REDRAW_SECONDS, FIRST_COMPLETED).done:
                 slot, job = running.pop(future)
                 if future.result():
                     slot.close()  # the failure may have left the process or its GPU in a bad state
-                board.ended(job, _conclude(job, future.result()))
+                board.ended(job, _final_state(job, future.result()))
                 idle.append(slot)
             board.redraw()
     return board

@@ -1,5 +1,6 @@
 """Files that survive a crash, and text files as editors save them."""
 
+import json
 import os
 import time
 import uuid
@@ -85,9 +86,7 @@ def read_text(path: Path) -> str:
     """A text file as editors save it: UTF-8 or UTF-16, with or without a BOM, any line ending."""
     try:
         content = path.read_bytes()
-        text = content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
+        text = content.decode(json.detect_encoding(content))
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:

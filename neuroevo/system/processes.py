@@ -1,11 +1,7 @@
-"""Starts the helper processes of a run, and sends them the user's objects.
-
-They start afresh and get those by cloudpickle. Unlike multiprocessing's spawn, that does not run
-the user's script again, so it works from notebooks and from scripts without a main guard.
-"""
+"""Starts the helper processes of a run, talks to them, and ends them."""
 
 import contextlib
-import dataclasses
+import multiprocessing
 import os
 import pickle
 import queue
@@ -14,18 +10,12 @@ import subprocess
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from multiprocessing import connection
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import cloudpickle
-import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, load_env_creator
-
-from neuroevo.errors import UserError
-from neuroevo.system import resources, user_code
+from neuroevo.system import resources
 
 CLOSE_SECONDS = 10  # that a helper process has to close its env
 _CREATE_NEW_PROCESS_GROUP = 0x200  # subprocess has this name only on Windows
@@ -46,76 +36,122 @@ def changed_environment(changes: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def start_python(module: str, environment: dict[str, str]) -> Any:
-    """Runs the module's main() in a new process, with pipes for its standard input and output.
+class Child:
+    """A new process that runs a module's `main(parent)`, with a pipe each way for pickled messages.
 
     It leads a session of its own, or on Windows a process group, so Ctrl-C reaches only the parent.
+    What it prints goes to stderr.
     """
-    program = f"import sys; sys.path.insert(0, sys.argv[1]); from {module} import main; main()"
-    import_root = Path(__file__).parents[2]  # the folder that holds this package
-    return subprocess.Popen(
-        [sys.executable, "-P", "-c", program, str(import_root)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=os.environ | environment,
-        start_new_session=not resources.ON_WINDOWS,
-        creationflags=_CREATE_NEW_PROCESS_GROUP if resources.ON_WINDOWS else 0,
-    )
+
+    def __init__(self, module: str, environment: Mapping[str, str] | None = None) -> None:
+        its_inbox, self._outbox = multiprocessing.Pipe(duplex=False)
+        self._inbox, its_outbox = multiprocessing.Pipe(duplex=False)
+        handles = [its_inbox.fileno(), its_outbox.fileno()]
+        program = (
+            f"import sys; sys.path.insert(0, sys.argv[1]); from {__name__} import Parent; "
+            f"parent = Parent(*{handles}); from {module} import main; main(parent)"
+        )
+        import_root = Path(__file__).parents[2]  # the folder that holds this package
+        with its_inbox, its_outbox:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-c", program, str(import_root)],
+                stdin=subprocess.DEVNULL,
+                env={**os.environ, **(environment or {})},
+                **_inheriting(handles),
+            )
+
+    def send(self, message: Any) -> None:
+        with contextlib.suppress(OSError):  # the lack of a reply will tell
+            self._outbox.send(message)
+
+    def receive(self) -> Any:
+        """Waits for a message. Raises EOFError if the process has ended."""
+        try:
+            return self._inbox.recv()
+        except OSError:  # in the middle of a message
+            raise EOFError from None
+
+    def dismiss(self) -> None:
+        """Closes its pipe, which tells it to leave."""
+        self._outbox.close()
 
 
-def take_pipes_to_parent() -> tuple[IO[bytes], IO[bytes]]:
-    """Returns the pipes from and to the parent, in a process that `start_python` started.
-
-    Other code can then reach neither: standard input is empty, and what is printed goes to stderr.
-    """
-    from_parent = os.fdopen(os.dup(0), "rb")
-    to_parent = os.fdopen(os.dup(1), "wb")
-    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
-        os.dup2(nothing.fileno(), 0)
-    os.dup2(2, 1)
-    return from_parent, to_parent
+def _inheriting(handles: list[int]) -> dict[str, Any]:
+    """Returns the options of Popen that detach a child, and hand it these pipes."""
+    if not resources.ON_WINDOWS:
+        return {"start_new_session": True, "pass_fds": handles}
+    for handle in handles:
+        os.set_handle_inheritable(handle, True)  # type: ignore[attr-defined]
+    startup = subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles})  # type: ignore[attr-defined]
+    return {"creationflags": _CREATE_NEW_PROCESS_GROUP, "startupinfo": startup}
 
 
-def receive_until_closed(from_parent: IO[bytes], inbox: "queue.SimpleQueue[Any]") -> None:
-    """Puts the parent's messages in `inbox`. It is for a thread beside the main one.
+class Parent:
+    """The other end of a `Child`'s pipes. The pipe from the parent closes however that ends."""
 
-    The pipe closes however the parent ends. Then None follows the messages, and the main thread
-    runs its handler of SIGTERM.
-    """
-    with contextlib.suppress(EOFError, pickle.UnpicklingError, OSError):
-        while True:
-            inbox.put(pickle.load(from_parent))
-    # An idle process may miss the signal: inside a finalizer, or in any wait on Windows.
-    inbox.put(None)
+    def __init__(self, inbox: int, outbox: int) -> None:
+        pipe: Any = getattr(connection, "PipeConnection", connection.Connection)
+        self._inbox = pipe(inbox, writable=False)
+        self._outbox = pipe(outbox, readable=False)
+        self._messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        if not resources.ON_WINDOWS:  # a program that an env starts must not hold them open
+            os.set_inheritable(inbox, False)
+            os.set_inheritable(outbox, False)
+        os.dup2(2, 1)
+
+    def listen(self, on_close: Callable[[], None]) -> None:
+        """Starts a thread that receives the messages, and calls `on_close` after the last."""
+
+        def receive_all() -> None:
+            with contextlib.suppress(EOFError, OSError):
+                while True:
+                    self._messages.put(self._inbox.recv_bytes())
+            self._messages.put(None)
+            on_close()
+
+        threading.Thread(target=receive_all, daemon=True).start()
+
+    def receive(self) -> Any:
+        """Waits for the next message. Returns None once the parent has gone."""
+        message = self._messages.get()
+        return message and pickle.loads(message)
+
+    def send(self, message: Any) -> None:
+        sys.stdout.flush()
+        with contextlib.suppress(BrokenPipeError):
+            self._outbox.send(message)
+
+
+def terminate_main_thread() -> None:
+    """Has the main thread run its handler of SIGTERM."""
     if resources.ON_WINDOWS:  # where os.kill would end the process without running a handler
         signal.raise_signal(signal.SIGTERM)
     else:  # this also interrupts a system call
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
-def end_processes(processes: Sequence[Any]) -> None:
-    """Closes their standard input, which tells them to leave, and waits up to CLOSE_SECONDS.
+def end_children(children: Sequence[Child], seconds: float = CLOSE_SECONDS) -> None:
+    """Dismisses them, and waits up to `seconds` for them to leave.
 
     Then it kills what is left in their sessions, such as a simulator that an env started.
     """
-    killers = [prepare_to_kill_session(process.pid) for process in processes]
-    for process in processes:
-        with contextlib.suppress(OSError):
-            process.stdin.close()
-    deadline = time.monotonic() + CLOSE_SECONDS
+    killers = [prepare_to_kill_session(child.process.pid) for child in children]
+    for child in children:
+        child.dismiss()
+    deadline = time.monotonic() + seconds
     try:
-        for process in processes:
+        for child in children:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(max(0.0, deadline - time.monotonic()))
+                child.process.wait(max(0.0, deadline - time.monotonic()))
     finally:  # a second Ctrl-C cuts the wait short
-        for process, kill_session in zip(processes, killers, strict=True):
+        for child, kill_session in zip(children, killers, strict=True):
             kill_session()
-            process.kill()
-            process.wait()
+            child.process.kill()
+            child.process.wait()
 
 
 def prepare_to_kill_session(leader: int) -> Callable[[], None]:
-    """Returns a call that kills a process from `start_python`, and all that it has started.
+    """Returns a call that kills the process of a `Child`, and all that it has started.
 
     Windows has no sessions, and cannot list the children of a process that has ended. So there
     the call kills those that exist now.
@@ -141,61 +177,3 @@ def prepare_to_kill_session(leader: int) -> Callable[[], None]:
                 member.kill()
 
     return kill_members
-
-
-def portable_spec(spec: EnvSpec) -> EnvSpec:
-    """The spec in a form that another process can use.
-
-    That process lacks the user's __main__, so an entry point there travels as the class itself.
-    """
-    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-        creator: Any = load_env_creator(spec.entry_point)
-        return dataclasses.replace(spec, entry_point=creator)
-    return spec
-
-
-def _pickled_specs() -> list[bytes]:
-    """Each registered env that can be pickled. A script may have changed Gymnasium's own too."""
-    specs = []
-    for spec in gym.registry.values():
-        with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
-            specs.append(cloudpickle.dumps(portable_spec(spec)))
-    return specs
-
-
-@dataclass(frozen=True)
-class Parcel:
-    """An object, with what another process needs to make sense of it."""
-
-    content: bytes
-    search_path: list[str]
-    files: list[str]  # the Python files and modules that the user named
-    specs: list[bytes]  # Gymnasium's registry
-
-    @classmethod
-    def of(cls, value: Any) -> "Parcel":
-        specs = _pickled_specs()
-        try:
-            content = cloudpickle.dumps(value)
-        except (pickle.PicklingError, TypeError) as error:
-            raise UserError(
-                f"the env's factory or the module cannot be sent to other processes: {error}"
-            ) from None
-        return cls(content, sys.path, user_code.imported_files, specs)
-
-    def open(self) -> Any:
-        """Takes on the sender's search path, files and envs, and returns the object.
-
-        A file or an env that cannot be loaded is skipped. If it is needed, its use will fail.
-        """
-        sys.path[:] = self.search_path
-        # A module that is imported later registers its envs a second time.
-        warnings.filterwarnings("ignore", ".*Overriding environment")
-        for file in self.files:
-            with contextlib.suppress(UserError):
-                user_code.import_module(file)
-        for content in self.specs:
-            with contextlib.suppress(ImportError, AttributeError):
-                spec = pickle.loads(content)
-                gym.registry[spec.id] = spec
-        return pickle.loads(self.content)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
 from neuroevo.controllers.spaces import build_space
 from neuroevo.controllers.task_info import TaskInfo
@@ -116,6 +117,7 @@ def _classify(name: str, env: Any, maker: Maker) -> _Kind:
     from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
 
     if isinstance(env, MujocoTask):
+        from neuroevo.tasks.mujoco.hooks import Hooks
         from neuroevo.tasks.mujoco.mixing import require_independent_worlds
         from neuroevo.tasks.mujoco.side_effects import find_side_effect
 
@@ -125,6 +127,7 @@ def _classify(name: str, env: Any, maker: Maker) -> _Kind:
             raise UserError(f"a MujocoTask acts in a Box with one axis; {name} has {actions}")
         side_effect = find_side_effect(env)
         require_independent_worlds(env, is_pure=side_effect is None)
+        env.observation_space = gym.spaces.Box(-np.inf, np.inf, Hooks(env).observation_shape())
         return _Kind(("mujoco",), env, side_effect=side_effect)
     _require_batched(name, env)
     return _Kind(("torch",))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.system.generators import seed_global_generators
@@ -24,6 +24,7 @@ class Episode(NamedTuple):
     length: int
     sums: dict[str, Any]  # of each measure, over the steps
     final_observation: Any
+    terminated: bool = False  # by the task itself, and not by a time limit
 
 
 def blew_up(data: Any) -> bool:
@@ -104,7 +105,7 @@ def play_episode(
             raise endless_episode(task.env)
     if blew_up(getattr(env.unwrapped, "data", None)):
         total = math.nan
-    return Episode(total, length, sums, observation)
+    return Episode(total, length, sums, observation, bool(terminated))
 
 
 def play_policy(

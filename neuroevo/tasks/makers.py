@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from neuroevo.errors import UserError, unknown
 from neuroevo.system import user_code
 from neuroevo.system.lazy import find
-from neuroevo.system.processes import portable_spec
+from neuroevo.system.portable import portable_spec
 from neuroevo.tasks.stock import (
     changeable_attributes,
     has_foreign_methods,

@@ -1,7 +1,7 @@
 """A task that has been opened."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from neuroevo.controllers.task_info import UNLIMITED_HORIZON, TaskInfo
@@ -13,6 +13,17 @@ if TYPE_CHECKING:
     from neuroevo.tasks.mujoco.side_effects import SideEffect
 
 POSE_FIELDS = ("qpos", "mocap_pos", "mocap_quat")  # those of MjData that a picture depends on
+
+
+@dataclass(frozen=True)
+class Drawable:
+    """What it takes to draw a world of a MuJoCo model."""
+
+    model: Any  # an MjModel
+    pose: Callable[[], Mapping[str, Any]]  # the current values of some of POSE_FIELDS
+    step_seconds: float
+    view: Mapping[str, Any] = field(default_factory=dict)  # fields of MjvCamera
+    caption: Callable[[], str] = str
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.policy_file import restore_policy
 from neuroevo.errors import UserError
 from neuroevo.runs.metrics import Row

@@ -1,6 +1,6 @@
 """Saves a run between generations, and goes back to the last complete one when it is cut short."""
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.policy_file import restore_policy
 from neuroevo.errors import TrainingError
 from neuroevo.runs.checkpoint import Checkpoint

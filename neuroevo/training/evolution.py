@@ -47,6 +47,7 @@ class EvolutionLearner(Learner):
         self.searches.note_observation_scaling(self.normalizers.scaling)
         shard = self.scorer.local_shard(self.searches.ask())
         local_scores = []
+        overflow = None
         if shard:
             evaluation = simulator.evaluate(
                 shard,
@@ -56,18 +57,20 @@ class EvolutionLearner(Learner):
                 measured=False,
             )
             local_scores = self.scorer.score_members(shard, evaluation)
+            overflow = evaluation.contact_overflow
         fitness, chunk_totals = exchange.all_gather_shards(local_scores)
         totals = self.scorer.island_totals(chunk_totals)
 
         before = self.searches.location()
         self.searches.tell(fitness)
-        if simulator.setup.tracks_moments:
+        if simulator.request.tracks_moments:
             self.normalizers = self.normalizers.updated(totals)
 
         if not exchange.is_leader:
             return []
-        simulator.backend.expect(lambda: self._training_seeds(generation + 1))
-        return self.scorer.reports(totals, before, self.searches.location())
+        simulator.prefetch(lambda: self._training_seeds(generation + 1))
+        reports = self.scorer.reports(totals, before, self.searches.location())
+        return [report | {"contact_overflow": overflow} for report in reports]
 
     def _training_seeds(self, generation: int) -> np.ndarray:
         """Returns [islands, episodes]. All members of an island start from the same states."""

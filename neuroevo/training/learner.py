@@ -95,7 +95,7 @@ class Learner(abc.ABC):
         raise NotImplementedError
 
     def immigrate(self, slots: Sequence[int], arrivals: Migrants, keys: Sequence[Key]) -> None:
-        """Gives each of these islands an equal run of the arrivals, which each have a normalizer."""
+        """Gives each of these islands an equal run of the arrivals, each with a normalizer."""
         raise NotImplementedError
 
     def view(self, slot: int) -> Any:

@@ -100,7 +100,7 @@ class Trainer:
         with self.timer.watch_generation(generation, may_cut=is_alone):
             reports = self.learner.step(generation)
         report = self._validate_and_gather(reports, config.evaluates_after(generation))
-        self.watchdog.check(report["islands"], generation, islands.best_return, self.context.simulator.backend.overflow)
+        self.watchdog.check(report["islands"], generation, islands.best_return)
 
         row = generation_row(previous, report, by_island=config.islands > 1)
         row = self._note_validation(with_initial_validation(row, initial), report)

@@ -181,13 +181,8 @@ class Forest:
         return Forest.from_trees(members, self.capacity).to(self.device)
 
     def genes(self) -> Tensor:
-        """The bits of `programs` as the rollout kernels take them: float32 [members, genes]."""
+        """Lowers the trees to programs, and returns their bits as float32 [members, genes]."""
         return ops.tree_lower(*self.arrays)
-
-    def programs(self) -> Tensor:
-        """The trees lowered for the interpreter, as int32 [members, outputs, capacity + 1, 2]."""
-        words = self.genes().view(torch.int32)
-        return words.view(len(self), self.outputs, self.capacity + 1, 2)
 
 
 def used_variables(forest: Forest) -> set[int]:

@@ -1,4 +1,4 @@
-"""Chooses the build of cuda/trees/tree_data.cu for some trees and a table, and how its work is shared.
+"""Chooses the build of tree_data.cu for some trees and a table, and how its work is shared.
 
 pairs: a thread for each tree and row.
 tiles: a warp or a core for each tree and chunk of rows, in one launch.

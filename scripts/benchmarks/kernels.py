@@ -14,8 +14,8 @@ from neuroevo.controllers.controller import Controller
 from neuroevo.controllers.formulas import Formulas
 from neuroevo.controllers.network import Network
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.evaluation.backend import Batch, Setup
-from neuroevo.evaluation.fused.backend import FusedBackend, fused_dynamics
+from neuroevo.evaluation.fused.backend import FusedSimulator, fused_dynamics
+from neuroevo.evaluation.simulator import Batch, SimulatorRequest
 from neuroevo.kernels import cpu, nvrtc
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.source import Kernel
@@ -87,15 +87,17 @@ def footprint(kernel: Kernel) -> Footprint:
     )
 
 
-def _backend(task: Task, controller: Controller, device: torch.device) -> FusedBackend:
-    setup = Setup(task, device, 1, controller=controller, tracks_moments=controller.uses_normalizer)
-    return FusedBackend(setup, fused_dynamics(task))
+def _simulator(task: Task, controller: Controller, device: torch.device) -> FusedSimulator:
+    request = SimulatorRequest(
+        task, controller, 1, "fused", str(device), tracks_moments=controller.uses_normalizer
+    )
+    return FusedSimulator(request, fused_dynamics(task))
 
 
 def rollout_kernel(env: str, controller: str) -> Kernel:
     task = open_task(env, {}, None)
     made = CONTROLLERS[controller](task.info.observations.inputs, task.info.actions.outputs)
-    return Kernel("rollout", _backend(task, made, CPU).specialization)
+    return Kernel("rollout", _simulator(task, made, CPU).specialization)
 
 
 def ptxas(device: str) -> Figures:
@@ -110,11 +112,11 @@ def ptxas(device: str) -> Figures:
 def _random_batch(network: Network, members: int, device: torch.device) -> Batch:
     """One group. Its actions are of about the same size for every network."""
     key = Key((0,), device)
-    genes = network.factors if network.noise_rank else network.genes
+    genes = network.member_floats if network.noise_rank else network.genes
     scale = max(network.widths) ** -0.5
     return Batch(
-        genes=scale * (key / "members").normal(members, genes),
-        groups=torch.zeros(members, dtype=torch.int32, device=device),
+        genomes=scale * (key / "members").normal(members, genes),
+        group_index=torch.zeros(members, dtype=torch.int32, device=device),
         observation_scaling=torch.tensor(
             Normalizer.identity(network.inputs).scaling[None], device=device
         ),
@@ -127,13 +129,13 @@ def _rate_meter(task: Task, network: Network, device: torch.device) -> Callable[
     """A call that gives env steps per second. On a CPU those are one thread's own seconds."""
     on_cpu = device.type == "cpu"
     clock = time.process_time if on_cpu else time.perf_counter
-    backend = _backend(task, network, device)
+    backend = _simulator(task, network, device)
     batch = _random_batch(network, 256 if on_cpu else 32_768, device)
 
     def rate() -> float:
         began = clock()
         with cpu.using_threads(1):
-            steps = int(backend.play(batch).lengths.sum())
+            steps = int(backend.roll_out(batch).lengths.sum())
         return steps / (clock() - began)
 
     rate()  # compiles

@@ -114,7 +114,7 @@ def run_job(job: Job) -> Record:
         "seconds": round(rows[-1]["seconds"], 1),
         "algo": best.details["algo"],
         "kind": " ".join(
-            [best.details.get("origin", best.kind), *map(str, best.controller.hidden)]
+            [best.details.get("origin", best.kind), *map(str, best.settings().get("hidden", ()))]
         ),
         "nodes": scores.get("nodes"),
         "curve": _curve(rows),

@@ -13,7 +13,7 @@ from benchmarks.measure import command
 from evidence.jobs import Job
 from evidence.page import number, table
 from evidence.records import Record
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.runs.folder import BEST
 
 ZOO = Path("policies")

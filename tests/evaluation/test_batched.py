@@ -64,7 +64,7 @@ def staggered(sim, horizon, gear=1.0):
     contestants = Contestants(task, "linear", 3)
     contestants.genomes[:] = 0
     contestants.genomes[1, -1] = 1
-    return contestants.play(sim, range(3))
+    return contestants.roll_out(sim, range(3))
 
 
 @pytest.mark.parametrize("sim", [*ENGINES, "torch", pytest.param("brax", marks=needs("brax"))])
@@ -238,7 +238,7 @@ class TestJax:
             in cli("replay", run.path, "--env", "Ant-v5", status=2).err
         )
         task = open_task("brax/ant", {"backend": "spring"}, 3)
-        rollouts = Contestants(task, "tree", 2).play("brax", [0])
+        rollouts = Contestants(task, "tree", 2).roll_out("brax", [0])
         assert rollouts.measures[SURVIVAL_BONUS].tolist() == [[3], [3]]
 
     def test_a_playground_task_trains_and_replays(self, sim, train, cli):
@@ -249,7 +249,7 @@ class TestJax:
     @pytest.mark.exhaustive
     def test_braxs_swimmer_runs_on_this_jax(self, sim):
         contestants = Contestants(open_task("brax/swimmer", {}, 2), "linear", 1)
-        assert contestants.play("brax", [0]).returns.isfinite().all()
+        assert contestants.roll_out("brax", [0]).returns.isfinite().all()
 
     def test_mistakes(self, sim, cli):
         assert "did you mean brax/ant" in cli("train", "brax/aunt", status=2).err
@@ -267,7 +267,12 @@ class TestJax:
         if name == "swimmer" and backend != "generalized":
             pytest.skip("Brax has no such swimmer")
         task = open_task(f"brax/{name}", {"backend": backend}, 3)
-        assert Contestants(task, "linear", 2, scale=0.01).play("brax", [0]).returns.isfinite().all()
+        assert (
+            Contestants(task, "linear", 2, scale=0.01)
+            .roll_out("brax", [0])
+            .returns.isfinite()
+            .all()
+        )
 
 
 @pytest.mark.parametrize("algo", ["pgpe", "gp"])

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from neuroevo.evaluation.fused.backend import fused_dynamics
-from neuroevo.evaluation.fused.initial_states import Starts
+from neuroevo.evaluation.fused.initial_states import InitialStates
 from neuroevo.tasks.catalog import open_task
 from neuroevo.tasks.episode import play_episode
 from neuroevo.tasks.measures import FINAL_OBSERVATION
@@ -62,8 +62,8 @@ def test_starts_are_gymnasiums(env, device):
     task = open_task(env, {}, None)
     seeds = (0, 1, 2**30 + 5, 2**32, 2**63 - 1)
     dynamics = fused_dynamics(task)
-    (on_device,) = Starts(dynamics, device).of(np.array([seeds])).tolist()
-    for seed, start, drawn in zip(seeds, dynamics.starts(seeds), on_device, strict=True):
+    (on_device,) = InitialStates(dynamics, device).of(np.array([seeds])).tolist()
+    for seed, start, drawn in zip(seeds, dynamics.initial_states(seeds), on_device, strict=True):
         task.env.reset(seed=seed)
         assert np.float32(task.env.unwrapped.state).tolist() == np.float32(start).tolist() == drawn
 
@@ -74,7 +74,7 @@ def test_starts_are_gymnasiums(env, device):
 def test_whole_episodes_match_the_numpy_policy_in_gymnasium(env, kind):
     task = open_task(env, {}, 25)
     contestants = Contestants(task, kind, 5, measured=True)
-    rollouts = contestants.play("fused", [4, 9, 11])
+    rollouts = contestants.roll_out("fused", [4, 9, 11])
     for member in range(5):
         for episode, seed in enumerate([4, 9, 11]):
             policy = contestants.policy(member)

@@ -48,10 +48,10 @@ def test_a_member_plays_the_same_alone_and_beside_other_groups_that_fail():
     network = network_for(task, "recurrent", (6,), 2)
     batch = random_batch(network, SIZES)
     batch.shared[1, 0] = torch.nan
-    batch.genes[5, 0] = torch.nan
+    batch.genomes[5, 0] = torch.nan
     each_alone = [
         replace(batch, genes=genes[None], groups=group[None])
-        for genes, group in zip(batch.genes, batch.groups, strict=True)
+        for genes, group in zip(batch.genomes, batch.group_index, strict=True)
     ]
     together, *alone = play(task, network, "fused", batch, *each_alone)
     assert (~together.returns.isfinite()).any(1).nonzero().flatten().tolist() == [3, 5]
@@ -92,8 +92,8 @@ def test_inputs_that_are_too_many_for_the_stack_act_as_in_torch():
     inputs = torch.cat([((observations - mean) * inverse).clip(-10, 10), memory], 1)
     actions = ops.act(
         network.kernel_source(tracks_moments=True),
-        batch.genes,
-        batch.groups,
+        batch.genomes,
+        batch.group_index,
         batch.observation_scaling,
         torch.tensor([[1.0, 1], [0, 0], [-9, -9], [9, 9]]),
         observations,

@@ -117,7 +117,7 @@ def test_a_world_that_mujoco_resets_fails_alone_and_leaves_no_log(sim):
     Path("wild.xml").write_text(model.replace('gear="150.0"', 'gear="1e13"'))
     contestants = Contestants(open_task("Swimmer-v5", {"xml_file": "./wild.xml"}, 5), "linear", 3)
     contestants.genomes[[0, 2]] = 0
-    failed = contestants.play(sim, [0, 1]).returns.isnan()
+    failed = contestants.roll_out(sim, [0, 1]).returns.isnan()
     assert failed.tolist() == [[False] * 2, [True] * 2, [False] * 2]
     assert [path.name for path in Path().iterdir()] == ["wild.xml"]
 

@@ -1,25 +1,27 @@
 """What every backend promises."""
 
-from contextlib import closing
-
 import numpy as np
 import pytest
 import torch
 
 from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.evaluation.fused.backend import FusedBackend
+from neuroevo.evaluation.fused.backend import FusedSimulator
 from neuroevo.evaluation.fused.dynamics import Dynamics
 from neuroevo.evaluation.results import Evaluation
-from neuroevo.evaluation.simulator import Simulator
 from neuroevo.kernels import cpu
+from neuroevo.kernels.source import defines
 from neuroevo.tasks.catalog import open_task
 from neuroevo.tasks.episode import play_episode
 from neuroevo.tasks.measures import SURVIVAL_BONUS
 from support.helpers import TOYS, Contestants, assert_same_rollouts
 
-ROUTES = [("fused", "CartPole-v1"), ("gymnasium", "CartPole-v1"), ("mujoco", "InvertedPendulum-v5")]
-every_backend = pytest.mark.parametrize(("sim", "env"), ROUTES)
+BACKENDS = [
+    ("fused", "CartPole-v1"),
+    ("gymnasium", "CartPole-v1"),
+    ("mujoco", "InvertedPendulum-v5"),
+]
+every_backend = pytest.mark.parametrize(("sim", "env"), BACKENDS)
 
 STAGGERED = """
 #include "rollout/task.h"
@@ -41,6 +43,7 @@ def part(rollouts, members):
     return Evaluation(
         returns=rollouts.returns[members],
         lengths=rollouts.lengths[members],
+        terminated=rollouts.terminated[members],
         measures={name: values[members] for name, values in rollouts.measures.items()},
         moments=rollouts.moments[members],
     )
@@ -49,11 +52,13 @@ def part(rollouts, members):
 def staggered(sim, horizon):
     contestants = Contestants(open_task(f"{TOYS}:Staggered", {}, horizon), "linear", 7)
     if sim != "fused":
-        return contestants.play(sim, range(3))
+        return contestants.roll_out(sim, range(3))
     dynamics = Dynamics(
-        STAGGERED, lambda seeds: np.array([[(3, 5, 9)[seed % 3]] for seed in seeds]), 10
+        defines(measures=0) + STAGGERED,
+        lambda seeds: np.array([[(3, 5, 9)[seed % 3]] for seed in seeds]),
+        10,
     )
-    return FusedBackend(contestants.setup, dynamics).play(contestants.batch(range(3)))
+    return FusedSimulator(contestants.request, dynamics).roll_out(contestants.batch(range(3)))
 
 
 @pytest.mark.parametrize("sim", ["fused", "gymnasium"])
@@ -62,7 +67,16 @@ def test_episodes_end_where_they_end_and_cost_nothing_after(sim):
     rollouts = staggered(sim, 2**31 - 1)  # playing on to this limit would take hours
     assert rollouts.returns.tolist() == [[13, 15, 19]] * 7
     assert rollouts.lengths.tolist() == [[3, 5, 9]] * 7
-    assert staggered(sim, 5).returns.tolist() == [[13, 15, 5]] * 7
+    cut = staggered(sim, 5)
+    assert cut.returns.tolist() == [[13, 15, 5]] * 7
+    assert cut.terminated.tolist() == (~cut.truncated).tolist() == [[True, True, False]] * 7
+
+
+def test_the_lockstep_backend_tells_a_fall_from_the_time_limit():
+    contestants = Contestants(open_task("InvertedPendulum-v5", {}, 12), "linear", 21)
+    fused, stepped = (contestants.roll_out(sim, range(3)) for sim in ("fused", "mujoco"))
+    assert torch.equal(stepped.terminated, fused.terminated)
+    assert stepped.terminated[stepped.lengths < 12].all() and stepped.truncated.any()
 
 
 @every_backend
@@ -72,13 +86,13 @@ def test_results_depend_on_neither_threads_nor_neighbors(sim, env, kind):
     contestants = Contestants(open_task(env, {}, 60), kind, 21, measured=True)
     order = torch.randperm(21)
     with cpu.using_threads(1):
-        expected = contestants.play(sim, range(5))
-    with cpu.using_threads(3), contestants.backend(sim) as backend:
+        expected = contestants.roll_out(sim, range(5))
+    with cpu.using_threads(3), contestants.simulator(sim) as backend:
         assert_same_rollouts(
-            backend.play(contestants.batch(range(5), order)), part(expected, order)
+            backend.roll_out(contestants.batch(range(5), order)), part(expected, order)
         )
         assert_same_rollouts(
-            backend.play(contestants.batch(range(5), slice(4, 5))), part(expected, slice(4, 5))
+            backend.roll_out(contestants.batch(range(5), slice(4, 5))), part(expected, slice(4, 5))
         )
     assert len(expected.lengths.unique()) > 3
 
@@ -92,11 +106,11 @@ def test_a_training_horizon_cuts_only_the_training_episodes(sim, env, train):
 @every_backend
 def test_a_diverged_member_costs_only_itself(sim, env):
     contestants = Contestants(open_task(env, {}, 60), "mlp", 9, measured=True)
-    with contestants.backend(sim) as backend:
-        expected = backend.play(contestants.batch(range(3)))
+    with contestants.simulator(sim) as backend:
+        expected = backend.roll_out(contestants.batch(range(3)))
         contestants.genomes[2, 0] = torch.nan
         contestants.genomes[5, -1] = torch.inf
-        rollouts = backend.play(contestants.batch(range(3)))
+        rollouts = backend.roll_out(contestants.batch(range(3)))
     others = [0, 1, 3, 4, 6, 7, 8]
     assert rollouts.returns[[2, 5]].isnan().all()
     assert_same_rollouts(part(rollouts, others), part(expected, others))
@@ -110,7 +124,7 @@ def test_each_group_has_its_own_normalizer_and_starts(sim, env):
     tables = [contestants.normalizer.scaling, identity.scaling]
     seeds = [(0, 5), (1, 6)]
     groups = Groups.of([population, population])
-    with closing(Simulator(contestants.setup, contestants.choice(sim))) as evaluator:
+    with contestants.simulator(sim) as evaluator:
         together = evaluator.evaluate(groups, torch.tensor(np.array(tables)), np.array(seeds))
         for place, table, own_seeds in zip(groups.places, tables, seeds, strict=True):
             alone = evaluator.evaluate_one_group(population, table, own_seeds)
@@ -123,7 +137,7 @@ def test_each_group_has_its_own_normalizer_and_starts(sim, env):
 def test_episodes_match_the_numpy_policy(sim, kind):
     task = open_task("Hopper-v5", {}, 12)
     contestants = Contestants(task, kind, 3, scale=0.2)
-    rollouts = contestants.play(sim, [3])
+    rollouts = contestants.roll_out(sim, [3])
 
     def meter(action, info):
         return {SURVIVAL_BONUS: info["reward_survive"]}

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import neuroevo
-from neuroevo.evaluation.backend import Simulation
 from neuroevo.evaluation.fused.backend import fused_dynamics
 from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.physics.sensors.fields import FIELDS
@@ -74,7 +73,7 @@ def test_every_field_and_function(sim, without):
     definition = Everything(tuple(name for name in FIELDS if name != without))
     task = task_of(definition)
     if sim == "fused":
-        worlds = FusedWorlds(Simulation(task, CPU, 3), fused_dynamics(task))
+        worlds = FusedWorlds(task, fused_dynamics(task), CPU)
     else:
         worlds = engine(sim, task, 3)  # three worlds, which torch.cross would take for a vector
     actions = torch.tensor([[0.5], [-0.25], [2.0]])

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from neuroevo import TrainingError, UserError
-from neuroevo.evaluation.engines import warp as warp_engine
+from neuroevo.evaluation.lockstep import warp as warp_engine
 from neuroevo.evaluation.lockstep.accelerated import model_for
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.tasks.catalog import open_task

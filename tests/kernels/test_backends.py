@@ -103,8 +103,10 @@ def test_the_sanitizers_catch_planted_faults(sanitizer, state, barrier, report, 
     values = torch.arange(64.0)
     source = defines(measures=0) + PLANTED % (state, barrier)
     commands = torch.full((64,), Command.STEP, dtype=torch.uint8)
+    flags = torch.zeros(64, dtype=torch.bool)
+    results = [torch.zeros(64, 1), torch.zeros(64), flags, torch.zeros(64, 0), torch.zeros(64)]
     run = functools.partial(
-        ops.transition, source, values[:, None].clone(), values[:, None], commands, 1, 0, 10
+        ops.transition, source, values[:, None].clone(), values[:, None], commands, results, 10
     )
     if report:
         with pytest.raises(KernelFault, match=report):

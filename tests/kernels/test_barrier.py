@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from neuroevo.evaluation.fused.backend import FusedBackend, fused_dynamics
+from neuroevo.evaluation.fused.backend import FusedSimulator, fused_dynamics
 from neuroevo.kernels import gpu, nvrtc, ops
 from neuroevo.kernels.source import Kernel, defines
 from neuroevo.tasks.catalog import open_task
@@ -23,11 +23,11 @@ def test_threads_keep_meeting_while_worlds_end_fail_and_follow_one_another(env, 
     contestants = Contestants(task, "linear", 100)
     contestants.genomes[::7, 0] = torch.nan  # these fail in the controller
     batch = contestants.batch(range(3))
-    backend = FusedBackend(contestants.setup, fused_dynamics(task))
+    backend = FusedSimulator(contestants.request, fused_dynamics(task))
     starts = backend.starts.of(batch.seeds).clone()
     starts[0, 2, task.definition.model.nq + 2] = 1e12  # a spin with which the physics fails
     monkeypatch.setattr(backend.starts, "of", lambda seeds: starts)
-    expected = backend.play(batch)
+    expected = backend.roll_out(batch)
     failed = ~expected.returns.isfinite()
     assert failed[::7].all() and failed[:, 2].all() and failed.sum() == 130
     assert env != "Hopper-v5" or len(expected.lengths.unique()) > 10
@@ -38,7 +38,7 @@ def test_threads_keep_meeting_while_worlds_end_fail_and_follow_one_another(env, 
     emulate_cuda(monkeypatch, "thread")
     monkeypatch.setattr(gpu, "_MAX_BLOCKS", 1)
     torch.testing.assert_close(
-        tensors_of(backend.play(batch)), tensors_of(expected), rtol=0, atol=0, equal_nan=True
+        tensors_of(backend.roll_out(batch)), tensors_of(expected), rtol=0, atol=0, equal_nan=True
     )
 
 
@@ -70,7 +70,7 @@ struct Task {
     ],
 )
 def test_the_emulator_catches_a_divergent_barrier(meeting, diverges, monkeypatch):
-    setup = Contestants(open_task("Pendulum-v1", {}, None), "linear", 1).setup
+    setup = Contestants(open_task("Pendulum-v1", {}, None), "linear", 1).request
     source = defines(meets=True, measures=0) + COUNTDOWN % meeting + setup.kernel_source
     steps = 1 + torch.arange(256) % 5
 

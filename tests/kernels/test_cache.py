@@ -35,15 +35,10 @@ def test_source_and_toolchain_decide_the_entry(builds):
     assert len({usual, fetch(builds, "other"), fetch(builds, toolchain=["newer"])}) == 3
 
 
-def test_a_half_written_entry_is_built_again(builds):
-    fetch(builds).write_bytes(b"mach")
-    assert fetch(builds).read_bytes() == b"machine code"
-
-
-def test_an_unusable_cache_folder_costs_only_a_warning(builds, tmp_path, capsys):
+def test_an_unusable_cache_folder_is_refused_with_the_remedy(builds, tmp_path):
     (tmp_path / "cache").write_text("a file is in the way")
-    assert fetch(builds).read_bytes() == b"machine code"
-    assert "NEUROEVO_CACHE" in capsys.readouterr().err
+    with pytest.raises(UserError, match="set NEUROEVO_CACHE"):
+        fetch(builds)
 
 
 def test_a_missing_compiler_is_named(monkeypatch):

@@ -13,7 +13,8 @@ from neuroevo.settings.resolve import new_config
 from neuroevo.tasks import jax_setup
 from neuroevo.tasks.catalog import open_task
 from neuroevo.training.startup.placement import jax_on_own_device
-from neuroevo.training.startup.plan import make_plan
+from neuroevo.training.startup.plan import plan_run
+from neuroevo.training.startup.request import OwnObjects
 from support.cards import pretend_gpus
 from support.mujoco_envs import needs
 
@@ -22,10 +23,10 @@ UNCONFINED = {"jax_platforms": None, "jax_cuda_visible_devices": "all"}
 
 def device_of_rank_1(device, others_gain=True, ranks=2):
     group = ProcessGroup(1, ranks, local_rank=1, local_size=ranks)
-    group.gather = lambda own: [others_gain, own]
+    group.all_gather = lambda own: [others_gain, own]
     settings = {"population": 65536, "episodes": 16, "generations": 10**5, "device": device}
     config = new_config({"env": "Pendulum-v1"} | settings, {}, settings_of)
-    return str(make_plan(config, open_task(config.env, {}, None), group).setup.device)
+    return str(plan_run(config, open_task(config.env, {}, None), group, OwnObjects()).device)
 
 
 @pytest.mark.parametrize("device", ["auto", "cuda"])

@@ -29,6 +29,7 @@ from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
 from neuroevo.training.startup import plan
+from neuroevo.training.startup.request import OwnObjects
 from support.helpers import TOYS, few_in_ci, outcome, rows_written, wait_until
 from support.toy_envs import Toy
 
@@ -293,10 +294,11 @@ def test_more_ranks_than_gpus_are_refused(monkeypatch):
     with pytest.raises(
         UserError, match="3 ranks on this machine need a GPU each, and --device cuda has 2"
     ):
-        plan.make_plan(
+        plan.plan_run(
             new_config({"env": "CartPole-v1", "device": "cuda"}, {}, settings_of),
             open_task("CartPole-v1", {}, None),
             ProcessGroup(0, 3, 0, 3),
+            OwnObjects(),
         )
 
 

@@ -11,7 +11,7 @@ import torch
 import neuroevo
 from neuroevo.evaluation.check.agreement import converged
 from neuroevo.evaluation.fused import mujoco_step as fused_mujoco
-from neuroevo.evaluation.fused.backend import FusedBackend, fused_dynamics
+from neuroevo.evaluation.fused.backend import FusedSimulator, fused_dynamics
 from neuroevo.kernels import cpu, nvrtc
 from neuroevo.kernels.source import Kernel
 from neuroevo.physics import solver
@@ -26,7 +26,9 @@ LARGE = ("Ant-v5", "Humanoid-v5", "HumanoidStandup-v5")
 
 def step_from(task, states, actions):
     task.definition.start = states.__getitem__
-    starts = torch.tensor(fused_dynamics(task).starts(range(len(states))), dtype=torch.float32)
+    starts = torch.tensor(
+        fused_dynamics(task).initial_states(range(len(states))), dtype=torch.float32
+    )
     model = task.definition.model
     starts[:, model.nq + model.nv] = 0  # the key of random draws, which would differ by row
     return fused_step(task, starts, torch.tensor(actions, dtype=torch.float32))
@@ -243,8 +245,8 @@ def test_a_world_never_depends_on_its_neighbors():
 def test_rollouts_are_the_same_on_any_threads():
     contestants = Contestants(open_task("Hopper-v5", {}, 100), "tree", 37)
     with cpu.using_threads(1):
-        expected = contestants.play("fused", [3])
-    assert_same_rollouts(contestants.play("fused", [3]), expected)
+        expected = contestants.roll_out("fused", [3])
+    assert_same_rollouts(contestants.roll_out("fused", [3]), expected)
     assert len(expected.lengths.unique()) > 10
 
 
@@ -301,8 +303,8 @@ def test_mujoco_judges_a_fused_run(cli, monkeypatch):
 @pytest.mark.parametrize("env", FUSED)
 def test_every_task_compiles_for_a_gpu(env):
     task = open_task(env, {}, None)
-    specialization = FusedBackend(
-        Contestants(task, "linear", 1).setup, fused_dynamics(task)
+    specialization = FusedSimulator(
+        Contestants(task, "linear", 1).request, fused_dynamics(task)
     ).specialization
     build = nvrtc.build(Kernel("rollout", specialization), "sm_90")
     print(env, build.log)

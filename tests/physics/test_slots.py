@@ -9,7 +9,7 @@ import torch
 
 import neuroevo
 from neuroevo.evaluation.check.checking import check_model
-from neuroevo.evaluation.fused import mujoco_step as fused_mujoco
+from neuroevo.evaluation.fused import dynamics, mujoco_task
 from support.one_step import Reader, mujoco_step, stepped
 
 pytestmark = pytest.mark.slow
@@ -47,25 +47,25 @@ def test_a_rollout_goes_on_with_more_slots_and_gives_the_same_bits(capsys, monke
     result = play("fused")
     err = capsys.readouterr().err
     assert "3 of 12 worlds needed over 8 contact slots" in err
-    assert 'geom "peg9" with geom "ball"; playing them again with 16' in err
+    assert 'geom "peg9" with geom "ball"; running them again with 16' in err
     assert set(result.measures) == {"survival_bonus", "final_observation"}
     assert torch.allclose(result.returns, play("mujoco").returns, atol=1e-4)
 
-    roomy = functools.partial(fused_mujoco.mujoco_dynamics, slots=16)
-    monkeypatch.setattr(fused_mujoco, "mujoco_dynamics", roomy)
+    roomy = functools.partial(mujoco_task.mujoco_dynamics, slots=16)
+    monkeypatch.setattr(mujoco_task, "mujoco_dynamics", roomy)
     assert torch.equal(play("fused").returns, result.returns)
     assert "slots" not in capsys.readouterr().err
 
 
 def test_at_the_limit_such_a_world_fails_alone(capsys, monkeypatch):
-    monkeypatch.setattr(fused_mujoco, "MAX_SLOTS", 8)
+    monkeypatch.setattr(dynamics, "MAX_SLOTS", 8)
     assert play("fused").returns.isnan().tolist() == [[True, False, False, False]] * 3
     assert "warning: 3 of 12 worlds needed over 8 contact slots" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("policy", ["linear", torch.nn.Linear(4, 1)], ids=["kernel", "module"])
 def test_a_run_that_fails_for_lack_of_slots_is_told_so(policy, monkeypatch):
-    monkeypatch.setattr(mujoco_step, "MAX_SLOTS", 8)
+    monkeypatch.setattr(dynamics, "MAX_SLOTS", 8)
     monkeypatch.setattr(Ring, "start", lambda self, seed: (np.zeros(2), np.zeros(2)))
     monkeypatch.setattr(Ring, "action_to_controls", lambda self, xp, data, action: 0 * action)
     with pytest.raises(neuroevo.TrainingError, match=r"8 contact slots.*--sim mujoco") as failure:
@@ -82,7 +82,7 @@ def test_a_run_that_fails_for_lack_of_mujocos_memory_is_told_so(monkeypatch):
 
 
 def test_check_names_a_lack_of_slots(monkeypatch):
-    monkeypatch.setattr(mujoco_step, "MAX_SLOTS", 8)
+    monkeypatch.setattr(dynamics, "MAX_SLOTS", 8)
     (blocker,) = check_model(Ring().model, "ring", 300).blockers
     assert "over 8 contact slots" in blocker.remedy
 

@@ -1,5 +1,6 @@
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,8 @@ import torch
 from neuroevo.controllers.formulas import Formulas
 from neuroevo.controllers.network import Network
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.evaluation.backend import Batch, Setup
-from neuroevo.evaluation.selection.choose import choose_simulator
+from neuroevo.evaluation.selection import open_simulator
+from neuroevo.evaluation.simulator import Batch, SimulatorRequest
 from neuroevo.kernels.random import Key
 from neuroevo.runs.metrics import read_metrics
 from neuroevo.settings.registry import ALGORITHMS
@@ -81,8 +82,9 @@ class Contestants:
             hidden = hidden or {"mlp": (8, 5), "recurrent": (6,)}.get(kind, ())
             self.controller = Network(kind, inputs, outputs, hidden)
             self.genomes = scale * key(1, device=device).normal(members, self.controller.genes)
-        self.setup = Setup(
-            task, device, members, measured, controller=self.controller, tracks_moments=True
+        self.device = device
+        self.request = SimulatorRequest(
+            task, self.controller, members, "fused", str(device), measured, tracks_moments=True
         )
         table = [np.linspace(-0.1, 0.1, inputs), np.linspace(0.8, 1.5, inputs)]
         self.normalizer = Normalizer.from_scaling(np.array(table, np.float32), 100)
@@ -92,30 +94,26 @@ class Contestants:
 
     def policy(self, member):
         alone = self.population(slice(member, member + 1))
-        return self.controller.policy(self.setup.task.info, alone, self.normalizer.scaling, {})
+        return self.controller.policy(self.request.task.info, alone, self.normalizer.scaling, {})
 
     def batch(self, seeds, members=slice(None)):
         """The members as one group."""
-        device = self.setup.device
+        device = self.device
         genes = self.population(members).genes()
         return Batch(
-            genes=genes,
-            groups=torch.zeros(len(genes), dtype=torch.int32, device=device),
+            genomes=genes,
+            group_index=torch.zeros(len(genes), dtype=torch.int32, device=device),
             observation_scaling=torch.tensor(self.normalizer.scaling[None], device=device),
             seeds=np.array([seeds], np.int64),
         )
 
-    def choice(self, sim):
-        setup = self.setup
-        return choose_simulator(setup.task, self.controller, sim, str(setup.device), setup.worlds)
-
-    def backend(self, sim):
+    def simulator(self, sim):
         """For a `with` statement, which closes it."""
-        return closing(self.choice(sim).open(self.setup))
+        return closing(open_simulator(replace(self.request, sim=sim)))
 
-    def play(self, sim, seeds):
-        with self.backend(sim) as backend:
-            return backend.play(self.batch(seeds))
+    def roll_out(self, sim, seeds):
+        with self.simulator(sim) as simulator:
+            return simulator.roll_out(self.batch(seeds))
 
 
 def tensors_of(evaluation):
@@ -123,6 +121,7 @@ def tensors_of(evaluation):
     return {
         "returns": evaluation.returns,
         "lengths": evaluation.lengths,
+        "terminated": evaluation.terminated,
         "moments": evaluation.moments,
         **evaluation.measures,
     }

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import neuroevo
-from neuroevo.evaluation.backend import Simulation
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.system.lazy import find
 from support.helpers import CPU
@@ -33,7 +32,7 @@ def needs(sim):
 
 
 def engine(sim, task, count, device=CPU):
-    return find(SIMULATORS[sim].worlds)(Simulation(task, device, count))
+    return find(SIMULATORS[sim].worlds)(task, device, count, False)
 
 
 def visited(task, count, policy=None, every=3):

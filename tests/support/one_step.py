@@ -4,10 +4,9 @@ import mujoco
 import numpy as np
 import torch
 
-from neuroevo.evaluation.backend import Simulation
 from neuroevo.evaluation.check.agreement import converged
 from neuroevo.evaluation.check.checking import BareModel
-from neuroevo.evaluation.fused.mujoco_step import mujoco_dynamics
+from neuroevo.evaluation.fused.mujoco_task import mujoco_dynamics
 from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.tasks.catalog import open_task
 from support.helpers import CPU
@@ -31,9 +30,9 @@ def task_of(definition):
 
 def stepped(definition, qpos, qvel, ctrl, varied_values=None, device=CPU, **options):
     dynamics = mujoco_dynamics(definition, **options)
-    worlds = FusedWorlds(Simulation(task_of(definition), device, len(qpos)), dynamics)
+    worlds = FusedWorlds(task_of(definition), dynamics, device)
     worlds.resize(len(qpos))
-    starts = np.tile(dynamics.starts([0]), (len(qpos), 1))
+    starts = np.tile(dynamics.initial_states([0]), (len(qpos), 1))
     given = np.hstack([qpos, qvel, *([] if varied_values is None else [varied_values])])
     starts[:, : given.shape[1]] = given
     worlds.place(slice(None), starts)

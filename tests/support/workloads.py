@@ -7,7 +7,6 @@ import torch
 
 from neuroevo.controllers.module import Module
 from neuroevo.controllers.network import Network
-from neuroevo.evaluation.backend import Simulation
 from neuroevo.evaluation.fused.backend import fused_dynamics
 from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.kernels import ops
@@ -30,13 +29,13 @@ def noise(device=CPU):
 
 def trees(device=CPU):
     forest = random_trees(70, outputs=2, device=device)
-    return [*forest.arrays, forest.programs()]
+    return [*forest.arrays, forest.genes().view(torch.int32)]
 
 
 def rollout(env, kind, device=CPU, hidden=None, measured=True):
     task = open_task(env, {}, 30)
     contestants = Contestants(task, kind, 23, device, hidden, measured=measured)
-    return list(tensors_of(contestants.play("fused", range(3))).values())
+    return list(tensors_of(contestants.roll_out("fused", range(3))).values())
 
 
 def rollout_low_rank(device=CPU):
@@ -80,7 +79,7 @@ def act(kind, device=CPU):
     contestants = Contestants(open_task("Acrobot-v1", {}, None), kind, 23, device)
     batch = contestants.batch(range(3))
     return _acted(
-        contestants.controller, batch.genes, batch.observation_scaling, contestants.setup.bounds
+        contestants.controller, batch.genomes, batch.observation_scaling, contestants.request.bounds
     )
 
 
@@ -90,7 +89,7 @@ def act_low_rank(device=CPU):
     batch = low_rank.random_batch(network, (23,), device=device)
     bounds = np.float32([[1, 1], [0, 0], [-9, -9], [9, 9]])
     actions, status, memory, _ = _acted(
-        network, batch.genes, batch.observation_scaling, bounds, batch.shared
+        network, batch.genomes, batch.observation_scaling, bounds, batch.shared
     )
     return [actions, status, memory]
 
@@ -127,8 +126,7 @@ def tally(device=CPU):
 
 def fused_step(task, states, actions):
     """The next states, then the observations, rewards and endings, after a step of each state."""
-    simulation = Simulation(task, states.device, len(states))
-    worlds = FusedWorlds(simulation, fused_dynamics(task))
+    worlds = FusedWorlds(task, fused_dynamics(task), states.device)
     worlds.resize(len(states))
     worlds.states.copy_(states)
     step = worlds.step(actions, torch.ones_like(worlds.commands, dtype=torch.bool))
@@ -138,7 +136,7 @@ def fused_step(task, states, actions):
 def stepped_worlds(env, device=CPU):
     """Fused worlds with their measures, after a reset and one step with random actions."""
     task = open_task(env, {}, None)
-    worlds = FusedWorlds(Simulation(task, device, WORLDS, measured=True), fused_dynamics(task))
+    worlds = FusedWorlds(task, fused_dynamics(task), device, measured=True)
     worlds.reset(torch.arange(WORLDS))
     if env == "Hopper-v5":
         worlds.states[::2, 1] -= 0.06  # meters of height, which puts the foot on the floor

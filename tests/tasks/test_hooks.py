@@ -10,7 +10,6 @@ from gymnasium import spaces
 from scipy import stats
 
 import neuroevo
-from neuroevo.evaluation.backend import Simulation
 from neuroevo.evaluation.fused.backend import fused_dynamics
 from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.settings.registry import SIMULATORS
@@ -78,11 +77,10 @@ class Puck(neuroevo.MujocoTask):
 def played(sim, seeds, device=CPU):
     """Observations [steps + 1, worlds, n], and the last step."""
     task = task_of(Puck())
-    simulation = Simulation(task, device, len(seeds), measured=True)
     if sim == "fused":
-        worlds = FusedWorlds(simulation, fused_dynamics(task))
+        worlds = FusedWorlds(task, fused_dynamics(task), device, measured=True)
     else:
-        worlds = find(SIMULATORS[sim].worlds)(simulation)
+        worlds = find(SIMULATORS[sim].worlds)(task, device, len(seeds), True)
     observations = [worlds.reset(torch.tensor(seeds)).cpu().clone()]
     for number in range(1, STEPS + 1):
         actions = torch.full((len(seeds), 1), 0.1 * number, device=device)

@@ -7,18 +7,15 @@ from neuroevo import UserError
 from neuroevo.controllers.network import NetworkPolicy
 from neuroevo.controllers.normalizer import Normalizer
 from neuroevo.controllers.policy_file import settings_of
-from neuroevo.evaluation.simulator import Simulator
 from neuroevo.parallel.layout import sources
 from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
-from neuroevo.training.context import RunContext
-from neuroevo.training.exchange import Exchange
 from neuroevo.training.islands.islands import Islands
 from neuroevo.training.islands.migration import Migration, adopts
 from neuroevo.training.normalizers import Normalizers
-from neuroevo.training.startup.plan import make_plan
+from neuroevo.training.startup.plan import plan_run
 from neuroevo.training.startup.request import OwnObjects
 from neuroevo.training.startup.session import make_learner, new_islands
 from support.helpers import ROOT, SEARCHES, key, outcome
@@ -71,10 +68,8 @@ def two_islands(**settings):
     """Gives them, and a function that has them migrate once."""
     flags = {"env": "CartPole-v1", "islands": 2, "eval_episodes": 8, "population": 8} | settings
     group = ProcessGroup()
-    plan = make_plan(new_config(flags, {}, settings_of), open_task("CartPole-v1", {}, None), group)
-    evaluator = Simulator(plan.setup, plan.choice)
-    exchange = Exchange(group, plan.layout, plan.setup.device)
-    context = RunContext(plan.config, plan.problem, evaluator, exchange, OwnObjects())
+    config = new_config(flags, {}, settings_of)
+    context = plan_run(config, open_task("CartPole-v1", {}, None), group, OwnObjects())
     islands = Islands(make_learner(context), new_islands(context))
     reports = [{"island": index, "return_mean": 0} for index in range(2)]
     return islands, Migration(islands, 1, reports).run

@@ -6,7 +6,7 @@ import torch
 import neuroevo
 from neuroevo import UserError
 from neuroevo.controllers.network import Network
-from neuroevo.evaluation.backend import Batch
+from neuroevo.evaluation.simulator import Batch
 from support.helpers import outcome
 from support.low_rank import written_out
 from support.search_workloads import searches_of

@@ -91,7 +91,7 @@ def bushy_tree(slots, generator, inputs):
 @pytest.mark.parametrize("slots", [4, 5, 10])
 def test_a_stack_for_binary_functions_just_fits_the_bushiest_tree(slots):
     forest = Forest.from_trees([[bushy_tree(slots, random.Random(0), 3)]])
-    highest_slot = int((forest.programs()[..., 0] >> 16).max())
+    highest_slot = int((forest.genes().view(torch.int32)[:, ::2] >> 16).max())
     functions = frozenset({BY_NAME["neg"].kind, BY_NAME["sub"].kind})
     assert tiling._stack_depth(forest.capacity, functions) == highest_slot + 1 == slots
 

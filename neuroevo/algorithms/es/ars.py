@@ -1,4 +1,4 @@
-"""Augmented Random Search (Mania, Guy and Recht, 2018); see cuda/es/ars_weights.cu and es/step_ars.h."""
+"""Augmented Random Search (Mania, Guy and Recht, 2018); see ars_weights.cu and step_ars.h."""
 
 import functools
 from dataclasses import dataclass

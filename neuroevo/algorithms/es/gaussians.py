@@ -196,20 +196,16 @@ class OneGaussian(OneIsland[Tensor, S]):
         self.searches = self.Batched(center[None], [self.seed], [self.settings])
         self.settings = self.searches.settings[0]
 
-    def _set(self, name: str, value: Any) -> None:
-        """Changes one part of the state, and keeps the rest."""
-        state = self.state_dict()
-        own = state[name]
-        new = torch.as_tensor(value, dtype=own.dtype, device=own.device).detach().expand_as(own)
-        self.load_state_dict(state | {name: new})
-
     @property
     def center(self) -> Tensor:
         return self.searches.gaussians.center[0]
 
-    @center.setter
-    def center(self, center: Tensor) -> None:
-        self._set("center", center)
+    @property
+    def sigma(self) -> Tensor | float:
+        """The size of the noise: a tensor if the algorithm adapts it, or else a number."""
+        if self.searches.ADAPTS_DEVIATION:
+            return self._state()["sigma"]
+        return float(self.searches.sigmas(self.searches.generations)[0])
 
     @property
     def champion(self) -> Tensor:
@@ -219,15 +215,3 @@ class OneGaussian(OneIsland[Tensor, S]):
         """Searches afresh around another center, with the starting spread."""
         self.searches.move_to([0], center[None])
         self._asked = None
-
-
-class OneAdaptiveGaussian(OneGaussian[S]):
-    """One whose `sigma` is part of its state."""
-
-    @property
-    def sigma(self) -> Tensor:
-        return self._state()["sigma"]
-
-    @sigma.setter
-    def sigma(self, sigma: Tensor | float) -> None:
-        self._set("sigma", sigma)

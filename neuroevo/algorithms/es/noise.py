@@ -4,7 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from neuroevo.controllers.controller import Controller, LayerFactors
+from neuroevo.controllers.controller import Controller
+from neuroevo.controllers.network import LayerFactors, Network
 from neuroevo.kernels.transfer import upload
 from neuroevo.system.lazy import Tensor, torch
 
@@ -34,7 +35,7 @@ class NoiseShape(NamedTuple):
 
     @classmethod
     def of(cls, controller: Controller, device: "torch.device") -> Self:
-        if not controller.noise_rank:
+        if not (isinstance(controller, Network) and controller.noise_rank):
             return cls.whole(controller.genes, device)
         layers = controller.factor_layout
         return cls(

@@ -63,7 +63,3 @@ class OpenES(OneGaussian[OpenESSettings]):
 
     Settings = OpenESSettings
     Batched = OpenESSearches
-
-    @property
-    def sigma(self) -> float:
-        return float(self.searches.sigmas(self.searches.generations)[0])

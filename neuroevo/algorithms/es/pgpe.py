@@ -1,4 +1,4 @@
-"""Policy gradients with parameter-based exploration (Sehnke et al., 2010); see cuda/es/step_pgpe.h."""
+"""Policy gradients with parameter-based exploration (Sehnke et al., 2010); see step_pgpe.h."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from neuroevo.algorithms.base import State
 from neuroevo.algorithms.es.distribution import MirroredSettings
-from neuroevo.algorithms.es.gaussians import Gaussian, Gaussians, OneAdaptiveGaussian
+from neuroevo.algorithms.es.gaussians import Gaussian, Gaussians, OneGaussian
 from neuroevo.settings.conditions import above_zero, chosen
 from neuroevo.settings.fields import option
 from neuroevo.system.lazy import torch
@@ -91,7 +91,7 @@ class PGPESearches(Gaussians[PGPESettings]):
         return Gaussian(fresh.center, state["sigma"], memory)
 
 
-class PGPE(OneAdaptiveGaussian[PGPESettings]):
+class PGPE(OneGaussian[PGPESettings]):
     """Symmetric sampling, one sigma per parameter, and ClipUp or Adam.
 
     Settings: population, sigma, optimizer, learning_rate, max_speed, momentum,

@@ -1,4 +1,4 @@
-"""CMA-ES with a diagonal covariance (Ros and Hansen, 2008). cuda/es/step_sep_cmaes.h has its step."""
+"""CMA-ES with a diagonal covariance (Ros and Hansen, 2008). step_sep_cmaes.h has its step."""
 
 import functools
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from neuroevo.algorithms.base import State
 from neuroevo.algorithms.es.cmaes import CMARates, cma_weights
 from neuroevo.algorithms.es.distribution import DistributionSettings
-from neuroevo.algorithms.es.gaussians import Gaussian, Gaussians, OneAdaptiveGaussian, powers
+from neuroevo.algorithms.es.gaussians import Gaussian, Gaussians, OneGaussian, powers
 from neuroevo.kernels.transfer import download, upload
 from neuroevo.system.lazy import Tensor, torch
 
@@ -52,7 +52,7 @@ class SepCMASearches(Gaussians[DistributionSettings]):
         return Gaussian(fresh.center, upload(deviation, self.device), memory)
 
 
-class SepCMAES(OneAdaptiveGaussian[DistributionSettings]):
+class SepCMAES(OneGaussian[DistributionSettings]):
     """Adapts only the covariance's diagonal, so it suits many parameters.
 
     Settings: population, sigma.

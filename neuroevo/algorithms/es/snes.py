@@ -8,7 +8,7 @@ import numpy as np
 
 from neuroevo.algorithms.base import State
 from neuroevo.algorithms.es.distribution import DistributionSettings
-from neuroevo.algorithms.es.gaussians import Gaussian, Gaussians, OneAdaptiveGaussian
+from neuroevo.algorithms.es.gaussians import Gaussian, Gaussians, OneGaussian
 from neuroevo.algorithms.ranking import nes_utilities
 from neuroevo.settings.fields import option
 
@@ -46,7 +46,7 @@ class SNESSearches(Gaussians[SNESSettings]):
         return fresh._replace(deviation=state["sigma"])
 
 
-class SNES(OneAdaptiveGaussian[SNESSettings]):
+class SNES(OneGaussian[SNESSettings]):
     """Follows the natural gradient, with one sigma per parameter.
 
     Settings: population, sigma, learning_rate, sigma_learning_rate.

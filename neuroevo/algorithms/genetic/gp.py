@@ -260,7 +260,6 @@ class GeneticProgramming(OnePopulation[Forest, GPSettings]):
 
     Settings = GPSettings
     Batched = GPSearches
-    CANDIDATES = GPSearches.CONTENDERS
 
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """The settings of genetic programming, and those that the Breeder and distillation share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -99,15 +99,20 @@ class GPSettings(TreeSettings):
     )
 
     @classmethod
-    def fallbacks(cls, preset: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-        """Smaller families, and then none. How the preset breeds suits families alone."""
+    def fitted_preset(cls, preset: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """Shrinks the preset's families until they divide the population, or else drops them."""
         size = preset.get("family_size", 1)
-        if size == 1:
-            return
-        for smaller in range(size - 2, 3, -2):
-            yield {**preset, "family_size": smaller}
+        if size == 1 or "family_size" in given:
+            return preset
+        values = {"population": cls.population, "functions": cls.functions, **preset, **given}
+        population = values["population"]
+        if allows_sums(values["functions"]):
+            for smaller in range(size, 3, -2):
+                if population % smaller == 0 and population >= 2 * smaller:
+                    return preset | {"family_size": smaller}
+        # How the preset breeds suits families alone.
         breeding = fields_of(cls).keys() - {"population", "max_nodes", "functions", "inputs"}
-        yield {name: value for name, value in preset.items() if name not in breeding}
+        return {name: value for name, value in preset.items() if name not in breeding}
 
     @property
     def has_families(self) -> bool:

@@ -60,7 +60,7 @@ class Parentage(NamedTuple):
 
 
 class Selection:
-    """Draws parents with replacement, for all islands at once; see cuda/selection/select_parents.cu."""
+    """Draws parents with replacement, for all islands at once; see select_parents.cu."""
 
     def __init__(self, pools: Sequence[Pool], device: "torch.device") -> None:
         children = np.array([pool.children for pool in pools])

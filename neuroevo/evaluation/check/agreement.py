@@ -12,7 +12,6 @@ import numpy as np
 import torch
 
 from neuroevo.errors import UserError
-from neuroevo.evaluation.backend import Simulation
 from neuroevo.evaluation.fused.dynamics import Dynamics
 from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.kernels import cpu
@@ -44,7 +43,7 @@ class Agreement:
 
     states: int
     failed: int  # states from which the fused step broke down; their error counts as infinite
-    overflow: str | None  # as in `Worlds`
+    overflow: str | None  # as in `Evaluation.contact_overflow`
     # The other states whose error is large: where a nudge moves MuJoCo's result too, and the rest.
     sensitive: int
     wrong: int
@@ -132,9 +131,9 @@ def _mujoco_rate(task: MujocoTask, visits: Visits) -> float:
 def measure_agreement(task: Task, dynamics: Dynamics, states: int, seed: int = 0) -> Agreement:
     model = task.mujoco_task.model
     visits = visit(task.mujoco_task, states, seed)
-    starts = np.tile(dynamics.starts([seed]), (states, 1))
+    starts = np.tile(dynamics.initial_states([seed]), (states, 1))
     starts[:, : model.nq + model.nv] = np.hstack([visits.qpos, visits.qvel])
-    worlds = FusedWorlds(Simulation(task, torch.device("cpu"), states), dynamics)
+    worlds = FusedWorlds(task, dynamics, torch.device("cpu"))
     with cpu.using_threads(1):
         worlds.resize(states)
         for _ in range(2):  # the first may compile a kernel with more slots
@@ -152,7 +151,7 @@ def measure_agreement(task: Task, dynamics: Dynamics, states: int, seed: int = 0
     return Agreement(
         states=states,
         failed=int(failed.sum()),
-        overflow=worlds.overflow,
+        overflow=step.contact_overflow,
         sensitive=sensitive,
         wrong=len(large) - sensitive,
         median_error=median,

@@ -10,10 +10,10 @@ import mujoco
 import numpy as np
 
 from neuroevo.errors import UserError
-from neuroevo.evaluation.backend import Unsupported
 from neuroevo.evaluation.check.agreement import LARGE_ERROR, Agreement, measure_agreement
 from neuroevo.evaluation.fused.backend import fused_dynamics
-from neuroevo.evaluation.fused.mujoco_step import Blocked
+from neuroevo.evaluation.fused.mujoco_task import Blocked
+from neuroevo.evaluation.simulator import Unsupported
 from neuroevo.physics.model import Model
 from neuroevo.physics.support.blockers import (
     Blocker,

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from neuroevo.controllers.controller import Controller
-from neuroevo.evaluation.backend import Backend, Batch, OpenBackend, Setup, Unsupported
-from neuroevo.evaluation.fused.dynamics import CHEAP_STEP, OUT_OF_SLOTS, Dynamics
-from neuroevo.evaluation.fused.initial_states import Starts
+from neuroevo.evaluation.fused.dynamics import CHEAP_STEP, Dynamics
+from neuroevo.evaluation.fused.initial_states import InitialStates
 from neuroevo.evaluation.fused.worlds import FusedWorlds
-from neuroevo.evaluation.lockstep.backend import LockstepBackend
+from neuroevo.evaluation.lockstep.backend import LockstepSimulator
 from neuroevo.evaluation.results import Evaluation
+from neuroevo.evaluation.simulator import Batch, Simulator, SimulatorRequest, Unsupported
 from neuroevo.kernels import launch, ops
 from neuroevo.kernels.source import defines, include
 from neuroevo.tasks.classic import CLASSIC_TASKS
@@ -21,7 +21,7 @@ from neuroevo.tasks.task import Task
 
 def fused_dynamics(task: Task) -> Dynamics:
     if task.definition:
-        from neuroevo.evaluation.fused.mujoco_step import mujoco_dynamics
+        from neuroevo.evaluation.fused.mujoco_task import mujoco_dynamics
 
         return mujoco_dynamics(task.definition)
     classic = CLASSIC_TASKS[task.stock or ""]
@@ -37,76 +37,83 @@ def fused_dynamics(task: Task) -> Dynamics:
         for name, attribute in classic.arguments.items()
     }
     continuous = task.info.action_space["type"] == "Box"
-    source = defines(**constants, continuous=continuous) + include(classic.header)
+    source = defines(measures=0, **constants, continuous=continuous) + include(classic.header)
     return Dynamics(source, classic.starts, classic.step_cost, start_ranges=classic.start_ranges)
 
 
-def fused_backend(task: Task, controller: Controller) -> OpenBackend:
+def open_fused(request: SimulatorRequest) -> Simulator:
     """A controller that cannot run in the kernel steps the same dynamics in lock-step."""
-    dynamics = fused_dynamics(task)
-    if controller.fuses:
-        return lambda setup: FusedBackend(setup, dynamics)
-    return lambda setup: LockstepBackend(setup, FusedWorlds(setup, dynamics))
+    dynamics = fused_dynamics(request.task)
+    if request.controller.fuses:
+        return FusedSimulator(request, dynamics)
+    device = torch.device(request.device)
+    return LockstepSimulator(
+        request, FusedWorlds(request.task, dynamics, device, bool(request.measured))
+    )
 
 
-class FusedBackend(Backend):
-    def __init__(self, setup: Setup, dynamics: Dynamics) -> None:
-        self.setup = setup
-        self.device = setup.device
-        self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
-        self.starts = Starts(dynamics, setup.device)
-        self._specialize(dynamics)
-
-    def _specialize(self, dynamics: Dynamics) -> None:
-        setup = self.setup
+class FusedSimulator(Simulator):
+    def __init__(self, request: SimulatorRequest, dynamics: Dynamics) -> None:
+        super().__init__(request)
         self.dynamics = dynamics
+        self.bounds = torch.from_numpy(request.bounds).to(self.device)
+        self.initial_states = InitialStates(dynamics, self.device)
         is_cheap = dynamics.step_cost < CHEAP_STEP
-        vectors = setup.controller.vectors_for_cheap_steps if is_cheap else 1
         self.grain = 16 if is_cheap else 1
         # A cheap step is left alone: its code fits the cache, and its weights often fit registers.
-        self.interleaves = setup.controller.interleaves and not is_cheap
-        tuning = defines(vectors=vectors)
+        self.interleaves = self.controller.interleaves and not is_cheap
+        self.tuning = defines(vectors=self.controller.vectors_for_cheap_steps if is_cheap else 1)
         if not is_cheap:
-            tuning += defines(meets=True)
+            self.tuning += defines(meets=True)
         if self.interleaves:
-            tuning += defines(interleaved=True)
-        self.specialization = tuning + dynamics.source + setup.kernel_source
+            self.tuning += defines(interleaved=True)
+        self.controller_source = request.kernel_source
 
-    def expect(self, seeds: Callable[[], np.ndarray]) -> None:
-        self.starts.expect(seeds)
+    @property
+    def specialization(self) -> str:
+        return self.tuning + self.dynamics.source + self.controller_source
 
-    def play(self, batch: Batch) -> Evaluation:
-        setup = self.setup
-        measured = setup.measured and batch.measured
-        genes = batch.genes
+    def reopened(self, request: SimulatorRequest) -> Simulator:
+        return FusedSimulator(request, self.dynamics)
+
+    def prefetch(self, seeds: Callable[[], np.ndarray]) -> None:
+        self.initial_states.prefetch(seeds)
+
+    def roll_out(self, batch: Batch) -> Evaluation:
+        measured = bool(self.request.measured) and batch.measured
         on_cuda = launch.uses_cuda(self.device)
-        if self.interleaves and on_cuda:
-            genes = ops.interleave(genes)
-        returns, lengths, measures, moments, final_observations = ops.rollout(
-            self.specialization,
-            genes,
-            batch.groups,
-            batch.observation_scaling,
-            self.bounds,
-            self.starts.of(batch.seeds),
-            setup.task.info.cut_at(batch.horizon).horizon,
-            setup.tracked,
-            self.dynamics.measures.width,
-            measured,
-            self.dynamics.step_cost,
-            min(batch.episodes, self.grain),  # episodes taken together share their member's program
-            batch.shared,
-            setup.controller.workspace if on_cuda else 0,
+        genomes = ops.interleave(batch.genomes) if self.interleaves and on_cuda else batch.genomes
+        results: list[Tensor] = []
+
+        def run_kernel() -> Tensor:
+            outputs = ops.rollout(
+                self.specialization,
+                genomes,
+                batch.group_index,
+                batch.observation_scaling,
+                self.bounds,
+                self.initial_states.of(batch.seeds),
+                self.task.info.cut_at(batch.horizon).horizon,
+                self.request.tracked,
+                self.dynamics.measures.width,
+                measured,
+                self.dynamics.step_cost,
+                min(batch.episodes, self.grain),  # those taken together share a member's program
+                batch.shared,
+                self.controller.workspace if on_cuda else 0,
+            )
+            results[:] = outputs
+            return ops.RolloutResult(*outputs).contact_overflow
+
+        contact_overflow = self.dynamics.run_until_contacts_fit(run_kernel)
+        result = ops.RolloutResult(*results)
+        sums = self.dynamics.measures.split(result.measures)
+        return Evaluation.from_sums(
+            result.returns,
+            result.lengths,
+            result.terminated,
+            {name: each for name, each in sums.items() if measured or name == SURVIVAL_BONUS},
+            result.moments,
+            result.final_observations if measured else None,
+            contact_overflow=contact_overflow,
         )
-        sums = self.dynamics.measures.split(measures)
-        room = self.dynamics.room
-        if room and (codes := sums.pop(OUT_OF_SLOTS)).any():
-            roomier = room.more(codes)
-            if roomier:
-                self._specialize(roomier)
-                return self.play(batch)
-            self.overflow = room.failure(codes)
-        if not measured:
-            sums = {name: total for name, total in sums.items() if name == SURVIVAL_BONUS}
-            final_observations = None
-        return Evaluation.from_sums(returns, lengths, sums, moments, final_observations)

@@ -2,66 +2,62 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from neuroevo.kernels.source import defines
+from neuroevo.physics.constraints.slots import MAX_SLOTS
 from neuroevo.system.console import say, warn
 from neuroevo.tasks.measures import MeasureLayout
 
 CHEAP_STEP = 1000  # operations; below this, a step's cost is mostly the controller's
-# A measure for the backends alone: 0, or the code of a pair of geoms that found no slot.
-OUT_OF_SLOTS = "out of slots"
 
 
-@dataclass(frozen=True)
-class Room:
-    """The slots that each world has for its contacts, where it could need more."""
+class ContactCapacity(NamedTuple):
+    """The slots that each world has for its contacts, in a task that could need more."""
 
     slots: int
     pair_name: Callable[[int], str]  # from its code
-    doubled: Callable[[], "Dynamics"] | None  # None at the limit
-
-    def more(self, codes: Tensor) -> "Dynamics | None":
-        """Reports the worlds that ran out, and gives dynamics with which to play them again.
-
-        More room changes nothing for the others. So no result depends on when it was made.
-        """
-        if self.doubled is None:
-            warn(self.failure(codes))
-            return None
-        say(f"{self._describe(codes)}; playing them again with {2 * self.slots}")
-        return self.doubled()
-
-    def failure(self, codes: Tensor) -> str:
-        """Says why the worlds that ran out at the limit have failed, and what to do about it."""
-        return (
-            f"{self._describe(codes)}; there are no more, so they fail. "
-            "Use --sim mujoco, or let fewer geoms collide (contype and conaffinity)"
-        )
-
-    def _describe(self, codes: Tensor) -> str:
-        crowded = codes[codes > 0].cpu()
-        return (
-            f"{len(crowded):,} of {codes.numel():,} worlds needed over {self.slots} contact slots, "
-            f"most often for {self.pair_name(int(crowded.mode().values))}"
-        )
+    source_for: Callable[[int], str]  # traces the task again, with this many slots
 
 
-@dataclass(frozen=True)
+@dataclass
 class Dynamics:
-    task_source: str  # defines ne::Task; see cuda/rollout/task.h
-    starts: Callable[[Sequence[Any]], np.ndarray]  # the states that seeds start from, in rows
+    source: str  # defines NE_MEASURES and ne::Task; see cuda/rollout/task.h
+    initial_states: Callable[[Sequence[Any]], np.ndarray]  # a row for each seed
     step_cost: int  # rough operations per step
     measures: MeasureLayout = field(default_factory=lambda: MeasureLayout({}))
-    # Whether `starts` also takes NumPy generators, and draws from them as the env's reset does.
+    # Whether `initial_states` also takes NumPy generators, and draws as the env's reset does.
     takes_generators: bool = True
-    # Each state's low and high, if `starts` only draws evenly from those. A kernel can do that.
+    # Each state's low and high, if initial states are uniform in those. A kernel can draw them.
     start_ranges: tuple[tuple[float, float], ...] = ()
-    room: Room | None = None
+    capacity: ContactCapacity | None = None
 
-    @property
-    def source(self) -> str:
-        return defines(measures=self.measures.width) + self.task_source
+    def run_until_contacts_fit(self, launch: Callable[[], Tensor]) -> str | None:
+        """Calls `launch`, and again with twice the slots in `source` while any world overflows.
+
+        `launch` runs a kernel of `source` from the same states each time, and returns each world's
+        `contact_overflow`. More slots change nothing for the other worlds, so no result depends on
+        when they were added. At the limit, this returns why some worlds have failed.
+        """
+        codes = launch()
+        while self.capacity and codes.any():
+            slots, pair_name, source_for = self.capacity
+            found = codes[codes > 0].cpu()
+            news = (
+                f"{len(found):,} of {codes.numel():,} worlds needed over {slots} contact slots, "
+                f"most often for {pair_name(int(found.mode().values))}"
+            )
+            if slots >= MAX_SLOTS:
+                failure = (
+                    f"{news}; there are no more, so they fail. "
+                    "Use --sim mujoco, or let fewer geoms collide (contype and conaffinity)"
+                )
+                warn(failure)
+                return failure
+            say(f"{news}; running them again with {2 * slots}")
+            self.source = source_for(2 * slots)
+            self.capacity = self.capacity._replace(slots=2 * slots)
+            codes = launch()
+        return None

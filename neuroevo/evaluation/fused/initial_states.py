@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from neuroevo.evaluation.fused.dynamics import Dynamics
-from neuroevo.kernels.ops import uniform_starts
+from neuroevo.kernels.ops.draws import uniform_starts
 from neuroevo.kernels.transfer import upload
 
 REMEMBERED = 4  # batches; the validation seeds keep coming back, and so stay among the latest
 
 
-class Starts:
-    """A MuJoCo task's starts come from its own Python code, so the host makes those."""
+class InitialStates:
+    """A MuJoCo task's initial states come from its own Python code, so the host makes those."""
 
     def __init__(self, dynamics: Dynamics, device: torch.device) -> None:
         self.dynamics = dynamics
@@ -24,12 +24,12 @@ class Starts:
         self._remembered = functools.lru_cache(REMEMBERED)(self._from_the_host)
 
     def of(self, seeds: np.ndarray) -> Tensor:
-        """Float32 [groups, episodes, state] for the seeds [groups, episodes]."""
+        """Returns float32 [groups, episodes, state] for the seeds [groups, episodes]."""
         if self.dynamics.start_ranges:
             return uniform_starts(upload(seeds, self.device), self.ranges)
         return upload(self._remembered(seeds.tobytes(), len(seeds)), self.device)
 
-    def expect(self, seeds: Callable[[], np.ndarray]) -> None:
+    def prefetch(self, seeds: Callable[[], np.ndarray]) -> None:
         """Does the host's part for a later call of `of`."""
         if not self.dynamics.start_ranges:
             later = seeds()
@@ -37,5 +37,5 @@ class Starts:
 
     def _from_the_host(self, packed_seeds: bytes, groups: int) -> np.ndarray:
         distinct, places = np.unique(np.frombuffer(packed_seeds, np.int64), return_inverse=True)
-        starts = self.dynamics.starts(distinct.tolist()).astype(np.float32)
+        starts = self.dynamics.initial_states(distinct.tolist()).astype(np.float32)
         return starts[places.reshape(groups, -1)]

@@ -16,12 +16,12 @@ from gymnasium.vector.utils import batch_space
 from torch import Tensor
 
 from neuroevo.errors import UserError
-from neuroevo.evaluation.backend import Simulation, Unsupported
 from neuroevo.evaluation.fused.backend import fused_dynamics
 from neuroevo.evaluation.fused.dynamics import Dynamics
 from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.evaluation.memory import require_memory, world_bytes
-from neuroevo.evaluation.selection.choose import named_device, require_honored
+from neuroevo.evaluation.selection import named_device, require_honored
+from neuroevo.evaluation.simulator import Unsupported
 from neuroevo.kernels import cpu
 from neuroevo.kernels.status import Command
 from neuroevo.settings.config import VectorEnvSettings
@@ -59,7 +59,7 @@ class _Starts:
                 sources.append(int(generator.integers(2**31)))
             else:
                 sources.append(seed)
-        return self.dynamics.starts(sources)
+        return self.dynamics.initial_states(sources)
 
 
 class FusedVectorEnv(gym.vector.VectorEnv):
@@ -67,15 +67,15 @@ class FusedVectorEnv(gym.vector.VectorEnv):
 
     def __init__(
         self,
-        simulation: Simulation,
-        dynamics: Dynamics,
+        worlds: FusedWorlds,
+        num_envs: int,
         autoreset_mode: AutoresetMode,
         gives_numpy: bool,
         threads: int,
     ) -> None:
-        task = simulation.task
-        self.num_envs = simulation.worlds
-        self.device = simulation.device
+        task = worlds.task
+        self.num_envs = num_envs
+        self.device = worlds.device
         self.autoreset_mode = autoreset_mode
         self.metadata = {"autoreset_mode": autoreset_mode, "render_modes": []}
         spec = getattr(task.env, "spec", None)
@@ -89,8 +89,8 @@ class FusedVectorEnv(gym.vector.VectorEnv):
         self._task_users = weakref.WeakSet([self])  # this env and its copies, while they are open
         self._gives_numpy = gives_numpy
         self._threads = threads
-        self._starts = _Starts(dynamics, self.num_envs)
-        self._worlds = self._make_worlds(simulation, dynamics)
+        self._starts = _Starts(worlds.dynamics, num_envs)
+        self._worlds = self._sized(worlds)
         self._steps = torch.zeros(self.num_envs, dtype=torch.int64, device=self.device)
         self._ended = np.zeros(self.num_envs, bool)  # and not yet reset
         self._started = False
@@ -149,7 +149,7 @@ class FusedVectorEnv(gym.vector.VectorEnv):
         self._require_open()
         original = self._worlds
         # A launch is bound to its tensors' addresses, so the copy needs a launch of its own.
-        worlds = self._make_worlds(original.simulation, original.dynamics)
+        worlds = self._sized(copy.copy(original))
         worlds.states.copy_(original.states)
         worlds.latest.observations.copy_(original.latest.observations)
 
@@ -168,8 +168,7 @@ class FusedVectorEnv(gym.vector.VectorEnv):
             "or copy it with copy.deepcopy"
         )
 
-    def _make_worlds(self, simulation: Simulation, dynamics: Dynamics) -> FusedWorlds:
-        worlds = FusedWorlds(simulation, dynamics)
+    def _sized(self, worlds: FusedWorlds) -> FusedWorlds:
         with cpu.using_threads(self._threads):
             worlds.resize(self.num_envs)
         return worlds
@@ -319,15 +318,14 @@ def _env_arguments(env_args: Mapping[str, Any], keywords: Mapping[str, Any]) -> 
     return arguments
 
 
-def _require_memory(simulation: Simulation) -> None:
-    count = simulation.worlds
+def _require_memory(task: Task, device: torch.device, count: int) -> None:
     on_host = count * HOST_BYTES_PER_ENV
-    on_device = count * world_bytes(simulation, "fused")
+    on_device = count * world_bytes(task, "fused")
     work = f"{count:,} envs"
-    if simulation.device.type == "cpu":
+    if device.type == "cpu":
         on_host += on_device
     else:
-        require_memory(on_device, simulation.device, work, "lower num_envs")
+        require_memory(on_device, device, work, "lower num_envs")
     require_memory(on_host, torch.device("cpu"), work, "lower num_envs")
 
 
@@ -367,13 +365,12 @@ def make_vec(
         task = replace(task, info=replace(task.info, max_episode_steps=None))
     with ExitStack() as on_failure:
         on_failure.callback(task.close)
-        simulation = Simulation(task, chosen_device, settings.num_envs, measured=True)
-        _require_memory(simulation)
-        dynamics = _dynamics_of(task)
+        _require_memory(task, chosen_device, settings.num_envs)
+        worlds = FusedWorlds(task, _dynamics_of(task), chosen_device, measured=True)
         on_failure.pop_all()
     return FusedVectorEnv(
-        simulation,
-        dynamics,
+        worlds,
+        settings.num_envs,
         AutoresetMode(autoreset_mode),
         gives_numpy=device is None,
         threads=settings.threads or usable_cores(),

@@ -4,90 +4,85 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.evaluation.backend import Simulation
-from neuroevo.evaluation.fused.dynamics import OUT_OF_SLOTS, Dynamics
+from neuroevo.evaluation.fused.dynamics import Dynamics
 from neuroevo.evaluation.lockstep.worlds import Step
 from neuroevo.kernels import ops
 from neuroevo.kernels.launch import prepared
 from neuroevo.kernels.source import defines
 from neuroevo.kernels.status import Command
 from neuroevo.tasks.measures import SURVIVAL_BONUS
+from neuroevo.tasks.task import Task
 
 
 class FusedWorlds:
     """`launch` carries out each world's entry of `commands`, and writes the results in `latest`."""
 
-    def __init__(self, simulation: Simulation, dynamics: Dynamics) -> None:
-        self.simulation = simulation
+    def __init__(
+        self, task: Task, dynamics: Dynamics, device: torch.device, measured: bool = False
+    ) -> None:
+        self.task = task
         self.dynamics = dynamics
-        self.state_size = dynamics.starts([0]).shape[1]
-        self.overflow: str | None = None
-        self._roomier: FusedWorlds | None = None
+        self.device = device
+        self.measured = measured
+        self.state_size = dynamics.initial_states([0]).shape[1]
 
     def resize(self, count: int) -> None:
-        simulation = self.simulation
-        dynamics = self.dynamics
-        task = simulation.task.info
+        task = self.task.info
         action_size = 1 if task.action_space["type"] == "Discrete" else task.actions.outputs
-        self.states = torch.zeros(count, self.state_size, device=simulation.device)
-        self.actions = self.states.new_zeros(count, action_size)
-        self.commands = self.states.new_zeros(count, dtype=torch.uint8)
-        (observations, rewards, terminated, rows), self._launch_kernel = prepared(
+        self.states = torch.zeros(count, self.state_size, device=self.device)
+        zeros = self.states.new_zeros
+        self.actions = zeros(count, action_size)
+        self.commands = zeros(count, dtype=torch.uint8)
+        self._results = [
+            observations := zeros(count, task.observations.inputs),
+            rewards := zeros(count),
+            terminated := zeros(count, dtype=torch.bool),
+            rows := zeros(count, self.dynamics.measures.width),
+            zeros(count),  # the contact overflow
+        ]
+        measures = self.dynamics.measures.split(rows)
+        if not self.measured:
+            measures = {name: each for name, each in measures.items() if name == SURVIVAL_BONUS}
+        self.latest = Step(observations, rewards, terminated, measures)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        self._source = self.dynamics.source
+        _, self._run_kernel = prepared(
             ops.transition,
-            defines(vectors=1) + dynamics.source,
+            defines(vectors=1) + self._source,
             self.states,
             self.actions,
             self.commands,
-            task.observations.inputs,
-            dynamics.measures.width,
-            dynamics.step_cost,
+            self._results,
+            self.dynamics.step_cost,
         )
-        measures = dynamics.measures.split(rows)
-        self._crowding = measures.pop(OUT_OF_SLOTS, None)
-        if not simulation.measured:
-            measures = {name: each for name, each in measures.items() if name == SURVIVAL_BONUS}
-        self.latest = Step(observations, rewards, terminated, measures)
 
     def launch(self) -> None:
-        """Worlds that run out of slots take their step again, in a kernel that has more."""
-        room = self.dynamics.room
-        if room is None:
-            self._launch_kernel()
+        if self.dynamics.capacity is None:
+            self._run_kernel()
             return
         before = self.states.clone()
-        self._launch_kernel()
-        codes = self._crowding * (self.commands == Command.STEP)
-        worlds = codes.nonzero()[:, 0]
-        if not len(worlds):
-            return
-        if self._roomier is None:
-            dynamics = room.more(codes)
-            if dynamics is None:
-                self.overflow = room.failure(codes)
-                return
-            self._roomier = FusedWorlds(self.simulation, dynamics)
 
-        roomier = self._roomier
-        roomier.resize(len(worlds))
-        roomier.states.copy_(before[worlds])
-        again = roomier.step(self.actions[worlds], self.commands[worlds])
-        self.overflow = roomier.overflow
-        self.states[worlds] = roomier.states
-        self.latest.observations[worlds] = again.observations
-        self.latest.rewards[worlds] = again.rewards
-        self.latest.terminated[worlds] = again.terminated
-        for name, values in again.measures.items():
-            self.latest.measures[name][worlds] = values
+        def run_kernel() -> Tensor:
+            if self._source is not self.dynamics.source:  # which has more slots now
+                self._prepare()
+                self.states.copy_(before)
+            self._run_kernel()
+            return self._results[-1] * (self.commands == Command.STEP)
 
-    def place(self, worlds: Tensor | slice, starts: np.ndarray) -> None:
+        failure = self.dynamics.run_until_contacts_fit(run_kernel)
+        self.latest = self.latest._replace(contact_overflow=failure)
+
+    def place(self, worlds: Tensor | slice, states: np.ndarray) -> None:
         """Puts some worlds in new states, which the next launch observes."""
-        self.states[worlds] = torch.from_numpy(starts.astype(np.float32)).to(self.states.device)
+        self.states[worlds] = torch.from_numpy(states.astype(np.float32)).to(self.states.device)
         self.commands[worlds] = Command.OBSERVE
 
     def reset(self, seeds: Tensor) -> Tensor:
         self.resize(len(seeds))
         distinct, places = np.unique(seeds.cpu().numpy(), return_inverse=True)
-        self.place(slice(None), self.dynamics.starts(distinct.tolist())[places])
+        self.place(slice(None), self.dynamics.initial_states(distinct.tolist())[places])
         self.launch()
         return self.latest.observations
 

@@ -5,31 +5,27 @@ little beyond the simulator's own work.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from neuroevo.evaluation.backend import Backend, Batch, Setup
 from neuroevo.evaluation.lockstep.worlds import Step, Worlds
 from neuroevo.evaluation.results import Evaluation
+from neuroevo.evaluation.simulator import Batch, Simulator, SimulatorRequest
 from neuroevo.kernels import cpu, ops
 from neuroevo.kernels.launch import prepared, torch_threads
 from neuroevo.kernels.status import Status
+from neuroevo.settings.registry import SIMULATORS
 from neuroevo.system import activity
+from neuroevo.system.lazy import find
 from neuroevo.tasks.measures import MeasureLayout
 from neuroevo.tasks.task import endless_episode
 
 GPU_CHECK_INTERVAL = 32  # steps; asking whether any world is live makes the host wait for the GPU
 
 
-class _Actor(NamedTuple):
-    act: Callable[[], Tensor]  # gives the actions for the latest observations
-    moments: Tensor
-
-
 class _Tally:
-    """Adds up each live world's steps, and ends the worlds that are over; see cuda/rollout/tally.cu."""
+    """Adds up each live world's steps, and ends the worlds that are over; see tally.cu."""
 
     def __init__(self, first: Step, status: Tensor, live: Tensor) -> None:
         self.layout = MeasureLayout.of(first.measures)
@@ -49,30 +45,41 @@ class _Tally:
         self.launch()
 
 
-class LockstepBackend(Backend):
-    def __init__(self, setup: Setup, worlds: Worlds) -> None:
-        self.setup = setup
-        self.worlds = worlds
-        self.device = setup.device
-        self.bounds = torch.from_numpy(setup.bounds).to(setup.device)
-        self.kernel_source = setup.kernel_source
+class LockstepSimulator(Simulator):
+    def __init__(self, request: SimulatorRequest, worlds: Worlds | None = None) -> None:
+        super().__init__(request)
+        self.worlds: Worlds = worlds or find(SIMULATORS[self.sim].worlds)(
+            self.task, self.device, request.worlds, bool(request.measured)
+        )
+        self.bounds = torch.from_numpy(request.bounds).to(self.device)
+        self.kernel_source = request.kernel_source
 
-    def play(self, batch: Batch) -> Evaluation:
+    def reopened(self, request: SimulatorRequest) -> Simulator:
+        """Keeps its engine, unless that is compiled for a number of worlds."""
+        is_sized = SIMULATORS[self.sim].uses_jax
+        return LockstepSimulator(request, None if is_sized else self.worlds)
+
+    def roll_out(self, batch: Batch) -> Evaluation:
         # Only a user's own task does much work in torch. The rest need its sums to be repeatable.
-        threads = cpu.thread_count() if "torch" in self.setup.task.forms else 1
+        threads = cpu.thread_count() if "torch" in self.task.forms else 1
         with torch.no_grad(), torch_threads(threads):
-            evaluation = self._play(batch)
-        self.overflow = self.worlds.overflow
-        return evaluation
+            return self._roll_out(batch)
 
-    def _actor(self, batch: Batch, observations: Tensor, status: Tensor) -> _Actor:
-        """`observations` is [worlds, inputs]. A world whose controller diverges fails."""
-        controller = self.setup.controller
+    def _actor(
+        self, batch: Batch, observations: Tensor, status: Tensor
+    ) -> tuple[Callable[[], Tensor], Tensor]:
+        """Returns a call that gives the actions for `observations`, and the moments that it sums.
+
+        A world whose controller diverges fails.
+        """
+        controller = self.controller
         worlds = len(status)
-        feed = controller.feed(batch.genes, batch.observation_scaling[batch.groups], observations)
-        groups = batch.groups.repeat_interleave(len(feed.rows) // len(batch.groups))
+        feed = controller.feed(
+            batch.genomes, batch.observation_scaling[batch.group_index], observations
+        )
+        groups = batch.group_index.repeat_interleave(len(feed.rows) // len(batch.group_index))
         memory = observations.new_zeros(worlds, controller.memory)
-        moments = observations.new_zeros(worlds, 2, self.setup.tracked, dtype=torch.float64)
+        moments = observations.new_zeros(worlds, 2, self.request.tracked, dtype=torch.float64)
         outputs, launch = prepared(
             ops.act,
             self.kernel_source,
@@ -86,7 +93,7 @@ class LockstepBackend(Backend):
             moments,
             batch.shared,
         )
-        space = self.setup.task.info.action_space
+        space = self.task.info.action_space
         is_discrete = space["type"] == "Discrete"
         shaped = outputs if is_discrete else outputs.view(worlds, *space["shape"])
 
@@ -95,30 +102,32 @@ class LockstepBackend(Backend):
             launch()
             return outputs.argmax(1) + space["starts"][0] if is_discrete else shaped
 
-        return _Actor(act, moments)
+        return act, moments
 
-    def _play(self, batch: Batch) -> Evaluation:
-        task = self.setup.task.info.cut_at(batch.horizon)
-        seeds = torch.tensor(batch.seeds, device=self.device)[batch.groups].flatten()
+    def _roll_out(self, batch: Batch) -> Evaluation:
+        task = self.task.info.cut_at(batch.horizon)
+        seeds = torch.tensor(batch.seeds, device=self.device)[batch.group_index].flatten()
         first = self.worlds.reset(seeds)
         observations = first.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
         flat_observations = observations.view(len(seeds), -1)
-        finals = flat_observations.clone() if self.setup.measured else None
+        finals = flat_observations.clone() if self.request.measured else None
         status = torch.full_like(seeds, Status.LIVE, dtype=torch.uint8)
         live = torch.ones_like(seeds, dtype=torch.bool)
-        actor = self._actor(batch, flat_observations, status)
+        act, moments = self._actor(batch, flat_observations, status)
         on_gpu = self.device.type == "cuda"
         any_live = live.any if on_gpu else live.numpy().any
         check_interval = GPU_CHECK_INTERVAL if on_gpu else 1
 
+        contact_overflow = None
         for count in range(task.horizon):
-            step = self.worlds.step(actor.act(), live)
+            step = self.worlds.step(act(), live)
             observations.copy_(step.observations)
             if finals is not None:
                 torch.where(live[:, None], flat_observations, finals, out=finals)
             if count == 0:
                 tally = _Tally(step, status, live)
             tally.add(step)
+            contact_overflow = contact_overflow or step.contact_overflow
             if count % check_interval == 0:
                 if not any_live():
                     break
@@ -126,12 +135,14 @@ class LockstepBackend(Backend):
         if task.max_episode_steps is None and any_live():
             raise endless_episode(task.env)
 
-        by_member = (len(batch.genes), batch.episodes)
+        by_member = (len(batch.genomes), batch.episodes)
         totals = tally.totals.unflatten(0, by_member)
         return Evaluation.from_sums(
             returns=totals[..., 0].where(status.view(by_member) != Status.FAILED, torch.nan),
             lengths=totals[..., 1].int(),
+            terminated=status.view(by_member) == Status.ENDED,
             sums=tally.layout.split(totals[..., 2:]),
-            moments=actor.moments.unflatten(0, by_member),
+            moments=moments.unflatten(0, by_member),
             final_observations=None if finals is None else finals.unflatten(0, by_member),
+            contact_overflow=contact_overflow,
         )

@@ -1,7 +1,6 @@
 """Runs JAX functions as batched worlds. Arrays cross to and from torch by DLPack, with no copy."""
 
 import contextlib
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -11,14 +10,13 @@ import torch
 from torch import Tensor
 
 from neuroevo.errors import TrainingError, UserError
-from neuroevo.evaluation.backend import Simulation
 from neuroevo.evaluation.lockstep.worlds import Step
 from neuroevo.kernels import cpu
-from neuroevo.system import clock
-from neuroevo.system.console import say
+from neuroevo.kernels.cache import compiling
 from neuroevo.tasks.jax_envs import JaxStep
 from neuroevo.tasks.jax_setup import import_jax
 from neuroevo.tasks.measures import MeasureLayout
+from neuroevo.tasks.task import Drawable, Task
 
 # Worlds per call. XLA keeps about one core busy, so chunks run side by side, and finished ones
 # do not run at all.
@@ -42,29 +40,24 @@ class WorldFunctions(NamedTuple):
     start: Callable[[Any], tuple[Any, Any]]  # one world's state and observation, from its row
     step: Callable[[Any, Any], JaxStep]  # from one world's state and action
     check: Callable[[Any], None] | None = None  # on the host, of a chunk's states after each step
-    first_pose: Callable[[Any], dict[str, Any]] | None = None  # from a chunk's states
-
-
-class _Compiled(NamedTuple):
-    start: Any
-    step: Any  # gives states, observations, and rows of reward, ending and measures
 
 
 class JaxWorlds:
     """The functions are compiled once, for one number of worlds. Other numbers go in chunks."""
 
-    overflow: str | None = None
-
-    def __init__(self, name: str, simulation: Simulation, functions: WorldFunctions) -> None:
+    def __init__(
+        self, name: str, task: Task, device: torch.device, count: int, functions: WorldFunctions
+    ) -> None:
         self.jax = import_jax(name)
         self.name = name
+        self.env = task.env
         self.functions = functions
-        self.outputs = simulation.task.info.actions.outputs
-        self.device = jax_device(self.jax, simulation.device)
-        self.on_cpu = simulation.device.type == "cpu"
-        chunks = -(-simulation.worlds // CPU_CHUNK) if self.on_cpu else 1
-        self.chunk = -(-simulation.worlds // chunks)
-        self.compiled: _Compiled | None = None
+        self.outputs = task.info.actions.outputs
+        self.device = jax_device(self.jax, device)
+        self.on_cpu = device.type == "cpu"
+        chunks = -(-count // CPU_CHUNK) if self.on_cpu else 1
+        self.chunk = -(-count // chunks)
+        self.compiled: tuple[Any, Any] | None = None  # `_start_all` and `_step_all`
         self.pool = ThreadPoolExecutor(cpu.thread_count())
 
     def _start_all(self, rows: Any) -> Any:
@@ -82,19 +75,19 @@ class JaxWorlds:
         columns = [signal.reshape(self.chunk, -1).astype("float32") for signal in signals]
         return states, step.observation.astype("float32"), jax.numpy.concatenate(columns, axis=1)
 
-    @clock.paused()
-    def _compile(self, rows: Any) -> _Compiled:
+    def _compile(self, rows: Any) -> tuple[Any, Any]:
         jax = self.jax
-        began = time.perf_counter()
-        say(f"compiling {self.name} for {self.chunk} worlds (cached for the next run) ...")
         actions = jax.device_put(np.zeros((self.chunk, self.outputs), np.float32), self.device)
         # The default would let a GPU multiply matrices in 10 bits, too coarse for contacts.
-        with jax.default_device(self.device), jax.default_matmul_precision("highest"):
+        with (
+            compiling(f"{self.name} for {self.chunk} worlds"),
+            jax.default_device(self.device),
+            jax.default_matmul_precision("highest"),
+        ):
             start = jax.jit(self._start_all).lower(rows).compile()
             states, _ = start(rows)
             step = jax.jit(self._step_all).lower(states, actions).compile()
-        say(f"compiled in {time.perf_counter() - began:.1f} s")
-        return _Compiled(start, step)
+        return start, step
 
     def _joined(self, parts: list[Tensor]) -> Tensor:
         whole = parts[0] if len(parts) == 1 else torch.cat(parts)
@@ -110,7 +103,7 @@ class JaxWorlds:
         self.states = []
         self.observations = []
         for chunk in chunks:
-            states, observations = self.compiled.start(chunk)
+            states, observations = self.compiled[0](chunk)
             self.states.append(states)
             self.observations.append(torch.from_dlpack(observations))
         width = 2 + self.layout.width
@@ -123,7 +116,7 @@ class JaxWorlds:
         # Torch hands over only the tensors of its current device.
         with contextlib.nullcontext() if self.on_cpu else torch.cuda.device(actions.device):
             handed_over = self.jax.dlpack.from_dlpack(actions)
-        states, observations, signals = self.compiled.step(self.states[index], handed_over)
+        states, observations, signals = self.compiled[1](self.states[index], handed_over)
         if self.functions.check:
             self.functions.check(states)
         self.states[index] = states
@@ -145,10 +138,12 @@ class JaxWorlds:
         measures = self.layout.split(signals[:, 2:])
         return Step(self._joined(self.observations), signals[:, 0], signals[:, 1], measures)
 
-    def pose(self) -> dict[str, Any]:
-        """The fields of MjData that place the first world, for a video."""
-        assert self.functions.first_pose is not None
-        return self.functions.first_pose(self.states[0])
+    def drawable(self) -> Drawable | None:
+        """Returns the first world, for a video, if it is one of Brax's or Playground's models."""
+        env = self.env
+        if getattr(env, "mj_model", None) is None:
+            return None
+        return Drawable(env.mj_model, lambda: env.first_pose(self.states[0]), env.dt)
 
 
 def _keys(seeds: list[int]) -> np.ndarray:
@@ -171,10 +166,10 @@ def _require_room_for_contacts(states: Any) -> None:
         )
 
 
-def env_worlds(simulation: Simulation) -> JaxWorlds:
-    """Of one of Brax's or Playground's own envs."""
-    env = simulation.task.env
-    on_warp = simulation.task.info.env_args.get("impl") == "warp"
+def env_worlds(task: Task, device: torch.device, count: int, measured: bool) -> JaxWorlds:
+    """Makes the worlds of one of Brax's or Playground's own envs."""
+    env = task.env
+    on_warp = task.info.env_args.get("impl") == "warp"
     check = _require_room_for_contacts if on_warp else None
-    functions = WorldFunctions(_keys, env.start, env.step, check, env.first_pose)
-    return JaxWorlds(env.name, simulation, functions)
+    functions = WorldFunctions(_keys, env.start, env.step, check)
+    return JaxWorlds(env.name, task, device, count, functions)

@@ -11,7 +11,6 @@ from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
 from neuroevo.errors import UserError
-from neuroevo.evaluation.backend import Simulation
 from neuroevo.evaluation.lockstep.sensing_batch import SensingBatch
 from neuroevo.evaluation.lockstep.worlds import Step
 from neuroevo.evaluation.variation import Variation
@@ -19,10 +18,10 @@ from neuroevo.kernels import cpu
 from neuroevo.physics.support.blockers import installed_callbacks
 from neuroevo.system.console import warn
 from neuroevo.tasks.mujoco.arrays import FieldShapes, TaskMath
-from neuroevo.tasks.mujoco.hooks import Carried, Hooks, Transition
+from neuroevo.tasks.mujoco.hooks import Hooks, TaskState, Transition
 from neuroevo.tasks.mujoco.keyframe import keyframe_fields
 from neuroevo.tasks.mujoco.mujoco_task import AFTER_CONSTRAINTS
-from neuroevo.tasks.task import POSE_FIELDS, quiet_mujoco
+from neuroevo.tasks.task import POSE_FIELDS, Drawable, Task, quiet_mujoco
 
 _Warning = mujoco.mjtWarning
 # After one of these MuJoCo has dropped contacts from the world, or has reset it.
@@ -61,13 +60,12 @@ def _refuse_python_callbacks() -> None:
 
 class MujocoWorlds:
     xp = TaskMath(_QuickNumpy())
-    overflow: str | None = None
 
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, task: Task, device: torch.device, count: int, measured: bool) -> None:
         quiet_mujoco()
         _refuse_python_callbacks()
-        self.task = simulation.task.mujoco_task
-        self.hooks = Hooks(self.task, simulation.measured)
+        self.task = task.mujoco_task
+        self.hooks = Hooks(self.task, measured)
         self.variation = Variation(self.task)
         self.model = self.variation.shared_model()
         self.batches: dict[int, Any] = {}  # by their numbers of worlds
@@ -95,12 +93,12 @@ class MujocoWorlds:
             getattr(self.data, name)[:] = 0
 
         first = self.hooks.begin_on_host(self.data, seeds.tolist())
-        self.carried = first._replace(observation=first.observation.astype(np.float32))
+        self.task_state = first._replace(observation=first.observation.astype(np.float32))
         self.rewards = np.zeros(count)
         self.terminated = np.zeros(count)
         self.measures: dict[str, np.ndarray] = {}
         self.latest = Step(  # views of those arrays
-            torch.from_numpy(self.carried.observation),
+            torch.from_numpy(self.task_state.observation),
             torch.from_numpy(self.rewards),
             torch.from_numpy(self.terminated),
             {},
@@ -112,7 +110,7 @@ class MujocoWorlds:
         batch = self.batch
         mask = live.numpy()
         action = actions.numpy().astype(np.float64)
-        drive = self.hooks.drive(self.xp, self.qpos, self.qvel, self.carried, action)
+        drive = self.hooks.drive(self.xp, self.qpos, self.qvel, self.task_state, action)
         self.controls[:] = drive.ctrl
         if drive.qvel is not self.qvel:
             self.qvel[:] = drive.qvel
@@ -125,15 +123,15 @@ class MujocoWorlds:
         # Picking out the live worlds costs more than it saves until there are few of them.
         rows: Any = mask.nonzero()[0]
         data = self.data
-        carried = self.carried
+        task_state = self.task_state
         if len(rows) < len(mask) // 2:
             data = SimpleNamespace(
                 **{name: each.take(rows, 0) for name, each in vars(data).items()}
             )
-            carried = Carried(*(each.take(rows, 0) for each in carried))
+            task_state = TaskState(*(each.take(rows, 0) for each in task_state))
         else:
             rows = slice(None)
-        after = self.hooks.transition(self.xp, data, carried, action[rows])
+        after = self.hooks.transition(self.xp, data, task_state, action[rows])
         self._keep(after, rows)
         if faulty:
             self._fail_faulty_worlds()
@@ -142,12 +140,13 @@ class MujocoWorlds:
     def _fail_faulty_worlds(self) -> None:
         counts = self.batch.warning[:, :, 1]
         self.rewards[counts[:, _OVERFLOWS + _RESETS].any(1) | (self.batch.status != 0)] = np.nan
-        if counts[:, _OVERFLOWS].any() and not self.overflow:
-            self.overflow = (
+        if counts[:, _OVERFLOWS].any():
+            failure = (
                 f"the contacts of some worlds did not fit the model's {self.model.narena:,} bytes "
                 "of memory, so they fail. Raise <size memory>, or let fewer geoms collide"
             )
-            warn(self.overflow)
+            warn(failure)
+            self.latest = self.latest._replace(contact_overflow=failure)
 
     def _keep(self, after: Transition, rows: Any) -> None:
         if not self.measures:
@@ -159,16 +158,19 @@ class MujocoWorlds:
         self.terminated[rows] = after.terminated
         for name, values in after.measures.items():
             self.measures[name][rows] = values
-        # Last, since the rewards and measures may be views of what is carried.
-        for whole, values in zip(self.carried, after.carried, strict=True):
+        # Last, since the rewards and measures may be views of what is task_state.
+        for whole, values in zip(self.task_state, after.task_state, strict=True):
             whole[rows] = values
 
-    def pose(self) -> dict[str, np.ndarray]:
-        """The fields of MjData that place the first world, for a video."""
-        fields = keyframe_fields(self.task) | {"qpos": self.qpos[0]}
-        return {name: values for name, values in fields.items() if name in POSE_FIELDS}
+    def drawable(self) -> Drawable:
+        """Returns the first world, for a video."""
 
-    def caption(self) -> str:
-        """For a video of a batch of one."""
-        data = self.hooks.data("video_caption", self.xp, self.data, self.carried)
-        return self.task.video_caption(data)
+        def pose() -> dict[str, np.ndarray]:
+            fields = keyframe_fields(self.task) | {"qpos": self.qpos[0]}
+            return {name: values for name, values in fields.items() if name in POSE_FIELDS}
+
+        def caption() -> str:
+            data = self.hooks.data("video_caption", self.xp, self.data, self.task_state)
+            return self.task.video_caption(data)
+
+        return Drawable(self.task.model, pose, self.task.dt, caption=caption)

@@ -2,22 +2,21 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from neuroevo.errors import UserError
-from neuroevo.evaluation.backend import Simulation
 from neuroevo.evaluation.lockstep.worlds import Step
 from neuroevo.tasks.measures import SURVIVAL_BONUS, declared_measures
+from neuroevo.tasks.task import Task
 
 
 class TorchWorlds:
-    overflow: str | None = None
-
-    def __init__(self, simulation: Simulation) -> None:
-        self.env = simulation.task.env
-        self.task = simulation.task.info
-        self.device = simulation.device
-        self.measured = simulation.measured and callable(getattr(self.env, "measures", None))
+    def __init__(self, task: Task, device: torch.device, count: int, measured: bool) -> None:
+        self.env = task.env
+        self.task = task.info
+        self.device = device
+        self.measured = measured and callable(getattr(self.env, "measures", None))
 
     def _require(self, value: Any, what: str, *shape: int) -> None:
         if not isinstance(value, Tensor):

@@ -1,7 +1,7 @@
 """MuJoCo tasks on MuJoCo Warp, in float32. A task's functions run in torch, on Warp's arrays."""
 
-import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from neuroevo.errors import TrainingError, UserError, missing_extra
-from neuroevo.evaluation.backend import Simulation
 from neuroevo.evaluation.lockstep.accelerated import (
     MAX_VALUE,
     clock_offsets,
@@ -19,10 +18,12 @@ from neuroevo.evaluation.lockstep.accelerated import (
 )
 from neuroevo.evaluation.lockstep.worlds import Step
 from neuroevo.evaluation.variation import Variation
+from neuroevo.kernels.cache import compiling
 from neuroevo.system import clock
 from neuroevo.system.console import say, warn
 from neuroevo.tasks.mujoco.arrays import FieldShapes, TorchMath
-from neuroevo.tasks.mujoco.hooks import Carried, Hooks
+from neuroevo.tasks.mujoco.hooks import Hooks, TaskState
+from neuroevo.tasks.task import Task
 
 # The room for each world. Contacts are pooled, so one world may use what the others leave.
 # Room that runs out is doubled, up to the most.
@@ -47,22 +48,19 @@ class _Batch:
 
 
 class WarpWorlds:
-    overflow: str | None = None
-
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, task: Task, device: torch.device, count: int, measured: bool) -> None:
         try:
             import mujoco_warp
             import warp
         except ImportError:
             raise missing_extra("--sim warp", "warp") from None
         warp.config.log_level = warp.LOG_WARNING  # it would print to stdout
-        device = simulation.device
         self.warp = warp
         self.engine = mujoco_warp
         self.device = device
-        self.task = simulation.task.mujoco_task
+        self.task = task.mujoco_task
         self.xp = TorchMath(torch, device)
-        self.hooks = Hooks(self.task, simulation.measured)
+        self.hooks = Hooks(self.task, measured)
         self.variation = Variation(self.task)
         self.shapes = FieldShapes(self.task.model, self.hooks.fields)
         self.host_model = model_for(self.variation.shared_model(), "MuJoCo Warp")
@@ -73,6 +71,7 @@ class WarpWorlds:
             if name in self.hooks.fields
         }
         self.batches: dict[int, _Batch] = {}  # by their numbers of worlds
+        self.overflow: str | None = None
         self.contacts = CONTACTS
         self.constraint_rows = CONSTRAINT_ROWS
         overflow = mujoco_warp.OverflowType
@@ -126,9 +125,6 @@ class WarpWorlds:
         model = self.model
         if self.varied_names:
             model = self._put_model(dict.fromkeys(self.varied_names, count))
-        began = time.perf_counter()
-        if not self.batches:
-            say("compiling the model on MuJoCo Warp (cached for the next run) ...")
         with self.warp.ScopedDevice(str(self.device)):
             data = engine.make_data(
                 self.host_model, nworld=count, nconmax=self.contacts, njmax=self.constraint_rows
@@ -142,10 +138,9 @@ class WarpWorlds:
 
         reset = self._on_torchs_stream(lambda: engine.reset_data(model, data))
         forward = self._on_torchs_stream(lambda: engine.forward(model, data))
-        for work in (reset, forward, self._on_torchs_stream(step)):
-            work()  # loads the kernels, which a capture may not do
-        if not self.batches:
-            say(f"compiled in {time.perf_counter() - began:.1f} s")
+        with nullcontext() if self.batches else compiling("the model on MuJoCo Warp"):
+            for work in (reset, forward, self._on_torchs_stream(step)):
+                work()  # loads the kernels, which a capture may not do
         names = {*self.hooks.fields, *_STATE, *self.start_fields, "ctrl"}
         return _Batch(
             SimpleNamespace(**{name: self.warp.to_torch(getattr(data, name)) for name in names}),
@@ -163,6 +158,7 @@ class WarpWorlds:
         arrays = self.variation.arrays(seeds.tolist())
         for name, values in self.batch.varied.items():
             values.copy_(torch.from_numpy(arrays[name]))
+        self.overflow = None
         self.batch.reset()
         data.qpos[:], data.qvel[:] = map(torch.from_numpy, self.task.starts(seeds.tolist()))
         for name, start in self.start_fields.items():
@@ -173,11 +169,11 @@ class WarpWorlds:
         self.batch.forward()
         key, memory = map(self.xp.asarray, self.hooks.keys_and_memories(seeds.tolist()))
         self._carry(self.hooks.begin(self.xp, self._fields(), key, memory))
-        return self.carried.observation
+        return self.task_state.observation
 
-    def _carry(self, carried: Carried) -> None:
+    def _carry(self, task_state: TaskState) -> None:
         """The observation may be a view of Warp's arrays, which the next step writes over."""
-        self.carried = carried._replace(observation=carried.observation.clone())
+        self.task_state = task_state._replace(observation=task_state.observation.clone())
 
     def _fields(self) -> SimpleNamespace:
         arrays = vars(self.batch.views)
@@ -187,7 +183,7 @@ class WarpWorlds:
     def step(self, actions: Tensor, live: Tensor) -> Step:
         """A step that runs out of room is taken again with more."""
         data = self.batch.views
-        drive = self.hooks.drive(self.xp, data.qpos, data.qvel, self.carried, actions)
+        drive = self.hooks.drive(self.xp, data.qpos, data.qvel, self.task_state, actions)
         if drive.qvel is not data.qvel:
             data.qvel[:] = drive.qvel
         state = {name: getattr(data, name) for name in _STATE}
@@ -196,15 +192,21 @@ class WarpWorlds:
             data = self.batch.views
             data.ctrl[:] = drive.ctrl
             self.batch.step()
-            after = self.hooks.transition(self.xp, self._fields(), self.carried, actions)
+            after = self.hooks.transition(self.xp, self._fields(), self.task_state, actions)
             is_bounded = (torch.cat([data.qpos, data.qvel], 1).abs() < MAX_VALUE).all(1)
             had_room = data.overflow & self.out_of_room == 0
             is_sound = is_bounded & (data.time > before["time"]) & had_room
             rewards = after.rewards.where(is_sound, torch.nan)
             # Last, because it waits for the device.
             if not self._asks_for_more_room(data.overflow * live):
-                self._carry(after.carried)
-                return Step(self.carried.observation, rewards, after.terminated, after.measures)
+                self._carry(after.task_state)
+                return Step(
+                    self.task_state.observation,
+                    rewards,
+                    after.terminated,
+                    after.measures,
+                    self.overflow,
+                )
             self._move_to_new_batch(before)
 
     def _asks_for_more_room(self, overflow: Tensor) -> bool:

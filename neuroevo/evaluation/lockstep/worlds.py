@@ -1,4 +1,4 @@
-"""What the lock-step backend needs of a simulator. Each engine in engines/ offers it."""
+"""What the lock-step backend needs of a simulator. Each engine here offers it."""
 
 from typing import NamedTuple, Protocol
 
@@ -8,19 +8,20 @@ from neuroevo.tasks.measures import Measures
 
 
 class Step(NamedTuple):
-    """Of all worlds, on the simulation's device. The next step may write over these."""
+    """Of all worlds, on the engine's device. The next step may write over these."""
 
     observations: Tensor
     rewards: Tensor  # NaN where a world broke down
     terminated: Tensor
     measures: Measures  # the same names at every step
+    contact_overflow: str | None = None  # as in `Evaluation`
 
 
 class Worlds(Protocol):
-    """An engine is made from a Simulation."""
+    """An engine is made from a task, a device, its usual number of worlds, and `measured`.
 
-    # The cause and the remedy, once a world has failed because its contacts did not fit.
-    overflow: str | None
+    It never truncates an episode: whoever steps it keeps the time limit.
+    """
 
     def reset(self, seeds: Tensor) -> Tensor:
         """Makes one world per seed, and gives their observations. Equal seeds start alike."""

@@ -1,7 +1,5 @@
 """The worker backend: processes play whole episodes of any Gymnasium env."""
 
-import contextlib
-import pickle
 import threading
 import time
 from collections.abc import Collection
@@ -12,42 +10,35 @@ from typing import Any
 import numpy as np
 import torch
 
-from neuroevo.controllers.controller import Controller
 from neuroevo.errors import TrainingError, UserError
-from neuroevo.evaluation.backend import Backend, Batch, OpenBackend, Setup
 from neuroevo.evaluation.results import Evaluation
-from neuroevo.evaluation.workers.worker import Assignment, Briefing, Job, Report
+from neuroevo.evaluation.simulator import Batch, Simulator, SimulatorRequest
+from neuroevo.evaluation.workers.worker import Job, Report, WorkerSetup
 from neuroevo.kernels import cpu
 from neuroevo.kernels.cache import cache_folder
 from neuroevo.system import activity
-from neuroevo.system.processes import Parcel, end_processes, start_python
-from neuroevo.tasks.task import Task
+from neuroevo.system.portable import PortableObject
+from neuroevo.system.processes import Child, end_children
 
 JOB_SECONDS = 1.0  # a job is kept to about this long, so that a slow batch shows its progress
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-class _Worker:
-    def __init__(self) -> None:
+class _Worker(Child):
+    def __init__(self, setup: PortableObject) -> None:
         environment = _ONE_THREAD | {"NEUROEVO_CACHE": str(cache_folder())}
-        self.process = start_python("neuroevo.evaluation.workers.worker", environment)
-        self.briefed = False
-        self.most_episodes = 1  # per job: as many as it has been playing in JOB_SECONDS
+        super().__init__("neuroevo.evaluation.workers.worker", environment)
+        self.unsent = [setup]  # sending waits for the process to start, so its thread does that
+        self.most_episodes = 1  # per job: as many as it has been running in JOB_SECONDS
 
-    def send(self, content: bytes) -> None:
-        with contextlib.suppress(OSError):  # the reply, or the lack of one, will tell why
-            self.process.stdin.write(pickle.dumps(content))
-            self.process.stdin.flush()
-
-    def play(self, briefing: bytes, job: Job) -> list[Report]:
-        if not self.briefed:
-            self.send(briefing)
-            self.briefed = True
+    def run(self, job: Job) -> list[Report]:
+        if self.unsent:
+            self.send(self.unsent.pop())
         began = time.perf_counter()
-        self.send(pickle.dumps(job))
+        self.send(job)
         try:
-            reply = pickle.load(self.process.stdout)
-        except (EOFError, pickle.UnpicklingError):
+            reply = self.receive()
+        except EOFError:
             code = self.process.wait()
             cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
             raise TrainingError(f"a worker process {cause} while it ran the env") from None
@@ -65,8 +56,8 @@ class _Queue:
     def __init__(self, batch: Batch, workers: int) -> None:
         self.batch = batch
         self.workers = workers
-        self.genes = batch.genes.cpu().numpy()
-        self.groups = batch.groups.cpu().numpy()
+        self.genes = batch.genomes.cpu().numpy()
+        self.groups = batch.group_index.cpu().numpy()
         self.scaling = batch.observation_scaling.cpu().numpy()
         self.shared = np.empty((len(self.scaling), 0), np.float32)
         if batch.shared is not None:
@@ -89,7 +80,7 @@ class _Queue:
         for world in share:
             member, episode = divmod(world, episodes)
             seed = int(self.batch.seeds[self.groups[member], episode])
-            assignments.append(Assignment(member - members.start, seed))
+            assignments.append((member - members.start, seed))
         present, groups = np.unique(self.groups[members], return_inverse=True)
         return Job(
             genes=self.genes[members],
@@ -113,57 +104,47 @@ def _wait_for(futures: Collection[Future[None]], reports: list[Report | None]) -
             activity.report_share(1 - reports.count(None) / len(reports))
 
 
-def worker_backend(task: Task, controller: Controller) -> OpenBackend:
-    """Workers take any Gymnasium env, and any controller."""
-    return WorkerBackend
+class WorkerSimulator(Simulator):
+    """Takes any Gymnasium env, and any controller."""
 
-
-class WorkerBackend(Backend):
-    device = torch.device("cpu")
-
-    def __init__(self, setup: Setup) -> None:
-        self.setup = setup
-        briefing = Briefing(
-            make=setup.task.make,
-            stock=setup.task.stock,
-            task=setup.task.info,
-            controller=setup.controller,
-            bounds=setup.bounds,
-            tracks_moments=setup.tracks_moments,
-            measured=setup.measured,
+    def __init__(self, request: SimulatorRequest) -> None:
+        super().__init__(request)
+        setup = WorkerSetup(
+            make=self.task.make,
+            stock=self.task.stock,
+            task=self.task.info,
+            controller=self.controller,
+            bounds=request.bounds,
+            tracks_moments=request.tracks_moments,
+            measured=bool(request.measured),
         )
-        self.briefing = pickle.dumps(Parcel.of(briefing))
+        self.setup = PortableObject.of(setup)
         self.workers: list[_Worker] = []
 
-    def play(self, batch: Batch) -> Evaluation:
-        worlds = len(batch.genes) * batch.episodes
+    def roll_out(self, batch: Batch) -> Evaluation:
+        worlds = len(batch.genomes) * batch.episodes
         while len(self.workers) < min(cpu.thread_count(), worlds):
-            self.workers.append(_Worker())
-        batch = replace(batch, measured=batch.measured and self.setup.measured)
+            self.workers.append(_Worker(self.setup))
+        batch = replace(batch, measured=batch.measured and bool(self.request.measured))
         queue = _Queue(batch, len(self.workers))
         reports: list[Any] = [None] * worlds
 
         def serve(worker: _Worker) -> None:
             while share := queue.take(worker.most_episodes):
-                reports[share.start : share.stop] = worker.play(self.briefing, queue.job(share))
+                reports[share.start : share.stop] = worker.run(queue.job(share))
 
-        try:
-            with ThreadPoolExecutor(len(self.workers)) as pool:
-                try:
-                    futures = [pool.submit(serve, worker) for worker in self.workers]
-                    _wait_for(futures, reports)
-                except BaseException:
-                    end_processes([worker.process for worker in self.workers])
-                    raise
-        except BaseException:
-            self.close()  # so that a later batch starts new workers
-            raise
+        with ThreadPoolExecutor(len(self.workers)) as pool:
+            try:
+                _wait_for([pool.submit(serve, worker) for worker in self.workers], reports)
+            except BaseException:
+                self.close()  # so that the threads end, and a later batch starts new workers
+                raise
         return self._evaluation(reports, batch)
 
     def _evaluation(self, reports: list[Report], batch: Batch) -> Evaluation:
         def by_member(values: list[Any], dtype: type) -> torch.Tensor:
-            tensor = torch.from_numpy(np.array(values, dtype)).to(batch.genes.device)
-            return tensor.unflatten(0, (len(batch.genes), batch.episodes))
+            tensor = torch.from_numpy(np.array(values, dtype)).to(batch.genomes.device)
+            return tensor.unflatten(0, (len(batch.genomes), batch.episodes))
 
         # An episode that failed before its first step has no sums.
         examples = {name: total for report in reports for name, total in report.sums.items()}
@@ -174,23 +155,18 @@ class WorkerBackend(Backend):
         finals = None
         if batch.measured:
             finals = by_member([report.final_observation for report in reports], np.float32)
-        evaluation = Evaluation.from_sums(
+        infos = [report.info for report in reports] if batch.with_info else []
+        firsts = range(0, len(infos), batch.episodes)
+        return Evaluation.from_sums(
             returns=by_member([report.total for report in reports], np.float64),
             lengths=by_member([report.length for report in reports], np.int32),
+            terminated=by_member([report.terminated for report in reports], np.bool_),
             sums=sums,
             moments=by_member([report.moments for report in reports], np.float64),
             final_observations=finals,
-        )
-        if not batch.with_info:
-            return evaluation
-        infos = [report.info for report in reports]
-        firsts = range(0, len(infos), batch.episodes)
-        return replace(
-            evaluation, infos=[infos[first : first + batch.episodes] for first in firsts]
+            infos=[infos[first : first + batch.episodes] for first in firsts],
         )
 
     def close(self) -> None:
-        processes = [worker.process for worker in self.workers if not worker.process.stdin.closed]
-        end_processes(processes)
-        while self.workers:
-            self.workers.pop().process.stdout.close()
+        workers, self.workers = self.workers, []
+        end_children(workers)

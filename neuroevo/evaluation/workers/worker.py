@@ -1,22 +1,14 @@
-"""A worker process: plays whole episodes for the process that started it.
+"""A worker process, which runs whole episodes. It imports torch only for a user's module."""
 
-Messages are pickles on its standard input and output, between two processes of one run. It
-imports torch only if the controller is a user's module.
-"""
-
-import contextlib
 import os
-import pickle
-import queue
 import signal
 import sys
-import threading
 import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FrameType
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,9 +21,9 @@ from neuroevo.kernels.status import Status
 from neuroevo.system.generators import seed_global_generators
 from neuroevo.system.processes import (
     CLOSE_SECONDS,
+    Parent,
     prepare_to_kill_session,
-    receive_until_closed,
-    take_pipes_to_parent,
+    terminate_main_thread,
 )
 from neuroevo.tasks.episode import FAILED, Meter, play_episode
 from neuroevo.tasks.gym_measures import AllMeasures, InfoNumbers, bonus_only
@@ -39,7 +31,7 @@ from neuroevo.tasks.task import close_env
 
 
 @dataclass(frozen=True)
-class Briefing:
+class WorkerSetup:
     make: Callable[[], Any]
     stock: str | None
     task: TaskInfo
@@ -49,18 +41,13 @@ class Briefing:
     measured: bool
 
 
-class Assignment(NamedTuple):
-    member: int  # among the job's
-    seed: int
-
-
 @dataclass(frozen=True)
 class Job:
     genes: np.ndarray  # [members, genes]
     groups: np.ndarray  # [members]: among the job's
     shared: np.ndarray  # [groups, shared genes], of which there are none without low-rank noise
     observation_scaling: np.ndarray  # [groups, 2, inputs]
-    episodes: list[Assignment]
+    episodes: list[tuple[int, int]]  # each one's member among the job's, and its seed
     horizon: int
     measured: bool
     with_info: bool
@@ -71,29 +58,28 @@ class Report(NamedTuple):
 
     total: float
     length: int
+    terminated: bool
     sums: dict[str, Any]
     moments: np.ndarray
     final_observation: np.ndarray | None
     info: dict[str, float]
 
 
-class Player:
+class EpisodeRunner:
     """Runs the act kernel on one world, with arrays that stay the same from step to step."""
 
-    def __init__(self, briefing: Briefing, env: Any) -> None:
-        self.briefing = briefing
-        self.task = briefing.task
+    def __init__(self, setup: WorkerSetup, env: Any) -> None:
+        self.setup = setup
+        self.task = setup.task
         self.env = env
-        self.meter: Meter = (
-            AllMeasures(self.env, briefing.stock) if briefing.measured else bonus_only
-        )
-        controller = briefing.controller
-        self.kernel = Kernel("act", controller.kernel_source(briefing.tracks_moments))
+        self.meter: Meter = AllMeasures(self.env, setup.stock) if setup.measured else bonus_only
+        controller = setup.controller
+        self.kernel = Kernel("act", controller.kernel_source(setup.tracks_moments))
         self.inputs = np.zeros(controller.inputs, np.float32)
         self.outputs = np.zeros(controller.outputs, np.float32)
         self.status = np.zeros(1, np.uint8)
         self.memory = np.zeros(controller.memory, np.float32)
-        self.moments = np.zeros((2, controller.inputs if briefing.tracks_moments else 0))
+        self.moments = np.zeros((2, controller.inputs if setup.tracks_moments else 0))
 
     def _flatten(self, observation: Any) -> None:
         try:
@@ -106,14 +92,14 @@ class Player:
     def _actor(self, job: Job, member: int) -> Callable[[Any], Any]:
         group = job.groups[member]
         scaling = job.observation_scaling[group]
-        feed = self.briefing.controller.feed_one(job.genes[member], scaling, self.inputs)
+        feed = self.setup.controller.feed_one(job.genes[member], scaling, self.inputs)
         # The launch holds only these arrays' addresses, so they must outlive it.
         self.arguments = {
             "genomes": feed.rows,
             "groups": np.zeros(1, np.int32),
             "shared": job.shared[group],
             "normalizers": scaling,
-            "bounds": self.briefing.bounds,
+            "bounds": self.setup.bounds,
             "observations": self.inputs,
             "status": self.status,
             "memory": self.memory,
@@ -139,7 +125,7 @@ class Player:
 
         return act
 
-    def play(self, job: Job) -> list[Report]:
+    def run(self, job: Job) -> list[Report]:
         task = self.task.cut_at(job.horizon)
         reports = []
         acting = None
@@ -161,6 +147,7 @@ class Player:
             report = Report(
                 total=episode.total,
                 length=episode.length,
+                terminated=episode.terminated,
                 sums=episode.sums,
                 moments=self.moments.copy(),
                 final_observation=final,
@@ -170,63 +157,49 @@ class Player:
         return reports
 
 
-def _listen(requests: IO[bytes], inbox: "queue.SimpleQueue[bytes | None]") -> None:
-    """Receives the parent's requests. When the parent ends, so does this, even in mid-episode."""
-    receive_until_closed(requests, inbox)
+def _leave_with_parent() -> None:
+    """Stops the main thread, even in mid-episode. If that does not end the process, kills it."""
+    terminate_main_thread()
     time.sleep(CLOSE_SECONDS)
     kill_session = prepare_to_kill_session(os.getpid())
     kill_session()
 
 
-class _Leaving:
-    """Handles the signals to stop. Only the first interrupts, so that the env can be closed."""
+def main(parent: Parent) -> None:
+    is_leaving = False
 
-    def __init__(self) -> None:
-        self.has_begun = False
-
-    def __call__(self, number: int, frame: FrameType | None) -> None:
-        if not self.has_begun:
-            self.has_begun = True
+    def stop(number: int, frame: FrameType | None) -> None:
+        """Only the first signal interrupts, so that the env can be closed."""
+        nonlocal is_leaving
+        if not is_leaving:
+            is_leaving = True
             raise SystemExit(128 + number)
 
-
-def main() -> None:
-    requests, replies = take_pipes_to_parent()
-    inbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-    leaving = _Leaving()
-
     def receive() -> Any:
-        message = inbox.get()
-        if message is None:
-            leaving.has_begun = True  # the signal that follows must not interrupt the closing
-            raise SystemExit(128 + signal.SIGTERM)
-        return pickle.loads(message)
-
-    def reply(message: Any) -> None:
-        sys.stdout.flush()
-        with contextlib.suppress(BrokenPipeError):
-            replies.write(pickle.dumps(message))
-            replies.flush()
+        message = parent.receive()
+        if message is None:  # an idle process may miss the signal
+            stop(signal.SIGTERM, None)
+        return message
 
     env = None
     status = 0
     try:
-        signal.signal(signal.SIGTERM, leaving)
-        threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-        briefing = receive().open()
-        env = briefing.make()
-        player = Player(briefing, env)
+        signal.signal(signal.SIGTERM, stop)
+        parent.listen(on_close=_leave_with_parent)
+        setup = receive().load()
+        env = setup.make()
+        runner = EpisodeRunner(setup, env)
         while True:
-            reply(player.play(receive()))
-    except SystemExit as stop:
-        leaving.has_begun = True
-        status = stop.code if isinstance(stop.code, int) else 1
+            parent.send(runner.run(receive()))
+    except SystemExit as ending:
+        is_leaving = True
+        status = ending.code if isinstance(ending.code, int) else 1
     except Exception as error:
-        leaving.has_begun = True
-        reply(error if isinstance(error, UserError) else traceback.format_exc())
+        is_leaving = True
+        parent.send(error if isinstance(error, UserError) else traceback.format_exc())
     try:
         close_env(env)
     except Exception:
         traceback.print_exc()
     sys.stdout.flush()
-    os._exit(status)  # the listener holds the pipe's lock, on which an orderly exit would wait
+    os._exit(status)  # without waiting for threads that the env has left

@@ -13,7 +13,15 @@ from neuroevo.kernels.ops.breeding import (
     vector_breed,
 )
 from neuroevo.kernels.ops.draws import noise, sample, uniform_starts
-from neuroevo.kernels.ops.episodes import act, dense, interleave, rollout, tally, transition
+from neuroevo.kernels.ops.episodes import (
+    RolloutResult,
+    act,
+    dense,
+    interleave,
+    rollout,
+    tally,
+    transition,
+)
 from neuroevo.kernels.ops.families import family_draw, family_regrow, family_step
 from neuroevo.kernels.ops.gaussians import noise_sums, search_step
 from neuroevo.kernels.ops.programs import tree_data, tree_loss, tree_lower, tree_prepare
@@ -31,41 +39,3 @@ from neuroevo.kernels.ops.scores import (
     score_members,
     score_runs,
 )
-
-__all__ = [
-    "Trees",
-    "act",
-    "ars_weights",
-    "dense",
-    "family_draw",
-    "family_regrow",
-    "family_step",
-    "interleave",
-    "island_report",
-    "noise",
-    "noise_sums",
-    "normalize",
-    "rank_costs",
-    "rank_weights",
-    "renormalize",
-    "rollout",
-    "roulette",
-    "sample",
-    "score_members",
-    "score_runs",
-    "search_step",
-    "select_parents",
-    "tally",
-    "transition",
-    "tree_breed",
-    "tree_data",
-    "tree_front",
-    "tree_grow",
-    "tree_loss",
-    "tree_lower",
-    "tree_prepare",
-    "tree_probes_draw",
-    "tree_probes_score",
-    "uniform_starts",
-    "vector_breed",
-]

@@ -42,21 +42,7 @@ def vector_breed(
     span = launcher.span(pool)
     parts = math.ceil(genes / span)
     children = launcher.uninitialized(pool, len(parents), genes)
-    launch(
-        _breeding_vectors(span),
-        len(parents) * parts,
-        30 * span,
-        islands=islands,
-        keys=keys,
-        groups=groups,
-        pool=pool,
-        parents=parents,
-        mates=mates,
-        promises=promises,
-        children=children,
-        genes=genes,
-        parts=parts,
-    )
+    launch(_breeding_vectors(span), locals(), len(parents) * parts, 30 * span)
     return children
 
 
@@ -77,22 +63,11 @@ def tree_grow(
     kinds, values, sizes = empty_trees(functions, *shape)
     launch(
         Kernel("tree_grow", _NO_INTERPRETER),
+        locals(),
         members * outputs,
         200 * min(capacity, 2**max_depth),
-        kinds=kinds,
-        values=values,
-        sizes=sizes,
-        functions=functions,
-        shares=shares,
-        variables=variables,
-        key=key,
-        capacity=capacity,
         function_count=len(functions),
         variable_count=len(variables),
-        min_depth=min_depth,
-        max_depth=max_depth,
-        full_share=full_share,
-        constant_range=constant_range,
     )
     return kinds, values, sizes
 
@@ -116,26 +91,9 @@ def tree_breed(
     child_kinds, child_values, child_sizes = empty_trees(kinds, len(parents), outputs, capacity)
     launch(
         Kernel("tree_breed", _NO_INTERPRETER),
+        locals(),
         len(parents) * outputs,
         500 + 5 * capacity,
-        islands=islands,
-        functions=functions,
-        shares=shares,
-        variables=variables,
-        mutation_shares=mutation_shares,
-        keys=keys,
-        groups=groups,
-        kinds=kinds,
-        values=values,
-        sizes=sizes,
-        parents=parents,
-        mates=mates,
-        promises=promises,
-        child_kinds=child_kinds,
-        child_values=child_values,
-        child_sizes=child_sizes,
-        outputs=outputs,
-        capacity=capacity,
         most_functions=shares.shape[1],
         most_variables=variables.shape[1],
     )
@@ -160,20 +118,9 @@ def tree_front(
     )
     launch(
         Kernel("tree_front", _NO_INTERPRETER),
+        locals(),
         islands * contenders * launcher.team_size(kinds),
         20 * widest + outputs * capacity,
-        edges=edges,
-        ranked=ranked,
-        fitness=fitness,
-        nodes=nodes,
-        kinds=kinds,
-        values=values,
-        sizes=sizes,
-        best_kinds=best_kinds,
-        best_values=best_values,
-        best_sizes=best_sizes,
-        widest=widest,
-        contenders=contenders,
         member_nodes=outputs * capacity,
     )
     return best_kinds, best_values, best_sizes
@@ -189,16 +136,9 @@ def tree_probes_score(
     counted = launcher.uninitialized(fitness, len(fitness), dtype=torch.float64)
     launch(
         Kernel("tree_probes_score", _NO_INTERPRETER),
+        locals(),
         len(fitness),
         outputs * capacity,
-        islands=islands,
-        groups=groups,
-        fitness=fitness,
-        kinds=kinds,
-        values=values,
-        best_kinds=best_kinds,
-        best_values=best_values,
-        counted=counted,
         contenders=len(best_kinds) // len(islands),
         member_nodes=outputs * capacity,
     )
@@ -221,20 +161,9 @@ def tree_probes_draw(
     members, outputs, capacity = values.shape
     launch(
         Kernel("tree_probes_draw", _NO_INTERPRETER),
+        locals(),
         len(islands) * outputs * capacity * launcher.team_size(values),
         20 * members // len(islands),
-        islands=islands,
-        keys=keys,
-        counted=counted,
-        utilities=utilities,
-        values=values,
-        best_kinds=best_kinds,
-        best_values=best_values,
-        best_sizes=best_sizes,
-        promises=promises,
-        child_kinds=child_kinds,
-        child_values=child_values,
-        child_sizes=child_sizes,
         contenders=len(best_kinds) // len(islands),
         member_nodes=outputs * capacity,
     )

@@ -20,15 +20,7 @@ def _drawing(name: str, pairs: int) -> Kernel:
 def noise(like: Tensor, size: int, key: int, normal: bool) -> Tensor:
     values = launcher.uninitialized(like, size)
     pairs = launcher.span(like)
-    launch(
-        _drawing("noise", pairs),
-        -(-size // (2 * pairs)),
-        100 * pairs,
-        values=values,
-        size=size,
-        key=key,
-        normal=normal,
-    )
+    launch(_drawing("noise", pairs), locals(), -(-size // (2 * pairs)), 100 * pairs)
     return values
 
 
@@ -53,21 +45,12 @@ def sample(
     parts = math.ceil(most_rows * width / (2 * pairs))
     launch(
         _drawing("sample", pairs),
+        locals(),
         islands * parts,
         100 * pairs,
-        keys=keys,
-        edges=edges,
-        centers=centers,
-        deviations=deviations,
-        sources=sources,
         noise=drawn,
         members=made,
-        genes=genes,
-        width=width,
-        most_rows=most_rows,
-        parts=parts,
         left_scale=1 / math.sqrt(max(rank, 1)),
-        mirrored=mirrored,
     )
     return drawn, made
 
@@ -77,13 +60,5 @@ def uniform_starts(seeds: Tensor, ranges: Tensor) -> Tensor:
     """From seeds [groups, episodes] and ranges [state, 2] to states [groups, episodes, state]."""
     state = len(ranges)
     starts = launcher.uninitialized(seeds, *seeds.shape, state)
-    launch(
-        Kernel("uniform_starts"),
-        seeds.numel(),
-        300,
-        seeds=seeds,
-        ranges=ranges,
-        starts=starts,
-        state=state,
-    )
+    launch(Kernel("uniform_starts"), locals(), seeds.numel(), 300)
     return starts

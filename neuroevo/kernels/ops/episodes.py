@@ -1,6 +1,7 @@
 """Operators that run controllers and tasks."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,16 +28,20 @@ def interleave(genomes: Tensor) -> Tensor:
     """From [members, genes] to [members / 32 rounded up, genes, 32]."""
     members, genes = genomes.shape
     interleaved = _interleaved_rows(genomes, members, genes)
-    launch(
-        Kernel("interleave"),
-        interleaved.numel(),
-        10,
-        genomes=genomes,
-        interleaved=interleaved,
-        members=members,
-        genes=genes,
-    )
+    launch(Kernel("interleave"), locals(), interleaved.numel(), 10)
     return interleaved
+
+
+class RolloutResult(NamedTuple):
+    """Each is [members, episodes, ...]; see cuda/rollout/rollout.cu."""
+
+    returns: Tensor
+    lengths: Tensor
+    measures: Tensor
+    moments: Tensor
+    final_observations: Tensor
+    terminated: Tensor
+    contact_overflow: Tensor
 
 
 @operator()
@@ -55,8 +60,8 @@ def rollout(
     grain: int,
     shared: Tensor | None = None,
     workspace_width: int = 0,
-) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """Returns, lengths, sums of measures, moments of `tracked` inputs, and final observations."""
+) -> list[Tensor]:
+    """Returns the fields of `RolloutResult`. It sums the moments of `tracked` inputs."""
     members = len(groups)
     genes = genomes.shape[1]  # interleaved or not
     shared = _or_nothing(shared, genomes)
@@ -64,6 +69,9 @@ def rollout(
     final_width = normalizers.shape[2] if wants_finals else 0
     returns = launcher.uninitialized(genomes, members, episodes, dtype=torch.float64)
     lengths = launcher.uninitialized(genomes, members, episodes, dtype=torch.int32)
+    terminated = launcher.uninitialized(genomes, members, episodes, dtype=torch.bool)
+    may_overflow = "NE_MAY_OVERFLOW" in specialization
+    contact_overflow = launcher.uninitialized(genomes, members, episodes if may_overflow else 0)
     measures = launcher.uninitialized(
         genomes, members, episodes, measure_width, dtype=torch.float64
     )
@@ -74,58 +82,27 @@ def rollout(
     workspace = _interleaved_rows(genomes, members * episodes, workspace_width)
     launch(
         Kernel("rollout", specialization),
+        locals(),
         members * episodes,
         horizon * (step_cost + genes + shared.shape[1]),
         grain,
-        genomes=genomes,
-        groups=groups,
-        shared=shared,
-        normalizers=normalizers,
-        bounds=bounds,
-        starts=starts,
-        returns=returns,
-        lengths=lengths,
-        measures=measures,
-        moments=moments,
-        finals=finals,
-        workspace=workspace,
-        wants_finals=wants_finals,
-        episodes=episodes,
-        horizon=horizon,
     )
-    return returns, lengths, measures, moments, finals
+    return [returns, lengths, measures, moments, finals, terminated, contact_overflow]
 
 
-@operator("states")
+@operator("states", "results")
 def transition(
     specialization: str,
     states: Tensor,
     actions: Tensor,
     commands: Tensor,
-    inputs: int,
-    measure_width: int,
+    results: list[Tensor],
     step_cost: int,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Steps the states in place. Gives observations, rewards, endings and measures."""
-    worlds = len(states)
-    observations = launcher.uninitialized(states, worlds, inputs)
-    rewards = launcher.uninitialized(states, worlds)
-    terminated = launcher.uninitialized(states, worlds, dtype=torch.bool)
-    measures = launcher.uninitialized(states, worlds, measure_width)
-    shape = defines(inputs=inputs, actions=actions.shape[1])
-    launch(
-        Kernel("transition", shape + specialization),
-        worlds,
-        step_cost,
-        states=states,
-        actions=actions,
-        commands=commands,
-        observations=observations,
-        rewards=rewards,
-        terminated=terminated,
-        measures=measures,
-    )
-    return observations, rewards, terminated, measures
+) -> None:
+    """Steps the states in place, and fills in the results of the worlds that are not skipped."""
+    observations, rewards, terminated, measures, contact_overflow = results
+    shape = defines(inputs=observations.shape[1], actions=actions.shape[1])
+    launch(Kernel("transition", shape + specialization), locals(), len(states), step_cost)
 
 
 @operator("status", "memory", "moments")
@@ -146,18 +123,9 @@ def act(
     actions = launcher.uninitialized(genomes, worlds, bounds.shape[1])
     launch(
         Kernel("act", specialization),
+        locals(),
         worlds,
         (genomes.shape[1] + shared.shape[1]) // 2 + 4 * observations.shape[1],
-        genomes=genomes,
-        groups=groups,
-        shared=shared,
-        normalizers=normalizers,
-        bounds=bounds,
-        observations=observations,
-        status=status,
-        memory=memory,
-        moments=moments,
-        actions=actions,
         episodes=worlds // len(genomes),
     )
     return actions
@@ -170,11 +138,9 @@ def dense(specialization: str, weights: Tensor, inputs: Tensor, width: int) -> T
     outputs = launcher.uninitialized(weights, members, rows, width)
     launch(
         Kernel("dense", specialization),
+        locals(),
         members * rows,
         weights.shape[1] // 2 + 1,
-        weights=weights,
-        inputs=inputs,
-        outputs=outputs,
         rows_per_member=rows,
     )
     return outputs
@@ -183,13 +149,4 @@ def dense(specialization: str, weights: Tensor, inputs: Tensor, width: int) -> T
 @operator("status", "live", "totals")
 def tally(signals: Tensor, status: Tensor, live: Tensor, totals: Tensor) -> None:
     worlds, width = signals.shape
-    launch(
-        Kernel("tally"),
-        worlds,
-        10,
-        signals=signals,
-        status=status,
-        live=live,
-        totals=totals,
-        width=width,
-    )
+    launch(Kernel("tally"), locals(), worlds, 10)

@@ -42,22 +42,9 @@ def noise_sums(
     sums = launcher.uninitialized(noise, islands, chunks, 2, genes)
     launch(
         _summing(span),
+        locals(),
         islands * chunks * parts,
         min(chunk, most_rows) * max(rank, 1) * (span // 2 + 10),
-        noise=noise,
-        weights=weights,
-        edges=edges,
-        layers=layers,
-        sums=sums,
-        genes=genes,
-        width=width,
-        most_rows=most_rows,
-        chunks=chunks,
-        chunk=chunk,
-        parts=parts,
-        rank=rank,
-        mirrored=mirrored,
-        wants_squares=wants_squares,
     )
     return sums
 
@@ -78,18 +65,9 @@ def search_step(
     new_memories = launcher.uninitialized(centers, count, remembered, genes, dtype=torch.float64)
     launch(
         Kernel("search_step", include(header)),
+        locals(),
         count * launcher.team_size(centers),
         50 * genes,
-        islands=islands,
-        sums=sums,
-        centers=centers,
-        deviations=deviations,
-        memories=memories,
-        new_centers=new_centers,
-        new_deviations=new_deviations,
-        new_memories=new_memories,
-        genes=genes,
         chunks=sums.shape[1],
-        remembered=remembered,
     )
     return new_centers, new_deviations, new_memories

@@ -30,13 +30,12 @@ def tree_lower(kinds: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
     genes = launcher.uninitialized(kinds, members, outputs * (capacity + 1) * 2)
     launch(
         _LOWER,
+        locals(),
         members * outputs,
         _LOWERING_COST * capacity,
         kinds=kinds.contiguous(),
         values=values.contiguous(),
         sizes=sizes.contiguous(),
-        genes=genes,
-        capacity=capacity,
     )
     return genes
 
@@ -74,6 +73,7 @@ def tree_prepare(
     findings = launcher.uninitialized(x, tasks, dtype=torch.int64)
     launch(
         _PREPARE,
+        locals(),
         tasks * team,
         cost // max(tasks, 1),
         kinds=kinds.contiguous(),
@@ -81,19 +81,10 @@ def tree_prepare(
         sizes=sizes.contiguous(),
         x=_memory(x),
         y=_memory(y),
-        programs=programs,
-        columns=columns,
-        findings=findings,
         x_row_step=x.stride(0),
         x_column_step=x.stride(1),
         y_row_step=y.stride(0),
         y_column_step=y.stride(-1),
-        trees=trees,
-        rows=rows,
-        padded=padded,
-        capacity=capacity,
-        inputs=inputs,
-        width=width,
     )
     return programs, columns, findings
 
@@ -135,21 +126,10 @@ def tree_data(
         threads_per_chunk = math.ceil(trees * WARP / (share * nvrtc.BLOCK)) * nvrtc.BLOCK
     launch(
         Kernel("tree_data", specialization),
+        locals(),
         threads_per_chunk * chunks,
         length * (4 + min(chunk, padded) // 4),
-        programs=programs,
-        columns=columns,
-        results=results,
         sums=totals,
-        trees=trees,
-        rows=rows,
-        padded=padded,
-        chunk=chunk,
-        length=length,
-        width=width,
-        outputs=outputs,
-        share=share,
-        is_whole=is_whole,
     )
     return totals if sums and not is_whole else results
 
@@ -160,5 +140,5 @@ def tree_loss(sums: Tensor, rows: int) -> Tensor:
     members, outputs, chunks, _ = sums.shape
     parts = outputs * chunks
     losses = launcher.uninitialized(sums, members)
-    launch(_LOSS, members, parts, sums=sums, losses=losses, parts=parts, terms=rows * outputs)
+    launch(_LOSS, locals(), members, parts, terms=rows * outputs)
     return losses

@@ -11,16 +11,7 @@ from neuroevo.kernels.source import Kernel, defines
 @operator()
 def rank_costs(fitness: Tensor, rows: Tensor, partners: Tensor | None, sign: float) -> Tensor:
     costs = launcher.uninitialized(fitness, *rows.shape, dtype=torch.float64)
-    launch(
-        Kernel("rank_costs"),
-        rows.numel(),
-        5,
-        fitness=fitness,
-        rows=rows,
-        partners=partners,
-        costs=costs,
-        sign=sign,
-    )
+    launch(Kernel("rank_costs"), locals(), rows.numel(), 5)
     return costs
 
 
@@ -30,17 +21,7 @@ def rank_weights(
 ) -> Tensor:
     """The weights of members that are not in `rows` are left unset."""
     weights = launcher.uninitialized(costs, members, dtype=torch.float64)
-    launch(
-        Kernel("rank_weights"),
-        rows.numel(),
-        20,
-        costs=costs,
-        rows=rows,
-        sizes=sizes,
-        running=running,
-        weights=weights,
-        widest=rows.shape[1],
-    )
+    launch(Kernel("rank_weights"), locals(), rows.numel(), 20, widest=rows.shape[1])
     return weights
 
 
@@ -49,12 +30,9 @@ def ars_weights(islands: Tensor, fitness: Tensor, rows: Tensor) -> Tensor:
     weights = launcher.uninitialized(fitness, len(fitness), dtype=torch.float64)
     launch(
         Kernel("ars_weights"),
+        locals(),
         len(islands) * launcher.team_size(fitness),
         50 * rows.shape[1],
-        islands=islands,
-        fitness=fitness,
-        rows=rows,
-        weights=weights,
         widest=rows.shape[1],
     )
     return weights
@@ -64,7 +42,7 @@ def ars_weights(islands: Tensor, fitness: Tensor, rows: Tensor) -> Tensor:
 def roulette(costs: Tensor) -> Tensor:
     islands, widest = costs.shape
     wheels = launcher.uninitialized(costs, islands, widest, dtype=torch.float64)
-    launch(Kernel("roulette"), islands, 5 * widest, costs=costs, wheels=wheels, widest=widest)
+    launch(Kernel("roulette"), locals(), islands, 5 * widest)
     return wheels
 
 
@@ -86,19 +64,9 @@ def select_parents(
     promises = launcher.uninitialized(fitness, count, dtype=torch.float64)
     launch(
         Kernel("select_parents", defines(vectors=0)),
+        locals(),
         children.numel(),
         600,
-        islands=islands,
-        keys=keys,
-        fitness=fitness,
-        pools=pools,
-        ranked=ranked,
-        costs=costs,
-        wheels=wheels,
-        children=children,
-        parents=parents,
-        mates=mates,
-        promises=promises,
         widest_pool=pools.shape[1],
         widest=children.shape[1],
     )

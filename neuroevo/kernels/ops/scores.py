@@ -29,22 +29,13 @@ def score_members(
     parts = max(moment_count, 1) if launcher.uses_cuda(returns.device) else 1
     launch(
         Kernel("score_members"),
+        locals(),
         members * parts,
         episodes * width,
         returns=returns.contiguous(),
         lengths=lengths.contiguous(),
         bonuses=bonuses.contiguous(),
         moments=None if moments is None else moments.contiguous(),
-        statistics=statistics,
-        groups=groups,
-        survival_scales=survival_scales,
-        fitness=fitness,
-        totals=totals,
-        members=members,
-        episodes=episodes,
-        statistic_count=statistic_count,
-        moment_count=moment_count,
-        parts=parts,
     )
     return fitness, totals
 
@@ -55,15 +46,7 @@ def score_runs(rows: Tensor, edges: Tensor) -> Tensor:
     runs = len(edges) - 1
     width = rows.shape[1]
     totals = launcher.uninitialized(rows, runs, width, dtype=torch.float64)
-    launch(
-        Kernel("score_runs"),
-        runs * width,
-        2 * len(rows) // runs + 10,
-        rows=rows,
-        edges=edges,
-        totals=totals,
-        width=width,
-    )
+    launch(Kernel("score_runs"), locals(), runs * width, 2 * len(rows) // runs + 10)
     return totals
 
 
@@ -81,17 +64,10 @@ def island_report(
     reports = launcher.uninitialized(totals, islands, kept + 2, dtype=torch.float64)
     launch(
         Kernel("island_report"),
+        locals(),
         islands * launcher.team_size(totals),
         100 + 4 * genes,
-        totals=totals,
-        deviations=deviations,
-        before=before,
-        after=after,
-        reports=reports,
         deviation_count=0 if deviations is None else deviations.shape[1],
-        genes=genes,
-        width=width,
-        kept=kept,
     )
     return reports
 
@@ -102,18 +78,7 @@ def normalize(states: Tensor, tables: Tensor, totals: Tensor) -> tuple[Tensor, T
     islands, _, inputs = states.shape
     new_states = launcher.uninitialized(states, *states.shape, dtype=torch.float64)
     new_tables = launcher.uninitialized(tables, *tables.shape)
-    launch(
-        Kernel("normalize"),
-        islands * inputs,
-        50,
-        states=states,
-        tables=tables,
-        totals=totals,
-        new_states=new_states,
-        new_tables=new_tables,
-        inputs=inputs,
-        width=totals.shape[1],
-    )
+    launch(Kernel("normalize"), locals(), islands * inputs, 50, width=totals.shape[1])
     return new_states, new_tables
 
 
@@ -126,14 +91,10 @@ def renormalize(
     result = genomes.clone(memory_format=torch.contiguous_format)
     launch(
         Kernel("renormalize"),
+        locals(),
         members * neurons,
         10 * inputs,
         genomes=result,
-        old_tables=old_tables,
-        new_tables=new_tables,
         genes=genomes.shape[1],
-        inputs=inputs,
-        rows=rows,
-        neurons=neurons,
     )
     return result

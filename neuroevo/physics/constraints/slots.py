@@ -2,7 +2,7 @@
 
 There may be hundreds of such pairs, of which few touch at once. So each world has a few slots, and
 fills them with its own contacts in the order of the pairs. A world that needs more fails, and
-`crowded` says which pair found no room.
+`overflow` says which pair found no room.
 """
 
 from collections.abc import Iterator, Sequence
@@ -62,7 +62,7 @@ class Slots:
         self.jacobians = Array(capacity, self.size, len(mechanism.links))
         self.progress = Progress(capacity, self.size)
         self.count = Cell(0.0)
-        self.crowded = Cell(0.0)  # 0, or 1 + the place of a pair that found no slot
+        self.overflow = Cell(0.0)  # 0, or 1 + the place of a pair that found no slot
 
     def cone(self, slot: Position) -> Cone:
         return Cone(*self.cones.read(slot))
@@ -81,7 +81,9 @@ class Slots:
         count = self.count.get()
         fits = hit.present & (count < self.capacity)
         self.count.add(fits)
-        self.crowded.set(xp.where(hit.present & ~fits, as_number(hit.pair) + 1, self.crowded.get()))
+        self.overflow.set(
+            xp.where(hit.present & ~fits, as_number(hit.pair) + 1, self.overflow.get())
+        )
         material = self.materials[hit.pair]
         weight = material.weight_of(hit)
         spring = material.spring_of(hit)

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import safetensors
 import safetensors.numpy
 
 from neuroevo.errors import UserError
 from neuroevo.runs.formats import schema
-from neuroevo.runs.formats.conformance import require_conforming
 from neuroevo.runs.formats.migrations import Kind, TooNew, migrated
 from neuroevo.runs.formats.schema import Stored
 from neuroevo.system.files import write_atomically
@@ -20,7 +20,15 @@ from neuroevo.system.files import write_atomically
 METADATA_KEY = "neuroevo"
 _HEADERS = {"policy": schema.PolicyHeader, "checkpoint": schema.CheckpointHeader}
 # What reading an unexpected header raises.
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+MALFORMED = (
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+    msgspec.ValidationError,
+)
 
 
 def checksum(arrays: Mapping[str, np.ndarray]) -> int:
@@ -69,7 +77,7 @@ def read_container(path: Path, kind: Kind) -> Stored[Any]:
     del header["kind"]
     try:
         content = migrated(kind, header.pop("format_version"), Stored(arrays, header))
-        require_conforming(content.header, _HEADERS[kind], "header")
+        msgspec.convert(content.header, _HEADERS[kind])  # only to check it
     except TooNew as error:
         raise TooNew(f"{path} has {error}") from None
     except MALFORMED as error:

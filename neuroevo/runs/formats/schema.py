@@ -5,12 +5,23 @@ use them. After a version is released, a change raises FORMAT_VERSION and adds a
 """
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Generic, NamedTuple, NotRequired, TypedDict, TypeVar
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Generic,
+    NamedTuple,
+    NotRequired,
+    TypedDict,
+    TypeVar,
+)
 
+import msgspec
 import numpy as np
 
 FORMAT_VERSION = 3
 
+Int = Annotated[int, msgspec.Meta(gt=-(2**63), le=2**63 - 1)]
 Arrays = dict[str, np.ndarray]
 Header = TypeVar("Header")
 Array = TypeVar("Array")
@@ -27,15 +38,15 @@ class SpaceHeader(TypedDict):
     """A Gymnasium space. Which of the other keys it has depends on its type."""
 
     type: str
-    shape: NotRequired[list[int]]
+    shape: NotRequired[list[Int]]
     dtype: NotRequired[str]
     low: NotRequired[Any]  # one for all, or a list; an infinite one is text
     high: NotRequired[Any]
-    counts: NotRequired[list[int]]
-    starts: NotRequired[list[int]]
+    counts: NotRequired[list[Int]]
+    starts: NotRequired[list[Int]]
     characters: NotRequired[str]
-    min_length: NotRequired[int]
-    max_length: NotRequired[int]
+    min_length: NotRequired[Int]
+    max_length: NotRequired[Int]
     keys: NotRequired[list[Any]]
     parts: NotRequired[list["SpaceHeader"]]
 
@@ -43,9 +54,9 @@ class SpaceHeader(TypedDict):
 class RowHeader(TypedDict):
     """The keys of a row of metrics that a resume goes by."""
 
-    generation: int
-    env_steps: int  # up to format 2, with the steps that `eval_steps` now counts
-    eval_steps: NotRequired[int]
+    generation: Int
+    env_steps: Int  # up to format 2, with the steps that `eval_steps` now counts
+    eval_steps: NotRequired[Int]
     seconds: float
     eval_return: NotRequired[float]
 
@@ -54,21 +65,26 @@ class DetailsHeader(TypedDict, total=False):
     """Those of a policy's details that neuroevo reads back."""
 
     eval_return: float
-    generation: int
-    island: int
+    generation: Int
+    island: Int
     policy: str  # what makes a module
     normalize: bool
 
 
-# A header's dicts keep their plain type in the code. A file is checked against the annotation.
-Space = Annotated[dict[str, Any], SpaceHeader]
+# In the code these stay plain dicts, with further keys. A file is checked against the headers.
+if TYPE_CHECKING:
+    Space = dict[str, Any]
+    Details = dict[str, Any]
+    RowValues = dict[str, Any]
+else:
+    Space, Details, RowValues = SpaceHeader, DetailsHeader, RowHeader
 
 
 class OnboardHeader(TypedDict):
     """A robot's own code around its policy. codegen/programs.py describes a program."""
 
     period: float  # seconds
-    readings: list[tuple[str, int]]  # names and sizes, in the order of the arguments of `control`
+    readings: list[tuple[str, Int]]  # names and sizes, in the order of the arguments of `control`
     actuators: list[str]
     constants: dict[str, list[float]]  # each with a number for every actuator
     memory: list[float]  # after a reset
@@ -82,7 +98,7 @@ class TaskHeader(TypedDict):
     action_space: Space
     observation_names: list[str]
     action_names: list[str]
-    max_episode_steps: int | None
+    max_episode_steps: Int | None
     env_args: dict[str, Any]
     sources: NotRequired[dict[str, str]]  # a digest of each of the user's files, by its name
     onboard: NotRequired[OnboardHeader]
@@ -90,13 +106,13 @@ class TaskHeader(TypedDict):
 
 class ControllerHeader(TypedDict):
     kind: str  # a built-in controller's name, or "module"
-    inputs: int
-    outputs: int
-    hidden: NotRequired[list[int]]  # of a network
+    inputs: Int
+    outputs: Int
+    hidden: NotRequired[list[Int]]  # of a network
     activation: NotRequired[str]  # of a network's hidden layers, unless it is tanh
-    capacity: NotRequired[int]  # of formulas: the nodes of the largest tree
-    memory: NotRequired[int]  # of formulas: the trees after the outputs', if there are any
-    parameters: NotRequired[int]  # of a module
+    capacity: NotRequired[Int]  # of formulas: the nodes of the largest tree
+    memory: NotRequired[Int]  # of formulas: the trees after the outputs', if there are any
+    parameters: NotRequired[Int]  # of a module
 
 
 class PolicyHeader(TypedDict):
@@ -105,18 +121,18 @@ class PolicyHeader(TypedDict):
 
     task: TaskHeader
     controller: ControllerHeader
-    details: Annotated[dict[str, Any], DetailsHeader]
+    details: Details
 
 
 class StagnationHeader(TypedDict):
     """None stands for a return that has not been measured."""
 
-    restarts: int
+    restarts: Int
     latest: float | None
     to_beat: float | None
-    started_in: int
-    improved_in: int
-    narrowings: int
+    started_in: Int
+    improved_in: Int
+    narrowings: Int
     at_last_migration: float | None
     retired: bool
 
@@ -131,7 +147,7 @@ class IslandHeader(TypedDict):
 class CheckpointHeader(TypedDict):
     """Its arrays are `islandN/*` for each island, and `start/*`."""
 
-    row: Annotated[dict[str, Any], RowHeader] | None  # the last generation's, if there was one
+    row: RowValues | None  # the last generation's, if there was one
     islands: list[IslandHeader]
     start: PolicyHeader | None  # the policy of --init
     task: TaskHeader | None  # None only for a file of format 1 that holds no policy

@@ -41,7 +41,7 @@ class TaskMath:
         return self._stack(_rotated(-scalar, axis, _components(vector)))
 
     def keyed_uniform(self, key: Array, step: Array, indices: np.ndarray) -> Array:
-        """[worlds, indices] strictly inside (0, 1), as in cuda/rollout/task.h. `data.random` calls this."""
+        """[worlds, indices] strictly inside (0, 1), as in task.h. `data.random` calls this."""
         of_step = self._scrambled(self._scrambled(self._words(key)) + self._words(step))
         bits = self._scrambled(of_step[:, None] + self._words(self.asarray(indices)))
         return ((bits >> 9) + 0.5) / 2**23

@@ -91,10 +91,10 @@ class _Trial:
         arrays = SimpleNamespace(**{name: whole[name] for name in hooks.fields})
         action = convert(self.action)
         with contextlib.suppress(Exception):  # the engine will report a fault of another kind
-            carried = hooks.begin(NUMPY, arrays, convert(self.keys), convert(self.memories))
-            carried = carried._replace(steps=convert(np.arange(WORLDS, dtype=float)))
-            hooks.drive(NUMPY, whole["qpos"], whole["qvel"], carried, action)
-            hooks.transition(NUMPY, arrays, carried, action)
+            task_state = hooks.begin(NUMPY, arrays, convert(self.keys), convert(self.memories))
+            task_state = task_state._replace(steps=convert(np.arange(WORLDS, dtype=float)))
+            hooks.drive(NUMPY, whole["qpos"], whole["qvel"], task_state, action)
+            hooks.transition(NUMPY, arrays, task_state, action)
         return calls
 
     def _play_alone(self, world: int, convert: Convert = np.copy) -> list[_Call]:

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import mujoco
 import numpy as np
@@ -57,6 +57,7 @@ class MujocoTask(abc.ABC):
     start_keyframe: str | None = None  # the name of the state to start from, in place of qpos0
     survival_bonus = 0.0  # added to the reward of each healthy step
     ends_when_unhealthy = True
+    observation_space: spaces.Box  # set from what `observe` gives, when the task is opened
     observation_names: Sequence[str] | None = None
     fused_model: mujoco.MjModel | None = None  # a copy with fewer collisions, for --sim fused
     judged_episodes = 16  # the least that a run's final test plays, by default
@@ -190,14 +191,6 @@ class MujocoTask(abc.ABC):
         low, high = control_limits(self.model).astype(np.float32).T
         return spaces.Box(low, high)
 
-    @property
-    def observation_space(self) -> spaces.Box:
-        from neuroevo.tasks.mujoco.hooks import Hooks  # which imports this module
-
-        one_world = self.as_batch(mujoco.MjData(self.model), self.fields)
-        observations = Hooks(self).begin_on_host(one_world, [0]).observation
-        return spaces.Box(-np.inf, np.inf, observations.shape[1:])
-
     @staticmethod
     def as_batch(data: mujoco.MjData, fields: Iterable[str]) -> SimpleNamespace:
         """Views of one world's fields as a batch of one."""
@@ -237,29 +230,3 @@ def model_bytes(model: mujoco.MjModel) -> bytes:
 def control_limits(model: mujoco.MjModel) -> np.ndarray:
     """Each actuator's lowest and highest control, as [actuators, 2]."""
     return limits_of(model.actuator_ctrllimited, model.actuator_ctrlrange)
-
-
-class Payment(NamedTuple):
-    terms: Mapping[str, Array]  # of the reward, if they have names
-    rewards: Array  # with the survival bonus
-    terminated: Array
-    bonus: Array
-
-
-def payment(task: MujocoTask, xp: Any, data: Any, action: Array, velocity: Array) -> Payment:
-    reward = task.reward(xp, data, action, velocity)
-    terms = {}
-    if isinstance(reward, Mapping):
-        terms = dict(reward)
-        reward = sum(terms.values(), 0.0 * action[:, 0])
-    nothing = xp.zeros_like(reward)
-    terms = {name: nothing + term for name, term in terms.items()}
-
-    healthy = task.healthy(xp, data)
-    if healthy is None:
-        bonus = nothing + task.survival_bonus
-    else:
-        bonus = xp.where(healthy, task.survival_bonus, nothing)
-    if healthy is not None and task.ends_when_unhealthy:
-        return Payment(terms, reward + bonus, xp.logical_not(healthy), bonus)
-    return Payment(terms, reward + bonus, xp.less(nothing, 0.0), bonus)

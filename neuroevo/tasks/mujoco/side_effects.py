@@ -96,16 +96,16 @@ class _Trial:
         hooks = hooks or self.hooks
         whole, action = copy.deepcopy(self.steps[step])
         arrays = SimpleNamespace(**{name: getattr(whole, name) for name in hooks.fields})
-        carried = hooks.begin_on_host(arrays, range(WORLDS))
-        memory = carried.memory.copy()
-        drive = hooks.drive(NUMPY, whole.qpos, whole.qvel, carried, action)
-        after = hooks.transition(NUMPY, arrays, carried, action)
+        task_state = hooks.begin_on_host(arrays, range(WORLDS))
+        memory = task_state.memory.copy()
+        drive = hooks.drive(NUMPY, whole.qpos, whole.qvel, task_state, action)
+        after = hooks.transition(NUMPY, arrays, task_state, action)
         written = _changed(_fingerprint(self.steps[step][0]), _fingerprint(whole))
         if written:
             raise field_is_written(written[0])
-        if not np.array_equal(memory, carried.memory, equal_nan=True):
+        if not np.array_equal(memory, task_state.memory, equal_nan=True):
             raise memory_is_written()
-        return _fingerprint([carried, drive, after])
+        return _fingerprint([task_state, drive, after])
 
     def reads(self, attribute: str) -> bool:
         """Whether the hooks of a step cannot do without it."""

@@ -16,7 +16,7 @@ Source: TypeAlias = mujoco.MjSpec | str | os.PathLike[str]
 
 _PLANE = mujoco.mjtGeom.mjGEOM_PLANE
 _HIDDEN_GROUPS = 3  # MuJoCo draws only the geoms of lower groups
-# A solver that stops sooner than this is cut short. physics/support/blockers.py, which tasks may not
+# A solver that stops sooner than this is cut short. physics/support, which tasks may not
 # import, has the same two limits, and --sim auto does not fuse a model that is beyond them.
 _LEAST_ITERATIONS = 10
 _LOOSEST_TOLERANCE = 1e-4

@@ -37,9 +37,9 @@ class _Tracer:
 
         hooks = Hooks(task)
         arrays = task.as_batch(mujoco.MjData(task.model), task.fields)
-        carried = hooks.begin_on_host(arrays, [0])
-        self.inputs = carried.observation.shape[1]
-        readings = task.sense(NUMPY, hooks.data("observe", NUMPY, arrays, carried))
+        task_state = hooks.begin_on_host(arrays, [0])
+        self.inputs = task_state.observation.shape[1]
+        readings = task.sense(NUMPY, hooks.data("observe", NUMPY, arrays, task_state))
         for name, values in readings.items():
             if np.ndim(values) != 2:
                 raise UserError(f"the task's sense must give {name} as [worlds, n]")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.policy_file import restore_policy
 from neuroevo.runs.formats.schema import IslandHeader, Stored, under
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.population import Population
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.transfer import download
@@ -171,7 +171,9 @@ class Islands:
         row: Row,
         validation_return: float | None = None,
     ) -> Policy:
-        details = {} if validation_return is None else {"eval_return": validation_return}
+        details: dict[str, Any] = {}
+        if validation_return is not None:
+            details["eval_return"] = validation_return
         details |= {
             "generation": row["generation"],
             "env_steps": row["env_steps"],

@@ -45,7 +45,7 @@ def validate(islands: Islands, episodes: int | None = None) -> list[ValidationRe
             metrics = {
                 "eval_std": deviations[best],
                 "eval_length": steps[best] / seeds.shape[1],
-                **metrics_of(simulator.setup.task, evaluation, best),
+                **metrics_of(simulator.task, evaluation, best),
             }
         report = ValidationReport(
             island=island.index,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.evaluation.metrics import info_metrics, measures_text, metrics_of
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.scoring import score_policy
@@ -54,7 +54,7 @@ class FinalTest:
     def __init__(self, policy: Policy, simulator: Simulator, config: Config, row: Row) -> None:
         self.policy = policy
         self.simulator = simulator
-        self.task = simulator.setup.task
+        self.task = simulator.task
         self.config = config
         self.row = row
         self.length: float = max(row.get("eval_length") or self.task.info.horizon, 1)
@@ -72,7 +72,7 @@ class FinalTest:
 
     def run(self, show: Callable[[str], None] | None) -> FinalScore:
         """`show` takes the progress of a slow test."""
-        self.simulator.setup.controller.equip(self.policy)
+        self.simulator.controller.equip(self.policy)
         trains_in_the_real_one = self.config.sim == self.task.reference
         with listening(Pacing("the test, which --test-episodes 0 turns off", show)):
             if trains_in_the_real_one:
@@ -98,8 +98,7 @@ class FinalTest:
 
     def _in_training_simulator(self) -> _Episodes:
         """In batches of a validation's size, for which the simulator has compiled."""
-        setup = self.simulator.setup
-        member = setup.controller.member_of(self.policy, setup.device)
+        member = self.simulator.controller.member_of(self.policy, self.simulator.device)
         size = self.config.eval_episodes
         if self.config.sim in ("fused", "gymnasium"):  # these take any size
             size = self.episodes

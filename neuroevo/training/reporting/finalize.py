@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.runs.formats.container import MALFORMED
 from neuroevo.runs.metrics import Row, first_row, has_learned, read_metrics
 from neuroevo.runs.recorder import Recorder
@@ -35,11 +35,11 @@ def finalize(
     """Tests the best policy on rank 0, and writes the summary. Every rank calls this."""
     context = learner.context
     group = context.exchange.group
-    score: FinalScore = UNTESTED
+    tested = UNTESTED
     if group.rank == 0 and best and context.config.test_episodes != 0:
         show = recorder.progress.update_within if recorder else None
-        score = FinalTest(best, context.simulator, context.config, row).run(show)
-    score = group.broadcast(score)
+        tested = FinalTest(best, context.simulator, context.config, row).run(show)
+    score: FinalScore = group.broadcast(tested)
     if not recorder:
         return
     summary: Summary = {

@@ -32,6 +32,7 @@ class IslandReport(TypedDict):
     return_min: float | None
     diagnostics: dict[str, float]  # by their names in a row, where they are means over the islands
     paid_for_survival: NotRequired[bool]  # whether any episode had a survival bonus
+    contact_overflow: NotRequired[str | None]  # as in `Evaluation`
 
 
 class ValidationReport(TypedDict):

@@ -14,17 +14,11 @@ class Watchdog:
         self.config = config
         self.warned_of_ties = False
 
-    def check(
-        self,
-        reports: Sequence[IslandReport],
-        generation: int,
-        best_return: float,
-        overflow: str | None,
-    ) -> None:
-        """`best_return` is the best validation return so far, and `overflow` is the backend's."""
+    def check(self, reports: Sequence[IslandReport], generation: int, best_return: float) -> None:
+        """`best_return` is the best validation return so far."""
         if all(report["return_mean"] is None for report in reports):
             members = sum(report["failed"] for report in reports)
-            cause = overflow or (
+            cause = reports[0].get("contact_overflow") or (
                 "each met a NaN, an infinity or a simulator error. "
                 "Check the env, or lower --sigma and --learning-rate."
             )

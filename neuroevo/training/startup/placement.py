@@ -2,18 +2,16 @@
 
 import contextlib
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 import torch
 
-from neuroevo.controllers.controller import Controller
 from neuroevo.errors import UserError
-from neuroevo.evaluation.selection.choose import Choice, Outlook, choose_simulator, named_device
-from neuroevo.evaluation.selection.estimate import Length
+from neuroevo.evaluation.selection import named_device, open_simulator
+from neuroevo.evaluation.simulator import Simulator, SimulatorRequest
 from neuroevo.parallel.process_group import ProcessGroup
-from neuroevo.settings.config import Config
 from neuroevo.system.console import counted, quietly, say
 from neuroevo.tasks.jax_setup import jax_confined_to
-from neuroevo.tasks.task import Task
 
 
 def _own_gpu(device: str, group: ProcessGroup) -> int | None:
@@ -45,35 +43,25 @@ def jax_on_own_device(device: str, group: ProcessGroup) -> AbstractContextManage
     return jax_confined_to(int(gpu)) if gpu else contextlib.nullcontext()
 
 
-def choose_for_rank(
-    config: Config, task: Task, controller: Controller, group: ProcessGroup, worlds: int
-) -> Choice:
-    """Every rank calls this. Under `--device auto` all take their GPUs, or none does."""
-
-    def choose(device: str, gpu: int | None = None) -> Choice:
-        outlook = Outlook(Length.of_run(config, group.size), config.normalize, gpu)
-        return choose_simulator(task, controller, config.sim, device, worlds, outlook)
-
+def open_for_rank(request: SimulatorRequest, group: ProcessGroup) -> Simulator:
+    """Opens a rank's simulator. Under --device auto, all ranks take their GPUs or none does."""
     if group.size == 1:
-        return choose(config.device)
-
-    gpu = _own_gpu(config.device, group)
+        return open_simulator(request)
+    is_auto = request.device == "auto"
+    gpu = _own_gpu(request.device, group)
+    device = "auto" if is_auto else f"cuda:{gpu}"
     if gpu is None:
-        gpus = torch.cuda.device_count() if config.device == "auto" else 0
-        if gpus:
+        device = "cpu"
+        if is_auto and (gpus := torch.cuda.device_count()):
             say(
                 f"{group.local_size} ranks cannot share {counted(gpus, 'GPU')}, so they use the CPU"
             )
-        choice = choose("cpu")
-    else:
-        choice = choose("auto" if config.device == "auto" else f"cuda:{gpu}", gpu)
-
-    if config.device == "auto":  # machines differ in their cards, their cores and their caches
-        all_gain = all(group.all_gather(choice.device.type == "cuda"))
-        if choice.device.type == "cuda" and not all_gain:
-            say("not every rank would gain from a GPU, so all use the CPU")
-            with quietly():
-                choice = choose("cpu")
-    if choice.device.type == "cuda":
-        torch.cuda.set_device(choice.device)
-    return choice
+    simulator = open_simulator(replace(request, device=device, gpu=gpu))
+    on_gpu = simulator.device.type == "cuda"
+    if is_auto and not all(group.all_gather(on_gpu)) and on_gpu:  # machines differ
+        say("not every rank would gain from a GPU, so all use the CPU")
+        with quietly():
+            return open_simulator(replace(request, device="cpu"))
+    if on_gpu:
+        torch.cuda.set_device(simulator.device)
+    return simulator

@@ -1,70 +1,58 @@
 """Turns settings into a run that can start, or says why not, before anything is written."""
 
 import importlib.util
-from dataclasses import dataclass, replace
+import math
+from dataclasses import replace
 
 import torch
 
 from neuroevo.algorithms.base import Problem
+from neuroevo.controllers.controller import Controller, Policy
 from neuroevo.controllers.making import make_controller, starting_policy
-from neuroevo.controllers.policy import Policy
 from neuroevo.controllers.policy_file import find_policy
 from neuroevo.errors import UserError, missing_extra
-from neuroevo.evaluation.backend import Setup
 from neuroevo.evaluation.memory import require_memory, world_bytes
-from neuroevo.evaluation.selection.choose import Choice
+from neuroevo.evaluation.selection import OPEN_ENDED_GENERATIONS
+from neuroevo.evaluation.simulator import Simulator, SimulatorRequest
 from neuroevo.kernels import cpu
 from neuroevo.parallel.layout import Layout
 from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.settings.config import Config
-from neuroevo.settings.registry import LOGGERS, SIMULATORS
+from neuroevo.settings.registry import LOGGERS
 from neuroevo.system.console import counted
 from neuroevo.system.user_code import short_name
 from neuroevo.tasks.task import Task
-from neuroevo.training.startup.placement import choose_for_rank
+from neuroevo.training.context import RunContext
+from neuroevo.training.exchange import Exchange
+from neuroevo.training.startup.placement import open_for_rank
+from neuroevo.training.startup.request import OwnObjects
 
 
-@dataclass(frozen=True)
-class Plan:
-    config: Config  # with what was left to `auto` or to the task filled in
-    problem: Problem
-    setup: Setup
-    choice: Choice
-    layout: Layout
-
-    def describe(self) -> str:
-        config = self.config
-        policy = config.policy
-        if self.problem.controller.hidden:
-            policy += " " + "x".join(map(str, self.problem.controller.hidden))
-        if self.problem.controller.activation != "tanh":
-            policy += f" {self.problem.controller.activation}"
-        work = f"{config.algorithm.population} members x {counted(config.episodes, 'episode')}"
-        if self.problem.controller.noise_rank:
-            work += f" with noise of rank {self.problem.controller.noise_rank}"
-        if config.islands > 1:
-            work = f"{config.islands} islands of {work}"
-        where = self._where()
-        if self.layout.ranks > 1:
-            where += f", in each of {self.layout.ranks} ranks"
-        return (
-            f"{config.env}: {short_name(config.algo)}, {policy} policy, {work}; "
-            f"simulator {config.sim} on {where}"
-        )
-
-    def _where(self) -> str:
-        device = self.setup.device
-        threads = cpu.thread_count()
-        if self.config.sim == "gymnasium":
-            workers = f"cpu, {threads} worker {'process' if threads == 1 else 'processes'}"
-            return f"{workers} (algorithm on {device})" if device.type == "cuda" else workers
-        if device.type == "cuda":
-            return f"{device}, {torch.cuda.get_device_name(device)}"
-        return f"cpu, {counted(threads, 'thread')}"
+def describe_run(context: RunContext) -> str:
+    """Returns a run's first line."""
+    config = context.config
+    work = config.algorithm.describe(config.episodes)
+    if config.islands > 1:
+        work = f"{config.islands} islands of {work}"
+    device = context.device
+    threads = cpu.thread_count()
+    where = f"cpu, {counted(threads, 'thread')}"
+    if config.sim == "gymnasium":
+        where = f"cpu, {threads} worker {'process' if threads == 1 else 'processes'}"
+        where += f" (algorithm on {device})" if device.type == "cuda" else ""
+    elif device.type == "cuda":
+        where = f"{device}, {torch.cuda.get_device_name(device)}"
+    if context.exchange.group.size > 1:
+        where += f", in each of {context.exchange.group.size} ranks"
+    policy = f"{config.policy}{context.problem.controller.describe()} policy"
+    return (
+        f"{config.env}: {short_name(config.algo)}, {policy}, {work}; "
+        f"simulator {config.sim} on {where}"
+    )
 
 
 def _held_members(config: Config, layout: Layout) -> int:
-    """Also refuses a population that is too small for the ranks that share it."""
+    """Counts this rank's members. It refuses too few for the ranks that share an island."""
     held = set(layout.held)
     members = 0
     for index in range(config.islands):
@@ -79,15 +67,14 @@ def _held_members(config: Config, layout: Layout) -> int:
     return members
 
 
-def _require_memory(config: Config, setup: Setup, sim: str, members: int, islands: int) -> None:
-    controller = setup.controller
-    per_world = world_bytes(setup, sim)
+def _require_memory(config: Config, simulator: Simulator, members: int, islands: int) -> None:
+    controller = simulator.controller
+    per_world = world_bytes(simulator.task, simulator.sim)
     training_bytes = members * config.episodes * per_world
     validation_bytes = islands * config.eval_episodes * controller.candidates * per_world
     # The population, its noise, a copy in the kernel's layout and one being replaced,
     # and a few copies of the search's state.
-    member_floats = controller.factors if controller.noise_rank else controller.genes
-    genome_bytes = 16 * (member_floats * members + 8 * controller.genes * islands)
+    genome_bytes = 16 * (controller.member_floats * members + 8 * controller.genes * islands)
     search_bytes = config.algorithm.extra_bytes(controller.genes, members, islands)
     needed = genome_bytes + search_bytes + max(training_bytes, validation_bytes)
 
@@ -106,7 +93,7 @@ def _require_memory(config: Config, setup: Setup, sim: str, members: int, island
     else:
         work = f"{members:,} members x {config.episodes:,} episodes with {parameters}"
         remedy = f"lower --population{more_islands}, --episodes or {size}"
-    require_memory(needed, setup.device, work, remedy)
+    require_memory(needed, simulator.device, work, remedy)
 
 
 def _require_loggers(config: Config) -> None:
@@ -116,36 +103,44 @@ def _require_loggers(config: Config) -> None:
             raise missing_extra(f"--logger {name}", library)
 
 
-def make_plan(
+def _simulator_request(
+    config: Config, task: Task, controller: Controller, ranks: int
+) -> SimulatorRequest:
+    """Returns the same on every rank, so that all choose alike."""
+    worlds = -(-config.algorithm.population * config.islands // ranks) * config.episodes
+    has_limit = config.generations or config.max_env_steps or config.time_limit
+    generations = (config.generations or math.inf) if has_limit else OPEN_ENDED_GENERATIONS
+    steps = generations * worlds * task.info.cut_at(config.training_horizon).horizon
+    return SimulatorRequest(
+        task,
+        controller,
+        worlds,
+        config.sim,
+        config.device,
+        measured=True if task.stock is None else None,
+        tracks_moments=config.normalize and controller.uses_normalizer,
+        total_steps=min(steps, (config.max_env_steps or math.inf) / ranks),
+        time_limit=config.time_limit or math.inf,
+    )
+
+
+def plan_run(
     config: Config,
     task: Task,
     group: ProcessGroup,
-    module: torch.nn.Module | None = None,
+    objects: OwnObjects,
     saved_start: Policy | None = None,
-) -> Plan:
-    """`saved_start` is the policy of --init as a checkpoint holds it. Its file may be gone."""
-    controller = make_controller(task.info, config, module)
+) -> RunContext:
+    """Opens the run's simulator, which the caller closes, and fills in what was left to `auto`.
+
+    `saved_start` is the policy of --init as a checkpoint holds it. Its file may be gone.
+    """
+    controller = make_controller(task.info, config, objects.module)
     if config.algorithm.factor_rank:
         controller = controller.with_noise_rank(config.algorithm.factor_rank)
     layout = Layout(config.islands, group.size, group.rank)
     members = _held_members(config, layout)
-    # The same on every rank, so that all choose alike.
-    worlds = -(-config.algorithm.population * config.islands // group.size) * config.episodes
-    choice = choose_for_rank(config, task, controller, group, worlds)
     _require_loggers(config)
-    tracks_moments = config.normalize and controller.uses_normalizer
-    # A lock-step simulator would work out a stock task's measures in every training step.
-    measured = task.stock is None or bool(SIMULATORS[choice.sim].backend)
-    setup = Setup(
-        task,
-        choice.device,
-        worlds,
-        measured,
-        controller=controller,
-        tracks_moments=tracks_moments,
-    )
-    _require_memory(config, setup, choice.sim, members, len(layout.held))
-
     start = saved_start
     init = config.init
     if start:
@@ -153,11 +148,16 @@ def make_plan(
     elif init:
         start = starting_policy(task.info, config, controller)
         init = str(find_policy(init).resolve())
+
+    simulator = open_for_rank(_simulator_request(config, task, controller, group.size), group)
+    _require_memory(config, simulator, members, len(layout.held))
+    device = simulator.device
     resolved = replace(
         config,
-        sim=choice.sim,
-        device=str(choice.device) if group.size == 1 else choice.device.type,
+        sim=simulator.sim,
+        device=str(device) if group.size == 1 else device.type,
         max_episode_steps=task.info.max_episode_steps,
         init=init,
     )
-    return Plan(resolved, Problem(task.info, controller, start), setup, choice, layout)
+    problem = Problem(task.info, controller, start)
+    return RunContext(resolved, problem, simulator, Exchange(group, layout, device), objects)

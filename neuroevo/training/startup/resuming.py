@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from neuroevo.controllers.policy import Policy
+from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.policy_file import load, restore_policy
 from neuroevo.controllers.task_info import TaskInfo, space_change
 from neuroevo.errors import UserError

@@ -3,7 +3,7 @@
 import functools
 import shlex
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from neuroevo.algorithms.own import OwnAlgorithm, find_own_class
 from neuroevo.algorithms.searches import in_turn
 from neuroevo.controllers.controller import Controller
 from neuroevo.errors import UserError
-from neuroevo.evaluation.simulator import Simulator
 from neuroevo.kernels import cpu
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.parallel.process_group import ProcessGroup
@@ -35,7 +34,6 @@ from neuroevo.tasks.catalog import open_task
 from neuroevo.training.callbacks import Callback
 from neuroevo.training.context import RunContext
 from neuroevo.training.evolution import EvolutionLearner
-from neuroevo.training.exchange import Exchange
 from neuroevo.training.islands.island import Island
 from neuroevo.training.islands.islands import Islands
 from neuroevo.training.learner import Learner
@@ -48,7 +46,7 @@ from neuroevo.training.startup.fingerprint import (
     start_fingerprint,
 )
 from neuroevo.training.startup.placement import jax_on_own_device
-from neuroevo.training.startup.plan import make_plan
+from neuroevo.training.startup.plan import describe_run, plan_run
 from neuroevo.training.startup.request import Request
 from neuroevo.training.startup.resuming import SavedRun
 from neuroevo.training.startup.storage import Storage
@@ -108,13 +106,12 @@ def _open_context(
     stack.callback(task.close)
     if saved:
         resuming.require_same_spaces(saved, task.info, request)
-    plan = make_plan(config, task, group, request.objects.module, saved.start if saved else None)
-    _require_agreement(plan.config, group)
-    say(plan.describe())
+    context = plan_run(config, task, group, request.objects, saved.start if saved else None)
+    stack.callback(context.simulator.close)
+    _require_agreement(context.config, group)
+    say(describe_run(context))
     advise_on_task(task, is_new=not storage.saved_settings)
-    simulator = stack.enter_context(closing(Simulator(plan.setup, plan.choice)))
-    exchange = Exchange(group, plan.layout, plan.setup.device)
-    return RunContext(plan.config, plan.problem, simulator, exchange, request.objects)
+    return context
 
 
 def _train(
@@ -206,7 +203,7 @@ def _check_resumable(learner: Learner, row: Row) -> None:
 
 def _fingerprint(context: RunContext, storage: Storage, saved: SavedRun | None) -> Fingerprint:
     config = context.config
-    task = context.simulator.setup.task
+    task = context.simulator.task
     code = env_fingerprint(task, context.objects) | method_fingerprint(config, context.objects)
     if not saved:
         return code | start_fingerprint(config, context.objects)

@@ -1,0 +1,11 @@
+from .base import Algorithm as Algorithm
+from .es.ars import ARS as ARS
+from .es.cmaes import CMAES as CMAES
+from .es.openes import OpenES as OpenES
+from .es.pgpe import PGPE as PGPE
+from .es.sep_cmaes import SepCMAES as SepCMAES
+from .es.snes import SNES as SNES
+from .es.xnes import XNES as XNES
+from .genetic.breeder import Breeder as Breeder
+from .genetic.ga import GeneticAlgorithm as GeneticAlgorithm
+from .genetic.gp import GeneticProgramming as GeneticProgramming

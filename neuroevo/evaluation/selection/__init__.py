@@ -1,1 +1,0 @@
-"""Chooses the simulator and the device."""
