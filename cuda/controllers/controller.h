@@ -56,7 +56,7 @@ template <class Arguments>
 NE_FUNCTION Member find_member(const Arguments& a, Index member) {
   const Index group = a.groups[member];
   const float* genome = a.genomes + row_start(member, GENES, GENE_STRIDE);
-  return {genome, a.shared + group * SHARED_GENES, a.normalizers + group * 2 * INPUTS};
+  return {genome, a.shared + group * SHARED_GENES, a.scaling + group * 2 * INPUTS};
 }
 
 // The live lanes of a pack, sorted into those that read the same address.

@@ -89,7 +89,7 @@ struct Controllers {
   static constexpr bool ACROSS_LANES = LANES > 1 && FITS;
 
   Member members[LANES] = {};
-  Lane packed[ACROSS_LANES ? GENES + 2 * INPUTS : 1] = {};  // the genomes, then the normalizers
+  Lane packed[ACROSS_LANES ? GENES + 2 * INPUTS : 1] = {};  // the genomes, then the scaling
   Cohorts groups;
 
   NE_FUNCTION void assign(int lane, Member member, float*) {

@@ -5,10 +5,10 @@ namespace ne {
 
 struct Arguments {
   const double* states;  // [islands, 3, inputs]: count, mean, sum of squared distances from the mean
-  const float* tables;   // [islands, 2, inputs]: mean, 1 / deviation
+  const float* scaling;   // [islands, 2, inputs]: mean, 1 / deviation
   const double* totals;  // [islands, width], ending in the sums of (x - the table's mean) and of its square
   double* new_states;
-  float* new_tables;
+  float* new_scaling;
   int inputs;
   int width;
 };
@@ -26,7 +26,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     if (added > 0) {  // Chan, Golub and LeVeque's rule for merging two samples
       const double* moments = a.totals + (island + 1) * a.width - 2 * a.inputs;
       const double sum = moments[input], squares = moments[a.inputs + input];
-      const double shift = (a.tables[table] + sum / added) - mean;
+      const double shift = (a.scaling[table] + sum / added) - mean;
       const double total = count + added;
       spread = spread + larger(squares - sum * sum / added, 0) + shift * shift * (count * added / total);
       mean += shift * (added / total);
@@ -38,8 +38,8 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
 
     const double variance = spread / larger(count, 1);
     const double rounding = 1e-6 * mean;
-    a.new_tables[table] = float(mean);
-    a.new_tables[table + a.inputs] = variance > rounding * rounding + 1e-24 ? float(1 / root(variance)) : 1.f;
+    a.new_scaling[table] = float(mean);
+    a.new_scaling[table + a.inputs] = variance > rounding * rounding + 1e-24 ? float(1 / root(variance)) : 1.f;
   }
 }
 

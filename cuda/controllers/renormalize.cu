@@ -6,8 +6,8 @@ namespace ne {
 
 struct Arguments {
   float* genomes;           // [members, genes]
-  const float* old_tables;  // [members, 2, inputs]: mean, 1 / deviation
-  const float* new_tables;
+  const float* old_scaling;  // [members, 2, inputs]: mean, 1 / deviation
+  const float* new_scaling;
   Index genes;
   Index inputs;
   Index rows;               // of weights in the first layer: the inputs, then any memory
@@ -17,8 +17,8 @@ struct Arguments {
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
     const Index member = item / a.neurons;
-    const float* old_mean = a.old_tables + member * 2 * a.inputs;
-    const float* new_mean = a.new_tables + member * 2 * a.inputs;
+    const float* old_mean = a.old_scaling + member * 2 * a.inputs;
+    const float* new_mean = a.new_scaling + member * 2 * a.inputs;
     float* column = a.genomes + member * a.genes + item % a.neurons;
     float shift = 0.f;
     for (Index input = 0; input < a.inputs; input++) {

@@ -1,6 +1,6 @@
 // Sums over one island that add in the same order on every back end, whatever else is in the batch.
 //
-// A team is a warp on CUDA and one thread on the CPU, and a kernel has TEAM items for each team.
+// A `Warp` is 32 threads on CUDA and one on the CPU, and a kernel has WARP_SIZE items for each warp.
 // Either way there are 32 partial results, each over every 32nd term, which then meet in pairs.
 #pragma once
 #include "scoring/scores.h"
@@ -8,23 +8,23 @@
 namespace ne {
 
 #ifdef NE_CUDA
-constexpr int TEAM = 32;
+constexpr int WARP_SIZE = 32;
 NE_FUNCTION double root(double x) { return ::sqrt(x); }
 #else
-constexpr int TEAM = 1;
+constexpr int WARP_SIZE = 1;
 NE_FUNCTION double root(double x) { return __builtin_sqrt(x); }
 #endif
 
-struct Team {
-  Index index;  // among the teams
-  int rank;     // of this thread in its team
+struct Warp {
+  Index index;  // among the warps
+  int rank;     // of this thread in its warp
 
-  NE_FUNCTION explicit Team(Index item) : index(item / TEAM), rank(int(item % TEAM)) {}
+  NE_FUNCTION explicit Warp(Index item) : index(item / WARP_SIZE), rank(int(item % WARP_SIZE)) {}
 
   // Every method gives the same i to the same thread, which may read back what it wrote for that i.
   template <class Visit>
   NE_FUNCTION void each(Index count, Visit visit) const {
-    for (Index i = rank; i < count; i += TEAM) visit(i);
+    for (Index i = rank; i < count; i += WARP_SIZE) visit(i);
   }
 
   template <class Term>

@@ -19,8 +19,8 @@ struct Arguments {
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Team team(item);
-    const Index first = team.index * a.genes;
+    const Warp warp(item);
+    const Index first = warp.index * a.genes;
     const Search search{
         a.genes,
         a.chunks,
@@ -32,7 +32,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
         a.new_deviations + first,
         a.new_memories + first * a.remembered,
     };
-    step(a.islands[team.index], search, team);
+    step(a.islands[warp.index], search, warp);
   }
 }
 

@@ -8,8 +8,8 @@ struct Island {
   float next_sigma;
 };
 
-NE_FUNCTION void step(const Island& island, const Search& search, const Team& team) {
-  team.each(search.genes, [&](Index gene) {
+NE_FUNCTION void step(const Island& island, const Search& search, const Warp& warp) {
+  warp.each(search.genes, [&](Index gene) {
     search.new_center[gene] = float(search.center[gene] + island.learning_rate * search.first(gene));
     search.new_deviation[gene] = island.next_sigma;
   });

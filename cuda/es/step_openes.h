@@ -12,8 +12,8 @@ struct Island {
   float next_sigma;
 };
 
-NE_FUNCTION void step(const Island& island, const Search& search, const Team& team) {
-  team.each(search.genes, [&](Index gene) {
+NE_FUNCTION void step(const Island& island, const Search& search, const Warp& warp) {
+  warp.each(search.genes, [&](Index gene) {
     const double gradient = search.first(gene) / (island.population * search.deviation[gene]);  // sum(F z) / (n sigma)
     const double direction = adam(search, gene, gradient, 0.9, island.first_weight, island.second_weight);
     const double shrunk = search.center[gene] * (1 - island.learning_rate * island.weight_decay);

@@ -17,11 +17,11 @@ struct Island {
 
 enum Memory { SIGMA, SIGMA_PATH, PATH, COVARIANCE, REMEMBERED };  // every gene has a copy of sigma
 
-NE_FUNCTION void step(const Island& island, const Search& search, const Team& team) {
+NE_FUNCTION void step(const Island& island, const Search& search, const Warp& warp) {
   // If all the members tie, their weights are zero, and nothing has been learned.
   const auto has_weight = [&](Index gene) { return double(search.first(gene) != 0 || search.second(gene) != 0); };
-  if (team.largest(search.genes, has_weight) == 0) {
-    team.each(search.genes, [&](Index gene) {
+  if (warp.largest(search.genes, has_weight) == 0) {
+    warp.each(search.genes, [&](Index gene) {
       search.new_center[gene] = search.center[gene];
       search.new_deviation[gene] = search.deviation[gene];
       for (int row = 0; row < REMEMBERED; row++) search.kept(row, gene) = search.recall(row, gene);
@@ -31,7 +31,7 @@ NE_FUNCTION void step(const Island& island, const Search& search, const Team& te
 
   const double c_sigma = island.c_sigma;
   const double sigma_gain = root(c_sigma * (2 - c_sigma) * island.mass);
-  const double squared_length = team.sum(search.genes, [&](Index gene) {
+  const double squared_length = warp.sum(search.genes, [&](Index gene) {
     const double path = (1 - c_sigma) * search.recall(SIGMA_PATH, gene) + sigma_gain * search.first(gene);
     search.kept(SIGMA_PATH, gene) = path;
     return path * path;
@@ -44,7 +44,7 @@ NE_FUNCTION void step(const Island& island, const Search& search, const Team& te
   const double c_path = island.c_path;
   const double path_gain = root(c_path * (2 - c_path) * island.mass);
   const double kept = 1 - island.c_one - island.c_mu + island.c_one * (1 - steady) * c_path * (2 - c_path);
-  team.each(search.genes, [&](Index gene) {
+  warp.each(search.genes, [&](Index gene) {
     const double variance = search.recall(COVARIANCE, gene);
     const double mean_step = root(variance) * search.first(gene);
     const double path = (1 - c_path) * search.recall(PATH, gene) + steady * path_gain * mean_step;

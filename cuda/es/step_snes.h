@@ -8,8 +8,8 @@ struct Island {
   double sigma_learning_rate;
 };
 
-NE_FUNCTION void step(const Island& island, const Search& search, const Team& team) {
-  team.each(search.genes, [&](Index gene) {
+NE_FUNCTION void step(const Island& island, const Search& search, const Warp& warp) {
+  warp.each(search.genes, [&](Index gene) {
     const double sigma = search.deviation[gene];
     search.new_center[gene] = float(search.center[gene] + island.learning_rate * sigma * search.first(gene));
     search.new_deviation[gene] = float(sigma * growth(island.sigma_learning_rate / 2 * search.second(gene)));

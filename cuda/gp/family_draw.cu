@@ -10,7 +10,7 @@ struct Arguments {
   const Island* islands;
   const Index* keys;           // [islands]
   const int* groups;           // [families]: each one's island
-  const float* tables;         // [islands, 2, inputs]; see Inputs
+  const float* scaling;         // [islands, 2, inputs]; see Inputs
   const float* states;
   const unsigned char* kinds;  // the centers, [families, trees, capacity]
   const float* values;
@@ -32,7 +32,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     const Index slot = a.groups[family];
     const int output = int(item % a.trees);
     const Island island = a.islands[slot];
-    const Inputs inputs{a.tables + slot * 2 * a.inputs, a.states, a.inputs, a.variables};
+    const Inputs inputs{a.scaling + slot * 2 * a.inputs, a.states, a.inputs, a.variables};
     const Tree center = tree_at(a.kinds, a.values, a.sizes, family * a.trees + output, a.capacity);
     const Tree plus = tree_at(a.member_kinds, a.member_values, a.member_sizes, 2 * pair * a.trees + output, a.capacity);
     const Tree minus = plus.from(Index(a.trees) * a.capacity);

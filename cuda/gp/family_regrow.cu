@@ -15,9 +15,9 @@ struct Arguments {
   const int* allowed;        // [islands, most_variables]: the grammar's variables
   const Index* keys;         // [islands]
   const int* groups;         // [families]: each one's island
-  const float* tables;       // [islands, 2, inputs]; see Inputs
+  const float* scaling;       // [islands, 2, inputs]; see Inputs
   const float* states;
-  const double* promises;    // [families]; see selection/select_parents.cu. Null to fill each tree with terms
+  const double* parent_fitness;    // [families]; see selection/select_parents.cu. Null to fill each tree with terms
   unsigned char* kinds;      // [families, trees, capacity]
   float* values;
   short* sizes;
@@ -106,13 +106,13 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     const Index slot = a.groups[family];
     const Island island = a.islands[slot];
     Stream random = stream_for(REGROWING, a.keys[slot], item - island.first * a.trees);
-    const bool fills = a.promises == nullptr;
-    if (!fills && (a.promises[family] == -failure() || random.uniform() >= island.regrow_share)) continue;
+    const bool fills = a.parent_fitness == nullptr;
+    if (!fills && (a.parent_fitness[family] == -failure() || random.uniform() >= island.regrow_share)) continue;
 
     const Grammar grammar{a.functions + slot * a.most_functions * 2, a.shares + slot * a.most_functions,
                           a.allowed + slot * a.most_variables,       a.grammar_sizes[2 * slot],
                           a.grammar_sizes[2 * slot + 1],             island.constant_range};
-    const Inputs inputs{a.tables + slot * 2 * a.inputs, a.states, a.inputs, a.variables};
+    const Inputs inputs{a.scaling + slot * 2 * a.inputs, a.states, a.inputs, a.variables};
     const Tree tree = tree_at(a.kinds, a.values, a.sizes, item, a.capacity);
     const Tree feature = tree_at(a.spare_kinds, a.spare_values, a.spare_sizes, item, a.capacity);
     for (int tries = 0; tries < TRIES; tries++) {

@@ -31,7 +31,7 @@ struct Arguments {
   const short* sizes;
   const Index* parents;          // [children]; see selection/select_parents.cu
   const Index* mates;
-  const double* promises;
+  const double* parent_fitness;
   unsigned char* child_kinds;    // [children, outputs, capacity]
   float* child_values;
   short* child_sizes;
@@ -65,7 +65,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     if (!crosses || !variation.cross(Crossover(island.crossover), parent, tree_of(a.mates[child]), tree)) {
       tree.copy(0, parent, 0, a.capacity);
     }
-    if (a.promises[child] == -failure()) continue;  // an elite
+    if (a.parent_fitness[child] == -failure()) continue;  // an elite
     NE_ROLLED for (int mutation = 0; mutation < MUTATIONS; mutation++) {
       if (is_chosen(a.mutation_shares[slot * MUTATIONS + mutation])) variation.mutate(Mutation(mutation), tree);
     }

@@ -1,4 +1,4 @@
-// Writes the next probes over the children in their places, but not over elites. A team has one node.
+// Writes the next probes over the children in their places, but not over elites. A warp has one node.
 //
 // While most probes still have the champion's shape, a constant's center is the weighted mean of the
 // better ones' values. The probes lie around that in mirrored pairs, and the last is the center itself.
@@ -12,41 +12,41 @@ struct Arguments {
   const double* counted;            // [members]; see gp/tree_probes_score.cu
   const double* utilities;          // [members]: the probes', by their ranks on `counted`
   const float* values;              // [members, member_nodes]: of the members that were scored
-  const unsigned char* best_kinds;  // [islands, contenders, member_nodes], the champion first
+  const unsigned char* best_kinds;  // [islands, candidates, member_nodes], the champion first
   const float* best_values;
   const short* best_sizes;
-  const double* promises;           // [members]; see selection/select_parents.cu
+  const double* parent_fitness;           // [members]; see selection/select_parents.cu
   unsigned char* child_kinds;       // [members, member_nodes]
   float* child_values;
   short* child_sizes;
-  int contenders;
+  int candidates;
   int member_nodes;
 };
 
 // `fallback` is the champion's value of this constant.
-NE_FUNCTION float center_of(const Arguments& a, const Island& island, const Team& team, int node, float fallback) {
+NE_FUNCTION float center_of(const Arguments& a, const Island& island, const Warp& warp, int node, float fallback) {
   const auto counts = [&](Index probe) { return double(is_finite(a.counted[island.first_probe + probe])); };
   const auto weight = [&](Index probe) { return counts(probe) * larger(a.utilities[island.first_probe + probe], 0); };
-  const double total = team.sum(island.probes, weight);
-  if (2 * team.sum(island.probes, counts) <= double(island.probes) || total == 0) return fallback;
+  const double total = warp.sum(island.probes, weight);
+  if (2 * warp.sum(island.probes, counts) <= double(island.probes) || total == 0) return fallback;
   const float* values = a.values + island.first_probe * a.member_nodes + node;
-  return float(team.sum(island.probes, [&](Index probe) { return weight(probe) * values[probe * a.member_nodes]; }) / total);
+  return float(warp.sum(island.probes, [&](Index probe) { return weight(probe) * values[probe * a.member_nodes]; }) / total);
 }
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Team team(item);
-    const Index slot = team.index / a.member_nodes;
-    const int node = int(team.index % a.member_nodes);
+    const Warp warp(item);
+    const Index slot = warp.index / a.member_nodes;
+    const int node = int(warp.index % a.member_nodes);
     const Island island = a.islands[slot];
-    const Tree champion = tree_at(a.best_kinds, a.best_values, a.best_sizes, slot * a.contenders, a.member_nodes);
+    const Tree champion = tree_at(a.best_kinds, a.best_values, a.best_sizes, slot * a.candidates, a.member_nodes);
     const bool is_constant = champion.kinds[node] == CONSTANT;
-    const float center = is_constant ? center_of(a, island, team, node, champion.values[node]) : champion.values[node];
+    const float center = is_constant ? center_of(a, island, warp, node, champion.values[node]) : champion.values[node];
 
-    team.each(island.probes, [&](Index probe) {
+    warp.each(island.probes, [&](Index probe) {
       const Index child = island.first_probe + probe;
       const Index pairs = island.probes / 2;
-      if (a.promises[child] == -failure()) return;
+      if (a.parent_fitness[child] == -failure()) return;
       float value = center;
       if (is_constant && probe + 1 < island.probes) {
         Stream random = stream_for(PROBING, a.keys[slot], probe % pairs);

@@ -9,10 +9,10 @@ struct Arguments {
   const double* fitness;            // [members]
   const unsigned char* kinds;       // [members, member_nodes]
   const float* values;
-  const unsigned char* best_kinds;  // [islands, contenders, member_nodes], the champion first
+  const unsigned char* best_kinds;  // [islands, candidates, member_nodes], the champion first
   const float* best_values;
   double* counted;                  // [members]: the fitness, or else a failure
-  int contenders;
+  int candidates;
   int member_nodes;
 };
 
@@ -20,7 +20,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index member; work.next(member);) {
     const Index slot = a.groups[member];
     const Index own = member * a.member_nodes;
-    const Index best = slot * a.contenders * a.member_nodes;
+    const Index best = slot * a.candidates * a.member_nodes;
     bool alike = member >= a.islands[slot].first_probe;
     for (int node = 0; alike && node < a.member_nodes; node++) {
       const int kind = a.kinds[own + node];

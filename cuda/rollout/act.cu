@@ -7,7 +7,7 @@ struct Arguments {
   const float* genomes;       // [members, GENES]
   const int* groups;          // [members]: which shared genome and which normalizer
   const float* shared;        // [groups, SHARED_GENES]
-  const float* normalizers;   // [groups, 2, INPUTS]
+  const float* scaling;   // [groups, 2, INPUTS]
   const float* bounds;        // [4, OUTPUTS]
   const float* observations;  // [worlds, INPUTS]
   unsigned char* status;      // [worlds]

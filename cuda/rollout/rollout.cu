@@ -12,9 +12,9 @@ struct Arguments {
   const float* genomes;      // [members, GENES], or interleaved; see controllers/controller.h
   const int* groups;         // [members]: which shared genome, normalizer and start states
   const float* shared;       // [groups, SHARED_GENES]
-  const float* normalizers;  // [groups, 2, INPUTS]
+  const float* scaling;  // [groups, 2, INPUTS]
   const float* bounds;       // [4, OUTPUTS]
-  const float* starts;       // [groups, episodes, Task::STATE]
+  const float* initial_states;       // [groups, episodes, Task::STATE]
   double* returns;           // [worlds]; NaN where the world failed
   int* lengths;              // [worlds]
   bool* terminated;          // [worlds]: whether the task ended the episode, and not the horizon
@@ -59,7 +59,7 @@ struct Pack {
 NE_FUNCTION void begin(const Arguments& a, Index world, Pack& pack, Controllers& controllers, int lane) {
   const Member member = find_member(a, world / a.episodes);
   const Index group = a.groups[world / a.episodes];
-  const float* start = a.starts + (group * a.episodes + world % a.episodes) * Task::STATE;
+  const float* start = a.initial_states + (group * a.episodes + world % a.episodes) * Task::STATE;
   float* workspace = ALL_WORKSPACE ? a.workspace + row_start(world, ALL_WORKSPACE, SIDE_BY_SIDE) : nullptr;
   controllers.assign(lane, member, workspace);
   repeat<Task::STATE, !IN_PLACE>([&](int i) __attribute__((always_inline)) { set(pack.state[i], lane, start[i]); });
@@ -142,7 +142,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     controllers.regroup(live);
     // Threads that meet must take the same path, so they all come round after every step.
     do over = advance(a, pack, controllers, live) & live;
-    while (!MEETS && !any(over));
+    while (!BARRIERS && !any(over));
     if (a.wants_finals && any(over)) observe_ends(a, worlds, pack, over);
   }
 }

@@ -11,7 +11,7 @@
 // NE_STATE_ENDS_IN_OBSERVATION says that `observe` only copies the state's last values.
 // An action may lie outside its space, and then acts as it does in the reference env.
 // Lanes outside `live` hold leftovers. A task may skip work for them, and nothing reads them.
-// A step may call `meet`, if it does so equally often for every world, live or not.
+// A step may call `barrier`, if it does so equally often for every world, live or not.
 #pragma once
 #include "core/maths.h"
 
@@ -45,14 +45,14 @@ NE_FUNCTION Lane keyed_uniform(Lane key, Lane step, float index) {
 }
 
 // A long step's code does not fit a multiprocessor's instruction cache. Warps that stay together
-// share each fetch, so under NE_MEETS a block's threads wait for one another along the way.
+// share each fetch, so under NE_BARRIERS a block's threads wait for one another along the way.
 // None may leave before the rest: a thread that has no world goes on meeting them, and does no work.
-#if defined(NE_CUDA) && defined(NE_MEETS)
+#if defined(NE_CUDA) && defined(NE_BARRIERS)
 
-constexpr bool MEETS = true;
+constexpr bool BARRIERS = true;
 
 // Waits for the block. Gives whether this thread has work to do before the next meeting.
-NE_FUNCTION bool meet(Mask live) {
+NE_FUNCTION bool barrier(Mask live) {
   __syncthreads();
   return live;
 }
@@ -61,9 +61,9 @@ NE_FUNCTION bool any_in_block(Mask mask) { return __syncthreads_or(mask); }
 
 #else
 
-constexpr bool MEETS = false;
+constexpr bool BARRIERS = false;
 
-NE_FUNCTION bool meet(Mask) { return true; }
+NE_FUNCTION bool barrier(Mask) { return true; }
 NE_FUNCTION bool any_in_block(Mask mask) { return any(mask); }
 
 #endif

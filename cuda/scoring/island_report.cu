@@ -18,18 +18,18 @@ struct Arguments {
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
-    const Team team(item);
-    double* report = a.reports + team.index * (a.kept + 2);
-    team.each(a.kept, [&](Index column) { report[column] = a.totals[team.index * a.width + column]; });
+    const Warp warp(item);
+    double* report = a.reports + warp.index * (a.kept + 2);
+    warp.each(a.kept, [&](Index column) { report[column] = a.totals[warp.index * a.width + column]; });
 
-    const double deviations = team.sum(a.deviation_count, [&](Index i) {
-      return double(a.deviations[team.index * a.deviation_count + i]);
+    const double deviations = warp.sum(a.deviation_count, [&](Index i) {
+      return double(a.deviations[warp.index * a.deviation_count + i]);
     });
-    const double squares = team.sum(a.genes, [&](Index i) {
-      const double change = double(a.after[team.index * a.genes + i]) - a.before[team.index * a.genes + i];
+    const double squares = warp.sum(a.genes, [&](Index i) {
+      const double change = double(a.after[warp.index * a.genes + i]) - a.before[warp.index * a.genes + i];
       return change * change;
     });
-    if (team.rank == 0) {
+    if (warp.rank == 0) {
       report[a.kept] = a.deviation_count ? deviations / double(a.deviation_count) : failure();
       report[a.kept + 1] = a.genes ? root(squares) : failure();
     }

@@ -31,7 +31,7 @@ struct Arguments {
   const Index* children;  // [islands, widest]: each island's, its elites first
   Index* parents;         // [children]
   Index* mates;           // [children]; -1 for a child with one parent
-  double* promises;       // [children]: the parent's fitness, or infinity for an elite
+  double* parent_fitness;       // [children]: the parent's fitness, or infinity for an elite
   Index widest_pool;
   Index widest;
 };
@@ -91,7 +91,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     }
     a.parents[child] = parent;
     a.mates[child] = mate;
-    a.promises[child] = place < island.elites ? -failure() : a.fitness[parent];
+    a.parent_fitness[child] = place < island.elites ? -failure() : a.fitness[parent];
   }
 }
 

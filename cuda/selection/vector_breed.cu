@@ -18,7 +18,7 @@ struct Arguments {
   const float* pool;       // [members, genes]
   const Index* parents;    // [children]; see selection/select_parents.cu
   const Index* mates;
-  const double* promises;
+  const double* parent_fitness;
   float* children;         // [children, genes]
   Index genes;
   Index parts;             // items for each child, of NE_SPAN genes
@@ -33,7 +33,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     const Index cell = child - island.first;
     const float* parent = a.pool + a.parents[child] * a.genes;
     const float* mate = a.mates[child] < 0 ? parent : a.pool + a.mates[child] * a.genes;
-    const bool is_elite = a.promises[child] == -failure();
+    const bool is_elite = a.parent_fitness[child] == -failure();
     const int mutating = is_elite ? 0 : int(island.mutation_rate * 131072.f + 0.5f);  // of 2^17
     // Each child has its own step size, so that some explore while others refine.
     const float sigma = island.sigma * exp(-stream_for(CHANGING, key, cell).uniform() * log(island.sigma_range));

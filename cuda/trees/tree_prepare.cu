@@ -1,6 +1,6 @@
 // All that trees/tree_data.cu needs, in one launch: it lowers the trees, lays the data out by column, and checks both.
 //
-// A task is a batch of trees or a stretch of one column. A team shares it, and leaves one word of findings:
+// A task is a batch of trees or a stretch of one column. A warp shares it, and leaves one word of findings:
 // bit k if it met a function of kind k, and FAULT for a value that is not finite or a variable that x lacks.
 #include "trees/tree_lower.h"
 
@@ -32,14 +32,14 @@ constexpr Index FAULT = 1;     // the bit of kind 0, which is padding
 constexpr int BATCH = 32;      // trees
 constexpr int STRETCH = 1024;  // rows
 #ifdef NE_CUDA
-constexpr int TEAM = 32;
+constexpr int WARP_SIZE = 32;
 #else
-constexpr int TEAM = 1;
+constexpr int WARP_SIZE = 1;
 #endif
 
 NE_FUNCTION Index lower_batch(const Arguments& a, Index batch, int own) {
   Index found = 0;
-  for (Index tree = batch * BATCH + own; tree < (batch + 1) * BATCH && tree < a.trees; tree += TEAM) {
+  for (Index tree = batch * BATCH + own; tree < (batch + 1) * BATCH && tree < a.trees; tree += WARP_SIZE) {
     const Index first = tree * a.capacity;
     Instruction* program = reinterpret_cast<Instruction*>(a.programs) + tree * (a.capacity + 1);
     const Needs needs = lower(a.kinds + first, a.values + first, a.sizes + first, program, a.capacity);
@@ -63,7 +63,7 @@ NE_FUNCTION Index copy_stretch(const Arguments& a, Index stretch, int own) {
 
   constexpr int EXPONENT = 0x7f800000;  // all ones in an infinity and in a NaN
   Index found = 0;
-  for (Index row = first + own; row < end; row += TEAM) {
+  for (Index row = first + own; row < end; row += WARP_SIZE) {
     const float value = from[(row < a.rows ? row : a.rows - 1) * step];
     to[row] = value;
     if ((bits(value) & EXPONENT) == EXPONENT) found = FAULT;
@@ -74,11 +74,11 @@ NE_FUNCTION Index copy_stretch(const Arguments& a, Index stretch, int own) {
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   const Index batches = (a.trees + BATCH - 1) / BATCH;
   for (Index item; work.next(item);) {
-    const Index task = item / TEAM;
-    const int own = item % TEAM;
+    const Index task = item / WARP_SIZE;
+    const int own = item % WARP_SIZE;
     Index found = task < batches ? lower_batch(a, task, own) : copy_stretch(a, task - batches, own);
 #ifdef NE_CUDA
-    NE_UNROLL for (int distance = TEAM / 2; distance; distance /= 2) found |= __shfl_xor_sync(0xffffffffu, found, distance);
+    NE_UNROLL for (int distance = WARP_SIZE / 2; distance; distance /= 2) found |= __shfl_xor_sync(0xffffffffu, found, distance);
 #endif
     if (own == 0) a.findings[task] = found;
   }

@@ -126,7 +126,7 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         """The user's own algorithm, if this only runs one."""
         return None
 
-    def note_evaluation(self, returns: Sequence[float]) -> None:
+    def note_validation(self, returns: Sequence[float]) -> None:
         """Takes each candidate's validation return."""
 
     @property

@@ -65,7 +65,7 @@ class Searches(abc.ABC):
             state = state | {"sigma": deviations[slot]}
         return SimpleNamespace(**{name: tensor.clone() for name, tensor in state.items()})
 
-    def note_evaluation(self, slot: int, returns: Sequence[float]) -> None:  # noqa: B027
+    def note_validation(self, slot: int, returns: Sequence[float]) -> None:  # noqa: B027
         """Takes the validation return of each of an island's candidates."""
 
     @property
@@ -169,8 +169,8 @@ class LoopedSearches(Searches):
         instance = self.algorithms[slot].users_instance
         return super().view(slot) if instance is None else instance
 
-    def note_evaluation(self, slot: int, returns: Sequence[float]) -> None:
-        self.algorithms[slot].note_evaluation(returns)
+    def note_validation(self, slot: int, returns: Sequence[float]) -> None:
+        self.algorithms[slot].note_validation(returns)
 
     @property
     def policy_details(self) -> dict[str, Any]:

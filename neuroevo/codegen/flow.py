@@ -45,7 +45,7 @@ def _repeat(turns: Position) -> Iterator[Index]:
     graph = current_graph()
     counter = Slot(f"turn{len(graph.nodes)}")
     with graph.block(Op.LOOP, counter, index_operand(turns)):
-        yield Index(graph.append(Op.TURN, counter))
+        yield Index(graph.append(Op.ITERATION, counter))
 
 
 @contextmanager
@@ -64,18 +64,18 @@ def each(count: Position) -> Iterator[Position]:
         yield from range(count)
 
 
-def leave_unless(mask: Value) -> None:
+def break_unless_any(mask: Value) -> None:
     """Ends the innermost loop if the mask holds in no lane."""
     current_graph().append(Op.BREAK_UNLESS_ANY, operand(mask, mask=True))
 
 
-def meet(live: Value) -> None:
+def barrier(live: Value) -> None:
     """Where a GPU's threads may wait for one another; see cuda/rollout/task.h.
 
     A thread that is not `live` may skip the rest of the innermost loop's turn. Every thread must
-    get here equally often, so this cannot be inside `when`, or in a loop with `leave_unless`.
+    get here equally often, so this cannot be inside `when`, or in a loop with `break_unless_any`.
     """
-    current_graph().append(Op.MEET, operand(live, mask=True))
+    current_graph().append(Op.BARRIER, operand(live, mask=True))
 
 
 class Cell:

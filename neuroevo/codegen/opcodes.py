@@ -105,7 +105,7 @@ class Op(enum.Enum):
     MULTIPLY_SUBTRACT = Row(Role.INTERNAL)  # a b - c
     SUBTRACT_PRODUCT = Row(Role.INTERNAL)  # c - a b
 
-    TURN = Row(Role.INDEX)  # (a loop's counter)
+    ITERATION = Row(Role.INDEX)  # (a loop's counter)
     LOAD_INDEX = Row(Role.INDEX)  # (array, index)
     ADD_INDICES = Row(Role.INDEX)
 
@@ -121,7 +121,7 @@ class Op(enum.Enum):
     IF_ANY = Row(Role.STATEMENT)  # (mask); opens a block
     LOOP = Row(Role.STATEMENT)  # (counter, turns); opens a block
     BREAK_UNLESS_ANY = Row(Role.STATEMENT)  # (mask)
-    MEET = Row(Role.STATEMENT)  # (mask)
+    BARRIER = Row(Role.STATEMENT)  # (mask)
     END = Row(Role.STATEMENT)  # closes a block
 
     # Tracing hashes an opcode and reads its row for every operation, and Enum's own ways are slow.

@@ -31,7 +31,7 @@ from neuroevo.system import clock
 from neuroevo.system.console import say, warn
 from neuroevo.system.generators import keeping_global_generators, seed_global_generators
 from neuroevo.system.numbers import return_text
-from neuroevo.tasks.episode import FAILED, play_episode
+from neuroevo.tasks.episode import FAILED, run_episode
 from neuroevo.trees.data import explained_variance
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import VARIABLE, allows_sums
@@ -97,7 +97,7 @@ class Imitation:
         """Plays an episode in which `act` consults the teacher, and gives its return."""
         self.teacher.reset()
         seed_global_generators(seed)
-        episode = play_episode(self.env, self.task, seed, act)
+        episode = run_episode(self.env, self.task, seed, act)
         self.steps += episode.length
         return episode.total
 
@@ -163,8 +163,8 @@ class Imitation:
         for generation in range(1, SEARCH_GENERATIONS + 1):
             search.tell(score(search.ask()))
             if generation % 6 == 0:
-                for member in reversed(range(len(search.contenders))):
-                    found.append(simplify(search.contenders.trees(member)[0]))
+                for member in reversed(range(len(search.candidates))):
+                    found.append(simplify(search.candidates.trees(member)[0]))
                 if self._is_late:
                     break
         return found

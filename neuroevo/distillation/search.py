@@ -81,7 +81,7 @@ class Distillation(Algorithm[Forest, DistillSettings]):
     @property
     def candidates(self) -> Forest:
         if self._candidates is None:
-            both = Forest.concatenate([self._champion, self.genetic.contenders])
+            both = Forest.concatenate([self._champion, self.genetic.candidates])
             shorten = merge_terms if allows_sums(self.settings.functions) else simplify
             self._candidates = shortened(both.widened(self.room), shorten).forest
         return self._candidates
@@ -104,7 +104,7 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         self._leader_changed()
         self.genetic.immigrate(self._champion.arrays, "worst", self.key("leader"))
 
-    def note_evaluation(self, returns: Sequence[float]) -> None:
+    def note_validation(self, returns: Sequence[float]) -> None:
         """A candidate of another shape that is clearly ahead becomes the leader."""
         scores = [score if math.isfinite(score) else -math.inf for score in returns]
         best = scores.index(max(scores))

@@ -56,8 +56,8 @@ def uninitialized(
     return like.new_empty(shape, dtype=dtype)
 
 
-def team_size(like: torch.Tensor) -> int:
-    """The items that make one team; see cuda/core/warp.h."""
+def warp_size(like: torch.Tensor) -> int:
+    """The items that make one warp; see cuda/core/warp.h."""
     return 32 if uses_cuda(like.device) else 1
 
 

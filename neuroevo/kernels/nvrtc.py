@@ -10,7 +10,7 @@ from neuroevo.kernels.cache import cached
 from neuroevo.kernels.source import Kernel, defines
 
 BLOCK = 64  # threads; small, so that modest populations spread over all multiprocessors
-MEETING_BLOCK = 256  # threads that share their instruction fetches; see cuda/rollout/task.h
+BARRIER_BLOCK = 256  # threads that share their instruction fetches; see cuda/rollout/task.h
 OPTIONS = (
     "--std=c++20",
     "--fmad=false",
@@ -54,7 +54,7 @@ def version() -> str:
 
 
 def block_size(kernel: Kernel) -> int:
-    return MEETING_BLOCK if "#define NE_MEETS " in kernel.specialization else BLOCK
+    return BARRIER_BLOCK if "#define NE_BARRIERS " in kernel.specialization else BLOCK
 
 
 def architecture_for(major: int, minor: int) -> str:

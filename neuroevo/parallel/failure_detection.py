@@ -19,7 +19,7 @@ _STORE_TIME = 3  # seconds more, for a store whose host may be the frozen rank
 CAN_HANG_UP = sys.platform == "linux"
 
 
-class Absence(NamedTuple):
+class MissingRanks(NamedTuple):
     """What one rank can tell of the others after a collective has failed."""
 
     closed: list[int]  # their connections had closed: they died, or gave up first
@@ -96,7 +96,7 @@ def _silent_ranks(store: dist.Store, rank: int, others: list[int]) -> list[int] 
     return silent
 
 
-def break_off(group: Any, store: dist.Store, ended: list[int]) -> Absence:
+def break_off(group: Any, store: dist.Store, ended: list[int]) -> MissingRanks:
     """Tells the waiting ranks to give up, and finds the others. Nothing can be sent afterwards.
 
     `ended` are the ranks whose processes are known to have died.
@@ -106,7 +106,7 @@ def break_off(group: Any, store: dist.Store, ended: list[int]) -> Absence:
     if CAN_HANG_UP:
         closed.update(_closed_connections(group, others))
         _hang_up(group, others)
-    return Absence(sorted(closed), _silent_ranks(store, group.rank(), others))
+    return MissingRanks(sorted(closed), _silent_ranks(store, group.rank(), others))
 
 
 def abandon(*objects: object) -> None:

@@ -18,7 +18,7 @@ import torch.distributed as dist
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.parallel import wire
-from neuroevo.parallel.failure_detection import Absence, Listener, abandon, break_off
+from neuroevo.parallel.failure_detection import Listener, MissingRanks, abandon, break_off
 from neuroevo.system.console import warn
 from neuroevo.system.signals import holding_signals
 
@@ -261,21 +261,21 @@ class ProcessGroup:
             frames = self._all_gather_bytes(own, max(lengths))
         return [frame[_LENGTH_BYTES:length] for frame, length in zip(frames, lengths, strict=True)]
 
-    def _break_off(self) -> Absence:
+    def _break_off(self) -> MissingRanks:
         self.broken = True
         return break_off(self._group, self.store, self.find_ended())
 
     def _lost_contact(self, waited: float) -> TrainingError:
         """The error for a collective that failed after `waited` seconds."""
-        absence = self._break_off()
+        missing = self._break_off()
         timed_out = waited >= 0.9 * self.timeout  # gloo has then closed every connection itself
-        if not timed_out and absence.dead:
-            return TrainingError(f"lost touch with {_named(absence.dead)}, which has probably died")
-        if not timed_out and not absence.silent:
-            return TrainingError(f"{_named(absence.closed)} stopped waiting for rank {self.rank}")
+        if not timed_out and missing.dead:
+            return TrainingError(f"lost touch with {_named(missing.dead)}, which has probably died")
+        if not timed_out and not missing.silent:
+            return TrainingError(f"{_named(missing.closed)} stopped waiting for rank {self.rank}")
         within = f" in {self.timeout:g} s" if timed_out else ""
         return TrainingError(
-            f"no word from {_named(absence.silent)}{within}: it is frozen or cut off, "
+            f"no word from {_named(missing.silent)}{within}: it is frozen or cut off, "
             "or a generation takes longer than --rank-timeout"
         )
 

@@ -112,7 +112,7 @@ class Pipeline:
         if joint_rows.rows:
             groups.append(joint_rows)
 
-        qacc, unsettled = constrained_acceleration(pose, inertias, force, groups, self.live)
+        qacc, unconverged = constrained_acceleration(pose, inertias, force, groups, self.live)
         # The comparison is negated so that NaN fails too.
-        self.diverged.set(self.diverged.get() | unsettled | ~(qacc @ qacc < MAX_VALUE**2))
+        self.diverged.set(self.diverged.get() | unconverged | ~(qacc @ qacc < MAX_VALUE**2))
         return Forward(qpos, qvel, qacc, pose, motions, inertias, actuators, groups, contact_groups)

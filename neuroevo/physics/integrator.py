@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.flow import Cells, loop, meet, when
+from neuroevo.codegen.flow import Cells, barrier, loop, when
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.actuators import clamped_controls
 from neuroevo.physics.forward import Pipeline
@@ -108,7 +108,7 @@ class Integrator:
         self, qpos: np.ndarray, qvel: np.ndarray, is_last: Value
     ) -> tuple[np.ndarray, np.ndarray]:
         """Semi-implicit: the position moves with the new velocity."""
-        meet(self.live)
+        barrier(self.live)
         forward = self.pipeline.forward(qpos, qvel)
         with when(is_last):
             self.last.take(forward)
@@ -126,7 +126,7 @@ class Integrator:
         total_step = Cells(zeros(len(qvel)))
         total_gain = Cells(zeros(len(qvel)))
         with loop(4) as stage:
-            meet(self.live)
+            barrier(self.live)
             stage_qvel = qvel + gain.get()
             forward = self.pipeline.forward(moved(self.mechanism, qpos, step.get()), stage_qvel)
             with when(is_last & (stage > 2.5)):

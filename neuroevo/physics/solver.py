@@ -17,7 +17,7 @@ import mujoco
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.flow import Cell, Cells, leave_unless, loop, when
+from neuroevo.codegen.flow import Cell, Cells, break_unless_any, loop, when
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.collision.pairs import colliding_pairs
@@ -29,7 +29,7 @@ from neuroevo.physics.model import Model
 from neuroevo.physics.vectors import where, zeros
 
 WHOLE_TURNS = 4
-MAX_TURNS = 100
+MAX_ITERATIONS = 100
 MAX_SEARCH_TURNS = 20
 SEARCH_TOLERANCE = 0.02  # of the cost's slope, as a share of that at the start
 NEGLIGIBLE = 1e-12  # a step's work, as a share of the whole motion's, that is only rounding
@@ -97,7 +97,7 @@ def _search_line(groups: Sequence[Group], inertia: Value, rounding: Value, lanes
         further = xp.where((newton > low) & (newton < high), newton, 0.5 * (low + high))
         searching.set(searching.get() & (abs(slope) > SEARCH_TOLERANCE * work) & (work > rounding))
         length.set(xp.where(searching.get(), further, at))
-        leave_unless(searching.get())
+        break_unless_any(searching.get())
     matters = lanes & (at_start.get()[1] > rounding)
     return _Line(xp.where(matters, length.get(), 1.0), matters)
 
@@ -168,23 +168,23 @@ class _Solver:
     def solve(self, live: Value) -> Value:
         """Gives the lanes that did not settle."""
         whole_turns = 1 if self.refines else WHOLE_TURNS
-        unsettled = Cell(live, mask=True)
-        with loop(MAX_TURNS) as turn:
-            moving = unsettled.get()
+        unconverged = Cell(live, mask=True)
+        with loop(MAX_ITERATIONS) as turn:
+            moving = unconverged.get()
             before = self.qacc.get()
             base = before if self.refines else zeros(len(before))
             solution = self._system(base).solve()
             wrong = self._take_whole_step(solution, moving, xp.less(turn, whole_turns - 1.5))
             self.qacc.set(where(moving, base + solution.joints, before))
-            unsettled.set(wrong | (moving & (turn < 0.5) & self.refines))
+            unconverged.set(wrong | (moving & (turn < 0.5) & self.refines))
 
             searches = wrong & (turn > whole_turns - 0.5)
             with when(searches):
                 step = solution.joints + (base - before)
                 negligible = xp.where(turn < PATIENT_TURNS, NEGLIGIBLE, NEGLIGIBLE_AT_LAST)
-                unsettled.set(self._shorten_step(step, solution.pivots, searches, negligible))
-            leave_unless(unsettled.get())
-        return unsettled.get()
+                unconverged.set(self._shorten_step(step, solution.pivots, searches, negligible))
+            break_unless_any(unconverged.get())
+        return unconverged.get()
 
 
 def constrained_acceleration(
@@ -194,5 +194,5 @@ def constrained_acceleration(
     if not groups:
         return System(pose, inertias, force).solve().joints, False
     solver = _Solver(pose, inertias, force, groups)
-    unsettled = solver.solve(live)
-    return solver.qacc.get(), unsettled
+    unconverged = solver.solve(live)
+    return solver.qacc.get(), unconverged

@@ -21,7 +21,7 @@ from neuroevo.system.numbers import return_text
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.trust import vouch_for
 from neuroevo.tasks.catalog import canonical_name, name_of, open_task
-from neuroevo.tasks.episode import Episode, play_policy
+from neuroevo.tasks.episode import Episode, run_policy
 from neuroevo.tasks.makers import EnvFactory
 from neuroevo.tasks.task import Task
 
@@ -149,7 +149,7 @@ def _play(policy: Policy, task: Task, settings: ReplaySettings, viewing: Viewing
             played = watch(policy, task, seeds, viewing)
         if in_reference and sim == "gymnasium":
             played += [
-                play_policy(policy, task.env, task.info, each) for each in seeds[len(played) :]
+                run_policy(policy, task.env, task.info, each) for each in seeds[len(played) :]
             ]
         is_played = in_reference and len(played) == len(seeds)
         returns = [episode.total for episode in played]

@@ -14,7 +14,7 @@ from neuroevo.playback.screens import Screen, Video, Window
 from neuroevo.playback.trajectories import Transition, as_array, save_trajectories
 from neuroevo.playback.viewing import Viewing
 from neuroevo.system.console import printable, say, warn
-from neuroevo.tasks.episode import Episode, play_policy
+from neuroevo.tasks.episode import Episode, run_policy
 from neuroevo.tasks.task import Task
 
 
@@ -118,7 +118,7 @@ def watch(policy: Policy, task: Task, seeds: range, viewing: Viewing) -> list[Ep
         watched = _WatchedEnv(env, task.info, display, recording=bool(viewing.trajectories))
         for index, seed in enumerate(seeds):
             watched.filming = display.video is not None and index < viewing.video_episodes
-            episode = play_policy(policy, watched, task.info, seed, watched.is_watched)
+            episode = run_policy(policy, watched, task.info, seed, watched.is_watched)
             if not watched.is_watched():
                 break
             episodes.append(episode)

@@ -370,7 +370,7 @@ class Config(  # a dataclass lists the fields of its last base first
     def races_after(self, generation: int) -> bool:
         return self.islands > 1 and self.race_every > 0 and generation % self.race_every == 0
 
-    def evaluates_after(self, generation: int) -> bool:
+    def validates_after(self, generation: int) -> bool:
         """Whether validation episodes follow this generation. A race's round needs them too."""
         if self.eval_early:
             # 1, 2, ..., 8, 10, 12, 14, 16, 20, ...: four in each doubling of the generation.

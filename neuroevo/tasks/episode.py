@@ -77,7 +77,7 @@ def ignores_its_seed(env: Any, task: TaskInfo) -> bool:
     return not all(np.array_equal(start, starts[0], equal_nan=True) for start in starts)
 
 
-def play_episode(
+def run_episode(
     env: Any, task: TaskInfo, seed: int, act: Callable[[Any], Any], meter: Meter | None = None
 ) -> Episode:
     observation = first_observation(env, task, seed)
@@ -108,7 +108,7 @@ def play_episode(
     return Episode(total, length, sums, observation, bool(terminated))
 
 
-def play_policy(
+def run_policy(
     policy: Policy,
     env: Any,
     task: TaskInfo,
@@ -123,4 +123,4 @@ def play_policy(
 
     policy.reset()
     seed_global_generators(seed)
-    return play_episode(env, task, seed, act, meter)
+    return run_episode(env, task, seed, act, meter)

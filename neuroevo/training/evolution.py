@@ -122,7 +122,7 @@ class EvolutionLearner(Learner):
         self.searches.scale_sigma(slots, factor)
 
     def note_validation(self, slot: int, returns: Sequence[float]) -> None:
-        self.searches.note_evaluation(slot, returns)
+        self.searches.note_validation(slot, returns)
 
     def emigrants(self, keys: Sequence[Key]) -> Migrants:
         config = self.context.config

@@ -99,7 +99,7 @@ class Trainer:
         is_alone = self.context.exchange.group.size == 1  # ranks wait for each other in a step
         with self.timer.watch_generation(generation, may_cut=is_alone):
             reports = self.learner.step(generation)
-        report = self._validate_and_gather(reports, config.evaluates_after(generation))
+        report = self._validate_and_gather(reports, config.validates_after(generation))
         self.watchdog.check(report["islands"], generation, islands.best_return)
 
         row = generation_row(previous, report, by_island=config.islands > 1)
@@ -152,7 +152,7 @@ class Trainer:
 
     def _finish(self, row: Row) -> Row:
         """Validates a run that stopped between validations. Its checkpoint leaves that out."""
-        if not self.config.evaluates_after(row["generation"]):
+        if not self.config.validates_after(row["generation"]):
             with suppress(OutOfTime):
                 report = self._validate_and_gather([], validates=True)
                 row = self._note_validation(row | {"seconds": report["seconds"]}, report)

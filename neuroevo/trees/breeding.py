@@ -90,7 +90,7 @@ class Breeding:
     def children(
         self, pool: Sequence[Tensor], parentage: Sequence[Tensor], keys: Tensor, groups: Tensor
     ) -> ops.Trees:
-        """`parentage` is the parents, mates and promises that select_parents.cu describes."""
+        """`parentage` is the parents, mates and parent_fitness that select_parents.cu describes."""
         return ops.tree_breed(*self.tables, keys, groups, list(pool), *parentage)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.flow import Cell, assign, leave_unless, loop, read, when
+from neuroevo.codegen.flow import Cell, assign, break_unless_any, loop, read, when
 from neuroevo.codegen.folding import FoldingGraph
 from neuroevo.codegen.graph import Graph
 from neuroevo.codegen.languages import C99, LANES, PYTHON
@@ -83,7 +83,7 @@ def test_variables_and_blocks_on_lanes():
         with loop(3) as turn:
             with when(going.get()):
                 total.set(total.get() - x * turn)
-            leave_unless(x > 1.0)
+            break_unless_any(x > 1.0)
         assign(Slot("reward"), total.get())
         Cell(x * 2.0)  # which nothing reads
     assert render_statements(graph, LANES).splitlines() == [

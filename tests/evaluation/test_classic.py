@@ -7,7 +7,7 @@ import torch
 from neuroevo.evaluation.fused.backend import fused_dynamics
 from neuroevo.evaluation.fused.initial_states import InitialStates
 from neuroevo.tasks.catalog import open_task
-from neuroevo.tasks.episode import play_episode
+from neuroevo.tasks.episode import run_episode
 from neuroevo.tasks.measures import FINAL_OBSERVATION
 from support.helpers import Contestants
 from support.workloads import CLASSIC, KINDS, fused_step
@@ -79,7 +79,7 @@ def test_whole_episodes_match_the_numpy_policy_in_gymnasium(env, kind):
         for episode, seed in enumerate([4, 9, 11]):
             policy = contestants.policy(member)
             seen = []
-            played = play_episode(
+            played = run_episode(
                 task.env, task.info, seed, lambda x, p=policy, s=seen: s.append(x) or p(x)
             )
             assert rollouts.lengths[member, episode] == played.length

@@ -12,7 +12,7 @@ from neuroevo.evaluation.results import Evaluation
 from neuroevo.kernels import cpu
 from neuroevo.kernels.source import defines
 from neuroevo.tasks.catalog import open_task
-from neuroevo.tasks.episode import play_episode
+from neuroevo.tasks.episode import run_episode
 from neuroevo.tasks.measures import SURVIVAL_BONUS
 from support.helpers import TOYS, Contestants, assert_same_rollouts
 
@@ -144,7 +144,7 @@ def test_episodes_match_the_numpy_policy(sim, kind):
 
     expected = []
     for member in range(3):
-        episode = play_episode(task.env, task.info, 3, contestants.policy(member), meter)
+        episode = run_episode(task.env, task.info, 3, contestants.policy(member), meter)
         expected.append([episode.total, episode.sums[SURVIVAL_BONUS], episode.length])
     results = [rollouts.returns, rollouts.measures[SURVIVAL_BONUS], rollouts.lengths]
     np.testing.assert_allclose(torch.cat(results, 1), expected, rtol=1e-4)

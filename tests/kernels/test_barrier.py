@@ -24,9 +24,9 @@ def test_threads_keep_meeting_while_worlds_end_fail_and_follow_one_another(env, 
     contestants.genomes[::7, 0] = torch.nan  # these fail in the controller
     batch = contestants.batch(range(3))
     backend = FusedSimulator(contestants.request, fused_dynamics(task))
-    starts = backend.starts.of(batch.seeds).clone()
-    starts[0, 2, task.definition.model.nq + 2] = 1e12  # a spin with which the physics fails
-    monkeypatch.setattr(backend.starts, "of", lambda seeds: starts)
+    initial_states = backend.initial_states.of(batch.seeds).clone()
+    initial_states[0, 2, task.definition.model.nq + 2] = 1e12  # a spin with which the physics fails
+    monkeypatch.setattr(backend.initial_states, "of", lambda seeds: initial_states)
     expected = backend.roll_out(batch)
     failed = ~expected.returns.isfinite()
     assert failed[::7].all() and failed[:, 2].all() and failed.sum() == 130
@@ -34,7 +34,7 @@ def test_threads_keep_meeting_while_worlds_end_fail_and_follow_one_another(env, 
 
     kernel = Kernel("rollout", backend.specialization)
     assert nvrtc.block_size(kernel) == 256
-    assert "if (!meet(" in kernel.specialization
+    assert "if (!barrier(" in kernel.specialization
     emulate_cuda(monkeypatch, "thread")
     monkeypatch.setattr(gpu, "_MAX_BLOCKS", 1)
     torch.testing.assert_close(
@@ -64,14 +64,14 @@ struct Task {
 @pytest.mark.parametrize(
     ("meeting", "diverges"),
     [
-        ("meet(live);", False),
-        ("if (live) meet(live);", True),  # a thread whose world has ended stays away
-        ("meet(live); if (state[0] == 2) meet(live);", True),
+        ("barrier(live);", False),
+        ("if (live) barrier(live);", True),  # a thread whose world has ended stays away
+        ("barrier(live); if (state[0] == 2) barrier(live);", True),
     ],
 )
 def test_the_emulator_catches_a_divergent_barrier(meeting, diverges, monkeypatch):
     setup = Contestants(open_task("Pendulum-v1", {}, None), "linear", 1).request
-    source = defines(meets=True, measures=0) + COUNTDOWN % meeting + setup.kernel_source
+    source = defines(barriers=True, measures=0) + COUNTDOWN % meeting + setup.kernel_source
     steps = 1 + torch.arange(256) % 5
 
     def lengths():
@@ -79,9 +79,9 @@ def test_the_emulator_catches_a_divergent_barrier(meeting, diverges, monkeypatch
             source,
             genomes=torch.zeros(1, setup.controller.genes),
             groups=torch.zeros(1, dtype=torch.int32),
-            normalizers=torch.ones(1, 2, 3),
+            scaling=torch.ones(1, 2, 3),
             bounds=torch.from_numpy(setup.bounds),
-            starts=steps.float().view(1, -1, 1),
+            initial_states=steps.float().view(1, -1, 1),
             horizon=10,
             tracked=3,
             measure_width=0,

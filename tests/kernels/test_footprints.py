@@ -72,7 +72,7 @@ struct Task {
 def wide_trees(inputs):
     """The controller, and the rollout's specialization."""
     trees = CONTROLLERS["trees"](inputs, 2)
-    task = defines(meets=True, measures=0) + WIDE_TASK % inputs
+    task = defines(barriers=True, measures=0) + WIDE_TASK % inputs
     return trees, task + trees.kernel_source(tracks_moments=False)
 
 
@@ -92,9 +92,9 @@ def test_fused_trees_give_the_cpus_bits_from_a_workspace(monkeypatch):
         specialization,
         genomes=genes,
         groups=torch.zeros(23, dtype=torch.int32),
-        normalizers=torch.ones(1, 2, 30),
+        scaling=torch.ones(1, 2, 30),
         bounds=torch.tensor([[1.0, 1], [0, 0], [-9, -9], [9, 9]]),
-        starts=0.01 * key(1).normal(1, 3, 1),
+        initial_states=0.01 * key(1).normal(1, 3, 1),
         horizon=4,
         tracked=0,
         measure_width=0,

@@ -192,7 +192,7 @@ def test_check_measures_a_model_that_fuses(cli):
 def test_check_fails_a_model_whose_step_breaks_down_or_is_wrong(cli, monkeypatch):
     Path("robot.xml").write_text(MODEL)
     with monkeypatch.context() as patch:
-        patch.setattr(solver, "MAX_TURNS", 1)
+        patch.setattr(solver, "MAX_ITERATIONS", 1)
         text = cli("check", "robot.xml", "--states", 300).out
     assert "does not fuse" in text
     assert "a fused step that fails from" in text

@@ -261,7 +261,7 @@ def test_far_from_the_origin_a_step_loses_no_precision():
 def test_the_solvers_line_search_agrees_and_running_out_of_turns_fails(monkeypatch):
     monkeypatch.setattr(solver, "WHOLE_TURNS", 1)
     assert_steps_agree(open_task("Hopper-v5", {}, None), 600)
-    monkeypatch.setattr(solver, "MAX_TURNS", 1)
+    monkeypatch.setattr(solver, "MAX_ITERATIONS", 1)
     task = open_task("Hopper-v5", {}, None)
     states, actions, (_, expected, _) = visited(task, 300)
     rewards = step_from(task, states, actions)[2].numpy()

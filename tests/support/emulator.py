@@ -101,7 +101,7 @@ class Driver:
         assert self.contexts
         assert (gy, gz, by, bz) == (1, 1, 1, 1)
         assert (shared, stream, extra) == (0, STREAM, 0)
-        assert 0 < blocks < 2**31 and threads in (nvrtc.BLOCK, nvrtc.MEETING_BLOCK)
+        assert 0 < blocks < 2**31 and threads in (nvrtc.BLOCK, nvrtc.BARRIER_BLOCK)
         arguments, count = (ctypes.c_void_p * 2).from_address(parameters)
         layout, values = self.calls[arguments]
         received = layout.from_address(arguments)

@@ -97,4 +97,4 @@ def scores(device=CPU):
 
 def starts(device=CPU):
     ranges = torch.tensor([[-1, 2], [0, 0], [3, 4]], dtype=torch.float64, device=device)
-    return [ops.uniform_starts(torch.arange(70, device=device).view(2, 35) ** 9, ranges)]
+    return [ops.uniform_states(torch.arange(70, device=device).view(2, 35) ** 9, ranges)]

@@ -58,9 +58,9 @@ def test_simulators_that_disagree_are_reported(train, monkeypatch, capfd):
     def play_on_the_moon(policy, env, task, seed, meter):
         assert isinstance(env.unwrapped, PendulumEnv)
         env.unwrapped.g = 0.0
-        return episode.play_policy(policy, env, task, seed)
+        return episode.run_policy(policy, env, task, seed)
 
-    monkeypatch.setattr(final_test, "play_policy", play_on_the_moon)
+    monkeypatch.setattr(final_test, "run_policy", play_on_the_moon)
     run = train(test_episodes=20, out="sweep/seed0")
     assert "the simulators disagree" in capfd.readouterr().err
     assert neuroevo.compare(run).warnings == [f"{run.path}: the simulators disagree"]

@@ -9,7 +9,7 @@ import pytest
 import neuroevo
 from neuroevo import Forest
 from neuroevo.tasks.catalog import open_task
-from neuroevo.tasks.episode import play_policy
+from neuroevo.tasks.episode import run_policy
 
 # The pole's speed is found from its last angle.
 BALANCER = """\
@@ -59,7 +59,7 @@ def test_each_backend_remembers_as_the_policy_does(sim, env):
         evaluator(forest, seeds=[5])  # what this leaves in the memory must not last
         returns = evaluator(forest, seeds=[0, 1]).returns
         policy = evaluator.policy(forest[0])
-    expected = [play_policy(policy, task.env, task.info, seed).total for seed in (0, 1)]
+    expected = [run_policy(policy, task.env, task.info, seed).total for seed in (0, 1)]
     np.testing.assert_allclose(returns, [expected] * 2, rtol=1e-4)
 
 

@@ -111,7 +111,7 @@ class Families:
         """Each tree is a sum of as many random terms as fit, all with a weight of 0."""
         zeros = Forest.from_trees([[constant(0)] * trees], self.capacity).to(self.grouping.device)
         centers = Forest(*(array.repeat(self.grouping.total, 1, 1) for array in zeros.arrays))
-        self.regrow(centers.arrays, keys, promises=None)
+        self.regrow(centers.arrays, keys, parent_fitness=None)
         return centers
 
     def draw(self, centers: Parts, generations: np.ndarray, keys: Tensor) -> Groups:
@@ -143,8 +143,8 @@ class Families:
         )
         return Tuned((kinds, values, sizes), scores)
 
-    def regrow(self, centers: Parts, keys: Tensor, promises: Tensor | None) -> None:
-        """Changes `centers` in place, but for elites. Without `promises`, it fills every tree."""
+    def regrow(self, centers: Parts, keys: Tensor, parent_fitness: Tensor | None) -> None:
+        """Changes `centers` in place, but for elites. With no `parent_fitness`, fills every tree."""
         ops.family_regrow(
             _SPECIALIZATION,
             self._islands,
@@ -153,6 +153,6 @@ class Families:
             self.grouping.groups,
             self.scaling,
             self.states,
-            promises,
+            parent_fitness,
             list(centers),
         )

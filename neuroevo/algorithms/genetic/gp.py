@@ -106,7 +106,7 @@ def _with_start(
 
 
 class GPSearches(Populations[GPSettings]):
-    CONTENDERS = 6
+    CANDIDATES = 6
     PARTS = ("kinds", "values", "sizes")
     POPULATION = ForestPopulation
 
@@ -150,7 +150,7 @@ class GPSearches(Populations[GPSettings]):
         if penalties.any():
             self.penalties = upload(np.repeat(penalties, self.grouping.sizes), self.device)
         self.probes = Probes(settings, self.grouping) if any(map(probe_count, settings)) else None
-        self._candidates: tuple[Parts, Groups] | None = None  # and the contenders they came from
+        self._candidates: tuple[Parts, Groups] | None = None  # and the `best` that they came from
 
     @classmethod
     def for_islands(
@@ -185,14 +185,14 @@ class GPSearches(Populations[GPSettings]):
         smallest_first = rank(nodes, self.grouping.rows, highest_first=False).rows
         order = rank(penalized, smallest_first).rows
         best = ops.tree_front(
-            self.grouping.edges, order, fitness, nodes, list(self.members), self.CONTENDERS
+            self.grouping.edges, order, fitness, nodes, list(self.members), self.CANDIDATES
         )
         return Merit(penalized, order, best)
 
     def _breed(self, pool: Parts, parentage: Parentage, keys: Tensor) -> Parts:
         children = self.breeding.children(pool, parentage, keys, self.grouping.groups)
         if self.families:
-            self.families.regrow(children, keys, parentage.promises)
+            self.families.regrow(children, keys, parentage.parent_fitness)
         return children
 
     def note_observation_scaling(self, scaling: Tensor) -> None:
@@ -222,7 +222,9 @@ class GPSearches(Populations[GPSettings]):
         breeds = upload(is_due.repeat(self.grouping.sizes), self.device)
         pairs = zip(self.members, centers, strict=True)
         self.members = tuple(child.where(breeds.view(-1, 1, 1), own) for child, own in pairs)
-        self._told = self._told._replace(promises=self._told.promises.where(breeds, scores))
+        self._told = self._told._replace(
+            parent_fitness=self._told.parent_fitness.where(breeds, scores)
+        )
 
     def location(self) -> Location:
         if not self.families:
@@ -235,7 +237,7 @@ class GPSearches(Populations[GPSettings]):
         Forest.from_arrays(kinds, values, sizes, self.inputs)
 
     def candidates(self) -> Groups:
-        """The contenders as they would be saved: simplified, which is done on the host."""
+        """The candidates as they would be saved: simplified, which is done on the host."""
         if self._candidates is None or self._candidates[0] is not self.best:
             forest, sizes = shortened(Forest(*self.best), simplify, len(self.keys))
             self._candidates = (self.best, Groups(ForestPopulation(forest), sizes))
@@ -277,6 +279,6 @@ class GeneticProgramming(OnePopulation[Forest, GPSettings]):
         )
 
     @property
-    def contenders(self) -> Forest:
+    def candidates(self) -> Forest:
         """The champion, then members along the last generation's front of fitness against size."""
         return Forest(*self.searches.best)

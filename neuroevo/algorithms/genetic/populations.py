@@ -33,7 +33,7 @@ def _with_members(parts: Parts, members: Tensor, new: Parts) -> Parts:
 class Merit(NamedTuple):
     fitness: Tensor  # that parents are selected on
     order: Tensor  # each island's members, from the best to the worst
-    best: Parts  # CONTENDERS members of each island, its champion first
+    best: Parts  # CANDIDATES members of each island, its champion first
 
 
 class Told(NamedTuple):
@@ -41,7 +41,7 @@ class Told(NamedTuple):
 
     members: Parts
     order: Tensor
-    promises: Tensor  # for each child: its parent's fitness, or infinity for an elite
+    parent_fitness: Tensor  # for each child: its parent's fitness, or infinity for an elite
     keys: Tensor
 
 
@@ -52,7 +52,7 @@ class Populations(BatchedSearches[S]):
     all islands' members of one generation ago, then those of two, for the longest lifetime.
     """
 
-    CONTENDERS: ClassVar[int] = 1  # an island's members that are kept for validation
+    CANDIDATES: ClassVar[int] = 1  # an island's members that are kept for validation
     PARTS: ClassVar[tuple[str, ...]]  # the names of a genome's arrays in a checkpoint
     POPULATION: ClassVar[type[Population]]
 
@@ -65,7 +65,7 @@ class Populations(BatchedSearches[S]):
     def _populate(self, members: Parts) -> None:
         grouping = self.grouping
         generations = int(self.column("elder_generations").max())
-        firsts = np.repeat(grouping.firsts, self.CONTENDERS)
+        firsts = np.repeat(grouping.firsts, self.CANDIDATES)
         self.members = members
         self.best = _picked(members, upload(firsts, self.device))
         self.elders = tuple(torch.cat([part[:0], *[part] * generations]) for part in members)
@@ -113,7 +113,7 @@ class Populations(BatchedSearches[S]):
         keys = self.draw_keys("breeding")
         parentage = self.selection.choose(fitness, order, keys)
         self.members = self._breed(pool, parentage, keys)
-        self._told = Told(scored, order, parentage.promises, keys)
+        self._told = Told(scored, order, parentage.parent_fitness, keys)
 
     def _lots(self, keys: Sequence[Key]) -> Tensor:
         """A random float64 for each member, from its own island's key."""
@@ -132,18 +132,18 @@ class Populations(BatchedSearches[S]):
         return _picked(self._told.members, order[:, :count].flatten())
 
     def immigrate(self, arrivals: Parts, replaced: str, keys: Sequence[Key]) -> None:
-        promises = self._told.promises
+        parent_fitness = self._told.parent_fitness
         if replaced == "random":
-            promises = promises.where(promises == torch.inf, self._lots(keys))
+            parent_fitness = parent_fitness.where(parent_fitness == torch.inf, self._lots(keys))
         count = len(arrivals[0]) // len(keys)
-        places = rank(promises, self.grouping.rows, highest_first=False).rows[:, :count]
+        places = rank(parent_fitness, self.grouping.rows, highest_first=False).rows[:, :count]
         self.members = _with_members(self.members, places.flatten(), arrivals)
 
     def _places(self, slots: Sequence[int]) -> dict[str, Tensor]:
-        """Where these islands' members, contenders and elders are, by their prefix in a state."""
+        """Where these islands' members, candidates and elders are, by their prefix in a state."""
         places = {
             "": [self.grouping.members(slot) for slot in slots],
-            "best_": [self.CONTENDERS * slot + np.arange(self.CONTENDERS) for slot in slots],
+            "best_": [self.CANDIDATES * slot + np.arange(self.CANDIDATES) for slot in slots],
             "elder_": [
                 self._over_generations(slot, self.settings[slot].elder_generations)
                 for slot in slots

@@ -54,6 +54,6 @@ class Probes:
             self.utilities.of(counted, self.rows),
             values,
             list(best),
-            told.promises,
+            told.parent_fitness,
             list(children),
         )

@@ -56,7 +56,7 @@ class Parentage(NamedTuple):
 
     parents: Tensor
     mates: Tensor  # -1 for a child with one parent
-    promises: Tensor  # the parent's fitness, or infinity for an elite
+    parent_fitness: Tensor  # the parent's fitness, or infinity for an elite
 
 
 class Selection:

@@ -64,7 +64,7 @@ class FusedSimulator(Simulator):
         self.interleaves = self.controller.interleaves and not is_cheap
         self.tuning = defines(vectors=self.controller.vectors_for_cheap_steps if is_cheap else 1)
         if not is_cheap:
-            self.tuning += defines(meets=True)
+            self.tuning += defines(barriers=True)
         if self.interleaves:
             self.tuning += defines(interleaved=True)
         self.controller_source = request.kernel_source

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from neuroevo.evaluation.fused.dynamics import Dynamics
-from neuroevo.kernels.ops.draws import uniform_starts
+from neuroevo.kernels.ops.draws import uniform_states
 from neuroevo.kernels.transfer import upload
 
 REMEMBERED = 4  # batches; the validation seeds keep coming back, and so stay among the latest
@@ -26,7 +26,7 @@ class InitialStates:
     def of(self, seeds: np.ndarray) -> Tensor:
         """Returns float32 [groups, episodes, state] for the seeds [groups, episodes]."""
         if self.dynamics.start_ranges:
-            return uniform_starts(upload(seeds, self.device), self.ranges)
+            return uniform_states(upload(seeds, self.device), self.ranges)
         return upload(self._remembered(seeds.tobytes(), len(seeds)), self.device)
 
     def prefetch(self, seeds: Callable[[], np.ndarray]) -> None:

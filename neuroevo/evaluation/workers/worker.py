@@ -25,7 +25,7 @@ from neuroevo.system.processes import (
     prepare_to_kill_session,
     terminate_main_thread,
 )
-from neuroevo.tasks.episode import FAILED, Meter, play_episode
+from neuroevo.tasks.episode import FAILED, Meter, run_episode
 from neuroevo.tasks.gym_measures import AllMeasures, InfoNumbers, bonus_only
 from neuroevo.tasks.task import close_env
 
@@ -98,7 +98,7 @@ class EpisodeRunner:
             "genomes": feed.rows,
             "groups": np.zeros(1, np.int32),
             "shared": job.shared[group],
-            "normalizers": scaling,
+            "scaling": scaling,
             "bounds": self.setup.bounds,
             "observations": self.inputs,
             "status": self.status,
@@ -139,7 +139,7 @@ class EpisodeRunner:
             seed_global_generators(seed)
             numbers = InfoNumbers(self.meter if job.measured else bonus_only)
             meter = numbers if job.with_info else numbers.meter
-            episode = play_episode(self.env, task, seed, act, meter)
+            episode = run_episode(self.env, task, seed, act, meter)
             final = None
             if job.measured:
                 self._flatten(episode.final_observation)

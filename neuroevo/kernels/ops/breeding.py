@@ -36,7 +36,7 @@ def vector_breed(
     pool: Tensor,
     parents: Tensor,
     mates: Tensor,
-    promises: Tensor,
+    parent_fitness: Tensor,
 ) -> Tensor:
     genes = pool.shape[1]
     span = launcher.span(pool)
@@ -84,7 +84,7 @@ def tree_breed(
     pool: list[Tensor],
     parents: Tensor,
     mates: Tensor,
-    promises: Tensor,
+    parent_fitness: Tensor,
 ) -> Trees:
     kinds, values, sizes = pool
     _, outputs, capacity = kinds.shape
@@ -107,19 +107,19 @@ def tree_front(
     fitness: Tensor,
     nodes: Tensor,
     members: list[Tensor],
-    contenders: int,
+    candidates: int,
 ) -> Trees:
-    """Copies of each island's contenders, one island after another."""
+    """Copies of each island's candidates, one island after another."""
     kinds, values, sizes = members
     _, outputs, capacity = kinds.shape
     islands, widest = ranked.shape
     best_kinds, best_values, best_sizes = empty_trees(
-        kinds, islands * contenders, outputs, capacity
+        kinds, islands * candidates, outputs, capacity
     )
     launch(
         Kernel("tree_front", _NO_INTERPRETER),
         locals(),
-        islands * contenders * launcher.team_size(kinds),
+        islands * candidates * launcher.warp_size(kinds),
         20 * widest + outputs * capacity,
         member_nodes=outputs * capacity,
     )
@@ -139,7 +139,7 @@ def tree_probes_score(
         locals(),
         len(fitness),
         outputs * capacity,
-        contenders=len(best_kinds) // len(islands),
+        candidates=len(best_kinds) // len(islands),
         member_nodes=outputs * capacity,
     )
     return counted
@@ -153,7 +153,7 @@ def tree_probes_draw(
     utilities: Tensor,
     values: Tensor,
     best: list[Tensor],
-    promises: Tensor,
+    parent_fitness: Tensor,
     children: list[Tensor],
 ) -> None:
     best_kinds, best_values, best_sizes = best
@@ -162,8 +162,8 @@ def tree_probes_draw(
     launch(
         Kernel("tree_probes_draw", _NO_INTERPRETER),
         locals(),
-        len(islands) * outputs * capacity * launcher.team_size(values),
+        len(islands) * outputs * capacity * launcher.warp_size(values),
         20 * members // len(islands),
-        contenders=len(best_kinds) // len(islands),
+        candidates=len(best_kinds) // len(islands),
         member_nodes=outputs * capacity,
     )

@@ -56,9 +56,9 @@ def sample(
 
 
 @operator()
-def uniform_starts(seeds: Tensor, ranges: Tensor) -> Tensor:
+def uniform_states(seeds: Tensor, ranges: Tensor) -> Tensor:
     """From seeds [groups, episodes] and ranges [state, 2] to states [groups, episodes, state]."""
     state = len(ranges)
-    starts = launcher.uninitialized(seeds, *seeds.shape, state)
-    launch(Kernel("uniform_starts"), locals(), seeds.numel(), 300)
-    return starts
+    initial_states = launcher.uninitialized(seeds, *seeds.shape, state)
+    launch(Kernel("uniform_states"), locals(), seeds.numel(), 300)
+    return initial_states

@@ -49,9 +49,9 @@ def rollout(
     specialization: str,
     genomes: Tensor,
     groups: Tensor,
-    normalizers: Tensor,
+    scaling: Tensor,
     bounds: Tensor,
-    starts: Tensor,
+    initial_states: Tensor,
     horizon: int,
     tracked: int,
     measure_width: int,
@@ -65,8 +65,8 @@ def rollout(
     members = len(groups)
     genes = genomes.shape[1]  # interleaved or not
     shared = _or_nothing(shared, genomes)
-    episodes = starts.shape[1]
-    final_width = normalizers.shape[2] if wants_finals else 0
+    episodes = initial_states.shape[1]
+    final_width = scaling.shape[2] if wants_finals else 0
     returns = launcher.uninitialized(genomes, members, episodes, dtype=torch.float64)
     lengths = launcher.uninitialized(genomes, members, episodes, dtype=torch.int32)
     terminated = launcher.uninitialized(genomes, members, episodes, dtype=torch.bool)
@@ -110,7 +110,7 @@ def act(
     specialization: str,
     genomes: Tensor,
     groups: Tensor,
-    normalizers: Tensor,
+    scaling: Tensor,
     bounds: Tensor,
     observations: Tensor,
     status: Tensor,

@@ -18,7 +18,7 @@ def family_draw(
     islands: Tensor,
     keys: Tensor,
     groups: Tensor,
-    tables: Tensor,
+    scaling: Tensor,
     states: Tensor,
     centers: list[Tensor],
     family_size: int,
@@ -32,7 +32,7 @@ def family_draw(
         locals(),
         members // 2 * trees,
         200 * capacity,
-        inputs=tables.shape[2],
+        inputs=scaling.shape[2],
         variables=states.shape[1],
     )
     return member_kinds, member_values, member_sizes
@@ -71,9 +71,9 @@ def family_regrow(
     grammars: list[Tensor],
     keys: Tensor,
     groups: Tensor,
-    tables: Tensor,
+    scaling: Tensor,
     states: Tensor,
-    promises: Tensor | None,
+    parent_fitness: Tensor | None,
     centers: list[Tensor],
 ) -> None:
     grammar_sizes, functions, shares, allowed = grammars
@@ -86,7 +86,7 @@ def family_regrow(
         families * trees,
         200 * capacity,
         results=launcher.uninitialized(values, *values.shape),
-        inputs=tables.shape[2],
+        inputs=scaling.shape[2],
         variables=states.shape[1],
         most_functions=shares.shape[1],
         most_variables=allowed.shape[1],

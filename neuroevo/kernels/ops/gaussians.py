@@ -66,7 +66,7 @@ def search_step(
     launch(
         Kernel("search_step", include(header)),
         locals(),
-        count * launcher.team_size(centers),
+        count * launcher.warp_size(centers),
         50 * genes,
         chunks=sums.shape[1],
     )

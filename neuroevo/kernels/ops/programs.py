@@ -66,7 +66,7 @@ def tree_prepare(
         y = x  # the kernel reads none of it
     tasks = math.ceil(trees / _BATCH) + width * math.ceil(padded / _STRETCH)
     cost = _LOWERING_COST * trees * capacity + 4 * width * padded
-    team = WARP if launcher.uses_cuda(x.device) else 1
+    warp = WARP if launcher.uses_cuda(x.device) else 1
 
     programs = launcher.uninitialized(x, members, outputs, capacity + 1, 2, dtype=torch.int32)
     columns = launcher.uninitialized(x, width, padded)
@@ -74,7 +74,7 @@ def tree_prepare(
     launch(
         _PREPARE,
         locals(),
-        tasks * team,
+        tasks * warp,
         cost // max(tasks, 1),
         kinds=kinds.contiguous(),
         values=values.contiguous(),

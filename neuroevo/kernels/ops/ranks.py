@@ -31,7 +31,7 @@ def ars_weights(islands: Tensor, fitness: Tensor, rows: Tensor) -> Tensor:
     launch(
         Kernel("ars_weights"),
         locals(),
-        len(islands) * launcher.team_size(fitness),
+        len(islands) * launcher.warp_size(fitness),
         50 * rows.shape[1],
         widest=rows.shape[1],
     )
@@ -58,10 +58,10 @@ def select_parents(
     children: Tensor,
     count: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The parents, mates and promises of `count` children."""
+    """The parents, mates and parent_fitness of `count` children."""
     parents = launcher.uninitialized(fitness, count, dtype=torch.int64)
     mates = launcher.uninitialized(fitness, count, dtype=torch.int64)
-    promises = launcher.uninitialized(fitness, count, dtype=torch.float64)
+    parent_fitness = launcher.uninitialized(fitness, count, dtype=torch.float64)
     launch(
         Kernel("select_parents", defines(vectors=0)),
         locals(),
@@ -70,4 +70,4 @@ def select_parents(
         widest_pool=pools.shape[1],
         widest=children.shape[1],
     )
-    return parents, mates, promises
+    return parents, mates, parent_fitness

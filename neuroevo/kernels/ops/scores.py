@@ -65,7 +65,7 @@ def island_report(
     launch(
         Kernel("island_report"),
         locals(),
-        islands * launcher.team_size(totals),
+        islands * launcher.warp_size(totals),
         100 + 4 * genes,
         deviation_count=0 if deviations is None else deviations.shape[1],
     )
@@ -73,21 +73,21 @@ def island_report(
 
 
 @operator()
-def normalize(states: Tensor, tables: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
+def normalize(states: Tensor, scaling: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
     """Every island's state and table, with the moments in its totals taken in."""
     islands, _, inputs = states.shape
     new_states = launcher.uninitialized(states, *states.shape, dtype=torch.float64)
-    new_tables = launcher.uninitialized(tables, *tables.shape)
+    new_scaling = launcher.uninitialized(scaling, *scaling.shape)
     launch(Kernel("normalize"), locals(), islands * inputs, 50, width=totals.shape[1])
-    return new_states, new_tables
+    return new_states, new_scaling
 
 
 @operator()
 def renormalize(
-    genomes: Tensor, old_tables: Tensor, new_tables: Tensor, rows: int, neurons: int
+    genomes: Tensor, old_scaling: Tensor, new_scaling: Tensor, rows: int, neurons: int
 ) -> Tensor:
-    """Networks whose first layer has `rows` x `neurons` weights, rewritten for the new tables."""
-    members, _, inputs = old_tables.shape
+    """Networks whose first layer has `rows` x `neurons` weights, rewritten for the new scaling."""
+    members, _, inputs = old_scaling.shape
     result = genomes.clone(memory_format=torch.contiguous_format)
     launch(
         Kernel("renormalize"),

@@ -58,11 +58,11 @@ class Material(NamedTuple):
     @property
     def peak_stiffness(self) -> Value:
         """A pyramid's greatest stiffness at any depth, before the cap."""
-        return MAX_STIFFNESS * self.softness.peak_firmness * self.weight / self.max_weight
+        return MAX_STIFFNESS * self.softness.peak_efc_D * self.weight / self.max_weight
 
     def weight_of(self, hit: Hit) -> Value:
-        firmness = self.softness.firmness(hit.point.gap - self.margin)
-        return xp.where(hit.present, xp.minimum(firmness * self.weight, self.max_weight), 0.0)
+        efc_D = self.softness.efc_D(hit.point.gap - self.margin)
+        return xp.where(hit.present, xp.minimum(efc_D * self.weight, self.max_weight), 0.0)
 
     def spring_of(self, hit: Hit) -> Value:
         return self.softness.spring(hit.point.gap - self.margin)

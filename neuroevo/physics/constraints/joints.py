@@ -50,7 +50,7 @@ class _Limit:
             velocity = side * (direction @ moment.qvel)
             residual = velocity * self.softness.damping + self.softness.spring(distance)
             guess = where(was_present, self.progress.points.load(0), -1.0)
-            weight = self.softness.firmness(distance) * (1 / self.inverse_weight)
+            weight = self.softness.efc_D(distance) * (1 / self.inverse_weight)
             self.progress.begin(0, vector(residual), guess)
             self.weight.set(xp.where(present, weight, 0.0))
             self.side.set(side)
@@ -62,7 +62,7 @@ class _Friction:
     def __init__(
         self, softness: Softness, inverse_weight: Value, limit: Value, direction: np.ndarray
     ) -> None:
-        self.penalty = DryFriction(softness.firmness(0.0) / inverse_weight, limit)
+        self.penalty = DryFriction(softness.efc_D(0.0) / inverse_weight, limit)
         self.damping = softness.damping
         self.direction = direction
         self.progress = Progress(1, 1)

@@ -39,14 +39,14 @@ class Softness(NamedTuple):
         """The part of -aref that comes from the distance."""
         return self.impedance(distance) * (distance * self.stiffness)
 
-    def firmness(self, distance: Value) -> Value:
+    def efc_D(self, distance: Value) -> Value:
         """efc_D, times the row's inverse weight."""
         impedance = self.impedance(distance)
         return impedance / (1 - impedance)
 
     @property
-    def peak_firmness(self) -> Value:
-        return xp.maximum(self.firmness(0.0), self.firmness(1 / self.inverse_width))
+    def peak_efc_D(self) -> Value:
+        return xp.maximum(self.efc_D(0.0), self.efc_D(1 / self.inverse_width))
 
 
 def has_mixed_signs(solref: np.ndarray) -> bool:

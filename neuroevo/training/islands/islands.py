@@ -123,7 +123,7 @@ class Islands:
     def help_stalled(self, generation: int) -> None:
         """Narrows or restarts each search that has stalled. The best of several never restarts."""
         config = self.config
-        if not (config.restart_after or config.auto_restart) or not config.evaluates_after(
+        if not (config.restart_after or config.auto_restart) or not config.validates_after(
             generation
         ):
             return

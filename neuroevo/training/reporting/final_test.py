@@ -20,7 +20,7 @@ from neuroevo.system.activity import listening, report_share
 from neuroevo.system.console import counted, printable, say, warn
 from neuroevo.system.generators import keeping_global_generators
 from neuroevo.system.numbers import duration_text, return_text
-from neuroevo.tasks.episode import play_policy
+from neuroevo.tasks.episode import run_policy
 from neuroevo.tasks.gym_measures import InfoNumbers
 from neuroevo.training.pacing import Pacing
 
@@ -121,7 +121,7 @@ class FinalTest:
                 report_share(seed / self.episodes)
                 numbers = InfoNumbers()
                 episodes.append(
-                    play_policy(self.policy, self.task.env, self.task.info, seed, meter=numbers)
+                    run_policy(self.policy, self.task.env, self.task.info, seed, meter=numbers)
                 )
                 infos.append(numbers.metrics())
                 if seed == 0:

@@ -5,9 +5,9 @@
 namespace ne {
 
 struct Arguments {
-  const Index* seeds;    // [starts], none negative
+  const Index* seeds;    // [initial_states], none negative
   const double* ranges;  // [state, 2]: low and high. A fixed value takes no draw
-  float* starts;         // [starts, state]
+  float* initial_states;         // [initial_states, state]
   int state;
 };
 
@@ -92,7 +92,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     Generator generator(a.seeds[start]);
     for (int i = 0; i < a.state; i++) {
       const double low = a.ranges[2 * i], high = a.ranges[2 * i + 1];
-      a.starts[start * a.state + i] = float(low < high ? low + (high - low) * generator.uniform() : low);
+      a.initial_states[start * a.state + i] = float(low < high ? low + (high - low) * generator.uniform() : low);
     }
   }
 }
