@@ -1,4 +1,4 @@
-"""The functions that a network's hidden layers may apply. layer.h has the kernels' own."""
+"""The functions that a network's hidden layers may apply. layer.h has the kernels' versions."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ class Activation(NamedTuple):
     weight_variance: float  # of a new layer, times its number of inputs
 
     def spelled(self, language: Language, variable: str) -> str:
-        """As an expression over a variable."""
+        """Renders the function as a source expression over a variable."""
         with Graph().recording():
             result = self.apply(traced_xp, read(Slot(variable)))
         return render_expression(result.node, language)
@@ -27,7 +27,7 @@ def _tanh(xp: Any, x: Any) -> Any:
 
 
 def _relu(xp: Any, x: Any) -> Any:
-    """NaN passes through, as it does in the kernels. C's `fmaxf` would drop it."""
+    """Lets NaN pass through, as the kernels do. C's `fmaxf` would drop it."""
     return xp.where(x < 0.0, 0.0, x)
 
 

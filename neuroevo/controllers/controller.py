@@ -28,7 +28,7 @@ from neuroevo.system.lazy import Tensor, torch
 INHERITED_OBSERVATIONS = 1e6  # the weight of an --init policy's normalizer against new ones
 
 
-class Feed(NamedTuple):
+class StepInput(NamedTuple):
     """What act.cu reads as genomes, and a call that brings it up to date before each step."""
 
     rows: Any
@@ -36,7 +36,7 @@ class Feed(NamedTuple):
 
 
 def _already_fresh() -> None:
-    """A genome stays the same throughout its episodes."""
+    """Does nothing, since a genome stays the same throughout its episodes."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Controller(abc.ABC):
     outputs: int
 
     is_vector: ClassVar[bool] = True  # whether a genome is a vector of `genes` parameters
-    fuses: ClassVar[bool] = True  # whether it can play whole episodes inside a kernel
+    fuses: ClassVar[bool] = True  # whether it can roll out whole episodes inside a kernel
     interleaves: ClassVar[bool] = False  # whether its kernel reads interleave.cu's layout
     size_flag: ClassVar[str] = "--hidden"  # which setting makes it smaller
     candidates: ClassVar[int] = 1  # the most members of an island in a validation
@@ -57,16 +57,16 @@ class Controller(abc.ABC):
     @classmethod
     @abc.abstractmethod
     def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:
-        """`module` is a torch module that the user passed as the policy."""
+        """Builds the controller for a task. `module` is a torch module given as the policy."""
 
     def starting_from(self, start: "Policy") -> None:  # noqa: B027
-        """Takes whatever a run's first policy holds beside its genome."""
+        """Checks the policy of --init, and takes whatever it holds beside its genome."""
 
     def equip(self, policy: "Policy") -> None:  # noqa: B027
         """Gives one of its policies, read from a file, whatever that needs in order to act."""
 
-    def with_room_for(self, genomes: Any) -> Self:
-        """This controller, or the nearest that can run the user's genomes."""
+    def with_capacity_for(self, genomes: Any) -> Self:
+        """Returns this controller, or the nearest that can run the user's genomes."""
         return self
 
     # Its genomes.
@@ -74,11 +74,11 @@ class Controller(abc.ABC):
     @property
     @abc.abstractmethod
     def genes(self) -> int:
-        """32-bit words per member."""
+        """The number of 32-bit words in one member's genome."""
 
     @abc.abstractmethod
     def first_genome(self, task: TaskInfo, key: Key, start: "Policy | None") -> Any:
-        """Where a search begins. `start` is the policy of --init."""
+        """Returns the genome that a search begins from. `start` is the policy of --init."""
 
     @property
     def uses_normalizer(self) -> bool:
@@ -91,21 +91,21 @@ class Controller(abc.ABC):
         return Normalizer.from_scaling(start.observation_scaling, INHERITED_OBSERVATIONS)
 
     def population(self, genomes: Any) -> Population:
-        """Of the genomes that one of our algorithms made."""
+        """Wraps the genomes that a built-in algorithm made."""
         return DensePopulation(genomes)
 
     def member_of(self, policy: "Policy", device: "torch.device") -> Population:
-        """The inverse of `policy`: a population of one that acts in this controller's kernel."""
+        """Converts a policy to a population of one for this kernel; the inverse of `policy`."""
         return policy.member(device)
 
     def checked_population(self, genomes: Any, device: "torch.device") -> Population:
-        """Of a user's genomes, which may be anything."""
+        """Checks and wraps a user's genomes, which may be anything."""
         if hasattr(genomes, "formulas"):
             raise UserError(f'a Forest needs policy="tree", and this policy is {self.kind}')
         return DensePopulation(as_vectors(genomes, "the population", self.genes, device))
 
     def renormalized(self, members: Population, old: Tensor, new: Tensor) -> Population:
-        """Members that each act behind its scaling in `new` as these do behind theirs in `old`."""
+        """Rewrites members to act under the observation scaling `new` as they did under `old`."""
         return members
 
     def with_noise_rank(self, rank: int) -> Self:
@@ -116,7 +116,7 @@ class Controller(abc.ABC):
 
     @property
     def member_floats(self) -> int:
-        """The floats that the kernel reads of each member."""
+        """The number of floats that the kernel reads of each member."""
         return self.genes
 
     def kernel_input(self, groups: Groups) -> Groups:
@@ -131,26 +131,26 @@ class Controller(abc.ABC):
 
     @property
     def memory(self) -> int:
-        """Floats that are carried from step to step."""
+        """The number of floats that are carried from step to step."""
         return 0
 
     @property
     def workspace(self) -> int:
-        """Floats of global memory that each world needs in a fused rollout on CUDA."""
+        """The floats of global memory that each world needs in a fused rollout on CUDA."""
         return 0
 
     @property
     def widths(self) -> tuple[int, ...]:
-        """Of each layer of values, from the inputs to the outputs."""
+        """The width of each layer, from the inputs to the outputs."""
         return (self.inputs + self.memory, self.outputs)
 
     def action_bounds(self, space: Space) -> np.ndarray:
-        """Scale, offset, low and high of each output, as float32 [4, outputs]."""
+        """Returns each output's scale, offset, low and high, as float32 [4, outputs]."""
         return space.bounds().astype(np.float32)
 
     @abc.abstractmethod
     def kernel_source(self, tracks_moments: bool) -> str:
-        """The part of a kernel's specialization that defines `control`; see controller.h."""
+        """Returns the part of a kernel's source that defines `control`; see controller.h."""
 
     def _shape_defines(self, genes: int, tracks_moments: bool, shared_genes: int = 0) -> str:
         return defines(
@@ -164,16 +164,18 @@ class Controller(abc.ABC):
             moments=tracks_moments,
         )
 
-    def feed(self, genes: Tensor, scaling: Tensor, observations: Tensor) -> Feed:
-        """For members [members, genes] with scaling [members, 2, inputs] that step in lock-step.
+    def step_input(self, genes: Tensor, scaling: Tensor, observations: Tensor) -> StepInput:
+        """Prepares the input of act.cu for members [members, genes] that step in lock-step.
 
-        `observations` [worlds, inputs] is written over before each step.
+        `scaling` is [members, 2, inputs]. `observations` [worlds, inputs] changes before each step.
         """
-        return Feed(genes, _already_fresh)
+        return StepInput(genes, _already_fresh)
 
-    def feed_one(self, genes: np.ndarray, scaling: np.ndarray, observation: np.ndarray) -> Feed:
-        """As `feed`, for one episode of one member, on NumPy arrays."""
-        return Feed(genes, _already_fresh)
+    def numpy_step_input(
+        self, genes: np.ndarray, scaling: np.ndarray, observation: np.ndarray
+    ) -> StepInput:
+        """Does what `step_input` does, for one episode of one member, on NumPy arrays."""
+        return StepInput(genes, _already_fresh)
 
     # Its policies.
 
@@ -181,20 +183,20 @@ class Controller(abc.ABC):
     def policy(
         self, task: TaskInfo, member: Population, scaling: np.ndarray, details: dict[str, Any]
     ) -> "Policy":
-        """Of a population of one, which reads its observations through this observation scaling."""
+        """Makes the policy of a population of one, with this observation scaling."""
 
     @abc.abstractmethod
     def header(self) -> ControllerHeader:
-        """Its part of a policy file."""
+        """Returns the controller's part of a policy file."""
 
     @classmethod
     @abc.abstractmethod
     def restore_policy(cls, task: TaskInfo, stored: Stored[PolicyHeader]) -> "Policy":
-        """The inverse of `Policy.stored`."""
+        """Rebuilds a policy from what `Policy.stored` returned."""
 
 
 class Policy(abc.ABC):
-    """Call it with a raw observation, and it gives an action that `env.step` accepts.
+    """A trained controller. Called with a raw observation, it returns an action for `env.step`.
 
     It learns nothing more. `details` says how it was made: the algorithm, the generation, the
     validation return and the versions of the libraries.
@@ -222,7 +224,7 @@ class Policy(abc.ABC):
 
     @property
     def kind(self) -> str:
-        """As --policy spells it."""
+        """The kind of controller, as --policy spells it."""
         return self.controller.kind
 
     def reset(self) -> None:  # noqa: B027
@@ -236,24 +238,24 @@ class Policy(abc.ABC):
 
     @abc.abstractmethod
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
-        """From flat observations [..., inputs] to [..., outputs], before the clip or the choice."""
+        """Maps flat observations [..., inputs] to [..., outputs], before the clip or argmax."""
 
     @abc.abstractmethod
     def arrays(self) -> dict[str, np.ndarray]:
-        """What the policy file stores."""
+        """Returns the arrays that the policy file stores."""
 
     @abc.abstractmethod
     def member(self, device: "torch.device") -> Population:
-        """Itself as a population of one, for its controller to run."""
+        """Returns the policy as a population of one, for its controller to run."""
 
     @property
     def observation_scaling(self) -> np.ndarray:
-        """Its observation scaling, [2, inputs]."""
+        """The mean and 1 / std that normalize its observations, as [2, inputs]."""
         return Normalizer.identity(self.controller.inputs).scaling
 
     @property
     def size(self) -> int:
-        """What an archive weighs against return. Among equal sizes, only the best is kept."""
+        """The complexity that an archive weighs against return. It keeps one policy per size."""
         return 0
 
     @property
@@ -267,7 +269,7 @@ class Policy(abc.ABC):
         return False
 
     def settings(self) -> dict[str, Any]:
-        """The settings that give a run this policy's controller."""
+        """Returns the settings that give a run this policy's controller."""
         is_read = self.observation_scaling[1] != 0
         names = itertools.compress(self.task.observation_names, is_read)
         return {"policy": self.kind, "inputs": () if is_read.all() else tuple(names)}

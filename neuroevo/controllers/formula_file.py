@@ -42,12 +42,12 @@ def _memory_of(lines: list[_Line], path: Path) -> int:
 
 
 def memory_in(path: Path) -> int:
-    """How many values the file's formulas remember."""
+    """Counts the values that the file's formulas remember."""
     return _memory_of(_lines(path), path)
 
 
 def read_formulas(path: Path, task: TaskInfo) -> TreePolicy:
-    """Lines without names take the outputs that no line names, in order."""
+    """Parses a file into a policy. Unnamed lines take the remaining outputs, in order."""
     lines = _lines(path)
     memory = _memory_of([line for line in lines if line.name not in task.action_names], path)
     tree_names = tree_names_of(task, memory)

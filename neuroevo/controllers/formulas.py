@@ -45,7 +45,7 @@ MOST_SHARED_SLOTS = 24  # for 256 threads, half of a CUDA block's shared memory
 
 
 def memory_names(task: TaskInfo, count: int) -> tuple[str, ...]:
-    """memory0, memory1, ..., with a longer stem if the task has names like those."""
+    """Returns memory0, memory1, ..., with a longer stem if the task has names like those."""
     stem = "memory"
     taken = [*task.observation_names, *task.action_names]
     while any(re.fullmatch(rf"(next_)?{stem}\d+", name) for name in taken):
@@ -68,7 +68,7 @@ def _forest_class() -> "type[Forest]":
 
 
 def scale_tree(tree: Tree, scale: float, offset: float) -> Tree:
-    """The tree with its output's scaling written into it, in the order that kernels apply it."""
+    """Writes an output's scaling into its tree, in the order that kernels apply it."""
     if scale != 1:
         tree = apply("mul", tree, constant(scale))
     if offset != 0:
@@ -85,7 +85,7 @@ def _undone(tree: Tree, name: str, inverse: str, amount: float) -> Tree:
 
 
 def unscale_tree(tree: Tree, scale: float, offset: float) -> Tree:
-    """A tree that `scale_tree` turns into this one, or into its equal."""
+    """Returns a tree that `scale_tree` turns into this one, or into its equal."""
     if offset != 0:
         tree = _undone(tree, "add", "sub", offset)
     if scale != 1:
@@ -129,7 +129,7 @@ class TreeLimits(Protocol):
 
 @dataclass(frozen=True)
 class Formulas(Controller):
-    capacity: int = 0  # the nodes that a tree has room for
+    capacity: int = 0  # the most nodes that a tree can hold
     # In a search, a tree's -1 to 1 is scaled onto the action's range. Its policy then has that
     # scaling written into it, and so has at most `node_limit` nodes plus those of the scaling.
     scaled: bool = False
@@ -165,8 +165,8 @@ class Formulas(Controller):
             )
         return replace(formulas, capacity=limits.room_for(limit), node_limit=limit)
 
-    def with_room_for(self, genomes: Any) -> Self:
-        """A user's formula is the action itself, as a saved one is."""
+    def with_capacity_for(self, genomes: Any) -> Self:
+        """Fits a user's forest. Its formulas give the action unscaled, as saved ones do."""
         capacity = max(self.capacity, getattr(genomes, "capacity", 0))
         return replace(self, capacity=capacity, scaled=False, needs_input_scales=False)
 
@@ -187,17 +187,17 @@ class Formulas(Controller):
 
     @property
     def genes(self) -> int:
-        """Each tree's program has an instruction of two words per node, and one to end it."""
+        """The words of a member's programs: two for each node of a tree, and two to end it."""
         return self.tree_count * (self.capacity + 1) * 2
 
     @property
     def workspace(self) -> int:
-        """Programs index the inputs and outputs, which go in shared memory only if they are few."""
+        """The global floats for the inputs and outputs, if shared memory is too small for them."""
         slots = self.inputs + self.memory + self.tree_count
         return slots if slots > MOST_SHARED_SLOTS else 0
 
     def first_genome(self, task: TaskInfo, key: Key, start: Policy | None) -> list[Tree] | None:
-        """None where a search begins from random trees alone."""
+        """Returns the trees of --init, or None to begin from random trees alone."""
         if not isinstance(start, TreePolicy):
             return None
         added = self.memory - start.controller.memory
@@ -210,7 +210,7 @@ class Formulas(Controller):
         return [*map(unscale_tree, trees, scales, offsets), *trees[self.outputs :]]
 
     def with_scaling(self, task: TaskInfo, trees: Sequence[Tree]) -> list[Tree]:
-        """A member's trees as formulas that give the action itself."""
+        """Converts a member's trees to formulas that give the action itself."""
         scales, offsets, _, _ = self.action_bounds(task.actions)
         return [*map(scale_tree, trees, scales, offsets), *trees[self.outputs :]]
 
@@ -239,7 +239,7 @@ class Formulas(Controller):
         return ForestPopulation(forest.widened(self.capacity).to(device))
 
     def action_bounds(self, space: Space) -> np.ndarray:
-        """Scaling costs a saved formula nodes, so a range that is near -1 to 1 goes unscaled."""
+        """Leaves a range near -1 to 1 unscaled, since scaling costs a saved formula nodes."""
         bounds = space.bounds()
         scale, offset, _, _ = bounds
         ordinary = (scale >= 0.25) & (scale <= 4) & (abs(offset) <= scale)
@@ -302,12 +302,12 @@ class TreePolicy(Policy):
 
     @property
     def variable_names(self) -> tuple[str, ...]:
-        """The observation's, then the memory's."""
+        """The names of the observations, then those of the memory."""
         return variable_names_of(self.task, self.controller.memory)
 
     @property
     def tree_names(self) -> tuple[str, ...]:
-        """The outputs', then the next memory's."""
+        """The names of the outputs, then those of the next memory."""
         return tree_names_of(self.task, self.controller.memory)
 
     @property
@@ -332,7 +332,7 @@ class TreePolicy(Policy):
         return self.nodes
 
     def _repr_latex_(self) -> str:
-        """A notebook displays the formulas as mathematics."""
+        """Lets a notebook display the formulas as mathematics."""
         return latex_lines(zip(self.tree_names, self.trees, strict=True), self.variable_names)
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from neuroevo.system.lazy import Tensor, torch
 
 
 def padded_rows(rows: Sequence[np.ndarray], device: "torch.device") -> Tensor:
-    """Lists of members as int64 [lists, longest], filled up with -1."""
+    """Stacks lists of members as int64 [lists, longest], padded with -1."""
     table = np.full((len(rows), max(map(len, rows))), -1, np.int64)
     for index, row in enumerate(rows):
         table[index, : len(row)] = row
@@ -30,7 +30,7 @@ class Grouping:
     @staticmethod
     @functools.lru_cache(16)
     def of(sizes: tuple[int, ...], device: "torch.device") -> "Grouping":
-        """The same sizes come back in every generation, and are sent to the device once."""
+        """Caches by sizes, which recur in every generation, so the device gets them once."""
         return Grouping(sizes, device)
 
     @functools.cached_property
@@ -52,17 +52,17 @@ class Grouping:
 
     @functools.cached_property
     def edges(self) -> Tensor:
-        """Int64 [groups + 1]: where each group starts, and where the last ends."""
+        """Where each group starts, and where the last ends, as int64 [groups + 1]."""
         return upload(np.array([*self.firsts, self.total], np.int64), self.device)
 
     @functools.cached_property
     def groups(self) -> Tensor:
-        """Int32 [members]: each one's group."""
+        """Each member's group, as int32 [members]."""
         return upload(np.arange(len(self.sizes), dtype=np.int32).repeat(self.sizes), self.device)
 
     @functools.cached_property
     def rows(self) -> Tensor:
-        """Each group's members; see `padded_rows`."""
+        """Each group's members, as int64 [groups, largest], padded with -1."""
         return padded_rows([self.members(group) for group in range(len(self.sizes))], self.device)
 
 
@@ -79,7 +79,7 @@ class Groups:
 
     @classmethod
     def singles(cls, population: Population) -> "Groups":
-        """With each member in a group of its own."""
+        """Puts each member in a group of its own."""
         return cls(population, (1,) * len(population))
 
     @property

@@ -13,12 +13,12 @@ from neuroevo.system.lazy import find
 
 
 def make_controller(task: TaskInfo, config: Config, module: Any = None) -> Controller:
-    """`module` is a torch module that the user passed as the policy."""
+    """Builds the configured controller. `module` is a torch module given as the policy."""
     return find(controller_row(config.policy).controller).for_task(task, config, module)
 
 
 def starting_policy(task: TaskInfo, config: Config, controller: Controller) -> Policy | None:
-    """The policy of --init, which the controller is made ready to start from."""
+    """Loads the policy of --init, and prepares the controller to start from it."""
     if not config.init:
         return None
     start = load_for(config.init, task)

@@ -25,7 +25,7 @@ class MemberLinear(nn.Module):
     """Stands in for an nn.Linear. Its input's rows are those of one member after another."""
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        """`weight` is [members, outputs, inputs], and `bias` is [members, outputs]."""
+        """Takes `weight` [members, outputs, inputs] and `bias` [members, outputs]."""
         super().__init__()
         _, self.out_features, self.in_features = weight.shape
         self.weights = torch.cat([weight.transpose(1, 2), bias[:, None]], 1).flatten(1)
@@ -56,7 +56,7 @@ def trains_only_linear_layers(module: nn.Module) -> bool:
 
 
 def with_member_layers(module: nn.Module, parameters: Mapping[str, Tensor]) -> nn.Module:
-    """A copy of the module on the parameters' device. They are [members, ...] by name."""
+    """Copies the module to the device of `parameters`, which are [members, ...] by name."""
     example = next(iter(parameters.values()))
     evolved = {id(module.get_parameter(name)): values for name, values in parameters.items()}
 

@@ -1,6 +1,6 @@
 """A user's own torch module as the controller. Its trainable parameters, in order, are the genome.
 
-Torch runs the module, so it plays in lock-step. module.h hands its outputs to the `act`
+Torch runs the module, so it steps in lock-step. module.h hands its outputs to the `act`
 kernel, which checks them, clips them and tracks the observations' moments as for any controller.
 """
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from neuroevo.controllers.controller import Controller, Feed, Policy
+from neuroevo.controllers.controller import Controller, Policy, StepInput
 from neuroevo.controllers.population import DensePopulation, Population
 from neuroevo.controllers.spaces import Space
 from neuroevo.controllers.task_info import TaskInfo
@@ -23,24 +23,24 @@ from neuroevo.system.lazy import Tensor, torch
 from neuroevo.system.trust import vouch_for
 
 if TYPE_CHECKING:
-    from neuroevo.controllers.own_network import OwnNetwork
+    from neuroevo.controllers.module_runner import ModuleRunner
 
 
 @dataclass(frozen=True)
 class Module(Controller):
     parameters: int = 0
     reference: str = ""  # to the module's factory, as --policy gave it
-    attached: "OwnNetwork | None" = field(default=None, compare=False)  # a policy file has none
+    attached: "ModuleRunner | None" = field(default=None, compare=False)  # a policy file has none
 
     fuses: ClassVar[bool] = False
 
     @classmethod
     def for_task(cls, task: TaskInfo, config: Config, module: Any = None) -> Self:
-        from neuroevo.controllers.own_network import OwnNetwork, build_module
+        from neuroevo.controllers.module_runner import ModuleRunner, build_module
 
         if module is None:
             module = build_module(config.policy, task, config.seed)
-        network = OwnNetwork.adopt(module, task, config.normalize)
+        network = ModuleRunner.adopt(module, task, config.normalize)
         network.require_no_state()
         return cls(
             "module",
@@ -52,7 +52,7 @@ class Module(Controller):
         )
 
     @property
-    def network(self) -> "OwnNetwork":
+    def network(self) -> "ModuleRunner":
         if self.attached is None:
             raise UserError(
                 f"this policy holds the weights of {self.reference}; "
@@ -61,7 +61,7 @@ class Module(Controller):
         return self.attached
 
     def starting_from(self, start: Policy) -> None:
-        """The module takes the policy's weights, and its buffers and frozen parameters too."""
+        """Loads the policy's weights, buffers and frozen parameters into the module."""
         start.attach(self.network.module)
 
     def equip(self, policy: Policy) -> None:
@@ -75,7 +75,7 @@ class Module(Controller):
         return self.network.genome().to(key.device)
 
     def action_bounds(self, space: Space) -> np.ndarray:
-        """A module gives the action itself."""
+        """Leaves the outputs unscaled, since a module gives the action itself."""
         bounds = space.bounds()
         bounds[:2] = [[1.0], [0.0]]
         return bounds.astype(np.float32)
@@ -83,27 +83,29 @@ class Module(Controller):
     def kernel_source(self, tracks_moments: bool) -> str:
         return self._shape_defines(self.outputs, tracks_moments) + include("controllers/module.h")
 
-    def feed(self, genes: Tensor, scaling: Tensor, observations: Tensor) -> Feed:
+    def step_input(self, genes: Tensor, scaling: Tensor, observations: Tensor) -> StepInput:
         network = self.network
         by_member = observations.view(len(genes), -1, self.inputs)
         mean, inverse = scaling[:, None].unbind(2)
-        run = network.runner(genes)
+        run = network.batched_forward(genes)
         outputs = observations.new_empty(len(observations), self.outputs)
         outputs_by_member = outputs.view(len(genes), -1, self.outputs)
 
         def refresh() -> None:
             outputs_by_member.copy_(run(network.normalized(by_member, mean, inverse)))
 
-        return Feed(outputs, refresh)
+        return StepInput(outputs, refresh)
 
-    def feed_one(self, genes: np.ndarray, scaling: np.ndarray, observation: np.ndarray) -> Feed:
+    def numpy_step_input(
+        self, genes: np.ndarray, scaling: np.ndarray, observation: np.ndarray
+    ) -> StepInput:
         self.network.load(genes)
         outputs = np.empty(self.outputs, np.float32)
 
         def refresh() -> None:
             outputs[:] = self.network.run_numpy(observation, scaling)
 
-        return Feed(outputs, refresh)
+        return StepInput(outputs, refresh)
 
     def policy(
         self, task: TaskInfo, member: Population, scaling: np.ndarray, details: dict[str, Any]
@@ -160,7 +162,7 @@ class ModulePolicy(Policy):
         return self.controller.reference
 
     @property
-    def network(self) -> "OwnNetwork | None":
+    def network(self) -> "ModuleRunner | None":
         return self.controller.attached
 
     @property
@@ -171,7 +173,7 @@ class ModulePolicy(Policy):
         return {"policy": self.kind, "normalize": self.details["normalize"]}
 
     def attach(self, module: Any) -> None:
-        from neuroevo.controllers.own_network import OwnNetwork
+        from neuroevo.controllers.module_runner import ModuleRunner
 
         state = {name: torch.tensor(array) for name, array in self.state.items()}
         try:
@@ -179,7 +181,7 @@ class ModulePolicy(Policy):
         except (RuntimeError, AttributeError) as error:
             raise UserError(f"the saved weights do not fit this module: {error}") from None
         self.module = module
-        network = OwnNetwork.adopt(module, self.task, self.details["normalize"])
+        network = ModuleRunner.adopt(module, self.task, self.details["normalize"])
         self.controller = replace(self.controller, attached=network)
 
     @property
@@ -187,7 +189,7 @@ class ModulePolicy(Policy):
         return self.network is not None
 
     def build(self, factory: str | None = None) -> None:
-        from neuroevo.controllers.own_network import build_module
+        from neuroevo.controllers.module_runner import build_module
 
         if factory is None:
             vouch_for(self.kind, "--policy")

@@ -41,7 +41,7 @@ class LayerFactors(NamedTuple):
 
 @dataclass(frozen=True)
 class Network(Controller):
-    """In a recurrent network the first hidden layer also reads its own last values."""
+    """A dense network. If it is recurrent, its first hidden layer also reads its last values."""
 
     hidden: tuple[int, ...] = ()  # the widths of the hidden layers
     activation: str = "tanh"  # of the hidden layers
@@ -86,11 +86,11 @@ class Network(Controller):
         return f" {'x'.join(map(str, self.hidden))}{activation}" if self.hidden else ""
 
     def kernel_input(self, groups: Groups) -> Groups:
-        """Under low-rank noise, turns whole genomes into shared ones with changes of zero."""
+        """Under low-rank noise, turns full genomes into shared ones with changes of zero."""
         if not self.noise_rank or groups.shared is not None:
             return groups
         genomes = groups.population.genes()
-        assert len(genomes) == len(groups.sizes), "each whole genome needs a group of its own"
+        assert len(genomes) == len(groups.sizes), "each full genome needs a group of its own"
         unchanged = DensePopulation(genomes.new_zeros(len(genomes), self.member_floats))
         return Groups(unchanged, groups.sizes, shared=genomes)
 
@@ -108,7 +108,7 @@ class Network(Controller):
         return layout
 
     def layers(self, genome: Any) -> list[Any]:
-        """Views of a genome as [inputs + 1, outputs] for each layer, with the biases last."""
+        """Splits a genome into views [inputs + 1, outputs] for each layer, with the biases last."""
         layers = []
         start = 0
         for inputs, outputs in pairwise(self.widths):
@@ -118,7 +118,7 @@ class Network(Controller):
         return layers
 
     def first_genome(self, task: TaskInfo, key: Key, start: Policy | None) -> Tensor:
-        """Hidden layers start at random. The last starts at zero, the middle action."""
+        """Draws the hidden layers at random. The last starts at zero, the middle action."""
         if start:
             return start.member(key.device).genomes[0]
         center = torch.zeros(self.genes, device=key.device)
@@ -157,18 +157,18 @@ class Network(Controller):
     def kernel_source(self, tracks_moments: bool) -> str:
         shared_genes = self.genes if self.noise_rank else 0
         shape = self._shape_defines(self.member_floats, tracks_moments, shared_genes)
-        own = defines(
+        layers = defines(
             widths=", ".join(map(str, self.widths)),
             activation=f"{self.activation}_each",
             rank=self.noise_rank,
             input_clip=INPUT_CLIP,
         )
-        return shape + own + include("controllers/network.h")
+        return shape + layers + include("controllers/network.h")
 
     def policy(
         self, task: TaskInfo, member: Population, scaling: np.ndarray, details: dict[str, Any]
     ) -> "NetworkPolicy":
-        """`member` holds a whole genome, even under low-rank noise."""
+        """Makes the policy of `member`, which holds a full genome even under low-rank noise."""
         genome = member.genomes[0].cpu().numpy().copy()
         return NetworkPolicy(task, replace(self, noise_rank=0), details, genome, scaling)
 

@@ -21,20 +21,20 @@ class Normalizer:
 
     @classmethod
     def from_scaling(cls, scaling: np.ndarray, count: float) -> "Normalizer":
-        """As if `count` observations had given this scaling."""
+        """Makes the statistics of `count` observations that would have given this scaling."""
         mean, inverse = scaling.astype(np.float64)
         with np.errstate(divide="ignore"):
             return cls(np.array([np.full_like(mean, count), mean, count / inverse**2]))
 
     def hiding(self, inputs: Sequence[int]) -> "Normalizer":
-        """These inputs get an infinite spread, so a network reads them as 0 for good."""
+        """Gives these inputs an infinite variance, so that a network always reads them as 0."""
         state = self.state.copy()
         state[2, list(inputs)] = np.inf
         return Normalizer(state)
 
     @functools.cached_property
     def scaling(self) -> np.ndarray:
-        """Float32 [2, inputs] for the kernels: the mean, and 1 / deviation.
+        """The observation scaling that kernels read: the mean and 1 / std, as float32 [2, inputs].
 
         An input that has not varied counts as having a deviation of 1.
         """

@@ -70,14 +70,14 @@ def load(policy: str | os.PathLike[str], module: Any = None) -> Policy:
 
 
 def load_for(name: str, task: TaskInfo) -> Policy:
-    """As `load`, but it also takes a text file of formulas for this task."""
+    """Loads a policy as `load` does, or else a text file of formulas for this task."""
     if is_formula_file(name):
         return read_formulas(find_policy(name), task)
     return load(name)
 
 
 def settings_of(name: str) -> dict[str, Any]:
-    """The settings that give a run the controller of the policy that it starts from."""
+    """Returns the settings that give a run the controller of the policy that it starts from."""
     if is_formula_file(name):
         memory = memory_in(find_policy(name))
         return {"policy": "tree", "inputs": ()} | ({"memory": memory} if memory else {})

@@ -16,7 +16,7 @@ class Population(abc.ABC):
     @property
     @abc.abstractmethod
     def arrays(self) -> tuple[Tensor, ...]:
-        """All that describes the members, each with members along its first axis."""
+        """The tensors that describe the members, each with members along its first axis."""
 
     @classmethod
     @abc.abstractmethod
@@ -24,14 +24,14 @@ class Population(abc.ABC):
 
     @abc.abstractmethod
     def genes(self) -> Tensor:
-        """What the kernels read of each member, as contiguous float32 [members, genes]."""
+        """Returns what the kernels read of each member, as contiguous float32 [members, genes]."""
 
     def statistics(self) -> dict[str, Tensor]:
-        """Numbers [members] by name, whose means are logged."""
+        """Returns numbers [members] by name, whose means are logged."""
         return {}
 
     def least_sizes(self) -> list[int]:
-        """For each member, a number that its policy's `size` is not below."""
+        """Returns a lower bound on the `size` of each member's policy."""
         return [0] * len(self)
 
     def __len__(self) -> int:
@@ -70,7 +70,7 @@ class DensePopulation(Population):
 
 
 def as_vectors(values: Any, what: str, parameters: int, device: "torch.device") -> Tensor:
-    """A user's array of torch, NumPy or JAX as float32 [members, parameters] on the device.
+    """Converts a user's array of any library to float32 [members, parameters] on the device.
 
     One vector counts as one member. `what` names the values in a message.
     """

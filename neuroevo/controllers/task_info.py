@@ -38,13 +38,13 @@ class TaskInfo:
         return build_space(self.action_space)
 
     def cut_at(self, horizon: int) -> "TaskInfo":
-        """With episodes of at most `horizon` steps, unless that is 0."""
+        """Returns the task with episodes of at most `horizon` steps, unless that is 0."""
         if not horizon:
             return self
         return replace(self, max_episode_steps=min(horizon, self.max_episode_steps or horizon))
 
     def is_named(self, env: str) -> bool:
-        """The same env may be reached by another module or file than in training."""
+        """Whether `env` names this task, perhaps by another module or file than in training."""
         return short_name(env) == short_name(self.env) or self.env.startswith(UNNAMED)
 
     def header(self) -> TaskHeader:
@@ -84,12 +84,12 @@ class TaskInfo:
         return task
 
     def changed_sources(self, now: "TaskInfo") -> list[str]:
-        """The files that both know, and whose contents differ."""
-        return [name for name, own in self.sources.items() if now.sources.get(name, own) != own]
+        """Lists the files that both know, and whose contents differ."""
+        return [name for name, old in self.sources.items() if now.sources.get(name, old) != old]
 
 
 def space_change(then: TaskInfo, now: TaskInfo, ignored: Collection[str] = ()) -> str | None:
-    """The first difference between their spaces, apart from the `ignored` keys."""
+    """Describes the first difference between two tasks' spaces, apart from `ignored` keys."""
     for role in ("observation", "action"):
         one = getattr(then, f"{role}_space")
         other = getattr(now, f"{role}_space")
@@ -102,17 +102,17 @@ def space_change(then: TaskInfo, now: TaskInfo, ignored: Collection[str] = ()) -
     return None
 
 
-def require_fit(own: TaskInfo, other: TaskInfo) -> None:
-    """Refuses a policy made for `own` whose observations or actions are not those of `other`."""
-    if own.observations.inputs != other.observations.inputs:
+def require_fit(trained: TaskInfo, other: TaskInfo) -> None:
+    """Refuses a policy made for `trained` whose observations or actions do not fit `other`."""
+    if trained.observations.inputs != other.observations.inputs:
         raise UserError(
-            f"the policy reads {own.observations.inputs} observations of {own.env}, "
+            f"the policy reads {trained.observations.inputs} observations of {trained.env}, "
             f"and {other.env} gives {other.observations.inputs}"
         )
-    own_kind = own.action_space["type"]
+    trained_kind = trained.action_space["type"]
     other_kind = other.action_space["type"]
-    if own.actions.outputs != other.actions.outputs or own_kind != other_kind:
+    if trained.actions.outputs != other.actions.outputs or trained_kind != other_kind:
         raise UserError(
-            f"the policy has {own.actions.outputs} {own_kind} outputs for {own.env}, "
+            f"the policy has {trained.actions.outputs} {trained_kind} outputs for {trained.env}, "
             f"and {other.env} takes {other.actions.outputs} of {other_kind}"
         )

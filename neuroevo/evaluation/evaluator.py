@@ -141,7 +141,7 @@ class Evaluator:
         if self._closed:
             raise UserError("this Evaluator is closed; call it inside its `with` block")
         checked_seeds = _checked_seeds(seeds)
-        self._controller = self._controller.with_room_for(population)
+        self._controller = self._controller.with_capacity_for(population)
         if getattr(population, "ndim", 0) == 2:  # converting a broadcast array would fill memory
             require_memory_for_batch(self._simulator, len(population), len(checked_seeds))
         members = self._controller.checked_population(population, self.device)
@@ -172,7 +172,7 @@ class Evaluator:
 
         It has the normalizer as it is now, so it scores as that member does in the next call.
         """
-        controller = self._controller.with_room_for(member)
+        controller = self._controller.with_capacity_for(member)
         checked = controller.checked_population(member, torch.device("cpu"))
         if len(checked) != 1:
             raise UserError(f"a policy is one member, and this population has {len(checked)}")

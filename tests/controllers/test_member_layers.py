@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from neuroevo.controllers.own_network import OwnNetwork
+from neuroevo.controllers.module_runner import ModuleRunner
 
 
 class Residual(nn.Module):
@@ -61,12 +61,12 @@ class Centered(PerLimb):
 )
 @pytest.mark.slow
 def test_each_member_acts_by_its_own_weights(module, in_one_call):
-    network = OwnNetwork(module.eval(), (4,), 2, normalize=False)
+    network = ModuleRunner(module.eval(), (4,), 2, normalize=False)
     generator = torch.Generator().manual_seed(0)
     genomes = torch.randn(5, len(network.genome()), generator=generator)
     inputs = torch.randn(5, 3, 4, generator=generator)
     with torch.no_grad():
-        outputs = network.runner(genomes)(inputs)
+        outputs = network.batched_forward(genomes)(inputs)
     assert network._takes_member_layers == in_one_call
     for genome, own_inputs, own_outputs in zip(genomes, inputs, outputs, strict=True):
         expected = network.with_genome(genome.numpy()).run(own_inputs)

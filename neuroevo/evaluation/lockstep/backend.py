@@ -74,7 +74,7 @@ class LockstepSimulator(Simulator):
         """
         controller = self.controller
         worlds = len(status)
-        feed = controller.feed(
+        feed = controller.step_input(
             batch.genomes, batch.observation_scaling[batch.group_index], observations
         )
         groups = batch.group_index.repeat_interleave(len(feed.rows) // len(batch.group_index))

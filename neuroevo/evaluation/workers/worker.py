@@ -92,7 +92,7 @@ class EpisodeRunner:
     def _actor(self, job: Job, member: int) -> Callable[[Any], Any]:
         group = job.groups[member]
         scaling = job.observation_scaling[group]
-        feed = self.setup.controller.feed_one(job.genes[member], scaling, self.inputs)
+        feed = self.setup.controller.numpy_step_input(job.genes[member], scaling, self.inputs)
         # The launch holds only these arrays' addresses, so they must outlive it.
         self.arguments = {
             "genomes": feed.rows,

@@ -52,7 +52,7 @@ class SpaceHeader(TypedDict):
 
 
 class RowHeader(TypedDict):
-    """The keys of a row of metrics that a resume goes by."""
+    """The keys of a generation's metrics that a resume reads."""
 
     generation: Int
     env_steps: Int  # up to format 2, with the steps that `eval_steps` now counts
@@ -116,8 +116,11 @@ class ControllerHeader(TypedDict):
 
 
 class PolicyHeader(TypedDict):
-    """Its arrays are `genome` and `normalizer` for a network; `kinds`, `values` and `sizes` for
-    formulas; and `state/*` and `normalizer` for a module."""
+    """A policy file.
+
+    Its arrays are `genome` and `normalizer` for a network; `kinds`, `values` and `sizes` for
+    formulas; and `state/*` and `normalizer` for a module.
+    """
 
     task: TaskHeader
     controller: ControllerHeader
@@ -125,7 +128,7 @@ class PolicyHeader(TypedDict):
 
 
 class StagnationHeader(TypedDict):
-    """None stands for a return that has not been measured."""
+    """An island's progress, for restarts. None is a return that has not been measured."""
 
     restarts: Int
     latest: float | None
@@ -138,14 +141,14 @@ class StagnationHeader(TypedDict):
 
 
 class IslandHeader(TypedDict):
-    """Its arrays are `search/*`, `normalizer`, and `policyK/*` for each of its policies."""
+    """An island. Its arrays are `search/*`, `normalizer`, and `policyK/*` for each policy."""
 
     standing: StagnationHeader
     policies: list[PolicyHeader]  # its archive, the best last
 
 
 class CheckpointHeader(TypedDict):
-    """Its arrays are `islandN/*` for each island, and `start/*`."""
+    """A checkpoint. Its arrays are `islandN/*` for each island, and `start/*`."""
 
     row: RowValues | None  # the last generation's, if there was one
     islands: list[IslandHeader]
@@ -155,7 +158,7 @@ class CheckpointHeader(TypedDict):
 
 
 def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """The arrays whose names start with the prefix, by the rest of their names."""
+    """Selects the arrays whose names start with the prefix, by the rest of their names."""
     return {
         name.removeprefix(prefix): array
         for name, array in arrays.items()

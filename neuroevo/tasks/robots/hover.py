@@ -114,11 +114,11 @@ class Hover(RobotTask):
         self, measures: Mapping[str, np.ndarray], lengths: np.ndarray
     ) -> Mapping[str, float]:
         crashed = measures["crashed"] > 0
-        figures = {"crashes": np.mean(crashed), "mean_distance": measures["distance"].mean()}
+        metrics = {"crashes": np.mean(crashed), "mean_distance": measures["distance"].mean()}
         # `measures` knows only the task's own last step, and not that of --max-episode-steps.
         if (lengths[~crashed] == self.max_episode_steps).all():
-            figures["ended_near"] = np.mean(measures["ended_near"] > 0)
-        return figures
+            metrics["ended_near"] = np.mean(measures["ended_near"] > 0)
+        return metrics
 
     def video_caption(self, data: Any) -> str:
         return f"{np.linalg.norm(self.point - self.base.position(data)[0]):.2f} m from the point"

@@ -38,7 +38,7 @@ _MODULATED = (*COMMAND, "error_forward", "error_left", "tilt_forward", "tilt_lef
 
 
 class Walk(RobotTask):
-    """The policy corrects a gait generator. docs/robots.md lists the arguments."""
+    """A walking task whose policy corrects a gait generator. docs/robots.md has its arguments."""
 
     settings: WalkSettings
     fields = ("qpos", "qvel", "time", "geom_xpos")
@@ -121,10 +121,10 @@ class Walk(RobotTask):
         return qpos, qvel
 
     def start_memory(self, random: np.random.Generator) -> Mapping[str, Any]:
-        """Some commands are along one axis alone, as from a joystick."""
+        """Draws the episode's command. Some are along one axis alone, as from a joystick."""
         command = random.uniform(-self.speeds, self.speeds) * (random.random(3) < [0.9, 0.5, 0.5])
-        own = {"command": self.settings.command or command, "velocity": np.zeros(3)}
-        return {**super().start_memory(random), **own}
+        entries = {"command": self.settings.command or command, "velocity": np.zeros(3)}
+        return {**super().start_memory(random), **entries}
 
     def vary_model(self, model: mujoco.MjModel, random: np.random.Generator) -> None:
         super().vary_model(model, random)
@@ -144,13 +144,13 @@ class Walk(RobotTask):
         }
 
     def velocity(self, xp: Any, data: Any) -> Array:
-        """The true forward speed, sideways speed and turn rate, as [worlds, 3]."""
+        """Returns the true forward speed, sideways speed and turn rate, as [worlds, 3]."""
         linear = self.base.along_axes(xp, self.base.velocity(xp, data))
         angular = self.base.along_axes(xp, self.base.gyro(data))
         return xp.concatenate([linear[:, :2], angular[:, 2:]], axis=1)
 
     def mean_velocity(self, xp: Any, data: Any) -> Array:
-        """Over about the last step of the gait, within which any robot speeds up and slows down."""
+        """Averages the velocity over about one step of the gait, within which it always varies."""
         before = data.memory.velocity
         return before + (self.velocity(xp, data) - before) * (2 * self.frequency * self.dt)
 
@@ -158,7 +158,7 @@ class Walk(RobotTask):
         return {**super().next_memory(xp, data, action), "velocity": self.mean_velocity(xp, data)}
 
     def reward(self, xp: Any, data: Any, action: Array, velocity: Array) -> Mapping[str, Array]:
-        """Errors cost in proportion. With a bell curve, standing still would be a trap."""
+        """Penalizes errors in proportion. With a bell curve, standing still would be a trap."""
         miss = (self.mean_velocity(xp, data) - data.memory.command) / xp.asarray(self.units)
         spin = self.base.along_axes(xp, self.base.gyro(data)) / self.spin_unit
         feet = self.gait.foot_errors(xp, data.memory.phase - self.lag, data.geom_xpos)
@@ -191,30 +191,30 @@ class Walk(RobotTask):
     def summarize_episodes(
         self, measures: Mapping[str, np.ndarray], lengths: np.ndarray
     ) -> Mapping[str, float]:
-        """A miss is between the command and the mean velocity, in the episodes that settled."""
-        figures = {
+        """Computes the metrics. A miss is the mean velocity's error, in episodes that settled."""
+        metrics = {
             "falls": np.mean(measures["fell"] > 0),
             "target_change": measures["target_change"].mean(),
         }
         counted = measures["settled"] > 0
         if counted.any():
             errors = measures["settled_error"][counted] / measures["settled"][counted, None]
-            figures["speed_miss"] = np.linalg.norm(errors[:, :2], axis=1).mean()
-            figures["turn_miss"] = np.abs(errors[:, 2]).mean()
-        return figures
+            metrics["speed_miss"] = np.linalg.norm(errors[:, :2], axis=1).mean()
+            metrics["turn_miss"] = np.abs(errors[:, 2]).mean()
+        return metrics
 
     def video_caption(self, data: Any) -> str:
         line = "{:<8} forward {:+.2f}  left {:+.2f}  turn {:+.2f}"
         rows = {"command": data.memory.command[0], "real": data.memory.velocity[0]}
         return "\n".join(line.format(name, *values) for name, values in rows.items())
 
-    # The robot's own code
+    # The code that runs on the robot
 
     def onboard_memory(self) -> Mapping[str, Any]:
         return {"phase": np.zeros(1), "eased_command": np.zeros(3), "odometry": np.zeros(2)}
 
     def observe_onboard(self, xp: Any, readings: Any, memory: Any) -> Array:
-        """Products with the gait's waves let a linear policy place its feet."""
+        """Builds the observation. Products with the gait's waves let a linear policy place feet."""
         easing = self.frequency * self.dt
         command = memory.eased_command + (readings.command - memory.eased_command) * easing
         spin = self.base.along_axes(xp, readings.gyro)
@@ -244,7 +244,7 @@ class Walk(RobotTask):
         return Output(xp.clip(targets, *map(xp.asarray, self.servos.target_limits.T)), changes)
 
     def onboard_constants(self) -> Mapping[str, np.ndarray]:
-        """`kd` is all the damping: a model's joints often hold what a real servo must give."""
+        """Returns the gains. `kd` includes the joints' damping, which a real servo must give."""
         servos = self.servos
         return {
             "default_pose": self.legs.angles,

@@ -19,25 +19,25 @@ from neuroevo.kernels.random import Key
 from neuroevo.system import user_code
 from neuroevo.system.console import warn
 
-Runner = Callable[[Tensor], Tensor]  # from [members, episodes, inputs] to [..., outputs]
+Forward = Callable[[Tensor], Tensor]  # from [members, episodes, inputs] to [..., outputs]
 
 
 @dataclass
-class OwnNetwork:
+class ModuleRunner:
     module: nn.Module  # our own copy, on the CPU, in float32 and in evaluation mode
     shape: tuple[int, ...]  # of one observation, as the module takes it
     outputs: int
     normalize: bool
-    batches: bool = True  # until torch.vmap has failed on it
+    can_vmap: bool = True  # until torch.vmap has failed on it
 
     @classmethod
-    def adopt(cls, module: Any, task: TaskInfo, normalize: bool) -> "OwnNetwork":
+    def adopt(cls, module: Any, task: TaskInfo, normalize: bool) -> "ModuleRunner":
         if not isinstance(module, nn.Module):
             raise UserError(f"the policy must be a torch.nn.Module, not a {type(module).__name__}")
         space = task.observation_space
         shape = tuple(space["shape"]) if space["type"] == "Box" else (task.observations.inputs,)
-        own_copy = copy.deepcopy(module).cpu().float().eval()
-        network = cls(own_copy, shape, task.actions.outputs, normalize)
+        copied = copy.deepcopy(module).cpu().float().eval()
+        network = cls(copied, shape, task.actions.outputs, normalize)
         try:
             network.run(torch.zeros(2, task.observations.inputs))
         except (RuntimeError, TypeError, AttributeError, ValueError) as error:
@@ -50,7 +50,7 @@ class OwnNetwork:
         return network
 
     def require_no_state(self) -> None:
-        """Its weights are shaken first, since a layer of zeros would hide a state."""
+        """Refuses a stateful module. It perturbs the weights, since zeros would hide a state."""
         key = Key(("state",), torch.device("cpu"))
         center = self.genome()
         trial = self.with_genome((center + 0.1 * (key / "genome").normal(len(center))).numpy())
@@ -73,7 +73,7 @@ class OwnNetwork:
         return torch.cat([value.detach().flatten() for value in self.parameters().values()])
 
     def split(self, genomes: Tensor) -> dict[str, Tensor]:
-        """Views of genomes [..., genes] as the module's parameters."""
+        """Splits genomes [..., genes] into views that are shaped as the module's parameters."""
         shapes = {name: value.shape for name, value in self.parameters().items()}
         parts = genomes.split([shape.numel() for shape in shapes.values()], -1)
         return {
@@ -86,7 +86,7 @@ class OwnNetwork:
         for name, parameter in self.parameters().items():
             parameter.data.copy_(parts[name])
 
-    def with_genome(self, genome: np.ndarray) -> "OwnNetwork":
+    def with_genome(self, genome: np.ndarray) -> "ModuleRunner":
         network = copy.deepcopy(self)
         network.load(genome)
         return network
@@ -98,17 +98,17 @@ class OwnNetwork:
 
     @torch.no_grad()
     def run(self, inputs: Tensor) -> Tensor:
-        """From [batch, inputs] to [batch, outputs]."""
+        """Maps [batch, inputs] to [batch, outputs]."""
         return self.module(inputs.view(-1, *self.shape)).reshape(len(inputs), self.outputs)
 
     def run_numpy(self, inputs: np.ndarray, scaling: np.ndarray) -> np.ndarray:
-        """From raw [..., inputs] to [..., outputs], given the observation scaling."""
+        """Maps raw observations [..., inputs] to [..., outputs], given the observation scaling."""
         mean, inverse = torch.from_numpy(scaling)
         rows = self.normalized(torch.tensor(inputs).view(-1, inputs.shape[-1]), mean, inverse)
         return self.run(rows).numpy().reshape(*inputs.shape[:-1], self.outputs)
 
-    def runner(self, genomes: Tensor) -> Runner:
-        """Runs each member's episodes with that member's parameters, in the quickest right way."""
+    def batched_forward(self, genomes: Tensor) -> Forward:
+        """Returns a call that runs each member's episodes with that member's parameters."""
         if self._takes_member_layers:
             return self._in_one_call(genomes)
         return self._by_vmap(genomes)
@@ -126,7 +126,7 @@ class OwnNetwork:
         genomes = center + 0.1 * (key / "genomes").normal(3, len(center))
         inputs = (key / "inputs").normal(3, 2, math.prod(self.shape))
         expected = self._by_vmap(genomes)(inputs)
-        if not self.batches:  # it branches on its batch, as a rule
+        if not self.can_vmap:  # it branches on its batch, as a rule
             return False
         try:
             outputs = self._in_one_call(genomes)(inputs)
@@ -134,7 +134,7 @@ class OwnNetwork:
             return False
         return torch.allclose(outputs, expected, rtol=1e-3, atol=1e-4 * float(expected.abs().max()))
 
-    def _in_one_call(self, genomes: Tensor) -> Runner:
+    def _in_one_call(self, genomes: Tensor) -> Forward:
         module = with_member_layers(self.module, self.split(genomes))
 
         def run(inputs: Tensor) -> Tensor:
@@ -142,28 +142,28 @@ class OwnNetwork:
 
         return run
 
-    def _by_vmap(self, genomes: Tensor) -> Runner:
+    def _by_vmap(self, genomes: Tensor) -> Forward:
         module = copy.deepcopy(self.module).to(genomes.device)
         parameters = self.split(genomes)
 
-        def one_member(own: dict[str, Tensor], inputs: Tensor) -> Tensor:
-            outputs = torch.func.functional_call(module, own, (inputs.view(-1, *self.shape),))
+        def one_member(weights: dict[str, Tensor], inputs: Tensor) -> Tensor:
+            outputs = torch.func.functional_call(module, weights, (inputs.view(-1, *self.shape),))
             return outputs.reshape(len(inputs), self.outputs)
 
         def run(inputs: Tensor) -> Tensor:
-            if self.batches:
+            if self.can_vmap:
                 try:
                     return torch.vmap(one_member)(parameters, inputs)
                 except RuntimeError as error:
-                    self.batches = False
+                    self.can_vmap = False
                     warn(
                         "torch.vmap cannot batch this module, so its members run one by one "
                         f"({str(error)[:80]})"
                     )
             members = []
-            for index, own_inputs in enumerate(inputs):
-                own = {name: value[index] for name, value in parameters.items()}
-                members.append(one_member(own, own_inputs))
+            for index, member_inputs in enumerate(inputs):
+                weights = {name: value[index] for name, value in parameters.items()}
+                members.append(one_member(weights, member_inputs))
             return torch.stack(members)
 
         return run
