@@ -17,22 +17,22 @@ from neuroevo.parallel.local import local_process_group
 from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.run import Run, closing_lines
 from neuroevo.runs.folder import CONFIG, require_run
-from neuroevo.runs.formats.config_file import read_config
+from neuroevo.runs.formats.config_file import read_config, read_user_config
 from neuroevo.settings.config import Config, RankSettings
 from neuroevo.settings.layers import Layer, read_layer
 from neuroevo.settings.resolve import new_config, rank_settings, require_resumable_with
 from neuroevo.system import user_code
 from neuroevo.system.console import say_result
-from neuroevo.system.resources import shipped_file, under_torchrun
+from neuroevo.system.files import PathLike
+from neuroevo.system.resources import under_torchrun
 from neuroevo.system.signals import stopping_on_signals
-from neuroevo.system.trust import vouch_for
+from neuroevo.system.trust import require_trusted
 from neuroevo.tasks.catalog import name_of
 from neuroevo.tasks.makers import EnvFactory
 from neuroevo.training.callbacks import Callback
 from neuroevo.training.startup.request import OwnObjects, Request
 from neuroevo.training.startup.session import run_rank
 
-PathLike = str | os.PathLike[str]
 Callbacks = Callback | Sequence[Callback]
 
 
@@ -57,7 +57,8 @@ def train(
     flags = read_layer(
         settings | {"algo": user_code.name_of_algorithm(algo), "policy": named_policy}
     )
-    return start_run(env, _read_config(config), flags, objects, callbacks, quiet)
+    user_code.refuse_while_importing()
+    return start_run(env, read_user_config(config), flags, objects, callbacks, quiet)
 
 
 def distill(
@@ -74,7 +75,8 @@ def distill(
     The teacher is a policy, as for `load`, or any function from an observation to an action. `env`
     is by default a policy's own task. `settings` are the flags of `neuroevo distill`.
     """
-    file = _read_config(config)
+    user_code.refuse_while_importing()
+    file = read_user_config(config)
     act = None
     if not callable(teacher) and hasattr(teacher, "predict"):  # a model of Stable-Baselines3
         teacher = teacher.predict
@@ -143,21 +145,16 @@ def _object(given: Any) -> Any:
     return None if isinstance(given, str) else given
 
 
-def _read_config(config: PathLike | None) -> Layer:
-    user_code.refuse_while_importing()
-    return read_config(shipped_file(Path(config).expanduser())) if config else {}
-
-
 def _with_task_of(policy: Policy, env: str | EnvFactory | None, file: Layer) -> Layer:
     """The config over the policy's own task and arguments, unless another task is named."""
-    own = policy.task
-    named = name_of(env) if env else file.get("env", own.env)
-    if not own.is_named(named):
+    trained = policy.task
+    named = name_of(env) if env else file.get("env", trained.env)
+    if not trained.is_named(named):
         return file
     if not env and "env" not in file:
-        vouch_for(own.env, "--env")
-    inherited = read_layer({"env": own.env, "max_episode_steps": own.max_episode_steps})
-    return inherited | file | {"env_args": own.env_args | file.get("env_args", {})}
+        require_trusted(trained.env, "--env")
+    inherited = read_layer({"env": trained.env, "max_episode_steps": trained.max_episode_steps})
+    return inherited | file | {"env_args": trained.env_args | file.get("env_args", {})}
 
 
 def start_run(
@@ -194,8 +191,8 @@ def _process_group(request: Request, ranks: RankSettings) -> AbstractContextMana
 
 
 def _launch(request: Request, ranks: RankSettings, callbacks: Callbacks) -> Run:
-    meeting = _process_group(request, ranks)
-    with stopping_on_signals(), meeting as group:
+    connecting = _process_group(request, ranks)
+    with stopping_on_signals(), connecting as group:
         outcome = run_rank(request, group, [callbacks] if callable(callbacks) else callbacks)
     run = Run(outcome.path, outcome.stop_reason, outcome.row, group.rank, outcome.controller)
     if group.rank == 0 and not request.quiet:

@@ -77,7 +77,7 @@ class Run:
         return read_summary(self.path, self.last_row.get("generation", 0))
 
     def _repr_png_(self) -> bytes:
-        from neuroevo.comparison.one_run import run_picture
+        from neuroevo.comparison.details import run_picture
 
         return run_picture(self.path)
 

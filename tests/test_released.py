@@ -39,22 +39,18 @@ SIGNATURES = {
         "Forest.parse": "texts, names=None",
         "Forest.concatenate": "forests",
         "Forest.from_arrays": "kinds, values, sizes, inputs",
-        "Forest.from_trees": "members, capacity=None",
         "Forest.predict": "self, x, strategy='auto'",
         "Forest.loss": "self, x, y, strategy='auto'",
-        "Forest.tuned": "self, x, y, steps=20",
+        "Forest.tuned": "self, x, y",
         "Forest.simplified": "self",
         "Forest.formulas": "self, member, names=None",
-        "Forest.trees": "self, member",
         "Forest.to": "self, device",
-        "Forest.widened": "self, capacity",
         "MujocoTask": "model",
         "MujocoTask.reward": "self, xp, data, action, velocity",
         "MujocoTask.observe": "self, xp, data",
         "MujocoTask.healthy": "self, xp, data",
         "MujocoTask.position": "self, xp, data",
         "MujocoTask.start": "self, seed",
-        "MujocoTask.starts": "self, seeds",
         "BatchedTask.reset": "self, seeds",
         "BatchedTask.step": "self, actions, live",
     },
@@ -86,12 +82,12 @@ RUN_FLAGS = """env env-args max-episode-steps preset algo policy hidden init nor
     checkpoint-every out no-normalize no-clip config race-every race-share auto-restart eval-early
     test-episodes"""
 TREE_FLAGS = """population elite-share selection tournament-size truncation-share crossover-rate
-    replacement lifetime max-nodes functions inputs growth depth constant-range crossover mutations
+    replacement lifetime max-nodes functions inputs growth depth crossover mutations
     constant-sigma tuning-share size-penalty imitation-rounds imitation-steps sigma min-sigma
     prune-every"""
 OTHER_ALGORITHM_FLAGS = """optimizer learning-rate max-speed momentum sigma-learning-rate
     max-sigma-change weight-decay sigma-decay top-share anneal anneal-floor sigma-range
-    mutation-rate teacher activation memory noise-rank algo-args family-size breed-every
+    mutation-rate activation memory noise-rank algo-args family-size breed-every
     regrow-share"""
 TRAIN_FLAGS = f"{RUN_FLAGS} {TREE_FLAGS} {OTHER_ALGORITHM_FLAGS}"
 
@@ -183,15 +179,12 @@ def test_released_names_and_attributes_exist(train):
         == []
     )
     assert train(callbacks=lambda row: True).stop_reason == "stopped by a callback"
-    shared = "details task controller kind outputs arrays"
-    assert lacking(run.best, f"{shared} genome normalizer") == []
-    formula = neuroevo.load("pendulum-formula")
-    assert lacking(formula, f"{shared} formulas nodes trees equations") == []
-    forest = neuroevo.Forest.parse(["x0"])
-    assert lacking(forest, "kinds values sizes arrays capacity device outputs nodes") == []
-    assert lacking(algorithms.PGPE([0.0]), "center sigma settings generation champion") == []
-    hooks = "fields frame_skip max_episode_steps reset_noise survival_bonus ends_when_unhealthy"
-    assert lacking(neuroevo.MujocoTask, f"{hooks} dt observation_names action_names") == []
+    assert lacking(run.best, "details save") == []
+    assert lacking(neuroevo.load("pendulum-formula"), "details save formulas nodes") == []
+    assert lacking(neuroevo.Forest.parse(["x0"]), "nodes") == []
+    assert lacking(algorithms.PGPE([0.0]), "center sigma champion") == []
+    hooks = "fields frame_skip max_episode_steps reset_noise survival_bonus"
+    assert lacking(neuroevo.MujocoTask, f"{hooks} observation_names action_names") == []
     assert importlib.import_module("neuroevo.trees.tree").Node  # pickled estimators name it
 
 

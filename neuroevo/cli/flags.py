@@ -12,15 +12,15 @@ from neuroevo.settings.fields import Field, canonical_key, fields_of, flag, valu
 from neuroevo.settings.layers import RUN_FIELDS, algorithm_fields
 
 
-def _own_default(field: Field) -> str:
+def _default_text(field: Field) -> str:
     return value_text(field.default)
 
 
 def _defaults_by_algorithm(field: Field) -> str:
     """Which algorithms have a setting of this name, and their defaults."""
     users: dict[str, list[str]] = {}
-    for algo, own in algorithm_fields()[field.name].items():
-        users.setdefault(_own_default(own), []).append(algo)
+    for algo, variant in algorithm_fields()[field.name].items():
+        users.setdefault(_default_text(variant), []).append(algo)
     parts = []
     for default, algos in users.items():
         names = ", ".join(algos)
@@ -71,7 +71,7 @@ class Parser(argparse.ArgumentParser):
         title: str,
         fields: Iterable[Field],
         without: Collection[str] = (),
-        describe_default: Callable[[Field], str] = _own_default,
+        describe_default: Callable[[Field], str] = _default_text,
     ) -> None:
         group = self.add_argument_group(title)
         for field in fields:

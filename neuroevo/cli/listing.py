@@ -1,11 +1,11 @@
 """Show the tasks with presets, the algorithms and the shipped policies."""
 
 from neuroevo.cli.flags import Parser
-from neuroevo.cli.output import print_table
 from neuroevo.controllers.policy_file import load, shipped_policies
 from neuroevo.settings.config import Config
 from neuroevo.settings.presets import presets, read_preset
 from neuroevo.settings.registry import ALGORITHMS, CONTROLLERS
+from neuroevo.system.console import table_text
 from neuroevo.system.numbers import return_text
 
 
@@ -20,7 +20,7 @@ def run() -> None:
         preset = read_preset(task)
         tuned = ", ".join(algo for algo in ALGORITHMS if algo in preset)
         tasks.append((task, preset.get("algo", Config.algo), tuned))
-    print_table(tasks, "  ")
+    print(table_text(tasks, "  "))
 
     print(f"\nAlgorithms: {', '.join(ALGORITHMS)}, or your own as FILE.py:CLASS")
     print(f"Controllers: {', '.join(CONTROLLERS)}")
@@ -31,4 +31,4 @@ def run() -> None:
         details = policy.details
         kind = f"{details['origin']} formula" if "origin" in details else policy.kind
         policies.append((name, policy.task.env, kind, return_text(details["score"])))
-    print_table(policies, "  ")
+    print(table_text(policies, "  "))

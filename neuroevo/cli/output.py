@@ -1,18 +1,12 @@
 """What several commands print."""
 
 import json
-import math
-from collections.abc import Sequence
 from typing import Any
 
 from neuroevo.controllers.controller import Policy
-from neuroevo.system.console import printable, table_text
+from neuroevo.system.console import printable
 
 _MAPPINGS = {"Box": "each clipped to its range", "Discrete": "the largest is chosen"}
-
-
-def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
-    print(table_text(rows, indent))
 
 
 def print_formulas(policy: Policy) -> None:
@@ -23,14 +17,7 @@ def print_formulas(policy: Policy) -> None:
             print(printable(f"  {name} = {formula}"))
 
 
-def _strict(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _strict(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_strict, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def print_json(value: Any) -> None:
-    """With null for NaN and the infinities, which JSON lacks."""
-    print(json.dumps(_strict(value)))
+    """Prints strict JSON, with null for NaN and the infinities."""
+    strict = json.loads(json.dumps(value), parse_constant=lambda name: None)
+    print(json.dumps(strict))

@@ -5,10 +5,10 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from neuroevo.cli.flags import Parser
-from neuroevo.cli.output import print_formulas, print_json, print_table
+from neuroevo.cli.output import print_formulas, print_json
 from neuroevo.playback.settings import ReplaySettings
 from neuroevo.settings.fields import fields_of
-from neuroevo.system.console import counted, printable
+from neuroevo.system.console import counted, printable, table_text
 from neuroevo.system.numbers import return_text
 from neuroevo.system.resources import has_display
 
@@ -40,18 +40,19 @@ def _print_scores(scores: "Scores", first_seed: int) -> None:
         f"from {return_text(min(returns))} to {return_text(max(returns))}, "
         f"in {counted(len(returns), 'episode')}"
     )
-    if scores.figures:
-        print_table([(printable(name), f"{value:.3g}") for name, value in scores.figures.items()])
+    if scores.metrics:
+        rows = [(printable(name), f"{value:.3g}") for name, value in scores.metrics.items()]
+        print(table_text(rows))
 
 
 def run(name: str, json: bool = False, **flags: Any) -> None:
-    settings = ReplaySettings(**flags)
-    viewing = settings.viewing(not json and sys.stdout.isatty() and has_display())
-    from neuroevo.playback.replay import open_policy, play
+    may_open_window = not json and sys.stdout.isatty() and has_display()
+    settings = ReplaySettings(**flags).with_outputs_checked(may_open_window)
+    from neuroevo.playback.replay import evaluate, open_policy
 
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
         policy, task = open_policy(name, settings)
-        scores = play(policy, task, settings, viewing)
+        scores = evaluate(policy, task, settings)
     if not json:
         print_formulas(policy)
         _print_scores(scores, settings.seed)
@@ -65,8 +66,8 @@ def run(name: str, json: bool = False, **flags: Any) -> None:
         "returns": scores.returns,
         "lengths": scores.lengths,
     }
-    if scores.figures:
-        summary["figures"] = scores.figures
+    if scores.metrics:
+        summary["figures"] = scores.metrics
     if policy.named_formulas:
         summary |= {"formulas": list(policy.named_formulas.values()), "nodes": policy.size}
     print_json(summary)

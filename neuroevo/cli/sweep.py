@@ -4,7 +4,7 @@ from typing import Any
 
 from neuroevo.cli.flags import Parser
 
-_OWN = ("env", "algo", "seed", "device", "out", "processes", "wandb_name")
+_SET_BY_THE_SWEEP = ("env", "algo", "seed", "device", "out", "processes", "wandb_name")
 
 
 def add_arguments(parser: Parser) -> None:
@@ -32,7 +32,7 @@ def add_arguments(parser: Parser) -> None:
         "--out", metavar="DIR", help="holds TASK/ALGORITHM/[KEY=VALUE/]seedN [runs/sweep]"
     )
     parser.add_argument("--config", metavar="FILE", help="a TOML file of settings for every run")
-    parser.add_run_settings(without=_OWN)
+    parser.add_run_settings(without=_SET_BY_THE_SWEEP)
     parser.add_algorithm_settings()
 
 

@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 
 from neuroevo.comparison.groups import FINGERPRINT_NAMES, UNEQUAL_BUDGETS, Group, by_task, differing
-from neuroevo.comparison.scores import median
 from neuroevo.settings.fields import fields_of, flag, value_text
 from neuroevo.settings.layers import RUN_FIELDS
 from neuroevo.settings.registry import algorithm_row, controller_row
 from neuroevo.system.console import printable
-from neuroevo.system.numbers import count_text
+from neuroevo.system.numbers import count_text, median
 from neuroevo.system.user_code import UNNAMED, short_name
 
 MOST_SPELLED_OUT = 3  # settings in one warning; the rest are only named
@@ -47,8 +46,8 @@ def _values_text(values: dict[str, str]) -> str:
     for method, value in values.items():
         methods.setdefault(value or "none", []).append(method)
     parts = []
-    for value, own in methods.items():
-        names = own if len(own) <= 2 else [own[0], f"{len(own) - 1} more"]
+    for value, sharing in methods.items():
+        names = sharing if len(sharing) <= 2 else [sharing[0], f"{len(sharing) - 1} more"]
         parts.append(f"{value} for {' and '.join(names)}")
     return ", ".join(parts)
 
@@ -156,5 +155,5 @@ def cautions(groups: Sequence[Group]) -> list[str]:
             )
     for group in groups:
         found += _within(group)
-        found += [f"{run.path}: {doubt}" for run in group.records for doubt in run.doubts]
+        found += [f"{run.path}: {caveat}" for run in group.records for caveat in run.caveats]
     return [printable(caution) for caution in found]

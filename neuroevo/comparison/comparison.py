@@ -13,12 +13,10 @@ from neuroevo.comparison.settings import FORMATS, CompareSettings
 from neuroevo.comparison.tables import aggregate_table, csv_text, settings_table, summary_table
 from neuroevo.errors import UserError
 from neuroevo.system.console import say, table_text, warn
-from neuroevo.system.files import output_path, write_atomically
+from neuroevo.system.files import PathLike, output_path, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-PathLike = str | os.PathLike[str]
 
 
 class Comparison:

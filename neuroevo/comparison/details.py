@@ -3,31 +3,36 @@
 import itertools
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from neuroevo.comparison.curves import curve_of
 from neuroevo.comparison.drawing import (
     add_legend,
     color,
+    curve_of,
     draw_curves,
     label_axes,
     legend_inches,
     method_numbers,
+    rendered,
     shortened,
 )
 from neuroevo.comparison.groups import Group, by_task
-from neuroevo.comparison.reading import Record
+from neuroevo.comparison.reading import Record, read_record
 from neuroevo.comparison.scores import Scores
 from neuroevo.system.console import printable
+from neuroevo.system.numbers import return_text
+from neuroevo.system.user_code import short_name
 
 COLUMNS = 3
 WIDTH = 9.0  # inches
 MOST_ISLAND_PANELS = 3
 MOST_ISLANDS = 64  # per panel
 MOST_ISLANDS_IN_LEGEND = 8
+DIAGNOSTICS = ("return_std", "episode_length", "sigma", "step_length", "nodes_mean")
 
 
 def _draw_fronts(axes: Axes, on_task: Sequence[Group], numbers: dict[str, int]) -> None:
@@ -55,8 +60,8 @@ def _draw_islands(axes: Axes, record: Record) -> None:
 def _island_runs(groups: Sequence[Group]) -> list[Record]:
     """The runs with islands that get a panel: each group's first run, then its second, and on."""
     runs = []
-    for turn in itertools.zip_longest(*(group.records for group in groups)):
-        runs += [record for record in turn if record and record.settings["islands"] > 1]
+    for nth_runs in itertools.zip_longest(*(group.records for group in groups)):
+        runs += [record for record in nth_runs if record and record.settings["islands"] > 1]
     return runs[:MOST_ISLAND_PANELS]
 
 
@@ -85,3 +90,36 @@ def details_figure(scores: Scores) -> Figure:
         _draw_islands(figure.add_subplot(places[len(tasks), column]), record)
     add_legend(figure, numbers)
     return figure
+
+
+def _draw_returns(axes: Axes, record: Record) -> None:
+    for index, (metric, label) in enumerate(
+        {"eval_return": "validation", "return_mean": "population"}.items()
+    ):
+        curve = curve_of(record, "env_steps", metric).thinned()
+        axes.plot(*curve, color=color(index), label=label, marker="." if len(curve.x) == 1 else "")
+    if math.isfinite(record.test_return):
+        label = f"test: {return_text(record.test_return)}"
+        axes.axhline(record.test_return, color=color(2), linestyle="--", linewidth=1, label=label)
+    label_axes(axes, "env_steps", "Return")
+    title = " ".join(short_name(record.settings[name]) for name in ("env", "algo"))
+    axes.set_title(shortened(printable(title), 44))
+    axes.legend()
+
+
+def _run_figure(record: Record) -> Figure:
+    figure = Figure(figsize=(8, 3), layout="constrained")
+    places = figure.add_gridspec(2, 3, width_ratios=[2.2, 1, 1])
+    _draw_returns(figure.add_subplot(places[:, 0]), record)
+    curves = {name: curve_of(record, "env_steps", name) for name in DIAGNOSTICS}
+    known = [name for name, curve in curves.items() if len(curve.x)]
+    for index, name in enumerate(known[:4]):
+        axes = figure.add_subplot(places[index // 2, 1 + index % 2])
+        axes.plot(*curves[name].thinned(), color="#555555", linewidth=1)
+        label_axes(axes, "env_steps", name)
+    return figure
+
+
+def run_picture(folder: Path) -> bytes:
+    record = read_record(folder, DIAGNOSTICS)
+    return rendered(lambda: _run_figure(record), "png", dpi=120)

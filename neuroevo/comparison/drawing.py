@@ -4,16 +4,18 @@ import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from neuroevo.comparison.curves import curves_of
+from neuroevo.comparison.bootstrap import STATISTICS, Estimate, estimate
 from neuroevo.comparison.groups import Group
+from neuroevo.comparison.reading import Record
 from neuroevo.system.console import printable
 
 MOST_LEGEND_ENTRIES = 24
@@ -52,6 +54,28 @@ _METADATA = {
     "png": ("Software",),
     "pdf": ("CreationDate",),
 }
+
+
+POINTS = 240  # per curve, however long its runs are
+RESAMPLES = 1000
+
+
+class Curve(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+
+    def thinned(self) -> "Curve":
+        if len(self.x) <= POINTS:
+            return self
+        x = np.linspace(self.x[0], self.x[-1], POINTS)
+        return Curve(x, np.interp(x, self.x, self.y))
+
+
+def curve_of(record: Record, axis: str, metric: str) -> Curve:
+    """The points at which the run has this metric."""
+    values = record.series[metric]
+    known = np.isfinite(values)
+    return Curve(record.series[axis][known], values[known])
 
 
 def color(index: int) -> str:
@@ -104,6 +128,19 @@ def label_axes(axes: Axes, axis: str, metric: str) -> None:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
+def _summary_curve(curves: list[Curve], are_finished: bool, statistic: str) -> tuple[Any, Estimate]:
+    """Returns x, and the statistic over the curves at each x.
+
+    It is over the same runs at every x, or it would jump as they come and go. So finished runs keep
+    their last values, and otherwise it ends with the shortest.
+    """
+    ends = [curve.x[-1] for curve in curves]
+    start = max(curve.x[0] for curve in curves)
+    x = np.linspace(start, max(start, max(ends) if are_finished else min(ends)), POINTS)
+    values = np.stack([np.interp(x, curve.x, curve.y) for curve in curves], -1)
+    return x, estimate([values], STATISTICS[statistic], RESAMPLES)
+
+
 def draw_curves(
     axes: Axes,
     on_task: Sequence[Group],
@@ -112,25 +149,21 @@ def draw_curves(
     metric: str,
     statistic: str,
 ) -> None:
-    """Each run as a thin line, under its group's statistic in the band of its interval."""
+    """Draws each run as a thin line, under its group's statistic in the band of its interval."""
     for group in on_task:
-        curves = curves_of(group, axis, metric, statistic)
-        if curves is None:
+        by_state = [(record.state, curve_of(record, axis, metric)) for record in group.records]
+        runs = [curve for _, curve in by_state if len(curve.x)]
+        finished = [curve for state, curve in by_state if len(curve.x) and state == "finished"]
+        if not runs:
             continue
         shade = color(numbers[group.method])
-        middle, low, high = curves.middle
-        axes.fill_between(curves.x, low, high, color=shade, alpha=0.13, linewidth=0)
-        for run in curves.runs:
-            axes.plot(*run, color=shade, linewidth=0.45, alpha=0.55)
-        axes.plot(
-            curves.x,
-            middle,
-            color=shade,
-            linestyle=_dashes(numbers[group.method]),
-            linewidth=1.6,
-            marker="." if curves.x[0] == curves.x[-1] else "",  # one point makes no line
-            zorder=3,
-        )
+        x, (middle, low, high) = _summary_curve(finished or runs, bool(finished), statistic)
+        axes.fill_between(x, low, high, color=shade, alpha=0.13, linewidth=0)
+        for run in runs:
+            axes.plot(*run.thinned(), color=shade, linewidth=0.45, alpha=0.55)
+        dashes = _dashes(numbers[group.method])
+        marker = "." if x[0] == x[-1] else ""  # one point makes no line
+        axes.plot(x, middle, color=shade, linestyle=dashes, linewidth=1.6, marker=marker, zorder=3)
     label_axes(axes, axis, metric)
 
 

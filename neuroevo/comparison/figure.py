@@ -33,12 +33,12 @@ def _draw_scores(
     for group in on_task:
         place = numbers[group.method]
         shade = color(place)
-        own = scores.of_group(group)
+        values = scores.of_group(group)
         value, low, high = scores.estimate(group)
         axes.plot(
             [place, place], [low, high], color=shade, alpha=0.3, linewidth=4, solid_capstyle="butt"
         )
-        axes.plot([place] * len(own), own, ".", color=shade, markersize=2.5)
+        axes.plot([place] * len(values), values, ".", color=shade, markersize=2.5)
         axes.plot([place - 0.4, place + 0.4], [value, value], color=shade, linewidth=1.6)
     axes.set(xlim=(-0.8, len(numbers) - 0.2), xticks=[(len(numbers) - 1) / 2], xticklabels=["Test"])
     axes.tick_params(left=False, labelleft=False, bottom=False)

@@ -100,7 +100,7 @@ def _learning_settings(record: Record, named: Sequence[str]) -> Values:
     return settings
 
 
-def _without_starts_by_seed(records: list[Record], every: list[Values]) -> list[Values]:
+def _without_per_seed_inits(records: list[Record], every: list[Values]) -> list[Values]:
     """Where each seed has its own initial weights or teacher, those are a part of the seed."""
     bare = [{name: each[name] for name in each if name != "start"} for each in every]
     alike: dict[str, list[Record]] = {}
@@ -188,12 +188,12 @@ def _task_labels(tasks: list[Values]) -> list[str]:
     return labels
 
 
-def _compared(own: Values, by_task: list[list[Values]]) -> tuple[str, ...]:
+def _compared(settings: Values, by_task: list[list[Values]]) -> tuple[str, ...]:
     """The settings that tell this algorithm's groups apart on any task.
 
     Presets differ between tasks, so a method is named only by what differs within one.
     """
-    alike = [[each for each in on_task if each["algo"] == own["algo"]] for on_task in by_task]
+    alike = [[each for each in on_task if each["algo"] == settings["algo"]] for on_task in by_task]
     names = _telling_apart(alike)
     algos = {each["algo"] for on_task in by_task for each in on_task}
     return ("algo", *names) if len(algos) > 1 or not names else tuple(names)
@@ -273,7 +273,7 @@ def by_task(groups: Sequence[Group]) -> dict[str, list[Group]]:
 
 def _gathered(records: list[Record], by: list[str]) -> list[Group]:
     """Groups that have only their tasks, runs and settings."""
-    every = _without_starts_by_seed(records, [_learning_settings(record, by) for record in records])
+    every = _without_per_seed_inits(records, [_learning_settings(record, by) for record in records])
     if not set(by) & set(_HARDWARE):
         every = _without_needless_hardware(records, every)
     apart = set(by) - {"env"}
@@ -290,8 +290,8 @@ def _gathered(records: list[Record], by: list[str]) -> list[Group]:
     for (task, _), indices in members.items():
         mixed = differing([every[index] for index in indices])
         shared = {name: value for name, value in every[indices[0]].items() if name not in mixed}
-        own = [records[index] for index in indices]
-        groups.append(Group(task, "", "", own, shared, tuple(by), tuple(mixed)))
+        runs = [records[index] for index in indices]
+        groups.append(Group(task, "", "", runs, shared, tuple(by), tuple(mixed)))
     return groups
 
 
@@ -301,12 +301,12 @@ def group_records(records: list[Record], by: Sequence[str], target: float | None
     settings = [[group.settings for group in on_task] for on_task in tasks.values()]
     groups = []
     for on_task in map(_at_equal_steps, tasks.values()):
-        own_target = _default_target(on_task) if target is None else target
+        task_target = _default_target(on_task) if target is None else target
         for group in on_task:
             compared = group.compared if by else _compared(group.settings, settings)
             method = " ".join(_word(name, group.settings.get(name)) for name in compared)
             method = printable(method or "all")
-            groups.append(replace(group, method=method, compared=compared, target=own_target))
+            groups.append(replace(group, method=method, compared=compared, target=task_target))
     if by:
         return [
             replace(group, label=f"{group.task} {group.method}" if len(tasks) > 1 else group.method)

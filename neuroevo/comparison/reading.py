@@ -17,7 +17,7 @@ from neuroevo.runs.formats.config_file import read_config
 from neuroevo.runs.formats.container import read_container
 from neuroevo.runs.metrics import Row, before_training, best_return_after, has_learned, read_metrics
 from neuroevo.runs.policies import FrontEntry, read_front
-from neuroevo.runs.summary import doubts_of, read_summary
+from neuroevo.runs.summary import caveats_of, read_summary
 from neuroevo.settings.resolve import resumed_config
 from neuroevo.system.console import printable, warn
 from neuroevo.system.digests import bytes_digest
@@ -37,7 +37,7 @@ class Record:
     has_learned: bool
     test_return: float  # NaN if it has none
     test_episodes: int
-    doubts: list[str]  # about its test return
+    caveats: list[str]  # about its test return
     front: list[FrontEntry]
     budget: float = math.inf  # env steps after which its generations are left out
 
@@ -150,7 +150,7 @@ def read_record(path: Path, metrics: Sequence[str] = ()) -> Record:
         has_learned=learned,
         test_return=math.nan if tested is None else tested,
         test_episodes=summary["test_episodes"] if summary else 0,
-        doubts=doubts_of(summary) if summary else [],
+        caveats=caveats_of(summary) if summary else [],
         front=read_front(path),
     )
 

@@ -3,7 +3,7 @@
 import functools
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict
 
@@ -19,6 +19,7 @@ from neuroevo.comparison.bootstrap import (
 from neuroevo.comparison.groups import Group, by_task, differing
 from neuroevo.comparison.reading import Record
 from neuroevo.system.console import counted
+from neuroevo.system.numbers import median, without_nan
 
 TEST = "test return"
 VALIDATION = "best validation return"
@@ -81,15 +82,6 @@ class Scale(NamedTuple):
         return (score - self.low) / (self.high - self.low)
 
 
-def _known(values: Iterable[float]) -> list[float]:
-    return [value for value in values if not math.isnan(value)]
-
-
-def median(values: Iterable[float]) -> float:
-    """Of the values that are not NaN; NaN if there are none."""
-    return statistics.median(_known(values) or [math.nan])
-
-
 @dataclass(frozen=True)
 class Scores:
     """All runs get the same kind of score, since a validation return is the more flattering."""
@@ -108,7 +100,7 @@ class Scores:
 
     @functools.cached_property
     def kind(self) -> str:
-        has_tests = bool(_known(record.test_return for record in self.records))
+        has_tests = bool(without_nan(record.test_return for record in self.records))
         return TEST if has_tests and not self.untested else VALIDATION
 
     @property
@@ -129,7 +121,7 @@ class Scores:
         return record.test_return if self.kind == TEST else record.best
 
     def of_group(self, group: Group) -> list[float]:
-        return _known(map(self.of_run, group.records))
+        return without_nan(map(self.of_run, group.records))
 
     def estimate(self, group: Group) -> Estimate:
         scores = self.of_group(group)
@@ -144,7 +136,7 @@ class Scores:
         for task, groups in by_task(self.groups).items():
             scores = [score for group in groups for score in self.of_group(group)]
             start = median(record.first for group in groups for record in group.records)
-            low = min(_known([start, *scores]), default=math.nan)
+            low = min(without_nan([start, *scores]), default=math.nan)
             scales[task] = Scale(low, max(scores, default=math.nan))
         return scales
 
@@ -182,16 +174,16 @@ class Scores:
     def _summary(self, group: Group, settings: Sequence[str]) -> GroupSummary:
         """A run that has not reached the target counts as taking for ever."""
         runs = [self._run_summary(group, record) for record in group.records]
-        bests = _known(run["best"] for run in runs)
+        bests = without_nan(run["best"] for run in runs)
         steps_to_target = [record.cost_of(group.target, "env_steps") for record in group.records]
         seconds_to_target = [record.cost_of(group.target, "seconds") for record in group.records]
         score = self.estimate(group)
-        own = group.settings | group.records[0].settings
+        values = group.settings | group.records[0].settings
         return GroupSummary(
             label=group.label,
             task=group.task,
             method=group.method,
-            settings={name: None if name in group.mixed else own.get(name) for name in settings},
+            settings={name: None if name in group.mixed else values.get(name) for name in settings},
             score=score.value,
             score_interval=[score.low, score.high],
             best_median=median(bests),

@@ -20,7 +20,7 @@ from neuroevo.kernels.source import include
 from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored, prefixed, under
 from neuroevo.settings.config import Config
 from neuroevo.system.lazy import Tensor, torch
-from neuroevo.system.trust import vouch_for
+from neuroevo.system.trust import require_trusted
 
 if TYPE_CHECKING:
     from neuroevo.controllers.module_runner import ModuleRunner
@@ -192,7 +192,7 @@ class ModulePolicy(Policy):
         from neuroevo.controllers.module_runner import build_module
 
         if factory is None:
-            vouch_for(self.kind, "--policy")
+            require_trusted(self.kind, "--policy")
         self.attach(build_module(factory or self.kind, self.task, 0))
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:

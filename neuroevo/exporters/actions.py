@@ -83,8 +83,8 @@ def limits(space: Space) -> np.ndarray:
     rounded = exact.astype(np.float32)
     inwards = np.array([[np.inf], [-np.inf]], np.float32)
     rounded_outwards = (rounded - exact) * np.sign(inwards) < 0
-    has_room = exact[0] < exact[1]
-    return np.where(rounded_outwards & has_room, np.nextafter(rounded, inwards), rounded)
+    is_interval = exact[0] < exact[1]
+    return np.where(rounded_outwards & is_interval, np.nextafter(rounded, inwards), rounded)
 
 
 def describe_actions(task: TaskInfo) -> list[str]:

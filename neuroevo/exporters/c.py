@@ -15,7 +15,13 @@ from neuroevo.controllers.normalizer import INPUT_CLIP
 from neuroevo.errors import UserError
 from neuroevo.exporters.actions import Part, describe_actions, limits, parts_of
 from neuroevo.exporters.control_loop import c_control, c_declarations, c_reset, control_loop
-from neuroevo.exporters.source import assignments, number, numbered, title, used_functions, wrapped
+from neuroevo.exporters.source import (
+    assignments,
+    c_array,
+    numbered,
+    title,
+    used_functions,
+)
 from neuroevo.trees.functions import Function
 
 _HEADER = """/* {description}
@@ -102,8 +108,7 @@ class _Code(NamedTuple):
 
 
 def _array(name: str, values: np.ndarray) -> str:
-    items = wrapped((f"{number(value)}f" for value in values.flat), "    ")
-    return f"static const float {name}[{values.size}] = {{\n{items}\n}};\n"
+    return f"static {c_array(name, values)}"
 
 
 def _each(count: int, statement: str) -> str:

@@ -13,7 +13,7 @@ from neuroevo.codegen.programs import graph_of
 from neuroevo.codegen.render import render_for_reading
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
-from neuroevo.exporters.source import number, numbered, wrapped
+from neuroevo.exporters.source import c_array, number, numbered
 from neuroevo.runs.formats.container import MALFORMED
 from neuroevo.runs.formats.schema import OnboardHeader
 
@@ -224,7 +224,7 @@ static void {p}_targets(const float *observation, const float *action, const flo
 }}
 
 {signature} {{
-    float {p}_readings[{total}], observation[{P}_INPUTS], action[{P}_ACTIONS], next_memory[{room}];
+    float {p}_readings[{total}], observation[{P}_INPUTS], action[{P}_ACTIONS], next_memory[{size}];
 {checks}    {p}_observe({checked}, state->onboard, observation);
     {p}_act(state, observation, action);
     {p}_targets(observation, action, state->onboard, targets, next_memory);
@@ -242,10 +242,7 @@ def c_reset(loop: ControlLoop) -> str:
 
 
 def c_control(loop: ControlLoop, prefix: str) -> str:
-    constants = []
-    for name, values in loop.constants.items():
-        items = wrapped((f"{number(value)}f" for value in values), "    ")
-        constants.append(f"const float {prefix}_{name}[{len(values)}] = {{\n{items}\n}};\n\n")
+    constants = [f"{c_array(f'{prefix}_{name}', each)}\n" for name, each in loop.constants.items()]
     places = {}
     total = 0
     for name, size in loop.readings.items():
@@ -262,7 +259,7 @@ def c_control(loop: ControlLoop, prefix: str) -> str:
         act=_body(loop.act, C99),
         signature=_c_signature(loop, prefix),
         total=total,
-        room=len(loop.memory) or 1,
+        size=len(loop.memory) or 1,
         memory=len(loop.memory),
         checks="".join(
             f"    {prefix}_reading({name}, {size}, {places[name]});\n"

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from html import escape
-from typing import NamedTuple
 
 from neuroevo.controllers.formulas import TreePolicy
 from neuroevo.exporters.source import title
@@ -40,12 +39,6 @@ class _Box:
         return len(self.label) * CHARACTER_WIDTH + PADDING
 
 
-class _Layout(NamedTuple):
-    boxes: list[_Box]  # each parent before its children
-    width: float
-    height: int
-
-
 def _node_box(node: Node, names: tuple[str, ...]) -> _Box:
     function = BY_KIND.get(node.kind)
     if function:
@@ -53,8 +46,11 @@ def _node_box(node: Node, names: tuple[str, ...]) -> _Box:
     return _Box(printable(format_tree((node,), names)), _LEAF_FILLS[node.kind])
 
 
-def _lay_out(action_name: str, tree: Tree, names: tuple[str, ...]) -> _Layout:
-    """Leaves stand side by side, each parent above the middle of its children, the name on top."""
+def _lay_out(action_name: str, tree: Tree, names: tuple[str, ...]) -> tuple[list[_Box], float]:
+    """Returns a tree's boxes, each parent before its children, and their width with margins.
+
+    Leaves stand side by side, each parent above the middle of its children, and the name on top.
+    """
     heading = _Box(printable(action_name), _ACTION_FILL)
     boxes = []
     waiting_parents = [heading]  # each once for every child that it still lacks
@@ -78,8 +74,7 @@ def _lay_out(action_name: str, tree: Tree, names: tuple[str, ...]) -> _Layout:
     heading.x = max(boxes[0].x, MARGIN + heading.width / 2)
 
     width = max(right - GAP + MARGIN, heading.x + heading.width / 2 + MARGIN)
-    height = max(box.level for box in boxes) * LEVEL_HEIGHT + BOX_HEIGHT + MARGIN
-    return _Layout([heading, *boxes], width, height)
+    return [heading, *boxes], width
 
 
 def _shape(box: _Box, y: int) -> str:
@@ -97,14 +92,14 @@ def svg_drawing(policy: TreePolicy) -> str:
     width = 0.0
     height = MARGIN
     for action_name, tree in zip(policy.tree_names, policy.trees, strict=True):
-        layout = _lay_out(action_name, tree, policy.variable_names)
-        for box in layout.boxes:
+        boxes, tree_width = _lay_out(action_name, tree, policy.variable_names)
+        for box in boxes:
             y = height + box.level * LEVEL_HEIGHT
             shapes.append(_shape(box, y))
             for child in box.children:
                 edges.append(f"M{box.x:.1f} {y + BOX_HEIGHT}L{child.x:.1f} {y + LEVEL_HEIGHT}")
-        width = max(width, layout.width)
-        height += layout.height
+        width = max(width, tree_width)
+        height += max(box.level for box in boxes) * LEVEL_HEIGHT + BOX_HEIGHT + MARGIN
 
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}" '

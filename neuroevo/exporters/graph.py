@@ -6,11 +6,11 @@ Every value is [batch, n]. `xp` has NumPy's elementwise functions, `full_like`, 
     columns(x, first, end)    x[:, first:end]
     join(*values)             the values side by side
     largest(x)                the index of each row's largest number, as float32 [batch, 1]
-    own_module(policy)        the user's torch module; only torch's `xp` has this
+    user_module(policy)        the user's torch module; only torch's `xp` has this
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -82,7 +82,7 @@ def _network_outputs(
 
 
 def _module_outputs(xp: Any, policy: ModulePolicy, x: Value, memory: Value) -> tuple[Value, Value]:
-    module = xp.own_module(policy)
+    module = xp.user_module(policy)
     batch_shape = x.shape[:-1]
     if policy.controller.network.normalize:
         x = normalized(xp, policy.normalizer, x)
@@ -90,23 +90,11 @@ def _module_outputs(xp: Any, policy: ModulePolicy, x: Value, memory: Value) -> t
     return y.reshape(*batch_shape, -1), memory
 
 
-class Kind(NamedTuple):
-    """What the exporters need to know about a class of policy."""
-
-    outputs: Callable[[Any, Any, Value, Value], tuple[Value, Value]]  # as `outputs`, for this class
-    has_formulas: bool = False
-    needs_torch: bool = False  # it runs the user's torch code, which no other format can hold
-
-
-_KINDS: dict[type[Policy], Kind] = {
-    NetworkPolicy: Kind(_network_outputs),
-    TreePolicy: Kind(_formula_outputs, has_formulas=True),
-    ModulePolicy: Kind(_module_outputs, needs_torch=True),
+_OUTPUTS: dict[type[Policy], Callable[..., tuple[Value, Value]]] = {
+    NetworkPolicy: _network_outputs,
+    TreePolicy: _formula_outputs,
+    ModulePolicy: _module_outputs,
 }
-
-
-def kind_of(policy: Policy) -> Kind:
-    return _KINDS[type(policy)]
 
 
 def outputs(xp: Any, policy: Policy, x: Value, memory: Value) -> tuple[Value, Value]:
@@ -114,7 +102,7 @@ def outputs(xp: Any, policy: Policy, x: Value, memory: Value) -> tuple[Value, Va
 
     A policy without memory gives `memory` back untouched.
     """
-    return kind_of(policy).outputs(xp, policy, x, memory)
+    return _OUTPUTS[type(policy)](xp, policy, x, memory)
 
 
 def flat_actions(xp: Any, space: Space, y: Value) -> Value:

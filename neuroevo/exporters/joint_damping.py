@@ -8,7 +8,7 @@ from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.system.console import printable, warn
-from neuroevo.system.trust import vouch_for
+from neuroevo.system.trust import require_trusted
 
 _WALKER_CONSTANTS = {"default_pose", "kp", "kd"}
 _MODEL_SOURCE = "its model"  # starts the name of a compiled model's digest
@@ -33,7 +33,7 @@ def _constants_from_model(saved: TaskInfo) -> dict[str, list[float]]:
     """Opens the policy's task, and gives the constants that a policy trained now would store."""
     from neuroevo.tasks.catalog import open_task  # no other export needs a simulator
 
-    vouch_for(saved.env, "--env")
+    require_trusted(saved.env, "--env")
     with closing(open_task(saved.env, saved.env_args, saved.max_episode_steps)) as task:
         _require_same_model(saved, task.info)
         if task.info.onboard is None:

@@ -93,3 +93,8 @@ def assignments(policy: TreePolicy, language: Language, prefix: str) -> list[Ass
         value = fold(tree, leaf, branch).text
         lines.append(Assignment(f"y[{index}]", value, comment(equations[index])))
     return lines
+
+
+def c_array(name: str, values: np.ndarray) -> str:
+    items = wrapped((f"{number(value)}f" for value in values.flat), "    ")
+    return f"const float {name}[{values.size}] = {{\n{items}\n}};\n"

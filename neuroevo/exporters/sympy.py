@@ -4,7 +4,7 @@ import functools
 import operator
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.formulas import TreePolicy
 from neuroevo.controllers.policy_file import load
 from neuroevo.errors import UserError, missing_extra
-from neuroevo.exporters.graph import kind_of
 from neuroevo.trees.functions import CONSTANT, Function
 from neuroevo.trees.tree import Node, Precision, Tree, fold
 
@@ -96,9 +95,8 @@ def to_sympy(policy: Policy | str | os.PathLike[str], protected: bool = True) ->
     """
     if not isinstance(policy, Policy):
         policy = load(policy)
-    if not kind_of(policy).has_formulas:
+    if not isinstance(policy, TreePolicy):
         raise UserError(f"a {policy.kind} policy has no formulas; neuroevo.distill makes some")
-    formulas = cast(TreePolicy, policy)
-    names = formulas.variable_names
-    named_trees = zip(formulas.tree_names, formulas.trees, strict=True)
+    names = policy.variable_names
+    named_trees = zip(policy.tree_names, policy.trees, strict=True)
     return {name: sympy_of(tree, names, protected) for name, tree in named_trees}

@@ -39,7 +39,7 @@ class _Operations:
                 self.module.register_buffer(name, tensor)
         return getattr(self.module, name)
 
-    def own_module(self, policy: ModulePolicy) -> nn.Module:
+    def user_module(self, policy: ModulePolicy) -> nn.Module:
         if not hasattr(self.module, "network"):
             self.module.add_module("network", copy.deepcopy(policy.controller.network.module))
         return self.module.get_submodule("network")

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 
-_ANSWER_TIME = 2  # seconds in which a rank that was waiting answers the roll call
-_LISTEN_EVERY = 0.5  # seconds
-_ROLL_CALL = "roll call"
+_CHECK_IN_TIME = 2  # seconds in which a rank that was waiting answers the roll call
+_POLL_EVERY = 0.5  # seconds
+_ABORT_KEY = "abort"
 _STORE_TIME = 3  # seconds more, for a store whose host may be the frozen rank
 # Elsewhere gloo uses its uv transport, which reports no closed connection and closes none.
-CAN_HANG_UP = sys.platform == "linux"
+CAN_CLOSE_CONNECTIONS = sys.platform == "linux"
 
 
 class MissingRanks(NamedTuple):
@@ -30,28 +30,28 @@ class MissingRanks(NamedTuple):
         return [rank for rank in self.closed if self.silent is None or rank in self.silent]
 
 
-class Listener:
+class AbortWatcher:
     """Lets a rank hear of a roll call while it waits, perhaps for a frozen rank."""
 
     def __init__(self, store: dist.Store) -> None:
         self._store = store
-        self._heard = False
-        self._due = time.monotonic() + _LISTEN_EVERY
+        self._aborted = False
+        self._due = time.monotonic() + _POLL_EVERY
         self._thread: threading.Thread | None = None
 
-    def _ask(self) -> None:
+    def _poll(self) -> None:
         with contextlib.suppress(RuntimeError):
-            self._heard = self._store.check([_ROLL_CALL])
+            self._aborted = self._store.check([_ABORT_KEY])
 
-    def hears_a_roll_call(self) -> bool:
+    def is_aborted(self) -> bool:
         """Asks from a thread, since the store's host may be frozen."""
-        is_asking = self._thread is not None and self._thread.is_alive()
-        if time.monotonic() >= self._due and not is_asking:
-            self._thread = threading.Thread(target=self._ask, daemon=True)
+        is_polling = self._thread is not None and self._thread.is_alive()
+        if time.monotonic() >= self._due and not is_polling:
+            self._thread = threading.Thread(target=self._poll, daemon=True)
             self._thread.start()
-            self._thread.join(_LISTEN_EVERY)
-            self._due = time.monotonic() + _LISTEN_EVERY
-        return self._heard
+            self._thread.join(_POLL_EVERY)
+            self._due = time.monotonic() + _POLL_EVERY
+        return self._aborted
 
 
 def _closed_connections(group: Any, others: list[int]) -> list[int]:
@@ -65,7 +65,7 @@ def _closed_connections(group: Any, others: list[int]) -> list[int]:
     return closed
 
 
-def _hang_up(group: Any, others: list[int]) -> None:
+def _close_connections(group: Any, others: list[int]) -> None:
     """Fails every pending collective, here and on the ranks that wait for this one.
 
     gloo has no call for that, but it closes all of an interface's connections when a receive times
@@ -82,30 +82,30 @@ def _silent_ranks(store: dist.Store, rank: int, others: list[int]) -> list[int] 
     """Each rank that was waiting says so in the store."""
     silent = None
 
-    def roll_call() -> None:
+    def check_in() -> None:
         nonlocal silent
         with contextlib.suppress(RuntimeError):
             store.set(f"waiting/{rank}", "")
-            store.set(_ROLL_CALL, "")
-            time.sleep(_ANSWER_TIME)
+            store.set(_ABORT_KEY, "")
+            time.sleep(_CHECK_IN_TIME)
             silent = [other for other in others if not store.check([f"waiting/{other}"])]
 
-    thread = threading.Thread(target=roll_call, daemon=True)
+    thread = threading.Thread(target=check_in, daemon=True)
     thread.start()
-    thread.join(_ANSWER_TIME + _STORE_TIME)
+    thread.join(_CHECK_IN_TIME + _STORE_TIME)
     return silent
 
 
-def break_off(group: Any, store: dist.Store, ended: list[int]) -> MissingRanks:
+def abort(group: Any, store: dist.Store, ended: list[int]) -> MissingRanks:
     """Tells the waiting ranks to give up, and finds the others. Nothing can be sent afterwards.
 
     `ended` are the ranks whose processes are known to have died.
     """
     others = [other for other in range(group.size()) if other != group.rank()]
     closed = set(ended)
-    if CAN_HANG_UP:
+    if CAN_CLOSE_CONNECTIONS:
         closed.update(_closed_connections(group, others))
-        _hang_up(group, others)
+        _close_connections(group, others)
     return MissingRanks(sorted(closed), _silent_ranks(store, group.rank(), others))
 
 

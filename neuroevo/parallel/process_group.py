@@ -18,7 +18,7 @@ import torch.distributed as dist
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.parallel import wire
-from neuroevo.parallel.failure_detection import Listener, MissingRanks, abandon, break_off
+from neuroevo.parallel.failure_detection import AbortWatcher, MissingRanks, abandon, abort
 from neuroevo.system.console import warn
 from neuroevo.system.signals import holding_signals
 
@@ -49,7 +49,7 @@ class _GaveUp(Exception):
     """This rank was told to stop, and will wait no longer for the others."""
 
 
-def _named(ranks: Sequence[int] | None) -> str:
+def _ranks_text(ranks: Sequence[int] | None) -> str:
     if not ranks:
         return "another rank"
     return f"{'rank' if len(ranks) == 1 else 'ranks'} {', '.join(map(str, ranks))}"
@@ -77,8 +77,8 @@ def _error_for(failure: Failure, rank: int) -> BaseException:
     return TrainingError(f"rank {rank}: {failure['text']}")
 
 
-def _ask_for_corner(store: dist.Store, rank: int, seconds: float) -> str:
-    """Posts a new name, and returns the corner of the store that rank 0 gives in answer to it."""
+def _request_prefix(store: dist.Store, rank: int, seconds: float) -> str:
+    """Posts a new name, and returns the prefix of the store that rank 0 gives in answer to it."""
     name = uuid.uuid4().hex
     store.set(f"neuroevo/hello/{rank}", name)
     deadline = time.monotonic() + seconds
@@ -86,43 +86,43 @@ def _ask_for_corner(store: dist.Store, rank: int, seconds: float) -> str:
         if time.monotonic() > deadline:
             raise TrainingError(f"rank 0 did not start within {seconds:g} s")
         time.sleep(0.02)
-    corner = store.get(f"neuroevo/answer/{name}").decode()
-    store.set(f"neuroevo/{corner}/arrived/{rank}", "")
-    return corner
+    prefix = store.get(f"neuroevo/answer/{name}").decode()
+    store.set(f"neuroevo/{prefix}/arrived/{rank}", "")
+    return prefix
 
 
-def _offer_corner(store: dist.Store, size: int, seconds: float) -> str:
-    """Makes up a new corner of the store, and answers names with it until all have arrived."""
-    corner = uuid.uuid4().hex
+def _publish_prefix(store: dist.Store, size: int, seconds: float) -> str:
+    """Makes up a new prefix of the store, and answers names with it until all have arrived."""
+    prefix = uuid.uuid4().hex
     deadline = time.monotonic() + seconds
     missing = list(range(1, size))
     while True:
         missing = [
-            rank for rank in missing if not store.check([f"neuroevo/{corner}/arrived/{rank}"])
+            rank for rank in missing if not store.check([f"neuroevo/{prefix}/arrived/{rank}"])
         ]
         if not missing:
-            return corner
+            return prefix
         if time.monotonic() > deadline:
-            raise TrainingError(f"{_named(missing)} did not start within {seconds:g} s")
+            raise TrainingError(f"{_ranks_text(missing)} did not start within {seconds:g} s")
         for rank in missing:
             hello = f"neuroevo/hello/{rank}"
             if store.check([hello]):
                 name = store.get(hello).decode()
-                store.set(f"neuroevo/answer/{name}", corner)
+                store.set(f"neuroevo/answer/{name}", prefix)
         time.sleep(0.02)
 
 
 def _fresh_store(store: dist.Store, rank: int, size: int, seconds: float) -> dist.Store:
-    """A corner of torchrun's store that no earlier attempt has used.
+    """A prefix of torchrun's store that no earlier attempt has used.
 
     After a restart the store still holds dead ranks' addresses, and nodes count restarts
     differently. So each rank posts a new name, and rank 0 answers those names.
     """
     if rank == 0:
-        corner = _offer_corner(store, size, seconds)
+        prefix = _publish_prefix(store, size, seconds)
     else:
-        corner = _ask_for_corner(store, rank, seconds)
-    return dist.PrefixStore(f"neuroevo/{corner}", store)
+        prefix = _request_prefix(store, rank, seconds)
+    return dist.PrefixStore(f"neuroevo/{prefix}", store)
 
 
 class ProcessGroup:
@@ -171,17 +171,17 @@ class ProcessGroup:
         host = os.environ["MASTER_ADDR"]
         port = int(os.environ["MASTER_PORT"])
         agent_hosts_store = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
-        patience = max(timeout, 120)  # seconds
+        limit = max(timeout, 120)  # seconds
         try:
             store = dist.TCPStore(
                 host,
                 port,
                 is_master=group.rank == 0 and not agent_hosts_store,
-                timeout=datetime.timedelta(seconds=patience),
+                timeout=datetime.timedelta(seconds=limit),
                 wait_for_workers=False,
                 multi_tenant=True,  # the caller's own process group may have this port
             )
-            group.connect(_fresh_store(store, group.rank, group.size, patience), timeout)
+            group.connect(_fresh_store(store, group.rank, group.size, limit), timeout)
         except dist.DistError as error:
             raise TrainingError(
                 f"rank {group.rank} could not meet the others at {host}: {error}"
@@ -197,13 +197,13 @@ class ProcessGroup:
         self.store = store
         self.timeout = timeout
         gloo: Any = dist.ProcessGroupGloo
-        patience = datetime.timedelta(seconds=timeout)
-        store.set_timeout(patience)
+        limit = datetime.timedelta(seconds=timeout)
+        store.set_timeout(limit)
         if address is None:
-            self._group = gloo(store, self.rank, self.size, patience)
+            self._group = gloo(store, self.rank, self.size, limit)
             return
         options = gloo._Options()
-        options._timeout = patience
+        options._timeout = limit
         options._devices = [gloo.create_device(hostname=address)]
         self._group = gloo(store, self.rank, self.size, options)
 
@@ -217,14 +217,14 @@ class ProcessGroup:
         """Waits for a collective. One signal limits the wait, and a second one ends it."""
         self._work = work
         deadline = None
-        listener = Listener(self.store)
+        watcher = AbortWatcher(self.store)
         while not work.is_completed():
             stops = self._stops()
             if stops and deadline is None:
                 deadline = time.monotonic() + GRACE + max(self._rounds)
             if deadline is not None and (stops > 1 or time.monotonic() > deadline):
                 raise _GaveUp
-            if listener.hears_a_roll_call():
+            if watcher.is_aborted():
                 raise RuntimeError("another rank has broken off")
             if self.find_ended():  # gloo itself notices that only on Linux
                 raise RuntimeError("another rank has died")
@@ -234,9 +234,9 @@ class ProcessGroup:
 
     def _all_gather_bytes(self, content: bytes, length: int) -> list[bytes]:
         """Every rank's content, padded to `length` bytes."""
-        own = _as_tensor(content.ljust(length, b"\0"))
-        everyone = own.new_empty(self.size, length)
-        self._await(self._group.allgather(list(everyone), own))
+        local = _as_tensor(content.ljust(length, b"\0"))
+        everyone = local.new_empty(self.size, length)
+        self._await(self._group.allgather(list(everyone), local))
         return [row.tobytes() for row in everyone.numpy()]
 
     def _broadcast_bytes(self, content: bytes, length: int, sender: int) -> bytes:
@@ -247,8 +247,8 @@ class ProcessGroup:
 
     def _exchange(self, message: bytes) -> list[bytes]:
         """Every rank's message, whatever their lengths."""
-        own = len(message).to_bytes(_LENGTH_BYTES, "little") + message
-        frames = self._all_gather_bytes(own[:FRAME], FRAME)
+        local = len(message).to_bytes(_LENGTH_BYTES, "little") + message
+        frames = self._all_gather_bytes(local[:FRAME], FRAME)
         lengths = [
             _LENGTH_BYTES + int.from_bytes(frame[:_LENGTH_BYTES], "little") for frame in frames
         ]
@@ -256,32 +256,36 @@ class ProcessGroup:
         if len(cut_short) == 1:
             # The others need not pad their messages to match one long one, such as a checkpoint.
             (sender,) = cut_short
-            frames[sender] = self._broadcast_bytes(own, lengths[sender], sender)
+            frames[sender] = self._broadcast_bytes(local, lengths[sender], sender)
         elif cut_short:
-            frames = self._all_gather_bytes(own, max(lengths))
+            frames = self._all_gather_bytes(local, max(lengths))
         return [frame[_LENGTH_BYTES:length] for frame, length in zip(frames, lengths, strict=True)]
 
-    def _break_off(self) -> MissingRanks:
+    def _abort(self) -> MissingRanks:
         self.broken = True
-        return break_off(self._group, self.store, self.find_ended())
+        return abort(self._group, self.store, self.find_ended())
 
     def _lost_contact(self, waited: float) -> TrainingError:
         """The error for a collective that failed after `waited` seconds."""
-        missing = self._break_off()
+        missing = self._abort()
         timed_out = waited >= 0.9 * self.timeout  # gloo has then closed every connection itself
         if not timed_out and missing.dead:
-            return TrainingError(f"lost touch with {_named(missing.dead)}, which has probably died")
+            return TrainingError(
+                f"lost touch with {_ranks_text(missing.dead)}, which has probably died"
+            )
         if not timed_out and not missing.silent:
-            return TrainingError(f"{_named(missing.closed)} stopped waiting for rank {self.rank}")
+            return TrainingError(
+                f"{_ranks_text(missing.closed)} stopped waiting for rank {self.rank}"
+            )
         within = f" in {self.timeout:g} s" if timed_out else ""
         return TrainingError(
-            f"no word from {_named(missing.silent)}{within}: it is frozen or cut off, "
+            f"no word from {_ranks_text(missing.silent)}{within}: it is frozen or cut off, "
             "or a generation takes longer than --rank-timeout"
         )
 
-    def _gather(self, own: Envelope, was_signalled: bool = False) -> list[Envelope]:
+    def _gather(self, local: Envelope, was_signalled: bool = False) -> list[Envelope]:
         """A signal is held back until the others have answered, so that all can stop together."""
-        message = wire.encode(own)
+        message = wire.encode(local)
         began = time.monotonic()
         envelopes: list[Envelope] = []
         with holding_signals() as held:
@@ -289,8 +293,10 @@ class ProcessGroup:
             try:
                 envelopes = [wire.decode(each) for each in self._exchange(message)]
             except _GaveUp:  # the signal is raised as this block ends, unless it already was
-                silent = self._break_off().silent
-                warn(f"stopping with no word from {_named(silent)}; the last checkpoint stands")
+                silent = self._abort().silent
+                warn(
+                    f"stopping with no word from {_ranks_text(silent)}; the last checkpoint stands"
+                )
             except RuntimeError as error:
                 raise self._lost_contact(time.monotonic() - began) from error
             if any("failure" in envelope for envelope in envelopes):

@@ -1,9 +1,7 @@
 """Pictures of the env that an episode is being played in, whatever its simulator."""
 
 import functools
-from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
@@ -13,7 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 from neuroevo.errors import UserError
 from neuroevo.evaluation.one_world import drawable
 from neuroevo.playback.scene import Scene
-from neuroevo.playback.viewing import Viewing
+from neuroevo.playback.screens import Picture
+from neuroevo.playback.settings import ReplaySettings
 from neuroevo.system.processes import changed_environment
 from neuroevo.system.resources import has_display
 from neuroevo.tasks.task import Task
@@ -21,14 +20,8 @@ from neuroevo.tasks.task import Task
 _DEFAULT_FPS = 30
 
 
-@dataclass(frozen=True)
-class Camera:
-    picture: Callable[[], np.ndarray]  # RGB [height, width, 3]
-    step_seconds: float
-
-
-def _render_camera(task: Task) -> Camera:
-    """A camera that calls the env's own render()."""
+def _render_camera(task: Task) -> tuple[Picture, float]:
+    """Does what `open_camera` does, with the env's own render()."""
     env = getattr(task.env, "unwrapped", task.env)
     name = task.info.env
     metadata = getattr(env, "metadata", {})
@@ -54,7 +47,7 @@ def _render_camera(task: Task) -> Camera:
         return pixels[:, :, :3]
 
     frames_per_second = metadata.get("render_fps") or _DEFAULT_FPS
-    return Camera(picture, 1 / frames_per_second)
+    return picture, 1 / frames_per_second
 
 
 def _captioned(pixels: np.ndarray, text: str) -> np.ndarray:
@@ -76,22 +69,24 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(findfont("DejaVu Sans Mono"), size)
 
 
-def _idle_sdl_drivers(viewing: Viewing) -> dict[str, str]:
-    """Variables that keep pygame from looking for unused devices, which prints errors."""
-    drivers = {"SDL_AUDIODRIVER": "dummy"}
-    if not (viewing.allows_window and has_display()):
-        drivers["SDL_VIDEODRIVER"] = "dummy"
-    return drivers
+def open_camera(
+    task: Task, env: Any, settings: ReplaySettings, stack: ExitStack
+) -> tuple[Picture, float]:
+    """Returns a call that draws `env` until `stack` closes, and the seconds of one step.
 
-
-def open_camera(task: Task, env: Any, viewing: Viewing, stack: ExitStack) -> Camera:
-    """A camera on `env`, which is the task's `single_env`. It works until `stack` closes."""
+    `env` is the task's `single_env`.
+    """
     subject = drawable(env)
     if subject is None:
-        stack.enter_context(changed_environment(_idle_sdl_drivers(viewing)))
+        # Otherwise pygame looks for unused devices, and prints errors.
+        drivers = {"SDL_AUDIODRIVER": "dummy"}
+        if not (settings.allows_window and has_display()):
+            drivers["SDL_VIDEODRIVER"] = "dummy"
+        stack.enter_context(changed_environment(drivers))
         return _render_camera(task)
-    scene = stack.enter_context(closing(Scene(subject.model, viewing.width, subject.view)))
-    return Camera(
-        lambda: _captioned(scene.draw(subject.pose()), subject.caption()),
-        float(subject.step_seconds),
-    )
+    scene = stack.enter_context(closing(Scene(subject.model, settings.width, subject.view)))
+
+    def picture() -> np.ndarray:
+        return _captioned(scene.draw(subject.pose()), subject.caption())
+
+    return picture, float(subject.step_seconds)

@@ -15,17 +15,15 @@ from neuroevo.controllers.task_info import require_fit, space_change
 from neuroevo.errors import UserError
 from neuroevo.kernels import cpu
 from neuroevo.playback.settings import ReplaySettings
-from neuroevo.playback.viewing import Viewing
 from neuroevo.system.console import counted, printable, say, warn
+from neuroevo.system.files import PathLike
 from neuroevo.system.numbers import return_text
 from neuroevo.system.resources import usable_cores
-from neuroevo.system.trust import vouch_for
+from neuroevo.system.trust import require_trusted
 from neuroevo.tasks.catalog import canonical_name, name_of, open_task
 from neuroevo.tasks.episode import Episode, run_policy
 from neuroevo.tasks.makers import EnvFactory
 from neuroevo.tasks.task import Task
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Scores:
     returns: list[float]  # NaN where an episode failed
     lengths: list[int]
     sim: str
-    figures: dict[str, float] = field(default_factory=dict)  # see evaluation/metrics.py
+    metrics: dict[str, float] = field(default_factory=dict)  # see evaluation/metrics.py
 
     @property
     def mean(self) -> float:
@@ -52,28 +50,28 @@ class Scores:
 
 def _task_for(policy: Policy, settings: ReplaySettings, factory: EnvFactory | None) -> Task:
     """The policy's own task, with its arguments and time limit, or else another that it fits."""
-    own = policy.task
+    trained = policy.task
     env_args = settings.env_args
     horizon = settings.max_episode_steps
     if not settings.env:
-        vouch_for(own.env, "--env")
-    name = canonical_name(settings.env) if settings.env else own.env
-    if own.is_named(name):
-        arguments = {**own.env_args, **env_args}
-        task = open_task(name, arguments, horizon or own.max_episode_steps, factory)
+        require_trusted(trained.env, "--env")
+    name = canonical_name(settings.env) if settings.env else trained.env
+    if trained.is_named(name):
+        arguments = {**trained.env_args, **env_args}
+        task = open_task(name, arguments, horizon or trained.max_episode_steps, factory)
     else:
         task = open_task(name, env_args, horizon, factory)
     try:
-        require_fit(own, task.info)
+        require_fit(trained, task.info)
         # The policy keeps its own bounds, and may act within other ones.
-        change = space_change(own, task.info, ignored=("low", "high", "dtype", "parts"))
-        if change and own.is_named(name) and not env_args:
+        change = space_change(trained, task.info, ignored=("low", "high", "dtype", "parts"))
+        if change and trained.is_named(name) and not env_args:
             raise UserError(f"{change}; the policy does not fit it")
     except UserError:
         task.close()
         raise
-    changed = own.changed_sources(task.info)
-    if changed and own.is_named(name):
+    changed = trained.changed_sources(task.info)
+    if changed and trained.is_named(name):
         warn(printable(f"{changed[0]} has changed since this policy was trained"))
     return task
 
@@ -109,17 +107,17 @@ def replay(
     """
     given = {name: value for name, value in settings.items() if value is not None}
     chosen = ReplaySettings.from_keywords(given | {"env": name_of(env) if env else None})
-    viewing = chosen.viewing(may_open_window=False)
+    chosen = chosen.with_outputs_checked(may_open_window=False)
     if not isinstance(policy, str | Policy) and chosen.policy is None:
         best = getattr(policy, "best", None)  # of a Run, which may hold the module that it trained
         policy = best if best and best.is_built else policy
-    return play(*open_policy(policy, chosen, env if callable(env) else None), chosen, viewing)
+    return evaluate(*open_policy(policy, chosen, env if callable(env) else None), chosen)
 
 
-def play(policy: Policy, task: Task, settings: ReplaySettings, viewing: Viewing) -> Scores:
+def evaluate(policy: Policy, task: Task, settings: ReplaySettings) -> Scores:
     """Closes the task. Episode i starts as env.reset(seed=seed + i)."""
     with cpu.using_threads(settings.threads or usable_cores()):
-        scores = _play(policy, task, settings, viewing)
+        scores = _run_episodes(policy, task, settings)
     failed = sum(map(math.isnan, scores.returns))
     if failed:
         warn(
@@ -129,32 +127,32 @@ def play(policy: Policy, task: Task, settings: ReplaySettings, viewing: Viewing)
     return scores
 
 
-def _play(policy: Policy, task: Task, settings: ReplaySettings, viewing: Viewing) -> Scores:
+def _run_episodes(policy: Policy, task: Task, settings: ReplaySettings) -> Scores:
     seeds = range(settings.seed, settings.seed + settings.episodes)
     on_gpu = settings.device.startswith("cuda")
     sim = settings.sim or ("auto" if on_gpu else task.reference)
     in_reference = sim == task.reference and not on_gpu
-    played: list[Episode] = []
+    episodes: list[Episode] = []
     with closing(task):
-        if viewing:
+        if settings.video or settings.trajectories or settings.allows_window:
             from neuroevo.playback.watch import watch
 
             if not in_reference:
-                if viewing.trajectories:
+                if settings.trajectories:
                     raise UserError(f"--trajectories come from --sim {task.reference} on the CPU")
                 say(
                     f"the pictures come from --sim {task.reference}, "
                     f"and the scores from --sim {sim}"
                 )
-            played = watch(policy, task, seeds, viewing)
+            episodes = watch(policy, task, seeds, settings)
         if in_reference and sim == "gymnasium":
-            played += [
-                run_policy(policy, task.env, task.info, each) for each in seeds[len(played) :]
+            episodes += [
+                run_policy(policy, task.env, task.info, each) for each in seeds[len(episodes) :]
             ]
-        is_played = in_reference and len(played) == len(seeds)
-        returns = [episode.total for episode in played]
-        lengths = [episode.length for episode in played]
-        if is_played and not task.has_metrics:
+        has_all = in_reference and len(episodes) == len(seeds)
+        returns = [episode.total for episode in episodes]
+        lengths = [episode.length for episode in episodes]
+        if has_all and not task.has_metrics:
             say(f"{task.info.env}: simulator {sim} on cpu")
             return Scores(returns, lengths, sim)
 
@@ -162,6 +160,6 @@ def _play(policy: Policy, task: Task, settings: ReplaySettings, viewing: Viewing
 
         result = score_policy(policy, task, tuple(seeds), sim, settings.device)
         say(f"{task.info.env}: simulator {result.sim} on {result.device}")
-        if is_played:  # the returns stay those of the episodes that were shown
+        if has_all:  # the returns stay those of the episodes that were shown
             return Scores(returns, lengths, sim, result.metrics)
         return Scores(result.returns.tolist(), result.lengths.tolist(), result.sim, result.metrics)

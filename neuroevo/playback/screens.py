@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Callable, Generator
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 from PIL import Image
@@ -18,12 +17,7 @@ FRAME_SECONDS = 0.03  # the least between frames; steps in between are not drawn
 _LATE_FRAME_SECONDS = 0.2  # the same, for a window that is behind real time
 _MOST_LAG_SECONDS = 0.25  # a window makes up for no more lost time than this
 
-Picture = Callable[[], np.ndarray]
-
-
-class Screen(Protocol):
-    def show(self, picture: Picture) -> None:
-        """Called for every step. It calls `picture` only for the steps that it draws."""
+Picture = Callable[[], np.ndarray]  # draws the current step as RGB [height, width, 3]
 
 
 class _Gif:

@@ -1,9 +1,8 @@
 """What a replay can be asked for."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from neuroevo.playback.viewing import Viewing
 from neuroevo.settings.config import MOST_STEPS, SIMULATOR_CHOICES, require_device_name
 from neuroevo.settings.fields import Settings, option
 from neuroevo.system.files import output_path
@@ -42,15 +41,22 @@ class ReplaySettings(Settings):
     def check(self) -> None:
         require_device_name(self.device)
 
-    def viewing(self, may_open_window: bool) -> Viewing:
-        """`may_open_window` says whether to try one where nothing else is asked for."""
-        video = None
-        trajectories = None
-        if self.video is not None:
-            video = output_path(self.video, (".mp4", ".gif"))
-        if self.trajectories is not None:
-            trajectories = output_path(self.trajectories, (".npz",))
+    def with_outputs_checked(self, may_open_window: bool) -> Self:
+        """Checks that the files can be written, and settles whether to try a window.
+
+        Afterwards `window` is None only to have one if the task and the display allow it.
+        """
+        video = self.video
+        trajectories = self.trajectories
+        if video is not None:
+            video = str(output_path(video, (".mp4", ".gif")))
+        if trajectories is not None:
+            trajectories = str(output_path(trajectories, (".npz",)))
         window = self.window
         if window is None and (video or trajectories or self.sim or not may_open_window):
             window = False
-        return Viewing(video, self.video_episodes, self.width, window, trajectories)
+        return replace(self, video=video, trajectories=trajectories, window=window)
+
+    @property
+    def allows_window(self) -> bool:
+        return self.window is not False

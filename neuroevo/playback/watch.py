@@ -1,85 +1,75 @@
 """Plays episodes step by step, for a window, a video or a file of trajectories."""
 
+import io
+from collections import defaultdict
 from contextlib import ExitStack, closing
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from neuroevo.controllers.controller import Policy
-from neuroevo.controllers.task_info import TaskInfo
+from neuroevo.controllers.spaces import Box, Choices, Space
 from neuroevo.errors import UserError
 from neuroevo.evaluation.one_world import single_env
-from neuroevo.playback.camera import Camera, open_camera
-from neuroevo.playback.screens import Screen, Video, Window
-from neuroevo.playback.trajectories import Transition, as_array, save_trajectories
-from neuroevo.playback.viewing import Viewing
+from neuroevo.playback.camera import open_camera
+from neuroevo.playback.screens import Video, Window
+from neuroevo.playback.settings import ReplaySettings
 from neuroevo.system.console import printable, say, warn
+from neuroevo.system.files import write_atomically
 from neuroevo.tasks.episode import Episode, run_policy
 from neuroevo.tasks.task import Task
 
 
-class _Display(NamedTuple):
-    """A camera and the screens that it feeds. Each is None unless it is wanted and possible."""
-
-    camera: Camera | None = None
-    window: Window | None = None
-    video: Video | None = None
-
-
-def _open_display(task: Task, env: Any, viewing: Viewing, stack: ExitStack) -> _Display:
-    """A failure is an error if a video or a window was asked for, and otherwise a warning."""
-    if not (viewing.video or viewing.allows_window):
-        return _Display()
-
-    window = None
-    try:
-        camera = open_camera(task, env, viewing, stack)
-        if viewing.allows_window:
-            window = Window(printable(task.info.env), camera.step_seconds)
-            stack.enter_context(closing(window))
-    except UserError as error:
-        if viewing.video or viewing.window:
-            raise
-        warn(f"there is no window: {error}")
-        return _Display()
-
-    video = None
-    if viewing.video:
-        video = Video(viewing.video, camera.step_seconds)
-        stack.enter_context(closing(video))
-    return _Display(camera, window, video)
+def _as_array(space: Space, value: Any) -> np.ndarray:
+    """Copies an observation or an action, and flattens it unless it is an array already."""
+    if isinstance(space, Box | Choices):
+        return np.array(value)
+    flat = np.empty(space.inputs, np.float32)
+    space.flatten(value, flat)
+    return flat
 
 
 class _WatchedEnv:
-    """Wraps an env, to show each step on the display and, if asked, to record it."""
+    """Wraps the task's env, to draw each step and to record it, as the settings ask."""
 
-    def __init__(self, env: Any, task: TaskInfo, display: _Display, recording: bool) -> None:
-        self.env = env
-        self.unwrapped = env.unwrapped
+    def __init__(self, task: Task, settings: ReplaySettings) -> None:
+        self.env = single_env(task)
+        self.unwrapped = self.env.unwrapped
         self.task = task
-        self.display = display
-        self.recording = recording
+        self.settings = settings
+        self.window: Window | None = None
+        self.video: Video | None = None
         self.filming = False  # whether the current episode goes into the video
-        self.transitions: list[Transition] = []
+        self.recorded: dict[str, list[Any]] = defaultdict(list)  # by step
+
+    def open_screens(self, stack: ExitStack) -> None:
+        """Opens the window and the video. It only warns if it fails and neither was asked for."""
+        settings = self.settings
+        try:
+            self.picture, step_seconds = open_camera(self.task, self.env, settings, stack)
+            if settings.allows_window:
+                window = Window(printable(self.task.info.env), step_seconds)
+                self.window = stack.enter_context(closing(window))
+        except UserError as error:
+            if settings.video or settings.window:
+                raise
+            warn(f"there is no window: {error}")
+        if settings.video:
+            video = Video(Path(settings.video), step_seconds)
+            self.video = stack.enter_context(closing(video))
 
     def is_watched(self) -> bool:
         """Whether a recording, the video or an open window follows the current episode."""
-        window = self.display.window
-        return self.recording or self.filming or (window is not None and window.is_open)
-
-    def _screens(self) -> list[Screen]:
-        screens: list[Screen] = []
-        if self.display.video and self.filming:
-            screens.append(self.display.video)
-        if self.display.window:
-            screens.append(self.display.window)
-        return screens
+        has_window = self.window is not None and self.window.is_open
+        return bool(self.settings.trajectories) or self.filming or has_window
 
     def _observe(self, observation: Any) -> None:
-        self.observation = as_array(self.task.observations, observation)
-        if self.display.camera:
-            for screen in self._screens():
-                screen.show(self.display.camera.picture)
+        self.observation = _as_array(self.task.info.observations, observation)
+        if self.video and self.filming:
+            self.video.show(self.picture)
+        if self.window:
+            self.window.show(self.picture)
 
     def reset(self, seed: int) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed)
@@ -89,44 +79,49 @@ class _WatchedEnv:
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         previous_observation = self.observation
-        action_copy = as_array(self.task.actions, action)  # the env may change it in place
+        action_copy = _as_array(self.task.info.actions, action)  # the env may change it in place
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._observe(observation)
-        if self.recording:
-            transition = Transition(
-                seed=self.seed,
-                observation=previous_observation,
-                action=action_copy,
-                reward=np.asarray(reward).item(),
-                next_observation=self.observation,
-                terminated=bool(terminated),
-            )
-            self.transitions.append(transition)
+        if self.settings.trajectories:
+            self.recorded["seeds"].append(self.seed)
+            self.recorded["observations"].append(previous_observation)
+            self.recorded["actions"].append(action_copy)
+            self.recorded["rewards"].append(np.asarray(reward).item())
+            self.recorded["next_observations"].append(self.observation)
+            self.recorded["terminated"].append(bool(terminated))
         return observation, reward, terminated, truncated, info
 
+    def save_trajectories(self, path: Path) -> None:
+        """Writes an .npz file whose arrays have a row per step."""
+        arrays: dict[str, Any] = {name: np.array(steps) for name, steps in self.recorded.items()}
+        ends_episode = np.append(np.diff(arrays["seeds"]) != 0, True)
+        arrays["truncated"] = ends_episode & ~arrays["terminated"]
+        file = io.BytesIO()
+        np.savez_compressed(file, **arrays, observation_names=self.task.info.observation_names)
+        write_atomically(path, file.getvalue())
 
-def watch(policy: Policy, task: Task, seeds: range, viewing: Viewing) -> list[Episode]:
-    """Plays an episode per seed in the task's reference simulator, and gives the finished ones.
+
+def watch(policy: Policy, task: Task, seeds: range, settings: ReplaySettings) -> list[Episode]:
+    """Runs an episode per seed in the task's reference simulator, and returns the finished ones.
 
     It stops early once the video has its episodes and no window is open, unless trajectories are
     being recorded.
     """
-    env = single_env(task)
+    watched = _WatchedEnv(task, settings)
     episodes = []
     with ExitStack() as stack:
-        display = _open_display(task, env, viewing, stack)
-        watched = _WatchedEnv(env, task.info, display, recording=bool(viewing.trajectories))
+        if settings.video or settings.allows_window:
+            watched.open_screens(stack)
         for index, seed in enumerate(seeds):
-            watched.filming = display.video is not None and index < viewing.video_episodes
+            watched.filming = watched.video is not None and index < settings.video_episodes
             episode = run_policy(policy, watched, task.info, seed, watched.is_watched)
             if not watched.is_watched():
                 break
             episodes.append(episode)
-        if display.video:
-            display.video.finish()
-            say(f"wrote {viewing.video}")
-
-    if viewing.trajectories:
-        save_trajectories(viewing.trajectories, watched.transitions, task.info)
-        say(f"wrote {viewing.trajectories}")
+        if watched.video:
+            watched.video.finish()
+            say(f"wrote {settings.video}")
+    if settings.trajectories:
+        watched.save_trajectories(Path(settings.trajectories))
+        say(f"wrote {settings.trajectories}")
     return episodes

@@ -89,7 +89,7 @@ class Checkpoint:
             raise UserError(f"{path} is not a valid checkpoint: {error}") from None
 
     @classmethod
-    def is_whole(cls, path: Path) -> bool:
+    def is_intact(cls, path: Path) -> bool:
         try:
             cls._read(path)
         except UserError:

@@ -26,6 +26,8 @@ BEST = "best.safetensors"
 LAST = "last.safetensors"
 LOCK = ".lock"
 JOB = ".job"  # holds the id of the torchrun job that may carry the run on
+# What a run may have written before its first generation has ended.
+_OUTPUTS = (CHECKPOINT, PREVIOUS_CHECKPOINT, LAST, METRICS, FINGERPRINT, "events.out.tfevents.*")
 
 
 def folder_name(reference: str) -> str:
@@ -50,7 +52,7 @@ def _in_use(path: Path) -> UserError:
     return UserError(f"{path} exists and is not an empty folder; choose another --out")
 
 
-def _appear(path: Path, config: Config, job: str = "") -> bool:
+def _create_atomically(path: Path, config: Config, job: str = "") -> bool:
     """Makes the folder and its config appear together. False if another run got there first."""
     partial = partial_name(path)
     partial.mkdir(parents=True)
@@ -122,7 +124,7 @@ class RunFolder:
     @classmethod
     def _create_at(cls, path: Path, config: Config, job: str) -> "RunFolder":
         require_unused(path)
-        if not path.exists() and _appear(path, config, job):
+        if not path.exists() and _create_atomically(path, config, job):
             return cls(path)
         folder = cls(path)
         if _contents(path):
@@ -139,7 +141,7 @@ class RunFolder:
         stem = "-".join(names)
         path = Path("runs", stem)
         suffixes = itertools.count(2)
-        while path.exists() or not _appear(path, config):
+        while path.exists() or not _create_atomically(path, config):
             path = Path("runs", f"{stem}-{next(suffixes)}")
         return cls(path)
 
@@ -164,8 +166,8 @@ class RunFolder:
         original = self.location / name
         content = original.read_bytes()
         (self.location / KEPT).mkdir(exist_ok=True)
-        for turn in itertools.count(1):
-            label = f"generation{generation}" + (f"-{turn}" if turn > 1 else "")
+        for attempt in itertools.count(1):
+            label = f"generation{generation}" + (f"-{attempt}" if attempt > 1 else "")
             copy = Path(KEPT, f"{original.stem}-{label}{original.suffix}")
             if not (self.location / copy).exists():
                 write_atomically(self.location / copy, content)
@@ -182,17 +184,7 @@ class RunFolder:
         self.close()
         if not is_ours:
             return
-        for pattern in (
-            CHECKPOINT,
-            PREVIOUS_CHECKPOINT,
-            LAST,
-            METRICS,
-            FINGERPRINT,
-            "events.out.tfevents.*",
-            CONFIG,
-            JOB,
-            LOCK,
-        ):
+        for pattern in (*_OUTPUTS, CONFIG, JOB, LOCK):
             for file in self.location.glob(pattern):
                 file.unlink()
         with contextlib.suppress(OSError):  # it stays if anything else was put there

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypedDict
 
+import msgspec
+
 from neuroevo.runs.folder import BEST, LAST
 from neuroevo.runs.formats.container import MALFORMED
 from neuroevo.system.console import warn
@@ -77,14 +79,7 @@ def read_front(folder: Path) -> list[FrontEntry]:
     if not (folder / FRONT).exists():
         return []
     try:
-        return [
-            FrontEntry(
-                nodes=int(entry["nodes"]),
-                eval_return=float(entry["eval_return"]),
-                formulas=[str(formula) for formula in entry["formulas"]],
-            )
-            for entry in json.loads((folder / FRONT).read_bytes())
-        ]
+        return msgspec.convert(json.loads((folder / FRONT).read_bytes()), list[FrontEntry])
     except MALFORMED:
         warn(f"passing over {folder / FRONT}, which is damaged")
         return []

@@ -6,8 +6,7 @@ from collections import deque
 
 from neuroevo.runs.metrics import Row, simulated_steps
 from neuroevo.settings.config import StopRules
-from neuroevo.system.console import say
-from neuroevo.system.live import live_text
+from neuroevo.system.console import Redraw, say
 from neuroevo.system.numbers import count_text, duration_text, return_text
 
 LIVE_INTERVAL = 0.1  # seconds
@@ -32,15 +31,15 @@ def seconds_left(rules: StopRules, earlier: Row, row: Row) -> float:
 
 
 class Progress:
-    def __init__(self, rules: StopRules, start: Row | None) -> None:
+    def __init__(self, rules: StopRules, start: Row | None, redraw: Redraw | None) -> None:
         self.rules = rules
         self.shown = deque([start or BEFORE_THE_FIRST], maxlen=10)
         self.due = 0.0
         self.row_due = 0.0  # apart from that, so that reports within a generation hide no row
         self.latest_line = ""
-        self.live = live_text()
-        if self.live:
-            self.live.show("starting ...")
+        self.redraw = redraw
+        if self.redraw:
+            self.redraw("starting ...")
 
     def update(self, row: Row, best_return: float) -> None:
         """`best_return` is -inf until there has been a validation."""
@@ -56,12 +55,12 @@ class Progress:
     def update_within(self, text: str) -> None:
         """How far a slow part of a generation has got. A live display has it below the row."""
         if time.monotonic() >= self.due:
-            self._show(f"{self.latest_line}\n{text}".lstrip() if self.live else text)
+            self._show(f"{self.latest_line}\n{text}".lstrip() if self.redraw else text)
 
     def _show(self, text: str) -> None:
-        if self.live:
+        if self.redraw:
             self.due = time.monotonic() + LIVE_INTERVAL
-            self.live.show(text)
+            self.redraw(text)
         else:
             self.due = time.monotonic() + PLAIN_INTERVAL
             say(text)
@@ -88,7 +87,3 @@ class Progress:
             bound = "" if self.rules.target is None else "up to "
             parts.append(f"{bound}{duration_text(left)} left")
         return " | ".join(parts)
-
-    def close(self) -> None:
-        if self.live:
-            self.live.close()

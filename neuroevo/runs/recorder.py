@@ -14,6 +14,7 @@ from neuroevo.runs.progress import Progress
 from neuroevo.runs.summary import SUMMARY, Summary, read_summary, write_summary
 from neuroevo.settings.config import Config
 from neuroevo.settings.registry import LOGGERS
+from neuroevo.system.console import live_text
 from neuroevo.system.lazy import find
 
 # With --log-every 0, dashboards get each of the first generations, and then at most one per gap.
@@ -26,7 +27,7 @@ class Recorder:
         self, folder: RunFolder, config: Config, loggers: Collection[str], start: Row | None
     ) -> None:
         """Continues after `start`, the checkpoint's row, and drops what was recorded past it."""
-        self.owned = folder
+        self.run_folder = folder
         self.folder = folder.location
         self.finished = False
         self.may_have_summary = True  # of an earlier stop, which the next generation outdates
@@ -44,7 +45,7 @@ class Recorder:
                 stack.callback(self._close_logger, logger)
                 if start:
                     self._catch_up(logger, start)
-            self.progress = stack.enter_context(closing(Progress(config, start)))
+            self.progress = Progress(config, start, stack.enter_context(live_text()))
             self.close = stack.pop_all().close
 
     def _close_logger(self, logger: Logger) -> None:
@@ -89,7 +90,7 @@ class Recorder:
 
     def record(self, row: Row, best_return: float, last: bool) -> None:
         """The `last` row reaches the dashboards through `finish`."""
-        self.owned.require_in_place()
+        self.run_folder.require_in_place()
         if self.may_have_summary:
             (self.folder / SUMMARY).unlink(missing_ok=True)
             self.may_have_summary = False
@@ -106,7 +107,7 @@ class Recorder:
 
         The dashboards thin them as they do the rest, but get any that is not logged every time.
         """
-        self.owned.require_in_place()
+        self.run_folder.require_in_place()
         self.metrics.replace_last(row)
         is_sparse = any(self.last_logged_in.get(name) != row["generation"] - 1 for name in names)
         self.last_logged_in.update(dict.fromkeys(names, int(row["generation"])))
@@ -121,18 +122,18 @@ class Recorder:
         self, checkpoint: Checkpoint, archive: Sequence[RecordedPolicy], last: RecordedPolicy
     ) -> None:
         self.metrics.sync()  # the checkpoint must never be ahead of the metrics
-        self.owned.require_in_place()
+        self.run_folder.require_in_place()
         checkpoint.save(self.folder)
         self.save_policies(archive, last)
         self.saved_at = time.monotonic()
 
     def save_policies(self, archive: Sequence[RecordedPolicy], last: RecordedPolicy) -> None:
-        self.owned.require_in_place()
+        self.run_folder.require_in_place()
         save_policies(self.folder, archive, last)
 
     def finish(self, row: Row, best: RecordedPolicy | None) -> None:
         """Records the last row again, with the evaluation that the stop may have added."""
-        self.owned.require_in_place()
+        self.run_folder.require_in_place()
         self.metrics.rewind(row)
         self.finished = True
         self._log_additions(row)
@@ -147,7 +148,7 @@ class Recorder:
 
     def finalize(self, summary: Summary) -> None:
         """A run that had already stopped here keeps its test, if it has none now."""
-        self.owned.require_in_place()
+        self.run_folder.require_in_place()
         if not summary["test_episodes"] and read_summary(self.folder, summary["generation"]):
             return
         write_summary(self.folder, summary)

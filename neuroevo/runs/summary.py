@@ -61,24 +61,24 @@ def read_summary(folder: Path, generation: int) -> Summary | None:
 
 
 def scalars_of(score: FinalScore) -> dict[str, float]:
-    """What the dashboards get."""
-    own = {
-        "test_return": score["test_return"],
-        "test_std": score["test_std"],
-        "test_length": score["test_length"],
+    """Returns the numbers of a test that the dashboards get."""
+    basic = {
+        "return": score["test_return"],
+        "std": score["test_std"],
+        "length": score["test_length"],
     }
-    own |= {f"test_{name}": value for name, value in score.get("test_figures", {}).items()}
-    return {name: value for name, value in own.items() if value is not None}
+    scalars = basic | score.get("test_figures", {})
+    return {f"test_{name}": value for name, value in scalars.items() if value is not None}
 
 
-def doubts_of(score: FinalScore) -> list[str]:
+def caveats_of(score: FinalScore) -> list[str]:
     """Lists what a table that shows this test return must say beside it."""
-    doubts = []
+    caveats = []
     if "disagreeing_return" in score:
-        doubts.append("the simulators disagree")
+        caveats.append("the simulators disagree")
     if score.get("test_failed"):
-        doubts.append(f"{score['test_failed']} of {score['test_episodes']} test episodes failed")
-    return doubts
+        caveats.append(f"{score['test_failed']} of {score['test_episodes']} test episodes failed")
+    return caveats
 
 
 def score_text(score: FinalScore) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,11 +10,10 @@ from typing import Literal
 
 from neuroevo.runs.metrics import METRICS, Row, best_return_after
 from neuroevo.runs.progress import seconds_left
-from neuroevo.runs.summary import doubts_of, read_summary
+from neuroevo.runs.summary import caveats_of, read_summary
 from neuroevo.sweeps.jobs import Job
-from neuroevo.system.console import printable, say, table_text
-from neuroevo.system.live import live_text
-from neuroevo.system.numbers import count_text, duration_text, return_text
+from neuroevo.system.console import Redraw, printable, say, table_text
+from neuroevo.system.numbers import count_text, duration_text, median, return_text
 
 State = Literal["waiting", "running", "finished", "skipped", "failed"]
 
@@ -32,7 +30,7 @@ class Entry:
     duration: float = math.nan  # once it has finished in this sweep
     test_return: float = math.nan
     best: float = math.nan  # validation return
-    doubts: str = ""  # about its test return
+    caveats: str = ""  # about its test return
     first: Row | None = None
     last: Row | None = None
     bytes_read: int = 0
@@ -61,7 +59,7 @@ class Entry:
         summary = read_summary(self.job.folder, self.last["generation"]) if self.last else None
         if summary and summary["test_return"] is not None:
             self.test_return = summary["test_return"]
-        self.doubts = "; ".join(doubts_of(summary)) if summary else ""
+        self.caveats = "; ".join(caveats_of(summary)) if summary else ""
 
     @property
     def projected_left(self) -> float:
@@ -74,17 +72,14 @@ class Entry:
         return left if math.isfinite(left) else math.nan
 
 
-def _typical(values: Sequence[float]) -> float:
-    return statistics.median([value for value in values if not math.isnan(value)] or [math.nan])
-
-
 def _score(value: float) -> str:
     return "-" if math.isnan(value) else return_text(value)
 
 
 class Board:
-    def __init__(self, jobs: Sequence[Job], devices: int) -> None:
+    def __init__(self, jobs: Sequence[Job], devices: int, show: Redraw | None = None) -> None:
         self.devices = devices
+        self.show = show  # None where the table cannot be live
         self.began = time.monotonic()
         self.entries = [Entry(job, "skipped" if job.finished else "waiting") for job in jobs]
         self.by_folder = {entry.job.folder: entry for entry in self.entries}
@@ -93,13 +88,12 @@ class Board:
             self.groups.setdefault(entry.job.folder.parent, []).append(entry)
             if entry.state == "skipped":
                 entry.read_result()
-        self.live = live_text()
 
     def started(self, job: Job, device: str) -> None:
         entry = self.by_folder[job.folder]
         entry.state = "running"
         entry.began = time.monotonic()
-        if not self.live:
+        if not self.show:
             say(f"started {job.folder} on {device}")
 
     def ended(self, job: Job, state: State) -> None:
@@ -109,23 +103,23 @@ class Board:
         if state != "finished":
             return
         entry.duration = time.monotonic() - entry.began
-        if not self.live:
+        if not self.show:
             scores = (
                 f"test return {_score(entry.test_return)}, best validation {_score(entry.best)}"
             )
-            scores += f" ({entry.doubts})" if entry.doubts else ""
+            scores += f" ({entry.caveats})" if entry.caveats else ""
             say(f"finished {job.folder}: {scores} | {self._footer()}")
 
     def _seconds_left(self) -> float:
         """A run is taken to last as long as its group's others, or else as those of any group."""
         now = time.monotonic()
         running = [entry for entry in self.entries if entry.state == "running"]
-        usual = _typical([entry.duration for entry in self.entries])
+        usual = median(entry.duration for entry in self.entries)
         if math.isnan(usual):
-            usual = _typical([now - entry.began + entry.projected_left for entry in running])
+            usual = median(now - entry.began + entry.projected_left for entry in running)
         each_left = [0.0]
         for group in self.groups.values():
-            duration = _typical([entry.duration for entry in group])
+            duration = median(entry.duration for entry in group)
             duration = usual if math.isnan(duration) else duration
             for entry in group:
                 if entry.state == "waiting":
@@ -155,8 +149,8 @@ class Board:
         return [
             printable(str(folder)),
             f"{done}/{len(group)}" + (f", {failed} failed" if failed else ""),
-            _score(_typical([entry.test_return for entry in group])),
-            _score(_typical([entry.best for entry in group])),
+            _score(median(entry.test_return for entry in group)),
+            _score(median(entry.best for entry in group)),
             ", ".join(now),
         ]
 
@@ -164,17 +158,13 @@ class Board:
         for entry in self.entries:
             if entry.state == "running":
                 entry.read_new_rows()
-        if not self.live:
+        if not self.show:
             return
         rows = [self._group_row(*each) for each in self.groups.items()]
         if len(rows) > MOST_ROWS:
             rows = sorted(rows, key=lambda row: not row[-1])[:MOST_ROWS]  # the running ones first
         heading = ["medians of", "runs", "test return", "best validation", "running"]
-        self.live.show(f"{table_text([heading, *rows])}\n{self._footer()}")
-
-    def close(self) -> None:
-        if self.live:
-            self.live.close()
+        self.show(f"{table_text([heading, *rows])}\n{self._footer()}")
 
     def final_table(self) -> str:
         rows = [
@@ -184,10 +174,10 @@ class Board:
                 _score(entry.test_return),
                 _score(entry.best),
                 count_text(entry.last["env_steps"]) if entry.last else "-",
-                entry.doubts,
+                entry.caveats,
             ]
             for entry in self.entries
         ]
-        note = "note" if any(entry.doubts for entry in self.entries) else ""
+        note = "note" if any(entry.caveats for entry in self.entries) else ""
         heading = ["run", "state", "test return", "best validation", "env steps", note]
         return table_text([heading, *rows])

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from neuroevo.errors import UserError
 from neuroevo.settings.fields import canonical_key, flag, value_text
@@ -19,33 +19,27 @@ _SET_ELSEWHERE = {
 }
 
 Grid = dict[str, list[Any]]  # by a setting's name, or by TABLE.KEY for an entry of a table
+Point = dict[str, Any]  # one value of each of a grid's settings
 
 
-class Point(NamedTuple):
-    """One value of each of a grid's settings."""
+def point_name(point: Point) -> str:
+    """Names a point's folder, as in sigma=0.1,hidden=64x64."""
+    words = []
+    for name, value in point.items():
+        text = "x".join(map(str, value)) if isinstance(value, list | tuple) else value_text(value)
+        words.append(re.sub(r"[^\w.=+-]+", "-", f"{name.rpartition('.')[2]}={text}"))
+    name = ",".join(words)
+    if len(name.encode()) > MOST_NAME_LENGTH:
+        raise UserError(f"--grid would need a folder with too long a name: {name:.60}...")
+    return name
 
-    values: dict[str, Any]
 
-    @property
-    def name(self) -> str:
-        """For a folder, as in sigma=0.1,hidden=64x64."""
-        words = []
-        for name, value in self.values.items():
-            text = (
-                "x".join(map(str, value)) if isinstance(value, list | tuple) else value_text(value)
-            )
-            words.append(re.sub(r"[^\w.=+-]+", "-", f"{name.rpartition('.')[2]}={text}"))
-        name = ",".join(words)
-        if len(name.encode()) > MOST_NAME_LENGTH:
-            raise UserError(f"--grid would need a folder with too long a name: {name:.60}...")
-        return name
-
-    def over(self, flags: Layer) -> Layer:
-        layer = dict(flags)
-        for name, value in self.values.items():
-            table, _, key = name.partition(".")
-            layer[table] = layer.get(table, {}) | {key: value} if key else value
-        return layer
+def with_point(flags: Layer, point: Point) -> Layer:
+    layer = dict(flags)
+    for name, value in point.items():
+        table, _, key = name.partition(".")
+        layer[table] = layer.get(table, {}) | {key: value} if key else value
+    return layer
 
 
 def _at_most(values: Iterable[Any], what: str) -> list[Any]:
@@ -154,7 +148,5 @@ def read_grid(given: Mapping[str, Any] | str | Iterable[str]) -> Grid:
 
 
 def points_of(grid: Grid) -> list[Point]:
-    """An empty grid has one point."""
-    return [
-        Point(dict(zip(grid, values, strict=True))) for values in itertools.product(*grid.values())
-    ]
+    """Lists every combination of a grid's values. An empty grid has one point."""
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]

@@ -1,11 +1,8 @@
 """The runs of a sweep: their settings and folders, checked before any of them starts."""
 
-import itertools
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from neuroevo.controllers.policy_file import settings_of
 from neuroevo.errors import UserError
@@ -23,8 +20,8 @@ from neuroevo.settings.resolve import (
     new_config,
     resumed_config,
 )
-from neuroevo.sweeps.grid import MOST_RUNS, Grid, Point, points_of
-from neuroevo.system.console import each_message_once, warn
+from neuroevo.sweeps.grid import Point, point_name, with_point
+from neuroevo.system.console import warn
 from neuroevo.system.files import write_atomically
 from neuroevo.system.user_code import UNNAMED, name_of_algorithm
 from neuroevo.tasks.catalog import name_of
@@ -57,19 +54,6 @@ class Job:
         return resumed_config(read_config(done), {}).flat() == self.config.flat()
 
 
-class Plan(NamedTuple):
-    """What a sweep varies, and what all of its runs share. None stands for the usual value."""
-
-    tasks: Sequence[Any]  # names, or functions that make the env
-    algos: Sequence[Any]  # names or classes
-    seeds: Sequence[int | None]
-    grid: Grid
-    out: Path
-    file: Layer
-    flags: Layer
-    module: Any = None  # a torch module as the policy
-
-
 def _as_begun(job: Job, given: Layer) -> Job:
     """A run that has begun goes on with its own settings, even if its preset has changed since."""
     if not job.folder.exists() or not job.file(".toml").exists():
@@ -95,25 +79,39 @@ def _as_begun(job: Job, given: Layer) -> Job:
 
 def _has_use_for(name: str, algo: str) -> bool:
     table = name.partition(".")[0]
-    own = fields_of(algorithm_row(algo).settings)
-    return table in RUN_FIELDS or table in own
+    algo_fields = fields_of(algorithm_row(algo).settings)
+    return table in RUN_FIELDS or table in algo_fields
 
 
-def _job(plan: Plan, task: Any, algo: Any, seed: int | None, point: Point) -> Job:
-    """An algorithm does not repeat its runs for a setting of the grid that it lacks."""
+def make_job(
+    task: Any,
+    algo: Any,
+    seed: int | None,
+    point: Point,
+    *,
+    module: Any,
+    file: Layer,
+    flags: Layer,
+    out: Path,
+) -> Job:
+    """Makes one run of a sweep. An algorithm ignores the grid's settings that it lacks.
+
+    `task` is a name or a function that makes the env, `algo` a name or a class, and `module` a
+    torch module as the policy. None stands for the usual value.
+    """
     env = name_of(task)
     if env == UNNAMED:  # its own name still tells it from the sweep's other tasks
         env = f"{UNNAMED}:{getattr(task, '__name__', 'env')}"
-    flags = plan.flags | read_layer({"env": env, "algo": name_of_algorithm(algo), "seed": seed})
-    chosen = chosen_algorithm(point.over(flags), plan.file)
-    unused = [name for name in point.values if not _has_use_for(name, chosen)]
+    flags = flags | read_layer({"env": env, "algo": name_of_algorithm(algo), "seed": seed})
+    chosen = chosen_algorithm(with_point(flags, point), file)
+    unused = [name for name in point if not _has_use_for(name, chosen)]
     for name in unused:
         warn(f"--algo {folder_name(chosen)} has no {flag(name)}, so --grid does not vary it there")
-    point = Point({name: value for name, value in point.values.items() if name not in unused})
-    flags = point.over(flags)
-    config = new_config(flags, plan.file, settings_of)
+    point = {name: value for name, value in point.items() if name not in unused}
+    flags = with_point(flags, point)
+    config = new_config(flags, file, settings_of)
 
-    names = [folder_name(env), folder_name(config.algo), point.name]
+    names = [folder_name(env), folder_name(config.algo), point_name(point)]
     group = "-".join(filter(None, names))
     config = replace(
         config,
@@ -121,22 +119,7 @@ def _job(plan: Plan, task: Any, algo: Any, seed: int | None, point: Point) -> Jo
         wandb_name=f"{group}-seed{config.seed}",
         out=None,
     )
-    given = {"env": task, "algorithm": algo, "module": plan.module}
+    given = {"env": task, "algorithm": algo, "module": module}
     objects = {name: each for name, each in given.items() if callable(each)}
-    job = Job(config, plan.out.joinpath(*names, f"seed{config.seed}"), objects)
-    return _as_begun(job, plan.file | plan.file.get(config.algo, {}) | flags)
-
-
-def plan_jobs(plan: Plan) -> list[Job]:
-    """Seeds vary slowest, so a sweep that is cut short is even."""
-    count = math.prod(map(len, (plan.seeds, plan.tasks, plan.algos, *plan.grid.values())))
-    if count > MOST_RUNS:
-        raise UserError(f"this sweep would have {count:,} runs, and the most is {MOST_RUNS:,}")
-    jobs: dict[Path, Job] = {}
-    combinations = itertools.product(plan.seeds, plan.tasks, plan.algos, points_of(plan.grid))
-    with each_message_once():
-        for seed, task, algo, point in combinations:
-            job = _job(plan, task, algo, seed, point)
-            if jobs.setdefault(job.folder, job) != job:
-                raise UserError(f"two different runs would share the folder {job.folder}")
-    return list(jobs.values())
+    job = Job(config, out.joinpath(*names, f"seed{config.seed}"), objects)
+    return _as_begun(job, file | file.get(config.algo, {}) | flags)

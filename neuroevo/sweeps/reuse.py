@@ -1,11 +1,10 @@
 """Checks that the runs which a sweep would skip or resume were made from today's code and files."""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from typing import NoReturn
 
 from neuroevo.controllers.policy_file import load
-from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError
 from neuroevo.runs.fingerprint import Fingerprint, read_fingerprint
 from neuroevo.runs.folder import CONFIG, LAST
@@ -15,6 +14,7 @@ from neuroevo.settings.resolve import changed_settings
 from neuroevo.sweeps.jobs import Job
 from neuroevo.system.console import printable, quietly
 from neuroevo.tasks.catalog import open_task
+from neuroevo.tasks.task import Task
 
 _DIFFERENCES = {
     "env": "other code or files of its env",
@@ -34,21 +34,25 @@ def _refuse(job: Job, difference: str) -> NoReturn:
     )
 
 
-def _current(job: Job, opens_task: bool) -> tuple[Fingerprint, TaskInfo | None]:
-    """Computes the fingerprint that the job would get today, and its task if that is opened."""
+def _opened_task(job: Job) -> AbstractContextManager[Task]:
+    config = job.config
+    factory = job.objects.get("env")
+    with quietly():
+        return closing(open_task(config.env, config.env_args, config.max_episode_steps, factory))
+
+
+def _current(job: Job, opens_task: bool) -> Fingerprint:
+    """Computes the fingerprint that the job would get today."""
     from neuroevo.training.startup import fingerprint  # these import torch
     from neuroevo.training.startup.request import OwnObjects
 
-    config = job.config
     objects = OwnObjects(**job.objects)
-    found = fingerprint.method_fingerprint(config, objects)
-    found |= fingerprint.start_fingerprint(config, objects)
-    if not opens_task:
-        return found, None
-    with quietly():
-        task = open_task(config.env, config.env_args, config.max_episode_steps, objects.env)
-    with closing(task):
-        return found | fingerprint.env_fingerprint(task, objects), task.info
+    found = fingerprint.method_fingerprint(job.config, objects)
+    found |= fingerprint.start_fingerprint(job.config, objects)
+    if opens_task:
+        with _opened_task(job) as task:
+            found |= fingerprint.env_fingerprint(task, objects)
+    return found
 
 
 def _require_same_sources(job: Job) -> None:
@@ -56,9 +60,11 @@ def _require_same_sources(job: Job) -> None:
     saved = None
     with suppress(UserError):
         saved = load(job.folder / LAST).task
-    _, task = _current(job, opens_task=True) if saved and saved.sources else ({}, None)
-    if saved and task and saved.changed_sources(task):
-        _refuse(job, f"another {saved.changed_sources(task)[0]}")
+    if saved and saved.sources:
+        with _opened_task(job) as task:
+            changed = saved.changed_sources(task.info)
+        if changed:
+            _refuse(job, f"another {changed[0]}")
 
 
 def require_same_code(jobs: Sequence[Job]) -> None:
@@ -82,7 +88,7 @@ def require_same_code(jobs: Sequence[Job]) -> None:
             continue
         group = (str(job.folder.parent), "env" in saved)
         if group not in by_group:
-            by_group[group], _ = _current(job, opens_task="env" in saved)
+            by_group[group] = _current(job, opens_task="env" in saved)
         for key, difference in _DIFFERENCES.items():
             is_unknown = key == "start" and key not in saved  # it began in format 1 or 2
             if saved.get(key) != by_group[group].get(key) and not is_unknown:

@@ -9,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from neuroevo.runs.folder import is_in_use
 from neuroevo.sweeps.board import Board, State
 from neuroevo.sweeps.jobs import Job
-from neuroevo.system.console import say, warn
+from neuroevo.system.console import live_text, say, warn
 from neuroevo.system.portable import PortableObject
 from neuroevo.system.processes import Child
 from neuroevo.system.resources import usable_cores
@@ -19,7 +19,7 @@ FOLDER_PATIENCE = 60  # seconds
 REDRAW_SECONDS = 0.5
 
 
-class _Slot:
+class _DeviceWorker:
     """One entry of --devices."""
 
     def __init__(self, device: str, threads: int) -> None:
@@ -29,9 +29,9 @@ class _Slot:
 
     def train(self, job: Job, pool: ThreadPoolExecutor) -> Future[int]:
         """Starts a job. The future gives its exit status."""
-        order = PortableObject.of((job, self.device, self.threads))
+        request = PortableObject.of((job, self.device, self.threads))
         child = self.child = self.child or Child("neuroevo.sweeps.worker")
-        child.send(order)
+        child.send(request)
 
         def status() -> int:
             try:
@@ -76,33 +76,33 @@ def _final_state(job: Job, status: int) -> State:
 def run_jobs(jobs: Sequence[Job], devices: Sequence[str]) -> Board:
     """Runs one job at a time on each device. The board has each job's state and scores."""
     threads = max(1, usable_cores() // len(devices))
-    slots = [_Slot(device, threads) for device in devices]
-    idle = deque(slots)
-    running: dict[Future[int], tuple[_Slot, Job]] = {}
+    workers = [_DeviceWorker(device, threads) for device in devices]
+    idle = deque(workers)
+    running: dict[Future[int], tuple[_DeviceWorker, Job]] = {}
     with contextlib.ExitStack() as stack:  # which undoes these from the last to the first
         stack.enter_context(stopping_on_signals())
-        board = stack.enter_context(contextlib.closing(Board(jobs, len(devices))))
-        pool = stack.enter_context(ThreadPoolExecutor(len(slots)))
-        for slot in slots:
-            stack.callback(slot.close)
-        for slot in slots:
-            stack.callback(slot.dismiss)
+        board = Board(jobs, len(devices), stack.enter_context(live_text()))
+        pool = stack.enter_context(ThreadPoolExecutor(len(workers)))
+        for worker in workers:
+            stack.callback(worker.close)
+        for worker in workers:
+            stack.callback(worker.dismiss)
 
         waiting = deque(entry.job for entry in board.entries if entry.state == "waiting")
         while waiting or running:
             while waiting and idle:
-                slot = idle.popleft()
+                worker = idle.popleft()
                 job = waiting.popleft()
                 job.save_settings(".toml")
                 job.file(".done").unlink(missing_ok=True)
                 _wait_for_the_folder(job)
-                running[slot.train(job, pool)] = (slot, job)
-                board.started(job, slot.device)
+                running[worker.train(job, pool)] = (worker, job)
+                board.started(job, worker.device)
             for future in wait(running, REDRAW_SECONDS, FIRST_COMPLETED).done:
-                slot, job = running.pop(future)
+                worker, job = running.pop(future)
                 if future.result():
-                    slot.close()  # the failure may have left the process or its GPU in a bad state
+                    worker.close()  # its process or its GPU may be in a bad state
                 board.ended(job, _final_state(job, future.result()))
-                idle.append(slot)
+                idle.append(worker)
             board.redraw()
     return board

@@ -1,29 +1,29 @@
 """Starts a sweep. The command line calls this too."""
 
-import os
-from collections.abc import Iterable, Mapping
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.run import Run
-from neuroevo.runs.formats.config_file import read_config
+from neuroevo.runs.formats.config_file import read_user_config
 from neuroevo.settings.config import require_device_name
 from neuroevo.settings.fields import flag
 from neuroevo.settings.layers import Layer, read_layer
 from neuroevo.sweeps.board import Board
-from neuroevo.sweeps.grid import Grid, read_grid, read_seeds
-from neuroevo.sweeps.jobs import Plan, plan_jobs
+from neuroevo.sweeps.grid import MOST_RUNS, Grid, points_of, read_grid, read_seeds
+from neuroevo.sweeps.jobs import Job, make_job
 from neuroevo.sweeps.reuse import require_same_code
 from neuroevo.sweeps.running import run_jobs
 from neuroevo.system import user_code
-from neuroevo.system.console import counted, quietly, say_result, warn
-from neuroevo.system.resources import shipped_file
-
-PathLike = str | os.PathLike[str]
+from neuroevo.system.console import counted, each_message_once, quietly, say_result, warn
+from neuroevo.system.files import PathLike
 
 
-def _listed(given: Any) -> list[Any]:
+def _as_list(given: Any) -> list[Any]:
     return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
 
 
@@ -32,6 +32,22 @@ def _require_given_once(grid: Grid, flags: Layer) -> None:
         table, _, key = name.partition(".")
         if table in flags and (not key or key in flags[table]):
             raise UserError(f"{name} is in --grid, and is also set by {flag(table)}")
+
+
+def _plan_jobs(
+    seeds: list[Any], tasks: list[Any], algos: list[Any], grid: Grid, make: Callable[..., Job]
+) -> list[Job]:
+    """Makes a job of each combination. Seeds vary slowest, so a sweep that is cut short is even."""
+    count = math.prod(map(len, (seeds, tasks, algos, *grid.values())))
+    if count > MOST_RUNS:
+        raise UserError(f"this sweep would have {count:,} runs, and the most is {MOST_RUNS:,}")
+    jobs: dict[Path, Job] = {}
+    with each_message_once():
+        for seed, task, algo, point in itertools.product(seeds, tasks, algos, points_of(grid)):
+            job = make(task, algo, seed, point)
+            if jobs.setdefault(job.folder, job) != job:
+                raise UserError(f"two different runs would share the folder {job.folder}")
+    return list(jobs.values())
 
 
 def run_sweep(
@@ -46,7 +62,7 @@ def run_sweep(
     **settings: Any,
 ) -> Board:
     user_code.refuse_while_importing()
-    file = read_config(shipped_file(Path(config).expanduser())) if config else {}
+    file = read_user_config(config)
     if "wandb_name" in file:
         warn("a sweep names its W&B runs itself, so the config's wandb_name has no effect")
     module = settings.pop("policy") if callable(settings.get("policy")) else None
@@ -60,20 +76,17 @@ def run_sweep(
     )
 
     named_devices = devices or flags.get("device") or file.get("device", "auto")
-    devices = " ".join(map(str, _listed(named_devices))).lower().replace(",", " ").split()
+    devices = " ".join(map(str, _as_list(named_devices))).lower().replace(",", " ").split()
     for device in devices or [""]:
         require_device_name(device)
-    plan = Plan(
-        tasks=_listed(envs),
-        algos=varied.pop("algo", _listed(algo)),
+    folder = Path(out or file.get("out", "runs/sweep")).expanduser()
+    jobs = _plan_jobs(
         seeds=varied.pop("seed", [None] if seeds is None else read_seeds(seeds)),
+        tasks=_as_list(envs),
+        algos=varied.pop("algo", _as_list(algo)),
         grid=varied,
-        out=Path(out or file.get("out", "runs/sweep")).expanduser(),
-        file=file,
-        flags=flags,
-        module=module,
+        make=functools.partial(make_job, module=module, file=file, flags=flags, out=folder),
     )
-    jobs = plan_jobs(plan)
     if not jobs:
         raise UserError("a sweep needs at least one task and one algorithm")
     require_same_code(jobs)

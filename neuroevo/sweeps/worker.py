@@ -60,8 +60,8 @@ def main(parent: Parent) -> None:
     try:
         with stopping_on_signals():
             parent.listen(on_close=terminate_main_thread)
-            while order := parent.receive():
-                parent.send(_train_with_log(*order.load()))
+            while request := parent.receive():
+                parent.send(_train_with_log(*request.load()))
                 gc.collect()
                 gc.freeze()  # or each later collection would go through torch's objects again
     except SystemExit as stop:

@@ -1,8 +1,10 @@
 """Lets whoever waits for a long batch of episodes hear how far it has got."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
+
+from neuroevo.system.console import bound
 
 INTERVAL = 0.2  # seconds between the reports of code that is only waiting
 
@@ -11,13 +13,8 @@ Listener = Callable[[float], None]  # takes the share that is done, and may rais
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
-@contextmanager
-def listening(listener: Listener) -> Iterator[None]:
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
+def listening(listener: Listener) -> AbstractContextManager[None]:
+    return bound(_listener, listener)
 
 
 def report_share(done: float) -> None:

@@ -1,9 +1,10 @@
 """Messages for the person at the terminal. They go to stderr, so stdout holds only results."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 _quiet = ContextVar("quiet", default=False)
 _muted = ContextVar("muted", default=False)
@@ -11,37 +12,36 @@ _said: ContextVar[set[str] | None] = ContextVar("said", default=None)
 _is_command = ContextVar("is_command", default=False)
 
 
+Redraw = Callable[[str], None]  # replaces a text that is shown in place
+Value = TypeVar("Value")
+
+
+@contextmanager
+def bound(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+    """Gives a context variable this value for the length of a block."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
 def is_quiet() -> bool:
     return _quiet.get() or _muted.get()
 
 
-@contextmanager
-def quietly(quiet: bool = True) -> Iterator[None]:
+def quietly(quiet: bool = True) -> AbstractContextManager[None]:
     """Holds back everything but warnings."""
-    token = _quiet.set(quiet or is_quiet())
-    try:
-        yield
-    finally:
-        _quiet.reset(token)
+    return bound(_quiet, quiet or is_quiet())
 
 
-@contextmanager
-def muted(mute: bool) -> Iterator[None]:
+def muted(mute: bool) -> AbstractContextManager[None]:
     """Holds back warnings too, for a rank that would only repeat rank 0."""
-    token = _muted.set(mute)
-    try:
-        yield
-    finally:
-        _muted.reset(token)
+    return bound(_muted, mute)
 
 
-@contextmanager
-def each_message_once() -> Iterator[None]:
-    token = _said.set(set())
-    try:
-        yield
-    finally:
-        _said.reset(token)
+def each_message_once() -> AbstractContextManager[None]:
+    return bound(_said, set())
 
 
 def _is_news(message: str) -> bool:
@@ -81,14 +81,9 @@ def say(message: str) -> None:
         print(message, file=sys.stdout if in_notebook() else sys.stderr, flush=True)
 
 
-@contextmanager
-def as_a_command() -> Iterator[None]:
-    """The caller prints the results itself."""
-    token = _is_command.set(True)
-    try:
-        yield
-    finally:
-        _is_command.reset(token)
+def as_a_command() -> AbstractContextManager[None]:
+    """Silences `say_result`, since a command prints its results itself."""
+    return bound(_is_command, True)
 
 
 def say_result(message: str) -> None:
@@ -100,3 +95,34 @@ def say_result(message: str) -> None:
 def warn(message: str) -> None:
     if not _muted.get() and _is_news(message):
         print(f"warning: {message}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def live_text() -> Iterator[Redraw | None]:
+    """Yields a call that redraws one text, at a terminal or in a notebook.
+
+    It yields None where nothing can be redrawn, or nothing may be shown. The text goes at the end.
+    """
+    if is_quiet():
+        yield None
+    elif in_notebook():
+        display = sys.modules["IPython.display"].display
+        handle = display({"text/plain": ""}, raw=True, display_id=True)
+        try:
+            yield lambda text: handle.update({"text/plain": text}, raw=True)
+        finally:
+            handle.update({"text/plain": ""}, raw=True)
+    elif sys.stderr.isatty():
+        from rich.console import Console
+        from rich.live import Live
+
+        console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        if console.is_dumb_terminal:
+            yield None
+            return
+        with Live(
+            console=console, transient=True, auto_refresh=False, redirect_stdout=False
+        ) as live:
+            yield lambda text: live.update(text, refresh=True)
+    else:
+        yield None

@@ -15,11 +15,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from neuroevo.system.user_code import is_users_own
+from neuroevo.system.user_code import is_user_code
 
 LARGEST_FILE = 2**28  # bytes; a larger one is known by its size
 
@@ -42,10 +42,10 @@ def file_digest(path: Path) -> str:
 def _source_file(module: ModuleType | None) -> Path | None:
     """Returns the module's file, if that is the user's own."""
     file = vars(module).get("__file__") if module else None
-    return Path(file) if file and is_users_own(Path(file)) and Path(file).is_file() else None
+    return Path(file) if file and is_user_code(Path(file)) and Path(file).is_file() else None
 
 
-def own_modules(roots: Iterable[Any]) -> dict[ModuleType, Path]:
+def user_modules(roots: Iterable[Any]) -> dict[ModuleType, Path]:
     """Finds the user's modules that define these objects, and those that they import in turn."""
     found: dict[ModuleType, Path] = {}
     waiting = list(roots)
@@ -77,7 +77,7 @@ def _is_known_by_value(definition: Any) -> bool:
     module = sys.modules.get(definition.__module__)
     if "<" in definition.__qualname__:  # another process gets it by value, without its module
         if inspect.isfunction(definition):
-            return is_users_own(Path(definition.__code__.co_filename))
+            return is_user_code(Path(definition.__code__.co_filename))
         return module is None or _source_file(module) is not None
     file = _source_file(module)
     # `resume` imports a script by its path, and then it still has its guard.
@@ -114,18 +114,27 @@ def _class_parts(cls: type) -> list[Any]:
     return [cls.__name__, cls.__bases__, members]
 
 
-class _Walk:
-    """Visits everything that some objects refer to, in an order that any process repeats."""
+class ObjectDigest:
+    """A digest, in `text`, of an object, the values that it holds and the user's code behind it.
 
-    def __init__(self, with_tensors: bool) -> None:
+    Without `with_tensors`, a tensor is known by its shape alone.
+    """
+
+    def __init__(self, root: Any, with_tensors: bool = True) -> None:
         self.with_tensors = with_tensors
         self.hash = hashlib.sha256()
         self.modules: set[ModuleType | None] = set()  # whose definitions are known by name
-        self.has_own_code = False
+        self.has_user_code = False  # whether the object leads to any code of the user's
         # By id: the order of each visit, and the object, so that no other takes on its id.
         self.visited: dict[int, tuple[int, Any]] = {}
+        self._visit(root)
+        modules = user_modules(self.modules)
+        files = sorted(_module_digest(module, file) for module, file in modules.items())
+        self.text = bytes_digest(repr([self.hash.hexdigest(), files]).encode())
+        self.has_user_code |= bool(modules)
 
-    def visit(self, root: Any) -> None:
+    def _visit(self, root: Any) -> None:
+        """Hashes everything that `root` refers to, in an order that any process repeats."""
         waiting = [root]
         while waiting:
             item = waiting.pop()
@@ -169,7 +178,7 @@ class _Walk:
 
     def _definition_parts(self, definition: Any) -> list[Any]:
         if _is_known_by_value(definition):
-            self.has_own_code = True
+            self.has_user_code = True
             is_class = inspect.isclass(definition)
             return _class_parts(definition) if is_class else _function_parts(definition)
         self.modules.add(sys.modules.get(definition.__module__))
@@ -184,21 +193,3 @@ class _Walk:
         if isinstance(reduced, str):  # pickle would save a name, as of a cached function
             return [reduced, getattr(item, "__wrapped__", None)]
         return [list(part) if isinstance(part, Iterator) else part for part in reduced]
-
-
-class Digest(NamedTuple):
-    text: str
-    has_own_code: bool  # whether the object leads to any code of the user's
-
-
-def object_digest(root: Any, with_tensors: bool = True) -> Digest:
-    """Computes a digest of `root`, of the values that it holds and of the user's code behind it.
-
-    Without `with_tensors`, a tensor is known by its shape alone.
-    """
-    walk = _Walk(with_tensors)
-    walk.visit(root)
-    modules = own_modules(walk.modules)
-    files = sorted(_module_digest(module, file) for module, file in modules.items())
-    text = bytes_digest(repr([walk.hash.hexdigest(), files]).encode())
-    return Digest(text, walk.has_own_code or bool(modules))

@@ -11,6 +11,7 @@ from pathlib import Path
 from neuroevo.errors import UserError
 from neuroevo.system import resources
 
+PathLike = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
 READER_PATIENCE = 10.0  # seconds for which a reader may hold up a file's replacement on Windows
 
@@ -20,7 +21,7 @@ def partial_name(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
 
 
-def output_path(name: str | os.PathLike[str], suffixes: Sequence[str]) -> Path:
+def output_path(name: PathLike, suffixes: Sequence[str]) -> Path:
     """A file that the user asked for, checked before the work that fills it."""
     path = Path(name).expanduser()
     if path.suffix.lower() not in suffixes:

@@ -1,4 +1,8 @@
-"""Numbers as people read them."""
+"""Numbers as people read them, and as reports sum them up."""
+
+import math
+import statistics
+from collections.abc import Iterable
 
 
 def count_text(count: float) -> str:
@@ -20,3 +24,12 @@ def duration_text(seconds: float) -> str:
 
 def return_text(value: float) -> str:
     return f"{value:.1f}" if 100 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def without_nan(values: Iterable[float]) -> list[float]:
+    return [value for value in values if not math.isnan(value)]
+
+
+def median(values: Iterable[float]) -> float:
+    """Of the values that are not NaN; NaN if there are none."""
+    return statistics.median(without_nan(values) or [math.nan])

@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import NoReturn
 
@@ -41,11 +41,9 @@ def _stop(number: int, frame: FrameType | None) -> NoReturn:
     raise SystemExit(128 + number)
 
 
-@contextmanager
-def stopping_on_signals() -> Iterator[None]:
-    """SIGINT raises KeyboardInterrupt even if a shell has it ignored, and the others SystemExit."""
-    with _handling(_stop):
-        yield
+def stopping_on_signals() -> AbstractContextManager[None]:
+    """Makes SIGINT raise KeyboardInterrupt, even if a shell ignores it, and the rest SystemExit."""
+    return _handling(_stop)
 
 
 @contextmanager

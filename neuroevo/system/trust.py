@@ -24,14 +24,14 @@ _FOUNDATIONS = {
 }
 # What the classes for each purpose have. Of the foundations themselves, only those are called.
 _METHODS = {"--env": ("reset", "step"), "--policy": ("forward",), "--algo": ("ask", "tell")}
-_NEVER_WHOLE = ("gymnasium", "gym", "mujoco", "neuroevo", "torch")
+_CLASSES_ONLY = ("gymnasium", "gym", "mujoco", "neuroevo", "torch")
 
 
-def _is_own(file: str | None) -> bool:
+def _is_user_file(file: str | None) -> bool:
     if file is None:
         return False
     is_example = Path(file).resolve().is_relative_to(data_folder("envs").resolve())
-    return is_example or user_code.is_users_own(Path(file))
+    return is_example or user_code.is_user_code(Path(file))
 
 
 def _builds_on(package: str, foundations: set[str]) -> bool:
@@ -46,17 +46,17 @@ def _builds_on(package: str, foundations: set[str]) -> bool:
 def _may_import(source: str, flag: Flag) -> bool:
     """Decided without running any of it. What does not exist passes, and is reported later."""
     if source.endswith(".py"):
-        return _is_own(str(Path(source).expanduser()))
+        return _is_user_file(str(Path(source).expanduser()))
     package = source.partition(".")[0]
     if package in sys.stdlib_module_names or source.endswith(".__main__"):
         return False
-    if package in _NEVER_WHOLE:
+    if package in _CLASSES_ONLY:
         return True
     spec = importlib.machinery.PathFinder.find_spec(package, [*sys.path, str(Path.cwd())])
     if spec is None:  # or it is an editable install, and so the user's own
         return True
     place = spec.origin or next(iter(spec.submodule_search_locations or ()), None)
-    return _is_own(place) or _builds_on(package, _FOUNDATIONS[flag])
+    return _is_user_file(place) or _builds_on(package, _FOUNDATIONS[flag])
 
 
 def _may_call(target: Any, flag: Flag) -> bool:
@@ -67,14 +67,14 @@ def _may_call(target: Any, flag: Flag) -> bool:
             return True
     while isinstance(target, functools.partial):
         target = target.func
-    home = str(getattr(target, "__module__", None))
-    if _is_own(getattr(sys.modules.get(home), "__file__", None)):
+    module_name = str(getattr(target, "__module__", None))
+    if _is_user_file(getattr(sys.modules.get(module_name), "__file__", None)):
         return True
-    package = home.partition(".")[0]
-    return package not in _NEVER_WHOLE and _builds_on(package, _FOUNDATIONS[flag])
+    package = module_name.partition(".")[0]
+    return package not in _CLASSES_ONLY and _builds_on(package, _FOUNDATIONS[flag])
 
 
-def vouch_for(reference: str, flag: Flag) -> None:
+def require_trusted(reference: str, flag: Flag) -> None:
     """Refuses MODULE:NAME unless it is the user's own, or of a package for the flag's purpose."""
     source, _, name = reference.rpartition(":")
     if not source or source == user_code.UNNAMED:

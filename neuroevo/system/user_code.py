@@ -32,7 +32,7 @@ def names_a_file(reference: str) -> bool:
     return reference.rpartition(":")[0].endswith(".py")
 
 
-def is_users_own(file: Path) -> bool:
+def is_user_code(file: Path) -> bool:
     """Whether this source file is neither Python's, nor neuroevo's, nor an installed package's."""
     file = file.resolve()
     others = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1])

@@ -15,9 +15,8 @@ from neuroevo.settings.fields import value_text
 from neuroevo.system import user_code
 from neuroevo.tasks.classic import CLASSIC_TASKS
 from neuroevo.tasks.gym_spaces import describe_space
-from neuroevo.tasks.makers import FAMILIES, ROBOT_TASKS, EnvFactory, Maker, find_maker
-from neuroevo.tasks.sources import sources_of
-from neuroevo.tasks.stock import try_a_step
+from neuroevo.tasks.makers import FAMILIES, ROBOT_TASKS, EnvFactory, Maker, find_maker, try_a_step
+from neuroevo.tasks.sources import env_layers, sources_of
 from neuroevo.tasks.task import Task, close_env
 from neuroevo.trees.text import variable_names
 
@@ -136,12 +135,8 @@ def _classify(name: str, env: Any, maker: Maker) -> _Kind:
 def _declared_horizon(env: Any) -> int | None:
     if not isinstance(env, gym.Env):
         return getattr(env, "max_episode_steps", None)
-    limits = []
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
-        env = env.env
-    return min(limits, default=None)
+    limits = [each for each in env_layers(env) if isinstance(each, gym.wrappers.TimeLimit)]
+    return min((limit._max_episode_steps for limit in limits), default=None)
 
 
 def _names(given: Any, count: int, prefix: str, may_be_few: bool = False) -> tuple[str, ...]:
@@ -170,22 +165,24 @@ def open_task(
         )
     if "max_episode_steps" in arguments:
         raise UserError("set the time limit with --max-episode-steps, not with --env-args")
-    with _explained(name, arguments):
+    with _as_user_errors(name, arguments):
         maker = find_maker(name, arguments, horizon, factory)
-    with _explained(name, arguments, maker.stock):
+    with _as_user_errors(name, arguments, maker.stock):
         env = maker.make()
     try:
         if maker.stock and arguments:
-            with _explained(name, arguments, maker.stock):
+            with _as_user_errors(name, arguments, maker.stock):
                 try_a_step(env, arguments)
-        return _described(name, arguments, horizon, maker, env)
+        return _build_task(name, arguments, horizon, maker, env)
     except BaseException:
         close_env(env)
         raise
 
 
 @contextmanager
-def _explained(name: str, arguments: Mapping[str, Any], stock: str | None = None) -> Iterator[None]:
+def _as_user_errors(
+    name: str, arguments: Mapping[str, Any], stock: str | None = None
+) -> Iterator[None]:
     """Whatever a `stock` env raises is due to its arguments."""
     try:
         yield
@@ -204,7 +201,7 @@ def _explained(name: str, arguments: Mapping[str, Any], stock: str | None = None
         raise UserError(f"cannot make {name}{given}: {' '.join(cause.split())}") from None
 
 
-def _described(
+def _build_task(
     name: str, arguments: Mapping[str, Any], horizon: int | None, maker: Maker, env: Any
 ) -> Task:
     kind = _classify(name, env, maker)

@@ -20,7 +20,7 @@ class ClassicTask:
     constants: dict[str, Any]  # the env's attributes that the header has as fixed numbers
     step_cost: int = 50
 
-    def starts(self, seeds: Sequence[Seed]) -> np.ndarray:
+    def initial_states(self, seeds: Sequence[Seed]) -> np.ndarray:
         """The states that env.reset draws, in a third of its time. A fixed value takes no draw."""
         low, high = np.array(self.start_ranges).T
         drawn = low < high

@@ -70,11 +70,11 @@ def _bad_step(task: TaskInfo, step: Any) -> UserError:
 
 def ignores_its_seed(env: Any, task: TaskInfo) -> bool:
     """Whether resets with one seed start differently. It seeds the global generators."""
-    starts = np.zeros((3, task.observations.inputs), np.float32)
-    for start in starts:
+    observations = np.zeros((3, task.observations.inputs), np.float32)
+    for observation in observations:
         seed_global_generators(0)
-        task.observations.flatten(first_observation(env, task, 0), start)
-    return not all(np.array_equal(start, starts[0], equal_nan=True) for start in starts)
+        task.observations.flatten(first_observation(env, task, 0), observation)
+    return not all(np.array_equal(each, observations[0], equal_nan=True) for each in observations)
 
 
 def run_episode(

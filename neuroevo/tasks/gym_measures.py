@@ -36,8 +36,8 @@ class InfoNumbers:
     def __call__(self, action: Any, info: Mapping[str, Any]) -> Mapping[str, Any]:
         for name, value in info.items():
             is_number = isinstance(value, _NUMBERS) or getattr(value, "shape", None) == ()
-            has_room = name in self.last or len(self.last) < MOST_INFO_NAMES
-            if is_number and has_room:
+            is_tracked = name in self.last or len(self.last) < MOST_INFO_NAMES
+            if is_number and is_tracked:
                 with contextlib.suppress(TypeError, ValueError, RuntimeError):  # it is no number
                     self._note(name, value)
         return self.meter(action, info)
@@ -57,24 +57,22 @@ class InfoNumbers:
         return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
 
-class AllMeasures:
-    """Also the keys of `info` in the env's `measure_names`, and a stock MuJoCo task's measures."""
+def full_meter(env: Any, stock: str | None) -> Meter:
+    """Makes a meter of the bonus, the env's `measure_names` and a stock MuJoCo task's measures."""
+    definition = stock_definition(env, stock)
+    listed = env.get_wrapper_attr("measure_names") if env.has_wrapper_attr("measure_names") else ()
+    names = declared_measures(dict.fromkeys(listed))
 
-    def __init__(self, env: Any, stock: str | None) -> None:
-        self.env = env
-        self.definition = stock_definition(env, stock)
-        has_names = env.has_wrapper_attr("measure_names")
-        names = env.get_wrapper_attr("measure_names") if has_names else ()
-        self.names = list(declared_measures(dict.fromkeys(names)))
-
-    def __call__(self, action: Any, info: Mapping[str, Any]) -> dict[str, Any]:
+    def meter(action: Any, info: Mapping[str, Any]) -> dict[str, Any]:
         values = bonus_only(action, info)
-        for name in self.names:
+        for name in names:
             if name not in info:
                 raise UserError(f"the env has {name!r} in measure_names, but not in a step's info")
             values[name] = np.asarray(info[name], np.float64)
-        if self.definition:
-            data = self.definition.as_batch(self.env.unwrapped.data, self.definition.measure_fields)
-            for name, value in self.definition.measures(NUMPY, data, action[None]).items():
+        if definition:
+            data = definition.as_batch(env.unwrapped.data, definition.measure_fields)
+            for name, value in definition.measures(NUMPY, data, action[None]).items():
                 values[name] = value[0]
         return values
+
+    return meter

@@ -1,6 +1,5 @@
 """Brax's and MuJoCo Playground's own envs, without the wrappers that reset worlds by themselves."""
 
-import abc
 import sys
 import warnings
 from collections.abc import Mapping
@@ -34,12 +33,13 @@ def _for_the_policy(observation: Any) -> Any:
     return (observation["state"] if isinstance(observation, Mapping) else observation).ravel()
 
 
-class JaxEnv(abc.ABC):
+class JaxEnv:
     """One of the libraries' envs. An action lasts for `action_repeat` of its steps."""
 
     def __init__(self, name: str, env: Any, max_episode_steps: int, action_repeat: int = 1) -> None:
         self.jax = import_jax(name)
         self.name = name
+        self.is_brax = name.startswith("brax/")
         self.env = env
         self.max_episode_steps = max_episode_steps
         self.action_repeat = action_repeat
@@ -68,30 +68,16 @@ class JaxEnv(abc.ABC):
         return self.env.dt * self.action_repeat
 
     @property
-    @abc.abstractmethod
     def mj_model(self) -> Any:
         """The MuJoCo model to draw it with, or None if it has none."""
-
-    @abc.abstractmethod
-    def first_pose(self, states: Any) -> dict[str, Any]:
-        """The fields of MjData that place the first of a batch of worlds."""
-
-
-class _BraxEnv(JaxEnv):
-    @property
-    def mj_model(self) -> Any:
-        return self.env.sys.mj_model if hasattr(self.env, "sys") else None
-
-    def first_pose(self, states: Any) -> dict[str, Any]:
-        return {"qpos": states.pipeline_state.q[0]}
-
-
-class _PlaygroundEnv(JaxEnv):
-    @property
-    def mj_model(self) -> Any:
+        if self.is_brax:
+            return self.env.sys.mj_model if hasattr(self.env, "sys") else None
         return self.env.mj_model
 
     def first_pose(self, states: Any) -> dict[str, Any]:
+        """Returns the fields of MjData that place the first of a batch of worlds."""
+        if self.is_brax:
+            return {"qpos": states.pipeline_state.q[0]}
         return {name: getattr(states.data, name)[0] for name in POSE_FIELDS}
 
 
@@ -136,7 +122,7 @@ def open_brax(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
         # That its pipelines are no longer maintained.
         warnings.filterwarnings("ignore", "Brax System")
         env = envs.get_environment(_lookup(name, envs._envs), **arguments)
-        return _BraxEnv(name, env, max_episode_steps=1000)
+        return JaxEnv(name, env, max_episode_steps=1000)
 
 
 def open_playground(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
@@ -162,7 +148,7 @@ def open_playground(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
     env = registry.load(short, config, {"impl": "jax", **arguments})
     steps = config.episode_length // config.action_repeat
     try:
-        return _PlaygroundEnv(name, env, steps, config.action_repeat)
+        return JaxEnv(name, env, steps, config.action_repeat)
     except OverflowError:
         if arguments.get("impl") != "warp":
             raise

@@ -4,58 +4,40 @@ import contextlib
 import functools
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 from neuroevo.errors import missing_extra
 from neuroevo.kernels.cache import cache_folder
+from neuroevo.system.console import bound
 
-
-@dataclass
-class _Confinement:
-    """An option of jax.config that limits the devices which JAX opens at its first use."""
-
-    option: str
-    value: str
-    default: str | None
-    applied_to: Any = None  # JAX, once the option is set; the user's own value is left alone
-
-    def apply(self, jax: Any) -> None:
-        if jax.config.values[self.option] == self.default:
-            jax.config.update(self.option, self.value)
-            self.applied_to = jax
-
-    def undo(self) -> None:
-        if self.applied_to:
-            self.applied_to.config.update(self.option, self.default)
-
-
-_confinement: ContextVar[_Confinement | None] = ContextVar("confinement", default=None)
+# What `import_jax` must do to JAX within `jax_confined_to`.
+_confine: ContextVar[Callable[[Any], None] | None] = ContextVar("confine", default=None)
 
 
 @contextlib.contextmanager
 def jax_confined_to(gpu: int | None) -> Iterator[None]:
-    """If JAX starts within the block, it opens only this GPU, or none. This does not import it."""
+    """Makes JAX open only this GPU, or none, if it starts within the block. Imports nothing."""
     if gpu is None:
-        confinement = _Confinement("jax_platforms", "cpu", default=None)
+        option, value, default = "jax_platforms", "cpu", None
     else:
-        confinement = _Confinement("jax_cuda_visible_devices", str(gpu), default="all")
-    token = _confinement.set(confinement)
-    try:
+        option, value, default = "jax_cuda_visible_devices", str(gpu), "all"
+
+    def confine(jax: Any) -> None:
+        if jax.config.values[option] == default:  # the user's own value is left alone
+            jax.config.update(option, value)
+            undo.callback(jax.config.update, option, default)
+
+    with contextlib.ExitStack() as undo, bound(_confine, confine):
         yield
-    finally:
-        _confinement.reset(token)
-        confinement.undo()
 
 
 def import_jax(purpose: str) -> Any:
     """JAX, set up before its first use unless the user has chosen otherwise."""
     jax = _imported(purpose)
-    confinement = _confinement.get()
-    if confinement:
-        confinement.apply(jax)
+    if confine := _confine.get():
+        confine(jax)
     return jax
 
 

@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -13,14 +14,11 @@ from neuroevo.errors import UserError, unknown
 from neuroevo.system import user_code
 from neuroevo.system.lazy import find
 from neuroevo.system.portable import portable_spec
-from neuroevo.tasks.stock import (
-    changeable_attributes,
-    has_foreign_methods,
-    refuse_a_shadowed_model,
-)
+from neuroevo.tasks.mujoco.timing import check_frame_skip
 from neuroevo.tasks.task import quiet_mujoco
 
 EnvFactory = Callable[..., Any]
+_GYMNASIUM = Path(gym.__file__).parent
 
 # Tasks named FAMILY/NAME, and the function that opens each family's by name and arguments.
 FAMILIES = {"brax": "tasks.jax_envs:open_brax", "playground": "tasks.jax_envs:open_playground"}
@@ -33,6 +31,48 @@ class Maker(NamedTuple):
     stock: str | None = None  # the entry point, if this is Gymnasium's own env
     family: str | None = None
     origin: Any = None  # the function, class or module that the user named
+
+
+def _is_foreign_method(value: Any) -> bool:
+    if not inspect.isfunction(value):
+        return False
+    return not Path(value.__code__.co_filename).is_relative_to(_GYMNASIUM)
+
+
+def _has_foreign_methods(env_class: type) -> bool:
+    return any(map(_is_foreign_method, vars(env_class).values()))
+
+
+def _changeable_attributes(env_class: type) -> dict[str, Any]:
+    """Those that a script may have set on the class. A worker's own import would lack them."""
+    return {
+        name: value
+        for name, value in vars(env_class).items()
+        if _is_foreign_method(value)
+        or (isinstance(value, int | float | str | list | tuple) and not name.startswith("_"))
+    }
+
+
+def _refuse_a_shadowed_model(arguments: Mapping[str, Any]) -> None:
+    """Refuses the bare name of a user's file, since Gymnasium would take its own model."""
+    name = arguments.get("xml_file")
+    if not isinstance(name, str) or name.startswith((".", "~")) or not Path(name).is_file():
+        return
+    gymnasiums = _GYMNASIUM / "envs/mujoco/assets" / name  # an absolute name stays as it is
+    if not gymnasiums.is_file() or gymnasiums.read_bytes() != Path(name).read_bytes():
+        raise UserError(
+            f"xml_file={name} means Gymnasium's own {gymnasiums}, and not your "
+            f"{Path(name).resolve()}; write xml_file=./{name} for yours, or the full path of either"
+        )
+
+
+def try_a_step(env: Any, arguments: Mapping[str, Any]) -> None:
+    """These envs take most arguments unchecked, and fail on a bad one only when they run."""
+    check_frame_skip(arguments.get("frame_skip", 1))
+    if arguments.get("render_mode") != "human":  # which would open a window
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        float(env.step(env.action_space.sample())[1])
 
 
 def _make_registered(
@@ -116,10 +156,10 @@ def find_maker(
     creator: Any = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
     _check_arguments(creator, arguments, are_all=False)
     is_gymnasiums = str(entry_point).startswith("gymnasium.envs.") and inspect.isclass(creator)
-    attributes = changeable_attributes(creator) if is_gymnasiums else {}
-    is_stock = is_gymnasiums and not spec.additional_wrappers and not has_foreign_methods(creator)
+    attributes = _changeable_attributes(creator) if is_gymnasiums else {}
+    is_stock = is_gymnasiums and not spec.additional_wrappers and not _has_foreign_methods(creator)
     if is_gymnasiums:
-        refuse_a_shadowed_model(arguments)
+        _refuse_a_shadowed_model(arguments)
     make = functools.partial(_make_registered, spec, arguments, horizon, attributes)
     module = name.rpartition(":")[0]
     origin = user_code.import_module(module) if module else None

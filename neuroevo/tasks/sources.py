@@ -9,7 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from neuroevo.system.digests import bytes_digest, file_digest, object_digest, own_modules
+from neuroevo.system.digests import ObjectDigest, bytes_digest, file_digest, user_modules
 from neuroevo.system.user_code import UNNAMED, reference_to
 
 Origin = Callable[..., Any] | ModuleType | None  # the function, class or module that the user named
@@ -33,7 +33,8 @@ def _file_digests(paths: Iterable[Path]) -> dict[str, str]:
     return digests
 
 
-def _layers(env: Any) -> Iterator[Any]:
+def env_layers(env: Any) -> Iterator[Any]:
+    """Yields each wrapper from the outermost inwards, and then the env itself."""
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env
@@ -41,13 +42,13 @@ def _layers(env: Any) -> Iterator[Any]:
 
 
 def _classes(env: Any) -> list[type]:
-    return [each for layer in _layers(env) for each in type(layer).__mro__]
+    return [each for layer in env_layers(env) for each in type(layer).__mro__]
 
 
 def _model_digest(env: Any) -> dict[str, str]:
     """It covers included files and meshes. Another MuJoCo would compile the model otherwise."""
     mujoco = sys.modules.get("mujoco")
-    *_, innermost = _layers(env)
+    *_, innermost = env_layers(env)
     model = getattr(innermost, "model", None)
     if mujoco is None or not isinstance(model, mujoco.MjModel):
         return {}
@@ -59,7 +60,7 @@ def _model_digest(env: Any) -> dict[str, str]:
 
 def sources_of(env: Any, arguments: Mapping[str, Any], origin: Origin) -> dict[str, str]:
     """Returns a digest of each of the user's files that the env was made from, by its name."""
-    code = own_modules([origin, *_classes(env)]).values()
+    code = user_modules([origin, *_classes(env)]).values()
     sources = _file_digests([*code, *_named_files(arguments.values())])
     return sources | _model_digest(env) if sources else {}
 
@@ -69,10 +70,10 @@ def task_digest(env: Any, arguments: Mapping[str, Any], origin: Origin) -> str |
 
     Returns None for an env that its name and its arguments describe in full.
     """
-    code = object_digest([origin, _classes(env)])
+    code = ObjectDigest([origin, _classes(env)])
     files = _file_digests(_named_files(arguments.values()))
     is_unnamed = callable(origin) and reference_to(origin) == UNNAMED
-    if not code.has_own_code and not files and not is_unnamed:
+    if not code.has_user_code and not files and not is_unnamed:
         return None
     model = _model_digest(env)
     if model:  # which leaves out the XML's comments and layout

@@ -19,7 +19,7 @@ from neuroevo.parallel import failure_detection, process_group
 from neuroevo.system.signals import stopping_on_signals
 
 rank, size, grace, transport, deed = sys.argv[1:]
-failure_detection.CAN_HANG_UP = transport == "tcp"
+failure_detection.CAN_CLOSE_CONNECTIONS = transport == "tcp"
 process_group.GRACE = float(grace)
 torch.cuda.is_available = None
 group = process_group.ProcessGroup(int(rank), int(size))

@@ -159,7 +159,7 @@ def test_rank_0_notices_a_death_that_gloo_does_not_report(monkeypatch):
         time.sleep(8)  # the child holds the sockets
         os._exit(0)
 
-    monkeypatch.setattr(failure_detection, "CAN_HANG_UP", False)
+    monkeypatch.setattr(failure_detection, "CAN_CLOSE_CONNECTIONS", False)
     death = pytest.raises(TrainingError, match="rank 1, which has probably died")
     with local_process_group(2, 5, die_with_connections_open) as group, death:
         group.barrier()

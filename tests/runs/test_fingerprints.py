@@ -15,7 +15,7 @@ from torch import nn
 import neuroevo
 from neuroevo import UserError
 from neuroevo.runs.fingerprint import read_fingerprint
-from neuroevo.system.digests import object_digest
+from neuroevo.system.digests import ObjectDigest
 
 PENDULUM_XML = Path(gym.__file__).parent / "envs/mujoco/assets/inverted_pendulum.xml"
 SMALL = {
@@ -99,10 +99,10 @@ def test_different_objects_have_different_digests_that_survive_pickling():
             network(nn.LeakyReLU(0.2), weights=1),
         ]
 
-    digests = [object_digest(each).text for each in made()]
+    digests = [ObjectDigest(each).text for each in made()]
     assert len(set(digests)) == len(digests)
     sent = [cloudpickle.loads(cloudpickle.dumps(each)) for each in made()]
-    assert [object_digest(each).text for each in sent] == digests
+    assert [ObjectDigest(each).text for each in sent] == digests
 
 
 @pytest.mark.slow

@@ -38,7 +38,9 @@ def fused_dynamics(task: Task) -> Dynamics:
     }
     continuous = task.info.action_space["type"] == "Box"
     source = defines(measures=0, **constants, continuous=continuous) + include(classic.header)
-    return Dynamics(source, classic.starts, classic.step_cost, start_ranges=classic.start_ranges)
+    return Dynamics(
+        source, classic.initial_states, classic.step_cost, start_ranges=classic.start_ranges
+    )
 
 
 def open_fused(request: SimulatorRequest) -> Simulator:

@@ -26,7 +26,7 @@ from neuroevo.system.processes import (
     terminate_main_thread,
 )
 from neuroevo.tasks.episode import FAILED, Meter, run_episode
-from neuroevo.tasks.gym_measures import AllMeasures, InfoNumbers, bonus_only
+from neuroevo.tasks.gym_measures import InfoNumbers, bonus_only, full_meter
 from neuroevo.tasks.task import close_env
 
 
@@ -72,7 +72,7 @@ class EpisodeRunner:
         self.setup = setup
         self.task = setup.task
         self.env = env
-        self.meter: Meter = AllMeasures(self.env, setup.stock) if setup.measured else bonus_only
+        self.meter: Meter = full_meter(self.env, setup.stock) if setup.measured else bonus_only
         controller = setup.controller
         self.kernel = Kernel("act", controller.kernel_source(setup.tracks_moments))
         self.inputs = np.zeros(controller.inputs, np.float32)

@@ -10,6 +10,8 @@ from neuroevo.runs.formats.migrations import migrated
 from neuroevo.runs.formats.schema import Stored
 from neuroevo.settings.config import Config
 from neuroevo.settings.layers import Layer, read_layer, read_toml
+from neuroevo.system.files import PathLike
+from neuroevo.system.resources import shipped_file
 
 
 def _read_versioned(values: dict[str, Any]) -> Layer:
@@ -28,3 +30,8 @@ def settings_to_save(config: Config) -> dict[str, Any]:
 
 def config_text(config: Config) -> str:
     return tomli_w.dumps({"format_version": schema.FORMAT_VERSION, **settings_to_save(config)})
+
+
+def read_user_config(config: PathLike | None) -> Layer:
+    """Reads the file of --config, if one is given."""
+    return read_config(shipped_file(Path(config).expanduser())) if config else {}

@@ -38,7 +38,7 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> int:
     return total
 
 
-def _whole_checksum(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
+def _file_checksum(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
     """`header` has no `crc32`. Format 1 covered only the arrays' bytes.
 
     Every later format must keep this checksum, or earlier releases will call its files damaged.
@@ -53,7 +53,7 @@ def write_container(path: Path, kind: Kind, content: Stored[Any]) -> None:
     """The same content always gives the same bytes."""
     arrays = {name: np.asarray(array, order="C") for name, array in content.arrays.items()}
     header = {"kind": kind, "format_version": schema.FORMAT_VERSION} | content.header
-    metadata = {METADATA_KEY: json.dumps(header | {"crc32": _whole_checksum(header, arrays)})}
+    metadata = {METADATA_KEY: json.dumps(header | {"crc32": _file_checksum(header, arrays)})}
     write_atomically(path, safetensors.numpy.save(arrays, metadata))
 
 
@@ -72,7 +72,7 @@ def read_container(path: Path, kind: Kind) -> Stored[Any]:
 
     # This comes first, so that a damaged version number is not taken for a later release's.
     recorded = header.pop("crc32", None)
-    if recorded != _whole_checksum(header, arrays):
+    if recorded != _file_checksum(header, arrays):
         raise UserError(f"{path} is damaged: its checksum does not match its content")
     del header["kind"]
     try:

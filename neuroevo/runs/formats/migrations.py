@@ -129,7 +129,7 @@ class TooNew(UserError):
     """A file of a format that this release does not know."""
 
 
-def require_readable(version: Any) -> None:
+def migrated(kind: Kind, version: int, content: Content) -> Content:
     newest = schema.FORMAT_VERSION
     if type(version) is not int or version < 1:
         raise UserError(f"format version {version!r:.40}, which no neuroevo writes")
@@ -137,11 +137,7 @@ def require_readable(version: Any) -> None:
         raise TooNew(
             f"format version {version}, and this neuroevo reads up to {newest}; upgrade neuroevo"
         )
-
-
-def migrated(kind: Kind, version: int, content: Content) -> Content:
-    require_readable(version)
-    for step in range(int(version), schema.FORMAT_VERSION):
+    for step in range(version, newest):
         migration = MIGRATIONS.get(step, {}).get(kind)
         if migration:
             content = migration(content)

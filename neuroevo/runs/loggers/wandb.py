@@ -1,13 +1,14 @@
 """Logs to Weights & Biases. Nothing that goes wrong there stops training."""
 
 import contextlib
+import functools
 import glob
 import hashlib
 import json
 import os
 import shlex
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -57,11 +58,27 @@ def _claim(record: Path, run_id: str, folder: Path) -> bool:
     return True
 
 
-def _place(config: Config) -> dict[str, str | None]:
+def _entity_and_project(config: Config) -> dict[str, str | None]:
     """A project may be given as ENTITY/PROJECT, as in W&B's addresses."""
     named = config.wandb_project or os.environ.get("WANDB_PROJECT", "neuroevo")
     entity, _, project = named.strip("/").rpartition("/")
     return {"entity": config.wandb_entity or entity or None, "project": project}
+
+
+def _guarded(method: Callable[..., None]) -> Callable[..., None]:
+    """Makes an error in a logger's method a warning, after which all such methods do nothing."""
+
+    @functools.wraps(method)
+    def guarded(logger: "WandbLogger", *arguments: Any) -> None:
+        if not logger.is_working:
+            return
+        try:
+            method(logger, *arguments)
+        except Exception as error:
+            warn(f"W&B failed, and training goes on without it: {type(error).__name__}: {error}")
+            logger.is_working = False
+
+    return guarded
 
 
 class WandbLogger:
@@ -84,20 +101,23 @@ class WandbLogger:
             "resume": "allow" if state else "never",
             "dir": os.environ.get("WANDB_DIR", folder),
             "config": config.flat(),
-            **_place(config),
+            **_entity_and_project(config),
             "name": config.wandb_name or os.environ.get("WANDB_NAME", folder.name),
             "group": config.wandb_group,
             "tags": config.wandb_tags or None,
             "reinit": "create_new",
         }
-        with self._guarded():
-            self.run = self._start(options)
-            # Never step=, since W&B drops the rows whose step is lower than an earlier row's.
-            self.run.define_metric("*", step_metric="env_steps")
-            if not self.run.disabled:
-                self.sync_command = self._make_sync_command()
-                place = self.run.url or f"offline; upload it later with: {self.sync_command}"
-                say(f"W&B run {self.run.id}: {place}")
+        self._open(options)
+
+    @_guarded
+    def _open(self, options: dict[str, Any]) -> None:
+        self.run = self._start(options)
+        # Never step=, since W&B drops the rows whose step is lower than an earlier row's.
+        self.run.define_metric("*", step_metric="env_steps")
+        if not self.run.disabled:
+            self.sync_command = self._make_sync_command()
+            place = self.run.url or f"offline; upload it later with: {self.sync_command}"
+            say(f"W&B run {self.run.id}: {place}")
 
     def _choose_id(self, config: Config) -> str:
         """Returns $WANDB_RUN_ID to the first of this user's runs that inherits it."""
@@ -105,7 +125,9 @@ class WandbLogger:
         if not wanted:
             return _fresh_id()
         is_callers = self.wandb.run is not None and self.wandb.run.id == wanted
-        name = hashlib.sha256(json.dumps([_place(config), wanted]).encode()).hexdigest()
+        name = hashlib.sha256(
+            json.dumps([_entity_and_project(config), wanted]).encode()
+        ).hexdigest()
         record = Path(self.wandb.env.get_data_dir(), CLAIMS, name)
         try:
             is_free = not is_callers and _claim(record, wanted, self.folder)
@@ -115,11 +137,11 @@ class WandbLogger:
 
     def _make_sync_command(self) -> str:
         """Returns the command that uploads this run from any folder, with its earlier starts."""
-        own = Path(self.run.settings.sync_dir).absolute()
+        folder = Path(self.run.settings.sync_dir).absolute()
         if not self.run.offline:
-            return shlex.join(["wandb", "sync", "--include-online", str(own)])
-        files = own.parent.glob(f"offline-run-*/run-{glob.escape(self.id)}.wandb")
-        folders = sorted({own, *(file.parent for file in files)})
+            return shlex.join(["wandb", "sync", "--include-online", str(folder)])
+        files = folder.parent.glob(f"offline-run-*/run-{glob.escape(self.id)}.wandb")
+        folders = sorted({folder, *(file.parent for file in files)})
         return shlex.join(["wandb", "sync", *map(str, folders)])
 
     def _init(self, options: dict[str, Any]) -> Any:
@@ -175,47 +197,29 @@ class WandbLogger:
             warn("W&B has no login, so this run is logged offline; run `wandb login` to upload it")
         return self._init(options | {"resume": None, "mode": "offline"})
 
-    @contextlib.contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            warn(f"W&B failed, and training goes on without it: {type(error).__name__}: {error}")
-            self.is_working = False
-
+    @_guarded
     def log(self, row: Row) -> None:
-        if self.is_working:
-            with self._guarded():
-                self.run.log(dict(row))
-                self.logged = row["generation"]
+        self.run.log(dict(row))
+        self.logged = row["generation"]
 
+    @_guarded
     def log_policy(self, policy: RecordedPolicy, row: Row) -> None:
-        if self.is_working:
-            with self._guarded():
-                self.run.summary["best_eval_return"] = policy.details["eval_return"]
-                if policy.named_formulas:
-                    rows = [list(pair) for pair in policy.named_formulas.items()]
-                    self.run.log({"formulas": self.wandb.Table(["output", "formula"], rows)})
-                artifact = self.wandb.Artifact(
-                    f"policy-{self.id}", "model", metadata=policy.details
-                )
-                artifact.add_file(str(self.folder / BEST))
-                self.run.log_artifact(artifact)
+        self.run.summary["best_eval_return"] = policy.details["eval_return"]
+        if policy.named_formulas:
+            rows = [list(pair) for pair in policy.named_formulas.items()]
+            self.run.log({"formulas": self.wandb.Table(["output", "formula"], rows)})
+        artifact = self.wandb.Artifact(f"policy-{self.id}", "model", metadata=policy.details)
+        artifact.add_file(str(self.folder / BEST))
+        self.run.log_artifact(artifact)
 
+    @_guarded
     def log_summary(self, summary: Summary) -> None:
-        if self.is_working:
-            with self._guarded():
-                self.run.summary.update(scalars_of(summary))
+        self.run.summary.update(scalars_of(summary))
 
+    @_guarded
     def log_clip(self, gif: Path, row: Row) -> None:
-        if self.is_working:
-            with self._guarded():
-                self.run.log(
-                    {
-                        "clip": self.wandb.Video(str(gif), format="gif"),
-                        "env_steps": row["env_steps"],
-                    }
-                )
+        video = self.wandb.Video(str(gif), format="gif")
+        self.run.log({"clip": video, "env_steps": row["env_steps"]})
 
     def close(self, finished: bool) -> None:
         if not self.run:

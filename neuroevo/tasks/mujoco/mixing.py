@@ -9,7 +9,7 @@ import copy
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,12 +22,8 @@ from neuroevo.tasks.mujoco.side_effects import WORLDS, sample_step
 from neuroevo.tasks.mujoco.taint import is_tainted, mark_rows
 
 Convert = Callable[[np.ndarray], Any]
+_Call = tuple[str, Any]  # a hook's name, and its result or the exception that it raised
 _FAR = 200  # beyond the thresholds that a hook is likely to have
-
-
-class _Call(NamedTuple):
-    hook: str
-    result: Any  # or the exception that it raised
 
 
 def _mixes_worlds(hook: str, evidence: str) -> UserError:
@@ -46,66 +42,66 @@ def _arrays_in(result: Any) -> list[Any]:
 
 
 def _paired_arrays(one: list[_Call], other: list[_Call]) -> Iterator[tuple[str, Any, Any]]:
-    """Yields a hook's name with each array that it gave in two plays, while these go alike."""
-    for call, twin in zip(one, other, strict=False):
-        arrays, twins = _arrays_in(call.result), _arrays_in(twin.result)
-        has_failed = any(isinstance(each.result, Exception) for each in (call, twin))
-        if has_failed or call.hook != twin.hook or len(arrays) != len(twins):
+    """Yields a hook's name with each array that it gave in two runs, while these go alike."""
+    for (hook, result), (twin_hook, twin) in zip(one, other, strict=False):
+        arrays, twins = _arrays_in(result), _arrays_in(twin)
+        has_failed = isinstance(result, Exception) or isinstance(twin, Exception)
+        if has_failed or hook != twin_hook or len(arrays) != len(twins):
             return
         for pair in zip(arrays, twins, strict=True):
-            yield call.hook, *pair
+            yield hook, *pair
 
 
 class _Trial:
-    """One step of a few worlds, which can be played on some of them, or on their taints."""
+    """One step of a few worlds, which can be run on some of them, or on their taints."""
 
     def __init__(self, task: MujocoTask) -> None:
         self.hooks = Hooks(task, measured=True)
         self.arrays, self.action = sample_step(self.hooks, 0)
         self.keys, self.memories = self.hooks.keys_and_memories(range(WORLDS))
-        self.together = self._play(np.copy)
+        self.together = self._run(np.copy)
 
-    def _play(self, convert: Convert, fallback: Mapping[str, Any] | None = None) -> list[_Call]:
+    def _run(self, convert: Convert, fallback: Mapping[str, Any] | None = None) -> list[_Call]:
         """Lists the hooks' calls in the order in which they end. `convert` makes each input.
 
         A hook that raises ends the step, unless `fallback` has a result for it.
         """
-        calls = []
+        calls: list[_Call] = []
 
         def record(name: str, hook: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
             try:
                 result = hook(*arguments, **options)
             except Exception as error:
                 if fallback is None:
-                    calls.append(_Call(name, error))
+                    calls.append((name, error))
                     raise
                 result = fallback[name]
-            calls.append(_Call(name, result))
+            calls.append((name, result))
             return result
 
         hooks = copy.copy(self.hooks)
         hooks.task = task = copy.copy(hooks.task)
         for name in task._batched_hooks:
             setattr(task, name, functools.partial(record, name, getattr(task, name)))
-        whole = {name: convert(values) for name, values in vars(self.arrays).items()}
-        arrays = SimpleNamespace(**{name: whole[name] for name in hooks.fields})
+        all_fields = {name: convert(values) for name, values in vars(self.arrays).items()}
+        arrays = SimpleNamespace(**{name: all_fields[name] for name in hooks.fields})
         action = convert(self.action)
         with contextlib.suppress(Exception):  # the engine will report a fault of another kind
             task_state = hooks.begin(NUMPY, arrays, convert(self.keys), convert(self.memories))
             task_state = task_state._replace(steps=convert(np.arange(WORLDS, dtype=float)))
-            hooks.drive(NUMPY, whole["qpos"], whole["qvel"], task_state, action)
+            hooks.drive(NUMPY, all_fields["qpos"], all_fields["qvel"], task_state, action)
             hooks.transition(NUMPY, arrays, task_state, action)
         return calls
 
-    def _play_alone(self, world: int, convert: Convert = np.copy) -> list[_Call]:
-        return self._play(lambda values: convert(values)[[world]])
+    def _run_alone(self, world: int, convert: Convert = np.copy) -> list[_Call]:
+        return self._run(lambda values: convert(values)[[world]])
 
-    def _play_tainted(self, worlds: list[int]) -> list[_Call]:
-        return self._play(lambda values: mark_rows(values, worlds), fallback=dict(self.together))
+    def _run_tainted(self, worlds: list[int]) -> list[_Call]:
+        return self._run(lambda values: mark_rows(values, worlds), fallback=dict(self.together))
 
     def check_shapes(self) -> None:
         """Refuses a hook that fails on a batch, or whose result would broadcast across it."""
-        works_alone = not any(isinstance(call.result, Exception) for call in self._play_alone(0))
+        works_alone = not any(isinstance(result, Exception) for _, result in self._run_alone(0))
         for hook, result in self.together:
             if isinstance(result, Exception) and works_alone:
                 raise _mixes_worlds(hook, f"it takes one world, and fails on {WORLDS} ({result})")
@@ -115,10 +111,10 @@ class _Trial:
 
     def check_dependence(self) -> None:
         """Follows each world's inputs through the hooks, even past thresholds that are not met."""
-        untainted = self._play_tainted([])
+        untainted = self._run_tainted([])
         for world in range(WORLDS):
             others = [each for each in range(WORLDS) if each != world]
-            for hook, array, control in _paired_arrays(self._play_tainted(others), untainted):
+            for hook, array, control in _paired_arrays(self._run_tainted(others), untainted):
                 if np.shape(array) != np.shape(control):
                     continue
                 depends = is_tainted(array) & ~is_tainted(control)
@@ -134,12 +130,12 @@ class _Trial:
         def shift(values: np.ndarray) -> np.ndarray:
             return (values.T + offsets.astype(values.dtype)).T.copy()
 
-        together = self._play(shift)
+        together = self._run(shift)
         for world in range(WORLDS):
-            for hook, array, alone in _paired_arrays(together, self._play_alone(world, shift)):
-                own = array[world : world + 1] if np.shape(array)[:1] == (WORLDS,) else array
+            for hook, array, alone in _paired_arrays(together, self._run_alone(world, shift)):
+                in_batch = array[world : world + 1] if np.shape(array)[:1] == (WORLDS,) else array
                 is_constant = np.array_equal(array, alone)
-                if not is_constant and not _are_close(own, alone):
+                if not is_constant and not _are_close(in_batch, alone):
                     raise _mixes_worlds(hook, "a world's result changes when others are beside it")
 
 

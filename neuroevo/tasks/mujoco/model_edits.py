@@ -40,9 +40,9 @@ def with_edits(
     for name in _edited_fields(before.opt, after.opt):
         setattr(reduced.opt, name, getattr(after.opt, name))
     for name in _edited_fields(before, after):
-        old, new, own = (getattr(model, name) for model in (before, after, reduced))
-        if isinstance(new, np.ndarray) and own.shape == old.shape == new.shape:
-            is_kept = (own != old) & name.endswith(_COLLISION_BITS)
-            np.copyto(own, new, where=(new != old) & ~is_kept)
+        old, new, current = (getattr(model, name) for model in (before, after, reduced))
+        if isinstance(new, np.ndarray) and current.shape == old.shape == new.shape:
+            is_kept = (current != old) & name.endswith(_COLLISION_BITS)
+            np.copyto(current, new, where=(new != old) & ~is_kept)
     recompute_constants(reduced)
     return reduced

@@ -84,23 +84,23 @@ def sample_step(hooks: Hooks, seed: int) -> tuple[SimpleNamespace, np.ndarray]:
 
 
 class _Trial:
-    """Two unlike steps of a few worlds, which can be played through the hooks in any order."""
+    """Two unlike steps of a few worlds, which can be run through the hooks in any order."""
 
     def __init__(self, task: MujocoTask) -> None:
         self.task = task
         self.hooks = Hooks(task, measured=True)
         self.steps = [sample_step(self.hooks, seed) for seed in range(2)]
 
-    def play(self, step: int, hooks: Hooks | None = None) -> Any:
+    def run(self, step: int, hooks: Hooks | None = None) -> Any:
         """A fingerprint of all that the hooks give."""
         hooks = hooks or self.hooks
-        whole, action = copy.deepcopy(self.steps[step])
-        arrays = SimpleNamespace(**{name: getattr(whole, name) for name in hooks.fields})
+        all_fields, action = copy.deepcopy(self.steps[step])
+        arrays = SimpleNamespace(**{name: getattr(all_fields, name) for name in hooks.fields})
         task_state = hooks.begin_on_host(arrays, range(WORLDS))
         memory = task_state.memory.copy()
-        drive = hooks.drive(NUMPY, whole.qpos, whole.qvel, task_state, action)
+        drive = hooks.drive(NUMPY, all_fields.qpos, all_fields.qvel, task_state, action)
         after = hooks.transition(NUMPY, arrays, task_state, action)
-        written = _changed(_fingerprint(self.steps[step][0]), _fingerprint(whole))
+        written = _changed(_fingerprint(self.steps[step][0]), _fingerprint(all_fields))
         if written:
             raise field_is_written(written[0])
         if not np.array_equal(memory, task_state.memory, equal_nan=True):
@@ -113,7 +113,7 @@ class _Trial:
         hooks.task = copy.copy(self.task)
         vars(hooks.task)[attribute] = object()
         try:
-            self.play(0, hooks)
+            self.run(0, hooks)
         except Exception:
             return True
         return False
@@ -143,18 +143,18 @@ class _Trial:
 
     def check_steps(self) -> SideEffect | None:
         task = self.task
-        self.play(1)  # a hook may fill a cache on its first call
+        self.run(1)  # a hook may fill a cache on its first call
         model = _model_checksum(task.model)
         attributes = _fingerprint(vars(task))
         generators = _generator_states(task)
-        results = [self.play(0)]
+        results = [self.run(0)]
         kept = _changed(attributes, _fingerprint(vars(task)))
         if _model_checksum(task.model) != model:
             raise UserError(
                 "the task changes its model during a step, and all worlds share that model; "
                 "use the hook vary_model for each episode's own, or velocity_push for a push"
             )
-        results += [self.play(0) for _ in range(REPEATS)]
+        results += [self.run(0) for _ in range(REPEATS)]
         is_pure = all(result == results[0] for result in results)
         has_settled = results[-1] == results[-2]
         draws = _generator_states(task) != generators
@@ -182,7 +182,7 @@ def find_side_effect(task: MujocoTask) -> SideEffect | None:
     with keeping_host_generators(), np.errstate(all="ignore"):
         try:
             trial = _Trial(task)
-            trial.play(0)
+            trial.run(0)
         except UserError:
             raise
         except Exception:  # it may be written for one engine, which will report any real fault

@@ -1,6 +1,6 @@
 """The `data` that a MujocoTask's hooks get."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -43,29 +43,13 @@ class Memory(SimpleNamespace):
 
 
 class _Element:
-    """One body's, site's or geom's part of each field, as MjData's named access gives it."""
+    """One named element's part of each field, as MjData's named access gives it."""
 
-    def __init__(self, data: "TaskData", prefix: str, index: int) -> None:
-        self._data = data
-        self._prefix = prefix
-        self._index = index
+    def __init__(self, read: Callable[[str], Array]) -> None:
+        self._read = read
 
     def __getattr__(self, name: str) -> Array:
-        return getattr(self._data, self._prefix + name)[:, self._index]
-
-
-class _Spans:
-    """A joint's or a sensor's columns of each field."""
-
-    def __init__(self, data: "TaskData", spans: Mapping[str, tuple[str, slice]]) -> None:
-        self._data = data
-        self._spans = spans
-
-    def __getattr__(self, name: str) -> Array:
-        if name not in self._spans:
-            raise Unavailable(str(unknown("attribute", name, self._spans)))
-        field, columns = self._spans[name]
-        return getattr(self._data, field)[:, columns]
+        return self._read(name)
 
 
 def element_id(model: mujoco.MjModel, kind: str, name: str) -> int:
@@ -94,29 +78,45 @@ class TaskData(SimpleNamespace):
             raise field_is_written(name)
         super().__setattr__(name, value)
 
+    def _element(self, kind: str, name: str) -> _Element:
+        index = element_id(self._model, kind, name)
+        prefix = "" if kind == "body" else f"{kind}_"
+        return _Element(lambda field: getattr(self, prefix + field)[:, index])
+
+    def _columns(self, spans: Mapping[str, tuple[str, slice]]) -> _Element:
+        """Makes a joint or a sensor, given the field and the columns of each of its attributes."""
+
+        def read(name: str) -> Array:
+            if name not in spans:
+                raise Unavailable(str(unknown("attribute", name, spans)))
+            field, columns = spans[name]
+            return getattr(self, field)[:, columns]
+
+        return _Element(read)
+
     def body(self, name: str) -> Any:
-        return _Element(self, "", element_id(self._model, "body", name))
+        return self._element("body", name)
 
     def site(self, name: str) -> Any:
-        return _Element(self, "site_", element_id(self._model, "site", name))
+        return self._element("site", name)
 
     def geom(self, name: str) -> Any:
-        return _Element(self, "geom_", element_id(self._model, "geom", name))
+        return self._element("geom", name)
 
     def actuator(self, name: str) -> Any:
-        return _Element(self, "actuator_", element_id(self._model, "actuator", name))
+        return self._element("actuator", name)
 
     def joint(self, name: str) -> Any:
         joint = self._model.joint(element_id(self._model, "joint", name))
         positions = slice(joint.qposadr[0], joint.qposadr[0] + len(joint.qpos0))
         dofs = slice(joint.dofadr[0], joint.dofadr[0] + len(joint.damping))
         spans = {field: (field, dofs) for field in ("qvel", "qacc", "qfrc_actuator")}
-        return _Spans(self, {"qpos": ("qpos", positions), **spans})
+        return self._columns({"qpos": ("qpos", positions), **spans})
 
     def sensor(self, name: str) -> Any:
         sensor = self._model.sensor(element_id(self._model, "sensor", name))
         columns = slice(sensor.adr[0], sensor.adr[0] + sensor.dim[0])
-        return _Spans(self, {"data": ("sensordata", columns)})
+        return self._columns({"data": ("sensordata", columns)})
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

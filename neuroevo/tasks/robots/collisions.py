@@ -16,7 +16,7 @@ def floor_of(model: mujoco.MjModel) -> int:
     return int(planes[0])
 
 
-def meets_floor(model: mujoco.MjModel) -> np.ndarray:
+def collides_with_floor(model: mujoco.MjModel) -> np.ndarray:
     """A mask of the geoms whose contype and conaffinity let them collide with the floor."""
     floor = floor_of(model)
     one_way = model.geom_contype & model.geom_conaffinity[floor]
@@ -37,7 +37,7 @@ def with_collisions_of(model: mujoco.MjModel, geoms: list[int], mutual: bool) ->
     result.geom_conaffinity[dropped] = 0
     if not mutual:
         result.geom_contype[geoms] = 0
-        result.geom_conaffinity[geoms] = meets_floor(model)[geoms]
+        result.geom_conaffinity[geoms] = collides_with_floor(model)[geoms]
         result.geom_contype[floor] = 1
         result.geom_conaffinity[floor] = 0
     for name in ("contype", "conaffinity"):  # a body's bits are those of all its geoms

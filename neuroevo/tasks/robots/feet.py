@@ -8,7 +8,7 @@ import numpy as np
 
 from neuroevo.errors import UserError, unknown
 from neuroevo.tasks.robots.base import Base, posed
-from neuroevo.tasks.robots.collisions import meets_floor
+from neuroevo.tasks.robots.collisions import collides_with_floor
 
 # Shares of the base's height over the robot's lowest point.
 FOOT_LEVEL = 0.2  # a limb that reaches this low is a leg
@@ -40,7 +40,7 @@ def _touching_geoms(base: Base) -> list[int]:
     """The robot's geoms that can touch the floor."""
     model = base.model
     floor = base.floor
-    can_touch = meets_floor(model)
+    can_touch = collides_with_floor(model)
     can_touch[model.pair_geom1[model.pair_geom2 == floor]] = True
     can_touch[model.pair_geom2[model.pair_geom1 == floor]] = True
     return np.flatnonzero(can_touch & np.isin(model.geom_bodyid, base.bodies)).tolist()
@@ -95,8 +95,8 @@ def find_feet(base: Base, joints: np.ndarray, qpos: np.ndarray, names: Sequence[
     feet = []
     for body, sole, moved_by in zip(bodies, soles, moves, strict=True):
         actuators = np.flatnonzero(moved_by & (moves.sum(0) == 1)).tolist()
-        own_name = model.geom(sole[0]).name if len(sole) == 1 else ""
-        name = own_name or model.body(body).name or f"body {body}"
+        geom_name = model.geom(sole[0]).name if len(sole) == 1 else ""
+        name = geom_name or model.body(body).name or f"body {body}"
         if actuators:
             feet.append(Foot(name, body, sole, actuators))
         elif names:

@@ -13,13 +13,13 @@ from neuroevo.tasks.robots.base import posed
 from neuroevo.tasks.robots.legs import Legs
 
 
-def _groups(places: np.ndarray) -> np.ndarray:
+def _phase_groups(places: np.ndarray) -> np.ndarray:
     """0 or 1 for each foot, in turn around the robot."""
     forward, left = (places - places.mean(0))[:, :2].T
     return np.argsort(np.argsort(np.arctan2(left, forward))) % 2
 
 
-def _without_dust(matrix: np.ndarray) -> np.ndarray:
+def _without_tiny_entries(matrix: np.ndarray) -> np.ndarray:
     """Zeros cost nothing in a kernel or an export."""
     return np.where(abs(matrix) < 1e-4, 0.0, matrix)
 
@@ -32,7 +32,7 @@ class Gait:
         data = posed(legs.model, legs.qpos)
         axes = data.xmat[base.body].reshape(3, 3) @ base.axes  # forward, left and up in the world
         arms = np.array([legs.place(foot, data) - data.xpos[base.body] for foot in legs.feet])
-        self.groups = _groups(arms @ axes)
+        self.groups = _phase_groups(arms @ axes)
         self.step_height = step_height
         self.foot_geoms = [foot.geoms[0] for foot in legs.feet]
         self.foot_levels = data.geom_xpos[self.foot_geoms, 2]
@@ -58,9 +58,11 @@ class Gait:
 
         shift = (loads[1] - loads[0]) / 2
         self.rest = legs.angles + loads.mean(0)  # the targets that hold the standing pose
-        self._strides = _without_dust(strides)
-        self._lifts = _without_dust(lifts + np.array([shift, -shift]))
-        self._odometry = _without_dust(np.concatenate([joint_odometry, gyro_odometry], axis=1))
+        self._strides = _without_tiny_entries(strides)
+        self._lifts = _without_tiny_entries(lifts + np.array([shift, -shift]))
+        self._odometry = _without_tiny_entries(
+            np.concatenate([joint_odometry, gyro_odometry], axis=1)
+        )
 
     @staticmethod
     def swing(xp: Any, phase: Array) -> Array:

@@ -103,9 +103,9 @@ class Legs:
     def jacobian(self, foot: Foot) -> np.ndarray:
         """[6, actuators] in the world's axes: how the leg's joints move and turn its foot."""
         data = posed(self.model, self.qpos)
-        whole = np.zeros((6, self.model.nv))
-        mujoco.mj_jac(self.model, data, whole[:3], whole[3:], self.place(foot, data), foot.body)
-        return whole[:, self.dofs] * np.isin(np.arange(self.model.nu), foot.actuators)
+        full = np.zeros((6, self.model.nv))
+        mujoco.mj_jac(self.model, data, full[:3], full[3:], self.place(foot, data), foot.body)
+        return full[:, self.dofs] * np.isin(np.arange(self.model.nu), foot.actuators)
 
     def _priorities(self, foot: Foot) -> np.ndarray:
         """[6]: how much an error in the foot's position or orientation counts."""

@@ -112,7 +112,7 @@ def _floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
     )
 
 
-def _dress_for_videos(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
+def _add_scenery(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
     """Tiles show that the robot moves."""
     if not floor.material:
         floor.material = "neuroevo/floor"
@@ -135,8 +135,8 @@ def _dress_for_videos(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
 def _show_bare_bodies(model: mujoco.MjModel) -> None:
     """A body that has no mesh to draw is drawn by its collision geoms."""
     is_mesh = model.geom_type == mujoco.mjtGeom.mjGEOM_MESH
-    dressed = model.geom_bodyid[is_mesh & (model.geom_group < _HIDDEN_GROUPS)]
-    model.geom_group[~np.isin(model.geom_bodyid, dressed)] = 0
+    with_mesh = model.geom_bodyid[is_mesh & (model.geom_group < _HIDDEN_GROUPS)]
+    model.geom_group[~np.isin(model.geom_bodyid, with_mesh)] = 0
 
 
 def _converge_solver(options: mujoco.MjOption) -> None:
@@ -151,7 +151,7 @@ def load_robot(source: Source) -> mujoco.MjModel:
     spec = _read(source)
     _drop_missing_meshes(spec)
     _drop_missing_textures(spec)
-    _dress_for_videos(spec, _floor(spec))
+    _add_scenery(spec, _floor(spec))
     try:
         model = spec.compile()
     except ValueError as error:

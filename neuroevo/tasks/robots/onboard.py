@@ -29,44 +29,38 @@ def _output(name: str, parts: list[np.ndarray]) -> None:
         assign(Slot(name, index), value)
 
 
-class _Tracer:
-    def __init__(self, task: RobotTask) -> None:
-        self.task = task
-        self.first = {name: np.asarray(each, float) for name, each in task.onboard_memory().items()}
-        self.layout = MeasureLayout({name: values.shape for name, values in self.first.items()})
+def _trace_observe(task: RobotTask, readings: dict[str, int], layout: MeasureLayout) -> Program:
+    graph = PortableGraph()
+    with graph.recording():
+        inputs = SimpleNamespace(**{name: _input(name, size) for name, size in readings.items()})
+        memory = Memory(**layout.split(_input("memory", layout.width)))
+        _output("observation", [task.observe_onboard(TRACED, inputs, memory)])
+    return program_of(graph)
 
-        hooks = Hooks(task)
-        arrays = task.as_batch(mujoco.MjData(task.model), task.fields)
-        task_state = hooks.begin_on_host(arrays, [0])
-        self.inputs = task_state.observation.shape[1]
-        readings = task.sense(NUMPY, hooks.data("observe", NUMPY, arrays, task_state))
-        for name, values in readings.items():
-            if np.ndim(values) != 2:
-                raise UserError(f"the task's sense must give {name} as [worlds, n]")
-        self.readings = {name: values.shape[1] for name, values in readings.items()}
 
-    def _memory(self) -> Memory:
-        return Memory(**self.layout.split(_input("memory", self.layout.width)))
+def _trace_act(task: RobotTask, inputs: int, layout: MeasureLayout) -> Program:
+    graph = PortableGraph()
+    with graph.recording():
+        memory = Memory(**layout.split(_input("memory", layout.width)))
+        observation = _input("observation", inputs)
+        action = _input("action", task.action_space.shape[0])
+        output = Output(*task.act_onboard(TRACED, observation, action, memory))
+        _output("targets", [output.controls])
+        _output("next_memory", [output.memory.get(name, memory[name]) for name in layout.shapes])
+    return program_of(graph)
 
-    def observe(self) -> Program:
-        graph = PortableGraph()
-        with graph.recording():
-            readings = SimpleNamespace(
-                **{name: _input(name, n) for name, n in self.readings.items()}
-            )
-            _output("observation", [self.task.observe_onboard(TRACED, readings, self._memory())])
-        return program_of(graph)
 
-    def act(self) -> Program:
-        graph = PortableGraph()
-        with graph.recording():
-            memory = self._memory()
-            observation = _input("observation", self.inputs)
-            action = _input("action", self.task.action_space.shape[0])
-            output = Output(*self.task.act_onboard(TRACED, observation, action, memory))
-            _output("targets", [output.controls])
-            _output("next_memory", [output.memory.get(name, memory[name]) for name in self.first])
-        return program_of(graph)
+def _measure_inputs(task: RobotTask) -> tuple[dict[str, int], int]:
+    """Returns the size of each reading, and that of the observation."""
+    hooks = Hooks(task)
+    arrays = task.as_batch(mujoco.MjData(task.model), task.fields)
+    task_state = hooks.begin_on_host(arrays, [0])
+    readings = task.sense(NUMPY, hooks.data("observe", NUMPY, arrays, task_state))
+    for name, values in readings.items():
+        if np.ndim(values) != 2:
+            raise UserError(f"the task's sense must give {name} as [worlds, n]")
+    sizes = {name: values.shape[1] for name, values in readings.items()}
+    return sizes, task_state.observation.shape[1]
 
 
 def onboard_header(task: MujocoTask | None) -> OnboardHeader | None:
@@ -77,10 +71,12 @@ def onboard_header(task: MujocoTask | None) -> OnboardHeader | None:
         if getattr(type(task), hook) is not getattr(RobotTask, hook):
             warn(f"the task has its own {hook}, so its exports will have no control loop")
             return None
-    tracer = _Tracer(task)
+    memory = {name: np.asarray(each, float) for name, each in task.onboard_memory().items()}
+    layout = MeasureLayout({name: values.shape for name, values in memory.items()})
+    readings, inputs = _measure_inputs(task)
     try:
-        observe = tracer.observe()
-        act = tracer.act()
+        observe = _trace_observe(task, readings, layout)
+        act = _trace_act(task, inputs, layout)
     except Unavailable as error:
         raise UserError(f"an onboard hook sees only what onboard_memory gives: {error}") from None
     except (TypeError, AttributeError) as error:
@@ -90,12 +86,12 @@ def onboard_header(task: MujocoTask | None) -> OnboardHeader | None:
         ) from None
     return OnboardHeader(
         period=task.dt,
-        readings=list(tracer.readings.items()),
+        readings=list(readings.items()),
         actuators=actuator_names(task.model),
         constants={
             name: np.ravel(each).tolist() for name, each in task.onboard_constants().items()
         },
-        memory=[value for values in tracer.first.values() for value in values.ravel().tolist()],
+        memory=[value for values in memory.values() for value in values.ravel().tolist()],
         observe=observe,
         act=act,
     )

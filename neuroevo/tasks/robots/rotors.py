@@ -76,7 +76,7 @@ class Rotors:
             f"forcerange, so the model cannot hover: that takes {self.hover[first]:.3g}",
         )
         # No axis asks for more than the weakest rotor can give, either way.
-        room = np.minimum(high - self.hover, self.hover - low)
+        headroom = np.minimum(high - self.hover, self.hover - low)
         with np.errstate(divide="ignore", invalid="ignore"):
-            reach = np.where(abs(per_acceleration) > 1e-9, room / abs(per_acceleration), np.inf)
+            reach = np.where(abs(per_acceleration) > 1e-9, headroom / abs(per_acceleration), np.inf)
         self.mixer = per_acceleration * np.minimum(MOST_ACCELERATIONS, reach.min(1))[:, None]

@@ -80,9 +80,9 @@ def _reflect_to_joints(model: mujoco.MjModel, dofs: np.ndarray) -> None:
     """Moves the actuators' armature and damping to their joints, where no gear scales them."""
     squared_gear = model.actuator_gear[:, 0] ** 2
     for name in ("armature", "damping", "dampingpoly"):
-        own = getattr(model, f"actuator_{name}")
-        getattr(model, f"dof_{name}")[dofs] += (own.T * squared_gear).T
-        own[:] = 0
+        values = getattr(model, f"actuator_{name}")
+        getattr(model, f"dof_{name}")[dofs] += (values.T * squared_gear).T
+        values[:] = 0
 
 
 def _read_servos(model: mujoco.MjModel, joints: np.ndarray, stiffness: float) -> Servos:

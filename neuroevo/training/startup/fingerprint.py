@@ -8,7 +8,7 @@ from neuroevo.distillation.teachers import names_a_function
 from neuroevo.runs.fingerprint import Fingerprint
 from neuroevo.settings.config import Config
 from neuroevo.system import user_code
-from neuroevo.system.digests import file_digest, object_digest
+from neuroevo.system.digests import ObjectDigest, file_digest
 from neuroevo.tasks.sources import task_digest
 from neuroevo.tasks.task import Task
 from neuroevo.training.startup.request import OwnObjects
@@ -38,7 +38,7 @@ def method_fingerprint(config: Config, objects: OwnObjects) -> Fingerprint:
         "policy": _find_named(config.policy, "--policy") if module is None else module,
     }
     return {
-        key: object_digest(part, with_tensors=key != "policy").text
+        key: ObjectDigest(part, with_tensors=key != "policy").text
         for key, part in parts.items()
         if part is not None
     }
@@ -49,10 +49,10 @@ def start_fingerprint(config: Config, objects: OwnObjects) -> Fingerprint:
     if config.init:
         return {"start": file_digest(find_policy(config.init))}
     if objects.module is not None:
-        return {"start": object_digest(dict(objects.module.state_dict())).text}
+        return {"start": ObjectDigest(dict(objects.module.state_dict())).text}
     if objects.teacher:
-        return {"start": object_digest(objects.teacher).text}
+        return {"start": ObjectDigest(objects.teacher).text}
     teacher = config.flat().get("teacher")
     if teacher and names_a_function(teacher):
-        return {"start": object_digest(_find_named(teacher, "--teacher")).text}
+        return {"start": ObjectDigest(_find_named(teacher, "--teacher")).text}
     return {"start": file_digest(Path(teacher))} if teacher and Path(teacher).is_file() else {}

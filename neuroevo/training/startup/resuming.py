@@ -22,7 +22,7 @@ from neuroevo.settings.layers import Layer
 from neuroevo.settings.resolve import STOP_RULES, changed_settings
 from neuroevo.system.console import printable, say, warn
 from neuroevo.system.numbers import return_text
-from neuroevo.system.trust import vouch_for
+from neuroevo.system.trust import require_trusted
 from neuroevo.training.context import RunContext
 from neuroevo.training.islands.archive import Archive, validation_return
 from neuroevo.training.islands.island import Island
@@ -51,11 +51,11 @@ def _reading_checkpoint() -> Iterator[None]:
 def vouch_for_saved_code(config: Config, request: Request) -> None:
     """Checks the code that the folder names, which may be a stranger's, unless the caller does."""
     if "env" not in request.changes:
-        vouch_for(config.env, "--env")
+        require_trusted(config.env, "--env")
     if "algo" not in request.changes:
-        vouch_for(config.algo, "--algo")
+        require_trusted(config.algo, "--algo")
     if "policy" not in request.changes and request.objects.module is None:
-        vouch_for(config.policy, "--policy")
+        require_trusted(config.policy, "--policy")
 
 
 def saved_run(checkpoint: Checkpoint, config: Config, request: Request, file: Layer) -> SavedRun:
@@ -214,6 +214,6 @@ def keep_what_would_be_lost(
         say(f"kept {' and '.join(map(str, copies))}, which the checkpoint does not have")
 
     latest = folder.location / CHECKPOINT
-    if latest.exists() and not Checkpoint.is_whole(latest):  # or it would replace the previous one
+    if latest.exists() and not Checkpoint.is_intact(latest):  # or it would replace the previous one
         folder.keep_copy(CHECKPOINT, done)
         latest.unlink()
