@@ -141,12 +141,12 @@ def resume_run(
 
 
 def _object(given: Any) -> Any:
-    """What was passed in place of a name, if anything was."""
+    """Returns what was passed in place of a name, or None for a name."""
     return None if isinstance(given, str) else given
 
 
 def _with_task_of(policy: Policy, env: str | EnvFactory | None, file: Layer) -> Layer:
-    """The config over the policy's own task and arguments, unless another task is named."""
+    """Lays the config over the policy's task and arguments, unless another task is named."""
     trained = policy.task
     named = name_of(env) if env else file.get("env", trained.env)
     if not trained.is_named(named):

@@ -18,7 +18,7 @@ class TrainingError(RuntimeError):
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
-    """An error for a name that is not in `known`, with the nearest name or else the choices."""
+    """Makes an error for a name that is not `known`, with the nearest one or else the choices."""
     by_lowercase = {candidate.lower(): candidate for candidate in known}
     message = f"unknown {what} {name!r}"
     nearest = difflib.get_close_matches(name.lower(), by_lowercase, n=1)
@@ -30,7 +30,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
 
 
 def missing_extra(what: str, extra: str) -> UserError:
-    """An error for a feature whose optional dependencies are missing, with the install command."""
+    """Makes an error for a feature that lacks its extra, with the install command."""
     return UserError(
         f'{what} needs the {extra} extra; in a neuroevo checkout run: pip install ".[{extra}]"'
     )

@@ -20,7 +20,7 @@ from neuroevo.system.numbers import count_text, duration_text, return_text
 
 @dataclass(frozen=True)
 class Run:
-    """What `train` gives. `Run(path)` opens a saved one.
+    """A training run, as `train` returns it. `Run(path)` opens a saved one.
 
     It stands for its folder wherever a path is taken, and displays as a plot in a notebook.
     """
@@ -52,7 +52,7 @@ class Run:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """As in config.toml."""
+        """The run's settings, as in config.toml."""
         return self._config.flat()
 
     @functools.cached_property
@@ -83,7 +83,7 @@ class Run:
 
 
 def closing_lines(run: Run) -> list[str]:
-    """How a run that has just stopped went, with its honest score first."""
+    """Describes how a run that has just stopped went, with its test return first."""
     row = run.last_row
     summary = run.summary
     lines = []

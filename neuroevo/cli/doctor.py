@@ -20,7 +20,7 @@ EXTRAS = {
 
 
 def add_arguments(parser: Parser) -> None:
-    """There are none."""
+    """Adds nothing, since the command has no arguments."""
 
 
 def _compare_with_gymnasium(device: str) -> str:

@@ -17,7 +17,7 @@ def _default_text(field: Field) -> str:
 
 
 def _defaults_by_algorithm(field: Field) -> str:
-    """Which algorithms have a setting of this name, and their defaults."""
+    """Says which algorithms have a setting of this name, and their defaults."""
     users: dict[str, list[str]] = {}
     for algo, variant in algorithm_fields()[field.name].items():
         users.setdefault(_default_text(variant), []).append(algo)
@@ -29,7 +29,7 @@ def _defaults_by_algorithm(field: Field) -> str:
 
 
 def _merged_field(by_algorithm: dict[str, Field]) -> Field:
-    """One flag for the settings that share a name. It offers the choices of all of them."""
+    """Merges the settings that share a name into one flag, with the choices of all."""
     fields = list(by_algorithm.values())
     choices = dict.fromkeys(choice for field in fields for choice in field.option.choices)
     return replace(fields[0], option=replace(fields[0].option, choices=tuple(choices)))
@@ -44,7 +44,7 @@ def _metavar(field: Field) -> str:
 
 
 class Parser(argparse.ArgumentParser):
-    """Gives only the flags that were typed, since settings have other layers beneath them."""
+    """A parser that returns only the typed flags, since settings have other layers beneath."""
 
     def __init__(self, command: str, description: str | None) -> None:
         super().__init__(
@@ -91,7 +91,7 @@ class Parser(argparse.ArgumentParser):
             group.add_argument(flag(field.name), **options)
 
     def _spelled(self, argument: str) -> str:
-        """A flag as the parser knows it, whatever its case, dashes or underscores."""
+        """Spells a flag as the parser knows it, whatever its case, dashes or underscores."""
         name, equals, value = argument.partition("=")
         if not re.fullmatch(r"--\w[\w-]*", name):
             return argument

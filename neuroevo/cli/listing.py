@@ -10,7 +10,7 @@ from neuroevo.system.numbers import return_text
 
 
 def add_arguments(parser: Parser) -> None:
-    """There are none."""
+    """Adds nothing, since the command has no arguments."""
 
 
 def run() -> None:

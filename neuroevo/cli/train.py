@@ -36,7 +36,7 @@ def _short(path: Path) -> str:
 
 
 def _program() -> str:
-    """How to call this installation from a shell that may not have its environment active."""
+    """Says how to call this installation from a shell that may not have its environment active."""
     installed = Path(sys.executable).with_name("neuroevo")
     on_path = shutil.which("neuroevo")
     if on_path and (not installed.exists() or os.path.samefile(on_path, installed)):  # noqa: PTH121

@@ -12,7 +12,7 @@ Statistic = Callable[[np.ndarray], np.ndarray]  # reduces the last axis
 
 
 def interquartile_mean(values: np.ndarray) -> np.ndarray:
-    """Without the lowest and the highest quarter, rounded down."""
+    """Averages the last axis without its lowest and highest quarter, rounded down."""
     count = values.shape[-1]
     return np.sort(values)[..., count // 4 : count - count // 4].mean(-1)
 
@@ -26,7 +26,7 @@ STATISTIC_NAMES = {"median": "median", "iqm": "interquartile mean", "mean": "mea
 
 
 class Estimate(NamedTuple):
-    """Floats, or arrays for many estimates at once. One run gives an interval of NaN."""
+    """A value and its interval, as floats or arrays. One run gives an interval of NaN."""
 
     value: Any
     low: Any
@@ -36,7 +36,7 @@ class Estimate(NamedTuple):
 def estimate(
     strata: Sequence[np.ndarray], statistic: Statistic, resamples: int = RESAMPLES
 ) -> Estimate:
-    """The statistic of all the runs, with its percentile interval.
+    """Computes the statistic of all the runs, with its percentile interval.
 
     Each stratum, such as a task, is [..., runs], and is resampled by itself.
     """
@@ -53,7 +53,7 @@ def estimate(
 
 
 def half_width(values: Sequence[float]) -> float:
-    """Half the width of the 95% interval of the mean, by Student's t. NaN for under two values."""
+    """Returns half the mean's 95% interval, by Student's t, or NaN for under two values."""
     count = len(values)
     if count < 2:
         return math.nan

@@ -31,7 +31,7 @@ def _applies(name: str, group: Group) -> bool:
 
 
 def contested(on_task: Sequence[Group]) -> list[str]:
-    """The settings that differ between those of a task's groups that have them."""
+    """Lists the settings that differ between those of a task's groups that have them."""
     names = []
     for name in differing([group.settings for group in on_task]):
         having = [{name: group.settings.get(name)} for group in on_task if _applies(name, group)]
@@ -41,7 +41,7 @@ def contested(on_task: Sequence[Group]) -> list[str]:
 
 
 def _values_text(values: dict[str, str]) -> str:
-    """From each method's value to "linear for a and b, mlp for c"."""
+    """Turns each method's value into text such as "linear for a and b, mlp for c"."""
     methods: dict[str, list[str]] = {}
     for method, value in values.items():
         methods.setdefault(value or "none", []).append(method)
@@ -71,7 +71,7 @@ def _confounders(task: str, on_task: Sequence[Group]) -> list[str]:
 
 
 def _unequal_budgets(task: str, on_task: Sequence[Group]) -> list[str]:
-    """A run that stops at a target has had all that it needed."""
+    """Warns of unequal env steps, apart from runs with a target, which had all they needed."""
     spent = {}
     for group in on_task:
         finished = [record for record in group.records if record.state == "finished"]
@@ -89,7 +89,7 @@ def _unequal_budgets(task: str, on_task: Sequence[Group]) -> list[str]:
 
 
 def _unequal_tests(task: str, on_task: Sequence[Group]) -> list[str]:
-    """A method's runs share their test episodes, so its interval does not show their luck."""
+    """Warns of unequal tests. A method's runs share their episodes, so its interval hides luck."""
     counts = {}
     for group in on_task:
         typical = median(record.test_episodes or math.nan for record in group.records)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Comparison:
-    """Prints as tables, and displays as a figure in a notebook.
+    """The result of `compare`. It prints as tables, and displays as a figure in a notebook.
 
     `groups`, `aggregate`, `score` and `warnings` are as in the output of `compare --json`.
     Matplotlib is imported only for a picture.
@@ -64,7 +64,7 @@ class Comparison:
         return "\n\n".join([*(table_text(table) for table in tables if table), scores.explanation])
 
     def figure(self) -> "Figure":
-        """The Matplotlib figure that `save` writes, for changes of your own."""
+        """Returns the Matplotlib figure that `save` writes, for changes of your own."""
         from neuroevo.comparison.drawing import styled
         from neuroevo.comparison.figure import main_figure
 

@@ -1,4 +1,4 @@
-"""The further plots of a comparison's page: wall time, populations, fronts and islands."""
+"""The further plots: a page's wall times, fronts and islands, and one run in a notebook."""
 
 import itertools
 import math
@@ -58,7 +58,7 @@ def _draw_islands(axes: Axes, record: Record) -> None:
 
 
 def _island_runs(groups: Sequence[Group]) -> list[Record]:
-    """The runs with islands that get a panel: each group's first run, then its second, and on."""
+    """Picks the runs whose islands get a panel: each group's first, then its second, and on."""
     runs = []
     for nth_runs in itertools.zip_longest(*(group.records for group in groups)):
         runs += [record for record in nth_runs if record and record.settings["islands"] > 1]
@@ -66,7 +66,7 @@ def _island_runs(groups: Sequence[Group]) -> list[Record]:
 
 
 def details_figure(scores: Scores) -> Figure:
-    """A row for each task, then one for the islands."""
+    """Draws a row of panels for each task, then one for the islands."""
     tasks = by_task(scores.groups)
     numbers = method_numbers(scores.groups)
     island_runs = _island_runs(scores.groups)

@@ -72,7 +72,7 @@ class Curve(NamedTuple):
 
 
 def curve_of(record: Record, axis: str, metric: str) -> Curve:
-    """The points at which the run has this metric."""
+    """Returns the points at which the run has this metric."""
     values = record.series[metric]
     known = np.isfinite(values)
     return Curve(record.series[axis][known], values[known])
@@ -88,12 +88,12 @@ def _dashes(index: int) -> Any:
 
 
 def method_numbers(groups: Sequence[Group]) -> dict[str, int]:
-    """A method has one number, and so one color, on every task."""
+    """Numbers the methods, so that each has one color on every task."""
     return {method: index for index, method in enumerate(dict.fromkeys(g.method for g in groups))}
 
 
 def shortened(text: str, length: int) -> str:
-    """The text, with "..." for its start if it is longer than `length`."""
+    """Replaces the start of a text with "..." if it is longer than `length`."""
     return text if len(text) <= length else "..." + text[3 - length :]
 
 
@@ -105,7 +105,7 @@ def styled() -> Iterator[None]:
 
 
 class StyledFigure(Figure):
-    """Matplotlib reads some of the style, such as the kind of font, only when it saves."""
+    """A figure that saves in the style, some of which Matplotlib reads only then."""
 
     def savefig(self, *arguments: Any, **keywords: Any) -> None:
         with styled():
@@ -113,7 +113,7 @@ class StyledFigure(Figure):
 
 
 def rendered(draw: Callable[[], Figure], kind: str, dpi: int = 200) -> bytes:
-    """`kind` is png, svg or pdf."""
+    """Draws a figure in the style, and returns it as a png, svg or pdf file."""
     file = io.BytesIO()
     with styled():
         draw().savefig(file, format=kind, dpi=dpi, metadata=dict.fromkeys(_METADATA[kind]))
@@ -187,6 +187,6 @@ def legend_columns(numbers: dict[str, int], inches: float) -> int:
 
 
 def legend_inches(numbers: dict[str, int], width: float) -> float:
-    """Its height, in a figure of this width."""
+    """Returns the legend's height in a figure of this width."""
     rows = -(-min(len(numbers), MOST_LEGEND_ENTRIES) // legend_columns(numbers, width))
     return 0.12 + 0.17 * rows

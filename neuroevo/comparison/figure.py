@@ -29,7 +29,7 @@ NOTE_POINTS = 6.5
 def _draw_scores(
     axes: Axes, on_task: Sequence[Group], numbers: dict[str, int], scores: Scores
 ) -> None:
-    """Each run's test return as a dot, beside its group's statistic and interval."""
+    """Draws each run's test return as a dot, beside its group's statistic and interval."""
     for group in on_task:
         place = numbers[group.method]
         shade = color(place)

@@ -71,7 +71,7 @@ def _key(value: Any) -> str:
 
 
 def differing(many: Sequence[Values]) -> list[str]:
-    """The names of the settings that are not the same in all. The best known come first."""
+    """Lists the settings that are not the same in all, the best known first."""
     names = dict.fromkeys(
         ("env", "algo", "preset", "policy", *(name for each in many for name in each))
     )
@@ -79,7 +79,7 @@ def differing(many: Sequence[Values]) -> list[str]:
 
 
 def _learning_settings(record: Record, named: Sequence[str]) -> Values:
-    """Those that affect what the run learns, apart from the seed, and any that are `named`."""
+    """Returns the settings that affect learning, apart from the seed, and any that are `named`."""
     ignored: tuple[str, ...] = _BOOKKEEPING
     if not controller_row(record.settings["policy"]).uses_hidden:
         ignored += ("hidden", "activation")
@@ -101,7 +101,7 @@ def _learning_settings(record: Record, named: Sequence[str]) -> Values:
 
 
 def _without_per_seed_inits(records: list[Record], every: list[Values]) -> list[Values]:
-    """Where each seed has its own initial weights or teacher, those are a part of the seed."""
+    """Treats initial weights or a teacher as a part of the seed, where each seed has its own."""
     bare = [{name: each[name] for name in each if name != "start"} for each in every]
     alike: dict[str, list[Record]] = {}
     for each, record in zip(bare, records, strict=True):
@@ -131,7 +131,7 @@ def _has_versions(records: list[Record], setting: str) -> bool:
 
 
 def _read_names(names: Sequence[str], records: list[Record]) -> list[str]:
-    """The names of --by as `Values` has them. A table's name stands for all of its entries."""
+    """Spells the names of --by as `Values` does. A table's name stands for all of its entries."""
     entries = {
         f"{table}.{key}": None
         for record in records
@@ -153,7 +153,7 @@ def _read_names(names: Sequence[str], records: list[Record]) -> list[str]:
 
 
 def _word(name: str, value: Any) -> str:
-    """A setting as a part of a label."""
+    """Writes a setting as a part of a label."""
     if name in ("env", "algo", "policy"):
         return short_name(value) if ":" in value else value
     if name in FINGERPRINT_NAMES.values() and name != "edits" and value:
@@ -162,7 +162,7 @@ def _word(name: str, value: Any) -> str:
 
 
 def _telling_apart(sets: Sequence[Sequence[Values]]) -> list[str]:
-    """Few settings that tell all the members of each set apart. The most telling is taken first."""
+    """Picks few settings that tell the members of each set apart, the most telling first."""
     names = list(dict.fromkeys(name for many in sets for name in differing(many)))
 
     def kinds(chosen: list[str]) -> int:
@@ -177,7 +177,7 @@ def _telling_apart(sets: Sequence[Sequence[Values]]) -> list[str]:
 
 
 def _task_labels(tasks: list[Values]) -> list[str]:
-    """The env, with its arguments and time limit only where the same env has others too."""
+    """Labels tasks by env, with arguments and time limit only where one env has several."""
     distinct = list({_key(task): task for task in tasks}.values())
     labels = []
     for task in tasks:
@@ -189,7 +189,7 @@ def _task_labels(tasks: list[Values]) -> list[str]:
 
 
 def _compared(settings: Values, by_task: list[list[Values]]) -> tuple[str, ...]:
-    """The settings that tell this algorithm's groups apart on any task.
+    """Returns the settings that tell this algorithm's groups apart on any task.
 
     Presets differ between tasks, so a method is named only by what differs within one.
     """
@@ -200,7 +200,7 @@ def _compared(settings: Values, by_task: list[list[Values]]) -> tuple[str, ...]:
 
 
 def _labelled(groups: list[Group]) -> list[Group]:
-    """A lone run goes by the name of its folder, unless that is a sweep's seedN."""
+    """Labels the groups. A lone run goes by its folder's name, unless that is a sweep's seedN."""
     has_tasks = len({group.task for group in groups}) > 1
     labels = []
     for group in groups:
@@ -272,7 +272,7 @@ def by_task(groups: Sequence[Group]) -> dict[str, list[Group]]:
 
 
 def _gathered(records: list[Record], by: list[str]) -> list[Group]:
-    """Groups that have only their tasks, runs and settings."""
+    """Sorts runs into groups that have no method or label yet."""
     every = _without_per_seed_inits(records, [_learning_settings(record, by) for record in records])
     if not set(by) & set(_HARDWARE):
         every = _without_needless_hardware(records, every)
@@ -296,7 +296,7 @@ def _gathered(records: list[Record], by: list[str]) -> list[Group]:
 
 
 def group_records(records: list[Record], by: Sequence[str], target: float | None) -> list[Group]:
-    """Groups by task, in the order of their first runs. Without a `target`, a task gets its own."""
+    """Groups runs by task, in order of first runs. Without a `target`, each task gets its own."""
     tasks = by_task(_gathered(records, _read_names(by, records)))
     settings = [[group.settings for group in on_task] for on_task in tasks.values()]
     groups = []

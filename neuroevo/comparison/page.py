@@ -50,7 +50,7 @@ def _table_row(tag: str, cells: list[str]) -> str:
 
 
 def _table(table: Table, css_class: str = "scroll", colors: Sequence[str] = ()) -> str:
-    """With `colors`, each row starts with a square in its own."""
+    """Renders a table as HTML. With `colors`, each row starts with a square in its color."""
     heading, *body = table
     rows = [_table_row("th", [escape(cell) for cell in heading])]
     for index, row in enumerate(body):
@@ -62,7 +62,7 @@ def _table(table: Table, css_class: str = "scroll", colors: Sequence[str] = ()) 
 
 
 def _front(group: Group, expanded: bool) -> str:
-    """The Pareto front of the group's best run, from its best formula down."""
+    """Renders the Pareto front of the group's best run, from its best formula down."""
     with_fronts = [record for record in group.records if record.front]
     best_run = max(with_fronts, key=lambda record: record.front[-1]["eval_return"])
     table = [["nodes", "return", "formulas"]]
@@ -76,12 +76,12 @@ def _front(group: Group, expanded: bool) -> str:
 
 
 def _element(svg: bytes) -> str:
-    """An <svg> element, without the XML prologue that it has as a file."""
+    """Strips the XML prologue from an SVG file, which leaves an <svg> element."""
     return svg[svg.index(b"<svg") :].decode()
 
 
 def html_page(scores: Scores, figure: bytes, cautions: list[str]) -> str:
-    """`figure` is the main figure as an SVG file."""
+    """Renders the page. `figure` is the main figure as an SVG file."""
     groups = scores.groups
     numbers = method_numbers(groups)
     parts = [f'<p class="warning">Warning: {escape(caution)}</p>' for caution in cautions]

@@ -56,11 +56,11 @@ class Record:
 
     @property
     def env_steps(self) -> float:
-        """Those that it is compared at."""
+        """The env steps at which the run is compared."""
         return self.budget if math.isfinite(self.budget) else self.last("env_steps")
 
     def cost_of(self, target: float, axis: str) -> float:
-        """The env steps or seconds at which the validation return first reached the target.
+        """Returns the env steps or seconds at which the validation return first reached the target.
 
         It is infinite if the run has not reached it.
         """
@@ -106,7 +106,7 @@ def _last_evaluated(rows: list[Row]) -> Row:
 
 
 def _fingerprint(path: Path) -> Fingerprint:
-    """A run of format 2 has only the digests of its task's files, in its policies."""
+    """Reads a run's fingerprint. Format 2 has only digests of the task's files, in its policies."""
     fingerprint = read_fingerprint(path)
     if fingerprint is not None:
         return fingerprint
@@ -118,7 +118,7 @@ def _fingerprint(path: Path) -> Fingerprint:
 
 
 def read_record(path: Path, metrics: Sequence[str] = ()) -> Record:
-    """With the usual series, and these."""
+    """Reads a run, with the series of these metrics beside the usual ones."""
     running = is_in_use(path)  # first, so that a run that ends meanwhile is not called interrupted
     config = resumed_config(read_config(require_run(path)), {})
     rows = read_metrics(path)
@@ -156,7 +156,7 @@ def read_record(path: Path, metrics: Sequence[str] = ()) -> Record:
 
 
 def _run_folders(path: Path) -> list[Path]:
-    """The run at `path`, or else all of those below it, as a sweep leaves them."""
+    """Lists the run at `path`, or else all of those below it, as a sweep leaves them."""
     found = []
     for folder, children, files in os.walk(path):
         if CONFIG in files:

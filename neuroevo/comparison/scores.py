@@ -76,7 +76,7 @@ class Scale(NamedTuple):
     high: float
 
     def normalized(self, score: float) -> float:
-        """Where no run differs from the start, all count as 1."""
+        """Maps a score onto the scale. Where no run differs from the start, all count as 1."""
         if self.high == self.low:
             return 1.0 if math.isfinite(score) else math.nan
         return (score - self.low) / (self.high - self.low)
@@ -84,7 +84,7 @@ class Scale(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores:
-    """All runs get the same kind of score, since a validation return is the more flattering."""
+    """The groups' scores. All are of one kind, since a validation return is the more flattering."""
 
     groups: Sequence[Group]
     statistic: str
@@ -131,7 +131,7 @@ class Scores:
 
     @functools.cached_property
     def scales(self) -> dict[str, Scale]:
-        """By task: from the runs' median first validation return, to the highest score."""
+        """Each task's scale, from the runs' median first validation return to the highest score."""
         scales = {}
         for task, groups in by_task(self.groups).items():
             scores = [score for group in groups for score in self.of_group(group)]
@@ -142,7 +142,7 @@ class Scores:
 
     @functools.cached_property
     def aggregates(self) -> list[Aggregate]:
-        """For each method that has scores on all of several tasks."""
+        """The aggregate of each method that has scores on all of several tasks."""
         strata: dict[str, list[np.ndarray]] = {}
         for group in self.groups:
             normalized = list(map(self.scales[group.task].normalized, self.of_group(group)))
@@ -172,7 +172,7 @@ class Scores:
         )
 
     def _summary(self, group: Group, settings: Sequence[str]) -> GroupSummary:
-        """A run that has not reached the target counts as taking for ever."""
+        """Sums up a group. A run that has not reached the target counts as taking for ever."""
         runs = [self._run_summary(group, record) for record in group.records]
         bests = without_nan(run["best"] for run in runs)
         steps_to_target = [record.cost_of(group.target, "env_steps") for record in group.records]

@@ -35,5 +35,5 @@ class CompareSettings(Settings):
 
     @property
     def axis(self) -> str:
-        """`x` as a key of metrics.jsonl."""
+        """The key of metrics.jsonl that `x` names."""
         return self.x.replace("-", "_")

@@ -29,12 +29,12 @@ def _interval(to_text: Callable[[float], str], ends: Sequence[float]) -> str:
 
 
 def _table(rows: list[Row]) -> Table:
-    """Empty if there are no rows."""
+    """Puts a heading above the rows. The table is empty if there are none."""
     return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
 
 
 def _run_count(summary: GroupSummary) -> str:
-    """For example "5", or "5 (2 running)"."""
+    """Counts a group's runs, as in "5" or "5 (2 running)"."""
     states = Counter(run["state"] for run in summary["runs"] if run["state"] != "finished")
     unfinished = ", ".join(f"{count} {state}" for state, count in states.items())
     return f"{len(summary['runs'])} ({unfinished})" if states else str(len(summary["runs"]))
@@ -64,12 +64,12 @@ def _summary_row(summary: GroupSummary, scores: Scores) -> Row:
 
 
 def summary_table(scores: Scores) -> Table:
-    """A row per group."""
+    """Makes a table with a row per group."""
     return _table([_summary_row(summary, scores) for summary in scores.summaries])
 
 
 def aggregate_table(scores: Scores) -> Table:
-    """A row per method that has scores on all of several tasks."""
+    """Makes a table with a row per method that has scores on all of several tasks."""
     three_places = "{:.3f}".format
     rows = [
         {
@@ -88,7 +88,7 @@ def _setting_cell(value: object) -> str:
 
 
 def settings_table(task: str, on_task: Sequence[Group]) -> Table:
-    """A row per method, and a column per setting in which they differ. Empty if there is none."""
+    """Tabulates by method the settings that differ. The table is empty if none does."""
     names = contested(on_task)
     if "policy" in differing([group.settings for group in on_task]) and "policy" not in names:
         names.append("policy")
@@ -103,7 +103,7 @@ def settings_table(task: str, on_task: Sequence[Group]) -> Table:
 
 
 def runs_table(scores: Scores) -> Table:
-    """A row per run."""
+    """Makes a table with a row per run."""
     rows = [
         {
             "run": printable(run["path"]),
@@ -122,7 +122,7 @@ def runs_table(scores: Scores) -> Table:
 
 
 def _csv_cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts as a formula does, so that gets an apostrophe."""
+    """Formats a cell. Text that a spreadsheet would run as a formula gets an apostrophe."""
     if isinstance(value, float):
         if not math.isfinite(value):
             return ""
@@ -134,7 +134,7 @@ def _csv_cell(value: Any) -> Any:
 
 
 def csv_text(scores: Scores) -> str:
-    """A row per run, with its scores in full and the settings in which the groups differ."""
+    """Writes a row per run, with its full scores and the settings in which the groups differ."""
     rows = []
     for group, summary in zip(scores.groups, scores.summaries, strict=True):
         for record, run in zip(group.records, summary["runs"], strict=True):

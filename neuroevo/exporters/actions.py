@@ -45,7 +45,7 @@ def _product_parts(space: Product) -> list[Part]:
 
 
 def _text_parts(space: Text) -> list[Part]:
-    """A choice per character. Its last output ends the text, so it counts from `min_length` on."""
+    """Makes a choice per character. Its last output ends the text, from `min_length` on."""
     width = len(space.characters) + 1
     parts = []
     for place in range(space.inputs):
@@ -58,7 +58,7 @@ def _text_parts(space: Text) -> list[Part]:
 
 
 def parts_of(space: Space) -> list[Part]:
-    """The parts of an action space, in the order of the flat action."""
+    """Lists the parts of an action space, in the order of the flat action."""
     if isinstance(space, Product):
         return _product_parts(space)
     if isinstance(space, Text):
@@ -74,7 +74,7 @@ def parts_of(space: Space) -> list[Part]:
 
 
 def limits(space: Space) -> np.ndarray:
-    """Each output's low and high, as finite float32 [2, outputs].
+    """Returns each output's low and high, as finite float32 [2, outputs].
 
     They are rounded inwards, so that both are valid actions.
     """
@@ -88,7 +88,7 @@ def limits(space: Space) -> np.ndarray:
 
 
 def describe_actions(task: TaskInfo) -> list[str]:
-    """A line for each value of the flat action."""
+    """Describes each value of the flat action in a line."""
     names = task.action_names
     low, high = limits(task.actions)
     lines = []

@@ -116,7 +116,7 @@ def _each(count: int, statement: str) -> str:
 
 
 def _network(policy: NetworkPolicy, prefix: str) -> _Code:
-    """Fills y from the observation. Layer N reads the array xN."""
+    """Writes C that fills y from the observation. Layer N reads the array xN."""
     shape = policy.controller
     arrays = {"mean": policy.normalizer[0], "inverse_deviation": policy.normalizer[1]}
     body = [f"float x{depth}[{width}];" for depth, width in enumerate(shape.widths[:-1])]
@@ -157,7 +157,7 @@ def _function(function: Function, prefix: str) -> str:
 
 
 def _formulas(policy: TreePolicy, prefix: str) -> _Code:
-    """Fills y from the observation."""
+    """Writes C that fills y from the observation."""
     definitions = [_function(function, prefix) for function in used_functions(policy.trees)]
     shape = policy.controller
     body = [
@@ -190,7 +190,7 @@ def _index_from(start: int) -> str:
 
 
 def _action_part(part: Part, place: int, prefix: str) -> str:
-    """The statement that fills one part of the action, from `place` on."""
+    """Writes the statement that fills one part of the action, from `place` on."""
     if part.kind == "choice":
         chosen = f"{prefix}_largest(y + {part.first}, {part.end - part.first})"
         return f"action[{place}] = (float)({int(part.start)} + {chosen});"
@@ -206,7 +206,7 @@ def _action_part(part: Part, place: int, prefix: str) -> str:
 
 
 def _mapping(policy: Policy, prefix: str) -> _Code:
-    """Fills the action from y."""
+    """Writes C that fills the action from y."""
     space = policy.task.actions
     parts = parts_of(space)
     body = [_each(space.outputs, f"y[i] = {prefix}_without_nan(y[i])")]
@@ -257,7 +257,7 @@ def c_header(policy: Policy, prefix: str) -> str:
 
 
 def c_source(policy: Policy, prefix: str) -> str:
-    """The .c file. It repeats the header, so it compiles alone."""
+    """Writes the .c file. It repeats the header, so it compiles alone."""
     header = c_header(policy, prefix)
     controller = _CONTROLLERS[type(policy)](policy, prefix)
     mapping = _mapping(policy, prefix)

@@ -102,7 +102,7 @@ def _checked(header: OnboardHeader, task: TaskInfo) -> ControlLoop:
 
 
 def control_loop(task: TaskInfo) -> ControlLoop | None:
-    """None unless the task is a robot's."""
+    """Reads and checks a robot's onboard code. Returns None for any other task."""
     if task.onboard is None:
         return None
     try:
@@ -162,7 +162,7 @@ def _list(values: np.ndarray) -> str:
 
 
 def python_control(loop: ControlLoop, task: TaskInfo) -> str:
-    """It follows the policy's own `act` and `reset`."""
+    """Writes the Python control loop, which goes after the policy's `act` and `reset`."""
     return _PYTHON.format(
         period=loop.period,
         actuators=loop.actuators,
@@ -234,7 +234,7 @@ static void {p}_targets(const float *observation, const float *action, const flo
 
 
 def c_reset(loop: ControlLoop) -> str:
-    """Lines of PREFIX_reset."""
+    """Writes the lines of PREFIX_reset that reset the onboard memory."""
     return "".join(
         f"    state->onboard[{index}] = {C99.literal(value)};\n"
         for index, value in enumerate(loop.memory)

@@ -6,7 +6,7 @@ Every value is [batch, n]. `xp` has NumPy's elementwise functions, `full_like`, 
     columns(x, first, end)    x[:, first:end]
     join(*values)             the values side by side
     largest(x)                the index of each row's largest number, as float32 [batch, 1]
-    user_module(policy)        the user's torch module; only torch's `xp` has this
+    user_module(policy)       the user's torch module; only torch's `xp` has this
 """
 
 from collections.abc import Callable
@@ -98,7 +98,7 @@ _OUTPUTS: dict[type[Policy], Callable[..., tuple[Value, Value]]] = {
 
 
 def outputs(xp: Any, policy: Policy, x: Value, memory: Value) -> tuple[Value, Value]:
-    """The policy's outputs for raw observations `x`, and its next memory.
+    """Computes the policy's outputs for raw observations `x`, and its next memory.
 
     A policy without memory gives `memory` back untouched.
     """
@@ -106,7 +106,7 @@ def outputs(xp: Any, policy: Policy, x: Value, memory: Value) -> tuple[Value, Va
 
 
 def flat_actions(xp: Any, space: Space, y: Value) -> Value:
-    """The flat actions for a policy's outputs `y`. An output that is NaN counts as 0."""
+    """Computes the flat actions for a policy's outputs `y`. An output that is NaN counts as 0."""
     y = xp.where(xp.isnan(y), 0.0, y)
     lows, highs = limits(space)
     values = []

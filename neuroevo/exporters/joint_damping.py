@@ -15,7 +15,7 @@ _MODEL_SOURCE = "its model"  # starts the name of a compiled model's digest
 
 
 def _require_same_model(saved: TaskInfo, now: TaskInfo) -> None:
-    """Goes by the compiled model, or by the files if another MuJoCo or machine compiled it."""
+    """Refuses a changed model, or changed files if another MuJoCo or machine compiled it."""
     models = {name for name in saved.sources if name.startswith(_MODEL_SOURCE)}
     comparable = models & now.sources.keys()
     for name in comparable or saved.sources.keys() - models:
@@ -42,7 +42,7 @@ def _constants_from_model(saved: TaskInfo) -> dict[str, list[float]]:
 
 
 def with_joint_damping(policy: Policy) -> Policy:
-    """Gives a copy with the whole `kd` and with `model_damping`, if the policy lacks them.
+    """Returns a copy with the total `kd` and with `model_damping`, if the policy lacks them.
 
     If the model that it was trained on cannot be had, the copy has no `kd` at all.
     """

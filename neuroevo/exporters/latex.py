@@ -12,7 +12,7 @@ _NOTE = (
 
 
 def _action_values(task: TaskInfo) -> list[str]:
-    """Each value of the flat action, as an expression over the named outputs."""
+    """Writes each value of the flat action, as an expression over the named outputs."""
     names = [latex_name(name) for name in task.action_names]
     low, high = limits(task.actions)
     values = []
@@ -33,7 +33,7 @@ def _action_values(task: TaskInfo) -> list[str]:
 
 
 def latex_source(policy: TreePolicy) -> str:
-    """An align* environment, with a row for each output and then for each value of the action."""
+    """Writes an align* block, with a row for each output and then each value of the action."""
     task = policy.task
     rows = equation_rows(zip(policy.tree_names, policy.trees, strict=True), policy.variable_names)
     for index, value in enumerate(_action_values(task)):

@@ -66,7 +66,7 @@ class _Translation:
         return name
 
     def name_of(self, operand: Operand) -> str:
-        """Stores the operand if it is known."""
+        """Returns an operand's name in the model, and stores the operand if it is a constant."""
         match operand:
             case Node():
                 return self.names[operand]
@@ -80,7 +80,7 @@ class _Translation:
                 return self.store(np.array(operand, np.float32))
 
     def _arctan2(self, y: str, x: str) -> str:
-        """ONNX has only the arctangent of a ratio. The angle of the origin is 0."""
+        """Builds arctan2 from ONNX's arctangent of a ratio. The angle of the origin is 0."""
         zero = self.name_of(0.0)
         # Equal sizes include 0 / 0 and inf / inf, which division would make NaN.
         is_diagonal = self.add("Equal", self.add("Abs", y), self.add("Abs", x))
@@ -118,7 +118,7 @@ def _port(name: str, *shape: int, kind: int = TensorProto.FLOAT) -> ValueInfoPro
 
 
 def _control_loop_properties(task: TaskInfo) -> dict[str, str]:
-    """As JSON. `onboard` has the programs that make the observation and the targets."""
+    """Describes the control loop as JSON. `onboard` has its observation and target programs."""
     loop = control_loop(task)
     assert loop is not None
     values = {

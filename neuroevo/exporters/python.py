@@ -111,7 +111,7 @@ def _array(name: str, values: np.ndarray) -> str:
 
 
 def _remembered(values: str) -> str:
-    """The source of `controllers.memory.remembered`, applied to these values."""
+    """Writes the source of `controllers.memory.remembered`, applied to these values."""
     return f"np.where(abs({values}) < {MEMORY_LIMIT}, {values}, 0)"
 
 
@@ -170,7 +170,7 @@ _CONTROLLERS: dict[type[Policy], Callable[[Any], str]] = {
 
 
 def _spaces(task: TaskInfo) -> str:
-    """The source of _inputs(observation) and _action(y).
+    """Writes the source of _inputs(observation) and _action(y).
 
     The usual spaces take a line each. For the rest, the file gets a copy of neuroevo's own code.
     """

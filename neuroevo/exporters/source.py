@@ -18,7 +18,7 @@ MAX_NESTING = 30  # C promises 63 levels of brackets, and Python 200
 
 
 class Assignment(NamedTuple):
-    """To an output, which has its formula as a remark; or to a temporary, which has no remark."""
+    """A statement that sets an output, with its formula as the remark, or a temporary."""
 
     target: str
     value: str
@@ -31,7 +31,7 @@ class _Expression(NamedTuple):
 
 
 def comment(text: str) -> str:
-    """Text that cannot end or continue a comment, in Python, C or TeX."""
+    """Escapes text so that it cannot end or continue a comment, in Python, C or TeX."""
     unsafe = r"[^ -~]|\\|(?<=\*)/|(?<=/)\*|(?<=\?)\?|(?<=\^)\^|(?<=coding)[:=]"
     return re.sub(unsafe, lambda match: f"<U+{ord(match[0]):04X}>", text)
 
@@ -46,7 +46,7 @@ def numbered(array: str, names: Iterable[str]) -> list[str]:
 
 
 def number(value: float) -> str:
-    """The shortest text that reads back as this float32."""
+    """Returns the shortest text that reads back as this float32."""
     return str(np.float32(value))
 
 
@@ -55,13 +55,13 @@ def wrapped(items: Iterable[str], indent: str) -> str:
 
 
 def used_functions(trees: Sequence[Tree]) -> list[Function]:
-    """The functions in the trees that are written as calls."""
+    """Lists the functions in the trees that are written as calls."""
     kinds = sorted({node.kind for tree in trees for node in tree} & BY_KIND.keys())
     return [BY_KIND[kind] for kind in kinds if BY_KIND[kind].name not in INFIX]
 
 
 def assignments(policy: TreePolicy, language: Language, prefix: str) -> list[Assignment]:
-    """Fills y, which has the outputs and then the next memory, from x and `memory`.
+    """Lists the statements that fill y (outputs, then next memory) from x and `memory`.
 
     `prefix` starts the name of each function that is called.
     """

@@ -50,7 +50,7 @@ _TEXTBOOK: dict[str, Callable[..., Any]] = {
 
 @functools.cache
 def _protected(function: Function) -> Callable[..., Any]:
-    """A function that SymPy leaves as it is. evalf and lambdify compute it as the policy does."""
+    """Makes a function that SymPy leaves alone. evalf and lambdify compute it as a policy does."""
 
     @np.errstate(all="ignore")
     def compute(*operands: Any) -> Any:
@@ -87,7 +87,7 @@ def sympy_of(
 
 
 def to_sympy(policy: Policy | str | os.PathLike[str], protected: bool = True) -> dict[str, Any]:
-    """An expression for each output, by the output's name, before the clip or the choice.
+    """Returns an expression for each output, by its name, before the clip or the choice.
 
     The symbols are named as the observations are. Formulas with memory also read memory0, ...,
     and give next_memory0, .... With `protected=False` the expressions use textbook functions, which

@@ -69,7 +69,7 @@ class PolicyModule(nn.Module):
     def forward(
         self, observation: Tensor, memory: Tensor | None = None
     ) -> Tensor | tuple[Tensor, Tensor]:
-        """From flat raw observations [..., inputs] to flat actions.
+        """Maps flat raw observations [..., inputs] to flat actions.
 
         A policy with memory also gives its next memory.
         """
@@ -87,7 +87,7 @@ class PolicyModule(nn.Module):
 
 
 def to_torch(policy: Policy | str | os.PathLike[str]) -> nn.Module:
-    """A module from flat raw observations [..., inputs] to actions.
+    """Converts a policy to a module from flat raw observations [..., inputs] to actions.
 
     A network's weights are the module's parameters. The module of a policy with memory also
     takes and gives that memory, which starts as None.

@@ -1,4 +1,4 @@
-"""Breaks off a collective that cannot finish, and finds out which ranks were missing from it."""
+"""Aborts a collective that cannot finish, and finds out which ranks were missing from it."""
 
 import contextlib
 import ctypes
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 
-_CHECK_IN_TIME = 2  # seconds in which a rank that was waiting answers the roll call
+_CHECK_IN_TIME = 2  # seconds in which a rank that was waiting checks in at the store
 _POLL_EVERY = 0.5  # seconds
 _ABORT_KEY = "abort"
 _STORE_TIME = 3  # seconds more, for a store whose host may be the frozen rank
@@ -31,7 +31,7 @@ class MissingRanks(NamedTuple):
 
 
 class AbortWatcher:
-    """Lets a rank hear of a roll call while it waits, perhaps for a frozen rank."""
+    """Tells a rank that waits, perhaps for a frozen one, that another has aborted."""
 
     def __init__(self, store: dist.Store) -> None:
         self._store = store
@@ -44,7 +44,7 @@ class AbortWatcher:
             self._aborted = self._store.check([_ABORT_KEY])
 
     def is_aborted(self) -> bool:
-        """Asks from a thread, since the store's host may be frozen."""
+        """Whether a rank has aborted. It polls from a thread, as the store's host may be frozen."""
         is_polling = self._thread is not None and self._thread.is_alive()
         if time.monotonic() >= self._due and not is_polling:
             self._thread = threading.Thread(target=self._poll, daemon=True)
@@ -55,7 +55,7 @@ class AbortWatcher:
 
 
 def _closed_connections(group: Any, others: list[int]) -> list[int]:
-    """gloo refuses at once to receive over a connection that has closed."""
+    """Lists the ranks whose connections have closed, from which gloo refuses to receive."""
     closed = []
     for rank in others:
         try:
@@ -79,7 +79,7 @@ def _close_connections(group: Any, others: list[int]) -> None:
 
 
 def _silent_ranks(store: dist.Store, rank: int, others: list[int]) -> list[int] | None:
-    """Each rank that was waiting says so in the store."""
+    """Checks in at the store, and lists the ranks that do not; None if the store is silent."""
     silent = None
 
     def check_in() -> None:

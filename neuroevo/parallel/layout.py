@@ -11,7 +11,7 @@ from neuroevo.kernels.random import Key
 
 
 def _part(total: int, index: int, parts: int) -> range:
-    """Part number `index` of range(total), cut into `parts` nearly equal runs."""
+    """Cuts range(total) into `parts` nearly equal ranges, and returns number `index`."""
     return range(total * index // parts, total * (index + 1) // parts)
 
 
@@ -29,14 +29,14 @@ class Layout:
         return self.ranks > self.islands
 
     def holders(self, island: int) -> range:
-        """The ranks that hold an island. Unless `sharded`, it must be one of this rank's own."""
+        """Returns the ranks that hold an island. Unless `sharded`, it must be a local island."""
         if self.sharded:
             return _part(self.ranks, island, self.islands)
         return range(self.rank, self.rank + 1)
 
     @functools.cached_property
     def held(self) -> list[int]:
-        """This rank's islands."""
+        """The islands that are local to this rank."""
         if self.sharded:
             return [island for island in range(self.islands) if self.rank in self.holders(island)]
         return list(_part(self.islands, self.rank, self.ranks))
@@ -48,7 +48,7 @@ class Layout:
         return self.rank == holders.start
 
     def share(self, island: int, chunks: int) -> slice:
-        """Those of an island's chunks of members that this rank plays. The leader has some."""
+        """Returns the chunks of an island that this rank evaluates. The leader has some."""
         holders = self.holders(island)
         sharing = min(len(holders), chunks)
         place = holders.index(self.rank)
@@ -57,7 +57,7 @@ class Layout:
 
 
 def _torus_neighbors(island: int, islands: int) -> list[int]:
-    """Left, right, up and down on the squarest grid of islands, to be taken modulo `islands`."""
+    """Returns left, right, up and down on the squarest grid, to be taken modulo `islands`."""
     rows = max(count for count in range(1, math.isqrt(islands) + 1) if islands % count == 0)
     width = islands // rows
     column = island % width
@@ -71,7 +71,7 @@ def _torus_neighbors(island: int, islands: int) -> list[int]:
 
 
 def sources(topology: str, island: int, islands: int, key: Key) -> list[int]:
-    """The islands that send migrants to this one. All islands of a migration share one `key`."""
+    """Lists the islands that send migrants to this one. A migration's islands share one `key`."""
     if topology == "ring":
         found = [island - 1]
     elif topology == "torus":

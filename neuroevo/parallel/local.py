@@ -16,7 +16,7 @@ from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.system.portable import PortableObject
 from neuroevo.system.processes import Child, Parent, end_children
 
-_LOOPBACK = "127.0.0.1"  # where the ranks listen; they meet through a file
+_LOOPBACK = "127.0.0.1"  # where the ranks listen; their rendezvous is a file
 
 
 def _end(child: Child) -> None:

@@ -32,7 +32,7 @@ _POLL = datetime.timedelta(seconds=0.1)  # Python handles signals only between c
 
 
 class Failure(TypedDict):
-    """An error, as the rank that met it tells the others."""
+    """An error, as the rank that raised it tells the others."""
 
     kind: str  # the name of the exception's class
     text: str
@@ -67,7 +67,7 @@ def _failure_of(error: BaseException) -> Failure:
 
 
 def _error_for(failure: Failure, rank: int) -> BaseException:
-    """What the other ranks raise when they hear of this rank's failure."""
+    """Returns what the other ranks raise when they hear of this rank's failure."""
     if failure["kind"] == "UserError":
         return UserError(failure["text"])
     if failure["kind"] == "KeyboardInterrupt":
@@ -78,7 +78,7 @@ def _error_for(failure: Failure, rank: int) -> BaseException:
 
 
 def _request_prefix(store: dist.Store, rank: int, seconds: float) -> str:
-    """Posts a new name, and returns the prefix of the store that rank 0 gives in answer to it."""
+    """Posts a new name, and returns the key prefix that rank 0 gives in answer to it."""
     name = uuid.uuid4().hex
     store.set(f"neuroevo/hello/{rank}", name)
     deadline = time.monotonic() + seconds
@@ -92,7 +92,7 @@ def _request_prefix(store: dist.Store, rank: int, seconds: float) -> str:
 
 
 def _publish_prefix(store: dist.Store, size: int, seconds: float) -> str:
-    """Makes up a new prefix of the store, and answers names with it until all have arrived."""
+    """Makes up a new key prefix, and answers names with it until all have arrived."""
     prefix = uuid.uuid4().hex
     deadline = time.monotonic() + seconds
     missing = list(range(1, size))
@@ -113,7 +113,7 @@ def _publish_prefix(store: dist.Store, size: int, seconds: float) -> str:
 
 
 def _fresh_store(store: dist.Store, rank: int, size: int, seconds: float) -> dist.Store:
-    """A prefix of torchrun's store that no earlier attempt has used.
+    """Returns a view of torchrun's store under a prefix that no earlier attempt has used.
 
     After a restart the store still holds dead ranks' addresses, and nodes count restarts
     differently. So each rank posts a new name, and rank 0 answers those names.
@@ -184,12 +184,12 @@ class ProcessGroup:
             group.connect(_fresh_store(store, group.rank, group.size, limit), timeout)
         except dist.DistError as error:
             raise TrainingError(
-                f"rank {group.rank} could not meet the others at {host}: {error}"
+                f"rank {group.rank} could not reach the others at {host}: {error}"
             ) from None
         return group
 
     def connect(self, store: dist.Store, timeout: float, address: str | None = None) -> None:
-        """Meets the other ranks in `store`. A `all_gather` waits up to `timeout` seconds for them.
+        """Joins the other ranks through `store`. A collective then waits up to `timeout` seconds.
 
         This rank listens on `address`, or else where gloo chooses. The gloo group is a new one,
         so the caller may have torch's default process group for other work.
@@ -225,7 +225,7 @@ class ProcessGroup:
             if deadline is not None and (stops > 1 or time.monotonic() > deadline):
                 raise _GaveUp
             if watcher.is_aborted():
-                raise RuntimeError("another rank has broken off")
+                raise RuntimeError("another rank has aborted")
             if self.find_ended():  # gloo itself notices that only on Linux
                 raise RuntimeError("another rank has died")
             with contextlib.suppress(RuntimeError):  # not yet, or an error that is raised below
@@ -233,20 +233,20 @@ class ProcessGroup:
         work.wait()
 
     def _all_gather_bytes(self, content: bytes, length: int) -> list[bytes]:
-        """Every rank's content, padded to `length` bytes."""
+        """Returns every rank's content, padded to `length` bytes."""
         local = _as_tensor(content.ljust(length, b"\0"))
         everyone = local.new_empty(self.size, length)
         self._await(self._group.allgather(list(everyone), local))
         return [row.tobytes() for row in everyone.numpy()]
 
     def _broadcast_bytes(self, content: bytes, length: int, sender: int) -> bytes:
-        """The sender's content, which is `length` bytes long."""
+        """Returns the sender's content, which is `length` bytes long."""
         buffer = _as_tensor(content if self.rank == sender else bytes(length))
         self._await(self._group.broadcast(buffer, sender))
         return buffer.numpy().tobytes()
 
     def _exchange(self, message: bytes) -> list[bytes]:
-        """Every rank's message, whatever their lengths."""
+        """Returns every rank's message, whatever their lengths."""
         local = len(message).to_bytes(_LENGTH_BYTES, "little") + message
         frames = self._all_gather_bytes(local[:FRAME], FRAME)
         lengths = [
@@ -266,7 +266,7 @@ class ProcessGroup:
         return abort(self._group, self.store, self.find_ended())
 
     def _lost_contact(self, waited: float) -> TrainingError:
-        """The error for a collective that failed after `waited` seconds."""
+        """Aborts, and returns the error for a collective that failed after `waited` seconds."""
         missing = self._abort()
         timed_out = waited >= 0.9 * self.timeout  # gloo has then closed every connection itself
         if not timed_out and missing.dead:
@@ -284,7 +284,7 @@ class ProcessGroup:
         )
 
     def _gather(self, local: Envelope, was_signalled: bool = False) -> list[Envelope]:
-        """A signal is held back until the others have answered, so that all can stop together."""
+        """Gathers envelopes, holding signals until the others answer, so all stop together."""
         message = wire.encode(local)
         began = time.monotonic()
         envelopes: list[Envelope] = []
@@ -314,7 +314,7 @@ class ProcessGroup:
         self.all_gather(None)
 
     def all_gather(self, value: Any) -> list[Any]:
-        """Every rank's value. If a rank has failed instead, its error is raised here too."""
+        """Returns every rank's value. If a rank has failed instead, raises its error here too."""
         if self.size == 1:
             return [value]
         envelopes = self._gather(Envelope(value=value))

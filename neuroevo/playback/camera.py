@@ -1,4 +1,4 @@
-"""Pictures of the env that an episode is being played in, whatever its simulator."""
+"""Draws the env that an episode runs in, whatever its simulator."""
 
 import functools
 from contextlib import ExitStack, closing
@@ -63,7 +63,7 @@ def _captioned(pixels: np.ndarray, text: str) -> np.ndarray:
 
 @functools.cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Of a fixed width, so that changing digits stay in place."""
+    """Loads a monospaced font, so that changing digits stay in place."""
     from matplotlib.font_manager import findfont
 
     return ImageFont.truetype(findfont("DejaVu Sans Mono"), size)

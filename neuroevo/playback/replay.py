@@ -28,7 +28,7 @@ from neuroevo.tasks.task import Task
 
 @dataclass(frozen=True)
 class Scores:
-    """Of each episode of a replay."""
+    """The return and the length of each episode of a replay."""
 
     returns: list[float]  # NaN where an episode failed
     lengths: list[int]
@@ -49,7 +49,7 @@ class Scores:
 
 
 def _task_for(policy: Policy, settings: ReplaySettings, factory: EnvFactory | None) -> Task:
-    """The policy's own task, with its arguments and time limit, or else another that it fits."""
+    """Opens the policy's task, with its arguments and time limit, or another that it fits."""
     trained = policy.task
     env_args = settings.env_args
     horizon = settings.max_episode_steps
@@ -79,7 +79,7 @@ def _task_for(policy: Policy, settings: ReplaySettings, factory: EnvFactory | No
 def open_policy(
     given: Policy | PathLike, settings: ReplaySettings, factory: EnvFactory | None = None
 ) -> tuple[Policy, Task]:
-    """`factory` makes the env, in place of the one that the settings name."""
+    """Loads a policy and opens its task. A `factory` makes the env in place of its name."""
     if isinstance(given, Policy):
         return given, _task_for(given, settings, factory)
     name = os.fspath(given)
@@ -101,7 +101,7 @@ def open_policy(
 def replay(
     policy: Policy | PathLike, /, env: str | EnvFactory | None = None, **settings: Any
 ) -> Scores:
-    """Plays a policy, or a run's best one, and gives its `returns`, `lengths`, `mean` and `std`.
+    """Runs a policy, or a run's best one, and gives its `returns`, `lengths`, `mean` and `std`.
 
     `env` is by default the policy's own task. `settings` are the flags of `neuroevo replay`.
     """
@@ -115,7 +115,7 @@ def replay(
 
 
 def evaluate(policy: Policy, task: Task, settings: ReplaySettings) -> Scores:
-    """Closes the task. Episode i starts as env.reset(seed=seed + i)."""
+    """Runs the episodes and closes the task. Episode i starts as env.reset(seed=seed + i)."""
     with cpu.using_threads(settings.threads or usable_cores()):
         scores = _run_episodes(policy, task, settings)
     failed = sum(map(math.isnan, scores.returns))

@@ -41,7 +41,7 @@ def _works(backend: str) -> bool:
 
 
 def _platform_backends() -> list[str]:
-    """The back ends that this platform may have, best first."""
+    """Lists the back ends that this platform may have, best first."""
     if sys.platform == "linux":
         return ["egl", "glfw", "osmesa"] if has_display() else ["egl", "osmesa"]
     if sys.platform == "darwin":
@@ -51,7 +51,7 @@ def _platform_backends() -> list[str]:
 
 @functools.cache
 def gl_backend() -> str:
-    """The first back end that works. The one that MUJOCO_GL names is tried before the others."""
+    """Finds the first OpenGL back end that works, trying the one that MUJOCO_GL names first."""
     backends = _platform_backends()
     preferred = os.environ.get("MUJOCO_GL", "").strip().lower()
     for backend in sorted(backends, key=lambda name: name != preferred):
@@ -64,7 +64,7 @@ def gl_backend() -> str:
 
 
 def _radius(model: mujoco.MjModel, root: int) -> float:
-    """The radius of a sphere around the robot with this root body, at rest.
+    """Returns the radius of a sphere around the robot with this root body, at rest.
 
     The model's own extent is only a fallback, since it counts the scenery too.
     """
@@ -77,7 +77,7 @@ def _radius(model: mujoco.MjModel, root: int) -> float:
 
 
 def _camera(model: mujoco.MjModel, view: Mapping[str, Any]) -> mujoco.MjvCamera:
-    """The first of these that exists:
+    """Chooses the first of these cameras that exists:
 
     1. a camera of the model that follows a body;
     2. the task's `view`;
@@ -161,7 +161,7 @@ class Scene:
         self.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = not in_software
 
     def draw(self, state: Mapping[str, Any]) -> np.ndarray:
-        """`state` has fields of MjData, such as qpos. Gives RGB [height, width, 3]."""
+        """Draws RGB [height, width, 3] from `state`, which has fields of MjData such as qpos."""
         model = self.model
         data = self.data
         for name, values in state.items():

@@ -109,7 +109,7 @@ class Video:
 
 
 class Window:
-    """Keeps to real time, and leaves out frames where drawing is too slow for that."""
+    """A window that keeps to real time, and drops frames where drawing is too slow for that."""
 
     def __init__(self, title: str, step_seconds: float) -> None:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")

@@ -18,7 +18,7 @@ class ReplaySettings(Settings):
     policy: str | None = option(
         None, "what makes the module, for the weights of a torch module", "MODULE:FACTORY"
     )
-    episodes: int = option(10, "episodes to play", low=1, high=10**7)
+    episodes: int = option(10, "episodes to run", low=1, high=10**7)
     seed: int = option(0, "episode i starts from seed + i", low=0, high=2**62)
     sim: str | None = option(
         None,

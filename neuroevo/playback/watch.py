@@ -1,4 +1,4 @@
-"""Plays episodes step by step, for a window, a video or a file of trajectories."""
+"""Runs episodes step by step, for a window, a video or a file of trajectories."""
 
 import io
 from collections import defaultdict

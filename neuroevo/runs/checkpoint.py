@@ -71,7 +71,7 @@ class Checkpoint:
         )
 
     def save(self, folder: Path) -> None:
-        """The one that is there becomes the previous one. With none there, this one is both."""
+        """Saves it as the latest, which becomes the previous. The first checkpoint is both."""
         latest = folder / CHECKPOINT
         previous = folder / PREVIOUS_CHECKPOINT
         if latest.exists():
@@ -98,7 +98,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, folder: Path) -> "Checkpoint | None":
-        """The latest, or if that is damaged or gone the one before. None if there is neither."""
+        """Loads the latest, or the previous if that is damaged or gone, or else returns None."""
         latest = folder / CHECKPOINT
         previous = folder / PREVIOUS_CHECKPOINT
         faults = [] if latest.exists() else [f"{latest} is missing"]

@@ -31,7 +31,7 @@ _OUTPUTS = (CHECKPOINT, PREVIOUS_CHECKPOINT, LAST, METRICS, FINGERPRINT, "events
 
 
 def folder_name(reference: str) -> str:
-    """For a task or an algorithm."""
+    """Turns a task's or an algorithm's name into a part of a folder's name."""
     return re.sub(r"[^\w.]+", "-", short_name(reference)).strip("-.")
 
 
@@ -71,7 +71,7 @@ def _create_atomically(path: Path, config: Config, job: str = "") -> bool:
 
 
 def require_run(path: Path) -> Path:
-    """The config of the run in `path`."""
+    """Returns the path of the run's config, and refuses a folder that has none."""
     if not (path / CONFIG).is_file():
         cause = f"it has no {CONFIG}" if path.exists() else "it does not exist"
         raise UserError(f"{path} is not a run folder: {cause}")
@@ -79,7 +79,7 @@ def require_run(path: Path) -> Path:
 
 
 def is_in_use(path: Path) -> bool:
-    """Whether a process is training there."""
+    """Whether a process is training in this folder."""
     if not (path / LOCK).exists():
         return False
     try:
@@ -113,7 +113,7 @@ class RunFolder:
 
     @classmethod
     def create(cls, path: Path | None, config: Config, job: str = "") -> "RunFolder":
-        """At `path`, or else under runs/. `job` is the torchrun job that may carry it on."""
+        """Creates a folder at `path` or under runs/. The torchrun `job` may resume it."""
         try:
             return cls._create_at(path, config, job) if path else cls._create_new(config)
         except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
@@ -147,14 +147,14 @@ class RunFolder:
 
     @property
     def is_in_place(self) -> bool:
-        """The lock's file is open, so no other file can take on its identity."""
+        """Whether the folder is still at its path. No file can take on the open lock's identity."""
         try:
             return os.path.samestat((self.location / LOCK).stat(), self._lock_file)
         except OSError:
             return False
 
     def require_in_place(self) -> None:
-        """Call this before each write, since another run may have the path by now."""
+        """Stops a run whose folder has moved. Call it before a write: another may be there."""
         if not self.is_in_place:
             raise TrainingError(
                 f"the run's folder {self.path} was moved or deleted, so the run has stopped; "
@@ -162,7 +162,7 @@ class RunFolder:
             )
 
     def keep_copy(self, name: str, generation: int) -> Path:
-        """Of a file that is about to be replaced, and that dates from this generation."""
+        """Copies into kept/ a file that is about to be replaced, and dates from this generation."""
         original = self.location / name
         content = original.read_bytes()
         (self.location / KEPT).mkdir(exist_ok=True)

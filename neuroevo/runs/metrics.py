@@ -19,7 +19,7 @@ Row = dict[str, Any]
 
 
 def read_metrics(folder: Path) -> list[Row]:
-    """Every complete row. A run that is going on, or was killed, may end in half a line."""
+    """Reads every complete row. A run that is going on, or was killed, may end in half a line."""
     path = folder / METRICS
     if not path.exists():
         return []
@@ -38,14 +38,14 @@ def read_metrics(folder: Path) -> list[Row]:
 
 
 def first_row(folder: Path) -> Row:
-    """Empty if there is none."""
+    """Reads the first row of metrics, or an empty one if there is none."""
     with (folder / METRICS).open("rb") as file, suppress(ValueError):
         return json.loads(file.readline())
     return {}
 
 
 def before_training(row: Row) -> Row | None:
-    """The evaluation before the first generation as a row of its own, if this row holds it."""
+    """Returns the validation before the first generation as a row, if this row holds it."""
     if "initial_eval_return" not in row:
         return None
     return {
@@ -84,13 +84,13 @@ def has_learned(first: Row, last: Row, best_return: float, episodes: int) -> boo
 
 
 def _generation_of(line: bytes) -> int:
-    """0 if the line names none. This is quicker than parsing a row of hundreds of islands."""
+    """Finds a line's generation, or 0. It is quicker than parsing hundreds of islands."""
     match = re.search(rb'"generation":\s*(\d+)', line)
     return int(match[1]) if match else 0
 
 
 def last_generation(folder: Path) -> int:
-    """0 if there is no row."""
+    """Returns the last generation in the metrics, or 0 if there is no row."""
     if not (folder / METRICS).exists():
         return 0
     with (folder / METRICS).open("rb") as file:

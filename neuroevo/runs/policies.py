@@ -38,7 +38,7 @@ class FrontEntry(TypedDict):
 
 
 def save_policies(folder: Path, archive: Sequence[RecordedPolicy], last: RecordedPolicy) -> None:
-    """`archive` has the best policy last."""
+    """Saves the last policy, the best and any Pareto front. `archive` has the best last."""
     last.save(folder / LAST)
     if not archive:
         return
@@ -48,7 +48,7 @@ def save_policies(folder: Path, archive: Sequence[RecordedPolicy], last: Recorde
 
 
 def _save_front(folder: Path, front: Sequence[RecordedPolicy]) -> None:
-    """Writes a policy file for each, named by its origin, and a listing."""
+    """Writes a file for each policy of the front, named by its origin, and front.json."""
     (folder / "front").mkdir(exist_ok=True)
     listing = []
     files = {}
@@ -75,7 +75,7 @@ def _save_front(folder: Path, front: Sequence[RecordedPolicy]) -> None:
 
 
 def read_front(folder: Path) -> list[FrontEntry]:
-    """The listing; empty if the run has none."""
+    """Reads front.json. The list is empty if the run has none."""
     if not (folder / FRONT).exists():
         return []
     try:

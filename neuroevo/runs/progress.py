@@ -15,7 +15,7 @@ BEFORE_THE_FIRST: Row = {"generation": 0, "env_steps": 0, "seconds": 0.0}
 
 
 def seconds_left(rules: StopRules, earlier: Row, row: Row) -> float:
-    """Until the first budget runs out, at the pace since `earlier`. A target may come sooner."""
+    """Estimates when the first budget ends, at the pace since `earlier`. It ignores a target."""
     elapsed = row["seconds"] - earlier["seconds"]
     budgets = {
         "generation": rules.generations,
@@ -42,7 +42,7 @@ class Progress:
             self.redraw("starting ...")
 
     def update(self, row: Row, best_return: float) -> None:
-        """`best_return` is -inf until there has been a validation."""
+        """Shows a row, if one is due. `best_return` is -inf until there has been a validation."""
         if time.monotonic() < self.row_due:
             return
         self.latest_line = self._line(row, best_return)
@@ -53,7 +53,7 @@ class Progress:
         self.row_due = self.due
 
     def update_within(self, text: str) -> None:
-        """How far a slow part of a generation has got. A live display has it below the row."""
+        """Shows how far a slow part of a generation has got, below the row in a live display."""
         if time.monotonic() >= self.due:
             self._show(f"{self.latest_line}\n{text}".lstrip() if self.redraw else text)
 

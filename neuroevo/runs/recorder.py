@@ -89,7 +89,7 @@ class Recorder:
         return row["generation"] <= UNTHINNED_GENERATIONS or gap >= THINNED_GAP
 
     def record(self, row: Row, best_return: float, last: bool) -> None:
-        """The `last` row reaches the dashboards through `finish`."""
+        """Records a generation's row. The `last` one reaches the dashboards through `finish`."""
         self.run_folder.require_in_place()
         if self.may_have_summary:
             (self.folder / SUMMARY).unlink(missing_ok=True)
@@ -147,7 +147,7 @@ class Recorder:
                 logger.log_clip(gif, row)
 
     def finalize(self, summary: Summary) -> None:
-        """A run that had already stopped here keeps its test, if it has none now."""
+        """Writes the summary, unless it has no test and the one saved at this generation stands."""
         self.run_folder.require_in_place()
         if not summary["test_episodes"] and read_summary(self.folder, summary["generation"]):
             return

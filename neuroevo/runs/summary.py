@@ -13,7 +13,7 @@ SUMMARY = "summary.json"
 
 
 class FinalScore(TypedDict):
-    """Without a test, `test_episodes` is 0 and the rest are None."""
+    """The result of the final test. Without one, `test_episodes` is 0 and the rest are None."""
 
     test_return: float | None  # the mean over the episodes that did not fail
     test_std: float | None
@@ -46,7 +46,7 @@ def write_summary(folder: Path, summary: Summary) -> None:
 
 
 def read_summary(folder: Path, generation: int) -> Summary | None:
-    """None unless the run finished in this generation, with a release that writes the file."""
+    """Reads summary.json. Returns None unless the run wrote one at this generation."""
     if not (folder / SUMMARY).exists():
         return None
     try:
@@ -82,7 +82,7 @@ def caveats_of(score: FinalScore) -> list[str]:
 
 
 def score_text(score: FinalScore) -> str:
-    """Empty if there was no test."""
+    """Describes the final test in a line, which is empty if there was no test."""
     if score["test_return"] is None or score["test_std"] is None:
         return ""
     episodes = counted(score["test_episodes"] - score["test_failed"], "new episode")

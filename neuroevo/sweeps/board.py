@@ -63,7 +63,7 @@ class Entry:
 
     @property
     def projected_left(self) -> float:
-        """Seconds, by its own pace and stop rules. NaN while those say nothing."""
+        """The seconds left by the run's pace and stop rules, or NaN while those say nothing."""
         left = (
             seconds_left(self.job.config, self.first, self.last)
             if self.first and self.last
@@ -111,7 +111,7 @@ class Board:
             say(f"finished {job.folder}: {scores} | {self._footer()}")
 
     def _seconds_left(self) -> float:
-        """A run is taken to last as long as its group's others, or else as those of any group."""
+        """Estimates the time left. A run lasts as long as its group's others, or else any run."""
         now = time.monotonic()
         running = [entry for entry in self.entries if entry.state == "running"]
         usual = median(entry.duration for entry in self.entries)

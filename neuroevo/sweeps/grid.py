@@ -51,7 +51,7 @@ def _at_most(values: Iterable[Any], what: str) -> list[Any]:
 
 
 def read_seeds(given: int | str | Iterable[int | str]) -> list[int]:
-    """Numbers, and ranges such as 0-4."""
+    """Parses seeds, given as numbers and as ranges such as 0-4."""
     words = [given] if isinstance(given, int | str) else _at_most(given, "--seeds")
     seeds: list[int] = []
     for word in re.split(r"[\s,]+", " ".join(map(str, words)).strip(" ,")):
@@ -92,7 +92,7 @@ def _typed_values(name: str, text: str) -> list[Any]:
 
 
 def _assignments(words: Iterable[str]) -> list[str]:
-    """A shell splits an unquoted list at its spaces, and this joins it again."""
+    """Joins again the unquoted lists that a shell has split at their spaces."""
     joined: list[str] = []
     for word in words:
         is_open = joined and joined[-1].count("[") > joined[-1].count("]")
@@ -127,7 +127,7 @@ def _checked(name: str, values: Any) -> list[Any]:
 
 
 def read_grid(given: Mapping[str, Any] | str | Iterable[str]) -> Grid:
-    """From a mapping to lists, or from words such as 'sigma=[0.05, 0.1]'."""
+    """Reads a grid from a mapping to lists, or from words such as 'sigma=[0.05, 0.1]'."""
     pairs = []
     if isinstance(given, Mapping):
         pairs = [(_canonical_name(name), values) for name, values in given.items()]

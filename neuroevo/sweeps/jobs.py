@@ -55,7 +55,7 @@ class Job:
 
 
 def _as_begun(job: Job, given: Layer) -> Job:
-    """A run that has begun goes on with its own settings, even if its preset has changed since."""
+    """Gives a run that has begun its saved settings, even if its preset has changed since."""
     if not job.folder.exists() or not job.file(".toml").exists():
         return job
     saved = read_config(job.file(".toml"))

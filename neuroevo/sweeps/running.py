@@ -20,7 +20,7 @@ REDRAW_SECONDS = 0.5
 
 
 class _DeviceWorker:
-    """One entry of --devices."""
+    """The process that trains on one entry of --devices."""
 
     def __init__(self, device: str, threads: int) -> None:
         self.device = device
@@ -54,7 +54,7 @@ class _DeviceWorker:
 
 
 def _wait_for_the_folder(job: Job) -> None:
-    """The run of a sweep that was just killed may still be saving its checkpoint."""
+    """Waits for the run of a sweep that was just killed, which may still be saving."""
     deadline = time.monotonic() + FOLDER_PATIENCE
     if is_in_use(job.folder):
         say(f"waiting for the process that is training in {job.folder} ...")

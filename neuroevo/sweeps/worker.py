@@ -53,7 +53,7 @@ def _train_with_log(job: Job, device: str, threads: int) -> int:
 
 
 def main(parent: Parent) -> None:
-    """When the sweep ends, however it does, a run that is going on saves and stops."""
+    """Trains the jobs that arrive. However the sweep ends, a running job saves and stops."""
     os.environ.pop("WANDB_RUN_ID", None)
     gc.set_threshold(100_000)  # as in __main__.py
     status = 1

@@ -54,7 +54,7 @@ def _is_news(message: str) -> bool:
 
 
 def counted(count: int, noun: str) -> str:
-    """The count with its noun in the right number: "1 rank", "2 ranks"."""
+    """Writes a count with its noun in the right number: "1 rank", "2 ranks"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
@@ -76,7 +76,7 @@ def in_notebook() -> bool:
 
 
 def say(message: str) -> None:
-    """A notebook shows stderr as an error, and has no use for a clean stdout."""
+    """Prints a message to stderr, or in a notebook, which shows that as an error, to stdout."""
     if not is_quiet() and _is_news(message):
         print(message, file=sys.stdout if in_notebook() else sys.stderr, flush=True)
 
@@ -87,7 +87,7 @@ def as_a_command() -> AbstractContextManager[None]:
 
 
 def say_result(message: str) -> None:
-    """For the person who called a function, and who may not print what it returns."""
+    """Prints a result for a Python caller, who may not print what the function returns."""
     if not _is_command.get():
         say(message)
 

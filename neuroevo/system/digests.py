@@ -60,7 +60,7 @@ def user_modules(roots: Iterable[Any]) -> dict[ModuleType, Path]:
 
 
 def _module_digest(module: ModuleType, file: Path) -> str:
-    """A file that was edited after its import matches neither the old code nor the new."""
+    """Digests a module. One that was edited after its import matches neither version."""
     try:
         current = bytes_digest(ast.dump(ast.parse(file.read_bytes())).encode())
     except (SyntaxError, ValueError):  # a compiled extension, or a file that is being edited
@@ -185,7 +185,7 @@ class ObjectDigest:
         return [definition.__qualname__, getattr(definition, "__wrapped__", None)]
 
     def _instance_parts(self, item: Any) -> list[Any]:
-        """An instance is known by what pickle would save of it, or else by its class."""
+        """Returns what pickle would save of an instance, or else its class."""
         try:
             reduced = item.__reduce_ex__(4)
         except Exception:  # a lock, an open file, or whatever a library raises

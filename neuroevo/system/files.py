@@ -17,12 +17,12 @@ READER_PATIENCE = 10.0  # seconds for which a reader may hold up a file's replac
 
 
 def partial_name(path: Path) -> Path:
-    """A fresh hidden name beside `path`, to build under before renaming."""
+    """Returns a fresh hidden name beside `path`, to build under before renaming."""
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
 
 
 def output_path(name: PathLike, suffixes: Sequence[str]) -> Path:
-    """A file that the user asked for, checked before the work that fills it."""
+    """Checks that a file that the user asked for can be written, before the work that fills it."""
     path = Path(name).expanduser()
     if path.suffix.lower() not in suffixes:
         raise UserError(f"{name} must end in {' or '.join(suffixes)}")
@@ -40,7 +40,7 @@ def output_path(name: PathLike, suffixes: Sequence[str]) -> Path:
 
 @contextmanager
 def naming_the_file(path: Path) -> Iterator[None]:
-    """The system's error for a write does not say which file it was."""
+    """Adds the path to an OSError, since that of a write does not say which file it was."""
     try:
         yield
     except OSError as error:
@@ -64,7 +64,7 @@ def replace_file(source: Path, target: Path) -> None:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash or a full disk, `path` holds either its old content or the new."""
+    """Writes a file so that after a crash or a full disk it has the old content or the new."""
     partial = partial_name(path)
     try:
         with naming_the_file(path):
@@ -84,7 +84,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def read_text(path: Path) -> str:
-    """A text file as editors save it: UTF-8 or UTF-16, with or without a BOM, any line ending."""
+    """Reads text as editors save it: UTF-8 or UTF-16, with or without a BOM, any line ending."""
     try:
         content = path.read_bytes()
         text = content.decode(json.detect_encoding(content))

@@ -11,7 +11,7 @@ from neuroevo.system.lazy import torch
 
 
 def seed_global_generators(seed: int) -> None:
-    """Makes code that draws from them repeatable. Torch's is seeded only if it is imported."""
+    """Seeds the global generators. Torch's is seeded only if it is imported."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
     if "torch" in sys.modules:
@@ -20,7 +20,7 @@ def seed_global_generators(seed: int) -> None:
 
 @contextlib.contextmanager
 def keeping_host_generators() -> Iterator[None]:
-    """Gives Python's and NumPy's back as they were. It does not import torch."""
+    """Restores Python's and NumPy's generators after a block. It does not import torch."""
     python_state = random.getstate()
     numpy_state = np.random.get_state()
     try:
@@ -32,14 +32,14 @@ def keeping_host_generators() -> Iterator[None]:
 
 @contextlib.contextmanager
 def keeping_global_generators(gpus: tuple[int, ...] = ()) -> Iterator[None]:
-    """Gives them all back as they were, for work that runs in the user's own process."""
+    """Restores all global generators after a block, for work in the user's own process."""
     with keeping_host_generators(), torch.random.fork_rng(devices=gpus):
         yield
 
 
 @contextlib.contextmanager
 def seeded_global_generators(seed: int, device: "torch.device") -> Iterator[None]:
-    """Seeds them, and the device's own, for the length of a block."""
+    """Seeds the global generators, and the device's, for the length of a block."""
     gpus = (device.index,) if device.type == "cuda" else ()
     with keeping_global_generators(gpus):
         seed_global_generators(seed)

@@ -11,7 +11,7 @@ __all__ = ["LazyModule", "Tensor", "find", "torch"]
 
 
 def find(reference: str) -> Any:
-    """The object that a reference such as "algorithms.es.pgpe:PGPE" names within this package."""
+    """Imports the object that a reference such as "algorithms.es.pgpe:PGPE" names in neuroevo."""
     module, _, name = reference.partition(":")
     return getattr(importlib.import_module(f"neuroevo.{module}"), name)
 

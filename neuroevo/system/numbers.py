@@ -31,5 +31,5 @@ def without_nan(values: Iterable[float]) -> list[float]:
 
 
 def median(values: Iterable[float]) -> float:
-    """Of the values that are not NaN; NaN if there are none."""
+    """Returns the median of the values that are not NaN, or NaN if there are none."""
     return statistics.median(without_nan(values) or [math.nan])

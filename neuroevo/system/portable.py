@@ -21,7 +21,7 @@ from neuroevo.system import user_code
 
 
 def portable_spec(spec: EnvSpec) -> EnvSpec:
-    """The spec in a form that another process can use.
+    """Returns the spec in a form that another process can use.
 
     That process lacks the user's __main__, so an entry point there travels as the class itself.
     """
@@ -32,7 +32,7 @@ def portable_spec(spec: EnvSpec) -> EnvSpec:
 
 
 def _pickled_specs() -> list[bytes]:
-    """Each registered env that can be pickled. A script may have changed Gymnasium's own too."""
+    """Pickles each registered env that allows it. A script may have changed Gymnasium's too."""
     specs = []
     for spec in gym.registry.values():
         with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):

@@ -131,7 +131,7 @@ def terminate_main_thread() -> None:
 
 
 def end_children(children: Sequence[Child], seconds: float = CLOSE_SECONDS) -> None:
-    """Dismisses them, and waits up to `seconds` for them to leave.
+    """Dismisses child processes, and waits up to `seconds` for them to leave.
 
     Then it kills what is left in their sessions, such as a simulator that an env started.
     """

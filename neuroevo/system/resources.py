@@ -11,14 +11,14 @@ ON_WINDOWS = sys.platform == "win32"
 
 
 def data_folder(name: Literal["cuda", "envs", "policies"]) -> Path:
-    """A folder that sits beside the package in a checkout and inside it in an install."""
+    """Finds a folder that sits beside the package in a checkout and inside it in an install."""
     package = Path(__file__).parents[1]
     installed = package / "data" / name
     return installed if installed.is_dir() else package.parent / name
 
 
 def shipped_file(path: Path) -> Path:
-    """The path, unless it is envs/NAME and only the installed package has that file."""
+    """Returns the path, or the installed package's copy if only that has this envs/NAME."""
     if path.parts[:1] != ("envs",) or path.exists():
         return path
     shipped = data_folder("envs").parent / path
@@ -26,7 +26,7 @@ def shipped_file(path: Path) -> Path:
 
 
 def _container_limit(name: str) -> list[int]:
-    """The numbers in a control-group file; none if there is no such limit."""
+    """Reads the numbers in a cgroup file. There are none if there is no such limit."""
     try:
         return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
     except (OSError, ValueError):
@@ -34,7 +34,7 @@ def _container_limit(name: str) -> list[int]:
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, within its container's quota."""
+    """Counts the cores that this process may run on, within its container's quota."""
     if hasattr(os, "sched_getaffinity"):
         cores = len(os.sched_getaffinity(0))
     else:
@@ -48,7 +48,7 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """Bytes of main memory, within the container's limit."""
+    """Returns the bytes of main memory, within the container's limit."""
     import psutil
 
     return min([psutil.virtual_memory().total, *_container_limit("memory.max")])

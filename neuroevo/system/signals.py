@@ -15,7 +15,7 @@ _FURTHER_SIGNALS = [
 
 
 def _stop_signals() -> list[int]:
-    """A further one that is ignored, as under nohup, or that the caller handles, is left so."""
+    """Lists the signals to stop on, without further ones that are ignored (nohup) or handled."""
     further = [
         each for each in _FURTHER_SIGNALS if signal.getsignal(each) in (signal.SIG_DFL, _stop)
     ]
@@ -60,7 +60,7 @@ def holding_signals() -> Iterator[list[int]]:
 
 
 def leave_imports_at_once(number: int, frame: FrameType | None) -> NoReturn:
-    """For SIGINT. A library that is interrupted as it loads would fail with an error of its own."""
+    """Handles SIGINT by exiting during an import, or the library would raise its own error."""
     while frame is not None:
         if frame.f_code.co_filename == "<frozen importlib._bootstrap>":
             os._exit(128 + number)

@@ -44,7 +44,7 @@ def _builds_on(package: str, foundations: set[str]) -> bool:
 
 
 def _may_import(source: str, flag: Flag) -> bool:
-    """Decided without running any of it. What does not exist passes, and is reported later."""
+    """Whether a module is trusted, without running it. A missing one passes, to fail later."""
     if source.endswith(".py"):
         return _is_user_file(str(Path(source).expanduser()))
     package = source.partition(".")[0]
@@ -60,7 +60,7 @@ def _may_import(source: str, flag: Flag) -> bool:
 
 
 def _may_call(target: Any, flag: Flag) -> bool:
-    """A module also holds what it has imported, so this goes by where the target is defined."""
+    """Whether a callable is trusted, by where it is defined, since a module holds its imports."""
     if inspect.isclass(target):
         is_task = flag == "--env" and hasattr(target, "reward") and hasattr(target, "observe")
         if is_task or all(hasattr(target, name) for name in _METHODS[flag]):

@@ -24,7 +24,7 @@ _imported_contents: dict[Path, bytes] = {}
 
 
 def short_name(reference: str) -> str:
-    """The NAME of MODULE:NAME, which stays the same when its file or module moves."""
+    """Returns the NAME of MODULE:NAME, which stays the same when its file or module moves."""
     return reference.rpartition(":")[2]
 
 
@@ -41,7 +41,7 @@ def is_user_code(file: Path) -> bool:
 
 
 def absolute_reference(reference: str) -> str:
-    """The reference as it can be followed from any folder."""
+    """Rewrites a reference so that it can be followed from any folder."""
     if not names_a_file(reference):
         return reference
     path, _, name = reference.rpartition(":")
@@ -49,7 +49,7 @@ def absolute_reference(reference: str) -> str:
 
 
 def reference_to(factory: Any) -> str:
-    """A name that finds a top-level function or class again, or else UNNAMED."""
+    """Returns a name that finds a top-level function or class again, or else UNNAMED."""
     module = inspect.getmodule(factory)
     name = getattr(factory, "__name__", "")
     if module is None or getattr(module, name, None) is not factory:

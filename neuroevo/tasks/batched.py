@@ -33,18 +33,18 @@ class BatchedTask(Protocol):
 
 
 def _shifted(x: Tensor, bits: int) -> Tensor:
-    """A logical shift to the right."""
+    """Shifts right, filling with zeros."""
     return (x >> bits) & ((1 << 64 - bits) - 1)
 
 
 def _mixed(x: Tensor) -> Tensor:
-    """SplitMix64's finalizer. An int64 wraps as a uint64 does."""
+    """Applies SplitMix64's finalizer. An int64 wraps as a uint64 does."""
     x = (x ^ _shifted(x, 30)) * (0xBF58476D1CE4E5B9 - 2**64)
     x = (x ^ _shifted(x, 27)) * (0x94D049BB133111EB - 2**64)
     return x ^ _shifted(x, 31)
 
 
 def uniform(seeds: Tensor, count: int) -> Tensor:
-    """Float32 [worlds, count] in [0, 1) for drawing starts. A row depends on its seed alone."""
+    """Draws float32 [worlds, count] in [0, 1). Each world's numbers depend on its seed alone."""
     steps = torch.arange(1, count + 1, device=seeds.device) * (0x9E3779B97F4A7C15 - 2**64)
     return _shifted(_mixed(_mixed(seeds)[:, None] + steps), 40).float() / 2**24

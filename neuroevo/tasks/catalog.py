@@ -47,7 +47,7 @@ class _Kind(NamedTuple):
 
 
 def canonical_name(env: str) -> str:
-    """A task's name as runs and presets spell it, whatever its case or the working folder."""
+    """Spells a task's name as runs and presets do, whatever its case or the working folder."""
     if user_code.names_a_file(env):
         return user_code.absolute_reference(env)
     family, _, short = env.partition("/")
@@ -59,7 +59,7 @@ def canonical_name(env: str) -> str:
 
 
 def name_of(env: str | EnvFactory) -> str:
-    """The canonical name of a task that is given by name, or by the function that makes it."""
+    """Returns the canonical name of a task, given a name or the function that makes the env."""
     if isinstance(env, str):
         return canonical_name(env.strip())
     if not callable(env):
@@ -71,7 +71,7 @@ def name_of(env: str | EnvFactory) -> str:
 
 
 def stock_definition(env: Any, stock: str | None) -> "StockTask | None":
-    """The batched form of one of Gymnasium's own MuJoCo v5 envs."""
+    """Returns the MujocoTask that matches one of Gymnasium's MuJoCo v5 envs, or else None."""
     is_mujoco_v5 = stock and stock.startswith("gymnasium.envs.mujoco.") and "_v5:" in stock
     if not stock or not is_mujoco_v5 or not env.spec:
         return None
@@ -140,7 +140,7 @@ def _declared_horizon(env: Any) -> int | None:
 
 
 def _names(given: Any, count: int, prefix: str, may_be_few: bool = False) -> tuple[str, ...]:
-    """A list of the wrong length is ignored, unless it may name only the leading values."""
+    """Returns `count` names. A list of the wrong length is ignored, unless it `may_be_few`."""
     names = [str(name) for name in given or ()]
     if len(names) == count or (may_be_few and 0 < len(names) < count):
         return variable_names(names + [""] * (count - len(names)), count)
@@ -158,7 +158,7 @@ def _onboard(kind: _Kind) -> OnboardHeader | None:
 def open_task(
     name: str, arguments: Mapping[str, Any], horizon: int | None, factory: EnvFactory | None = None
 ) -> Task:
-    """`name` is a `canonical_name`. A `factory` from Python takes its place."""
+    """Makes and checks the task of a `canonical_name`, or of a `factory` in its place."""
     if name.startswith(user_code.UNNAMED) and factory is None:
         raise UserError(
             "this env was made by Python code that has no name; name it with --env, or pass env="
@@ -183,7 +183,7 @@ def open_task(
 def _as_user_errors(
     name: str, arguments: Mapping[str, Any], stock: str | None = None
 ) -> Iterator[None]:
-    """Whatever a `stock` env raises is due to its arguments."""
+    """Blames the arguments for an env's refusal, and for anything that a `stock` env raises."""
     try:
         yield
     except UserError:

@@ -21,7 +21,7 @@ class ClassicTask:
     step_cost: int = 50
 
     def initial_states(self, seeds: Sequence[Seed]) -> np.ndarray:
-        """The states that env.reset draws, in a third of its time. A fixed value takes no draw."""
+        """Draws what env.reset would, in a third of its time. A fixed value takes no draw."""
         low, high = np.array(self.start_ranges).T
         drawn = low < high
         count = int(drawn.sum())

@@ -1,4 +1,4 @@
-"""Plays one episode of a Gymnasium env."""
+"""Runs one episode of a Gymnasium env."""
 
 import math
 import sys
@@ -69,7 +69,7 @@ def _bad_step(task: TaskInfo, step: Any) -> UserError:
 
 
 def ignores_its_seed(env: Any, task: TaskInfo) -> bool:
-    """Whether resets with one seed start differently. It seeds the global generators."""
+    """Whether resets with one seed differ. Calling it seeds the global generators."""
     observations = np.zeros((3, task.observations.inputs), np.float32)
     for observation in observations:
         seed_global_generators(0)
@@ -113,13 +113,13 @@ def run_policy(
     env: Any,
     task: TaskInfo,
     seed: int,
-    going: Callable[[], Any] = lambda: True,
+    may_go_on: Callable[[], Any] = lambda: True,
     meter: Meter | None = None,
 ) -> Episode:
-    """From a fresh memory. The episode fails as soon as `going()` is false."""
+    """Runs an episode from a fresh memory. It fails as soon as `may_go_on()` is false."""
 
     def act(observation: Any) -> Any:
-        return policy(observation) if going() else FAILED
+        return policy(observation) if may_go_on() else FAILED
 
     policy.reset()
     seed_global_generators(seed)

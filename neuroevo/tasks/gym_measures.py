@@ -18,7 +18,7 @@ _NUMBERS = (int, float)
 
 
 def bonus_only(action: Any, info: Mapping[str, Any]) -> dict[str, Any]:
-    """Gymnasium's MuJoCo envs report their survival bonus under this key, and any env may."""
+    """Reads the survival bonus from `info`, where Gymnasium's MuJoCo envs put it, and any may."""
     if "reward_survive" in info:
         return {SURVIVAL_BONUS: float(info["reward_survive"])}
     return {}
@@ -50,7 +50,7 @@ class InfoNumbers:
         self.counts[name] = self.counts.get(name, 0) + 1
 
     def metrics(self) -> dict[str, float]:
-        """`info/NAME` for each one's last value, and `info_mean/NAME` for its mean."""
+        """Returns `info/NAME` for each one's last value, and `info_mean/NAME` for its mean."""
         metrics = {f"info/{name}": value for name, value in self.last.items()}
         for name, total in self.sums.items():
             metrics[f"info_mean/{name}"] = total / self.counts[name]

@@ -10,7 +10,7 @@ from neuroevo.errors import UserError
 
 
 def _limits(limits: np.ndarray) -> Any:
-    """One value if all are equal. JSON has no infinity, so that is text."""
+    """Converts limits to JSON: one value if all are equal, and text for an infinity."""
     values = [float(value) if np.isfinite(value) else str(float(value)) for value in limits.flat]
     return values[0] if len(set(values)) == 1 else values
 

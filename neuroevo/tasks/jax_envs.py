@@ -29,12 +29,12 @@ class JaxStep(NamedTuple):
 
 
 def _for_the_policy(observation: Any) -> Any:
-    """Of a dict of observations, only "state": the others are privileged or pixels."""
+    """Flattens an observation. Of a dict it takes "state": the rest is privileged or pixels."""
     return (observation["state"] if isinstance(observation, Mapping) else observation).ravel()
 
 
 class JaxEnv:
-    """One of the libraries' envs. An action lasts for `action_repeat` of its steps."""
+    """An env of Brax or Playground. An action lasts for `action_repeat` of its steps."""
 
     def __init__(self, name: str, env: Any, max_episode_steps: int, action_repeat: int = 1) -> None:
         self.jax = import_jax(name)
@@ -48,7 +48,7 @@ class JaxEnv:
         self.action_space = spaces.Box(-1, 1, (env.action_size,))
 
     def start(self, key: Any) -> tuple[Any, Any]:
-        """One world's state and observation."""
+        """Returns one world's initial state and observation."""
         state = self.env.reset(key)
         return state, _for_the_policy(state.obs)
 

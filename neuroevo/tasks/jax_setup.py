@@ -34,7 +34,7 @@ def jax_confined_to(gpu: int | None) -> Iterator[None]:
 
 
 def import_jax(purpose: str) -> Any:
-    """JAX, set up before its first use unless the user has chosen otherwise."""
+    """Imports JAX, and sets it up before its first use unless the user has chosen otherwise."""
     jax = _imported(purpose)
     if confine := _confine.get():
         confine(jax)

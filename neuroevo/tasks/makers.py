@@ -44,7 +44,7 @@ def _has_foreign_methods(env_class: type) -> bool:
 
 
 def _changeable_attributes(env_class: type) -> dict[str, Any]:
-    """Those that a script may have set on the class. A worker's own import would lack them."""
+    """Returns what a script may have set on the class, which a worker's import would lack."""
     return {
         name: value
         for name, value in vars(env_class).items()
@@ -67,7 +67,7 @@ def _refuse_a_shadowed_model(arguments: Mapping[str, Any]) -> None:
 
 
 def try_a_step(env: Any, arguments: Mapping[str, Any]) -> None:
-    """These envs take most arguments unchecked, and fail on a bad one only when they run."""
+    """Steps a stock env, since those take most arguments unchecked and fail only when they run."""
     check_frame_skip(arguments.get("frame_skip", 1))
     if arguments.get("render_mode") != "human":  # which would open a window
         env.reset(seed=0)
@@ -78,7 +78,7 @@ def try_a_step(env: Any, arguments: Mapping[str, Any]) -> None:
 def _make_registered(
     spec: EnvSpec, arguments: Mapping[str, Any], horizon: int | None, attributes: Mapping[str, Any]
 ) -> Any:
-    """`attributes` are those that the env's class has in the process that opened the task."""
+    """Makes a registered env, with the class `attributes` of the process that opened the task."""
     for name, value in attributes.items():
         setattr(load_env_creator(str(spec.entry_point)), name, value)
     if "mujoco" in sys.modules or "mujoco" in str(spec.entry_point):
@@ -92,7 +92,7 @@ def _make_with(factory: EnvFactory, arguments: Mapping[str, Any]) -> Any:
 
 
 def _registered_spec(name: str) -> EnvSpec | None:
-    """None where MODULE:NAME names a factory and not an id."""
+    """Looks up an env's id. Returns None where MODULE:NAME names a factory instead."""
     module, _, env_id = name.rpartition(":")
     if module:
         imported = user_code.import_module(module)
@@ -108,7 +108,7 @@ def _registered_spec(name: str) -> EnvSpec | None:
 
 
 def _check_arguments(creator: Any, arguments: Mapping[str, Any], are_all: bool) -> None:
-    """`are_all` says that the creator gets no others, such as those of a registration."""
+    """Checks arguments against a signature. `are_all` says that no registration adds others."""
     try:
         parameters = inspect.signature(creator).parameters
     except ValueError:  # some built-in callables have none
@@ -134,7 +134,7 @@ def _check_arguments(creator: Any, arguments: Mapping[str, Any], are_all: bool) 
 def find_maker(
     name: str, arguments: Mapping[str, Any], horizon: int | None, factory: EnvFactory | None
 ) -> Maker:
-    """A `factory` from Python takes the place of the name."""
+    """Finds what makes the env of this name, unless a `factory` takes the name's place."""
     if not factory and name.startswith("robot/") and name not in gym.registry and ":" not in name:
         if name not in ROBOT_TASKS:
             raise unknown("task", name, ROBOT_TASKS)

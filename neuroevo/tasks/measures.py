@@ -33,7 +33,7 @@ def declared_measures(measures: Any) -> Measures:
 
 
 def mean_measures(measures: Mapping[str, np.ndarray]) -> dict[str, float]:
-    """Means over the first axis. Element i of an array is named NAME/i."""
+    """Averages each measure over its first axis. Element i of an array is named NAME/i."""
     means = {}
     for name, values in measures.items():
         if values.ndim == 1:
@@ -58,7 +58,7 @@ class MeasureLayout:
         return sum(map(math.prod, self.shapes.values()))
 
     def split(self, rows: Any) -> dict[str, Any]:
-        """Views of rows [..., width] as each measure's [..., *shape]."""
+        """Splits rows [..., width] into a view [..., *shape] for each measure."""
         views = {}
         start = 0
         for name, shape in self.shapes.items():

@@ -22,7 +22,7 @@ def _named_files(values: Iterable[Any]) -> Iterator[Path]:
 
 
 def _file_digests(paths: Iterable[Path]) -> dict[str, str]:
-    """Files go by their names alone, since they may move."""
+    """Returns each file's digest by its name alone, since files may move."""
     digests = {}
     for path in sorted(paths):
         try:
@@ -46,7 +46,7 @@ def _classes(env: Any) -> list[type]:
 
 
 def _model_digest(env: Any) -> dict[str, str]:
-    """It covers included files and meshes. Another MuJoCo would compile the model otherwise."""
+    """Digests the compiled model, which covers includes and meshes but depends on the MuJoCo."""
     mujoco = sys.modules.get("mujoco")
     *_, innermost = env_layers(env)
     model = getattr(innermost, "model", None)

@@ -41,7 +41,7 @@ class Task:
 
     @property
     def simulators(self) -> tuple[str, ...]:
-        """Those that take one of its forms, the fastest first."""
+        """The simulators that take one of its forms, the fastest first."""
         return tuple(name for name, row in SIMULATORS.items() if set(row.forms) & set(self.forms))
 
     @property

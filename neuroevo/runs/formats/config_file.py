@@ -24,7 +24,7 @@ def read_config(path: Path) -> Layer:
 
 
 def settings_to_save(config: Config) -> dict[str, Any]:
-    """Without `out`, so that a run's folder can be moved and its config used again."""
+    """Returns the settings without `out`, so that a folder can be moved and its config reused."""
     return {name: value for name, value in config.flat().items() if name != "out"}
 
 

@@ -39,7 +39,7 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> int:
 
 
 def _file_checksum(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
-    """`header` has no `crc32`. Format 1 covered only the arrays' bytes.
+    """Sums the arrays and a header that has no `crc32`. Format 1 covered only the arrays' bytes.
 
     Every later format must keep this checksum, or earlier releases will call its files damaged.
     """
@@ -50,7 +50,7 @@ def _file_checksum(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) 
 
 
 def write_container(path: Path, kind: Kind, content: Stored[Any]) -> None:
-    """The same content always gives the same bytes."""
+    """Writes a policy or a checkpoint. The same content always gives the same bytes."""
     arrays = {name: np.asarray(array, order="C") for name, array in content.arrays.items()}
     header = {"kind": kind, "format_version": schema.FORMAT_VERSION} | content.header
     metadata = {METADATA_KEY: json.dumps(header | {"crc32": _file_checksum(header, arrays)})}
@@ -58,7 +58,7 @@ def write_container(path: Path, kind: Kind, content: Stored[Any]) -> None:
 
 
 def read_container(path: Path, kind: Kind) -> Stored[Any]:
-    """The file's content in the current format, whichever version wrote it."""
+    """Reads a file, and migrates its content to the current format."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get(METADATA_KEY, "{}"))

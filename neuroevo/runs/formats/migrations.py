@@ -17,7 +17,7 @@ Content = Stored[dict[str, Any]]  # a config is a header with no arrays
 
 
 def _policy_header_1_to_2(header: dict[str, Any]) -> dict[str, Any]:
-    """A controller keeps only the sizes that its kind has."""
+    """Keeps of a controller only the sizes that its kind has."""
     controller = header["controller"]
     own_size = {"tree": "capacity", "module": "parameters"}.get(controller["kind"], "hidden")
     names = ("kind", "inputs", "outputs", own_size)
@@ -46,7 +46,7 @@ def _standing_1_to_2(values: list[float]) -> dict[str, Any]:
 
 
 def _checkpoint_1_to_2(checkpoint: Content) -> Content:
-    """An island's standing gets named fields, and its normalizer leaves the search's state."""
+    """Names the fields of `standing`, and moves the normalizer out of the search's state."""
     arrays = {}
     for name, array in checkpoint.arrays.items():
         name = name.replace("start/policy0/", "start/", 1)
@@ -69,12 +69,12 @@ def _checkpoint_1_to_2(checkpoint: Content) -> Content:
 
 
 def _is_a_runs_own(config: Content) -> bool:
-    """A config that a user wrote leaves most settings to the preset."""
+    """Whether a run saved this config. One that a user wrote leaves most settings to the preset."""
     return {"algo", "policy", "checkpoint_every", "rank_timeout"} <= config.header.keys()
 
 
 def _config_1_to_2(config: Content) -> Content:
-    """A run's own config gets the newer settings as they were then, or a preset would fill them."""
+    """Writes the newer settings into a run's config as they were then, or a preset would."""
     values = config.header
     if not _is_a_runs_own(config):
         return config
@@ -85,7 +85,7 @@ def _config_1_to_2(config: Content) -> Content:
 
 
 def _task_2_to_3(task: dict[str, Any]) -> dict[str, Any]:
-    """A user's robot keeps the actuators of its training. `task` may be its settings."""
+    """Keeps a user's robot on the actuators of its training. `task` may be its settings."""
     arguments = task.get("env_args", {})
     if task.get("env") not in ("robot/walk", "robot/hover") or "model" not in arguments:
         return task

@@ -14,7 +14,7 @@ class Logger(Protocol):
     kept: int
 
     def __init__(self, folder: Path, config: Config, generation: int) -> None:
-        """`generation` is the one that the run resumes after, or 0."""
+        """Opens the dashboard. `generation` is the one that the run resumes after, or 0."""
 
     def log(self, row: Row) -> None: ...
 
@@ -26,4 +26,4 @@ class Logger(Protocol):
     def log_clip(self, gif: Path, row: Row) -> None: ...
 
     def close(self, finished: bool) -> None:
-        """A run that failed or was interrupted has not `finished`."""
+        """Closes the dashboard. A run that failed or was interrupted has not `finished`."""

@@ -48,7 +48,7 @@ class _EventFile:
 
 
 def _trial_name(folder: Path) -> str:
-    """For the table of hyper-parameters, which averages the runs that share a name."""
+    """Names the run in the table of hyper-parameters, which averages runs that share a name."""
     is_below = folder.is_relative_to(Path.cwd()) and folder != Path.cwd()
     return printable((folder.relative_to(Path.cwd()) if is_below else folder).as_posix())
 

@@ -59,7 +59,7 @@ def _claim(record: Path, run_id: str, folder: Path) -> bool:
 
 
 def _entity_and_project(config: Config) -> dict[str, str | None]:
-    """A project may be given as ENTITY/PROJECT, as in W&B's addresses."""
+    """Finds the entity and the project, which may be given together as ENTITY/PROJECT."""
     named = config.wandb_project or os.environ.get("WANDB_PROJECT", "neuroevo")
     entity, _, project = named.strip("/").rpartition("/")
     return {"entity": config.wandb_entity or entity or None, "project": project}
@@ -157,7 +157,7 @@ class WandbLogger:
             session_settings.run_id = inherited
 
     def _init_online(self, options: dict[str, Any]) -> Any:
-        """A new training never joins a run that the service has, as from another machine."""
+        """Starts an online run, with a new id if the service has this one from another machine."""
         try:
             return self._init(options)
         except self.wandb.errors.UsageError as error:
@@ -167,7 +167,7 @@ class WandbLogger:
         return self._init(options)
 
     def _start(self, options: dict[str, Any]) -> Any:
-        """Online if that is wanted and works, and otherwise offline."""
+        """Starts the run online if that is wanted and works, and otherwise offline."""
         from wandb.sdk.lib.wbauth import read_netrc_auth
 
         session = self.wandb.setup()

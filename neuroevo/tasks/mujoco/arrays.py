@@ -27,31 +27,31 @@ class TaskMath:
         return self._module.stack(parts, -1)
 
     def cross(self, a: Array, b: Array) -> Array:
-        """Either may be a list of three numbers."""
+        """Computes a cross product. Either operand may be a list of three numbers."""
         return self._stack(_cross(_components(a), _components(b)))
 
     def rotate(self, quaternion: Array, vector: Array) -> Array:
-        """From a frame's own axes to the world's, for its unit quaternion [w, x, y, z]."""
+        """Rotates a vector from a frame to the world, by its unit quaternion [w, x, y, z]."""
         scalar, *axis = _components(quaternion)
         return self._stack(_rotated(scalar, axis, _components(vector)))
 
     def rotate_inverse(self, quaternion: Array, vector: Array) -> Array:
-        """From the world's axes to a frame's own."""
+        """Rotates a vector from the world's axes to a frame's."""
         scalar, *axis = _components(quaternion)
         return self._stack(_rotated(-scalar, axis, _components(vector)))
 
     def keyed_uniform(self, key: Array, step: Array, indices: np.ndarray) -> Array:
-        """[worlds, indices] strictly inside (0, 1), as in task.h. `data.random` calls this."""
+        """Draws [worlds, indices] strictly inside (0, 1), as task.h does, for `data.random`."""
         of_step = self._scrambled(self._scrambled(self._words(key)) + self._words(step))
         bits = self._scrambled(of_step[:, None] + self._words(self.asarray(indices)))
         return ((bits >> 9) + 0.5) / 2**23
 
     def _words(self, values: Array) -> Array:
-        """As whole numbers of 32 bits."""
+        """Casts to unsigned integers of 32 bits."""
         return values.astype(np.uint32)
 
     def _wrapped(self, words: Array) -> Array:
-        """Modulo 2^32."""
+        """Reduces modulo 2^32."""
         return words
 
     def _scrambled(self, x: Array) -> Array:
@@ -62,7 +62,7 @@ class TaskMath:
 
 
 class TorchMath(TaskMath):
-    """Torch has no arithmetic on unsigned words, and its constants must be on the right device."""
+    """TaskMath for torch, which lacks unsigned arithmetic and needs constants on its device."""
 
     def __init__(self, torch: Any, device: Any) -> None:
         super().__init__(torch)
@@ -89,7 +89,7 @@ class _TracedMath(TaskMath):
 
 
 def _components(values: Array) -> list[Any]:
-    """A constant vector gives Python's floats, which mix with the arrays of any library."""
+    """Splits the last axis. A constant gives Python floats, which mix with any library's arrays."""
     if isinstance(values, list | tuple) or (type(values) is np.ndarray and values.ndim == 1):
         return [float(value) for value in values]
     return [values[..., index] for index in range(values.shape[-1])]

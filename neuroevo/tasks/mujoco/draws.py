@@ -12,8 +12,10 @@ MOST_DRAWS = 2**16  # by one hook in one step
 
 
 class Draws:
-    """`data.random`. A number depends only on the episode's seed, the step, the hook, and how many
-    the hook has drawn before it. So it is the same on every engine, and for every member.
+    """The generator behind `data.random`.
+
+    A number depends only on the episode's seed, the step, the hook, and how many the hook has drawn
+    before it. So it is the same on every engine, and for every member.
 
     Results are [worlds, *size]. The other arguments are numbers, or arrays that broadcast to that.
     """

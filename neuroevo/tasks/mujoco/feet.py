@@ -23,7 +23,7 @@ class Feet:
 
     @classmethod
     def find(cls, model: mujoco.MjModel, names: Sequence[str]) -> "Feet | None":
-        """None if the model lacks these feet or such a floor, as a user's own xml_file may."""
+        """Finds the feet, or None if the model lacks them or a level floor, as a user's may."""
         floor, *geoms = (
             mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_GEOM, name) for name in ("floor", *names)
         )
@@ -35,7 +35,7 @@ class Feet:
         return cls(model, floor, geoms) if is_plane and is_level and are_round else None
 
     def touching(self, xp: Any, data: Any) -> Array:
-        """1 or 0 as [worlds, feet]. As in MuJoCo, a contact begins within the geoms' margins."""
+        """Returns 1 or 0 as [worlds, feet]. As in MuJoCo, contact begins within the margins."""
         model = self.model
         rotations = data.geom_xmat.reshape(len(data.geom_xmat), -1, 9)
         columns = []

@@ -10,13 +10,13 @@ from neuroevo.tasks.mujoco.task_data import element_id
 
 
 def start_key(task: MujocoTask) -> int | None:
-    """Gives the index of the keyframe that the task starts from, if it names one."""
+    """Returns the index of the keyframe that the task starts from, if it names one."""
     name = task.start_keyframe
     return None if name is None else element_id(task.model, "key", name)
 
 
 def start_time(task: MujocoTask) -> float:
-    """Gives `data.time` at the start of an episode."""
+    """Returns `data.time` at the start of an episode."""
     key = start_key(task)
     return 0.0 if key is None else float(task.model.key_time[key])
 
@@ -31,7 +31,7 @@ def reset_data(task: MujocoTask, data: mujoco.MjData) -> None:
 
 
 def keyframe_fields(task: MujocoTask) -> dict[str, np.ndarray]:
-    """Gives the fields of MjData that the task's keyframe sets, apart from qpos and qvel."""
+    """Returns the fields of MjData that the task's keyframe sets, apart from qpos and qvel."""
     if task.start_keyframe is None:
         return {}
     data = mujoco.MjData(task.model)
@@ -41,7 +41,7 @@ def keyframe_fields(task: MujocoTask) -> dict[str, np.ndarray]:
 
 
 def with_mocap_of_key(model: mujoco.MjModel, key: int | None) -> mujoco.MjModel:
-    """Gives a model whose mocap bodies stand where this keyframe puts them."""
+    """Returns a model whose mocap bodies stand where this keyframe puts them."""
     if key is None:
         return model
     moved = copy.copy(model)

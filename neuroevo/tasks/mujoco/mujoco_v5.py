@@ -1,6 +1,6 @@
 """Gymnasium's eleven MuJoCo v5 tasks over batched arrays.
 
-Models, arguments and start states are the stock env's own.
+Models, arguments and initial states are the stock env's own.
 """
 
 import inspect
@@ -61,7 +61,7 @@ class _StartRecorder:
         self.state = (qpos, qvel)
 
     def _get_obs(self) -> None:
-        """The engines make the first observation themselves."""
+        """Does nothing, since the engines make the first observation themselves."""
 
 
 class StockTask(MujocoTask):
@@ -114,7 +114,7 @@ class StockTask(MujocoTask):
         return {"foot_contact": self.feet.touching(xp, data)} if self.feet else {}
 
     def joint_names(self) -> tuple[list[str], list[str]]:
-        """Of qpos, and of qvel."""
+        """Returns the names of qpos, and those of qvel."""
         positions: list[str] = []
         velocities: list[str] = []
         for joint in map(self.model.joint, range(self.model.njnt)):
@@ -129,7 +129,7 @@ class StockTask(MujocoTask):
         return positions, velocities
 
     def names(self) -> list[str]:
-        """Of the leading observations; the rest go by number."""
+        """Returns the names of the leading observations. The rest go by number."""
         positions, velocities = self.joint_names()
         return positions[self.skipped :] + velocities
 
@@ -211,7 +211,7 @@ class HumanoidStandup(StockTask):
     foot_geoms = ("right_foot", "left_foot")
 
     def extras(self, xp: Any, data: Any) -> list[Array]:
-        """Without the world body's row, or the free joint's six forces."""
+        """Returns the further observations, without the world body or the free joint's forces."""
         parts = []
         for part in _HUMANOID_PARTS:
             if getattr(self.args, f"include_{part}_in_observation") is True:

@@ -30,14 +30,14 @@ _USE_MEMORY = "keep such values in data.memory, with the hooks start_memory and 
 
 
 class SideEffect(NamedTuple):
-    """Of a task that is still right on MuJoCo itself. Each text follows "the task"."""
+    """An impurity of a task that is still right on MuJoCo itself. Each text follows "the task"."""
 
     cause: str
     remedy: str
 
 
 def _fingerprint(value: Any, depth: int = 0) -> Any:
-    """Equal for equal contents. Generators and models are watched apart."""
+    """Summarizes a value's contents for comparison. Generators and models are watched apart."""
     if isinstance(value, np.ndarray | np.generic):
         return value.shape, zlib.crc32(value.tobytes())
     if isinstance(value, str | bytes | int | float | None):
@@ -92,7 +92,7 @@ class _Trial:
         self.steps = [sample_step(self.hooks, seed) for seed in range(2)]
 
     def run(self, step: int, hooks: Hooks | None = None) -> Any:
-        """A fingerprint of all that the hooks give."""
+        """Runs a step through the hooks, and returns a fingerprint of all that they give."""
         hooks = hooks or self.hooks
         all_fields, action = copy.deepcopy(self.steps[step])
         arrays = SimpleNamespace(**{name: getattr(all_fields, name) for name in hooks.fields})
@@ -108,7 +108,7 @@ class _Trial:
         return _fingerprint([task_state, drive, after])
 
     def reads(self, attribute: str) -> bool:
-        """Whether the hooks of a step cannot do without it."""
+        """Whether the hooks of a step need this attribute of the task."""
         hooks = copy.copy(self.hooks)
         hooks.task = copy.copy(self.task)
         vars(hooks.task)[attribute] = object()

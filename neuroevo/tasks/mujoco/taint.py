@@ -52,7 +52,7 @@ def _as_taint(values: Any) -> Taint:
 
 
 def _marks_of(operand: Any) -> np.ndarray:
-    """NaN where it is tainted, and 1 elsewhere."""
+    """Returns NaN where the operand is tainted, and 1 elsewhere."""
     return np.where(is_tainted(operand), np.nan, 1.0)
 
 

@@ -28,7 +28,7 @@ def field_is_written(name: str) -> UserError:
 
 
 class Memory(SimpleNamespace):
-    """`data.memory`: arrays [worlds, ...], as attributes or by name."""
+    """A hook's `data.memory`: arrays [worlds, ...], as attributes or by name."""
 
     def __getitem__(self, name: str) -> Array:
         return getattr(self, name)
@@ -53,7 +53,7 @@ class _Element:
 
 
 def element_id(model: mujoco.MjModel, kind: str, name: str) -> int:
-    """`kind` is body, site, geom, joint, sensor, actuator or key."""
+    """Looks up a body, site, geom, joint, sensor, actuator or key by its name."""
     code = getattr(mujoco.mjtObj, f"mjOBJ_{kind.upper()}")
     index = mujoco.mj_name2id(model, code, name)
     if index < 0:

@@ -43,7 +43,7 @@ def require_enabled_actuators(model: mujoco.MjModel) -> None:
 
 
 def bias_terms(model: mujoco.MjModel) -> np.ndarray:
-    """[actuators, 3]: the coefficients of 1, the length and the velocity in each one's force."""
+    """Returns [actuators, 3]: the coefficients of 1, the length and the velocity in each force."""
     is_biased = model.actuator_biastype != mujoco.mjtBias.mjBIAS_NONE
     return np.where(is_biased[:, None], model.actuator_biasprm[:, :3], 0.0)
 

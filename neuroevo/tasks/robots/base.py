@@ -29,7 +29,7 @@ def _free_joint(model: mujoco.MjModel, name: str | None) -> int:
 
 
 def posed(model: mujoco.MjModel, qpos: np.ndarray) -> mujoco.MjData:
-    """With everything placed, and ready for Jacobians."""
+    """Returns an MjData at this qpos, with its kinematics done and ready for Jacobians."""
     data = mujoco.MjData(model)
     data.qpos = qpos
     mujoco.mj_kinematics(model, data)
@@ -38,7 +38,7 @@ def posed(model: mujoco.MjModel, qpos: np.ndarray) -> mujoco.MjData:
 
 
 class Base:
-    """The methods that take `data` give [worlds, ...], and vectors are in the base's own axes."""
+    """A robot's base. Methods that take `data` return [worlds, ...], with vectors in its frame."""
 
     def __init__(self, model: mujoco.MjModel, name: str | None = None) -> None:
         joint = _free_joint(model, name)
@@ -60,7 +60,7 @@ class Base:
         self._box_center, self._box_size = self._bounding_box()
 
     def _bounding_box(self) -> tuple[np.ndarray, np.ndarray]:
-        """The center and half-sizes of a box around its geoms."""
+        """Returns the center and half-sizes of a box around the base's geoms."""
         model = self.model
         data = posed(model, model.qpos0)
         rotation = data.xmat[self.body].reshape(3, 3)
@@ -86,7 +86,7 @@ class Base:
         self.axes = np.column_stack([np.cross(left, up), left, up]).round(12)
 
     def position(self, data: Any) -> Array:
-        """In the world's axes."""
+        """Returns the base's position in the world frame."""
         return data.qpos[:, self.position_in_qpos]
 
     def height(self, data: Any) -> Array:
@@ -96,7 +96,7 @@ class Base:
         return xp.rotate_inverse(data.qpos[:, self.quaternion_in_qpos], vector)
 
     def gravity(self, xp: Any, data: Any) -> Array:
-        """The unit vector that points down."""
+        """Returns the unit vector that points down."""
         return self.from_world(xp, data, DOWN)
 
     def gyro(self, data: Any) -> Array:
@@ -106,15 +106,15 @@ class Base:
         return self.from_world(xp, data, data.qvel[:, self.velocity_in_qvel])
 
     def along_axes(self, xp: Any, vector: Array) -> Array:
-        """Its forward, left and up components."""
+        """Returns a vector's forward, left and up components."""
         return vector @ xp.asarray(self.axes)
 
     def uprightness(self, xp: Any, data: Any) -> Array:
-        """The cosine of the tilt."""
+        """Returns the cosine of the tilt."""
         return -self.along_axes(xp, self.gravity(xp, data))[:, 2]
 
     def clearance(self, xp: Any, data: Any) -> Array:
-        """Between the floor and the box around its geoms."""
+        """Returns the distance from the floor to the box around the base's geoms."""
         down = self.gravity(xp, data)
         depths = down * xp.asarray(self._box_center) + xp.abs(down) * xp.asarray(self._box_size)
         return self.height(data) - depths.sum(1)

@@ -9,7 +9,7 @@ from neuroevo.errors import UserError
 
 
 def floor_of(model: mujoco.MjModel) -> int:
-    """The index of the first plane among the geoms."""
+    """Returns the index of the first plane among the geoms."""
     planes = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)
     if not len(planes):
         raise UserError("the task has replaced its model with one that has no floor; add a plane")
@@ -17,7 +17,7 @@ def floor_of(model: mujoco.MjModel) -> int:
 
 
 def collides_with_floor(model: mujoco.MjModel) -> np.ndarray:
-    """A mask of the geoms whose contype and conaffinity let them collide with the floor."""
+    """Returns a mask of the geoms whose contype and conaffinity let them collide with the floor."""
     floor = floor_of(model)
     one_way = model.geom_contype & model.geom_conaffinity[floor]
     other_way = model.geom_conaffinity & model.geom_contype[floor]
@@ -25,7 +25,7 @@ def collides_with_floor(model: mujoco.MjModel) -> np.ndarray:
 
 
 def with_collisions_of(model: mujoco.MjModel, geoms: list[int], mutual: bool) -> mujoco.MjModel:
-    """A copy in which only these geoms collide: with the floor, and if `mutual` with each other.
+    """Returns a copy in which only these geoms hit the floor, and if `mutual` each other.
 
     The pairs that the model lists by name stay too.
     """

@@ -24,12 +24,12 @@ class Foot:
 
 
 def lineage(model: mujoco.MjModel, body: int) -> list[int]:
-    """The body and its ancestors."""
+    """Lists the body and its ancestors."""
     return [body, *lineage(model, int(model.body_parentid[body]))] if body else []
 
 
 def heights(base: Base, qpos: np.ndarray, geoms: Sequence[int]) -> np.ndarray:
-    """Of each geom's lowest point over the floor."""
+    """Returns the height of each geom's lowest point over the floor."""
     model = base.model
     data = posed(model, qpos)
     far = 1e3 * model.stat.extent
@@ -37,7 +37,7 @@ def heights(base: Base, qpos: np.ndarray, geoms: Sequence[int]) -> np.ndarray:
 
 
 def _touching_geoms(base: Base) -> list[int]:
-    """The robot's geoms that can touch the floor."""
+    """Lists the robot's geoms that can touch the floor."""
     model = base.model
     floor = base.floor
     can_touch = collides_with_floor(model)
@@ -61,7 +61,7 @@ def _named_groups(base: Base, names: Sequence[str]) -> list[list[int]]:
 
 
 def _lowest_groups(base: Base, qpos: np.ndarray) -> list[list[int]]:
-    """The geoms near the ground, by limb."""
+    """Lists the geoms near the ground, by limb."""
     model = base.model
     geoms = _touching_geoms(base)
     if not geoms:
@@ -77,7 +77,7 @@ def _lowest_groups(base: Base, qpos: np.ndarray) -> list[list[int]]:
 
 
 def find_feet(base: Base, joints: np.ndarray, qpos: np.ndarray, names: Sequence[str]) -> list[Foot]:
-    """The feet that `names` lists, or else the lowest limbs in this pose. It may find none.
+    """Finds the feet that `names` lists, or else the lowest limbs in this pose, if any.
 
     `joints` has the joint that each actuator drives.
     """

@@ -14,18 +14,18 @@ from neuroevo.tasks.robots.legs import Legs
 
 
 def _phase_groups(places: np.ndarray) -> np.ndarray:
-    """0 or 1 for each foot, in turn around the robot."""
+    """Assigns the feet to groups 0 and 1, alternating around the robot."""
     forward, left = (places - places.mean(0))[:, :2].T
     return np.argsort(np.argsort(np.arctan2(left, forward))) % 2
 
 
 def _without_tiny_entries(matrix: np.ndarray) -> np.ndarray:
-    """Zeros cost nothing in a kernel or an export."""
+    """Rounds tiny entries to zero, which costs nothing in a kernel or an export."""
     return np.where(abs(matrix) < 1e-4, 0.0, matrix)
 
 
 class Gait:
-    """A phase runs from 0 to 1. Group 0 is in the air during its first half, and group 1 after."""
+    """An open-loop gait. Group 0 swings while the phase is under 0.5, and group 1 up to 1."""
 
     def __init__(self, legs: Legs, kp: np.ndarray, frequency: float, step_height: float) -> None:
         base = legs.base
@@ -66,31 +66,31 @@ class Gait:
 
     @staticmethod
     def swing(xp: Any, phase: Array) -> Array:
-        """1 when group 0 is at its highest, and -1 when group 1 is."""
+        """Returns 1 when group 0 is at its highest, and -1 when group 1 is."""
         return xp.sin(2 * np.pi * phase)
 
     @staticmethod
     def stride(xp: Any, phase: Array) -> Array:
-        """1 when group 0 is farthest ahead. Its even pace keeps the other feet from sliding."""
+        """Returns 1 when group 0 is farthest ahead. Its even pace keeps the others from sliding."""
         return 1.0 - 4.0 * xp.abs(phase - 0.5)
 
     def _lifted(self, xp: Any, phase: Array) -> Array:
-        """[worlds, groups], from 0 to 1."""
+        """Returns how far each group is lifted, from 0 to 1, as [worlds, groups]."""
         swing = self.swing(xp, phase)
         return xp.clip(xp.concatenate([swing, -swing], axis=1), 0.0, 1.0)
 
     def targets(self, xp: Any, phase: Array, command: Array) -> Array:
-        """[worlds, actuators], for a phase [worlds, 1] and a command [worlds, 3]."""
+        """Returns targets [worlds, actuators] for a phase [worlds, 1] and command [worlds, 3]."""
         strides = (command * self.stride(xp, phase)) @ xp.asarray(self._strides)
         return xp.asarray(self.rest) + strides + self._lifted(xp, phase) @ xp.asarray(self._lifts)
 
     def foot_errors(self, xp: Any, phase: Array, geom_xpos: Array) -> Array:
-        """[worlds, feet]: how far each is above where it should be."""
+        """Returns how far each foot is above where it should be, as [worlds, feet]."""
         wanted = self._lifted(xp, phase)[:, self.groups.tolist()] * self.step_height
         return geom_xpos[:, self.foot_geoms, 2] - xp.asarray(self.foot_levels) - wanted
 
     def odometry(self, xp: Any, phase: Array, joint_velocities: Array, spin: Array) -> Array:
-        """[worlds, 2]: the base's forward and sideways speed, if the grounded feet do not slide."""
+        """Estimates the forward and sideways speed [worlds, 2], if grounded feet do not slide."""
         rates = xp.concatenate([joint_velocities, spin], axis=1)
         first, second = (rates @ xp.asarray(matrix) for matrix in self._odometry)
         share_of_second = xp.clip(0.5 + 2.0 * self.swing(xp, phase), 0.0, 1.0)

@@ -30,7 +30,7 @@ def _in_ball(random: np.random.Generator, radius: float) -> np.ndarray:
 
 
 class Hover(RobotTask):
-    """The policy asks a mixer for thrust and torques. docs/robots.md lists the arguments."""
+    """A hovering task whose policy gives thrust and torques. docs/robots.md has its arguments."""
 
     settings: HoverSettings
     fields = ("qpos", "qvel", "time")
@@ -75,14 +75,14 @@ class Hover(RobotTask):
         return qpos, qvel
 
     def offset(self, xp: Any, data: Any) -> Array:
-        """From the base to the point, in the base's axes."""
+        """Returns the vector from the base to the point, in the base's frame."""
         return self.base.from_world(xp, data, xp.asarray(self.point) - self.base.position(data))
 
     def distance(self, xp: Any, data: Any) -> Array:
         return xp.linalg.norm(xp.asarray(self.point) - self.base.position(data), axis=1)
 
     def sense(self, xp: Any, data: Any) -> Mapping[str, Array]:
-        """The first two come from motion capture, or from the drone's own state estimator."""
+        """Reads the sensors. Offset and velocity come from motion capture or a state estimator."""
         return {
             "offset": self.noisy(data, self.offset(xp, data), 0.01),
             "velocity": self.noisy(data, self.base.velocity(xp, data), 0.05),
@@ -123,13 +123,13 @@ class Hover(RobotTask):
     def video_caption(self, data: Any) -> str:
         return f"{np.linalg.norm(self.point - self.base.position(data)[0]):.2f} m from the point"
 
-    # The robot's own code
+    # The code that runs on the robot
 
     def onboard_memory(self) -> Mapping[str, Any]:
         return {"drift": np.zeros(3)}
 
     def observe_onboard(self, xp: Any, readings: Any, memory: Any) -> Array:
-        """`drift` is the offset's integral, which makes up for a wrong mass or a weak rotor."""
+        """Builds the observation. `drift` integrates the offset, for a wrong mass or weak rotor."""
         offset, *others = (
             self.base.along_axes(xp, vector)
             for vector in (readings.offset, readings.velocity, readings.gravity, readings.gyro)

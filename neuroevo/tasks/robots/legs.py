@@ -25,7 +25,7 @@ _POINT_FOOT_JOINTS = 3  # a leg with more also keeps its foot flat
 
 
 class Legs:
-    """`pose` is a keyframe's name, or an angle for each actuator. `feet` names geoms or bodies."""
+    """Legs in a `pose`: a keyframe, or each actuator's angle. `feet` names geoms or bodies."""
 
     def __init__(self, base: Base, pose: Any = None, feet: Sequence[str] = ()) -> None:
         model = base.model
@@ -55,7 +55,7 @@ class Legs:
 
     @property
     def angles(self) -> np.ndarray:
-        """Of the standing pose, by actuator."""
+        """Each actuator's angle in the standing pose."""
         return self.qpos[self.addresses]
 
     @property
@@ -69,7 +69,7 @@ class Legs:
 
     @property
     def height(self) -> float:
-        """Of the hips over the soles."""
+        """The height of the hips over the soles."""
         hips = self.joints[[foot.actuators[0] for foot in self.feet]]
         hip_height = posed(self.model, self.qpos).xanchor[hips, 2].mean() - self.base.floor_height
         return float(hip_height - heights(self.base, self.qpos, self.soles).min())
@@ -97,23 +97,23 @@ class Legs:
         self.qpos[self.base.position_in_qpos][2] -= heights(self.base, self.qpos, self.soles).min()
 
     def place(self, foot: Foot, data: mujoco.MjData) -> np.ndarray:
-        """The middle of its sole's geoms, in the world."""
+        """Returns the middle of a foot's sole, in the world frame."""
         return data.geom_xpos[foot.geoms].mean(0)
 
     def jacobian(self, foot: Foot) -> np.ndarray:
-        """[6, actuators] in the world's axes: how the leg's joints move and turn its foot."""
+        """Returns the Jacobian [6, actuators] of a foot by its leg's joints, in the world frame."""
         data = posed(self.model, self.qpos)
         full = np.zeros((6, self.model.nv))
         mujoco.mj_jac(self.model, data, full[:3], full[3:], self.place(foot, data), foot.body)
         return full[:, self.dofs] * np.isin(np.arange(self.model.nu), foot.actuators)
 
     def _priorities(self, foot: Foot) -> np.ndarray:
-        """[6]: how much an error in the foot's position or orientation counts."""
+        """Returns the weights [6] of errors in a foot's position and orientation."""
         keeps_flat = len(foot.actuators) > _POINT_FOOT_JOINTS
         return np.repeat([1.0, 0.3 * self.height if keeps_flat else 0.0], 3)
 
     def joint_motion(self, foot: Foot, motion: np.ndarray) -> np.ndarray:
-        """[actuators]: the change of angles that best gives the foot this small motion [6]."""
+        """Returns the change of angles [actuators] that best gives a foot this small motion [6]."""
         priorities = self._priorities(foot)
         inverse = np.linalg.pinv(self.jacobian(foot) * priorities[:, None], rcond=1e-2)
         return inverse @ (motion * priorities)
@@ -128,7 +128,7 @@ class Legs:
         return max(values)
 
     def _derive_pose(self) -> None:
-        """A robot cannot step from straight legs, or from beyond its joints' limits."""
+        """Bends straight legs, or moves joints into their limits, so that the robot can step."""
         low, high = self.ranges.T
         outside = (self.angles < low - 0.05) | (self.angles > high + 0.05)
         is_erect = len(self.feet) > 1 and self.height > 0.5 * self._leg_length()
@@ -158,7 +158,7 @@ class Legs:
                 return
 
     def _reach(self, foot: Foot, goal: np.ndarray, orientation: np.ndarray) -> None:
-        """Inverse kinematics. Knees bend towards the middle of their ranges."""
+        """Moves a foot by inverse kinematics. Knees bend towards the middle of their ranges."""
         addresses = np.array(self.addresses)[foot.actuators]
         low, high = self.ranges[foot.actuators].clip(-2 * np.pi, 2 * np.pi).T
         margin = 0.05 * (high - low)

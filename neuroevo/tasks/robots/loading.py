@@ -98,7 +98,7 @@ def _drop_missing_textures(spec: mujoco.MjSpec) -> None:
 
 
 def _floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
-    """The first plane, or else a new one that collides with every geom that collides at all."""
+    """Returns the first plane, or else adds one that collides with all that collides at all."""
     for geom in spec.geoms:
         if geom.type == _PLANE:
             return geom
@@ -113,7 +113,7 @@ def _floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
 
 
 def _add_scenery(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
-    """Tiles show that the robot moves."""
+    """Adds a light, and floor tiles that show the robot's motion in a video."""
     if not floor.material:
         floor.material = "neuroevo/floor"
         floor.rgba = [0.5, 0.5, 0.5, 1]  # MuJoCo's default, which lets the material decide
@@ -133,7 +133,7 @@ def _add_scenery(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
 
 
 def _show_bare_bodies(model: mujoco.MjModel) -> None:
-    """A body that has no mesh to draw is drawn by its collision geoms."""
+    """Makes a body that has no mesh to draw show its collision geoms."""
     is_mesh = model.geom_type == mujoco.mjtGeom.mjGEOM_MESH
     with_mesh = model.geom_bodyid[is_mesh & (model.geom_group < _HIDDEN_GROUPS)]
     model.geom_group[~np.isin(model.geom_bodyid, with_mesh)] = 0

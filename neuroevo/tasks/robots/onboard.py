@@ -64,7 +64,7 @@ def _measure_inputs(task: RobotTask) -> tuple[dict[str, int], int]:
 
 
 def onboard_header(task: MujocoTask | None) -> OnboardHeader | None:
-    """None for a task that is not a robot's, or that goes around its onboard hooks."""
+    """Traces the onboard hooks. Returns None if the task has none, or goes around them."""
     if not isinstance(task, RobotTask):
         return None
     for hook in ("observe", "action_to_controls"):

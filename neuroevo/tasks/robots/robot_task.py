@@ -28,7 +28,7 @@ class Output(NamedTuple):
 
 
 class RobotTask(MujocoTask):
-    """Adds sensor noise, latency, pushes and varied masses and gains.
+    """A MujocoTask with sensor noise, latency, pushes and varied masses and gains.
 
     The hooks with `onboard` in their names are the robot's own code. They see only the readings
     of `sense` and their own memory, and an export contains them.
@@ -50,7 +50,7 @@ class RobotTask(MujocoTask):
         self.rest_controls = np.zeros(self.model.nu)  # until the first ones arrive
 
     def _refit(self) -> None:
-        """Keeps the attributes that a subclass has assigned since they were derived."""
+        """Fits the task again, but keeps the attributes that a subclass has assigned since."""
         say("the task has edited its model, which gives:")
         assigned = {
             name: value for name, value in vars(self).items() if self._fitted.get(name) is not value
@@ -85,42 +85,42 @@ class RobotTask(MujocoTask):
 
     @abc.abstractmethod
     def sense(self, xp: Any, data: Any) -> Mapping[str, Array]:
-        """Readings [worlds, n] by name. They become the arguments of an export's `control`."""
+        """Returns readings [worlds, n] by name: the arguments of an export's `control`."""
 
     def onboard_memory(self) -> Mapping[str, Any]:
-        """What the controller remembers after a reset."""
+        """Returns what the controller remembers after a reset."""
         return {}
 
     @abc.abstractmethod
     def observe_onboard(self, xp: Any, readings: Any, memory: Any) -> Array:
-        """The policy's inputs, as [worlds, observations]."""
+        """Returns the policy's inputs, as [worlds, observations]."""
 
     @abc.abstractmethod
     def act_onboard(self, xp: Any, observation: Array, action: Array, memory: Any) -> Output:
-        """The controls for the policy's action, and what to remember."""
+        """Returns the controls for the policy's action, and what to remember."""
 
     def onboard_constants(self) -> Mapping[str, np.ndarray]:
-        """What else a control loop must know, with a number for each actuator."""
+        """Returns what else a control loop must know, with a number for each actuator."""
         return {}
 
     def noisy(self, data: Any, values: Array, bound: float) -> Array:
-        """With uniform noise."""
+        """Adds uniform noise of up to `bound`, times the `noise` setting."""
         bound *= self.settings.noise
         return values + data.random.uniform(-bound, bound, values.shape[1]) if bound else values
 
     def sense_base(self, xp: Any, data: Any) -> dict[str, Array]:
-        """What an inertial sensor gives."""
+        """Returns the readings of the base's inertial sensor."""
         return {
             "gyro": self.noisy(data, self.base.gyro(data), GYRO_NOISE),
             "gravity": self.noisy(data, self.base.gravity(xp, data), GRAVITY_NOISE),
         }
 
     def output(self, xp: Any, data: Any, action: Array) -> Output:
-        """What the robot's code made of this step's action."""
+        """Returns what the onboard code makes of this step's action."""
         return Output(*self.act_onboard(xp, data.observation, action, data.memory))
 
     def control_change(self, xp: Any, data: Any, action: Array) -> Array:
-        """Since the step before."""
+        """Returns the change in the controls since the step before."""
         return self.output(xp, data, action).controls - data.memory.sent[:, 0]
 
     def start_memory(self, random: np.random.Generator) -> Mapping[str, Any]:

@@ -20,7 +20,7 @@ _ROTOR = 'must be a <motor site="..."/> as a rotor is; remove it, or for legs tr
 
 
 def _accelerations(base: Base, qpos: np.ndarray) -> np.ndarray:
-    """[4, actuators] for a unit of each control: upwards, and about forward, left and up."""
+    """Returns [4, actuators] per unit of control: upwards, and about forward, left and up."""
     model = base.model
     data = mujoco.MjData(model)
     data.qpos = qpos
@@ -37,7 +37,7 @@ def _accelerations(base: Base, qpos: np.ndarray) -> np.ndarray:
 
 
 def _effective_limits(model: mujoco.MjModel) -> np.ndarray:
-    """[actuators, 2]: the controls between which each one's force follows its control."""
+    """Returns the range [actuators, 2] of controls within which each force follows its control."""
     forces = limits_of(model.actuator_forcelimited, model.actuator_forcerange)
     unsaturated = np.sort((forces - bias_terms(model)[:, :1]) / model.actuator_gainprm[:, :1])
     filtered = limits_of(model.actuator_actlimited, model.actuator_actrange)
@@ -45,10 +45,10 @@ def _effective_limits(model: mujoco.MjModel) -> np.ndarray:
 
 
 class Rotors:
-    """controls = hover + action @ mixer, for an action of thrust, roll, pitch and yaw."""
+    """A mixer: controls = hover + action @ mixer, for thrust, roll, pitch and yaw."""
 
     def __init__(self, base: Base, qpos: np.ndarray, is_exact: bool) -> None:
-        """Unless `is_exact`, an actuator's force is taken to be its gain times its control."""
+        """Derives the mixer. Unless `is_exact`, it takes a force to be gain times control."""
         model = base.model
         if is_exact:
             require_affine_actuators(model, _ROTOR)

@@ -25,7 +25,7 @@ _MOTOR_OR_POSITION = "must be a <motor> or a <position> actuator"
 
 @dataclass(frozen=True)
 class Servos:
-    """torque = kp (target - angle) - kd speed, within `torque_limits`. By actuator."""
+    """Each actuator's PD servo: torque = kp (target - angle) - kd speed, within its limits."""
 
     kp: np.ndarray
     kd: np.ndarray
@@ -35,7 +35,7 @@ class Servos:
 
 
 def driven_joints(model: mujoco.MjModel) -> np.ndarray:
-    """The joint that each actuator drives."""
+    """Returns the joint that each actuator drives."""
     joints = model.actuator_trnid[:, 0]
     on_scalar_joint = (model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT) & np.isin(
         joints, np.flatnonzero(np.isin(model.jnt_type, _SCALAR_JOINTS))
@@ -52,7 +52,7 @@ def driven_joints(model: mujoco.MjModel) -> np.ndarray:
 
 
 def _torque_motors(model: mujoco.MjModel) -> np.ndarray:
-    """A mask. All other actuators are position servos already, or are refused."""
+    """Returns a mask of the torque motors. The rest must be position servos already."""
     require_affine_actuators(model, _MOTOR_OR_POSITION)
     bias = bias_terms(model)
     is_motor = np.count_nonzero(bias, axis=1) == 0
@@ -63,7 +63,7 @@ def _torque_motors(model: mujoco.MjModel) -> np.ndarray:
 
 
 def _refuse_rescaled_lags(model: mujoco.MjModel) -> None:
-    """A filter's state and a delay's history hold controls, and the task's controls are angles."""
+    """Refuses filters and delays of other controls than angles, which the task's controls are."""
     offset, spring, _ = bias_terms(model).T
     gain_of_angles = -spring * model.actuator_gear[:, 0]
     takes_angles = np.isclose(model.actuator_gainprm[:, 0], gain_of_angles) & (offset == 0)
@@ -86,7 +86,7 @@ def _reflect_to_joints(model: mujoco.MjModel, dofs: np.ndarray) -> None:
 
 
 def _read_servos(model: mujoco.MjModel, joints: np.ndarray, stiffness: float) -> Servos:
-    """In the joints' own units. A torque motor gets `stiffness` if it can bear it."""
+    """Reads the servos in joint units. A torque motor gets `stiffness` if it can bear it."""
     is_motor = _torque_motors(model)
     gear = model.actuator_gear[:, 0]
     gain = model.actuator_gainprm[:, :1]
@@ -135,7 +135,7 @@ def _span(values: np.ndarray) -> str:
 
 
 def make_servos(model: mujoco.MjModel, stiffness: float, settings: WalkSettings) -> Servos:
-    """Changes the model. A torque motor gets `stiffness`, unless the settings have a `kp`."""
+    """Turns the model's actuators into servos. A motor gets `stiffness`, unless `kp` is set."""
     joints = driven_joints(model)
     is_motor = _torque_motors(model)
     is_exact = settings.actuators == "exact"

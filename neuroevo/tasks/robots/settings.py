@@ -38,7 +38,7 @@ class RobotSettings(Settings):
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
-        """Its errors name --env-args."""
+        """Reads the settings from an env's arguments, with errors that name --env-args."""
         fields = fields_of(cls)
         values = {}
         for key, value in arguments.items():
