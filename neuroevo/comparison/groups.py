@@ -108,9 +108,9 @@ def _without_per_seed_inits(records: list[Record], every: list[Values]) -> list[
         alike.setdefault(_key(each), []).append(record)
 
     def varies_by_seed(runs: list[Record]) -> bool:
-        starts = {run.fingerprint.get("start") for run in runs}
+        inits = {run.fingerprint.get("start") for run in runs}
         seeds = {run.settings["seed"] for run in runs}
-        return len(starts) == 1 or len(starts) == len(seeds) == len(runs)
+        return len(inits) == 1 or len(inits) == len(seeds) == len(runs)
 
     by_seed = {key for key, runs in alike.items() if varies_by_seed(runs)}
     return [one if _key(one) in by_seed else other for one, other in zip(bare, every, strict=True)]

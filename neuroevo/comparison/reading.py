@@ -48,7 +48,7 @@ class Record:
 
     @property
     def first(self) -> float:
-        """Its first validation return."""
+        """The run's first validation return."""
         return next(filter(math.isfinite, map(float, self.series["eval_return"])), math.nan)
 
     def last(self, name: str) -> float:

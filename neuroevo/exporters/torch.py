@@ -27,7 +27,7 @@ class _Operations:
         self.module = module
 
     def __getattr__(self, name: str) -> Any:
-        """The other elementwise functions have the same names in torch as in NumPy."""
+        """Takes any other elementwise function from torch, which names it as NumPy does."""
         return getattr(torch, name)
 
     def constant(self, name: str, array: np.ndarray) -> Tensor:

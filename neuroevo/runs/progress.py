@@ -31,7 +31,7 @@ def seconds_left(rules: StopRules, earlier: Row, row: Row) -> float:
 
 
 class Progress:
-    def __init__(self, rules: StopRules, start: Row | None, redraw: Redraw | None) -> None:
+    def __init__(self, rules: StopRules, start: Row | None, redraw: Redraw | None = None) -> None:
         self.rules = rules
         self.shown = deque([start or BEFORE_THE_FIRST], maxlen=10)
         self.due = 0.0

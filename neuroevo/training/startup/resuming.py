@@ -48,7 +48,7 @@ def _reading_checkpoint() -> Iterator[None]:
         raise UserError(f"the run's checkpoint is not valid: {error}") from None
 
 
-def vouch_for_saved_code(config: Config, request: Request) -> None:
+def require_trusted_code(config: Config, request: Request) -> None:
     """Checks the code that the folder names, which may be a stranger's, unless the caller does."""
     if "env" not in request.changes:
         require_trusted(config.env, "--env")

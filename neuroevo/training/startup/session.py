@@ -86,7 +86,7 @@ def _read_settings(request: Request, storage: Storage) -> tuple[Config, SavedRun
     checkpoint = storage.recover()
     config = request.config or resumed_config(storage.saved_settings, request.changes)
     if request.config is None:
-        resuming.vouch_for_saved_code(config, request)
+        resuming.require_trusted_code(config, request)
         warn_of_idle_settings(config, request.changes)
     if checkpoint is None:
         return config, None
