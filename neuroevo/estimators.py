@@ -237,12 +237,12 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         plan = self._plan()
         examples = self._numeric_examples(X, y, sample_weight)
-        findings = Regression(examples, plan, self._seed()).run()
-        self._front_trees = [fit.tree for fit in findings.front]
-        self._keep([findings.best], examples.x, self._front_trees)
+        best, front = Regression(examples, plan, self._seed()).run()
+        self._front_trees = [fit.tree for fit in front]
+        self._keep([best], examples.x, self._front_trees)
         self.front_ = [
             {"nodes": len(fit.tree), "error": fit.error, "formula": self._text(fit.tree)}
-            for fit in findings.front
+            for fit in front
         ]
         return self
 
@@ -294,7 +294,8 @@ class SymbolicClassifier(ClassifierMixin, _SeveralFormulas):
         for done, label in enumerate(labels):
             examples = self._examples(x, np.where(y == label, 1.0, -1.0), weights)
             own_plan = plan.share_time(len(labels) - done)
-            trees.append(Regression(examples, own_plan, self._seed()).run().best)
+            best, _ = Regression(examples, own_plan, self._seed()).run()
+            trees.append(best)
         self._keep(trees, all_rows)
 
         counted = weights > 0
@@ -334,14 +335,14 @@ class SymbolicTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Se
         random_state: Any = None,
     ) -> None:
         super().__init__(
-            population=population,
-            generations=generations,
-            max_nodes=max_nodes,
-            functions=functions,
-            time_limit=time_limit,
-            settings=settings,
-            device=device,
-            random_state=random_state,
+            population,
+            generations,
+            max_nodes,
+            functions,
+            time_limit,
+            settings,
+            device,
+            random_state,
         )
         self.n_components = n_components
 

@@ -4,7 +4,7 @@ import abc
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple, Protocol, Self, cast, runtime_checkable
+from typing import Any, NamedTuple, Self
 
 from neuroevo.algorithms.base import Algorithm, Problem, State
 from neuroevo.controllers.groups import Groups
@@ -117,17 +117,6 @@ MakeSearches = Callable[[Problem, Sequence[Key], Sequence[Any]], Searches]
 MakeAlgorithm = Callable[[Problem, Key, Any], Algorithm[Any, Any]]
 
 
-@runtime_checkable
-class SendsMembers(Protocol):
-    def emigrants(self, count: int, choice: str, key: Key) -> Parts: ...
-
-    def immigrate(self, arrivals: Parts, replaced: str, key: Key) -> None: ...
-
-
-class HasCenter(Protocol):
-    def move_to(self, center: Tensor) -> None: ...
-
-
 class LoopedSearches(Searches):
     """One instance of any single algorithm for each island, taken in turn."""
 
@@ -140,8 +129,11 @@ class LoopedSearches(Searches):
     ) -> None:
         self.problem = problem
         self.sizes = [own.population for own in settings]
-        self.algorithms = [make(problem, key, own) for key, own in zip(keys, settings, strict=True)]
-        self.sends_members = isinstance(self.algorithms[0], SendsMembers)
+        # Each has either `emigrants` and `immigrate`, or `move_to`.
+        self.algorithms: list[Any] = [
+            make(problem, key, own) for key, own in zip(keys, settings, strict=True)
+        ]
+        self.sends_members = hasattr(self.algorithms[0], "emigrants")
         self.resumable = self.algorithms[0].resumable
 
     def _grouped(self, genomes: Sequence[Any]) -> Groups:
@@ -177,17 +169,17 @@ class LoopedSearches(Searches):
         return self.algorithms[0].policy_details
 
     def emigrants(self, count: int, choice: str, keys: Sequence[Key]) -> Parts:
-        senders = zip(cast(list[SendsMembers], self.algorithms), keys, strict=True)
+        senders = zip(self.algorithms, keys, strict=True)
         return joined([algorithm.emigrants(count, choice, key) for algorithm, key in senders])
 
     def immigrate(self, arrivals: Parts, replaced: str, keys: Sequence[Key]) -> None:
         by_island = zip(*(part.chunk(len(keys)) for part in arrivals), strict=True)
         for algorithm, own, key in zip(self.algorithms, by_island, keys, strict=True):
-            cast(SendsMembers, algorithm).immigrate(own, replaced, key)
+            algorithm.immigrate(own, replaced, key)
 
     def move_to(self, slots: Sequence[int], centers: Tensor) -> None:
         for slot, center in zip(slots, centers, strict=True):
-            cast(HasCenter, self.algorithms[slot]).move_to(center)
+            self.algorithms[slot].move_to(center)
 
     def state(self, slot: int) -> State:
         return self.algorithms[slot].state_dict()

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.algorithms.genetic.gp import GeneticProgramming
+from neuroevo.algorithms.genetic.gp import GeneticProgramming, grammar_for
 from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.formulas import Formulas, TreePolicy
 from neuroevo.controllers.normalizer import Normalizer
@@ -35,7 +35,6 @@ from neuroevo.tasks.episode import FAILED, run_episode
 from neuroevo.trees.data import explained_variance
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import VARIABLE, allows_sums
-from neuroevo.trees.grammar import grammar_for
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.sums import TERM_NODES, fit_sum
 from neuroevo.trees.tree import Tree, apply, evaluate, variable

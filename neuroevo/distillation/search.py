@@ -83,7 +83,7 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         if self._candidates is None:
             both = Forest.concatenate([self._champion, self.genetic.candidates])
             shorten = merge_terms if allows_sums(self.settings.functions) else simplify
-            self._candidates = shortened(both.widened(self.room), shorten).forest
+            self._candidates, _ = shortened(both.widened(self.room), shorten)
         return self._candidates
 
     @property

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -12,13 +12,6 @@ from neuroevo.kernels import cards, nvrtc
 from neuroevo.kernels.source import Kernel
 
 _MAX_BLOCKS = 2**20  # beyond this a thread takes several items
-
-
-class _Loaded(NamedTuple):
-    """The driver's handles for a kernel on one device."""
-
-    entry_point: Any
-    constants: Any | None  # the address of its programs in constant memory, if it keeps them there
 
 
 def _call(name: str, *arguments: Any) -> Any:
@@ -33,15 +26,18 @@ def _context(device: int) -> Any:
 
 
 @functools.cache
-def _function(kernel: Kernel, device: int) -> _Loaded:
-    """Loads a kernel. The device's context must be current."""
+def _function(kernel: Kernel, device: int) -> tuple[Any, Any | None]:
+    """Loads a kernel. The device's context must be current.
+
+    Returns its entry point, and the address of its programs in constant memory if it has any.
+    """
     cubin = nvrtc.cubin_for(kernel, cards.architecture_of(device))
     module = _call("cuModuleLoadData", cubin.read_bytes())
     entry_point = _call("cuModuleGetFunction", module, b"kernel")
     constants = None
     if "NE_CONSTANT_PROGRAMS" in kernel.specialization:
         constants, _size = _call("cuModuleGetGlobal", module, b"constants")
-    return _Loaded(entry_point, constants)
+    return entry_point, constants
 
 
 def prepare(

@@ -13,10 +13,10 @@ from neuroevo.physics.articulated import System
 from neuroevo.physics.collision.pairs import colliding_pairs
 from neuroevo.physics.collision.scene import Scene
 from neuroevo.physics.constraints.contacts import Contact
-from neuroevo.physics.constraints.floor import Floor, FloorRows
+from neuroevo.physics.constraints.floor import Floor
 from neuroevo.physics.constraints.joints import JointConstraints
 from neuroevo.physics.constraints.rows import Group, Moment
-from neuroevo.physics.constraints.slots import SlotRows, Slots
+from neuroevo.physics.constraints.slots import Slots
 from neuroevo.physics.dynamics import bias_force, world_inertias
 from neuroevo.physics.kinematics import Motion, Pose
 from neuroevo.physics.links import Inertia, Mechanism
@@ -39,7 +39,7 @@ class Forward:
     inertias: list[Inertia]
     actuators: list[Actuator]
     groups: list[Group]
-    contact_groups: list[FloorRows | SlotRows]
+    contact_groups: list[Floor | Slots]
 
     def contacts(self) -> Iterator[Contact]:
         """Each is given inside a loop."""
@@ -69,12 +69,14 @@ class Pipeline:
         self.joints = JointConstraints(mechanism.model)
         with_planes = [pair for pair in self.pairs if pair.is_with_plane]
         with_planes.sort(key=lambda pair: pair.condim)
-        self.floors = [
+        self.contact_groups: list[Floor | Slots] = [
             Floor(mechanism, list(alike))
             for _, alike in itertools.groupby(with_planes, lambda pair: pair.condim)
         ]
         others = [pair for pair in self.pairs if not pair.is_with_plane]
         self.slots = Slots(mechanism, others, slots) if others else None
+        if self.slots:
+            self.contact_groups.append(self.slots)
 
     def overflow(self) -> Value:
         """0, or in a world that ran out of slots 1 + the place of the pair among `slots.pairs`."""
@@ -82,15 +84,6 @@ class Pipeline:
 
     def failed(self) -> Value:
         return self.diverged.get() | (self.overflow() > 0.0)
-
-    def _contact_groups(self, pose: Pose, moment: Moment) -> list[FloorRows | SlotRows]:
-        scene = Scene(pose, self.pairs)
-        groups: list[FloorRows | SlotRows] = [
-            floor.at(pose, scene, moment) for floor in self.floors
-        ]
-        if self.slots:
-            groups.append(self.slots.at(pose, scene, moment))
-        return groups
 
     def forward(self, qpos: np.ndarray, qvel: np.ndarray) -> Forward:
         pose = Pose(self.mechanism, qpos)
@@ -103,16 +96,21 @@ class Pipeline:
             - bias_force(pose, inertias, motions)
         )
 
+        # mj_collision and mj_makeConstraint, which run together, a contact at a time.
         rates = {link: motion.rate for link, motion in motions.items()}
         moment = Moment(qpos, qvel, rates, self.live, self.passes.get())
         self.passes.add(1.0)
-        contact_groups = self._contact_groups(pose, moment)
-        groups: list[Group] = [*contact_groups]
-        joint_rows = self.joints.at(moment)
-        if joint_rows.rows:
-            groups.append(joint_rows)
+        scene = Scene(pose, self.pairs)
+        for contacts in self.contact_groups:
+            contacts.make_constraints(pose, scene, moment)
+        self.joints.make_constraints(moment)
+        groups: list[Group] = [*self.contact_groups]
+        if self.joints.rows:
+            groups.append(self.joints)
 
         qacc, unconverged = constrained_acceleration(pose, inertias, force, groups, self.live)
         # The comparison is negated so that NaN fails too.
         self.diverged.set(self.diverged.get() | unconverged | ~(qacc @ qacc < MAX_VALUE**2))
-        return Forward(qpos, qvel, qacc, pose, motions, inertias, actuators, groups, contact_groups)
+        return Forward(
+            qpos, qvel, qacc, pose, motions, inertias, actuators, groups, self.contact_groups
+        )

@@ -64,21 +64,17 @@ class Pose:
         """From its link's anchor to the place."""
         return self.frames[place.link].rotation @ place.position
 
-    def _apart(self, link: int, other: int) -> tuple[list[int], list[int]]:
-        """Each link's lineage below their common ancestor."""
-        own = self.mechanism.lineage(link)
-        theirs = self.mechanism.lineage(other)
-        only_own = [index for index in own if index not in theirs]
-        only_theirs = [index for index in theirs if index not in own]
-        return only_own, only_theirs
-
     def _span(self, path: list[int]) -> np.ndarray:
         """From the anchor of the last link's parent to the anchor of the first link."""
         return sum((self.frames[link].offset for link in reversed(path)), ZERO)
 
     def position(self, place: Placement, origin: int = WORLD) -> np.ndarray:
         """From the anchor of the link `origin` to the place."""
-        down, up = self._apart(place.link, origin)
+        to_place = self.mechanism.lineage(place.link)
+        to_origin = self.mechanism.lineage(origin)
+        # The offsets from their common ancestor upward would cancel.
+        down = [link for link in to_place if link not in to_origin]
+        up = [link for link in to_origin if link not in to_place]
         return self._span(down) - self._span(up) + self.arm(place)
 
     def anchor(self, link: int, origin: int = WORLD) -> np.ndarray:

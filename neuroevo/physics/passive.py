@@ -11,8 +11,8 @@ from neuroevo.codegen import xp
 from neuroevo.physics.kinematics import Motion, Pose
 from neuroevo.physics.links import WORLD, Mechanism
 from neuroevo.physics.rotations import conjugate, product, rotation_vector
-from neuroevo.physics.spatial import force_from, inertia_from, motion_at, six, wrench_from
-from neuroevo.physics.vectors import ZERO, vector, zeros
+from neuroevo.physics.spatial import inertia_from, motion_at, six, wrench_from
+from neuroevo.physics.vectors import ZERO, cross, vector, zeros
 
 
 def _spring_force(mechanism: Mechanism, qpos: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ def gravity_compensation(pose: Pose) -> np.ndarray:
     for body in np.flatnonzero(model.body_gravcomp):
         center = pose.mechanism.centers[body]
         lift = model.gravity * (model.body_mass[body] * -model.body_gravcomp[body])
-        wrenches[center.link] += force_from(lift, pose.arm(center))
+        wrenches[center.link] += six(cross(pose.arm(center), lift), lift)
     return pose.joint_forces(wrenches)
 
 

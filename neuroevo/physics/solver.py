@@ -11,7 +11,6 @@ neighbors take.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -66,16 +65,13 @@ def _penalty_slopes(groups: Sequence[Group], back: Value) -> np.ndarray:
     return slopes.get()
 
 
-class _Line(NamedTuple):
-    length: Value  # the share of the step at which the cost is least
-    matters: Value  # whether the step is more than rounding
+def _search_line(
+    groups: Sequence[Group], inertia: Value, rounding: Value, lanes: Value
+) -> tuple[Value, Value]:
+    """Returns the step length of least cost, and the lanes whose step is more than rounding.
 
-
-def _search_line(groups: Sequence[Group], inertia: Value, rounding: Value, lanes: Value) -> _Line:
-    """Newton's method within a bracket. `inertia` is step' M step.
-
-    At the start of a Newton step, the cost's slope is minus its curvature. That gives the slope of
-    the cost's smooth part.
+    It is Newton's method within a bracket. `inertia` is step' M step. At the start of a Newton
+    step, the cost's slope is minus its curvature. That gives the slope of the cost's smooth part.
     """
     length = Cell(0.0)
     bracket = Cells([0.0, 4.0])
@@ -99,7 +95,7 @@ def _search_line(groups: Sequence[Group], inertia: Value, rounding: Value, lanes
         length.set(xp.where(searching.get(), further, at))
         break_unless_any(searching.get())
     matters = lanes & (at_start.get()[1] > rounding)
-    return _Line(xp.where(matters, length.get(), 1.0), matters)
+    return xp.where(matters, length.get(), 1.0), matters
 
 
 class _Solver:

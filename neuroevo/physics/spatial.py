@@ -6,7 +6,7 @@ matrix from one to the other. So is a constraint's stiffness.
 
 import numpy as np
 
-from neuroevo.physics.vectors import cross, cross_matrix, symmetric
+from neuroevo.physics.vectors import cross_matrix, symmetric
 
 
 def six(angular: np.ndarray, linear: np.ndarray) -> np.ndarray:
@@ -21,10 +21,6 @@ def motion_at(motion: np.ndarray, arm: np.ndarray) -> np.ndarray:
 def wrench_from(wrench: np.ndarray, arm: np.ndarray) -> np.ndarray:
     """Of a wrench that acts at `arm`, about where the arm starts."""
     return six(accumulated(wrench[:3], cross_matrix(arm), wrench[3:]), wrench[3:])
-
-
-def force_from(force: np.ndarray, arm: np.ndarray) -> np.ndarray:
-    return six(cross(arm, force), force)
 
 
 def inertia_from(inertia: np.ndarray, arm: np.ndarray) -> np.ndarray:

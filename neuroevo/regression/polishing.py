@@ -24,23 +24,6 @@ from neuroevo.trees.tuning import tune_constants
 CUTS_TRIED = 6  # in each round of pruning: those that promise most are tuned
 
 
-class Judge:
-    """Weighs formulas on some examples."""
-
-    def __init__(self, examples: Examples) -> None:
-        self.examples = examples
-        y = examples.y
-        # What constants of six digits, or float64's rounding of the data, leave of an exact law.
-        self.rounding = float(1e-12 * examples.variance(y) + 1e-31 * examples.mean(y**2)) + 1e-300
-
-    def cost_of(self, error: float, nodes: int) -> float:
-        """Akaike's criterion; lower is better. Exact fits tie on error, so the smallest wins."""
-        return self.examples.effective_rows * math.log(max(error, self.rounding)) + 2 * nodes
-
-    def cost(self, tree: Tree) -> float:
-        return self.cost_of(self.examples.error(tree), len(tree))
-
-
 def _cuts(tree: Tree, examples: Examples) -> Iterator[Tree]:
     """The tree with one function replaced by an operand of its own, or by its mean value."""
     sizes = subtree_sizes(tree)
@@ -66,10 +49,22 @@ def _with_positive_operands(tree: Tree, x: np.ndarray) -> Tree:
     return fold(tree, lambda node: (node,), branch)
 
 
-class Polisher(Judge):
+class Polisher:
+    """Scores, tunes, prunes and rounds formulas on some examples."""
+
     def __init__(self, examples: Examples, functions: Collection[str]) -> None:
-        super().__init__(examples)
+        self.examples = examples
         self.functions = functions
+        y = examples.y
+        # What constants of six digits, or float64's rounding of the data, leave of an exact law.
+        self.rounding = float(1e-12 * examples.variance(y) + 1e-31 * examples.mean(y**2)) + 1e-300
+
+    def cost_of(self, error: float, nodes: int) -> float:
+        """Akaike's criterion; lower is better. Exact fits tie on error, so the smallest wins."""
+        return self.examples.effective_rows * math.log(max(error, self.rounding)) + 2 * nodes
+
+    def cost(self, tree: Tree) -> float:
+        return self.cost_of(self.examples.error(tree), len(tree))
 
     def tuned(self, tree: Tree, steps: int = 20) -> Tree:
         x, y, weights = self.examples

@@ -16,7 +16,7 @@ from torch import Tensor
 from neuroevo.kernels.launch import torch_threads
 from neuroevo.regression.examples import MOST_ROWS, Examples, View, large_offset, unit_of
 from neuroevo.regression.plan import Plan
-from neuroevo.regression.polishing import Judge, Polisher
+from neuroevo.regression.polishing import Polisher
 from neuroevo.system import clock
 from neuroevo.trees import data
 from neuroevo.trees.algebra import collected
@@ -37,11 +37,6 @@ GAIN = 0.1  # this much in the logarithm of its error
 class Fit(NamedTuple):
     tree: Tree  # over the raw columns
     error: float  # mean squared, on all the examples
-
-
-class Findings(NamedTuple):
-    best: Tree
-    front: list[Fit]  # from the smallest up, each more accurate than the one before
 
 
 class Generation(NamedTuple):
@@ -95,10 +90,6 @@ def _front(fits: list[Fit]) -> list[Fit]:
     return front
 
 
-def _best(fits: list[Fit], judge: Judge) -> Fit:
-    return min(fits, key=lambda fit: judge.cost_of(fit.error, len(fit.tree)))
-
-
 def search_sample(examples: Examples, plan: Plan, generator: np.random.Generator) -> Examples:
     """The equally weighted rows that one search sees."""
     rows = max(SEARCH_ROWS, len(examples.y)) if plan.device.type == "cuda" else SEARCH_ROWS
@@ -114,8 +105,8 @@ class Regression:
         self.generator = np.random.default_rng(seed)
         self.examples = examples.sample(MOST_ROWS, self.generator)
         self.sample = self.examples.sample(POLISHING_ROWS, self.generator)
-        self.judge = Judge(self.examples)
         self.functions = {each.name for each in weighted_functions(plan.settings.functions)}
+        self.polisher = Polisher(self.examples, self.functions)
 
         # Formulas are polished on (y - y_center) / y_unit.
         y = self.examples.y
@@ -142,14 +133,14 @@ class Regression:
     def _on_raw_data(self, tree: Tree, view: View) -> Tree:
         scaled = apply("mul", constant(self.y_unit, np.float64), tree)
         raw = view.on_raw_columns(apply("add", scaled, constant(self.y_center, np.float64)))
-        return min(collected(raw, self.functions), raw, key=self.judge.cost)
+        return min(collected(raw, self.functions), raw, key=self.polisher.cost)
 
     def _polish(self, candidates: list[Tree], view: View, seen: set[Tree], deadline: float) -> None:
         sample = view.of(self.sample)
         target = (sample.y - self.y_center) / self.y_unit
         polisher = Polisher(sample._replace(y=target), self.functions)
         # Centering y hides how much of it was rounded away.
-        polisher.rounding = max(polisher.rounding, self.judge.rounding / self.y_unit**2)
+        polisher.rounding = max(polisher.rounding, self.polisher.rounding / self.y_unit**2)
         fitted = [polisher.fitted(tree) for tree in candidates if tree not in seen]
         seen.update(candidates)
         if fitted:
@@ -166,8 +157,11 @@ class Regression:
                 views.append(view)
         return views
 
-    def run(self) -> Findings:
-        """It ends early once a formula is exact."""
+    def run(self) -> tuple[Tree, list[Fit]]:
+        """Returns the best formula, and the front from the smallest up.
+
+        It ends early once a formula is exact.
+        """
         views = self._views()
         left = [self.plan.generations] * len(views)
         seen: list[set[Tree]] = [set() for _ in views]
@@ -182,13 +176,13 @@ class Regression:
                 candidates, used = self._evolve(views[index], plan)
                 left[index] -= used
                 self._polish(candidates, views[index], seen[index], plan.deadline)
-                is_exact = _best(self.fits, self.judge).error <= self.judge.rounding
+                is_exact = self._best(self.fits, self.examples).error <= self.polisher.rounding
                 if is_exact or not any(left) or clock.now() > self.plan.deadline:
                     break
-        return self._findings()
-
-    def _findings(self) -> Findings:
-        polisher = Polisher(self.examples, self.functions)
-        trees = [polisher.rounded(fit.tree) for fit in self.fits]
+        trees = [self.polisher.rounded(fit.tree) for fit in self.fits]
         front = _front([Fit(tree, self.all_examples.error(tree)) for tree in trees])
-        return Findings(_best(front, Judge(self.all_examples)).tree, front)
+        return self._best(front, self.all_examples).tree, front
+
+    def _best(self, fits: list[Fit], examples: Examples) -> Fit:
+        cost_of = Polisher(examples, self.functions).cost_of
+        return min(fits, key=lambda fit: cost_of(fit.error, len(fit.tree)))

@@ -21,10 +21,6 @@ Sum = dict[Product, float]  # terms, with their weights
 _LARGEST = 3e38  # of a constant, so that `Forest.parse` reads it
 
 
-class _Overflow(Exception):
-    """A collected constant is out of range."""
-
-
 def _order(factor: Tree) -> tuple[int, Tree]:
     """Inputs come first, in their own order."""
     return len(factor), factor
@@ -62,7 +58,7 @@ class _Collector:
 
     def _term(self, product: Product, weight: float) -> Tree:
         if not abs(weight) < _LARGEST or 0 < abs(weight) < 1 / _LARGEST:
-            raise _Overflow
+            raise OverflowError("a collected constant is out of range")
         multiply = functools.partial(apply, "mul")
         tree = functools.reduce(multiply, self._factors(product, 1), constant(weight, np.float64))
         below = self._factors(product, -1)
@@ -139,5 +135,5 @@ def collected(tree: Tree, functions: Collection[str]) -> Tree:
     try:
         collectors = (_Collector(functions, is_monic) for is_monic in (False, True))
         return min((form for each in collectors for form in each.forms(tree)), key=len)
-    except (_Overflow, ArithmeticError):
+    except ArithmeticError:
         return tree

@@ -5,7 +5,7 @@ host waits for the device only to read what the first one found.
 """
 
 import math
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import torch
@@ -24,14 +24,6 @@ SQUARED_ERRORS = 1
 MOMENTS = 3
 
 
-class _Prepared(NamedTuple):
-    """What cuda/trees/tree_prepare.cu leaves on the device."""
-
-    programs: Tensor  # [members, outputs, length, 2]
-    columns: Tensor  # [inputs + targets, padded]
-    findings: Tensor
-
-
 def _refuse(trees: ops.Trees, x: Table, y: Table | None) -> NoReturn:
     """Finds what is wrong with the data, and says so."""
     x.checked()
@@ -48,21 +40,12 @@ def _refuse(trees: ops.Trees, x: Table, y: Table | None) -> NoReturn:
     )
 
 
-def _launch(plan: Plan, prepared: _Prepared, job: Job) -> Tensor:
-    def run(programs: Tensor) -> Tensor:
-        return ops.tree_data(
-            plan.specialization,
-            programs,
-            prepared.columns,
-            job.rows,
-            plan.chunk,
-            plan.share,
-            job.sums,
-        )
-
+def _launch(plan: Plan, programs: Tensor, columns: Tensor, job: Job) -> Tensor:
+    arguments = (columns, job.rows, plan.chunk, plan.share, job.sums)
     if plan.members_per_launch == job.members:
-        return run(prepared.programs)
-    return torch.cat([run(batch) for batch in prepared.programs.split(plan.members_per_launch)])
+        return ops.tree_data(plan.specialization, programs, *arguments)
+    batches = programs.split(plan.members_per_launch)
+    return torch.cat([ops.tree_data(plan.specialization, batch, *arguments) for batch in batches])
 
 
 def _run(trees: ops.Trees, x: Table, y: Table | None, sums: int, strategy: str) -> Tensor:
@@ -78,10 +61,10 @@ def _run(trees: ops.Trees, x: Table, y: Table | None, sums: int, strategy: str) 
 
     padded = math.ceil(x.rows / tiling.row_multiple) * tiling.row_multiple
     targets = None if y is None else y.values
-    prepared = _Prepared(*ops.tree_prepare(*trees, x.values, targets, padded))
+    programs, columns, findings = ops.tree_prepare(*trees, x.values, targets, padded)
 
     def wait_for_findings() -> int:
-        found = int(np.bitwise_or.reduce(prepared.findings.cpu().numpy()))
+        found = int(np.bitwise_or.reduce(findings.cpu().numpy()))
         if found & FAULT:
             _refuse(trees, x, y)
         return found
@@ -89,10 +72,10 @@ def _run(trees: ops.Trees, x: Table, y: Table | None, sums: int, strategy: str) 
     if job.is_large:
         found = wait_for_findings()
         in_use = frozenset(kind for kind in EVERY_KIND if found >> kind & 1)
-        return _launch(plan_launches(job, tiling, in_use), prepared, job)
+        return _launch(plan_launches(job, tiling, in_use), programs, columns, job)
 
     # Small work is queued before the wait, so the host launches while the device lowers.
-    results = _launch(plan_launches(job, tiling, None), prepared, job)
+    results = _launch(plan_launches(job, tiling, None), programs, columns, job)
     wait_for_findings()
     return results
 

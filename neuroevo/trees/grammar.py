@@ -1,7 +1,6 @@
 """What new nodes are drawn from, and random trees made of them."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -11,26 +10,8 @@ from neuroevo.kernels import ops
 from neuroevo.kernels.random import Key
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import allows_sums, weighted_functions
-from neuroevo.trees.text import chosen_variables
 
 FULL_SHARES = {"grow": 0.0, "ramped": 0.5, "full": 1.0}  # of trees made by the full method
-
-
-class GrammarSettings(Protocol):
-    """The settings that decide a grammar."""
-
-    @property
-    def inputs(self) -> Sequence[str]:
-        """The inputs that formulas may read, by name or as x0, x1, ... Empty allows all."""
-
-    @property
-    def functions(self) -> Sequence[str]: ...
-
-    @property
-    def constant_range(self) -> float: ...
-
-    @property
-    def constant_sigma(self) -> float: ...
 
 
 class Grammar:
@@ -73,14 +54,6 @@ def stacked(grammars: Sequence[Grammar]) -> list[torch.Tensor]:
         pad_sequence([grammar.shares for grammar in grammars], batch_first=True),
         pad_sequence([grammar.variables for grammar in grammars], batch_first=True),
     ]
-
-
-def grammar_for(names: Sequence[str], settings: GrammarSettings, device: torch.device) -> Grammar:
-    """A grammar over the inputs called `names`, or over those of them that the settings allow."""
-    allowed = chosen_variables(names, settings.inputs)
-    return Grammar(
-        allowed, settings.functions, settings.constant_range, settings.constant_sigma, device
-    )
 
 
 def random_forest(

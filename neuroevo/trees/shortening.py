@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,19 +10,9 @@ from neuroevo.trees.forest import Forest
 from neuroevo.trees.tree import Node, Tree, subtree_sizes
 
 Shorten = Callable[[Tree], Tree]
-
-
-class _Packed(NamedTuple):
-    """One tree's padded arrays as bytes, which can be compared and remembered."""
-
-    kinds: bytes
-    values: bytes
-    sizes: bytes
-
-
-class Shortened(NamedTuple):
-    forest: Forest
-    sizes: tuple[int, ...]  # of each group
+_Packed = tuple[
+    bytes, bytes, bytes
+]  # one tree's padded kinds, values and sizes, which can be hashed
 
 
 @functools.lru_cache(2**14)
@@ -32,15 +21,15 @@ def _short(shorten: Shorten, kinds: bytes, values: bytes) -> _Packed:
     used = kinds.rstrip(b"\0")
     tree = shorten(tuple(map(Node, used, np.frombuffer(values, np.float32).tolist())))
     padding = [0] * (len(kinds) - len(tree))
-    return _Packed(
+    return (
         bytes([node.kind for node in tree] + padding),
         np.array([node.value for node in tree] + padding, np.float32).tobytes(),
         np.array(subtree_sizes(tree) + padding, np.int16).tobytes(),
     )
 
 
-def shortened(forest: Forest, shorten: Shorten, groups: int = 1) -> Shortened:
-    """The forest is made of `groups` equal runs of members. Each keeps the first of its repeats."""
+def shortened(forest: Forest, shorten: Shorten, groups: int = 1) -> tuple[Forest, tuple[int, ...]]:
+    """Returns the distinct shortened members of `groups` equal runs, and each run's new size."""
     shape = (groups, -1, forest.outputs, forest.capacity)
     all_kinds = download(forest.kinds).reshape(shape)
     all_values = download(forest.values).reshape(shape)
@@ -61,4 +50,4 @@ def shortened(forest: Forest, shorten: Shorten, groups: int = 1) -> Shortened:
         upload(np.frombuffer(bytearray().join(rows), dtype).reshape(shape[1:]), forest.device)
         for rows, dtype in zip(zip(*trees, strict=True), ("uint8", "float32", "int16"), strict=True)
     ]
-    return Shortened(Forest(*arrays), tuple(sizes))
+    return Forest(*arrays), tuple(sizes)

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +11,6 @@ from neuroevo.trees.functions import BY_KIND, CONSTANT, Function
 from neuroevo.trees.tree import Node, Tree, fold
 
 _OPERATORS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
-
-
-class _Step(NamedTuple):
-    compute: Callable[..., Any]
-    operands: list[int]  # places among the variables, the constants and the earlier steps' results
 
 
 def _protected(kind: int, *operands: Any) -> Any:
@@ -28,7 +23,8 @@ class Steps:
 
     def __init__(self, trees: Sequence[Tree], variables: int) -> None:
         self.constants = [node.value for tree in trees for node in tree if node.kind == CONSTANT]
-        self.steps: list[_Step] = []
+        # A function, and its operands' places among the variables, constants and earlier results.
+        self.steps: list[tuple[Callable[..., Any], list[int]]] = []
         first_result = variables + len(self.constants)
         unplaced = list(range(variables, first_result))  # `fold` meets the leaves from the last
 
@@ -37,7 +33,7 @@ class Steps:
 
         def branch(function: Function, operands: list[int]) -> int:
             compute = _OPERATORS.get(function.name, functools.partial(_protected, function.kind))
-            self.steps.append(_Step(compute, operands))
+            self.steps.append((compute, operands))
             return first_result + len(self.steps) - 1
 
         self.roots = [fold(tree, leaf, branch) for tree in reversed(trees)][::-1]

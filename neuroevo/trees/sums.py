@@ -3,7 +3,6 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,13 +18,6 @@ NEGLIGIBLE = 1e-4  # a term must explain this share of the target's variance
 _ADD = BY_NAME["add"].kind
 _SUB = BY_NAME["sub"].kind
 _MUL = BY_NAME["mul"].kind
-
-
-class _Term(NamedTuple):
-    """The product weight * feature. A lone constant's feature is empty."""
-
-    weight: float
-    feature: Tree
 
 
 def total(terms: Sequence[Tree]) -> Tree:
@@ -45,8 +37,8 @@ def terms_of(tree: Tree) -> list[Tree]:
     return terms
 
 
-def _weighted_terms(tree: Tree) -> Iterator[_Term]:
-    """The terms of nested sums and differences, from left to right."""
+def _weighted_terms(tree: Tree) -> Iterator[tuple[float, Tree]]:
+    """Yields each term's weight and feature, from left to right. A constant's feature is empty."""
     sizes = subtree_sizes(tree)
     pending = [(0, 1.0)]  # where a subtree starts, and its sign in the whole
     while pending:
@@ -59,13 +51,13 @@ def _weighted_terms(tree: Tree) -> Iterator[_Term]:
             pending.append((left + sizes[left], right_sign))
             pending.append((left, sign))
         elif root.kind == _MUL and term[1].kind == CONSTANT:  # c * feature
-            yield _Term(sign * term[1].value, term[2:])
+            yield sign * term[1].value, term[2:]
         elif root.kind == _MUL and term[1 + sizes[left]].kind == CONSTANT:  # feature * c
-            yield _Term(sign * term[-1].value, term[1:-1])
+            yield sign * term[-1].value, term[1:-1]
         elif root.kind == CONSTANT:
-            yield _Term(sign * root.value, ())
+            yield sign * root.value, ()
         else:
-            yield _Term(sign, term)
+            yield sign, term
 
 
 def merge_terms(tree: Tree) -> Tree:
@@ -75,8 +67,8 @@ def merge_terms(tree: Tree) -> Tree:
     """
     tree = simplify(tree)
     weights: defaultdict[Tree, float] = defaultdict(float)
-    for term in _weighted_terms(tree):
-        weights[term.feature] += term.weight
+    for weight, feature in _weighted_terms(tree):
+        weights[feature] += weight
     if max(map(abs, weights.values())) > 1e38:  # at the end of float32's range
         return tree
 

@@ -25,14 +25,6 @@ class Node(NamedTuple):
 Tree = tuple[Node, ...]  # each function is followed by its operands, so a subtree is a slice
 
 
-class TreeArrays(NamedTuple):
-    """Trees padded with zeros to one length. Each array is [trees, capacity]."""
-
-    kinds: np.ndarray  # uint8
-    values: np.ndarray  # float32
-    sizes: np.ndarray  # int16: the nodes in the subtree that starts here
-
-
 def constant(value: float, dtype: Precision = np.float32) -> Tree:
     return (Node(CONSTANT, float(dtype(value))),)
 
@@ -101,7 +93,8 @@ def subtree_sizes(tree: Tree) -> list[int]:
     return sizes
 
 
-def to_arrays(trees: Sequence[Tree], capacity: int) -> TreeArrays:
+def to_arrays(trees: Sequence[Tree], capacity: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the kinds, values and subtree sizes, each padded with zeros to [trees, capacity]."""
     shape = (len(trees), capacity)
     kinds = np.zeros(shape, np.uint8)
     values = np.zeros(shape, np.float32)
@@ -110,7 +103,7 @@ def to_arrays(trees: Sequence[Tree], capacity: int) -> TreeArrays:
         kinds[row, : len(tree)] = [node.kind for node in tree]
         values[row, : len(tree)] = [node.value for node in tree]
         sizes[row, : len(tree)] = subtree_sizes(tree)
-    return TreeArrays(kinds, values, sizes)
+    return kinds, values, sizes
 
 
 def from_arrays(kinds: np.ndarray, values: np.ndarray) -> list[Tree]:

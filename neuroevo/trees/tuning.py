@@ -1,18 +1,11 @@
 """Fits a tree's constants to data by Levenberg-Marquardt, in float64 on the host."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from neuroevo.trees.functions import CONSTANT, Function
 from neuroevo.trees.tree import Node, Tree, constants_of, fold, with_constants
 
 _DAMPING_FACTORS = np.array([1e-2, 1, 1e2, 1e4])  # each step tries all of these at once
-
-
-class _Linearization(NamedTuple):
-    values: np.ndarray  # [rows]
-    jacobian: np.ndarray  # [constants, rows]
 
 
 def _values(tree: Tree, candidates: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -30,17 +23,18 @@ def _values(tree: Tree, candidates: np.ndarray, x: np.ndarray) -> np.ndarray:
     return np.broadcast_to(fold(tree, leaf, branch), (len(candidates), len(x)))
 
 
-def _linearized(tree: Tree, constants: np.ndarray, x: np.ndarray) -> _Linearization:
-    """The tree's values, and their derivatives by forward differences."""
+def _linearized(tree: Tree, constants: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the values [rows], and their Jacobian [constants, rows] by forward differences."""
     nudges = 1e-7 * (abs(constants) + 1e-3)
     values = _values(tree, np.vstack([constants, constants + np.diag(nudges)]), x)
-    return _Linearization(values[0], (values[1:] - values[0]) / nudges[:, None])
+    return values[0], (values[1:] - values[0]) / nudges[:, None]
 
 
 @np.errstate(all="ignore")
 def sensitivities(tree: Tree, x: np.ndarray) -> np.ndarray:
     """The derivative of the tree by each of its constants, as [constants, rows]."""
-    return _linearized(tree, np.array(constants_of(tree)), x.astype(np.float64)).jacobian
+    _, jacobian = _linearized(tree, np.array(constants_of(tree)), x.astype(np.float64))
+    return jacobian
 
 
 @np.errstate(all="ignore")

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -38,12 +38,6 @@ class ARSSettings(MirroredSettings):
     )
 
 
-class _Pairs(NamedTuple):
-    table: Tensor  # of cuda/es/ars_weights.cu
-    firsts: Tensor  # [islands, most pairs]
-    mirrors: Tensor
-
-
 class ARSSearches(Gaussians[ARSSettings]):
     STEP = "es/step_ars.h"
     MIRRORED = True
@@ -56,22 +50,20 @@ class ARSSearches(Gaussians[ARSSettings]):
         return self.column("sigma") * self._annealed(generations)
 
     @functools.cached_property
-    def _pairs(self) -> _Pairs:
+    def _pairs(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The islands of ars_weights.cu, then each pair's two members as [islands, most pairs]."""
         pairs = self.column("population") // 2
         top = np.maximum(1, (self.column("top_share") * pairs).round())
         table = island_table("es/ars_weights.cu", first=self.grouping.firsts, pairs=pairs, top=top)
         halves = [np.split(self.grouping.members(slot), 2) for slot in range(len(self.keys))]
-        return _Pairs(
-            upload(table, self.device),
-            padded_rows([firsts for firsts, _ in halves], self.device),
-            padded_rows([mirrors for _, mirrors in halves], self.device),
-        )
+        firsts, mirrors = (padded_rows(half, self.device) for half in zip(*halves, strict=True))
+        return upload(table, self.device), firsts, mirrors
 
     def _weights(self, fitness: Tensor) -> Tensor:
-        """ARS weighs by returns, and not by ranks."""
-        pairs = self._pairs
-        best_first = rank(fitness, pairs.firsts, partners=pairs.mirrors)  # Algorithm 2, line 6
-        return ops.ars_weights(pairs.table, fitness, best_first.rows)
+        """Weighs the noise by returns, and not by ranks."""
+        table, firsts, mirrors = self._pairs
+        best_first = rank(fitness, firsts, partners=mirrors)  # Algorithm 2, line 6
+        return ops.ars_weights(table, fitness, best_first.rows)
 
     def _step_settings(self) -> dict[str, Any]:
         return {

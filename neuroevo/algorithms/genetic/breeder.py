@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neuroevo.algorithms.genetic.gp import names_of
+from neuroevo.algorithms.genetic.gp import grammar_for, names_of
 from neuroevo.algorithms.genetic.gp_settings import TreeSettings
 from neuroevo.algorithms.genetic.selection import select_parents
 from neuroevo.errors import UserError, unknown
 from neuroevo.kernels.random import Key
 from neuroevo.trees.breeding import MUTATIONS, Variation, mutate_every_tree, offspring
 from neuroevo.trees.forest import Forest
-from neuroevo.trees.grammar import grammar_for, random_forest
+from neuroevo.trees.grammar import random_forest
 
 
 class Breeder:

@@ -6,7 +6,6 @@ constants. They move the center as in an evolution strategy, and their mean is i
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -52,11 +51,6 @@ def _standard_states(variables: int, device: torch.device) -> Tensor:
     half = Key((0, "states"), torch.device("cpu")).normal(STATES // 2, variables).numpy()
     draws = np.concatenate([half, -half]).astype(np.float64)
     return upload((draws / draws.std(0)).astype(np.float32), device)
-
-
-class Tuned(NamedTuple):
-    centers: Parts
-    scores: Tensor  # float64 [families]
 
 
 class Families:
@@ -129,8 +123,8 @@ class Families:
         self._drawn = Forest(*members)
         return Groups(ForestPopulation(self._drawn), self.member_counts)
 
-    def tuned(self, centers: Parts, fitness: Tensor) -> Tuned:
-        """`fitness` is that of the members last drawn."""
+    def tuned(self, centers: Parts, fitness: Tensor) -> tuple[Parts, Tensor]:
+        """Returns the moved centers and their float64 scores, given the last draw's fitness."""
         kinds, _, sizes = centers
         values, scores = ops.family_step(
             _SPECIALIZATION,
@@ -141,7 +135,7 @@ class Families:
             fitness,
             self.weights.of(fitness, self.rows),
         )
-        return Tuned((kinds, values, sizes), scores)
+        return (kinds, values, sizes), scores
 
     def regrow(self, centers: Parts, keys: Tensor, parent_fitness: Tensor | None) -> None:
         """Changes `centers` in place, but for elites. With no `parent_fitness`, fills every tree."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from neuroevo.algorithms.base import Problem, as_center
-from neuroevo.algorithms.genetic.populations import Merit, OnePopulation, Populations
+from neuroevo.algorithms.batched import OneIsland
+from neuroevo.algorithms.genetic.populations import Merit, Populations
 from neuroevo.algorithms.genetic.selection import Parentage
 from neuroevo.algorithms.genetic.settings import GeneticSettings
 from neuroevo.algorithms.ranking import rank
@@ -70,7 +71,7 @@ class GASearches(Populations[GASettings]):
         return Groups.singles(DensePopulation(*self.best))
 
 
-class GeneticAlgorithm(OnePopulation[Tensor, GASettings]):
+class GeneticAlgorithm(OneIsland[Tensor, GASettings]):
     """Elites, selection, uniform crossover and Gaussian mutation.
 
     The first population is `center` itself, and others around it.
@@ -81,8 +82,13 @@ class GeneticAlgorithm(OnePopulation[Tensor, GASettings]):
 
     Settings = GASettings
     Batched = GASearches
+    searches: GASearches
 
     def __init__(self, center: Tensor, *, seed: int | Key = 0, **settings: Any) -> None:
         center = as_center(center)
         super().__init__(seed, center.device, settings)
         self.searches = GASearches([center], [self.seed], [self.settings])
+
+    @property
+    def champion(self) -> Tensor:
+        return self.searches.best[0]

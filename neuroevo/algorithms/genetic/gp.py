@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from neuroevo.algorithms.base import Problem
+from neuroevo.algorithms.batched import OneIsland
 from neuroevo.algorithms.genetic.families import Families
-from neuroevo.algorithms.genetic.gp_settings import GPSettings
-from neuroevo.algorithms.genetic.populations import Merit, OnePopulation, Populations
+from neuroevo.algorithms.genetic.gp_settings import GPSettings, TreeSettings
+from neuroevo.algorithms.genetic.populations import Merit, Populations
 from neuroevo.algorithms.genetic.probes import Probes, probe_count
 from neuroevo.algorithms.genetic.selection import Parentage
 from neuroevo.algorithms.ranking import rank
@@ -30,10 +31,10 @@ from neuroevo.kernels.transfer import upload
 from neuroevo.trees.breeding import Breeding, Variation, mutants, mutation_shares
 from neuroevo.trees.forest import Forest, used_variables
 from neuroevo.trees.functions import VARIABLE
-from neuroevo.trees.grammar import grammar_for, random_forest
+from neuroevo.trees.grammar import Grammar, random_forest
 from neuroevo.trees.shortening import shortened
 from neuroevo.trees.simplify import simplify
-from neuroevo.trees.text import variable_names
+from neuroevo.trees.text import chosen_variables, variable_names
 from neuroevo.trees.tree import Tree
 
 Start = Sequence[Sequence[Tree]]  # members that a search begins from
@@ -44,14 +45,26 @@ def names_of(variables: int | Sequence[str]) -> tuple[str, ...]:
     return variable_names(None, variables) if isinstance(variables, int) else tuple(variables)
 
 
+def grammar_for(names: Sequence[str], settings: TreeSettings, device: torch.device) -> Grammar:
+    """A grammar over the inputs called `names`, or over those of them that the settings allow."""
+    allowed = chosen_variables(names, settings.inputs)
+    return Grammar(
+        allowed, settings.functions, settings.constant_range, settings.constant_sigma, device
+    )
+
+
 def node_limit(problem: Problem) -> int:
     """The nodes that scaling to the task's actions leaves a tree."""
     assert isinstance(problem.controller, Formulas)
     return problem.controller.node_limit
 
 
-def _seeded(start: Start, settings: GPSettings, variation: Variation, key: Key) -> Forest:
-    """The given members, then mutations of them up to half of the population."""
+def _with_start(
+    forest: Forest, start: Start, settings: GPSettings, variation: Variation, key: Key
+) -> Forest:
+    """Replaces the first members by `start`, then by its mutants up to half of the population."""
+    if not start:
+        return forest
     size = settings.bred
     given = Forest.from_trees(start, settings.max_nodes).to(key.device)[:size]
     forbidden = used_variables(given) - set(variation.grammar.variables.tolist())
@@ -60,17 +73,22 @@ def _seeded(start: Start, settings: GPSettings, variation: Variation, key: Key) 
             f"the starting formulas read x{min(forbidden)}, which is not among the inputs"
         )
     copies = given[torch.arange(len(given), max(len(given), size // 2)) % len(given)]
-    return Forest.concatenate([given, mutants(copies, variation, key)])
+    seeded = Forest.concatenate([given, mutants(copies, variation, key / 0 / "copies")])
+    return Forest.concatenate([seeded, forest[len(seeded) :]])
 
 
-def _with_delays(forest: Forest, memory: int, variation: Variation, key: Key) -> Forest:
-    """Each of the last `memory` trees becomes one random variable, which it holds for a step.
+def _random_members(
+    outputs: int, memory: int, settings: GPSettings, grammar: Grammar, key: Key
+) -> Forest:
+    """Grows a first population. Each of the last `memory` trees only delays a random variable.
 
     A random formula that reads its own memory mostly overflows or goes flat.
     """
+    shape = (settings.population, outputs, settings.max_nodes)
+    forest = random_forest(grammar, key / 0 / "first", *shape, settings.depth, settings.growth)
     if not memory:
         return forest
-    variables = variation.grammar.variables
+    variables = grammar.variables
     draws = (key / 0 / "delays").uniform(len(forest), memory)
     kinds, values, sizes = (array.clone() for array in forest.arrays)
     for array in (kinds, values, sizes):
@@ -79,30 +97,6 @@ def _with_delays(forest: Forest, memory: int, variation: Variation, key: Key) ->
     values[:, -memory:, 0] = variables[(draws * len(variables)).long()]
     sizes[:, -memory:, 0] = 1
     return Forest(kinds, values, sizes)
-
-
-def _random_members(
-    outputs: int, memory: int, settings: GPSettings, variation: Variation, key: Key
-) -> Forest:
-    forest = random_forest(
-        variation.grammar,
-        key / 0 / "first",
-        settings.population,
-        outputs,
-        settings.max_nodes,
-        settings.depth,
-        settings.growth,
-    )
-    return _with_delays(forest, memory, variation, key)
-
-
-def _with_start(
-    forest: Forest, start: Start, settings: GPSettings, variation: Variation, key: Key
-) -> Forest:
-    if not start:
-        return forest
-    seeded = _seeded(start, settings, variation, key / 0 / "copies")
-    return Forest.concatenate([seeded, forest[len(seeded) :]])
 
 
 class GPSearches(Populations[GPSettings]):
@@ -137,7 +131,8 @@ class GPSearches(Populations[GPSettings]):
             forests = [centers[place] for place in self.grouping.places]
         else:
             forests = [
-                _random_members(outputs, memory, own, variations[own], key) for key, own in islands
+                _random_members(outputs, memory, own, variations[own].grammar, key)
+                for key, own in islands
             ]
         first = [
             _with_start(forest, start, own, variations[own], key).arrays
@@ -248,7 +243,7 @@ class GPSearches(Populations[GPSettings]):
         return {"origin": "evolved"}
 
 
-class GeneticProgramming(OnePopulation[Forest, GPSettings]):
+class GeneticProgramming(OneIsland[Forest, GPSettings]):
     """Evolves one tree per output, by elites, selection, subtree crossover and mutation.
 
     `variables` is the inputs' count or their names. The members of `start` and mutations of them
@@ -262,6 +257,7 @@ class GeneticProgramming(OnePopulation[Forest, GPSettings]):
 
     Settings = GPSettings
     Batched = GPSearches
+    searches: GPSearches
 
     def __init__(
         self,
@@ -282,3 +278,14 @@ class GeneticProgramming(OnePopulation[Forest, GPSettings]):
     def candidates(self) -> Forest:
         """The champion, then members along the last generation's front of fitness against size."""
         return Forest(*self.searches.best)
+
+    @property
+    def champion(self) -> Forest:
+        return self.candidates[:1]
+
+    def emigrants(self, count: int, choice: str, key: Key) -> Parts:
+        return self.searches.emigrants(count, choice, [key])
+
+    def immigrate(self, arrivals: Parts, replaced: str, key: Key) -> None:
+        self.searches.immigrate(arrivals, replaced, [key])
+        self._asked = None

@@ -6,8 +6,8 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from neuroevo.algorithms.base import Genomes, State
-from neuroevo.algorithms.batched import BatchedSearches, OneIsland
+from neuroevo.algorithms.base import State
+from neuroevo.algorithms.batched import BatchedSearches
 from neuroevo.algorithms.genetic.selection import Parentage, Pool, Selection
 from neuroevo.algorithms.genetic.settings import GeneticSettings
 from neuroevo.algorithms.ranking import rank
@@ -175,18 +175,3 @@ class Populations(BatchedSearches[S]):
         self.elders = _with_members(self.elders, places["elder_"], saved["elder_"])
         fitness = torch.cat([state["elder_fitness"] for state in states.values()])
         self.elder_fitness = self.elder_fitness.index_copy(0, places["elder_"], fitness)
-
-
-class OnePopulation(OneIsland[Genomes, S]):
-    searches: Populations[S]
-
-    @property
-    def champion(self) -> Genomes:
-        return self.searches.POPULATION.from_arrays(self.searches.best)[:1].genomes
-
-    def emigrants(self, count: int, choice: str, key: Key) -> Parts:
-        return self.searches.emigrants(count, choice, [key])
-
-    def immigrate(self, arrivals: Parts, replaced: str, key: Key) -> None:
-        self.searches.immigrate(arrivals, replaced, [key])
-        self._asked = None

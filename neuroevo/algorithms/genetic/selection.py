@@ -2,49 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from neuroevo.algorithms.genetic.settings import SELECTIONS, GeneticSettings
 from neuroevo.algorithms.ranking import rank
 from neuroevo.controllers.groups import padded_rows
 from neuroevo.kernels.lazy import ops
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.source import island_table
 from neuroevo.kernels.transfer import upload
-from neuroevo.settings.algorithm import AlgorithmSettings
-from neuroevo.settings.conditions import chosen
-from neuroevo.settings.fields import option
 from neuroevo.system.lazy import Tensor, torch
-
-SELECTIONS = ("tournament", "truncation", "roulette", "rank", "cellular")  # in the kernel's order
-
-
-@dataclass(frozen=True)
-class SelectionSettings(AlgorithmSettings):
-    population: int = option(256, "members per generation, on each island", low=2)
-    selection: str = option("tournament", "how parents are chosen", choices=SELECTIONS)
-    tournament_size: int = option(
-        4,
-        "members that compete to be a parent",
-        low=1,
-        high=1024,
-        when=[chosen("selection", "tournament")],
-    )
-    truncation_share: float = option(
-        0.2,
-        "share of the members that may be parents under truncation",
-        above=0,
-        high=1,
-        when=[chosen("selection", "truncation")],
-    )
 
 
 class Pool(NamedTuple):
     """Who may be a parent on one island, and how many children they have."""
 
-    settings: SelectionSettings
+    settings: GeneticSettings
     members: np.ndarray  # under aging, one generation after another
     children: int
     elites: int = 0  # children that are copies of the best members
@@ -99,7 +74,7 @@ class Selection:
         )
 
 
-def select_parents(fitness: Tensor, count: int, settings: SelectionSettings, key: Key) -> Tensor:
+def select_parents(fitness: Tensor, count: int, settings: GeneticSettings, key: Key) -> Tensor:
     """`count` indices into one population. Failed members have a fitness of -inf."""
     device = fitness.device
     selection = Selection([Pool(settings, np.arange(len(fitness)), count)], device)

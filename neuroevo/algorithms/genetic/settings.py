@@ -2,14 +2,32 @@
 
 from dataclasses import dataclass
 
-from neuroevo.algorithms.genetic.selection import SelectionSettings
 from neuroevo.errors import UserError
+from neuroevo.settings.algorithm import AlgorithmSettings
 from neuroevo.settings.conditions import chosen
 from neuroevo.settings.fields import option
 
+SELECTIONS = ("tournament", "truncation", "roulette", "rank", "cellular")  # in the kernel's order
+
 
 @dataclass(frozen=True)
-class GeneticSettings(SelectionSettings):
+class GeneticSettings(AlgorithmSettings):
+    population: int = option(256, "members per generation, on each island", low=2)
+    selection: str = option("tournament", "how parents are chosen", choices=SELECTIONS)
+    tournament_size: int = option(
+        4,
+        "members that compete to be a parent",
+        low=1,
+        high=1024,
+        when=[chosen("selection", "tournament")],
+    )
+    truncation_share: float = option(
+        0.2,
+        "share of the members that may be parents under truncation",
+        above=0,
+        high=1,
+        when=[chosen("selection", "truncation")],
+    )
     elite_share: float = option(
         0.02,
         "share of the members that is copied unchanged; above 0, at least one",

@@ -5,6 +5,9 @@ A `specialization` is the text that fixes a kernel's shapes, controller and task
 
 from neuroevo.kernels.ops.breeding import (
     Trees,
+    family_draw,
+    family_regrow,
+    family_step,
     tree_breed,
     tree_front,
     tree_grow,
@@ -22,20 +25,17 @@ from neuroevo.kernels.ops.episodes import (
     tally,
     transition,
 )
-from neuroevo.kernels.ops.families import family_draw, family_regrow, family_step
 from neuroevo.kernels.ops.gaussians import noise_sums, search_step
 from neuroevo.kernels.ops.programs import tree_data, tree_loss, tree_lower, tree_prepare
-from neuroevo.kernels.ops.ranks import (
-    ars_weights,
-    rank_costs,
-    rank_weights,
-    roulette,
-    select_parents,
-)
 from neuroevo.kernels.ops.scores import (
+    ars_weights,
     island_report,
     normalize,
+    rank_costs,
+    rank_weights,
     renormalize,
+    roulette,
     score_members,
     score_runs,
+    select_parents,
 )

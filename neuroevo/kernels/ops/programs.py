@@ -17,9 +17,6 @@ FAULT = 1
 _BATCH = 32
 _STRETCH = 1024
 
-_LOWER = Kernel("tree_lower")
-_PREPARE = Kernel("tree_prepare")
-_LOSS = Kernel("tree_loss")
 _LOWERING_COST = 15  # operations per node of capacity
 
 
@@ -29,7 +26,7 @@ def tree_lower(kinds: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
     members, outputs, capacity = kinds.shape
     genes = launcher.uninitialized(kinds, members, outputs * (capacity + 1) * 2)
     launch(
-        _LOWER,
+        Kernel("tree_lower"),
         locals(),
         members * outputs,
         _LOWERING_COST * capacity,
@@ -66,15 +63,14 @@ def tree_prepare(
         y = x  # the kernel reads none of it
     tasks = math.ceil(trees / _BATCH) + width * math.ceil(padded / _STRETCH)
     cost = _LOWERING_COST * trees * capacity + 4 * width * padded
-    warp = WARP if launcher.uses_cuda(x.device) else 1
 
     programs = launcher.uninitialized(x, members, outputs, capacity + 1, 2, dtype=torch.int32)
     columns = launcher.uninitialized(x, width, padded)
     findings = launcher.uninitialized(x, tasks, dtype=torch.int64)
     launch(
-        _PREPARE,
+        Kernel("tree_prepare"),
         locals(),
-        tasks * warp,
+        tasks * launcher.warp_size(x),
         cost // max(tasks, 1),
         kinds=kinds.contiguous(),
         values=values.contiguous(),
@@ -140,5 +136,5 @@ def tree_loss(sums: Tensor, rows: int) -> Tensor:
     members, outputs, chunks, _ = sums.shape
     parts = outputs * chunks
     losses = launcher.uninitialized(sums, members)
-    launch(_LOSS, locals(), members, parts, terms=rows * outputs)
+    launch(Kernel("tree_loss"), locals(), members, parts, terms=rows * outputs)
     return losses

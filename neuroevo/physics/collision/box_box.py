@@ -29,14 +29,11 @@ from neuroevo.physics.vectors import (
 _CORNERS = np.array([(1.0, 1.0), (-1.0, 1.0), (-1.0, -1.0), (1.0, -1.0)])  # in order around a face
 
 
-class _Separations(NamedTuple):
-    """In the first box's frame: the six faces' normals, then each pair of edges' common one."""
+def _separations(first: Shape, second: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """Returns 15 directions in the first box's frame, and the boxes' distance along each.
 
-    directions: np.ndarray  # [15, 3]
-    gaps: np.ndarray  # [15]
-
-
-def _separations(first: Shape, second: Shape) -> _Separations:
+    They are the six faces' normals, then each pair of edges' common one.
+    """
     center = first.local(second.center)
     turn = first.rotation.T @ second.rotation
     directions = [*np.eye(3), *turn.T]
@@ -51,11 +48,12 @@ def _separations(first: Shape, second: Shape) -> _Separations:
         are_apart = xp.greater(across @ across, 1e-7)  # parallel edges have no common normal
         gaps.append(xp.where(are_apart, abs(direction @ center) - extent, -FAR))
         directions.append(direction)
-    return _Separations(np.array(directions, object), vector(*gaps))
+    return np.array(directions, object), vector(*gaps)
 
 
 def boxes_meet(first: Shape, second: Shape, margin: Value) -> Value:
-    return greatest(_separations(first, second).gaps) < margin
+    _, gaps = _separations(first, second)
+    return greatest(gaps) < margin
 
 
 def _cycled(choice: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 A plane does not move, so each such contact acts on one link and needs no Jacobian. There are only
 a few points for each geom, so each point has a place of its own, and none can run out. The solver
-loops over a roster of the points that touch in some lane.
+loops over a list of the points that touch in some lane.
 """
 
 from collections.abc import Iterator, Sequence
@@ -40,22 +40,10 @@ class _Point(NamedTuple):
     cone: Cone
 
 
-class _Sums:
-    """Where each link's contacts are summed. The links that have none share place 0."""
-
-    def __init__(self, links: int) -> None:
-        self.count = Counter(1)
-        self.places = Indices(links)
-        for link in range(links):
-            self.places[link] = 0
-
-    def include(self, link: Position) -> None:
-        with when(as_number(self.places[link]) < 0.5):
-            self.places[link] = self.count.take()
-
-
 class Floor:
-    """The contacts of some pairs of one condim. Made once for a control step."""
+    """A `Group` of the contacts of some pairs of one condim. Made once for a control step."""
+
+    couplings = 0
 
     def __init__(self, mechanism: Mechanism, pairs: Sequence[Pair]) -> None:
         self.model = mechanism.model
@@ -80,11 +68,17 @@ class Floor:
         for place in each(len(points)):
             self.last_seen.write(place, -2.0)
 
-    def at(self, pose: Pose, scene: Scene, moment: Moment) -> "FloorRows":
+    def make_constraints(self, pose: Pose, scene: Scene, moment: Moment) -> None:
+        """Turns each point that touches at this pose into a constraint."""
         anchors = Table([pose.anchor(link, pose.mechanism.origin) for link in self.links])
         rates = Table([moment.link_rates[link] for link in self.links])
-        roster = Roster(len(self.points))
-        sums = _Sums(len(self.links))
+        self.touching = Roster(len(self.points))
+        # Where `add_to` sums each link's contacts. The links that have none share index 0.
+        self.sum_count = Counter(1)
+        self.sum_indices = Indices(len(self.links))
+        for position in range(len(self.links)):
+            self.sum_indices[position] = 0
+
         for hit in scene.hits(self.pairs, moment.live):
             index = hit.number
             material = self.materials[hit.pair]
@@ -96,63 +90,48 @@ class Floor:
             is_known = xp.equal(self.last_seen.load(index), moment.number - 1)
             guess = first_guess(residual, is_known, self.progress.points.load(index))
 
-            roster.append(index)
-            sums.include(link)
+            self.touching.append(index)
+            with when(as_number(self.sum_indices[link]) < 0.5):
+                self.sum_indices[link] = self.sum_count.take()
             self.places.write(index, hit, material.weight_of(hit))
             self.arms.write(index, arm)
             self.progress.begin(index, residual, guess)
             self.last_seen.write(index, xp.where(hit.present, moment.number, -2.0))
-        return FloorRows(self, roster, sums)
-
-
-class FloorRows:
-    """A `Group`."""
-
-    couplings = 0
-
-    def __init__(self, floor: Floor, roster: Roster, sums: _Sums) -> None:
-        self.floor = floor
-        self.roster = roster
-        self.sums = sums
 
     def __iter__(self) -> Iterator[Rows]:
-        floor = self.floor
-        for index in self.roster:
-            penalty = floor.points[index].cone.penalty(
-                floor.model, floor.places.weights.read(index)
+        for index in self.touching:
+            cone = self.points[index].cone
+            yield Rows(
+                cone.penalty(self.model, self.places.weights.read(index)), self.progress, index
             )
-            yield Rows(penalty, floor.progress, index)
 
     def _axes(self, index: Position) -> np.ndarray:
-        return contact_axes(self.floor.places.frame(index), self.floor.points[index].cone)
+        return contact_axes(self.places.frame(index), self.points[index].cone)
 
     def add_to(self, system: System, is_final: bool = False) -> None:
-        floor = self.floor
-        sums = self.sums
-        stiffnesses = Array(len(floor.links) + 1, 6, 6)
-        wrenches = Array(len(floor.links) + 1, 6)
-        for place in each(sums.count.get()):
+        stiffnesses = Array(len(self.links) + 1, 6, 6)
+        wrenches = Array(len(self.links) + 1, 6)
+        for place in each(self.sum_count.get()):
             stiffnesses.write(place, zeros(6, 6))
             wrenches.write(place, zeros(6))
         for rows in self:
-            place = sums.places[floor.points[rows.index].link]
+            place = self.sum_indices[self.points[rows.index].link]
             axes = self._axes(rows.index)
-            arm = floor.arms.read(rows.index)
+            arm = self.arms.read(rows.index)
             stiffnesses.add(place, inertia_from(symmetric(axes.T @ (rows.stiffness @ axes)), arm))
             wrenches.add(place, wrench_from(rows.force(is_final) @ axes, arm))
-        for index, link in enumerate(floor.links):
-            place = sums.places[index]
+        for index, link in enumerate(self.links):
+            place = self.sum_indices[index]
             system.inertias[link] = symmetric(system.inertias[link] + stiffnesses.read(place))
             system.wrenches[link] = system.wrenches[link] + wrenches.read(place)
 
     def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
-        floor = self.floor
-        motions = Table([step.links[link] for link in floor.links])
+        motions = Table([step.links[link] for link in self.links])
         for rows in self:
-            motion = motions[floor.points[rows.index].link]
-            yield rows, self._axes(rows.index) @ motion_at(motion, floor.arms.read(rows.index))
+            motion = motions[self.points[rows.index].link]
+            yield rows, self._axes(rows.index) @ motion_at(motion, self.arms.read(rows.index))
 
     def contacts(self) -> Iterator[Contact]:
         for rows in self:
-            point = self.floor.points[rows.index]
-            yield self.floor.places.contact(rows, point.geoms, point.cone)
+            point = self.points[rows.index]
+            yield self.places.contact(rows, point.geoms, point.cone)

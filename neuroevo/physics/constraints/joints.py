@@ -103,7 +103,7 @@ def _frictions(model: Model) -> Iterator[_Friction]:
 
 
 class JointConstraints:
-    """Made once for a control step, since each solve starts from the last."""
+    """A `Group`. Made once for a control step, since each solve starts from the last."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -126,21 +126,14 @@ class JointConstraints:
         direction[dof] = 1.0
         return self.joint_limits[joint].at(moment.qpos[address], direction, moment)
 
-    def at(self, moment: Moment) -> "JointRows":
+    def make_constraints(self, moment: Moment) -> None:
         model = self.model
         rows = [self._joint_limit_at(joint, moment) for joint in self.joint_limits]
         for tendon, limit in self.tendon_limits.items():
             length = model.tendon_length(tendon, moment.qpos)
             rows.append(limit.at(length, model.tendon_moment(tendon), moment))
-        return JointRows(rows + [friction.at(moment) for friction in self.frictions])
-
-
-class JointRows:
-    """A `Group`."""
-
-    def __init__(self, rows: list[_Row]) -> None:
-        self.rows = rows
-        self.couplings = sum(len(nonzero(row.direction)) > 1 for row in rows)
+        self.rows = rows + [friction.at(moment) for friction in self.frictions]
+        self.couplings = sum(len(nonzero(row.direction)) > 1 for row in self.rows)
 
     def __iter__(self) -> Iterator[Rows]:
         return (row.rows for row in self.rows)

@@ -29,10 +29,11 @@ class Penalty(Protocol):
 
     def next_point(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:
         """The best point to try next, after a whole step from `point` has led to `residual`."""
+        return residual
 
 
 @dataclass(frozen=True)
-class Pyramid:
+class Pyramid(Penalty):
     """Rows that only push: the first alone, and the first plus and minus each other one.
 
     Those are the edges of a friction pyramid. A limit, or a contact without friction, has one row.
@@ -62,12 +63,9 @@ class Pyramid:
     def is_wrong(self, point: np.ndarray, residual: np.ndarray) -> Value:
         return any_of(xp.not_equal(self._pushing(point), self._pushing(residual)))
 
-    def next_point(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:
-        return residual
-
 
 @dataclass(frozen=True)
-class Ellipse:
+class Ellipse(Penalty):
     """An elliptic friction cone, in rows that are scaled to make it round.
 
     The contact separates, sticks or slides. With n the first row and t the length of the others,
@@ -114,12 +112,9 @@ class Ellipse:
         allowed = self.mu * (TOLERANCE * true[0] + _ROUNDING * self.weight * abs(residual[0]))
         return miss @ miss > allowed * allowed
 
-    def next_point(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:
-        return residual
-
 
 @dataclass(frozen=True)
-class DryFriction:
+class DryFriction(Penalty):
     """One row that holds either way, up to a force of `limit`."""
 
     weight: Value

@@ -2,7 +2,7 @@
 
 There may be hundreds of such pairs, of which few touch at once. So each world has a few slots, and
 fills them with its own contacts in the order of the pairs. A world that needs more fails, and
-`overflow` says which pair found no room.
+`overflow` says which pair found no slot.
 """
 
 from collections.abc import Iterator, Sequence
@@ -36,13 +36,14 @@ MAX_SLOTS = 64
 
 
 class Slots:
-    """Room for up to `most` contacts of these pairs. Made once for a control step."""
+    """A `Group` of up to `max_contacts` contacts of these pairs. Made once for a control step."""
 
-    def __init__(self, mechanism: Mechanism, pairs: Sequence[Pair], most: int) -> None:
+    def __init__(self, mechanism: Mechanism, pairs: Sequence[Pair], max_contacts: int) -> None:
         self.mechanism = mechanism
         self.pairs = pairs
-        self.capacity = min(most, point_count(pairs))
+        self.capacity = min(max_contacts, point_count(pairs))
         self.size = max(pair.condim for pair in pairs)
+        self.couplings = self.capacity * self.size
         self.materials = Table([material_of(mechanism.model, pair, self.size) for pair in pairs])
         links = [[mechanism.geom(geom).link for geom in pair.geoms] for pair in pairs]
         self.pair_links = Table(list(np.array(links, float)))
@@ -67,17 +68,17 @@ class Slots:
     def cone(self, slot: Position) -> Cone:
         return Cone(*self.cones.read(slot))
 
-    def at(self, pose: Pose, scene: Scene, moment: Moment) -> "SlotRows":
+    def make_constraints(self, pose: Pose, scene: Scene, moment: Moment) -> None:
+        """Gives each point that touches at this pose a slot, and turns it into a constraint."""
         last_count = self.count.get()
         self.count.set(0.0)
-        used = Counter()  # the most slots that any lane has filled
+        self.used = Counter()  # the most slots that any lane has filled
         for hit in scene.hits(self.pairs, moment.live):
-            self._take(hit, used)
-        for slot in each(used.get()):
+            self._take(hit)
+        for slot in each(self.used.get()):
             self._make_rows(slot, pose, moment, last_count)
-        return SlotRows(self, used)
 
-    def _take(self, hit: Hit, used: Counter) -> None:
+    def _take(self, hit: Hit) -> None:
         count = self.count.get()
         fits = hit.present & (count < self.capacity)
         self.count.add(fits)
@@ -90,12 +91,12 @@ class Slots:
 
         # The first lane to need a slot fills it for all, so that it never holds leftovers. The
         # others get a weight of 0.
-        is_new = fits & (count >= as_number(used.get()))
+        is_new = fits & (count >= as_number(self.used.get()))
         with when(is_new):
-            new_slot = used.take()
+            new_slot = self.used.take()
             self.places.write(new_slot, hit, 0.0)
             self._write(new_slot, hit, spring, True)
-        for slot in each(used.get()):
+        for slot in each(self.used.get()):
             here = fits & xp.equal(count, as_number(slot))
             with when(here):
                 self.places.write(slot, hit, weight, here)
@@ -136,33 +137,22 @@ class Slots:
         self.progress.begin(slot, residual, guess)
         self.last_numbers.write(slot, number)
 
-
-class SlotRows:
-    """A `Group`."""
-
-    def __init__(self, slots: Slots, used: Counter) -> None:
-        self.slots = slots
-        self.used = used
-        self.couplings = slots.capacity * slots.size
-
     def __iter__(self) -> Iterator[Rows]:
-        slots = self.slots
         for slot in each(self.used.get()):
-            weight = slots.places.weights.read(slot)
-            penalty = slots.cone(slot).penalty(slots.mechanism.model, weight)
-            yield Rows(penalty, slots.progress, slot)
+            weight = self.places.weights.read(slot)
+            penalty = self.cone(slot).penalty(self.mechanism.model, weight)
+            yield Rows(penalty, self.progress, slot)
 
     def add_to(self, system: System, is_final: bool = False) -> None:
         for rows in self:
             system.add_coupled(
-                self.slots.jacobians.read(rows.index), rows.stiffness, rows.force(is_final)
+                self.jacobians.read(rows.index), rows.stiffness, rows.force(is_final)
             )
 
     def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
         for rows in self:
-            yield rows, self.slots.jacobians.read(rows.index) @ step.joints
+            yield rows, self.jacobians.read(rows.index) @ step.joints
 
     def contacts(self) -> Iterator[Contact]:
-        slots = self.slots
         for rows in self:
-            yield slots.places.contact(rows, slots.geoms.read(rows.index), slots.cone(rows.index))
+            yield self.places.contact(rows, self.geoms.read(rows.index), self.cone(rows.index))

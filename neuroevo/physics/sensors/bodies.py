@@ -33,9 +33,8 @@ class Bodies:
         self.snapshot = snapshot
         self.mechanism = snapshot.mechanism
         self.model = snapshot.mechanism.model
-        self.qpos = snapshot.state.qpos + shift
-        self.qvel = snapshot.state.qvel
-        self.qacc = snapshot.state.qacc
+        qpos, self.qvel, self.qacc = snapshot.state
+        self.qpos = qpos + shift
         self.pose = Pose(self.mechanism, self.qpos)
 
     def frame(self, kind: int, index: int) -> Frame:

@@ -77,12 +77,8 @@ def reported_data(model: Model, sensor: int) -> list[str]:
     return [name for bit, name in enumerate(names) if bits >> bit & 1]
 
 
-class _Match(NamedTuple):
-    matches: Value
-    orientation: Value  # -1 where the contact's geoms are in the other order than the sensor's
-
-
-def _match(forward: Forward, sensor: int, contact: Contact) -> _Match:
+def _match(forward: Forward, sensor: int, contact: Contact) -> tuple[Value, Value]:
+    """Returns whether the contact matches, and -1 if its geoms are swapped or else 1."""
     model = forward.pose.mechanism.model
     one = _geoms_of(model, model.sensor_objtype[sensor], model.sensor_objid[sensor])
     other = _geoms_of(model, model.sensor_reftype[sensor], model.sensor_refid[sensor])
@@ -92,7 +88,7 @@ def _match(forward: Forward, sensor: int, contact: Contact) -> _Match:
     conditions = [contact.present, xp.logical_or(in_order, swapped)]
     if model.sensor_objtype[sensor] == Object.mjOBJ_SITE:
         conditions.append(is_inside(forward.pose, model.sensor_objid[sensor], contact.position))
-    return _Match(all_of(conditions), xp.where(in_order, 1.0, -1.0))
+    return all_of(conditions), xp.where(in_order, 1.0, -1.0)
 
 
 def _packed(names: list[str], **values: Value) -> np.ndarray:

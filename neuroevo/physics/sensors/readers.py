@@ -1,4 +1,4 @@
-"""sensordata. A type of sensor is one function and a row of `SENSORS`."""
+"""sensordata. A type of sensor is one method of `_Reader`."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ Sensor = mujoco.mjtSensor
 
 
 class _Reader:
-    """One sensor. Each method is named after a type in MJCF."""
+    """One sensor. Each public method reads the type of that name in mjtSensor."""
 
     def __init__(self, bodies: Bodies, sensor: int, time: Value) -> None:
         self.bodies = bodies
@@ -76,7 +76,7 @@ class _Reader:
     def jointvel(self) -> Value:
         return self.bodies.qvel[self.model.jnt_dofadr[self.target]]
 
-    def jointactuatorfrc(self) -> Value:
+    def jointactfrc(self) -> Value:
         return actuator_force(self.pose, self.bodies.actuators)[self.model.jnt_dofadr[self.target]]
 
     def ballquat(self) -> np.ndarray:
@@ -155,46 +155,17 @@ class _Reader:
     def clock(self) -> Value:
         return self.time
 
-    def from_contacts(self) -> np.ndarray:
-        """The snapshot read it while the contacts were there."""
+    def contact(self) -> np.ndarray:
+        """Returns what the snapshot read while the contacts were there."""
         return self.bodies.snapshot.contact_readings[self.sensor].get()
+
+    touch = contact
 
 
 SENSORS: dict[int, Callable[[_Reader], Value]] = {
     int(kind): read
-    for kind, read in {
-        Sensor.mjSENS_ACCELEROMETER: _Reader.accelerometer,
-        Sensor.mjSENS_VELOCIMETER: _Reader.velocimeter,
-        Sensor.mjSENS_GYRO: _Reader.gyro,
-        Sensor.mjSENS_MAGNETOMETER: _Reader.magnetometer,
-        Sensor.mjSENS_FORCE: _Reader.force,
-        Sensor.mjSENS_TORQUE: _Reader.torque,
-        Sensor.mjSENS_JOINTPOS: _Reader.jointpos,
-        Sensor.mjSENS_JOINTVEL: _Reader.jointvel,
-        Sensor.mjSENS_JOINTACTFRC: _Reader.jointactuatorfrc,
-        Sensor.mjSENS_BALLQUAT: _Reader.ballquat,
-        Sensor.mjSENS_BALLANGVEL: _Reader.ballangvel,
-        Sensor.mjSENS_TENDONPOS: _Reader.tendonpos,
-        Sensor.mjSENS_TENDONVEL: _Reader.tendonvel,
-        Sensor.mjSENS_ACTUATORPOS: _Reader.actuatorpos,
-        Sensor.mjSENS_ACTUATORVEL: _Reader.actuatorvel,
-        Sensor.mjSENS_ACTUATORFRC: _Reader.actuatorfrc,
-        Sensor.mjSENS_FRAMEPOS: _Reader.framepos,
-        Sensor.mjSENS_FRAMEQUAT: _Reader.framequat,
-        Sensor.mjSENS_FRAMEXAXIS: _Reader.framexaxis,
-        Sensor.mjSENS_FRAMEYAXIS: _Reader.frameyaxis,
-        Sensor.mjSENS_FRAMEZAXIS: _Reader.framezaxis,
-        Sensor.mjSENS_FRAMELINVEL: _Reader.framelinvel,
-        Sensor.mjSENS_FRAMEANGVEL: _Reader.frameangvel,
-        Sensor.mjSENS_FRAMELINACC: _Reader.framelinacc,
-        Sensor.mjSENS_FRAMEANGACC: _Reader.frameangacc,
-        Sensor.mjSENS_SUBTREECOM: _Reader.subtreecom,
-        Sensor.mjSENS_SUBTREELINVEL: _Reader.subtreelinvel,
-        Sensor.mjSENS_SUBTREEANGMOM: _Reader.subtreeangmom,
-        Sensor.mjSENS_CLOCK: _Reader.clock,
-        Sensor.mjSENS_TOUCH: _Reader.from_contacts,
-        Sensor.mjSENS_CONTACT: _Reader.from_contacts,
-    }.items()
+    for name, kind in Sensor.__members__.items()
+    if (read := getattr(_Reader, name.removeprefix("mjSENS_").lower(), None))
 }
 
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Collection
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +15,6 @@ from neuroevo.physics.spatial import six, wrench_from
 from neuroevo.physics.vectors import nonzero, zeros
 
 _NEED_CONTACT_WRENCHES = {"cfrc_ext", "sensordata"}
-
-
-class State(NamedTuple):
-    qpos: np.ndarray
-    qvel: np.ndarray
-    qacc: np.ndarray
 
 
 class Snapshot:
@@ -58,9 +51,9 @@ class Snapshot:
             cells.set(CONTACT_SENSORS[self.mechanism.model.sensor_type[sensor]](forward, sensor))
 
     @functools.cached_property
-    def state(self) -> State:
-        """After the loop. It is read once, so that all that follows from it is computed once."""
-        return State(self.qpos.get(), self.qvel.get(), self.qacc.get())
+    def state(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """qpos, qvel and qacc after the loop. Read once, so that what follows is traced once."""
+        return self.qpos.get(), self.qvel.get(), self.qacc.get()
 
     def _add_contact_wrenches(self, forward: Forward) -> None:
         model = self.mechanism.model
