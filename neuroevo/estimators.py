@@ -71,14 +71,14 @@ def _sample_by_class(
     rows = []
     new_weights = []
     for label in classes:
-        own = np.flatnonzero((y == label) & (weights > 0))
-        total = weights[own].sum()
-        if len(own) > share:
-            rows.append(generator.choice(own, share, p=weights[own] / total))
+        class_rows = np.flatnonzero((y == label) & (weights > 0))
+        total = weights[class_rows].sum()
+        if len(class_rows) > share:
+            rows.append(generator.choice(class_rows, share, p=weights[class_rows] / total))
             new_weights.append(np.full(share, total / share))
         else:
-            rows.append(own)
-            new_weights.append(weights[own])
+            rows.append(class_rows)
+            new_weights.append(weights[class_rows])
     return np.concatenate(rows), np.concatenate(new_weights)
 
 
@@ -160,12 +160,12 @@ class _Symbolic(BaseEstimator):
             raise UserError(f"time_limit must be None or seconds above 0, not {seconds!r}")
         if not isinstance(self.settings, Mapping | None):
             raise UserError(f"settings must be None or a dict, not {self.settings!r}")
-        own = {
+        named = {
             "population": self.population,
             "max_nodes": self.max_nodes,
             "functions": self.functions,
         }
-        settings = GPSettings.from_keywords({**own, **(self.settings or {})})
+        settings = GPSettings.from_keywords({**named, **(self.settings or {})})
         device = choose_device(str(self.device))
         return Plan(settings, device, self.generations, clock.now() + seconds)
 
@@ -293,8 +293,8 @@ class SymbolicClassifier(ClassifierMixin, _SeveralFormulas):
         trees = []
         for done, label in enumerate(labels):
             examples = self._examples(x, np.where(y == label, 1.0, -1.0), weights)
-            own_plan = plan.share_time(len(labels) - done)
-            best, _ = Regression(examples, own_plan, self._seed()).run()
+            class_plan = plan.share_time(len(labels) - done)
+            best, _ = Regression(examples, class_plan, self._seed()).run()
             trees.append(best)
         self._keep(trees, all_rows)
 

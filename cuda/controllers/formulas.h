@@ -40,9 +40,9 @@ struct Controllers {
   Cohorts distinct;
   float* workspace = nullptr;
 
-  NE_FUNCTION void assign(int lane, Member member, float* own_workspace) {
+  NE_FUNCTION void assign(int lane, Member member, float* lane_workspace) {
     genomes[lane] = member.genome;
-    workspace = own_workspace;
+    workspace = lane_workspace;
   }
 
   NE_FUNCTION void regroup(Mask live) {

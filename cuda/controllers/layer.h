@@ -44,8 +44,8 @@ struct Parameters {
 template <int IN, class V, class Factors, class Inputs>
 NE_FUNCTION V dot(Factors left, Inputs x) {
   V parts[4] = {};
-  repeat<IN / 4, UNROLLED<4 * IN>>([&](int turn) __attribute__((always_inline)) {
-    NE_UNROLL for (int j = 0; j < 4; j++) parts[j] = fma(left[4 * turn + j], x[4 * turn + j], parts[j]);
+  repeat<IN / 4, UNROLLED<4 * IN>>([&](int quad) __attribute__((always_inline)) {
+    NE_UNROLL for (int j = 0; j < 4; j++) parts[j] = fma(left[4 * quad + j], x[4 * quad + j], parts[j]);
   });
   NE_UNROLL for (int i = IN - IN % 4; i < IN; i++) parts[i % 4] = fma(left[i], x[i], parts[i % 4]);
   return (parts[0] + parts[1]) + (parts[2] + parts[3]);

@@ -63,9 +63,9 @@ struct Genes {
 };
 
 NE_FUNCTION auto parameters_of(Member member) {
-  const Genes own{member.genome};
-  if constexpr (RANK > 0) return Parameters<const float*, Genes>{member.shared, own};
-  else return Parameters<Genes, Genes>{own, own};
+  const Genes genes{member.genome};
+  if constexpr (RANK > 0) return Parameters<const float*, Genes>{member.shared, genes};
+  else return Parameters<Genes, Genes>{genes, genes};
 }
 
 NE_FUNCTION void control(Member member, const float* observation, float* memory, float* outputs) {

@@ -5,8 +5,8 @@ namespace ne {
 
 struct Arguments {
   const double* states;  // [islands, 3, inputs]: count, mean, sum of squared distances from the mean
-  const float* scaling;   // [islands, 2, inputs]: mean, 1 / deviation
-  const double* totals;  // [islands, width], ending in the sums of (x - the table's mean) and of its square
+  const float* scaling;  // [islands, 2, inputs]: mean, 1 / deviation
+  const double* totals;  // [islands, width], ending in the sums of (x - the scaling's mean) and of its square
   double* new_states;
   float* new_scaling;
   int inputs;

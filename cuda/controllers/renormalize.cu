@@ -5,12 +5,12 @@
 namespace ne {
 
 struct Arguments {
-  float* genomes;           // [members, genes]
+  float* genomes;            // [members, genes]
   const float* old_scaling;  // [members, 2, inputs]: mean, 1 / deviation
   const float* new_scaling;
   Index genes;
   Index inputs;
-  Index rows;               // of weights in the first layer: the inputs, then any memory
+  Index rows;                // of weights in the first layer: the inputs, then any memory
   Index neurons;
 };
 

@@ -1,7 +1,7 @@
 // Sums over one island that add in the same order on every back end, whatever else is in the batch.
 //
 // A `Warp` is 32 threads on CUDA and one on the CPU, and a kernel has WARP_SIZE items for each warp.
-// Either way there are 32 partial results, each over every 32nd term, which then meet in pairs.
+// Either way there are 32 partial results, each over every 32nd term, which are then combined in pairs.
 #pragma once
 #include "scoring/scores.h"
 

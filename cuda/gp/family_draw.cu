@@ -8,11 +8,11 @@ namespace ne {
 
 struct Arguments {
   const Island* islands;
-  const Index* keys;           // [islands]
-  const int* groups;           // [families]: each one's island
+  const Index* keys;            // [islands]
+  const int* groups;            // [families]: each one's island
   const float* scaling;         // [islands, 2, inputs]; see Inputs
   const float* states;
-  const unsigned char* kinds;  // the centers, [families, trees, capacity]
+  const unsigned char* kinds;   // the centers, [families, trees, capacity]
   const float* values;
   const short* sizes;
   unsigned char* member_kinds;  // [families, family_size, trees, capacity]

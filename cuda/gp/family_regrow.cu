@@ -9,19 +9,19 @@ namespace ne {
 
 struct Arguments {
   const Island* islands;
-  const int* grammar_sizes;  // [islands, 2]: function_count and variable_count; see Grammar
-  const int* functions;      // [islands, most_functions, 2]
-  const float* shares;       // [islands, most_functions]
-  const int* allowed;        // [islands, most_variables]: the grammar's variables
-  const Index* keys;         // [islands]
-  const int* groups;         // [families]: each one's island
-  const float* scaling;       // [islands, 2, inputs]; see Inputs
+  const int* grammar_sizes;      // [islands, 2]: function_count and variable_count; see Grammar
+  const int* functions;          // [islands, most_functions, 2]
+  const float* shares;           // [islands, most_functions]
+  const int* allowed;            // [islands, most_variables]: the grammar's variables
+  const Index* keys;             // [islands]
+  const int* groups;             // [families]: each one's island
+  const float* scaling;          // [islands, 2, inputs]; see Inputs
   const float* states;
-  const double* parent_fitness;    // [families]; see selection/select_parents.cu. Null to fill each tree with terms
-  unsigned char* kinds;      // [families, trees, capacity]
+  const double* parent_fitness;  // [families]; see selection/select_parents.cu. Null to fill each tree with terms
+  unsigned char* kinds;          // [families, trees, capacity]
   float* values;
   short* sizes;
-  unsigned char* spare_kinds;  // the same, as room to work in
+  unsigned char* spare_kinds;    // the same, as scratch space
   float* spare_values;
   short* spare_sizes;
   float* results;
@@ -52,10 +52,10 @@ NE_FUNCTION void draw_feature(const Grammar& grammar, int depth, int most_nodes,
 
 NE_FUNCTION bool has_feature(const Tree& tree, const Tree& feature) {
   for (int edge = sum_count(tree); edge >= 0; edge--) {
-    const int own = term_at(tree, edge).feature;
-    bool same = own != NO_NODE && tree.sizes[own] == feature.length();
+    const int existing = term_at(tree, edge).feature;
+    bool same = existing != NO_NODE && tree.sizes[existing] == feature.length();
     for (int i = 0; same && i < feature.length(); i++) {
-      same = tree.kinds[own + i] == feature.kinds[i] && tree.values[own + i] == feature.values[i];
+      same = tree.kinds[existing + i] == feature.kinds[i] && tree.values[existing + i] == feature.values[i];
     }
     if (same) return true;
   }
@@ -116,9 +116,9 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     const Tree tree = tree_at(a.kinds, a.values, a.sizes, item, a.capacity);
     const Tree feature = tree_at(a.spare_kinds, a.spare_values, a.spare_sizes, item, a.capacity);
     for (int tries = 0; tries < TRIES; tries++) {
-      const int room = a.capacity - TERM_NODES - (fills ? tree.length() : 1);
-      if (room < 1) break;
-      draw_feature(grammar, island.depth, room, random, feature);
+      const int free_nodes = a.capacity - TERM_NODES - (fills ? tree.length() : 1);
+      if (free_nodes < 1) break;
+      draw_feature(grammar, island.depth, free_nodes, random, feature);
       if (has_feature(tree, feature)) continue;
       const auto fits = [&] { return tree.length() + TERM_NODES + feature.length() <= a.capacity; };
       while (!fits() && drop_weakest(tree, inputs, a.results + item * a.capacity)) {}

@@ -135,16 +135,16 @@ NE_FUNCTION int grow(const Grammar& grammar, Growth growth, Stream& random, cons
 
 // Rounds to four significant digits, so that formulas print short and read back exactly.
 NE_FUNCTION float round_constant(float value) {
-  constexpr double WHOLE = 6755399441055744.;  // adding this rounds a double to an integer
+  constexpr double ROUNDER = 6755399441055744.;  // adding this rounds a double to an integer
   const double wide = clip(value, -1e30f, 1e30f);
   const double size = wide < 0 ? -wide : wide;
   double scale = 1;
   if (size >= 1e4) {
     while (size / scale >= 1e4) scale *= 10;
-    return float(((wide / scale + WHOLE) - WHOLE) * scale);
+    return float(((wide / scale + ROUNDER) - ROUNDER) * scale);
   }
   while (size * scale < 1e3 && scale < 1e33) scale *= 10;
-  return float(((wide * scale + WHOLE) - WHOLE) / scale);
+  return float(((wide * scale + ROUNDER) - ROUNDER) / scale);
 }
 
 // How far a mutation of relative size 1 moves a constant. Even zero can move.

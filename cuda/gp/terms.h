@@ -9,9 +9,9 @@ namespace ne {
 constexpr int STATES = NE_STATES;
 
 struct Island {
-  Index first;       // of its families
-  int depth;         // of a new term
-  float sigma;       // in this generation
+  Index first;  // of its families
+  int depth;    // of a new term
+  float sigma;  // in this generation
   float learning_rate;
   float regrow_share;
   float constant_range;
@@ -19,13 +19,13 @@ struct Island {
 
 // What the observations of one island are like. A value of memory counts as standard normal.
 struct Inputs {
-  const float* table;   // [2, count]: each one's mean, then 1 / its deviation
-  const float* states;  // [STATES, variables]: standard normal draws
+  const float* scaling;  // [2, count]: each one's mean, then 1 / its deviation
+  const float* states;   // [STATES, variables]: standard normal draws
   int count;
   int variables;
 
-  NE_FUNCTION float mean(int i) const { return i < count ? table[i] : 0.f; }
-  NE_FUNCTION float deviation(int i) const { return i < count ? 1.f / table[count + i] : 1.f; }
+  NE_FUNCTION float mean(int i) const { return i < count ? scaling[i] : 0.f; }
+  NE_FUNCTION float deviation(int i) const { return i < count ? 1.f / scaling[count + i] : 1.f; }
   NE_FUNCTION float at(int state, int i) const { return mean(i) + deviation(i) * states[state * variables + i]; }
 };
 

@@ -50,8 +50,8 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     const Grammar grammar{a.functions + slot * a.most_functions * 2, a.shares + slot * a.most_functions,
                           a.variables + slot * a.most_variables,     island.function_count,
                           island.variable_count,                     island.constant_range};
-    const Stream own_draws = stream_for(CHANGING, a.keys[slot], item - island.first * a.outputs);
-    Variation variation{grammar, island.constant_sigma, island.add, island.multiply, own_draws};
+    const Stream tree_draws = stream_for(CHANGING, a.keys[slot], item - island.first * a.outputs);
+    Variation variation{grammar, island.constant_sigma, island.add, island.multiply, tree_draws};
     // All of a child's trees make these same draws, and so agree on which of them changes.
     Stream shared_draws = stream_for(CHOOSING_TREES, a.keys[slot], child - island.first);
     const auto is_chosen = [&](float share) {

@@ -15,7 +15,7 @@ struct Arguments {
   const unsigned char* best_kinds;  // [islands, candidates, member_nodes], the champion first
   const float* best_values;
   const short* best_sizes;
-  const double* parent_fitness;           // [members]; see selection/select_parents.cu
+  const double* parent_fitness;     // [members]; see selection/select_parents.cu
   unsigned char* child_kinds;       // [members, member_nodes]
   float* child_values;
   short* child_sizes;

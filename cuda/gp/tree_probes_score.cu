@@ -19,12 +19,12 @@ struct Arguments {
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index member; work.next(member);) {
     const Index slot = a.groups[member];
-    const Index own = member * a.member_nodes;
+    const Index probe = member * a.member_nodes;
     const Index best = slot * a.candidates * a.member_nodes;
     bool alike = member >= a.islands[slot].first_probe;
     for (int node = 0; alike && node < a.member_nodes; node++) {
-      const int kind = a.kinds[own + node];
-      alike = kind == a.best_kinds[best + node] && (kind == CONSTANT || a.values[own + node] == a.best_values[best + node]);
+      const int kind = a.kinds[probe + node];
+      alike = kind == a.best_kinds[best + node] && (kind == CONSTANT || a.values[probe + node] == a.best_values[best + node]);
     }
     a.counted[member] = alike ? a.fitness[member] : failure();
   }

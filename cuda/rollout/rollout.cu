@@ -140,7 +140,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     }
     if (!any_in_block(live)) return;
     controllers.regroup(live);
-    // Threads that meet must take the same path, so they all come round after every step.
+    // Threads that share a barrier must take the same path, so they all come round after every step.
     do over = advance(a, pack, controllers, live) & live;
     while (!BARRIERS && !any(over));
     if (a.wants_finals && any(over)) observe_ends(a, worlds, pack, over);

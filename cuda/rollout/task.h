@@ -46,12 +46,12 @@ NE_FUNCTION Lane keyed_uniform(Lane key, Lane step, float index) {
 
 // A long step's code does not fit a multiprocessor's instruction cache. Warps that stay together
 // share each fetch, so under NE_BARRIERS a block's threads wait for one another along the way.
-// None may leave before the rest: a thread that has no world goes on meeting them, and does no work.
+// None may leave before the rest: a thread that has no world still reaches each barrier, and does no work.
 #if defined(NE_CUDA) && defined(NE_BARRIERS)
 
 constexpr bool BARRIERS = true;
 
-// Waits for the block. Gives whether this thread has work to do before the next meeting.
+// Waits for the block. Gives whether this thread has work to do before the next barrier.
 NE_FUNCTION bool barrier(Mask live) {
   __syncthreads();
   return live;

@@ -1,4 +1,4 @@
-// Draws start states evenly from their ranges, with the numbers that env.reset(seed=seed) would draw.
+// Draws initial states evenly from their ranges, with the numbers that env.reset(seed=seed) would draw.
 // Gymnasium's generator is NumPy's: a SeedSequence that seeds PCG64 (O'Neill, 2014).
 #include "core/platform.h"
 

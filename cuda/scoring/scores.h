@@ -21,19 +21,19 @@ struct Ties {
 
 // `costs` are an island's, in rising order.
 NE_FUNCTION Ties ties_of(const double* costs, Index count, Index place) {
-  const double own = costs[place];
+  const double cost = costs[place];
   Ties ties{place, place + 1};
-  if (place > 0 && costs[place - 1] == own) {
+  if (place > 0 && costs[place - 1] == cost) {
     for (Index low = 0; low < ties.first;) {
       const Index middle = (low + ties.first) / 2;
-      if (costs[middle] < own) low = middle + 1;
+      if (costs[middle] < cost) low = middle + 1;
       else ties.first = middle;
     }
   }
-  if (place + 1 < count && costs[place + 1] == own) {
+  if (place + 1 < count && costs[place + 1] == cost) {
     for (Index high = count; ties.end < high;) {
       const Index middle = (ties.end + high) / 2;
-      if (costs[middle] > own) high = middle;
+      if (costs[middle] > cost) high = middle;
       else ties.end = middle + 1;
     }
   }

@@ -1,5 +1,5 @@
 // The running sum of how far each member is above its island's worst. A member that failed has no
-// share. If no member is above the worst, those that worked share evenly, or else all do.
+// share. If no member is above the worst, those that did not fail share evenly, or else all do.
 #include "scoring/scores.h"
 
 namespace ne {

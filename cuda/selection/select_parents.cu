@@ -22,16 +22,16 @@ struct Island {
 
 struct Arguments {
   const Island* islands;
-  const Index* keys;      // [islands]
-  const double* fitness;  // [the members of all pools]
-  const Index* pools;     // [islands, widest_pool]: each pool's members, a generation at a time
-  const Index* ranked;    // [islands, widest_pool]: the same, from the best down
-  const double* costs;    // [islands, widest_pool]: of those, in rising order
-  const double* wheels;   // [islands, widest_pool], or null with no roulette; see selection/roulette.cu
-  const Index* children;  // [islands, widest]: each island's, its elites first
-  Index* parents;         // [children]
-  Index* mates;           // [children]; -1 for a child with one parent
-  double* parent_fitness;       // [children]: the parent's fitness, or infinity for an elite
+  const Index* keys;       // [islands]
+  const double* fitness;   // [the members of all pools]
+  const Index* pools;      // [islands, widest_pool]: each pool's members, a generation at a time
+  const Index* ranked;     // [islands, widest_pool]: the same, from the best down
+  const double* costs;     // [islands, widest_pool]: of those, in rising order
+  const double* wheels;    // [islands, widest_pool], or null with no roulette; see selection/roulette.cu
+  const Index* children;   // [islands, widest]: each island's, its elites first
+  Index* parents;          // [children]
+  Index* mates;            // [children]; -1 for a child with one parent
+  double* parent_fitness;  // [children]: the parent's fitness, or infinity for an elite
   Index widest_pool;
   Index widest;
 };

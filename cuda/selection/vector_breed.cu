@@ -13,15 +13,15 @@ struct Island {
 
 struct Arguments {
   const Island* islands;
-  const Index* keys;       // [islands]
-  const int* groups;       // [children]: each one's island
-  const float* pool;       // [members, genes]
-  const Index* parents;    // [children]; see selection/select_parents.cu
+  const Index* keys;     // [islands]
+  const int* groups;     // [children]: each one's island
+  const float* pool;     // [members, genes]
+  const Index* parents;  // [children]; see selection/select_parents.cu
   const Index* mates;
   const double* parent_fitness;
-  float* children;         // [children, genes]
+  float* children;       // [children, genes]
   Index genes;
-  Index parts;             // items for each child, of NE_SPAN genes
+  Index parts;           // items for each child, of NE_SPAN genes
 };
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {

@@ -16,8 +16,8 @@ namespace ne {
 struct Arguments {
   const int* programs;   // [trees, length, 2]
   const float* columns;  // [width, padded]: the inputs, then a target per output unless NE_SUMS is 0
-  float* results;        // predictions [trees, padded]; or losses [trees] if `is_whole`
-  double* sums;          // [trees, chunks, NE_SUMS] unless `is_whole`
+  float* results;        // predictions [trees, padded]; or losses [trees] if `is_single_sum`
+  double* sums;          // [trees, chunks, NE_SUMS] unless `is_single_sum`
   Index trees;
   Index rows;
   Index padded;          // a whole number of tiles
@@ -26,7 +26,7 @@ struct Arguments {
   int width;
   int outputs;           // tree t has output t % outputs
   int share;             // trees that a warp takes through each tile, 32 at most
-  bool is_whole;         // whether one task has all of a member's squared errors
+  bool is_single_sum;    // whether one task has all of a member's squared errors
 };
 
 NE_FUNCTION Index chunk_count(const Arguments& a) { return (a.padded + a.chunk - 1) / a.chunk; }
@@ -51,7 +51,7 @@ NE_FUNCTION void add_terms(Lane* sums, Lane value, Lane target) {
 }
 
 NE_FUNCTION void store_total(const Arguments& a, Index task, int sum, double total) {
-  if (a.is_whole) a.results[task] = float(total / double(a.rows));
+  if (a.is_single_sum) a.results[task] = float(total / double(a.rows));
   else a.sums[task * NE_SUMS + sum] = total;
 }
 

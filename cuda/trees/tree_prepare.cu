@@ -37,9 +37,9 @@ constexpr int WARP_SIZE = 32;
 constexpr int WARP_SIZE = 1;
 #endif
 
-NE_FUNCTION Index lower_batch(const Arguments& a, Index batch, int own) {
+NE_FUNCTION Index lower_batch(const Arguments& a, Index batch, int lane) {
   Index found = 0;
-  for (Index tree = batch * BATCH + own; tree < (batch + 1) * BATCH && tree < a.trees; tree += WARP_SIZE) {
+  for (Index tree = batch * BATCH + lane; tree < (batch + 1) * BATCH && tree < a.trees; tree += WARP_SIZE) {
     const Index first = tree * a.capacity;
     Instruction* program = reinterpret_cast<Instruction*>(a.programs) + tree * (a.capacity + 1);
     const Needs needs = lower(a.kinds + first, a.values + first, a.sizes + first, program, a.capacity);
@@ -52,7 +52,7 @@ NE_FUNCTION Index lower_batch(const Arguments& a, Index batch, int own) {
   return found;
 }
 
-NE_FUNCTION Index copy_stretch(const Arguments& a, Index stretch, int own) {
+NE_FUNCTION Index copy_stretch(const Arguments& a, Index stretch, int lane) {
   const Index column = stretch % a.width;
   const Index first = stretch / a.width * STRETCH;
   const Index end = first + STRETCH < a.padded ? first + STRETCH : a.padded;
@@ -63,7 +63,7 @@ NE_FUNCTION Index copy_stretch(const Arguments& a, Index stretch, int own) {
 
   constexpr int EXPONENT = 0x7f800000;  // all ones in an infinity and in a NaN
   Index found = 0;
-  for (Index row = first + own; row < end; row += WARP_SIZE) {
+  for (Index row = first + lane; row < end; row += WARP_SIZE) {
     const float value = from[(row < a.rows ? row : a.rows - 1) * step];
     to[row] = value;
     if ((bits(value) & EXPONENT) == EXPONENT) found = FAULT;
@@ -75,12 +75,12 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
   const Index batches = (a.trees + BATCH - 1) / BATCH;
   for (Index item; work.next(item);) {
     const Index task = item / WARP_SIZE;
-    const int own = item % WARP_SIZE;
-    Index found = task < batches ? lower_batch(a, task, own) : copy_stretch(a, task - batches, own);
+    const int lane = item % WARP_SIZE;
+    Index found = task < batches ? lower_batch(a, task, lane) : copy_stretch(a, task - batches, lane);
 #ifdef NE_CUDA
     NE_UNROLL for (int distance = WARP_SIZE / 2; distance; distance /= 2) found |= __shfl_xor_sync(0xffffffffu, found, distance);
 #endif
-    if (own == 0) a.findings[task] = found;
+    if (lane == 0) a.findings[task] = found;
   }
 }
 

@@ -24,7 +24,7 @@ struct Strip {
 
 #define NE_EACH_ROW NE_UNROLL for (int r = 0; r < NE_ROWS; r++)
 
-NE_FUNCTION int own_row(int lane, int r) { return (r / PACK * WARP + lane) * PACK + r % PACK; }
+NE_FUNCTION int row_of_lane(int lane, int r) { return (r / PACK * WARP + lane) * PACK + r % PACK; }
 
 NE_FUNCTION void read(const Strip& strip, int lane, float* rows) {
   NE_UNROLL for (int p = 0; p < NE_ROWS / PACK; p++) {
@@ -123,7 +123,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (Index item; work.next(item);) {
     const Index chunk = item / NE_BLOCK / blocks_per_chunk;
     const Index first_tree = (item / NE_BLOCK % blocks_per_chunk * WARPS + warp) * a.share;
-    const int turns = a.trees - first_tree < a.share ? a.trees - first_tree : a.share;
+    const int tree_count = a.trees - first_tree < a.share ? a.trees - first_tree : a.share;
     double totals[NE_SUMS + 1] = {};  // lane t keeps those of the warp's tree t
 
     for (Index first = chunk * a.chunk; first < (chunk + 1) * a.chunk && first < a.rows; first += TILE) {
@@ -143,8 +143,8 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
         __syncthreads();
       }
 
-      for (int turn = 0; turn < turns; turn++) {
-        const Index tree = first_tree + turn;
+      for (int tree_index = 0; tree_index < tree_count; tree_index++) {
+        const Index tree = first_tree + tree_index;
         float results[NE_ROWS];
         interpret_tile(program_of(a, tree), column, stack, lane, results);
         if constexpr (NE_SUMS == 0) {
@@ -155,16 +155,16 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
           read(column(target_column(a, tree)), lane, targets);
           NE_EACH_ROW {
             const float value = NE_SUMS == 1 ? results[r] - targets[r] : results[r];
-            if (own_row(lane, r) < live_rows) add_terms(sums, value, targets[r]);
+            if (row_of_lane(lane, r) < live_rows) add_terms(sums, value, targets[r]);
           }
           NE_UNROLL for (int i = 0; i < NE_SUMS; i++) {
             const float total = warp_total(sums[i]);
-            if (lane == turn) totals[i] += total;
+            if (lane == tree_index) totals[i] += total;
           }
         }
       }
     }
-    if (lane < turns) {
+    if (lane < tree_count) {
       NE_UNROLL for (int i = 0; i < NE_SUMS; i++) store_total(a, (first_tree + lane) * chunk_count(a) + chunk, i, totals[i]);
     }
   }

@@ -17,13 +17,13 @@ S = TypeVar("S", bound=AlgorithmSettings)
 State = dict[str, Tensor]
 
 
-def require_fit(saved: Mapping[str, Tensor], own: State) -> State:
-    """The saved tensors of the same names as `own`, each on the device of its counterpart."""
-    for name, tensor in own.items():
+def require_fit(saved: Mapping[str, Tensor], expected: State) -> State:
+    """The saved tensors of the same names as `expected`, each on the device of its counterpart."""
+    for name, tensor in expected.items():
         fits = name in saved and saved[name].shape == tensor.shape
         if not fits or saved[name].dtype != tensor.dtype:
             raise UserError(f"the saved {name} does not fit these settings")
-    return {name: saved[name].to(tensor.device) for name, tensor in own.items()}
+    return {name: saved[name].to(tensor.device) for name, tensor in expected.items()}
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         return None
 
     @property
-    def users_instance(self) -> Any:
+    def user_instance(self) -> Any:
         """The user's own algorithm, if this only runs one."""
         return None
 

@@ -27,8 +27,8 @@ class BatchedSearches(Searches, Generic[S]):
         self.settings = list(settings)
         self.device = keys[0].device
         self.generations = np.zeros(len(keys), np.int64)
-        self.grouping = Grouping.of(tuple(own.population for own in settings), self.device)
-        self._columns: dict[str, np.ndarray] = {}
+        self.grouping = Grouping.of(tuple(island.population for island in settings), self.device)
+        self._setting_values: dict[str, np.ndarray] = {}
 
     @classmethod
     @abc.abstractmethod
@@ -45,11 +45,13 @@ class BatchedSearches(Searches, Generic[S]):
     def _restore(self, states: Mapping[int, State]) -> None:
         """They fit, and are on the device. `generations` has been restored."""
 
-    def column(self, setting: str) -> np.ndarray:
+    def setting_values(self, setting: str) -> np.ndarray:
         """Each island's value of a setting."""
-        if setting not in self._columns:
-            self._columns[setting] = np.array([getattr(own, setting) for own in self.settings])
-        return self._columns[setting]
+        if setting not in self._setting_values:
+            self._setting_values[setting] = np.array(
+                [getattr(island, setting) for island in self.settings]
+            )
+        return self._setting_values[setting]
 
     def draw_keys(self, purpose: str) -> Tensor:
         """Each island's key for this generation."""
@@ -76,7 +78,7 @@ class BatchedSearches(Searches, Generic[S]):
         self._restore(fitting)
 
     def take(self, other: Self, slots: Mapping[int, int]) -> None:
-        self.load({slot: other.state(theirs) for slot, theirs in slots.items()})
+        self.load({slot: other.state(source) for slot, source in slots.items()})
         self.keys = [
             other.keys[slots[slot]] if slot in slots else key for slot, key in enumerate(self.keys)
         ]

@@ -46,7 +46,7 @@ def rank(
     return Ranking(rows.gather(1, places), costs)
 
 
-class PlaceWeights:
+class RankWeights:
     """Gives each member the weight of its place, from each island's weights with the best first.
 
     Ties share their mean. If a whole island ties, its weights are zero.
@@ -55,8 +55,8 @@ class PlaceWeights:
     def __init__(self, weights: Sequence[np.ndarray], device: "torch.device") -> None:
         sizes = np.array(list(map(len, weights)), np.int64)
         running = np.zeros((len(weights), sizes.max() + 1))
-        for row, own in zip(running, weights, strict=True):
-            row[1 : len(own) + 1] = own.cumsum()
+        for row, island_weights in zip(running, weights, strict=True):
+            row[1 : len(island_weights) + 1] = island_weights.cumsum()
         self.sizes = upload(sizes, device)
         self.running = upload(running, device)
 
@@ -72,9 +72,9 @@ class PlaceWeights:
 
 def with_failures_last(fitness: Tensor) -> Tensor:
     """With a number a little below the worst in place of each failed member's -inf."""
-    worked = fitness.isfinite()
-    worst = fitness.where(worked, torch.inf).min()
+    finite = fitness.isfinite()
+    worst = fitness.where(finite, torch.inf).min()
     below_worst = worst - (fitness.max() - worst + 1) / len(fitness)
     # Beside a huge return, that gap is lost in rounding.
     below_worst = below_worst.minimum(worst.nextafter(worst - torch.inf))
-    return fitness.where(worked, below_worst).nan_to_num(0, 0, 0)
+    return fitness.where(finite, below_worst).nan_to_num(0, 0, 0)

@@ -93,7 +93,7 @@ class Searches(abc.ABC):
         states = {slot: self.state(slot) for slot in slots}
         if "sigma" in states[slots[0]]:
             self.load(
-                {slot: own | {"sigma": factor * own["sigma"]} for slot, own in states.items()}
+                {slot: state | {"sigma": factor * state["sigma"]} for slot, state in states.items()}
             )
 
     @abc.abstractmethod
@@ -128,10 +128,10 @@ class LoopedSearches(Searches):
         settings: Sequence[AlgorithmSettings],
     ) -> None:
         self.problem = problem
-        self.sizes = [own.population for own in settings]
+        self.sizes = [island.population for island in settings]
         # Each has either `emigrants` and `immigrate`, or `move_to`.
         self.algorithms: list[Any] = [
-            make(problem, key, own) for key, own in zip(keys, settings, strict=True)
+            make(problem, key, island) for key, island in zip(keys, settings, strict=True)
         ]
         self.sends_members = hasattr(self.algorithms[0], "emigrants")
         self.resumable = self.algorithms[0].resumable
@@ -158,7 +158,7 @@ class LoopedSearches(Searches):
         return Location(centers, torch.stack(known) if known else None)
 
     def view(self, slot: int) -> Any:
-        instance = self.algorithms[slot].users_instance
+        instance = self.algorithms[slot].user_instance
         return super().view(slot) if instance is None else instance
 
     def note_validation(self, slot: int, returns: Sequence[float]) -> None:
@@ -174,8 +174,8 @@ class LoopedSearches(Searches):
 
     def immigrate(self, arrivals: Parts, replaced: str, keys: Sequence[Key]) -> None:
         by_island = zip(*(part.chunk(len(keys)) for part in arrivals), strict=True)
-        for algorithm, own, key in zip(self.algorithms, by_island, keys, strict=True):
-            algorithm.immigrate(own, replaced, key)
+        for algorithm, genomes, key in zip(self.algorithms, by_island, keys, strict=True):
+            algorithm.immigrate(genomes, replaced, key)
 
     def move_to(self, slots: Sequence[int], centers: Tensor) -> None:
         for slot, center in zip(slots, centers, strict=True):
@@ -194,10 +194,10 @@ class LoopedSearches(Searches):
         self.resumable = all(algorithm.resumable for algorithm in self.algorithms)
 
     def take(self, other: Self, slots: Mapping[int, int]) -> None:
-        for slot, theirs in slots.items():
-            self.algorithms[slot] = other.algorithms[theirs]
+        for slot, source in slots.items():
+            self.algorithms[slot] = other.algorithms[source]
 
 
-def in_turn(make: MakeAlgorithm) -> MakeSearches:
+def looped_searches(make: MakeAlgorithm) -> MakeSearches:
     """Returns what makes searches with one instance of an algorithm for each island."""
     return functools.partial(LoopedSearches, make)

@@ -41,25 +41,25 @@ def when(mask: Value) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _repeat(turns: Position) -> Iterator[Index]:
+def _repeat(count: Position) -> Iterator[Index]:
     graph = current_graph()
     counter = Slot(f"turn{len(graph.nodes)}")
-    with graph.block(Op.LOOP, counter, index_operand(turns)):
+    with graph.block(Op.LOOP, counter, index_operand(count)):
         yield Index(graph.append(Op.ITERATION, counter))
 
 
 @contextmanager
-def loop(turns: int) -> Iterator[Symbol]:
-    """A block that repeats. Gives the turn's number, from 0, in every lane."""
-    with _repeat(turns) as turn:
-        yield as_number(turn)
+def loop(count: int) -> Iterator[Symbol]:
+    """A block that repeats. Gives the iteration's number, from 0, in every lane."""
+    with _repeat(count) as iteration:
+        yield as_number(iteration)
 
 
 def each(count: Position) -> Iterator[Position]:
     """Like `range`, but the body of the `for` is traced once, and repeats at run time."""
     if isinstance(count, Index) or count > 1:
-        with _repeat(count) as turn:
-            yield turn
+        with _repeat(count) as iteration:
+            yield iteration
     else:
         yield from range(count)
 
@@ -72,14 +72,14 @@ def break_unless_any(mask: Value) -> None:
 def barrier(live: Value) -> None:
     """Where a GPU's threads may wait for one another; see cuda/rollout/task.h.
 
-    A thread that is not `live` may skip the rest of the innermost loop's turn. Every thread must
+    A thread that is not `live` may skip the rest of the innermost loop's body. Every thread must
     get here equally often, so this cannot be inside `when`, or in a loop with `break_unless_any`.
     """
     current_graph().append(Op.BARRIER, operand(live, mask=True))
 
 
 class Cell:
-    """A variable: the way for a value to leave a block, or to reach a loop's next turn."""
+    """A variable: the way for a value to leave a block, or to reach a loop's next iteration."""
 
     def __init__(self, value: Value, mask: bool = False) -> None:
         self.slot = current_graph().new_variable(mask)

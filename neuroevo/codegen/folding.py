@@ -126,7 +126,7 @@ def _refuse(op: Op, *values: Value) -> NoReturn:
 _REFUSALS = {
     op: functools.partial(_refuse, op)
     for op in Op
-    if op.row.role in (Role.ELEMENTWISE, Role.BATCH) and op.row.evaluate is None
+    if op.info.role in (Role.ELEMENTWISE, Role.BATCH) and op.info.evaluate is None
 }
 _RULES: dict[Op, Callable[..., Value]] = {
     Op.NEGATIVE: _negative,
@@ -158,7 +158,7 @@ class FoldingGraph(Graph):
         known = self._computed[op]
         node = known.get(operands)
         if node is None or node.block not in self.open_blocks:
-            node = self.append(op, *operands, mask=op.row.gives_mask)
+            node = self.append(op, *operands, mask=op.info.gives_mask)
             known[node.operands] = node
         return node
 

@@ -43,7 +43,7 @@ class Graph:
 
     def compute(self, op: Op, *operands: Operand) -> Node:
         """A node for a value that depends on its operands alone."""
-        return self.append(op, *operands, mask=op.row.gives_mask)
+        return self.append(op, *operands, mask=op.info.gives_mask)
 
     def new_variable(self, mask: bool) -> Slot:
         array = MASK_VARIABLES if mask else NUMBER_VARIABLES

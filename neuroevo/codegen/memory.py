@@ -77,7 +77,7 @@ class Array:
                 column.write(index, column.load(index) + value)
 
     def load(self, index: Position) -> Value:
-        """What is there, which a write that is traced later may have left in an earlier turn."""
+        """What is there, which a write that is traced later may have left in an earlier pass."""
         return self._shaped([column.load(index) for column in self.columns])
 
     def read(self, index: Position) -> Value:
@@ -98,8 +98,8 @@ def _column_reader(values: Sequence[Any]) -> Callable[[Index], Any]:
         return lambda index: first
     if any(isinstance(value, Symbol) for value in values):
         column = _Column(len(values))
-        for place, value in enumerate(values):
-            column.write(place, value)
+        for position, value in enumerate(values):
+            column.write(position, value)
         return column.load
 
     def look_up(index: Index) -> Symbol | Index:
@@ -142,11 +142,11 @@ class Indices:
     def __init__(self, length: int) -> None:
         self.node = current_graph().append(Op.INDICES, int(length))
 
-    def __getitem__(self, place: Position) -> Index:
-        return Index(current_graph().append(Op.LOAD_INDEX, self.node, index_operand(place)))
+    def __getitem__(self, position: Position) -> Index:
+        return Index(current_graph().append(Op.LOAD_INDEX, self.node, index_operand(position)))
 
-    def __setitem__(self, place: Position, index: Position) -> None:
-        current_graph().append(Op.STORE_INDEX, self.node, *map(index_operand, (place, index)))
+    def __setitem__(self, position: Position, index: Position) -> None:
+        current_graph().append(Op.STORE_INDEX, self.node, *map(index_operand, (position, index)))
 
 
 class Counter:
@@ -166,7 +166,7 @@ class Counter:
         return count
 
 
-class Roster:
+class IndexList:
     """A list of up to `capacity` indices, which starts empty."""
 
     def __init__(self, capacity: int) -> None:
@@ -178,5 +178,5 @@ class Roster:
 
     def __iter__(self) -> Iterator[Index]:
         """A loop at run time."""
-        for place in each(self.count.get()):
-            yield self.indices[place]
+        for position in each(self.count.get()):
+            yield self.indices[position]

@@ -1,10 +1,10 @@
 """The operations that a graph can hold, and the nodes that hold them.
 
-An elementwise function is one row of `Op`. `xp` offers it under the row's name in lower case, which
+An elementwise function is one member of `Op`. `xp` offers it under that name in lower case, which
 must be NumPy's, and each language calls a function of that name unless its table says otherwise.
 """
 
-# Rows compare by identity, so Enum does not merge those that look alike.
+# OpInfos compare by identity, so Enum does not merge those that look alike.
 # ruff: noqa: PIE796
 
 import enum
@@ -27,7 +27,7 @@ class Role(enum.Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class OpInfo:
     """What is known of an opcode in every language.
 
     `evaluate` gives the result for Python numbers. A folding graph refuses a function without it.
@@ -40,16 +40,16 @@ class Row:
     gives_mask: bool = False
 
 
-def _number(arity: int, evaluate: Callable[..., Any] | None = None) -> Row:
-    return Row(Role.ELEMENTWISE, evaluate, arity)
+def _number(arity: int, evaluate: Callable[..., Any] | None = None) -> OpInfo:
+    return OpInfo(Role.ELEMENTWISE, evaluate, arity)
 
 
-def _test(arity: int, evaluate: Callable[..., Any] | None = None) -> Row:
-    return Row(Role.ELEMENTWISE, evaluate, arity, gives_mask=True)
+def _test(arity: int, evaluate: Callable[..., Any] | None = None) -> OpInfo:
+    return OpInfo(Role.ELEMENTWISE, evaluate, arity, gives_mask=True)
 
 
-def _logic(arity: int, evaluate: Callable[..., Any]) -> Row:
-    return Row(Role.ELEMENTWISE, evaluate, arity, mask_operands=arity, gives_mask=True)
+def _logic(arity: int, evaluate: Callable[..., Any]) -> OpInfo:
+    return OpInfo(Role.ELEMENTWISE, evaluate, arity, mask_operands=arity, gives_mask=True)
 
 
 class Op(enum.Enum):
@@ -66,7 +66,7 @@ class Op(enum.Enum):
     COS = _number(1, math.cos)
     TANH = _number(1, math.tanh)
     ARCTAN2 = _number(2, math.atan2)
-    WHERE = Row(Role.ELEMENTWISE, lambda mask, a, b: a if mask else b, arity=3, mask_operands=1)
+    WHERE = OpInfo(Role.ELEMENTWISE, lambda mask, a, b: a if mask else b, arity=3, mask_operands=1)
 
     # On lanes these four hold only within the ranges to which the tree functions limit their
     # operands. A folding graph extends the first two. The others have no `evaluate`, which keeps
@@ -89,46 +89,46 @@ class Op(enum.Enum):
     LOGICAL_OR = _logic(2, operator.or_)
     LOGICAL_XOR = _logic(2, operator.xor)
 
-    CONSTANT = Row(Role.BATCH)  # (table)
-    FULL_LIKE = Row(Role.BATCH)  # (x, number)
-    COLUMNS = Row(Role.BATCH)  # (x, first, end)
-    JOIN = Row(Role.BATCH)  # (*parts), side by side
-    LARGEST = Row(Role.BATCH)  # (x): the column of each row's maximum
-    MATMUL = Row(Role.BATCH)
+    CONSTANT = OpInfo(Role.BATCH)  # (table)
+    FULL_LIKE = OpInfo(Role.BATCH)  # (x, number)
+    COLUMNS = OpInfo(Role.BATCH)  # (x, first, end)
+    JOIN = OpInfo(Role.BATCH)  # (*parts), side by side
+    LARGEST = OpInfo(Role.BATCH)  # (x): the column of each row's maximum
+    MATMUL = OpInfo(Role.BATCH)
 
-    READ = Row(Role.INTERNAL)  # (slot)
-    LOAD = Row(Role.INTERNAL)  # (array, index)
-    AS_NUMBER = Row(Role.INTERNAL)  # (index)
-    KEYED_UNIFORM = Row(Role.INTERNAL)  # (key, step, known index); see cuda/rollout/task.h
-    RECIPROCAL = Row(Role.INTERNAL)
-    MULTIPLY_ADD = Row(Role.INTERNAL)  # a b + c, rounded once
-    MULTIPLY_SUBTRACT = Row(Role.INTERNAL)  # a b - c
-    SUBTRACT_PRODUCT = Row(Role.INTERNAL)  # c - a b
+    READ = OpInfo(Role.INTERNAL)  # (slot)
+    LOAD = OpInfo(Role.INTERNAL)  # (array, index)
+    AS_NUMBER = OpInfo(Role.INTERNAL)  # (index)
+    KEYED_UNIFORM = OpInfo(Role.INTERNAL)  # (key, step, known index); see cuda/rollout/task.h
+    RECIPROCAL = OpInfo(Role.INTERNAL)
+    MULTIPLY_ADD = OpInfo(Role.INTERNAL)  # a b + c, rounded once
+    MULTIPLY_SUBTRACT = OpInfo(Role.INTERNAL)  # a b - c
+    SUBTRACT_PRODUCT = OpInfo(Role.INTERNAL)  # c - a b
 
-    ITERATION = Row(Role.INDEX)  # (a loop's counter)
-    LOAD_INDEX = Row(Role.INDEX)  # (array, index)
-    ADD_INDICES = Row(Role.INDEX)
+    ITERATION = OpInfo(Role.INDEX)  # (a loop's counter)
+    LOAD_INDEX = OpInfo(Role.INDEX)  # (array, index)
+    ADD_INDICES = OpInfo(Role.INDEX)
 
-    NUMBERS = Row(Role.DECLARATION)  # (length)
-    INDICES = Row(Role.DECLARATION)  # (length)
-    KNOWN_NUMBERS = Row(Role.DECLARATION)  # (*values)
-    KNOWN_INDICES = Row(Role.DECLARATION)  # (*values)
+    NUMBERS = OpInfo(Role.DECLARATION)  # (length)
+    INDICES = OpInfo(Role.DECLARATION)  # (length)
+    KNOWN_NUMBERS = OpInfo(Role.DECLARATION)  # (*values)
+    KNOWN_INDICES = OpInfo(Role.DECLARATION)  # (*values)
 
-    STORE = Row(Role.STATEMENT)  # (array, index, number)
-    STORE_INDEX = Row(Role.STATEMENT)  # (array, index, index)
-    ASSIGN = Row(Role.STATEMENT)  # (slot, value)
-    FILL = Row(Role.STATEMENT)  # (slot, known number)
-    IF_ANY = Row(Role.STATEMENT)  # (mask); opens a block
-    LOOP = Row(Role.STATEMENT)  # (counter, turns); opens a block
-    BREAK_UNLESS_ANY = Row(Role.STATEMENT)  # (mask)
-    BARRIER = Row(Role.STATEMENT)  # (mask)
-    END = Row(Role.STATEMENT)  # closes a block
+    STORE = OpInfo(Role.STATEMENT)  # (array, index, number)
+    STORE_INDEX = OpInfo(Role.STATEMENT)  # (array, index, index)
+    ASSIGN = OpInfo(Role.STATEMENT)  # (slot, value)
+    FILL = OpInfo(Role.STATEMENT)  # (slot, known number)
+    IF_ANY = OpInfo(Role.STATEMENT)  # (mask); opens a block
+    LOOP = OpInfo(Role.STATEMENT)  # (counter, count); opens a block
+    BREAK_UNLESS_ANY = OpInfo(Role.STATEMENT)  # (mask)
+    BARRIER = OpInfo(Role.STATEMENT)  # (mask)
+    END = OpInfo(Role.STATEMENT)  # closes a block
 
-    # Tracing hashes an opcode and reads its row for every operation, and Enum's own ways are slow.
+    # Tracing hashes an opcode and reads its info for every operation, and Enum's own ways are slow.
     __hash__ = object.__hash__
 
-    def __init__(self, row: Row) -> None:
-        self.row = row
+    def __init__(self, info: OpInfo) -> None:
+        self.info = info
 
     @property
     def function_name(self) -> str:

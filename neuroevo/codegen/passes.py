@@ -27,7 +27,7 @@ def remove_dead_code(nodes: list[Node]) -> list[Node]:
     pending: list[Node] = []
     writers: dict[Operand, list[Node]] = defaultdict(list)
     for node in nodes:
-        if node.op.row.role is Role.STATEMENT:
+        if node.op.info.role is Role.STATEMENT:
             target = _written(node)
             if target is None:
                 pending.append(node)

@@ -18,7 +18,7 @@ from neuroevo.codegen.passes import remove_dead_code
 
 Program = list[list[Any]]
 
-_FUNCTIONS = {op.function_name: op for op in Op if op.row.role is Role.ELEMENTWISE}
+_FUNCTIONS = {op.function_name: op for op in Op if op.info.role is Role.ELEMENTWISE}
 _LARGEST = 3.4e38  # of float32
 
 
@@ -30,7 +30,7 @@ class PortableGraph(FoldingGraph):
 
 def program_of(graph: PortableGraph) -> Program:
     steps: Program = []
-    places: dict[Node, int] = {}
+    step_indices: dict[Node, int] = {}
     for node in remove_dead_code(graph.nodes):
         step: list[Any] = [node.op.function_name]
         if node.op is Op.RECIPROCAL:
@@ -41,11 +41,11 @@ def program_of(graph: PortableGraph) -> Program:
             if isinstance(operand, Slot):
                 step += [operand.name, operand.element]
             elif isinstance(operand, Node):
-                step.append(places[operand])
+                step.append(step_indices[operand])
             else:
                 assert not isinstance(operand, Table)
                 step.append(min(max(float(operand), -_LARGEST), _LARGEST))
-        places[node] = len(steps)
+        step_indices[node] = len(steps)
         steps.append(step)
     return steps
 
@@ -83,8 +83,8 @@ def graph_of(program: Program, inputs: Mapping[str, int], outputs: Mapping[str, 
             assigned.add(slot)
         else:
             op = _FUNCTIONS[name]
-            if len(operands) != op.row.arity:
-                raise ValueError(f"{name} takes {op.row.arity} operands")
+            if len(operands) != op.info.arity:
+                raise ValueError(f"{name} takes {op.info.arity} operands")
             graph.compute(op, *(_operand(value, graph) for value in operands))
     if len(assigned) != sum(outputs.values()):
         raise ValueError("a program leaves some of its outputs unset")

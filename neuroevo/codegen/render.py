@@ -36,7 +36,7 @@ def render_for_reading(graph: Graph, language: Language) -> list[str]:
     for node in nodes:
         text = _operation(node, language, texts.__getitem__)
         depth = 1 + max(depths[operand] for operand in node.operands)
-        if node.op.row.role is Role.STATEMENT:
+        if node.op.info.role is Role.STATEMENT:
             lines.append(text)
         elif node.op is Op.READ or (uses[node] == 1 and depth < _DEEPEST):
             texts[node] = text
@@ -53,7 +53,7 @@ def _name(node: Node) -> str:
 
 
 def _line(node: Node, language: Language) -> str:
-    role = node.op.row.role
+    role = node.op.info.role
     if role is Role.DECLARATION:
         operands = ", ".join(_operand(operand, language, _name) for operand in node.operands)
         return language.spellings[node.op].format(name=_name(node), list=operands)
@@ -71,7 +71,7 @@ def _operation(node: Node, language: Language, refer_to: Callable[[Node], str]) 
     operands = [_operand(operand, language, refer_to) for operand in node.operands]
     if node.op in language.spellings:
         return language.spellings[node.op].format(*operands)
-    if node.op.row.role is not Role.ELEMENTWISE:
+    if node.op.info.role is not Role.ELEMENTWISE:
         raise ValueError(f"this language has no spelling of {node.op.name}")
     function = language.function.format(node.op.function_name)
     return f"{function}({', '.join(operands)})"

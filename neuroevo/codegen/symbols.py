@@ -114,7 +114,7 @@ def apply(op: Op, *values: Value) -> Value:
 
 def record(op: Op, *values: Value) -> Symbol:
     """An operation as it stands, whatever the graph's rules."""
-    masks = op.row.mask_operands
+    masks = op.info.mask_operands
     operands = [operand(value, place < masks) for place, value in enumerate(values)]
     return Symbol(current_graph().compute(op, *operands))
 

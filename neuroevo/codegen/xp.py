@@ -38,15 +38,15 @@ def _broadcasting(function: Callable[..., Value], arity: int) -> Callable[..., V
 def _call(op: Op, *values: Value) -> Value:
     if builtins.any(isinstance(value, Symbol) for value in values):
         return apply(op, *values)
-    if op.row.evaluate is None:
+    if op.info.evaluate is None:
         raise TypeError(f"xp has no {op.function_name}")
-    return op.row.evaluate(*values)
+    return op.info.evaluate(*values)
 
 
 _ELEMENTWISE = {
-    op.function_name: _broadcasting(functools.partial(_call, op), op.row.arity)
+    op.function_name: _broadcasting(functools.partial(_call, op), op.info.arity)
     for op in Op
-    if op.row.role is Role.ELEMENTWISE
+    if op.info.role is Role.ELEMENTWISE
 }
 
 

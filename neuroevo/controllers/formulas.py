@@ -26,7 +26,7 @@ from neuroevo.settings.config import MOST_MEMORY, Config
 from neuroevo.system.lazy import Tensor, torch
 from neuroevo.trees.functions import kernel_table
 from neuroevo.trees.latex import latex_lines
-from neuroevo.trees.steps import Steps
+from neuroevo.trees.steps import TreeEvaluator
 from neuroevo.trees.text import format_tree
 from neuroevo.trees.tree import (
     Tree,
@@ -121,7 +121,7 @@ class TreeLimits(Protocol):
 
     max_nodes: int
 
-    def room_for(self, limit: int) -> int: ...
+    def search_capacity(self, limit: int) -> int: ...
 
     @property
     def needs_input_scales(self) -> bool: ...
@@ -163,7 +163,7 @@ class Formulas(Controller):
                 f"--max-nodes {limits.max_nodes} leaves no room: scaling to this task's actions "
                 f"takes {reserved}; use {reserved + 1} or more"
             )
-        return replace(formulas, capacity=limits.room_for(limit), node_limit=limit)
+        return replace(formulas, capacity=limits.search_capacity(limit), node_limit=limit)
 
     def with_capacity_for(self, genomes: Any) -> Self:
         """Fits a user's forest. Its formulas give the action unscaled, as saved ones do."""
@@ -294,8 +294,8 @@ class TreePolicy(Policy):
         self.reset()
 
     @functools.cached_property
-    def _steps(self) -> Steps:
-        return Steps(self.trees, self.controller.inputs + self.controller.memory)
+    def _evaluator(self) -> TreeEvaluator:
+        return TreeEvaluator(self.trees, self.controller.inputs + self.controller.memory)
 
     def reset(self) -> None:
         self.memory = np.zeros(self.controller.memory, np.float32)
@@ -340,7 +340,7 @@ class TreePolicy(Policy):
         if shape.memory:
             memory = np.broadcast_to(self.memory, (*inputs.shape[:-1], shape.memory))
             inputs = np.concatenate([inputs, memory], -1)
-        values = self._steps(inputs)
+        values = self._evaluator(inputs)
         if shape.memory:
             self.memory = remembered(np, values[..., shape.outputs :])
         return values[..., : shape.outputs]

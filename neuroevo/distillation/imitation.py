@@ -92,7 +92,7 @@ class Imitation:
         self.task.observations.flatten(observation, inputs)
         return inputs
 
-    def _play(self, act: Act, seed: int) -> float:
+    def _run_episode(self, act: Act, seed: int) -> float:
         """Plays an episode in which `act` consults the teacher, and gives its return."""
         self.teacher.reset()
         seed_global_generators(seed)
@@ -110,7 +110,7 @@ class Imitation:
             return self.teacher.advise(observation, inputs, scale_actions).action
 
         seeds = episode_seeds(self.key / "scaling", SCALING_EPISODES, TRAINING_SEEDS)
-        return float(np.mean([self._play(act, seed) for seed in seeds]))
+        return float(np.mean([self._run_episode(act, seed) for seed in seeds]))
 
     def _check_scaling(self) -> None:
         """Warns of a teacher that scores better with --scale-actions."""
@@ -140,7 +140,7 @@ class Imitation:
             return driver(observation) if driver else advice.action
 
         for seed in episode_seeds(key, wanted, TRAINING_SEEDS):
-            self._play(act, seed)
+            self._run_episode(act, seed)
             if len(rows) == wanted or (rows and self._is_late):
                 break
         if not rows:
@@ -168,12 +168,14 @@ class Imitation:
                     break
         return found
 
-    def _features(self, table: Tensor, misses: np.ndarray, nodes: int, key: Key) -> list[Tree]:
+    def _features(
+        self, inputs_on_device: Tensor, misses: np.ndarray, nodes: int, key: Key
+    ) -> list[Tree]:
         """The inputs, their products, and evolved formulas that explain a linear fit's misses."""
         standardized = (misses - misses.mean()) / (misses.std() or 1)
         residual = torch.from_numpy(standardized).to(key.device)[:, None]
         evolved = self._search(
-            lambda forest: explained_variance(forest.arrays, table, residual), nodes, key
+            lambda forest: explained_variance(forest.arrays, inputs_on_device, residual), nodes, key
         )
         features = list(self.variables)
         if len(self.variables) ** 2 < 2 * MOST_PRODUCTS:
@@ -185,12 +187,12 @@ class Imitation:
     def _fit(self, x: np.ndarray, y: np.ndarray, sides: np.ndarray, key: Key) -> list[Tree]:
         """One output as a linear sum, as a sum with evolved features, and as a free formula."""
         limit = self.controller.node_limit
-        room = self.controller.capacity
-        table = torch.from_numpy(x).to(key.device)
+        capacity = self.controller.capacity
+        inputs_on_device = torch.from_numpy(x).to(key.device)
         target = torch.from_numpy(y).to(key.device)
         fits = []
         if self.sums:
-            linear = fit_sum(self.variables, x, y, sides, room)
+            linear = fit_sum(self.variables, x, y, sides, capacity)
             if self.teacher.linear:
                 return [linear]
             fits.append(linear)
@@ -198,11 +200,11 @@ class Imitation:
             if feature_nodes >= 3:
                 misses = y - evaluate(linear, x)
                 misses[misses * sides < 0] = 0
-                features = self._features(table, misses, feature_nodes, key / "features")
-                fits.append(fit_sum(features, x, y, sides, room))
+                features = self._features(inputs_on_device, misses, feature_nodes, key / "features")
+                fits.append(fit_sum(features, x, y, sides, capacity))
 
         def closeness(forest: Forest) -> Tensor:
-            return -forest.loss(table, target) / (y.var() or 1)
+            return -forest.loss(inputs_on_device, target) / (y.var() or 1)
 
         free = self._search(closeness, limit, key / "formula")[-1]
         return [*fits, simplify(tune_constants(free, x, y))]

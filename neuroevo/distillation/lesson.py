@@ -32,13 +32,13 @@ class Lesson:
 
     @classmethod
     def from_state(cls, state: Mapping[str, Tensor]) -> "Lesson":
-        own = under("lesson_", state)
+        arrays = under("lesson_", state)
         try:
-            states = own["states"]
+            states = arrays["states"]
             students = Forest.from_arrays(
-                own["kinds"], own["values"], own["sizes"], states.shape[1]
+                arrays["kinds"], arrays["values"], arrays["sizes"], states.shape[1]
             )
-            env_steps, linear = own["counts"].tolist()
+            env_steps, linear = arrays["counts"].tolist()
         except LookupError:
             raise UserError("the checkpoint is not of a distillation") from None
         return cls(students, states, env_steps, bool(linear))

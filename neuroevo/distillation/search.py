@@ -49,9 +49,9 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         super().__init__(key, key.device, keywords)
         self.lesson = lesson
         self.limit = self.settings.max_nodes
-        self.room = self.settings.room_for(self.limit)
+        self.capacity = self.settings.search_capacity(self.limit)
         host_key = Key((int(key / "constants"),), torch.device("cpu"))
-        self.leader = PruningSearch(self.settings, lesson.states.numpy(), self.room, host_key)
+        self.leader = PruningSearch(self.settings, lesson.states.numpy(), self.capacity, host_key)
 
         start: list[list[Tree]] = []
         for student in reversed(range(len(lesson.students))):  # so that the best one stays to lead
@@ -83,7 +83,7 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         if self._candidates is None:
             both = Forest.concatenate([self._champion, self.genetic.candidates])
             shorten = merge_terms if allows_sums(self.settings.functions) else simplify
-            self._candidates, _ = shortened(both.widened(self.room), shorten)
+            self._candidates, _ = shortened(both.widened(self.capacity), shorten)
         return self._candidates
 
     @property
@@ -92,7 +92,7 @@ class Distillation(Algorithm[Forest, DistillSettings]):
 
     def _sample(self) -> Forest:
         probes = self.leader.ask().to(self.seed.device)
-        return Forest.concatenate([probes, self.genetic.ask().widened(self.room)])
+        return Forest.concatenate([probes, self.genetic.ask().widened(self.capacity)])
 
     def _update(self, population: Forest, fitness: Tensor) -> None:
         settings = self.settings

@@ -45,6 +45,6 @@ class DistillSettings(TreeSettings):
     def bred(self) -> int:
         return self.population - self.probes
 
-    def room_for(self, limit: int) -> int:
+    def search_capacity(self, limit: int) -> int:
         """A formula starts larger, and is pruned to the limit."""
         return min(int(2.5 * limit), MAX_NODES)

@@ -79,13 +79,15 @@ class _Factors:
             self._pass_inward(index, forces, wrenches)
         return forces
 
-    def outward(self, own: np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    def outward(self, free_accelerations: np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
         """L'^-1: from each joint's acceleration were its parent still, to the real ones."""
-        joints = zeros(len(own))
+        joints = zeros(len(free_accelerations))
         links = {WORLD: zeros(6)}
         for index, link in self.links:
             carried = motion_at(links[link.parent], self.pose.frames[index].offset)
-            joints[index] = sum(-self.reactions[index] * links[link.parent], own[index])
+            joints[index] = sum(
+                -self.reactions[index] * links[link.parent], free_accelerations[index]
+            )
             links[index] = carried + self.axes[index] * joints[index]
         return joints @ self.basis, links
 
@@ -101,13 +103,13 @@ class _Couplings:
 
     def add(self, row: np.ndarray, weight: Value) -> None:
         with when(xp.not_equal(weight, 0.0)):
-            place = self.count.take()
-            self.rows.write(place, row)
-            self.weights.write(place, weight)
+            term = self.count.take()
+            self.rows.write(term, row)
+            self.weights.write(term, weight)
 
-    def corrected(self, factors: _Factors, own: np.ndarray) -> np.ndarray:
+    def corrected(self, factors: _Factors, free_accelerations: np.ndarray) -> np.ndarray:
         """In a lane in which a term's weight is zero, it changes nothing."""
-        solution = Cells(own)
+        solution = Cells(free_accelerations)
         for term in each(self.count.get()):
             weight = self.weights.load(term)
             row = factors.inward(self.rows.load(term))
@@ -178,8 +180,8 @@ class System:
 
     def solve(self) -> Solution:
         factors = _Factors(self)
-        own = factors.forces * factors.inverse_pivots
+        free_accelerations = factors.forces * factors.inverse_pivots
         if self._couplings:
-            own = self._couplings.corrected(factors, own)
-        joints, links = factors.outward(own)
+            free_accelerations = self._couplings.corrected(factors, free_accelerations)
+        joints, links = factors.outward(free_accelerations)
         return Solution(joints, links, factors.pivots)

@@ -8,7 +8,7 @@ from neuroevo.physics.spatial import six
 from neuroevo.physics.vectors import cross, nonzero, symmetric
 
 
-def _turned_tensor(rotation: np.ndarray, tensor: np.ndarray) -> np.ndarray:
+def _rotated_tensor(rotation: np.ndarray, tensor: np.ndarray) -> np.ndarray:
     """rotation tensor rotation'.
 
     In three dimensions a known tensor is cheaper as its middle moment in every direction, plus
@@ -26,12 +26,12 @@ def _turned_tensor(rotation: np.ndarray, tensor: np.ndarray) -> np.ndarray:
 
 def world_inertias(pose: Pose) -> list[Inertia]:
     """Each link's inertia, turned into the world's axes."""
-    turned = []
-    for link, own in enumerate(pose.mechanism.inertias):
+    rotated = []
+    for link, inertia in enumerate(pose.mechanism.inertias):
         rotation = pose.frames[link].rotation
-        moment = rotation @ own.moment
-        turned.append(Inertia(own.mass, moment, _turned_tensor(rotation, own.tensor)))
-    return turned
+        moment = rotation @ inertia.moment
+        rotated.append(Inertia(inertia.mass, moment, _rotated_tensor(rotation, inertia.tensor)))
+    return rotated
 
 
 def inertial_wrench(inertia: Inertia, motion: Motion) -> np.ndarray:
@@ -51,5 +51,7 @@ def inertial_wrench(inertia: Inertia, motion: Motion) -> np.ndarray:
 
 def bias_force(pose: Pose, inertias: list[Inertia], motions: dict[int, Motion]) -> np.ndarray:
     """qfrc_bias: what it would take to move with qacc = 0."""
-    wrenches = {link: inertial_wrench(own, motions[link]) for link, own in enumerate(inertias)}
+    wrenches = {
+        link: inertial_wrench(inertia, motions[link]) for link, inertia in enumerate(inertias)
+    }
     return pose.joint_forces(wrenches)

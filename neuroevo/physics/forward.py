@@ -13,10 +13,10 @@ from neuroevo.physics.articulated import System
 from neuroevo.physics.collision.pairs import colliding_pairs
 from neuroevo.physics.collision.scene import Scene
 from neuroevo.physics.constraints.contacts import Contact
-from neuroevo.physics.constraints.floor import Floor
 from neuroevo.physics.constraints.joints import JointConstraints
-from neuroevo.physics.constraints.rows import Group, Moment
-from neuroevo.physics.constraints.slots import Slots
+from neuroevo.physics.constraints.plane_contacts import PlaneContacts
+from neuroevo.physics.constraints.rows import ConstraintGroup, StepState
+from neuroevo.physics.constraints.slot_contacts import SlotContacts
 from neuroevo.physics.dynamics import bias_force, world_inertias
 from neuroevo.physics.kinematics import Motion, Pose
 from neuroevo.physics.links import Inertia, Mechanism
@@ -38,8 +38,8 @@ class Forward:
     motions: dict[int, Motion]
     inertias: list[Inertia]
     actuators: list[Actuator]
-    groups: list[Group]
-    contact_groups: list[Floor | Slots]
+    groups: list[ConstraintGroup]
+    contact_groups: list[PlaneContacts | SlotContacts]
 
     def contacts(self) -> Iterator[Contact]:
         """Each is given inside a loop."""
@@ -69,12 +69,12 @@ class Pipeline:
         self.joints = JointConstraints(mechanism.model)
         with_planes = [pair for pair in self.pairs if pair.is_with_plane]
         with_planes.sort(key=lambda pair: pair.condim)
-        self.contact_groups: list[Floor | Slots] = [
-            Floor(mechanism, list(alike))
+        self.contact_groups: list[PlaneContacts | SlotContacts] = [
+            PlaneContacts(mechanism, list(alike))
             for _, alike in itertools.groupby(with_planes, lambda pair: pair.condim)
         ]
         others = [pair for pair in self.pairs if not pair.is_with_plane]
-        self.slots = Slots(mechanism, others, slots) if others else None
+        self.slots = SlotContacts(mechanism, others, slots) if others else None
         if self.slots:
             self.contact_groups.append(self.slots)
 
@@ -98,13 +98,13 @@ class Pipeline:
 
         # mj_collision and mj_makeConstraint, which run together, a contact at a time.
         rates = {link: motion.rate for link, motion in motions.items()}
-        moment = Moment(qpos, qvel, rates, self.live, self.passes.get())
+        state = StepState(qpos, qvel, rates, self.live, self.passes.get())
         self.passes.add(1.0)
         scene = Scene(pose, self.pairs)
         for contacts in self.contact_groups:
-            contacts.make_constraints(pose, scene, moment)
-        self.joints.make_constraints(moment)
-        groups: list[Group] = [*self.contact_groups]
+            contacts.make_constraints(pose, scene, state)
+        self.joints.make_constraints(state)
+        groups: list[ConstraintGroup] = [*self.contact_groups]
         if self.joints.rows:
             groups.append(self.joints)
 

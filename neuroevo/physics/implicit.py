@@ -47,13 +47,15 @@ def _actuator_dampers(forward: Forward) -> Iterator[_Damper]:
 def _dampers(forward: Forward, is_fast: bool) -> Iterator[_Damper]:
     mechanism = forward.pose.mechanism
     model = mechanism.model
-    whole = list(map(_Damper, model.dof_damping, np.eye(model.nv)))
+    candidates = list(map(_Damper, model.dof_damping, np.eye(model.nv)))
     if is_fast:
-        whole += map(_Damper, model.tendon_damping, map(model.tendon_moment, range(model.ntendon)))
-        whole += _actuator_dampers(forward)
-    for damping, moment in whole:
+        candidates += map(
+            _Damper, model.tendon_damping, map(model.tendon_moment, range(model.ntendon))
+        )
+        candidates += _actuator_dampers(forward)
+    for damping, moment in candidates:
         dofs = nonzero(moment)
-        if dofs and not is_zero(damping) and set(dofs) <= set(mechanism.lineage(dofs[-1])):
+        if dofs and not is_zero(damping) and set(dofs) <= set(mechanism.ancestry(dofs[-1])):
             yield _Damper(damping * model.opt.timestep, moment)
 
 
@@ -86,9 +88,9 @@ def _lone_body_loss(
     inertia = forward.inertias[dofs[-1]]
     spin = forward.motions[dofs[-1]].spin
     gyroscopic = zeros(6, 6)
-    for column, turn in enumerate(np.eye(3)):
-        torque = cross(turn, inertia.tensor @ spin) + cross(spin, inertia.tensor @ turn)
-        force = cross(turn, cross(spin, inertia.moment)) + cross(spin, cross(turn, inertia.moment))
+    for column, axis in enumerate(np.eye(3)):
+        torque = cross(axis, inertia.tensor @ spin) + cross(spin, inertia.tensor @ axis)
+        force = cross(axis, cross(spin, inertia.moment)) + cross(spin, cross(axis, inertia.moment))
         gyroscopic[:, column] = six(torque, force) * model.opt.timestep
 
     axes = np.array([pose.joint_motion(dof) for dof in dofs])

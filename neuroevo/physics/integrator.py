@@ -13,7 +13,7 @@ from neuroevo.physics.actuators import clamped_controls
 from neuroevo.physics.forward import Pipeline
 from neuroevo.physics.implicit import implicit_acceleration
 from neuroevo.physics.links import Mechanism
-from neuroevo.physics.rotations import turned
+from neuroevo.physics.rotations import integrate_quaternion
 from neuroevo.physics.sensors.snapshot import Snapshot
 from neuroevo.physics.vectors import cross, zeros
 
@@ -29,14 +29,16 @@ class Stepped:
     overflow: Value  # see `Pipeline.overflow`
 
 
-def moved(mechanism: Mechanism, qpos: np.ndarray, step: np.ndarray) -> np.ndarray:
+def integrate_position(mechanism: Mechanism, qpos: np.ndarray, step: np.ndarray) -> np.ndarray:
     """mj_integratePos, for step = velocity x time."""
     result = qpos.copy()
     for index, link in enumerate(mechanism.links):
         if link.kind != "spin":
             result[link.address] += step[index]
-    for each in mechanism.quaternions:
-        result[each.in_qpos] = turned(qpos[each.in_qpos], step[each.in_qvel])
+    for quaternion in mechanism.quaternions:
+        result[quaternion.in_qpos] = integrate_quaternion(
+            qpos[quaternion.in_qpos], step[quaternion.in_qvel]
+        )
     return result
 
 
@@ -46,13 +48,13 @@ def _step_rate(mechanism: Mechanism, step: np.ndarray, qvel: np.ndarray) -> np.n
     Away from zero, a rotation vector's rate is not the angular velocity.
     """
     rate = qvel.copy()
-    for each in mechanism.quaternions:
-        turn = step[each.in_qvel]
-        spin = qvel[each.in_qvel]
-        squared = turn @ turn
-        crossed = cross(turn, spin)
+    for quaternion in mechanism.quaternions:
+        axis_angle = step[quaternion.in_qvel]
+        spin = qvel[quaternion.in_qvel]
+        squared = axis_angle @ axis_angle
+        crossed = cross(axis_angle, spin)
         series = 1 / 12 + squared * (1 / 720 + squared * (1 / 30240 + squared / 1209600))
-        rate[each.in_qvel] = spin + crossed * 0.5 + cross(turn, crossed) * series
+        rate[quaternion.in_qvel] = spin + crossed * 0.5 + cross(axis_angle, crossed) * series
     return rate
 
 
@@ -75,11 +77,11 @@ class Integrator:
         self.mechanism = mechanism
         self.timestep = model.opt.timestep
         self.live = live
-        self.is_staged = model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
+        self.is_rk4 = model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
         controls = clamped_controls(model, ctrl)
         self.pipeline = Pipeline(mechanism, controls, live, slots)
         self.qacc = Cells(zeros(model.nv))
-        if self.is_staged and "sensordata" in wanted:
+        if self.is_rk4 and "sensordata" in wanted:
             self.last = Snapshot(mechanism, controls, set(wanted) - {"sensordata"})
             self.sensed = Snapshot(mechanism, controls, {"sensordata"})
         else:
@@ -87,11 +89,11 @@ class Integrator:
             self.sensed = self.last
 
     def advance(self, qpos: np.ndarray, qvel: np.ndarray, steps: int) -> Stepped:
-        method = self._runge_kutta if self.is_staged else self._single_stage
+        method = self._runge_kutta if self.is_rk4 else self._single_stage
         positions = Cells(qpos)
         velocities = Cells(qvel)
-        with loop(steps) as turn:
-            qpos, qvel = method(positions.get(), velocities.get(), is_last=turn > steps - 1.5)
+        with loop(steps) as substep:
+            qpos, qvel = method(positions.get(), velocities.get(), is_last=substep > steps - 1.5)
             positions.set(qpos)
             velocities.set(qvel)
         return Stepped(
@@ -114,7 +116,7 @@ class Integrator:
             self.last.take(forward)
         self.qacc.set(forward.qacc)
         qvel = qvel + implicit_acceleration(forward) * self.timestep
-        return moved(self.mechanism, qpos, qvel * self.timestep), qvel
+        return integrate_position(self.mechanism, qpos, qvel * self.timestep), qvel
 
     def _runge_kutta(
         self, qpos: np.ndarray, qvel: np.ndarray, is_last: Value
@@ -128,7 +130,9 @@ class Integrator:
         with loop(4) as stage:
             barrier(self.live)
             stage_qvel = qvel + gain.get()
-            forward = self.pipeline.forward(moved(self.mechanism, qpos, step.get()), stage_qvel)
+            forward = self.pipeline.forward(
+                integrate_position(self.mechanism, qpos, step.get()), stage_qvel
+            )
             with when(is_last & (stage > 2.5)):
                 self.last.take(forward)
             if self.sensed is not self.last:
@@ -143,4 +147,4 @@ class Integrator:
             step.set(rate * time_ahead)
             gain.set(forward.qacc * time_ahead)
         self.qacc.set(total_gain.get() / timestep)
-        return moved(self.mechanism, qpos, total_step.get()), qvel + total_gain.get()
+        return integrate_position(self.mechanism, qpos, total_step.get()), qvel + total_gain.get()

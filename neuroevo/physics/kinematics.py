@@ -44,12 +44,12 @@ class Pose:
     def __init__(self, mechanism: Mechanism, qpos: np.ndarray) -> None:
         self.mechanism = mechanism
         self.frames = {WORLD: Frame(ZERO, np.eye(3), ZERO)}
-        turns = {each.link: qpos[each.in_qpos] for each in mechanism.quaternions}
+        quaternions = {each.link: qpos[each.in_qpos] for each in mechanism.quaternions}
         for index, link in enumerate(mechanism.links):
             offset = self.arm(link.mount)
             rotation = self.rotation(link.mount)
-            if index in turns:
-                rotation = rotation @ quaternion_rotation(turns[index])
+            if index in quaternions:
+                rotation = rotation @ quaternion_rotation(quaternions[index])
             axis = rotation @ link.axis
             if link.kind == "slide":
                 offset = offset + axis * (qpos[link.address] - link.reference)
@@ -70,8 +70,8 @@ class Pose:
 
     def position(self, place: Placement, origin: int = WORLD) -> np.ndarray:
         """From the anchor of the link `origin` to the place."""
-        to_place = self.mechanism.lineage(place.link)
-        to_origin = self.mechanism.lineage(origin)
+        to_place = self.mechanism.ancestry(place.link)
+        to_origin = self.mechanism.ancestry(origin)
         # The offsets from their common ancestor upward would cancel.
         down = [link for link in to_place if link not in to_origin]
         up = [link for link in to_origin if link not in to_place]

@@ -26,8 +26,8 @@ def clean(array: np.ndarray, scale: float = 1.0) -> np.ndarray:
     if any(isinstance(value, Symbol) for value in array.flat):
         return array
     array = array.astype(float)
-    whole = np.round(array / scale) * scale
-    return np.where(abs(array - whole) < 1e-11 * scale, whole, array)
+    snapped = np.round(array / scale) * scale
+    return np.where(abs(array - snapped) < 1e-11 * scale, snapped, array)
 
 
 def rotation_of(quaternion: np.ndarray) -> np.ndarray:
@@ -173,19 +173,19 @@ class Mechanism:
                 continue
             body_mass = self.model.body_mass[body]
             arm = center.position
-            own = center.rotation @ np.diag(self.model.body_inertia[body]) @ center.rotation.T
+            central = center.rotation @ np.diag(self.model.body_inertia[body]) @ center.rotation.T
             mass += body_mass
             moment = moment + arm * body_mass
-            tensor = tensor + own + (np.eye(3) * (arm @ arm) - np.outer(arm, arm)) * body_mass
+            tensor = tensor + central + (np.eye(3) * (arm @ arm) - np.outer(arm, arm)) * body_mass
         if any(isinstance(value, Symbol) for value in (mass, *tensor.flat)):
             return Inertia(mass, moment, symmetric(tensor))
         return Inertia(mass, clean(moment, mass or 1.0), clean(tensor, abs(tensor).max() or 1.0))
 
-    def lineage(self, link: int) -> list[int]:
+    def ancestry(self, link: int) -> list[int]:
         """The link and its ancestors, nearest first."""
         if link == WORLD:
             return []
-        return [link, *self.lineage(self.links[link].parent)]
+        return [link, *self.ancestry(self.links[link].parent)]
 
     def branch(self, link: int) -> range:
         """The link and its descendants, which are numbered in a row."""

@@ -21,8 +21,8 @@ def _spring_force(mechanism: Mechanism, qpos: np.ndarray) -> np.ndarray:
         *(qpos[link.address] - model.qpos_spring[link.address] for link in mechanism.links)
     )
     for each in mechanism.quaternions:
-        turn = product(conjugate(model.qpos_spring[each.in_qpos]), qpos[each.in_qpos])
-        stretch[each.in_qvel] = rotation_vector(turn)
+        relative = product(conjugate(model.qpos_spring[each.in_qpos]), qpos[each.in_qpos])
+        stretch[each.in_qvel] = rotation_vector(relative)
     return -model.jnt_stiffness[model.dof_jntid] * stretch
 
 

@@ -40,10 +40,10 @@ def axis_quaternion(axis: np.ndarray, angle: Value) -> np.ndarray:
     return vector(xp.cos(0.5 * angle), *(axis * xp.sin(0.5 * angle)))
 
 
-def turned(quaternion: np.ndarray, turn: np.ndarray) -> np.ndarray:
+def integrate_quaternion(quaternion: np.ndarray, axis_angle: np.ndarray) -> np.ndarray:
     """mju_quatIntegrate, for a rotation vector in the body's own axes."""
-    angle = xp.sqrt(xp.maximum(turn @ turn, 1e-20))
-    return unit(product(quaternion, axis_quaternion(turn * (1 / angle), angle)))
+    angle = xp.sqrt(xp.maximum(axis_angle @ axis_angle, 1e-20))
+    return unit(product(quaternion, axis_quaternion(axis_angle * (1 / angle), angle)))
 
 
 def rotation_vector(quaternion: np.ndarray) -> np.ndarray:

@@ -20,22 +20,22 @@ from neuroevo.codegen.flow import Cell, Cells, break_unless_any, loop, when
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.collision.pairs import colliding_pairs
-from neuroevo.physics.constraints.contacts import is_elliptic, material_of
-from neuroevo.physics.constraints.rows import Group, Rows
+from neuroevo.physics.constraints.contacts import contact_parameters, is_elliptic
+from neuroevo.physics.constraints.rows import Constraint, ConstraintGroup
 from neuroevo.physics.kinematics import Pose
 from neuroevo.physics.links import Inertia
 from neuroevo.physics.model import Model
 from neuroevo.physics.vectors import where, zeros
 
-WHOLE_TURNS = 4
+FULL_STEP_ITERATIONS = 4
 MAX_ITERATIONS = 100
-MAX_SEARCH_TURNS = 20
+MAX_LINE_SEARCH_ITERATIONS = 20
 SEARCH_TOLERANCE = 0.02  # of the cost's slope, as a share of that at the start
 NEGLIGIBLE = 1e-12  # a step's work, as a share of the whole motion's, that is only rounding
 # About once in a million steps a solution lies on the edge between two quadratics, and the solve's
 # own rounding carries it back and forth. After this many turns, a larger step counts as rounding.
-PATIENT_TURNS = 30
-NEGLIGIBLE_AT_LAST = 1e-8
+STRICT_ITERATIONS = 30
+NEGLIGIBLE_LATE = 1e-8
 STIFF = 200  # a contact's stiffness, as in `contacts.MAX_STIFFNESS`, at which rounding shows
 
 
@@ -44,29 +44,33 @@ def _is_stiff(compiled: mujoco.MjModel) -> bool:
     model = Model(compiled)
     if is_elliptic(model) or model.opt.impratio > 1:
         return True
-    materials = (material_of(model, pair, pair.condim) for pair in colliding_pairs(model))
-    return any(material.peak_stiffness > STIFF for material in materials)
+    pair_parameters = (
+        contact_parameters(model, pair, pair.condim) for pair in colliding_pairs(model)
+    )
+    return any(parameters.peak_stiffness > STIFF for parameters in pair_parameters)
 
 
-def _all_rows(groups: Sequence[Group]) -> Iterator[Rows]:
+def _all_constraints(groups: Sequence[ConstraintGroup]) -> Iterator[Constraint]:
     for group in groups:
         yield from group
 
 
-def _penalty_slopes(groups: Sequence[Group], back: Value) -> np.ndarray:
+def _penalty_slopes(groups: Sequence[ConstraintGroup], back: Value) -> np.ndarray:
     """The penalties' first and second derivative along the step, a share `back` from its end."""
     slopes = Cells(zeros(2))
-    for rows in _all_rows(groups):
-        change = rows.change
-        point = rows.point - change * back
-        force = rows.penalty.force(point, point)
-        added = rows.penalty.force(point, change) - rows.penalty.force(point, zeros(len(point)))
+    for constraint in _all_constraints(groups):
+        change = constraint.change
+        point = constraint.point - change * back
+        force = constraint.penalty.force(point, point)
+        added = constraint.penalty.force(point, change) - constraint.penalty.force(
+            point, zeros(len(point))
+        )
         slopes.add([-(force @ change), -(added @ change)])
     return slopes.get()
 
 
-def _search_line(
-    groups: Sequence[Group], inertia: Value, rounding: Value, lanes: Value
+def _line_search(
+    groups: Sequence[ConstraintGroup], inertia: Value, rounding: Value, lanes: Value
 ) -> tuple[Value, Value]:
     """Returns the step length of least cost, and the lanes whose step is more than rounding.
 
@@ -77,11 +81,11 @@ def _search_line(
     bracket = Cells([0.0, 4.0])
     at_start = Cells(zeros(2))
     searching = Cell(lanes, mask=True)
-    with loop(MAX_SEARCH_TURNS) as turn:
+    with loop(MAX_LINE_SEARCH_ITERATIONS) as iteration:
         at = length.get()
         slope, curvature = _penalty_slopes(groups, 1 - at)
         curvature += inertia
-        at_start.set(where(turn < 0.5, [slope, curvature], at_start.get()))
+        at_start.set(where(iteration < 0.5, [slope, curvature], at_start.get()))
         first_slope, work = at_start.get()
         slope += at * inertia - (first_slope + work)
 
@@ -100,7 +104,11 @@ def _search_line(
 
 class _Solver:
     def __init__(
-        self, pose: Pose, inertias: list[Inertia], force: np.ndarray, groups: Sequence[Group]
+        self,
+        pose: Pose,
+        inertias: list[Inertia],
+        force: np.ndarray,
+        groups: Sequence[ConstraintGroup],
     ) -> None:
         model = pose.mechanism.model
         self.pose = pose
@@ -123,25 +131,25 @@ class _Solver:
             group.add_to(system)
         return system
 
-    def _move(self, rows: Rows, residual: np.ndarray, point: np.ndarray) -> None:
-        rows.progress.points.write(rows.index, point)
+    def _move(self, constraint: Constraint, residual: np.ndarray, point: np.ndarray) -> None:
+        constraint.vectors.points.write(constraint.index, point)
         if self.refines:
-            rows.progress.residuals.write(rows.index, residual)
+            constraint.vectors.residuals.write(constraint.index, residual)
 
-    def _take_whole_step(self, solution: Solution, moving: Value, may_guess: Value) -> Value:
+    def _take_full_step(self, solution: Solution, active: Value, may_guess: Value) -> Value:
         """Gives the lanes in which some quadratic was wrong."""
         wrong = Cell(False, mask=True)
         for group in self.groups:
-            for rows, change in group.follow(solution):
-                point = rows.point
-                residual = where(moving, rows.residual + change, point)
-                wrong.set(wrong.get() | rows.penalty.is_wrong(point, residual))
-                rows.progress.changes.write(
-                    rows.index, change if self.refines else residual - point
+            for constraint, change in group.jacobian_products(solution):
+                point = constraint.point
+                residual = where(active, constraint.residual + change, point)
+                wrong.set(wrong.get() | constraint.penalty.mispredicts(point, residual))
+                constraint.vectors.changes.write(
+                    constraint.index, change if self.refines else residual - point
                 )
-                guess = rows.penalty.next_point(point, residual)
-                self._move(rows, residual, where(may_guess, guess, residual))
-        return wrong.get() & moving
+                guess = constraint.penalty.next_point(point, residual)
+                self._move(constraint, residual, where(may_guess, guess, residual))
+        return wrong.get() & active
 
     def _shorten_step(
         self, step: np.ndarray, pivots: np.ndarray, lanes: Value, negligible: Value
@@ -149,42 +157,50 @@ class _Solver:
         """Goes back to where the cost is least. Gives the lanes whose step was not rounding."""
         motions = self.pose.link_motions(step)
         inertia = (self.armature * step) @ step
-        for link, own in enumerate(self.inertias):
-            inertia += motions[link] @ (own.matrix @ motions[link])
+        for link, link_inertia in enumerate(self.inertias):
+            inertia += motions[link] @ (link_inertia.matrix @ motions[link])
         qacc = self.qacc.get()
-        whole = (qacc * pivots) @ qacc + (self.force * (1 / pivots)) @ self.force
-        length, matters = _search_line(self.groups, inertia, negligible * whole, lanes)
+        total_work = (qacc * pivots) @ qacc + (self.force * (1 / pivots)) @ self.force
+        length, matters = _line_search(self.groups, inertia, negligible * total_work, lanes)
 
         self.qacc.set(where(matters, qacc + step * (length - 1), qacc))
-        for rows in _all_rows(self.groups):
-            residual = where(matters, rows.point + rows.change * (length - 1), rows.point)
-            self._move(rows, residual, residual)
+        for constraint in _all_constraints(self.groups):
+            residual = where(
+                matters, constraint.point + constraint.change * (length - 1), constraint.point
+            )
+            self._move(constraint, residual, residual)
         return matters
 
     def solve(self, live: Value) -> Value:
         """Gives the lanes that did not settle."""
-        whole_turns = 1 if self.refines else WHOLE_TURNS
+        full_step_iterations = 1 if self.refines else FULL_STEP_ITERATIONS
         unconverged = Cell(live, mask=True)
-        with loop(MAX_ITERATIONS) as turn:
-            moving = unconverged.get()
+        with loop(MAX_ITERATIONS) as iteration:
+            active = unconverged.get()
             before = self.qacc.get()
             base = before if self.refines else zeros(len(before))
             solution = self._system(base).solve()
-            wrong = self._take_whole_step(solution, moving, xp.less(turn, whole_turns - 1.5))
-            self.qacc.set(where(moving, base + solution.joints, before))
-            unconverged.set(wrong | (moving & (turn < 0.5) & self.refines))
+            wrong = self._take_full_step(
+                solution, active, xp.less(iteration, full_step_iterations - 1.5)
+            )
+            self.qacc.set(where(active, base + solution.joints, before))
+            unconverged.set(wrong | (active & (iteration < 0.5) & self.refines))
 
-            searches = wrong & (turn > whole_turns - 0.5)
+            searches = wrong & (iteration > full_step_iterations - 0.5)
             with when(searches):
                 step = solution.joints + (base - before)
-                negligible = xp.where(turn < PATIENT_TURNS, NEGLIGIBLE, NEGLIGIBLE_AT_LAST)
+                negligible = xp.where(iteration < STRICT_ITERATIONS, NEGLIGIBLE, NEGLIGIBLE_LATE)
                 unconverged.set(self._shorten_step(step, solution.pivots, searches, negligible))
             break_unless_any(unconverged.get())
         return unconverged.get()
 
 
 def constrained_acceleration(
-    pose: Pose, inertias: list[Inertia], force: np.ndarray, groups: Sequence[Group], live: Value
+    pose: Pose,
+    inertias: list[Inertia],
+    force: np.ndarray,
+    groups: Sequence[ConstraintGroup],
+    live: Value,
 ) -> tuple[np.ndarray, Value]:
     """Gives qacc, and the lanes in which the solver did not settle."""
     if not groups:

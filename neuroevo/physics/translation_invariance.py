@@ -32,7 +32,7 @@ def free_slides(mechanism: Mechanism) -> list[int]:
     held = _held_by_forces(mechanism, pose)
     pairs = list(colliding_pairs(mechanism.model))
     free = []
-    for link in mechanism.lineage(mechanism.origin):
+    for link in mechanism.ancestry(mechanism.origin):
         for pair in pairs:
             first, second = map(mechanism.geom, pair.geoms)
             moves_first, moves_second = (

@@ -166,12 +166,12 @@ class Regression:
         left = [self.plan.generations] * len(views)
         seen: list[set[Tree]] = [set() for _ in views]
         with torch_threads(1):
-            for turn in itertools.count():
-                index = turn % len(views)
+            for search_number in itertools.count():
+                index = search_number % len(views)
                 if not left[index]:
                     continue
                 # No view may use up the time before the others have had a turn.
-                waiting = max(len(views) - turn, 1)
+                waiting = max(len(views) - search_number, 1)
                 plan = replace(self.plan.share_time(waiting), generations=left[index])
                 candidates, used = self._evolve(views[index], plan)
                 left[index] -= used

@@ -48,7 +48,7 @@ ALGORITHMS = {
         "trees",
     ),
 }
-OWN_ALGORITHM = AlgorithmRow("algorithms.own:OwnAlgorithm")
+OWN_ALGORITHM = AlgorithmRow("algorithms.user:UserAlgorithm")
 
 
 def algorithm_row(algo: str) -> AlgorithmRow:

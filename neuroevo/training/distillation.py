@@ -3,7 +3,7 @@
 import torch
 
 from neuroevo.algorithms.base import Problem, State
-from neuroevo.algorithms.searches import in_turn
+from neuroevo.algorithms.searches import looped_searches
 from neuroevo.distillation.imitation import imitate
 from neuroevo.distillation.lesson import Lesson
 from neuroevo.distillation.search import Distillation
@@ -18,7 +18,7 @@ class DistillationLearner(EvolutionLearner):
     starts_untrained = False
 
     def __init__(self, context: RunContext) -> None:
-        super().__init__(context, in_turn(self._new_search))
+        super().__init__(context, looped_searches(self._new_search))
 
     def prepare(self, saved: State | None) -> int:
         self.lesson = Lesson.from_state(under("search/", saved) if saved else self._imitate())

@@ -29,8 +29,8 @@ def _order(factor: Tree) -> tuple[int, Tree]:
 def _times(one: Product, other: Product, power: int) -> Product:
     """one * other ** power."""
     powers = Counter(dict(one))
-    for factor, own in other:
-        powers[factor] += own * power
+    for factor, exponent in other:
+        powers[factor] += exponent * power
     return tuple((each, powers[each]) for each in sorted(powers, key=_order) if powers[each])
 
 
@@ -83,7 +83,10 @@ class _Collector:
         leading = abs(terms[first or others[0]])
         is_shared = all(abs(weight) == leading for weight in terms.values())
         weight = leading if is_shared or self.is_monic else 1.0
-        rest = {_times(product, shared, -1): own / weight for product, own in terms.items()}
+        rest = {
+            _times(product, shared, -1): term_weight / weight
+            for product, term_weight in terms.items()
+        }
         return _times(shared, ((self.tree(rest), 1),), 1), weight
 
     def _product(self, a: Sum, b: Sum, power: int) -> Sum:
@@ -121,8 +124,8 @@ class _Collector:
             return self._product(a, b, -1)
         if function.name == "inv":
             return self._product({(): 1.0}, a, -1)
-        whole = simplify(apply(function.name, *map(self.tree, operands)), np.float64)
-        return self.leaf(whole[0]) if len(whole) == 1 else {((whole, 1),): 1.0}
+        applied = simplify(apply(function.name, *map(self.tree, operands)), np.float64)
+        return self.leaf(applied[0]) if len(applied) == 1 else {((applied, 1),): 1.0}
 
     def forms(self, tree: Tree) -> list[Tree]:
         terms = fold(tree, self.leaf, self.branch)

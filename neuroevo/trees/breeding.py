@@ -80,7 +80,9 @@ class Breeding:
             constant_range=[grammar.constant_range for grammar in grammars],
             constant_sigma=[grammar.constant_sigma for grammar in grammars],
         )
-        shares = [[own.mutations.get(name, 0) for name in MUTATIONS] for own in variations]
+        shares = [
+            [variation.mutations.get(name, 0) for name in MUTATIONS] for variation in variations
+        ]
         self.tables = (
             upload(table, device),
             *stacked(grammars),

@@ -92,8 +92,8 @@ def predictions(trees: ops.Trees, x: Table, strategy: str) -> Tensor:
 def losses(trees: ops.Trees, x: Table, y: Table, strategy: str) -> Tensor:
     """The mean squared errors [members] against y [rows, outputs]."""
     errors = _run(trees, x, y, SQUARED_ERRORS, strategy)
-    is_whole = errors.ndim == 1
-    return errors if is_whole else ops.tree_loss(errors, x.rows)
+    is_single_sum = errors.ndim == 1
+    return errors if is_single_sum else ops.tree_loss(errors, x.rows)
 
 
 def explained_variance(trees: ops.Trees, x: Tensor, y: Tensor) -> Tensor:

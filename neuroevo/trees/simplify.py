@@ -139,8 +139,8 @@ def simplify(tree: Tree, dtype: Precision = np.float32) -> Tree:
     def branch(function: Function, operands: list[Tree]) -> Tree:
         if any(operand[0].kind != CONSTANT for operand in operands):
             return _rewrite(function, operands)
-        whole = apply(function.name, *operands)
-        value = float(evaluate(whole, np.zeros(0, dtype)))
-        return constant(value, dtype) if np.isfinite(value) else whole
+        applied = apply(function.name, *operands)
+        value = float(evaluate(applied, np.zeros(0, dtype)))
+        return constant(value, dtype) if np.isfinite(value) else applied
 
     return fold(tree, lambda leaf: (leaf,), branch)

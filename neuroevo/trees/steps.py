@@ -18,7 +18,7 @@ def _protected(kind: int, *operands: Any) -> Any:
     return operands[0].dtype.type(BY_KIND[kind].define(np, *operands))
 
 
-class Steps:
+class TreeEvaluator:
     """Gives what `tree.evaluate` does, with far less work per node."""
 
     def __init__(self, trees: Sequence[Tree], variables: int) -> None:

@@ -119,9 +119,9 @@ def _stack_depth(capacity: int, functions: frozenset[int]) -> int:
 
 def _staged_columns(width: int, stack_depth: int) -> int:
     """The columns to make room for in shared memory, or 0 if `width` of them do not fit."""
-    room = 4 * math.ceil(width / 4)  # so that tables of similar widths share a kernel
+    staged = 4 * math.ceil(width / 4)  # so that tables of similar widths share a kernel
     stacks = nvrtc.BLOCK // WARP * stack_depth
-    return room if room + stacks <= STAGING_STRIPS else 0
+    return staged if staged + stacks <= STAGING_STRIPS else 0
 
 
 @functools.cache

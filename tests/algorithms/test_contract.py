@@ -7,7 +7,7 @@ from neuroevo import Forest, UserError
 from neuroevo.algorithms import GeneticProgramming
 from neuroevo.algorithms.genetic.gp_settings import GPSettings
 from neuroevo.algorithms.genetic.selection import select_parents
-from neuroevo.algorithms.ranking import PlaceWeights, centered_ranks
+from neuroevo.algorithms.ranking import RankWeights, centered_ranks
 from neuroevo.settings.registry import ALGORITHMS
 from neuroevo.system.lazy import find
 from neuroevo.trees.tree import evaluate
@@ -150,7 +150,7 @@ def test_under_aging_even_the_fittest_dies():
 
 def test_ties_share_a_rank():
     fitness = torch.tensor([3.0, 1.0, 3.0, -torch.inf, 7.0], dtype=torch.float64)
-    ranks = PlaceWeights([centered_ranks(5)], CPU).of_one_island(fitness)
+    ranks = RankWeights([centered_ranks(5)], CPU).of_one_island(fitness)
     assert ranks.tolist() == [0.125, -0.25, 0.125, -0.5, 0.5]
 
 

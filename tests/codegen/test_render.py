@@ -15,7 +15,7 @@ from neuroevo.codegen.languages import C99, LANES, PYTHON
 from neuroevo.codegen.opcodes import Op, Role, Slot
 from neuroevo.codegen.render import render_expression, render_statements
 
-ELEMENTWISE = [op for op in Op if op.row.role is Role.ELEMENTWISE]
+ELEMENTWISE = [op for op in Op if op.info.role is Role.ELEMENTWISE]
 SAMPLES = np.float32([[0.5, 2.5, 3], [1.75, 0.25, -1], [2.5, 2.5, 0], [1.25, 3, 7]])
 
 
@@ -24,9 +24,9 @@ def every_function(namespace, x):
     masks = [x[0] < x[1], x[0] > 1.0]
     results = []
     for op in ELEMENTWISE:
-        count = op.row.mask_operands
+        count = op.info.mask_operands
         function = getattr(namespace, op.function_name)
-        results.append(function(*masks[:count], *x[count : op.row.arity]))
+        results.append(function(*masks[:count], *x[count : op.info.arity]))
     return results
 
 

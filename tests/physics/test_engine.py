@@ -259,7 +259,7 @@ def test_far_from_the_origin_a_step_loses_no_precision():
 
 @pytest.mark.slow
 def test_the_solvers_line_search_agrees_and_running_out_of_turns_fails(monkeypatch):
-    monkeypatch.setattr(solver, "WHOLE_TURNS", 1)
+    monkeypatch.setattr(solver, "FULL_STEP_ITERATIONS", 1)
     assert_steps_agree(open_task("Hopper-v5", {}, None), 600)
     monkeypatch.setattr(solver, "MAX_ITERATIONS", 1)
     task = open_task("Hopper-v5", {}, None)

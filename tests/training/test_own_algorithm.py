@@ -11,8 +11,8 @@ import torch
 
 import neuroevo
 from neuroevo import TrainingError, UserError, algorithms
-from neuroevo.algorithms.own_state import pack_state, unpack_state
 from neuroevo.algorithms.ranking import with_failures_last
+from neuroevo.algorithms.user_state import pack_state, unpack_state
 from support import own_algorithms
 from support.helpers import CPU, TOYS, outcome
 from support.mujoco_envs import needs

@@ -44,16 +44,18 @@ class ARSSearches(Gaussians[ARSSettings]):
     ADAPTS_DEVIATION = False
 
     def _annealed(self, generations: np.ndarray) -> np.ndarray:
-        return np.maximum(powers(self.column("anneal"), generations), self.column("anneal_floor"))
+        return np.maximum(
+            powers(self.setting_values("anneal"), generations), self.setting_values("anneal_floor")
+        )
 
     def sigmas(self, generations: np.ndarray) -> np.ndarray:
-        return self.column("sigma") * self._annealed(generations)
+        return self.setting_values("sigma") * self._annealed(generations)
 
     @functools.cached_property
     def _pairs(self) -> tuple[Tensor, Tensor, Tensor]:
         """The islands of ars_weights.cu, then each pair's two members as [islands, most pairs]."""
-        pairs = self.column("population") // 2
-        top = np.maximum(1, (self.column("top_share") * pairs).round())
+        pairs = self.setting_values("population") // 2
+        top = np.maximum(1, (self.setting_values("top_share") * pairs).round())
         table = island_table("es/ars_weights.cu", first=self.grouping.firsts, pairs=pairs, top=top)
         halves = [np.split(self.grouping.members(slot), 2) for slot in range(len(self.keys))]
         firsts, mirrors = (padded_rows(half, self.device) for half in zip(*halves, strict=True))
@@ -67,7 +69,8 @@ class ARSSearches(Gaussians[ARSSettings]):
 
     def _step_settings(self) -> dict[str, Any]:
         return {
-            "learning_rate": self.column("learning_rate") * self._annealed(self.generations),
+            "learning_rate": self.setting_values("learning_rate")
+            * self._annealed(self.generations),
             "next_sigma": self.sigmas(self.generations + 1),
         }
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from neuroevo.algorithms.es.distribution import Distribution, DistributionSettings, covariance_bytes
-from neuroevo.algorithms.ranking import PlaceWeights, log_weights
+from neuroevo.algorithms.ranking import RankWeights, log_weights
 from neuroevo.system.lazy import Tensor, torch
 
 
@@ -67,7 +67,7 @@ class CMAES(Distribution[CMASettings]):
         self.path = self.sigma.new_zeros(n)
         self.covariance = self.sigma.new_ones(n).diag()
         self.root = self.covariance  # C^(1/2)
-        self.weights = PlaceWeights([cma_weights(self.settings.population)], self.center.device)
+        self.weights = RankWeights([cma_weights(self.settings.population)], self.center.device)
         self.rates = CMARates.of(n, self.settings.population)
 
     @property

@@ -14,7 +14,7 @@ import numpy as np
 from neuroevo.algorithms.base import Problem, State, as_center
 from neuroevo.algorithms.batched import BatchedSearches, OneIsland
 from neuroevo.algorithms.es.distribution import DistributionSettings
-from neuroevo.algorithms.ranking import PlaceWeights, centered_ranks
+from neuroevo.algorithms.ranking import RankWeights, centered_ranks
 from neuroevo.algorithms.searches import Location
 from neuroevo.controllers.controller import Controller
 from neuroevo.controllers.groups import Groups
@@ -54,14 +54,14 @@ class NoiseShape(NamedTuple):
     sources: Tensor | None
 
     @classmethod
-    def whole(cls, genes: int, device: "torch.device") -> Self:
+    def full_rank(cls, genes: int, device: "torch.device") -> Self:
         only_biases = LayerFactors(inputs=0, outputs=genes, genes=0, left=0, right=0, biases=0)
         return cls(0, upload(np.array([only_biases], np.int64), device), [0, genes], None)
 
     @classmethod
     def of(cls, controller: Controller, device: "torch.device") -> Self:
         if not (isinstance(controller, Network) and controller.noise_rank):
-            return cls.whole(controller.genes, device)
+            return cls.full_rank(controller.genes, device)
         layers = controller.factor_layout
         return cls(
             controller.noise_rank,
@@ -76,12 +76,12 @@ class Gaussian(NamedTuple):
 
     center: Tensor  # float32 [genes]
     deviation: Tensor  # float32 [genes]
-    memory: Tensor  # float64 [REMEMBERED, genes]: whatever else the algorithm's step keeps
+    memory: Tensor  # float64 [MEMORY_VECTORS, genes]: whatever else the algorithm's step keeps
 
 
 class Gaussians(BatchedSearches[S]):
     STEP: ClassVar[str]  # the header in cuda/ that has the algorithm's step
-    REMEMBERED: ClassVar[int] = 0
+    MEMORY_VECTORS: ClassVar[int] = 0
     MIRRORED: ClassVar[bool] = False
     ADAPTS_DEVIATION: ClassVar[bool] = True  # from the squares of the noise
 
@@ -93,8 +93,8 @@ class Gaussians(BatchedSearches[S]):
         shape: NoiseShape | None = None,
     ) -> None:
         self.genes = centers.shape[1]
-        super().__init__(keys, [own.resolved(self.genes) for own in settings])
-        self.shape = shape or NoiseShape.whole(self.genes, self.device)
+        super().__init__(keys, [island.resolved(self.genes) for island in settings])
+        self.shape = shape or NoiseShape.full_rank(self.genes, self.device)
         self.steps = np.zeros(len(keys), np.int64)  # since each memory began
         self.gaussians = self._fresh(range(len(keys)), centers)
         self._asked: Groups | None = None
@@ -116,24 +116,24 @@ class Gaussians(BatchedSearches[S]):
 
     def sigmas(self, generations: np.ndarray) -> np.ndarray:
         """The deviation with which each island would start afresh in its given generation."""
-        return self.column("sigma")
+        return self.setting_values("sigma")
 
     def _first_memories(self) -> np.ndarray:
-        """[islands, REMEMBERED], the same for every gene."""
-        return np.zeros((len(self.keys), self.REMEMBERED))
+        """[islands, MEMORY_VECTORS], the same for every gene."""
+        return np.zeros((len(self.keys), self.MEMORY_VECTORS))
 
-    def _place_weights(self, members: int) -> np.ndarray:
+    def _rank_weights(self, members: int) -> np.ndarray:
         return centered_ranks(members)
 
     def _weights(self, fitness: Tensor) -> Tensor:
         """Of each member's noise."""
-        return self._by_place.of(fitness, self.grouping.rows)
+        return self._by_rank.of(fitness, self.grouping.rows)
 
     # The rest is shared.
 
     @functools.cached_property
-    def _by_place(self) -> PlaceWeights:
-        return PlaceWeights(list(map(self._place_weights, self.grouping.sizes)), self.device)
+    def _by_rank(self) -> RankWeights:
+        return RankWeights(list(map(self._rank_weights, self.grouping.sizes)), self.device)
 
     def _adam_weights(self, momentum: np.ndarray) -> dict[str, np.ndarray]:
         """The sums of the weights in Adam's two running means, with this generation's."""
@@ -213,8 +213,8 @@ class Gaussians(BatchedSearches[S]):
         slots = list(states)
         fresh = self._fresh(slots, torch.stack([state["center"] for state in states.values()]))
         restored = [
-            self._restored(state, Gaussian(*own))
-            for state, *own in zip(states.values(), *fresh, strict=True)
+            self._restored(state, Gaussian(*start))
+            for state, *start in zip(states.values(), *fresh, strict=True)
         ]
         stacked = Gaussian(*(torch.stack(arrays) for arrays in zip(*restored, strict=True)))
         self._put(slots, stacked, [int(state.get("steps", 0)) for state in states.values()])

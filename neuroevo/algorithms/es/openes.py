@@ -30,18 +30,21 @@ class OpenESSettings(MirroredSettings):
 
 class OpenESSearches(Gaussians[OpenESSettings]):
     STEP = "es/step_openes.h"
-    REMEMBERED = 2  # Adam's moments
+    MEMORY_VECTORS = 2  # Adam's moments
     MIRRORED = True
     ADAPTS_DEVIATION = False
 
     def sigmas(self, generations: np.ndarray) -> np.ndarray:
-        first = self.column("sigma")
-        decayed = first * powers(self.column("sigma_decay"), generations)
-        return np.maximum(decayed, np.minimum(self.column("min_sigma"), first))
+        first = self.setting_values("sigma")
+        decayed = first * powers(self.setting_values("sigma_decay"), generations)
+        return np.maximum(decayed, np.minimum(self.setting_values("min_sigma"), first))
 
     def _step_settings(self) -> dict[str, Any]:
         return {
-            **{name: self.column(name) for name in ("population", "learning_rate", "weight_decay")},
+            **{
+                name: self.setting_values(name)
+                for name in ("population", "learning_rate", "weight_decay")
+            },
             **self._adam_weights(np.full(len(self.keys), 0.9)),
             "next_sigma": self.sigmas(self.generations + 1),
         }

@@ -56,7 +56,7 @@ class PGPESettings(MirroredSettings):
 
 class PGPESearches(Gaussians[PGPESettings]):
     STEP = "es/step_pgpe.h"
-    REMEMBERED = 2  # Adam's moments, or ClipUp's velocity and zeros
+    MEMORY_VECTORS = 2  # Adam's moments, or ClipUp's velocity and zeros
     MIRRORED = True
 
     def _step_settings(self) -> dict[str, Any]:
@@ -70,9 +70,9 @@ class PGPESearches(Gaussians[PGPESettings]):
             "weight_decay",
         )
         return {
-            **{name: self.column(name) for name in names},
-            **self._adam_weights(self.column("momentum")),
-            "uses_adam": self.column("optimizer") == "adam",
+            **{name: self.setting_values(name) for name in names},
+            **self._adam_weights(self.setting_values("momentum")),
+            "uses_adam": self.setting_values("optimizer") == "adam",
         }
 
     def _state(self, slot: int) -> State:

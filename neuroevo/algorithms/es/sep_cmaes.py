@@ -15,13 +15,13 @@ from neuroevo.system.lazy import Tensor, torch
 
 class SepCMASearches(Gaussians[DistributionSettings]):
     STEP = "es/step_sep_cmaes.h"
-    REMEMBERED = 4  # sigma, its path, the covariance's path, and the covariance
+    MEMORY_VECTORS = 4  # sigma, its path, the covariance's path, and the covariance
 
-    def _place_weights(self, members: int) -> np.ndarray:
+    def _rank_weights(self, members: int) -> np.ndarray:
         return cma_weights(members)
 
     def _first_memories(self) -> np.ndarray:
-        return np.array([[sigma, 0.0, 0.0, 1.0] for sigma in self.column("sigma")])
+        return np.array([[sigma, 0.0, 0.0, 1.0] for sigma in self.setting_values("sigma")])
 
     @functools.cached_property
     def _rates(self) -> dict[str, np.ndarray]:

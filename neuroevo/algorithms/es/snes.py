@@ -32,11 +32,13 @@ class SNESSettings(DistributionSettings):
 class SNESSearches(Gaussians[SNESSettings]):
     STEP = "es/step_snes.h"
 
-    def _place_weights(self, members: int) -> np.ndarray:
+    def _rank_weights(self, members: int) -> np.ndarray:
         return nes_utilities(members)
 
     def _step_settings(self) -> dict[str, Any]:
-        return {name: self.column(name) for name in ("learning_rate", "sigma_learning_rate")}
+        return {
+            name: self.setting_values(name) for name in ("learning_rate", "sigma_learning_rate")
+        }
 
     def _state(self, slot: int) -> State:
         center, sigma, _ = self.gaussian(slot)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from neuroevo.algorithms.es.distribution import Distribution, covariance_bytes
 from neuroevo.algorithms.es.snes import SNESSettings
-from neuroevo.algorithms.ranking import PlaceWeights, nes_utilities
+from neuroevo.algorithms.ranking import RankWeights, nes_utilities
 from neuroevo.system.lazy import Tensor, torch
 
 
@@ -30,7 +30,7 @@ class XNES(Distribution[XNESSettings]):
 
     def _start(self) -> None:
         self.factor = torch.diag(torch.full_like(self.center, self.settings.sigma))
-        self.utilities = PlaceWeights([nes_utilities(self.settings.population)], self.center.device)
+        self.utilities = RankWeights([nes_utilities(self.settings.population)], self.center.device)
 
     @property
     def deviations(self) -> Tensor:

@@ -41,9 +41,15 @@ class Breeder:
         return self.seed / self.calls
 
     def random(self, members: int, outputs: int = 1) -> Forest:
-        own = self.settings
+        settings = self.settings
         return random_forest(
-            self.grammar, self._key(), members, outputs, own.max_nodes, own.depth, own.growth
+            self.grammar,
+            self._key(),
+            members,
+            outputs,
+            settings.max_nodes,
+            settings.depth,
+            settings.growth,
         )
 
     def select(self, fitness: Tensor, count: int | None = None) -> Tensor:

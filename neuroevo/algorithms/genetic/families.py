@@ -13,7 +13,7 @@ from torch import Tensor
 
 from neuroevo.algorithms.es.gaussians import powers
 from neuroevo.algorithms.genetic.gp_settings import GPSettings
-from neuroevo.algorithms.ranking import PlaceWeights, log_weights
+from neuroevo.algorithms.ranking import RankWeights, log_weights
 from neuroevo.algorithms.searches import Parts
 from neuroevo.controllers.formulas import ForestPopulation
 from neuroevo.controllers.groups import Grouping, Groups
@@ -67,14 +67,16 @@ class Families:
         self.size = settings[0].family_size
         self.capacity = settings[0].max_nodes
         self.grouping = grouping
-        self.member_counts = tuple(own.population for own in settings)
-        self.columns = {name: np.array([getattr(own, name) for own in settings]) for name in _USED}
+        self.member_counts = tuple(island.population for island in settings)
+        self.columns = {
+            name: np.array([getattr(island, name) for island in settings]) for name in _USED
+        }
         counts = [[len(grammar.functions), len(grammar.variables)] for grammar in grammars]
         self.grammars = [upload(np.array(counts, np.int32), device), *stacked(grammars)]
         self.states = _standard_states(variables, device)
         self.rows = Grouping.of((self.size,) * grouping.total, device).rows
         weights = log_weights(self.size, self.size / 2 + 1)
-        self.weights = PlaceWeights([weights] * grouping.total, device)
+        self.weights = RankWeights([weights] * grouping.total, device)
 
         # Each island's normalizer's. Until the trainer gives them, inputs count as standardized.
         identity = Normalizer.identity(variables).scaling
@@ -83,21 +85,21 @@ class Families:
 
     def sigmas(self, generations: np.ndarray) -> np.ndarray:
         """Each island's, in its given generation."""
-        own = self.columns
-        decayed = own["sigma"] * powers(own["sigma_decay"], generations)
-        return np.maximum(decayed, np.minimum(own["min_sigma"], own["sigma"]))
+        columns = self.columns
+        decayed = columns["sigma"] * powers(columns["sigma_decay"], generations)
+        return np.maximum(decayed, np.minimum(columns["min_sigma"], columns["sigma"]))
 
     def _island_table(self, generations: np.ndarray) -> Tensor:
         """The first generation only measures the observations, so it moves no center."""
-        own = self.columns
+        columns = self.columns
         table = island_table(
             "gp/terms.h",
             first=self.grouping.firsts,
-            depth=own["depth"],
+            depth=columns["depth"],
             sigma=self.sigmas(generations),
-            learning_rate=np.where(generations > 0, own["learning_rate"], 0),
-            regrow_share=own["regrow_share"],
-            constant_range=own["constant_range"],
+            learning_rate=np.where(generations > 0, columns["learning_rate"], 0),
+            regrow_share=columns["regrow_share"],
+            constant_range=columns["constant_range"],
         )
         return upload(table, self.grouping.device)
 

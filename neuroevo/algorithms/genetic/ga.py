@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from neuroevo.algorithms.base import Problem, as_center
 from neuroevo.algorithms.batched import OneIsland
-from neuroevo.algorithms.genetic.populations import Merit, Populations
+from neuroevo.algorithms.genetic.populations import Populations, RankedMembers
 from neuroevo.algorithms.genetic.selection import Parentage
 from neuroevo.algorithms.genetic.settings import GeneticSettings
 from neuroevo.algorithms.ranking import rank
@@ -47,7 +47,9 @@ class GASearches(Populations[GASettings]):
     ) -> None:
         super().__init__(keys, settings)
         self._populate((torch.cat(list(map(_around, centers, keys, settings))),))
-        columns = {name: self.column(name) for name in ("sigma", "sigma_range", "mutation_rate")}
+        columns = {
+            name: self.setting_values(name) for name in ("sigma", "sigma_range", "mutation_rate")
+        }
         table = island_table("selection/vector_breed.cu", first=self.grouping.firsts, **columns)
         self.table = upload(table, self.device)
 
@@ -57,9 +59,9 @@ class GASearches(Populations[GASettings]):
     ) -> Self:
         return cls([problem.first_genome(key) for key in keys], keys, settings)
 
-    def _merit(self, fitness: Tensor) -> Merit:
+    def _rank_members(self, fitness: Tensor) -> RankedMembers:
         order = rank(fitness, self.grouping.rows).rows
-        return Merit(fitness, order, (self.members[0].index_select(0, order.select(1, 0)),))
+        return RankedMembers(fitness, order, (self.members[0].index_select(0, order.select(1, 0)),))
 
     def _breed(self, pool: Parts, parentage: Parentage, keys: Tensor) -> Parts:
         return (ops.vector_breed(self.table, keys, self.grouping.groups, *pool, *parentage),)

@@ -12,7 +12,7 @@ from neuroevo.algorithms.base import Problem
 from neuroevo.algorithms.batched import OneIsland
 from neuroevo.algorithms.genetic.families import Families
 from neuroevo.algorithms.genetic.gp_settings import GPSettings, TreeSettings
-from neuroevo.algorithms.genetic.populations import Merit, Populations
+from neuroevo.algorithms.genetic.populations import Populations, RankedMembers
 from neuroevo.algorithms.genetic.probes import Probes, probe_count
 from neuroevo.algorithms.genetic.selection import Parentage
 from neuroevo.algorithms.ranking import rank
@@ -117,30 +117,32 @@ class GPSearches(Populations[GPSettings]):
         super().__init__(keys, settings)
         self.inputs = len(names)
         variations = {
-            own: Variation(
-                grammar_for(names, own, self.device), own.crossover, mutation_shares(own.mutations)
+            config: Variation(
+                grammar_for(names, config, self.device),
+                config.crossover,
+                mutation_shares(config.mutations),
             )
-            for own in dict.fromkeys(settings)
+            for config in dict.fromkeys(settings)
         }
         islands = list(zip(keys, settings, strict=True))
         self.families = None
         if settings[0].has_families:
-            grammars = [variations[own].grammar for own in settings]
+            grammars = [variations[config].grammar for config in settings]
             self.families = Families(settings, grammars, self.grouping, self.inputs)
             centers = self.families.random_centers(outputs, self.draw_keys("first terms"))
             forests = [centers[place] for place in self.grouping.places]
         else:
             forests = [
-                _random_members(outputs, memory, own, variations[own].grammar, key)
-                for key, own in islands
+                _random_members(outputs, memory, config, variations[config].grammar, key)
+                for key, config in islands
             ]
         first = [
-            _with_start(forest, start, own, variations[own], key).arrays
-            for forest, (key, own) in zip(forests, islands, strict=True)
+            _with_start(forest, start, config, variations[config], key).arrays
+            for forest, (key, config) in zip(forests, islands, strict=True)
         ]
         self._populate(joined(first))
-        self.breeding = Breeding([variations[own] for own in settings], self.grouping.firsts)
-        penalties = self.column("size_penalty")
+        self.breeding = Breeding([variations[config] for config in settings], self.grouping.firsts)
+        penalties = self.setting_values("size_penalty")
         self.penalties = None  # per node, for each member
         if penalties.any():
             self.penalties = upload(np.repeat(penalties, self.grouping.sizes), self.device)
@@ -155,23 +157,23 @@ class GPSearches(Populations[GPSettings]):
         memory = problem.controller.memory
         remembered = memory_names(problem.task, memory)
         limited = {
-            own: replace(
-                own,
+            config: replace(
+                config,
                 max_nodes=node_limit(problem),
-                inputs=own.inputs and own.inputs + remembered,
+                inputs=config.inputs and config.inputs + remembered,
             )
-            for own in set(settings)
+            for config in set(settings)
         }
         return cls(
             variable_names_of(problem.task, memory),
             problem.controller.outputs + memory,
             [first] if first else [],
             keys,
-            [limited[own] for own in settings],
+            [limited[config] for config in settings],
             memory,
         )
 
-    def _merit(self, fitness: Tensor) -> Merit:
+    def _rank_members(self, fitness: Tensor) -> RankedMembers:
         _, _, sizes = self.members
         nodes = sizes.select(2, 0).sum(1, dtype=torch.float64)
         penalized = fitness if self.penalties is None else fitness - self.penalties * nodes
@@ -182,7 +184,7 @@ class GPSearches(Populations[GPSettings]):
         best = ops.tree_front(
             self.grouping.edges, order, fitness, nodes, list(self.members), self.CANDIDATES
         )
-        return Merit(penalized, order, best)
+        return RankedMembers(penalized, order, best)
 
     def _breed(self, pool: Parts, parentage: Parentage, keys: Tensor) -> Parts:
         children = self.breeding.children(pool, parentage, keys, self.grouping.groups)
@@ -205,7 +207,7 @@ class GPSearches(Populations[GPSettings]):
             return
         super()._update(fitness)
         if self.probes:
-            self.probes.renew(fitness, self._told, self.best, self.members)
+            self.probes.renew(fitness, self._scored, self.best, self.members)
 
     def _update_families(self, families: Families, fitness: Tensor) -> None:
         """An island that is not due to breed keeps its tuned centers in place of their children."""
@@ -213,12 +215,14 @@ class GPSearches(Populations[GPSettings]):
         self.members = centers
         super()._update(scores)
 
-        is_due = (self.generations > 0) & (self.generations % self.column("breed_every") == 0)
+        is_due = (self.generations > 0) & (
+            self.generations % self.setting_values("breed_every") == 0
+        )
         breeds = upload(is_due.repeat(self.grouping.sizes), self.device)
         pairs = zip(self.members, centers, strict=True)
-        self.members = tuple(child.where(breeds.view(-1, 1, 1), own) for child, own in pairs)
-        self._told = self._told._replace(
-            parent_fitness=self._told.parent_fitness.where(breeds, scores)
+        self.members = tuple(child.where(breeds.view(-1, 1, 1), center) for child, center in pairs)
+        self._scored = self._scored._replace(
+            parent_fitness=self._scored.parent_fitness.where(breeds, scores)
         )
 
     def location(self) -> Location:

@@ -27,16 +27,19 @@ def _picked(parts: Parts, members: Tensor) -> Parts:
 
 
 def _with_members(parts: Parts, members: Tensor, new: Parts) -> Parts:
-    return tuple(part.index_copy(0, members, own) for part, own in zip(parts, new, strict=True))
+    return tuple(
+        part.index_copy(0, members, replacement)
+        for part, replacement in zip(parts, new, strict=True)
+    )
 
 
-class Merit(NamedTuple):
+class RankedMembers(NamedTuple):
     fitness: Tensor  # that parents are selected on
     order: Tensor  # each island's members, from the best to the worst
     best: Parts  # CANDIDATES members of each island, its champion first
 
 
-class Told(NamedTuple):
+class ScoredGeneration(NamedTuple):
     """The generation that was just scored, and how its children came about."""
 
     members: Parts
@@ -60,11 +63,11 @@ class Populations(BatchedSearches[S]):
 
     def __init__(self, keys: Sequence[Key], settings: Sequence[S]) -> None:
         super().__init__(keys, settings)
-        self.grouping = Grouping.of(tuple(own.bred for own in settings), self.device)
+        self.grouping = Grouping.of(tuple(island.bred for island in settings), self.device)
 
     def _populate(self, members: Parts) -> None:
         grouping = self.grouping
-        generations = int(self.column("elder_generations").max())
+        generations = int(self.setting_values("elder_generations").max())
         firsts = np.repeat(grouping.firsts, self.CANDIDATES)
         self.members = members
         self.best = _picked(members, upload(firsts, self.device))
@@ -74,13 +77,13 @@ class Populations(BatchedSearches[S]):
         )
         pools = [
             Pool(
-                settings=own,
-                members=self._over_generations(slot, 1 + own.elder_generations),
-                children=own.bred,
-                elites=own.elites,
-                crossover_rate=own.crossover_rate,
+                settings=island,
+                members=self._over_generations(slot, 1 + island.elder_generations),
+                children=island.bred,
+                elites=island.elites,
+                crossover_rate=island.crossover_rate,
             )
-            for slot, own in enumerate(self.settings)
+            for slot, island in enumerate(self.settings)
         ]
         self.selection = Selection(pools, self.device)
 
@@ -90,7 +93,7 @@ class Populations(BatchedSearches[S]):
         return (starts[:, None] + self.grouping.members(slot)).flatten()
 
     @abc.abstractmethod
-    def _merit(self, fitness: Tensor) -> Merit: ...
+    def _rank_members(self, fitness: Tensor) -> RankedMembers: ...
 
     @abc.abstractmethod
     def _breed(self, pool: Parts, parentage: Parentage, keys: Tensor) -> Parts:
@@ -101,7 +104,7 @@ class Populations(BatchedSearches[S]):
 
     def _update(self, fitness: Tensor) -> None:
         scored = self.members
-        fitness, order, self.best = self._merit(fitness)
+        fitness, order, self.best = self._rank_members(fitness)
         pool = scored
         elders = len(self.elder_fitness)
         if elders:
@@ -113,33 +116,35 @@ class Populations(BatchedSearches[S]):
         keys = self.draw_keys("breeding")
         parentage = self.selection.choose(fitness, order, keys)
         self.members = self._breed(pool, parentage, keys)
-        self._told = Told(scored, order, parentage.parent_fitness, keys)
+        self._scored = ScoredGeneration(scored, order, parentage.parent_fitness, keys)
 
-    def _lots(self, keys: Sequence[Key]) -> Tensor:
+    def _random_scores(self, keys: Sequence[Key]) -> Tensor:
         """A random float64 for each member, from its own island's key."""
         grouping = self.grouping
         ones = torch.ones(len(keys), 1, device=self.device)
         seeds = upload(np.array(list(map(int, keys)), np.int64), self.device)
-        _, lots = ops.sample(
+        _, scores = ops.sample(
             seeds, grouping.edges, ones, ones, None, grouping.total, max(grouping.sizes), 0, False
         )
-        return lots.flatten().double()
+        return scores.flatten().double()
 
     def emigrants(self, count: int, choice: str, keys: Sequence[Key]) -> Parts:
-        order = self._told.order
+        order = self._scored.order
         if choice == "random":
-            order = rank(self._lots(keys), self.grouping.rows).rows
-        return _picked(self._told.members, order[:, :count].flatten())
+            order = rank(self._random_scores(keys), self.grouping.rows).rows
+        return _picked(self._scored.members, order[:, :count].flatten())
 
     def immigrate(self, arrivals: Parts, replaced: str, keys: Sequence[Key]) -> None:
-        parent_fitness = self._told.parent_fitness
+        parent_fitness = self._scored.parent_fitness
         if replaced == "random":
-            parent_fitness = parent_fitness.where(parent_fitness == torch.inf, self._lots(keys))
+            parent_fitness = parent_fitness.where(
+                parent_fitness == torch.inf, self._random_scores(keys)
+            )
         count = len(arrivals[0]) // len(keys)
         places = rank(parent_fitness, self.grouping.rows, highest_first=False).rows[:, :count]
         self.members = _with_members(self.members, places.flatten(), arrivals)
 
-    def _places(self, slots: Sequence[int]) -> dict[str, Tensor]:
+    def _member_indices(self, slots: Sequence[int]) -> dict[str, Tensor]:
         """Where these islands' members, candidates and elders are, by their prefix in a state."""
         places = {
             "": [self.grouping.members(slot) for slot in slots],
@@ -149,21 +154,24 @@ class Populations(BatchedSearches[S]):
                 for slot in slots
             ],
         }
-        return {prefix: upload(np.concatenate(own), self.device) for prefix, own in places.items()}
+        return {
+            prefix: upload(np.concatenate(indices), self.device)
+            for prefix, indices in places.items()
+        }
 
     def _state(self, slot: int) -> State:
-        places = self._places([slot])
+        places = self._member_indices([slot])
         state = {"elder_fitness": self.elder_fitness[places["elder_"]]}
         for prefix, parts in (("", self.members), ("best_", self.best), ("elder_", self.elders)):
-            own = _picked(parts, places[prefix])
-            state |= {prefix + name: part for name, part in zip(self.PARTS, own, strict=True)}
+            picked = _picked(parts, places[prefix])
+            state |= {prefix + name: part for name, part in zip(self.PARTS, picked, strict=True)}
         return state
 
     def _check(self, parts: Parts) -> None:
         """Refuses saved genomes that the kernels could not trust."""
 
     def _restore(self, states: Mapping[int, State]) -> None:
-        places = self._places(list(states))
+        places = self._member_indices(list(states))
         saved = {}
         for prefix in places:
             saved[prefix] = joined(

@@ -6,8 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from neuroevo.algorithms.genetic.gp_settings import GPSettings
-from neuroevo.algorithms.genetic.populations import Told
-from neuroevo.algorithms.ranking import PlaceWeights, nes_utilities
+from neuroevo.algorithms.genetic.populations import ScoredGeneration
+from neuroevo.algorithms.ranking import RankWeights, nes_utilities
 from neuroevo.algorithms.searches import Parts
 from neuroevo.controllers.groups import Grouping, padded_rows
 from neuroevo.kernels import ops
@@ -32,28 +32,30 @@ class Probes:
             "gp/tuning.h",
             first_probe=ends - counts,
             probes=counts,
-            constant_sigma=[own.constant_sigma for own in settings],
-            constant_range=[own.constant_range for own in settings],
+            constant_sigma=[island.constant_sigma for island in settings],
+            constant_range=[island.constant_range for island in settings],
         )
         self.table = upload(table, grouping.device)
         self.groups = grouping.groups
         self.rows = padded_rows(list(map(np.arange, ends - counts, ends)), grouping.device)
         utilities = [nes_utilities(count) if count else np.zeros(0) for count in counts]
-        self.utilities = PlaceWeights(utilities, grouping.device)
+        self.utilities = RankWeights(utilities, grouping.device)
 
-    def renew(self, fitness: Tensor, told: Told, best: Parts, children: Parts) -> None:
+    def renew(
+        self, fitness: Tensor, scored: ScoredGeneration, best: Parts, children: Parts
+    ) -> None:
         """Writes the next probes into `children`, given how the last ones did."""
         counted = ops.tree_probes_score(
-            self.table, self.groups, fitness, list(told.members), list(best)
+            self.table, self.groups, fitness, list(scored.members), list(best)
         )
-        _, values, _ = told.members
+        _, values, _ = scored.members
         ops.tree_probes_draw(
             self.table,
-            told.keys,
+            scored.keys,
             counted,
             self.utilities.of(counted, self.rows),
             values,
             list(best),
-            told.parent_fitness,
+            scored.parent_fitness,
             list(children),
         )

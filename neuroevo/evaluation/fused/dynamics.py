@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from neuroevo.physics.constraints.slots import MAX_SLOTS
+from neuroevo.physics.constraints.slot_contacts import MAX_SLOTS
 from neuroevo.system.console import say, warn
 from neuroevo.tasks.measures import MeasureLayout
 

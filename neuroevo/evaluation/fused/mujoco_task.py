@@ -14,7 +14,7 @@ from neuroevo.evaluation.fused.mujoco_step import MujocoStep
 from neuroevo.evaluation.fused.tracing import TracedStep, trace_step
 from neuroevo.evaluation.simulator import Unsupported
 from neuroevo.physics.collision.scene import point_count
-from neuroevo.physics.constraints.slots import DEFAULT_SLOTS
+from neuroevo.physics.constraints.slot_contacts import DEFAULT_SLOTS
 from neuroevo.physics.sensors.fields import After
 from neuroevo.physics.support.blockers import Blocker, find_blockers, short_solver
 from neuroevo.system.console import say

@@ -104,13 +104,13 @@ def tree_data(
     width, padded = columns.shape
     trees = members * outputs
     chunks = math.ceil(padded / chunk)
-    is_whole = outputs * chunks * sums == 1
+    is_single_sum = outputs * chunks * sums == 1
 
     results_shape: tuple[int, ...] = (0,)
     totals_shape: tuple[int, ...] = (0,)
     if not sums:
         results_shape = (members, outputs, padded)
-    elif is_whole:
+    elif is_single_sum:
         results_shape = (members,)
     else:
         totals_shape = (members, outputs, chunks, sums)
@@ -127,7 +127,7 @@ def tree_data(
         length * (4 + min(chunk, padded) // 4),
         sums=totals,
     )
-    return totals if sums and not is_whole else results
+    return totals if sums and not is_single_sum else results
 
 
 @operator()

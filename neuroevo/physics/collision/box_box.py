@@ -35,25 +35,25 @@ def _separations(first: Shape, second: Shape) -> tuple[np.ndarray, np.ndarray]:
     They are the six faces' normals, then each pair of edges' common one.
     """
     center = first.local(second.center)
-    turn = first.rotation.T @ second.rotation
-    directions = [*np.eye(3), *turn.T]
-    gaps = [
-        *(abs(center) - first.size - abs(turn) @ second.size),
-        *(abs(center @ turn) - second.size - first.size @ abs(turn)),
+    rotation = first.rotation.T @ second.rotation
+    directions = [*np.eye(3), *rotation.T]
+    dists = [
+        *(abs(center) - first.size - abs(rotation) @ second.size),
+        *(abs(center @ rotation) - second.size - first.size @ abs(rotation)),
     ]
-    for own, other in itertools.product(np.eye(3), turn.T):
-        across = cross(own, other)
+    for first_axis, second_axis in itertools.product(np.eye(3), rotation.T):
+        across = cross(first_axis, second_axis)
         direction = unit(across)
-        extent = abs(direction) @ first.size + abs(direction @ turn) @ second.size
+        extent = abs(direction) @ first.size + abs(direction @ rotation) @ second.size
         are_apart = xp.greater(across @ across, 1e-7)  # parallel edges have no common normal
-        gaps.append(xp.where(are_apart, abs(direction @ center) - extent, -FAR))
+        dists.append(xp.where(are_apart, abs(direction @ center) - extent, -FAR))
         directions.append(direction)
-    return np.array(directions, object), vector(*gaps)
+    return np.array(directions, object), vector(*dists)
 
 
-def boxes_meet(first: Shape, second: Shape, margin: Value) -> Value:
-    _, gaps = _separations(first, second)
-    return greatest(gaps) < margin
+def boxes_overlap(first: Shape, second: Shape, margin: Value) -> Value:
+    _, dists = _separations(first, second)
+    return greatest(dists) < margin
 
 
 def _cycled(choice: np.ndarray) -> np.ndarray:
@@ -73,9 +73,9 @@ class _Candidate(NamedTuple):
 def _clipped_edge(start: np.ndarray, end: np.ndarray, size: np.ndarray) -> list[_Candidate]:
     """The first point of an edge that is over the face, and the point at which it leaves."""
     span = end - start
-    pace = vector(*(1 / _nonzero(part) for part in span[:2]))
-    middle = -start[:2] * pace
-    spread = size[:2] * abs(pace)
+    inverse_span = vector(*(1 / _nonzero(part) for part in span[:2]))
+    middle = -start[:2] * inverse_span
+    spread = size[:2] * abs(inverse_span)
     enters = greatest([0.0, *(middle - spread)])
     leaves = least(middle + spread)
     return [
@@ -157,16 +157,16 @@ def _either(mask: Value, a: Shape, b: Shape) -> Shape:
 
 
 def box_box(first: Shape, second: Shape) -> list[Point]:
-    directions, gaps = _separations(first, second)
-    face = one_hot_least(-gaps[:6])
-    edges = one_hot_least(-gaps[6:])
-    face_gap = greatest(gaps[:6])
-    edge_gap = greatest(gaps[6:])
+    directions, dists = _separations(first, second)
+    face = one_hot_least(-dists[:6])
+    edges = one_hot_least(-dists[6:])
+    face_dist = greatest(dists[:6])
+    edge_dist = greatest(dists[6:])
     edge_normal = edges @ directions[6:]
     # A face wins a tie. Edges whose normal is nearly the face's must be better by 5%.
     is_alike = abs(edge_normal @ (face @ directions[:6])) > 0.99
-    lead = xp.where(is_alike, 0.05 * abs(face_gap), 1e-6 * abs(edge_gap))
-    edges_win = edge_gap > face_gap + lead
+    lead = xp.where(is_alike, 0.05 * abs(face_dist), 1e-6 * abs(edge_dist))
+    edges_win = edge_dist > face_dist + lead
 
     is_firsts = face[:3].sum() > 0.5
     points = _on_face(

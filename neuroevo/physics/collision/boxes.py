@@ -43,22 +43,24 @@ def _touch(box: Shape, center: np.ndarray, radius: Value) -> Point:
     outside = toward @ toward > 0.0
     depths = box.size - abs(center)
     normal = where(outside, unit(toward), one_hot_least(depths) * _signs(-center))
-    gap = xp.where(outside, norm(toward), -least(depths)) - radius
-    position = center + normal * (radius + 0.5 * gap)
-    return Point(gap, box.center + box.rotation @ position, box.rotation @ normal)
+    dist = xp.where(outside, norm(toward), -least(depths)) - radius
+    position = center + normal * (radius + 0.5 * dist)
+    return Point(dist, box.center + box.rotation @ position, box.rotation @ normal)
 
 
 def sphere_box(sphere: Shape, box: Shape) -> list[Point]:
     return [_touch(box, box.local(sphere.center), sphere.size[0])]
 
 
-def capsule_is_by_box(capsule: Shape, box: Shape, margin: Value) -> Value:
+def capsule_may_touch_box(capsule: Shape, box: Shape, margin: Value) -> Value:
     """No face of the box separates them."""
     extent = abs(capsule.axis @ box.rotation) * capsule.size[1] + capsule.size[0] + margin
     return all_of(xp.less(abs(box.local(capsule.center)), box.size + extent))
 
 
-def _way_out(center: np.ndarray, half: np.ndarray, size: np.ndarray) -> tuple[Value, np.ndarray]:
+def _least_penetration(
+    center: np.ndarray, half: np.ndarray, size: np.ndarray
+) -> tuple[Value, np.ndarray]:
     """How deep the segment center +- half is in the box, and the direction that frees it."""
     directions = [*np.eye(3), *(unit(cross(axis, half)) for axis in np.eye(3))]
     depths = []
@@ -124,46 +126,56 @@ def _nearest(center: np.ndarray, half: np.ndarray, size: np.ndarray) -> _Nearest
     return best
 
 
-class _Second(NamedTuple):
+class _SecondContact(NamedTuple):
     """A second contact lies where the segment, as it goes on from the first, leaves the box."""
 
     exists: Value
     direction: Value  # along the segment: 1 or -1
-    room: Value  # how far the box goes on, in half lengths
+    extent: Value  # how far the box goes on, in half lengths
 
 
 def _second_over_face(
-    nearest: _Nearest, center: np.ndarray, half: np.ndarray, size: np.ndarray, pace: np.ndarray
-) -> _Second:
+    nearest: _Nearest,
+    center: np.ndarray,
+    half: np.ndarray,
+    size: np.ndarray,
+    inverse_half: np.ndarray,
+) -> _SecondContact:
     end = center + half * nearest.along
     heading = _signs(half * -nearest.along)
-    rooms = (size - end * heading) * pace + nearest.face * FAR
-    return _Second(True, -nearest.along, least(where(xp.greater(rooms, 0.0), rooms, FAR)))
+    extents = (size - end * heading) * inverse_half + nearest.face * FAR
+    return _SecondContact(
+        True, -nearest.along, least(where(xp.greater(extents, 0.0), extents, FAR))
+    )
 
 
 def _second_from_corner(
-    nearest: _Nearest, half: np.ndarray, size: np.ndarray, pace: np.ndarray
-) -> _Second:
+    nearest: _Nearest, half: np.ndarray, size: np.ndarray, inverse_half: np.ndarray
+) -> _SecondContact:
     """Unless it points at the corner, the segment follows an edge or crosses a face."""
     agreements = nearest.corner * _heading(half)
     majority = sign(agreements.sum())
     odd = (1 - agreements * majority) * 0.5  # 1 for the axis that differs from the other two
     follows_edge = odd @ (half * half) > 0.5 * (half @ half)
-    rooms = size * pace * 2.0
-    room = xp.where(follows_edge, odd @ rooms, least(rooms + odd * FAR))
-    return _Second(abs(agreements.sum()) < 2, xp.where(follows_edge, majority, -majority), room)
+    extents = size * inverse_half * 2.0
+    extent = xp.where(follows_edge, odd @ extents, least(extents + odd * FAR))
+    return _SecondContact(
+        abs(agreements.sum()) < 2, xp.where(follows_edge, majority, -majority), extent
+    )
 
 
 def _second_from_edge(
-    nearest: _Nearest, half: np.ndarray, size: np.ndarray, pace: np.ndarray
-) -> _Second:
+    nearest: _Nearest, half: np.ndarray, size: np.ndarray, inverse_half: np.ndarray
+) -> _SecondContact:
     """Unless it points at the edge, the segment crosses the face that it is flatter to."""
     edge = where(xp.less(abs(nearest.corner), 1.0), 1.0, 0.0)
     agreements = nearest.corner * _heading(half) * (1 - edge)
     crossed = one_hot_least(edge * FAR - abs(half))
     direction = -(crossed @ agreements)
-    rooms = size * (1 - nearest.corner * _heading(half) * direction) * pace
-    return _Second(abs(agreements.sum()) < 1, direction, xp.minimum(crossed @ rooms, edge @ rooms))
+    extents = size * (1 - nearest.corner * _heading(half) * direction) * inverse_half
+    return _SecondContact(
+        abs(agreements.sum()) < 1, direction, xp.minimum(crossed @ extents, edge @ extents)
+    )
 
 
 def capsule_box(capsule: Shape, box: Shape) -> list[Point]:
@@ -172,26 +184,26 @@ def capsule_box(capsule: Shape, box: Shape) -> list[Point]:
     size = box.size
     half = (capsule.axis @ box.rotation) * half_length
     center = box.local(capsule.center)
-    depth, direction = _way_out(center, half, size)
+    depth, direction = _least_penetration(center, half, size)
     shift = xp.where(depth > 0.0, depth + radius, 0.0)
     center = center + direction * shift
 
     nearest = _nearest(center, half, size)
-    pace = vector(*(1 / xp.maximum(abs(part), 1e-12) for part in half))
+    inverse_half = vector(*(1 / xp.maximum(abs(part), 1e-12) for part in half))
     at_corner = all_of(xp.greater_equal(abs(nearest.corner), 1.0))
     from_edge = where(
         at_corner,
-        vector(*_second_from_corner(nearest, half, size, pace)),
-        vector(*_second_from_edge(nearest, half, size, pace)),
+        vector(*_second_from_corner(nearest, half, size, inverse_half)),
+        vector(*_second_from_edge(nearest, half, size, inverse_half)),
     )
-    over_face = vector(*_second_over_face(nearest, center, half, size, pace))
-    second = _Second(*where(nearest.face.sum() > 0.5, over_face, from_edge))
-    further = xp.clip(nearest.along + second.direction * second.room, -1.0, 1.0)
+    over_face = vector(*_second_over_face(nearest, center, half, size, inverse_half))
+    second = _SecondContact(*where(nearest.face.sum() > 0.5, over_face, from_edge))
+    further = xp.clip(nearest.along + second.direction * second.extent, -1.0, 1.0)
 
     points = []
     for along in (nearest.along, further):
-        gap, position, normal = _touch(box, center + half * along, radius)
+        dist, position, normal = _touch(box, center + half * along, radius)
         points.append(
-            Point(gap - shift, position - box.rotation @ direction * (0.5 * shift), normal)
+            Point(dist - shift, position - box.rotation @ direction * (0.5 * shift), normal)
         )
     return [points[0], points[1].only_if(xp.greater(second.exists, 0.5))]

@@ -7,8 +7,8 @@ import mujoco
 
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.collision import box_box, boxes, planes, rounded
-from neuroevo.physics.collision.planes import bounding_sphere_is_low
-from neuroevo.physics.collision.shapes import Point, Shape, bounding_spheres_meet
+from neuroevo.physics.collision.planes import bounding_sphere_touches_plane
+from neuroevo.physics.collision.shapes import Point, Shape, bounding_spheres_overlap
 
 PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)
 SPHERE = int(mujoco.mjtGeom.mjGEOM_SPHERE)
@@ -32,14 +32,14 @@ class Collider(NamedTuple):
 COLLIDERS = {
     (PLANE, SPHERE): Collider(planes.plane_sphere, 1),
     (PLANE, CAPSULE): Collider(planes.plane_capsule, 2, follows_axis=True),
-    (PLANE, ELLIPSOID): Collider(planes.plane_ellipsoid, 1, (bounding_sphere_is_low,)),
-    (PLANE, CYLINDER): Collider(planes.plane_cylinder, 4, (bounding_sphere_is_low,)),
-    (PLANE, BOX): Collider(planes.plane_box, 4, (bounding_sphere_is_low,)),
-    (PLANE, MESH): Collider(planes.plane_mesh, 4, (bounding_sphere_is_low,)),
-    (SPHERE, SPHERE): Collider(rounded.sphere_sphere, 1, (bounding_spheres_meet,)),
-    (SPHERE, CAPSULE): Collider(rounded.sphere_capsule, 1, (rounded.sphere_meets_capsule,)),
-    (SPHERE, BOX): Collider(boxes.sphere_box, 1, (bounding_spheres_meet,)),
-    (CAPSULE, CAPSULE): Collider(rounded.capsule_capsule, 2, (rounded.capsules_meet,)),
-    (CAPSULE, BOX): Collider(boxes.capsule_box, 2, (boxes.capsule_is_by_box,)),
-    (BOX, BOX): Collider(box_box.box_box, 13, (bounding_spheres_meet, box_box.boxes_meet)),
+    (PLANE, ELLIPSOID): Collider(planes.plane_ellipsoid, 1, (bounding_sphere_touches_plane,)),
+    (PLANE, CYLINDER): Collider(planes.plane_cylinder, 4, (bounding_sphere_touches_plane,)),
+    (PLANE, BOX): Collider(planes.plane_box, 4, (bounding_sphere_touches_plane,)),
+    (PLANE, MESH): Collider(planes.plane_mesh, 4, (bounding_sphere_touches_plane,)),
+    (SPHERE, SPHERE): Collider(rounded.sphere_sphere, 1, (bounding_spheres_overlap,)),
+    (SPHERE, CAPSULE): Collider(rounded.sphere_capsule, 1, (rounded.sphere_overlaps_capsule,)),
+    (SPHERE, BOX): Collider(boxes.sphere_box, 1, (bounding_spheres_overlap,)),
+    (CAPSULE, CAPSULE): Collider(rounded.capsule_capsule, 2, (rounded.capsules_overlap,)),
+    (CAPSULE, BOX): Collider(boxes.capsule_box, 2, (boxes.capsule_may_touch_box,)),
+    (BOX, BOX): Collider(box_box.box_box, 13, (bounding_spheres_overlap, box_box.boxes_overlap)),
 }

@@ -117,9 +117,11 @@ def hulls_of(model: Model, geoms: Collection[int]) -> dict[int, Hull]:
     runs = {}
     for mesh in sorted({model.geom_dataid[geom] for geom in geoms}):
         first = len(vertices)
-        for vertex, own in sorted(_corners_by_vertex(model, mesh).items()):
-            vertices.append(Vertex(model.mesh_vert[vertex].astype(float), len(corners), len(own)))
-            corners += own
+        for vertex, adjacent in sorted(_corners_by_vertex(model, mesh).items()):
+            vertices.append(
+                Vertex(model.mesh_vert[vertex].astype(float), len(corners), len(adjacent))
+            )
+            corners += adjacent
         runs[mesh] = range(first, len(vertices))
 
     tables = Table(vertices), Table(corners)

@@ -15,12 +15,12 @@ from neuroevo.physics.vectors import any_of, cross, sign, unit, where, zeros
 def _touch(plane: Shape, center: np.ndarray, radius: Value = 0.0) -> Point:
     """With a sphere, or a point."""
     normal = plane.axis
-    gap = normal @ center - normal @ plane.center - radius
-    return Point(gap, center - normal * (radius + 0.5 * gap), normal)
+    dist = normal @ center - normal @ plane.center - radius
+    return Point(dist, center - normal * (radius + 0.5 * dist), normal)
 
 
-def bounding_sphere_is_low(plane: Shape, geom: Shape, margin: Value) -> Value:
-    return _touch(plane, geom.center, geom.reach).gap < margin
+def bounding_sphere_touches_plane(plane: Shape, geom: Shape, margin: Value) -> Value:
+    return _touch(plane, geom.center, geom.rbound).dist < margin
 
 
 def plane_sphere(plane: Shape, sphere: Shape) -> list[Point]:
@@ -68,7 +68,7 @@ def plane_mesh(plane: Shape, mesh: Shape) -> list[Point]:
     assert hull is not None
     up = plane.axis @ mesh.rotation
 
-    lowest = Cell(hull.vertices[hull.first + hull.tie_winner].position @ up - TIE * mesh.reach)
+    lowest = Cell(hull.vertices[hull.first + hull.tie_winner].position @ up - TIE * mesh.rbound)
     chosen = Cell(as_number(hull.tie_winner))
     for index in each(hull.vertex_count):
         height = hull.vertices[hull.first + index].position @ up

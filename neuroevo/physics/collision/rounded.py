@@ -30,8 +30,8 @@ def _touch(first: Shape, second: Shape, nearest: _Nearest) -> Point:
         normal = where(distance > 1e-6 * radii, normal, across)
     else:
         normal = where(distance > 1e-4 * radii, normal, 0.0)
-    gap = distance - radii
-    return Point(gap, nearest.start + normal * (first.size[0] + 0.5 * gap), normal)
+    dist = distance - radii
+    return Point(dist, nearest.start + normal * (first.size[0] + 0.5 * dist), normal)
 
 
 def _within(first: Shape, second: Shape, margin: Value, nearest: _Nearest) -> Value:
@@ -50,7 +50,7 @@ def sphere_sphere(first: Shape, second: Shape) -> list[Point]:
     return [_touch(first, second, _Nearest(first.center, second.center - first.center))]
 
 
-def sphere_meets_capsule(sphere: Shape, capsule: Shape, margin: Value) -> Value:
+def sphere_overlaps_capsule(sphere: Shape, capsule: Shape, margin: Value) -> Value:
     return _within(sphere, capsule, margin, _nearest_to_sphere(sphere, capsule))
 
 
@@ -58,7 +58,7 @@ def sphere_capsule(sphere: Shape, capsule: Shape) -> list[Point]:
     return [_touch(sphere, capsule, _nearest_to_sphere(sphere, capsule))]
 
 
-def _settled(first: Shape, second: Shape, guess: Value) -> _Nearest:
+def _closest_points(first: Shape, second: Shape, guess: Value) -> _Nearest:
     """From a place along the first axis to the nearest on the second, and back again."""
     between = second.center - first.center
     cosine = first.axis @ second.axis
@@ -76,8 +76,8 @@ def _crossing(first: Shape, second: Shape) -> Value:
     return xp.clip(place, -first.size[1], first.size[1])
 
 
-def capsules_meet(first: Shape, second: Shape, margin: Value) -> Value:
-    return _within(first, second, margin, _settled(first, second, _crossing(first, second)))
+def capsules_overlap(first: Shape, second: Shape, margin: Value) -> Value:
+    return _within(first, second, margin, _closest_points(first, second, _crossing(first, second)))
 
 
 def capsule_capsule(first: Shape, second: Shape) -> list[Point]:
@@ -85,5 +85,8 @@ def capsule_capsule(first: Shape, second: Shape) -> list[Point]:
     across = cross(first.axis, second.axis)
     are_parallel = xp.less(across @ across, PARALLEL)
     guess = xp.where(are_parallel, -first.size[1], _crossing(first, second))
-    other_end = _touch(first, second, _settled(first, second, first.size[1]))
-    return [_touch(first, second, _settled(first, second, guess)), other_end.only_if(are_parallel)]
+    other_end = _touch(first, second, _closest_points(first, second, first.size[1]))
+    return [
+        _touch(first, second, _closest_points(first, second, guess)),
+        other_end.only_if(are_parallel),
+    ]

@@ -18,8 +18,8 @@ from neuroevo.physics.collision.shapes import Point, Shape, tangent_to
 from neuroevo.physics.kinematics import Pose
 
 # More than these get a loop. A few are faster written out.
-WRITTEN_OUT_POINTS = 2
-WRITTEN_OUT_PAIRS = 8
+UNROLLED_POINTS = 2
+UNROLLED_PAIRS = 8
 
 
 class Hit(NamedTuple):
@@ -32,7 +32,7 @@ class Hit(NamedTuple):
     tangent: np.ndarray
 
 
-class _Row(NamedTuple):
+class _PairRow(NamedTuple):
     first: Position  # in the table of its type
     second: Position
     margin: Value
@@ -54,18 +54,18 @@ class Scene:
         hulls = hulls_of(model, [geom for geom in geoms if model.geom_type[geom] == MESH])
 
         shapes: dict[int, list[Shape]] = defaultdict(list)
-        self.places = {}
+        self.shape_indices = {}
         for geom in geoms:
             place = mechanism.geom(geom)
             shape = Shape(
                 center=pose.position(place, mechanism.origin),
                 rotation=pose.rotation(place),
                 size=model.geom_size[geom],
-                reach=model.geom_rbound[geom],
+                rbound=model.geom_rbound[geom],
                 hull=hulls.get(geom),
             )
             alike = shapes[int(model.geom_type[geom])]
-            self.places[geom] = len(alike)
+            self.shape_indices[geom] = len(alike)
             alike.append(shape)
         self.shapes = {kind: Table(alike) for kind, alike in shapes.items()}
 
@@ -74,18 +74,17 @@ class Scene:
         rows = defaultdict(list)
         number = 0
         for index, pair in enumerate(pairs):
-            first, second = (self.places[geom] for geom in pair.geoms)
-            rows[pair.types].append(_Row(first, second, pair.margin, index, number))
+            first, second = (self.shape_indices[geom] for geom in pair.geoms)
+            rows[pair.types].append(_PairRow(first, second, pair.margin, index, number))
             number += pair.collider.point_count
         for types, alike in rows.items():
             are_few = (
-                len(pairs) <= WRITTEN_OUT_PAIRS
-                and COLLIDERS[types].point_count <= WRITTEN_OUT_POINTS
+                len(pairs) <= UNROLLED_PAIRS and COLLIDERS[types].point_count <= UNROLLED_POINTS
             )
             for row in alike if are_few else Table(alike):
                 yield from self._hits_of(types, row, live)
 
-    def _hits_of(self, types: tuple[int, int], row: _Row, live: Value) -> Iterator[Hit]:
+    def _hits_of(self, types: tuple[int, int], row: _PairRow, live: Value) -> Iterator[Hit]:
         collider = COLLIDERS[types]
         first = self.shapes[types[0]][row.first]
         second = self.shapes[types[1]][row.second]
@@ -97,10 +96,10 @@ class Scene:
 
             points = Table(collider.points(first, second))
             assert len(points) == collider.point_count
-            indices = range(len(points)) if len(points) <= WRITTEN_OUT_POINTS else each(len(points))
+            indices = range(len(points)) if len(points) <= UNROLLED_POINTS else each(len(points))
             for index in indices:
                 point = points[index]
-                present = xp.logical_and(near, xp.less(point.gap, row.margin))
+                present = xp.logical_and(near, xp.less(point.dist, row.margin))
                 with when(present):
                     along = second.axis if collider.follows_axis else None
                     tangent = tangent_to(point.normal, along)

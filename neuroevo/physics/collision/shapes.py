@@ -18,7 +18,7 @@ class Shape(NamedTuple):
     center: np.ndarray
     rotation: np.ndarray
     size: np.ndarray
-    reach: Value  # the radius of its bounding sphere
+    rbound: Value  # the radius of its bounding sphere
     hull: Hull | None
 
     @property
@@ -33,17 +33,17 @@ class Shape(NamedTuple):
 class Point(NamedTuple):
     """Where two geoms may touch."""
 
-    gap: Value  # negative where they overlap
+    dist: Value  # negative where they overlap
     position: np.ndarray  # midway between the surfaces
     normal: np.ndarray  # from the first geom to the second
 
     def only_if(self, exists: Value) -> "Point":
-        return self._replace(gap=xp.where(exists, self.gap, FAR))
+        return self._replace(dist=xp.where(exists, self.dist, FAR))
 
 
-def bounding_spheres_meet(first: Shape, second: Shape, margin: Value) -> Value:
+def bounding_spheres_overlap(first: Shape, second: Shape, margin: Value) -> Value:
     between = second.center - first.center
-    return between @ between < xp.square(first.reach + second.reach + margin)
+    return between @ between < xp.square(first.rbound + second.rbound + margin)
 
 
 def tangent_to(normal: np.ndarray, along: np.ndarray | None = None) -> np.ndarray:

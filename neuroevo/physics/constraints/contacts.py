@@ -15,7 +15,7 @@ from neuroevo.codegen.symbols import Position, Value, is_zero
 from neuroevo.physics.collision.pairs import Pair
 from neuroevo.physics.collision.scene import Hit
 from neuroevo.physics.constraints.penalties import Ellipse, Penalty, Pyramid
-from neuroevo.physics.constraints.rows import Rows
+from neuroevo.physics.constraints.rows import Constraint
 from neuroevo.physics.constraints.softness import Softness, softness_of
 from neuroevo.physics.model import Model
 from neuroevo.physics.vectors import cross, vector, where, zeros
@@ -45,7 +45,7 @@ class Cone(NamedTuple):
         return Pyramid(self.shares * weight)
 
 
-class Material(NamedTuple):
+class ContactParameters(NamedTuple):
     """A pair's parameters, as a row of a table."""
 
     geoms: np.ndarray  # [2], as numbers
@@ -60,12 +60,12 @@ class Material(NamedTuple):
         """A pyramid's greatest stiffness at any depth, before the cap."""
         return MAX_STIFFNESS * self.softness.peak_efc_D * self.weight / self.max_weight
 
-    def weight_of(self, hit: Hit) -> Value:
-        efc_D = self.softness.efc_D(hit.point.gap - self.margin)
+    def efc_D(self, hit: Hit) -> Value:
+        efc_D = self.softness.efc_D(hit.point.dist - self.margin)
         return xp.where(hit.present, xp.minimum(efc_D * self.weight, self.max_weight), 0.0)
 
-    def spring_of(self, hit: Hit) -> Value:
-        return self.softness.spring(hit.point.gap - self.margin)
+    def spring(self, hit: Hit) -> Value:
+        return self.softness.spring(hit.point.dist - self.margin)
 
 
 def _inverse_mass(model: Model, geom: int) -> Value:
@@ -74,13 +74,13 @@ def _inverse_mass(model: Model, geom: int) -> Value:
     MuJoCo's inverse weight is that of the center of mass, which is zero for a seesaw or a wheel.
     """
     body = model.geom_bodyid[geom]
-    shifting, turning = model.compiled.body_invweight0[body]
+    translational, rotational = model.compiled.body_invweight0[body]
     arm = np.linalg.norm(model.geom_pos[geom] - model.compiled.body_ipos[body])
-    swinging = turning * (arm + model.geom_rbound[geom]) ** 2
-    return swinging if shifting < _PIVOTED * swinging else model.body_invweight0[body, 0]
+    swinging = rotational * (arm + model.geom_rbound[geom]) ** 2
+    return swinging if translational < _PIVOTED * swinging else model.body_invweight0[body, 0]
 
 
-def material_of(model: Model, pair: Pair, size: int) -> Material:
+def contact_parameters(model: Model, pair: Pair, size: int) -> ContactParameters:
     """For contacts of `size` rows."""
     softness = softness_of(model, pair.solref, pair.solimp)
     friction = np.asarray(xp.maximum(pair.friction[: pair.condim - 1], mujoco.mjMINMU))
@@ -106,7 +106,7 @@ def material_of(model: Model, pair: Pair, size: int) -> Material:
             inverse_mass = sum(_inverse_mass(model, geom) for geom in pair.geoms)
             max_weight = MAX_STIFFNESS / xp.maximum(inverse_mass, 1e-12)
     geoms = np.array(pair.geoms, float)
-    return Material(geoms, pair.margin, softness, 1 / inverse_weight, max_weight, cone)
+    return ContactParameters(geoms, pair.margin, softness, 1 / inverse_weight, max_weight, cone)
 
 
 def contact_frame(normal: np.ndarray, tangent: np.ndarray) -> np.ndarray:
@@ -121,18 +121,18 @@ def contact_axes(frame: np.ndarray, cone: Cone) -> np.ndarray:
     return axes[: len(cone.scales)] * cone.scales[:, None]
 
 
-def first_residual(cone: Cone, velocity: np.ndarray, spring: Value) -> np.ndarray:
+def initial_residual(cone: Cone, velocity: np.ndarray, spring: Value) -> np.ndarray:
     """-aref, from the rows' velocity."""
     residual = velocity * cone.dampings
     residual[0] += spring * cone.scales[0]
     return residual
 
 
-def first_guess(residual: np.ndarray, is_known: Value, last_point: np.ndarray) -> np.ndarray:
+def warm_start(residual: np.ndarray, is_known: Value, last_point: np.ndarray) -> np.ndarray:
     """A new contact starts from qacc = 0. A row that moves nothing stays 0."""
     guess = where(is_known, last_point, residual)
     return vector(
-        *(0.0 if is_zero(own) else value for own, value in zip(residual, guess, strict=True))
+        *(0.0 if is_zero(row) else value for row, value in zip(residual, guess, strict=True))
     )
 
 
@@ -141,24 +141,24 @@ class Contact(NamedTuple):
 
     present: Value
     geoms: np.ndarray  # [2], as numbers
-    gap: Value
+    dist: Value
     position: np.ndarray  # from the anchor of `Mechanism.origin`
     frame: np.ndarray  # the normal and two tangents, as rows
     force: np.ndarray  # mj_contactForce: [force, torque] in that frame, on the second geom
 
 
-class Places:
+class ContactGeometry:
     """Where `count` contacts are, and how firm. One that is absent has a weight of 0."""
 
     def __init__(self, count: int) -> None:
-        self.gaps = Array(count)
+        self.dists = Array(count)
         self.positions = Array(count, 3)
         self.normals = Array(count, 3)
         self.tangents = Array(count, 3)
         self.weights = Array(count)
 
     def write(self, index: Position, hit: Hit, weight: Value, where: Value = True) -> None:
-        self.gaps.write(index, hit.point.gap, where)
+        self.dists.write(index, hit.point.dist, where)
         self.positions.write(index, hit.point.position, where)
         self.normals.write(index, hit.point.normal, where)
         self.tangents.write(index, hit.tangent, where)
@@ -167,14 +167,14 @@ class Places:
     def frame(self, index: Position) -> np.ndarray:
         return contact_frame(self.normals.read(index), self.tangents.read(index))
 
-    def contact(self, rows: Rows, geoms: np.ndarray, cone: Cone) -> Contact:
+    def contact(self, constraint: Constraint, geoms: np.ndarray, cone: Cone) -> Contact:
         force = zeros(6)
-        force[: len(cone.scales)] = rows.force(is_final=True) * cone.scales
+        force[: len(cone.scales)] = constraint.force(is_final=True) * cone.scales
         return Contact(
-            present=xp.greater(self.weights.read(rows.index), 0.0),
+            present=xp.greater(self.weights.read(constraint.index), 0.0),
             geoms=geoms,
-            gap=self.gaps.read(rows.index),
-            position=self.positions.read(rows.index),
-            frame=self.frame(rows.index),
+            dist=self.dists.read(constraint.index),
+            position=self.positions.read(constraint.index),
+            frame=self.frame(constraint.index),
             force=force,
         )

@@ -1,4 +1,4 @@
-"""Limits and dry friction, of joints and of fixed tendons. Each is one row, and is written out."""
+"""Limits and dry friction, of joints and of fixed tendons. Each is one row, and is unrolled."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,15 +11,15 @@ from neuroevo.codegen.flow import Cell, when
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.constraints.penalties import DryFriction, Pyramid
-from neuroevo.physics.constraints.rows import Moment, Progress, Rows
+from neuroevo.physics.constraints.rows import Constraint, SolverVectors, StepState
 from neuroevo.physics.constraints.softness import Softness, softness_of
 from neuroevo.physics.model import Model
 from neuroevo.physics.rotations import rotation_vector
 from neuroevo.physics.vectors import nonzero, norm, unit, vector, where, zeros
 
 
-class _Row(NamedTuple):
-    rows: Rows
+class _JointRow(NamedTuple):
+    constraint: Constraint
     direction: np.ndarray  # [nv]
     side: Value  # 1 or -1; the Jacobian is side x direction
     present: Value
@@ -32,30 +32,30 @@ class _Limit:
         self.softness = softness
         self.inverse_weight = inverse_weight
         self.ends = ends  # with the margin
-        self.progress = Progress(1, 1)
+        self.vectors = SolverVectors(1, 1)
         self.weight = Cell(0.0)
         self.side = Cell(1.0)
-        for array in (self.progress.residuals, self.progress.points, self.progress.changes):
+        for array in (self.vectors.residuals, self.vectors.points, self.vectors.changes):
             array.write(0, self.side.get())  # anything finite
 
-    def at(self, position: Value, direction: np.ndarray, moment: Moment) -> _Row:
+    def make_row(self, position: Value, direction: np.ndarray, state: StepState) -> _JointRow:
         to_low = position - self.ends[0]
         to_high = self.ends[1] - position
         distance = xp.minimum(to_low, to_high)
-        present = (distance < 0.0) & moment.live
+        present = (distance < 0.0) & state.live
         was_present = self.weight.get() > 0.0
         self.weight.set(0.0)
         with when(present):
             side = xp.where(to_low < to_high, 1.0, -1.0)
-            velocity = side * (direction @ moment.qvel)
+            velocity = side * (direction @ state.qvel)
             residual = velocity * self.softness.damping + self.softness.spring(distance)
-            guess = where(was_present, self.progress.points.load(0), -1.0)
+            guess = where(was_present, self.vectors.points.load(0), -1.0)
             weight = self.softness.efc_D(distance) * (1 / self.inverse_weight)
-            self.progress.begin(0, vector(residual), guess)
+            self.vectors.begin(0, vector(residual), guess)
             self.weight.set(xp.where(present, weight, 0.0))
             self.side.set(side)
-        rows = Rows(Pyramid(vector(self.weight.get())), self.progress, 0)
-        return _Row(rows, direction, self.side.get(), present)
+        constraint = Constraint(Pyramid(vector(self.weight.get())), self.vectors, 0)
+        return _JointRow(constraint, direction, self.side.get(), present)
 
 
 class _Friction:
@@ -65,14 +65,16 @@ class _Friction:
         self.penalty = DryFriction(softness.efc_D(0.0) / inverse_weight, limit)
         self.damping = softness.damping
         self.direction = direction
-        self.progress = Progress(1, 1)
-        self.progress.points.write(0, 0.0)
+        self.vectors = SolverVectors(1, 1)
+        self.vectors.points.write(0, 0.0)
 
-    def at(self, moment: Moment) -> _Row:
-        residual = vector((self.direction @ moment.qvel) * self.damping)
-        guess = where(moment.number > 0.5, self.progress.points.load(0), residual)
-        self.progress.begin(0, residual, guess)
-        return _Row(Rows(self.penalty, self.progress, 0), self.direction, side=1.0, present=True)
+    def make_row(self, state: StepState) -> _JointRow:
+        residual = vector((self.direction @ state.qvel) * self.damping)
+        guess = where(state.number > 0.5, self.vectors.points.load(0), residual)
+        self.vectors.begin(0, residual, guess)
+        return _JointRow(
+            Constraint(self.penalty, self.vectors, 0), self.direction, side=1.0, present=True
+        )
 
 
 def _joint_limit(model: Model, joint: int) -> _Limit:
@@ -103,7 +105,7 @@ def _frictions(model: Model) -> Iterator[_Friction]:
 
 
 class JointConstraints:
-    """A `Group`. Made once for a control step, since each solve starts from the last."""
+    """A `ConstraintGroup`. Made once for a control step, since each solve starts from the last."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -114,35 +116,37 @@ class JointConstraints:
         self.tendon_limits = {tendon: _tendon_limit(model, tendon) for tendon in limited}
         self.frictions = list(_frictions(model))
 
-    def _joint_limit_at(self, joint: int, moment: Moment) -> _Row:
+    def _joint_limit_row(self, joint: int, state: StepState) -> _JointRow:
         model = self.model
         address = model.jnt_qposadr[joint]
         dof = model.jnt_dofadr[joint]
         direction = zeros(model.nv)
         if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_BALL:
-            turn = rotation_vector(moment.qpos[address : address + 4])
-            direction[dof : dof + 3] = unit(turn)
-            return self.joint_limits[joint].at(norm(turn), direction, moment)
+            axis_angle = rotation_vector(state.qpos[address : address + 4])
+            direction[dof : dof + 3] = unit(axis_angle)
+            return self.joint_limits[joint].make_row(norm(axis_angle), direction, state)
         direction[dof] = 1.0
-        return self.joint_limits[joint].at(moment.qpos[address], direction, moment)
+        return self.joint_limits[joint].make_row(state.qpos[address], direction, state)
 
-    def make_constraints(self, moment: Moment) -> None:
+    def make_constraints(self, state: StepState) -> None:
         model = self.model
-        rows = [self._joint_limit_at(joint, moment) for joint in self.joint_limits]
+        rows = [self._joint_limit_row(joint, state) for joint in self.joint_limits]
         for tendon, limit in self.tendon_limits.items():
-            length = model.tendon_length(tendon, moment.qpos)
-            rows.append(limit.at(length, model.tendon_moment(tendon), moment))
-        self.rows = rows + [friction.at(moment) for friction in self.frictions]
+            length = model.tendon_length(tendon, state.qpos)
+            rows.append(limit.make_row(length, model.tendon_moment(tendon), state))
+        self.rows = rows + [friction.make_row(state) for friction in self.frictions]
         self.couplings = sum(len(nonzero(row.direction)) > 1 for row in self.rows)
 
-    def __iter__(self) -> Iterator[Rows]:
-        return (row.rows for row in self.rows)
+    def __iter__(self) -> Iterator[Constraint]:
+        return (row.constraint for row in self.rows)
 
     def add_to(self, system: System, is_final: bool = False) -> None:
-        for rows, direction, side, _ in self.rows:
-            system.add_along(direction, rows.stiffness[0, 0], rows.force(is_final)[0] * side)
+        for constraint, direction, side, _ in self.rows:
+            system.add_along(
+                direction, constraint.stiffness[0, 0], constraint.force(is_final)[0] * side
+            )
 
-    def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
-        for rows, direction, side, present in self.rows:
+    def jacobian_products(self, step: Solution) -> Iterator[tuple[Constraint, np.ndarray]]:
+        for constraint, direction, side, present in self.rows:
             with when(present):
-                yield rows, vector(side * (direction @ step.joints))
+                yield constraint, vector(side * (direction @ step.joints))

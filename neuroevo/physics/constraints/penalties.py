@@ -24,7 +24,7 @@ class Penalty(Protocol):
     def force(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:
         """efc_force at `residual`, by the quadratic around `point`."""
 
-    def is_wrong(self, point: np.ndarray, residual: np.ndarray) -> Value:
+    def mispredicts(self, point: np.ndarray, residual: np.ndarray) -> Value:
         """Whether that is not the true force."""
 
     def next_point(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ class Pyramid(Penalty):
     def force(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:
         return -(self.stiffness(point) @ residual)
 
-    def is_wrong(self, point: np.ndarray, residual: np.ndarray) -> Value:
+    def mispredicts(self, point: np.ndarray, residual: np.ndarray) -> Value:
         return any_of(xp.not_equal(self._pushing(point), self._pushing(residual)))
 
 
@@ -105,7 +105,7 @@ class Ellipse(Penalty):
         push = on_normal * (self.mu * slip - residual[0])
         return vector(push, *(direction * (across * slip - self.mu * push))) - diagonal * residual
 
-    def is_wrong(self, point: np.ndarray, residual: np.ndarray) -> Value:
+    def mispredicts(self, point: np.ndarray, residual: np.ndarray) -> Value:
         true = self.force(residual, residual)
         miss = self.force(point, residual) - true
         miss[0] *= self.mu  # as a force along the normal, which is then comparable with the others
@@ -131,7 +131,7 @@ class DryFriction(Penalty):
     def force(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:
         return -(self.stiffness(point) @ residual + self._slip(point) * self.limit)
 
-    def is_wrong(self, point: np.ndarray, residual: np.ndarray) -> Value:
+    def mispredicts(self, point: np.ndarray, residual: np.ndarray) -> Value:
         return xp.not_equal(self._slip(point), self._slip(residual))
 
     def next_point(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:

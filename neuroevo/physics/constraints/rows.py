@@ -12,7 +12,7 @@ from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.constraints.penalties import Penalty
 
 
-class Progress:
+class SolverVectors:
     """The solver's vectors for `count` constraints of `size` rows each."""
 
     def __init__(self, count: int, size: int) -> None:
@@ -28,24 +28,24 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Constraint:
     """One constraint, inside the loop over its group. Where it is absent, its weight is 0."""
 
     penalty: Penalty
-    progress: Progress
+    vectors: SolverVectors
     index: Position
 
     @property
     def residual(self) -> np.ndarray:
-        return self.progress.residuals.read(self.index)
+        return self.vectors.residuals.read(self.index)
 
     @property
     def change(self) -> np.ndarray:
-        return self.progress.changes.read(self.index)
+        return self.vectors.changes.read(self.index)
 
     @property
     def point(self) -> np.ndarray:
-        return self.progress.points.read(self.index)
+        return self.vectors.points.read(self.index)
 
     @property
     def stiffness(self) -> np.ndarray:
@@ -56,7 +56,7 @@ class Rows:
         return self.penalty.force(self.point, self.point if is_final else self.residual)
 
 
-class Moment(NamedTuple):
+class StepState(NamedTuple):
     """What a group needs to find its constraints, apart from the pose."""
 
     qpos: np.ndarray
@@ -66,17 +66,17 @@ class Moment(NamedTuple):
     number: Value  # of this forward pass within the control step, from 0
 
 
-class Group(Protocol):
+class ConstraintGroup(Protocol):
     """The constraints of one kind that there are at one pose."""
 
     @property
     def couplings(self) -> int:
         """The most rows that it gives to `System.add_coupled`."""
 
-    def __iter__(self) -> Iterator[Rows]: ...
+    def __iter__(self) -> Iterator[Constraint]: ...
 
     def add_to(self, system: System, is_final: bool = False) -> None:
         """Adds each one's stiffness, and its force or its final force."""
 
-    def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
+    def jacobian_products(self, step: Solution) -> Iterator[tuple[Constraint, np.ndarray]]:
         """Each one, with J step. It may skip those that no lane has."""

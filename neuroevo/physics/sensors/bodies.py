@@ -23,7 +23,7 @@ class Frame(NamedTuple):
 
     body: int
     place: Placement
-    turn: np.ndarray  # a quaternion, from the body's frame
+    quaternion: np.ndarray  # a quaternion, from the body's frame
 
 
 class Bodies:
@@ -60,7 +60,7 @@ class Bodies:
     def actuators(self) -> list[Actuator]:
         return actuate(self.pose, self.qpos, self.qvel, self.snapshot.controls)
 
-    def _joint_turn(self, joint: int) -> np.ndarray:
+    def _joint_quaternion(self, joint: int) -> np.ndarray:
         model = self.model
         address = model.jnt_qposadr[joint]
         match mujoco.mjtJoint(model.jnt_type[joint]):
@@ -84,7 +84,7 @@ class Bodies:
             if model.body_dofnum[body] < 6 or model.jnt_type[model.body_jntadr[body]] != _FREE:
                 quaternion = product(quaternion, model.body_quat[body])
             for joint in nonzero(model.jnt_bodyid == body):
-                quaternion = product(quaternion, self._joint_turn(joint))
+                quaternion = product(quaternion, self._joint_quaternion(joint))
             result.append(quaternion)
         return result
 
@@ -149,7 +149,7 @@ class Bodies:
     def cfrc_ext(self, body: int) -> np.ndarray:
         return wrench_from(self.snapshot.contact_wrenches.read(body), -self.tree_center(body))
 
-    def held_wrench(self, root: int, about: np.ndarray) -> np.ndarray:
+    def cfrc_int(self, root: int, about: np.ndarray) -> np.ndarray:
         """What a body's parent exerts on it, about a local position: cfrc_int."""
         total = zeros(6)
         for body in self.model.subtree(root):

@@ -13,7 +13,7 @@ from neuroevo.physics.collision.shapes import FAR
 from neuroevo.physics.constraints.contacts import Contact
 from neuroevo.physics.forward import Forward
 from neuroevo.physics.model import Model
-from neuroevo.physics.sensors.site_intersection import is_inside, ray_meets
+from neuroevo.physics.sensors.site_intersection import is_inside, ray_intersects
 from neuroevo.physics.spatial import six, wrench_from
 from neuroevo.physics.vectors import TINY, all_of, norm, vector, where, zeros
 
@@ -29,43 +29,43 @@ class Reduction(enum.IntEnum):
     NETFORCE = 3
 
 
-class GeomRun(NamedTuple):
+class GeomRange(NamedTuple):
     """MuJoCo numbers the geoms of a body, or of a subtree, in a row."""
 
     first: Value
     end: Value
 
     @classmethod
-    def of(cls, model: Model, bodies: range) -> "GeomRun":
+    def of(cls, model: Model, bodies: range) -> "GeomRange":
         return cls(*np.searchsorted(model.geom_bodyid, [bodies.start, bodies.stop]).astype(float))
 
     def has(self, geom: Value) -> Value:
         return xp.logical_and(xp.greater_equal(geom, self.first), xp.less(geom, self.end))
 
 
-def _geoms_of(model: Model, kind: int, index: int) -> GeomRun:
+def _geoms_of(model: Model, kind: int, index: int) -> GeomRange:
     if kind == Object.mjOBJ_GEOM:
-        return GeomRun(float(index), index + 1.0)
+        return GeomRange(float(index), index + 1.0)
     if kind == Object.mjOBJ_BODY:
-        return GeomRun.of(model, range(index, index + 1))
+        return GeomRange.of(model, range(index, index + 1))
     if kind == Object.mjOBJ_XBODY:
-        return GeomRun.of(model, model.subtree(index))
-    return GeomRun(0.0, float(model.ngeom))
+        return GeomRange.of(model, model.subtree(index))
+    return GeomRange(0.0, float(model.ngeom))
 
 
 def touch(forward: Forward, sensor: int) -> np.ndarray:
     """The normal force of each contact of the site's body whose normal ray meets the site."""
     model = forward.pose.mechanism.model
     site = model.sensor_objid[sensor]
-    own = _geoms_of(model, Object.mjOBJ_BODY, model.site_bodyid[site])
+    body_geoms = _geoms_of(model, Object.mjOBJ_BODY, model.site_bodyid[site])
     total = Cell(0.0)
     for contact in forward.contacts():
-        is_first, is_second = map(own.has, contact.geoms)
+        is_first, is_second = map(body_geoms.has, contact.geoms)
         involved = xp.logical_and(contact.present, xp.logical_or(is_first, is_second))
         with when(involved):
             outward = contact.frame[0] * xp.where(is_second, -1.0, 1.0)
             counts = xp.logical_and(
-                involved, ray_meets(forward.pose, site, contact.position, outward)
+                involved, ray_intersects(forward.pose, site, contact.position, outward)
             )
             total.add(xp.where(counts, xp.maximum(contact.force[0], 0.0), 0.0))
     return vector(total.get())
@@ -113,12 +113,12 @@ def _ranked_contacts(forward: Forward, sensor: int) -> np.ndarray:
                 found=1.0,
                 force=force,
                 torque=torque,
-                dist=contact.gap,
+                dist=contact.dist,
                 pos=contact.position,
                 normal=contact.frame[0] * orientation,
                 tangent=contact.frame[1] * orientation,
             )
-            key = -norm(force) if reduction == Reduction.MAXFORCE else contact.gap
+            key = -norm(force) if reduction == Reduction.MAXFORCE else contact.dist
             entry = vector(xp.where(matches, key, FAR), *data)
             for place in ranking:
                 held = place.get()
@@ -153,8 +153,8 @@ def _net_contact(forward: Forward, sensor: int) -> np.ndarray:
     for contact in forward.contacts():
         matches, orientation = _match(forward, sensor, contact)
         with when(matches):
-            own = where(matches, contact.force * orientation, 0.0)
-            force, torque = own.reshape(2, 3) @ contact.frame
+            local_wrench = where(matches, contact.force * orientation, 0.0)
+            force, torque = local_wrench.reshape(2, 3) @ contact.frame
             count.add(xp.where(matches, 1.0, 0.0))
             weight.add(norm(force))
             weighted_position.add(contact.position * norm(force))

@@ -39,7 +39,7 @@ class _Reader:
             return self.bodies.frame(mujoco.mjtObj.mjOBJ_XBODY, 0)
         return self.bodies.frame(self.model.sensor_reftype[self.sensor], index)
 
-    def _in_own_axes(self, values: np.ndarray) -> np.ndarray:
+    def _in_sensor_axes(self, values: np.ndarray) -> np.ndarray:
         return values @ self.pose.rotation(self._frame.place)
 
     def _in_reference_axes(self, values: np.ndarray) -> np.ndarray:
@@ -50,25 +50,25 @@ class _Reader:
         return self.pose.position(self._frame.place, reference.link) - self.pose.arm(reference)
 
     def accelerometer(self) -> np.ndarray:
-        return self._in_own_axes(self.framelinacc())
+        return self._in_sensor_axes(self.framelinacc())
 
     def velocimeter(self) -> np.ndarray:
-        return self._in_own_axes(self.bodies.motion(self._frame.place).velocity)
+        return self._in_sensor_axes(self.bodies.motion(self._frame.place).velocity)
 
     def gyro(self) -> np.ndarray:
-        return self._in_own_axes(self.bodies.motion(self._frame.place).spin)
+        return self._in_sensor_axes(self.bodies.motion(self._frame.place).spin)
 
     def magnetometer(self) -> np.ndarray:
-        return self._in_own_axes(self.model.opt.magnetic)
+        return self._in_sensor_axes(self.model.opt.magnetic)
 
-    def _held_wrench(self) -> np.ndarray:
-        return self.bodies.held_wrench(self._frame.body, self.bodies.local(self._frame.place))
+    def _cfrc_int(self) -> np.ndarray:
+        return self.bodies.cfrc_int(self._frame.body, self.bodies.local(self._frame.place))
 
     def force(self) -> np.ndarray:
-        return self._in_own_axes(self._held_wrench()[3:])
+        return self._in_sensor_axes(self._cfrc_int()[3:])
 
     def torque(self) -> np.ndarray:
-        return self._in_own_axes(self._held_wrench()[:3])
+        return self._in_sensor_axes(self._cfrc_int()[:3])
 
     def jointpos(self) -> Value:
         return self.bodies.qpos[self.model.jnt_qposadr[self.target]]
@@ -104,11 +104,11 @@ class _Reader:
         return self._in_reference_axes(self._from_reference())
 
     def framequat(self) -> np.ndarray:
-        own, reference = (
-            product(self.bodies.quaternions[frame.body], frame.turn)
+        target, reference = (
+            product(self.bodies.quaternions[frame.body], frame.quaternion)
             for frame in (self._frame, self._reference)
         )
-        return product(conjugate(reference), own)
+        return product(conjugate(reference), target)
 
     def framexaxis(self) -> np.ndarray:
         return self._in_reference_axes(self.pose.rotation(self._frame.place)[:, 0])

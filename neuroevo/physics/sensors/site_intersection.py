@@ -29,8 +29,12 @@ def _in_ball(start: np.ndarray, direction: np.ndarray) -> _Span:
     inverse = 1 / xp.maximum(direction @ direction, 1e-12)
     middle = -(start @ direction) * inverse
     nearest = start + direction * middle
-    room = 1 - nearest @ nearest
-    half = xp.where(xp.less(room, 0.0), -_ENDLESS, xp.sqrt(xp.maximum(room, 0.0) * inverse))
+    squared_half_chord = 1 - nearest @ nearest
+    half = xp.where(
+        xp.less(squared_half_chord, 0.0),
+        -_ENDLESS,
+        xp.sqrt(xp.maximum(squared_half_chord, 0.0) * inverse),
+    )
     return _Span(middle - half, middle + half)
 
 
@@ -58,7 +62,7 @@ def _spans(pose: Pose, site: int, position: np.ndarray, direction: np.ndarray) -
     return spans
 
 
-def ray_meets(pose: Pose, site: int, position: np.ndarray, direction: np.ndarray) -> Value:
+def ray_intersects(pose: Pose, site: int, position: np.ndarray, direction: np.ndarray) -> Value:
     spans = _spans(pose, site, position, direction)
     return any_of(xp.less_equal(xp.maximum(span.enters, 0.0), span.leaves) for span in spans)
 

@@ -10,7 +10,7 @@ from neuroevo.codegen.flow import Cells, each, when
 from neuroevo.codegen.memory import Array, Table
 from neuroevo.physics.forward import Forward
 from neuroevo.physics.links import Mechanism
-from neuroevo.physics.sensors.contact import CONTACT_SENSORS, GeomRun
+from neuroevo.physics.sensors.contact import CONTACT_SENSORS, GeomRange
 from neuroevo.physics.spatial import six, wrench_from
 from neuroevo.physics.vectors import nonzero, zeros
 
@@ -60,13 +60,13 @@ class Snapshot:
         bodies = [body for body in range(1, model.nbody) if model.body_geomnum[body]]
         if not bodies:
             return
-        runs = Table([GeomRun.of(model, range(body, body + 1)) for body in bodies])
+        geom_ranges = Table([GeomRange.of(model, range(body, body + 1)) for body in bodies])
         numbers = Table(bodies)
         for contact in forward.contacts():
             force, torque = contact.force.reshape(2, 3) @ contact.frame
             wrench = wrench_from(six(torque, force), contact.position)
             for index in each(len(bodies)):
-                first, second = map(runs[index].has, contact.geoms)
+                first, second = map(geom_ranges[index].has, contact.geoms)
                 share = xp.where(second, 1.0, 0.0) - xp.where(first, 1.0, 0.0)
                 with when(xp.logical_and(contact.present, xp.not_equal(share, 0.0))):
                     self.contact_wrenches.add(numbers[index], wrench * share)

@@ -22,7 +22,7 @@ from neuroevo.physics.support import allowed
 from neuroevo.physics.vectors import nonzero
 
 MAX_DOFS = 48  # beyond this, the source takes too long to compile
-MAX_FLOOR_POINTS = 512  # each has its place on the stack
+MAX_PLANE_POINTS = 512  # each has its place on the stack
 MAX_PAIRS = 10_000
 MIN_TIMESTEP = 1e-4  # seconds; in a shorter step, float32 rounds a slow joint's motion away
 # A solver that stops sooner than this gives other physics.
@@ -141,8 +141,8 @@ def _collisions(model: Model) -> Iterator[Blocker]:
     )
     remedy = "let fewer geoms collide, with contype and conaffinity or <exclude>"
     points = point_count([pair for pair in supported if pair.is_with_plane])
-    if points > MAX_FLOOR_POINTS:
-        feature = f"{points} points that may touch a plane, of at most {MAX_FLOOR_POINTS}"
+    if points > MAX_PLANE_POINTS:
+        feature = f"{points} points that may touch a plane, of at most {MAX_PLANE_POINTS}"
         yield Blocker(feature, (), remedy)
     if len(pairs) > MAX_PAIRS:
         yield Blocker(f"{len(pairs):,} pairs of geoms, of at most {MAX_PAIRS:,}", (), remedy)
@@ -257,8 +257,8 @@ def _sensor_fault(model: Model, sensor: int) -> str | None:
         return "sensors with a delay, an interval or a history"
     if int(Object.mjOBJ_CAMERA) in targets:
         return "sensors on the frame of a camera"
-    is_zoned = int(kind) in CONTACT_SENSORS and targets[0] == int(Object.mjOBJ_SITE)
-    if is_zoned and model.site_type[model.sensor_objid[sensor]] == MESH:
+    is_confined_to_site = int(kind) in CONTACT_SENSORS and targets[0] == int(Object.mjOBJ_SITE)
+    if is_confined_to_site and model.site_type[model.sensor_objid[sensor]] == MESH:
         return "touch and contact sensors on a mesh site"
     if kind != mujoco.mjtSensor.mjSENS_CONTACT:
         return None

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from neuroevo.algorithms.batched import OneIsland
-from neuroevo.algorithms.own import OwnAlgorithm, find_own_class
-from neuroevo.algorithms.searches import in_turn
+from neuroevo.algorithms.searches import looped_searches
+from neuroevo.algorithms.user import UserAlgorithm, find_user_class
 from neuroevo.controllers.controller import Controller
 from neuroevo.errors import UserError
 from neuroevo.kernels import cpu
@@ -179,14 +179,16 @@ def make_learner(context: RunContext) -> Learner:
     """Makes the learner that --algo names, or an EvolutionLearner if it names a search."""
     algo = context.config.algo
     if algo not in ALGORITHMS:
-        own_class = context.objects.algorithm or find_own_class(algo)
-        return EvolutionLearner(context, in_turn(functools.partial(OwnAlgorithm, own_class)))
+        own_class = context.objects.algorithm or find_user_class(algo)
+        return EvolutionLearner(
+            context, looped_searches(functools.partial(UserAlgorithm, own_class))
+        )
     named = find(ALGORITHMS[algo].implementation)
     if issubclass(named, Learner):
         return named(context)
     if issubclass(named, OneIsland):
         return EvolutionLearner(context, named.Batched.for_islands)
-    return EvolutionLearner(context, in_turn(named.for_island))
+    return EvolutionLearner(context, looped_searches(named.for_island))
 
 
 def _check_resumable(learner: Learner, row: Row) -> None:

@@ -19,13 +19,13 @@ from neuroevo.physics.collision.scene import Hit, Scene, point_count
 from neuroevo.physics.constraints.contacts import (
     Cone,
     Contact,
-    Places,
+    ContactGeometry,
     contact_axes,
-    first_guess,
-    first_residual,
-    material_of,
+    contact_parameters,
+    initial_residual,
+    warm_start,
 )
-from neuroevo.physics.constraints.rows import Moment, Progress, Rows
+from neuroevo.physics.constraints.rows import Constraint, SolverVectors, StepState
 from neuroevo.physics.kinematics import Pose
 from neuroevo.physics.links import Mechanism
 from neuroevo.physics.spatial import motion_at, wrench_from
@@ -35,8 +35,8 @@ DEFAULT_SLOTS = 8
 MAX_SLOTS = 64
 
 
-class Slots:
-    """A `Group` of up to `max_contacts` contacts of these pairs. Made once for a control step."""
+class SlotContacts:
+    """A `ConstraintGroup` of up to `max_contacts` contacts of these pairs. Made once for a control step."""
 
     def __init__(self, mechanism: Mechanism, pairs: Sequence[Pair], max_contacts: int) -> None:
         self.mechanism = mechanism
@@ -44,16 +44,18 @@ class Slots:
         self.capacity = min(max_contacts, point_count(pairs))
         self.size = max(pair.condim for pair in pairs)
         self.couplings = self.capacity * self.size
-        self.materials = Table([material_of(mechanism.model, pair, self.size) for pair in pairs])
+        self.pair_parameters = Table(
+            [contact_parameters(mechanism.model, pair, self.size) for pair in pairs]
+        )
         links = [[mechanism.geom(geom).link for geom in pair.geoms] for pair in pairs]
         self.pair_links = Table(list(np.array(links, float)))
         # A joint that is above both links moves both alike.
         self.dofs: set[int] = set()
         for first, second in links:
-            self.dofs |= set(mechanism.lineage(first)) ^ set(mechanism.lineage(second))
+            self.dofs |= set(mechanism.ancestry(first)) ^ set(mechanism.ancestry(second))
 
         capacity = self.capacity
-        self.places = Places(capacity)
+        self.geometry = ContactGeometry(capacity)
         self.numbers = Array(capacity)
         self.last_numbers = Array(capacity)
         self.geoms = Array(capacity, 2)
@@ -61,59 +63,59 @@ class Slots:
         self.springs = Array(capacity)
         self.cones = Array(capacity, len(Cone._fields), self.size)
         self.jacobians = Array(capacity, self.size, len(mechanism.links))
-        self.progress = Progress(capacity, self.size)
+        self.vectors = SolverVectors(capacity, self.size)
         self.count = Cell(0.0)
         self.overflow = Cell(0.0)  # 0, or 1 + the place of a pair that found no slot
 
     def cone(self, slot: Position) -> Cone:
         return Cone(*self.cones.read(slot))
 
-    def make_constraints(self, pose: Pose, scene: Scene, moment: Moment) -> None:
+    def make_constraints(self, pose: Pose, scene: Scene, state: StepState) -> None:
         """Gives each point that touches at this pose a slot, and turns it into a constraint."""
         last_count = self.count.get()
         self.count.set(0.0)
         self.used = Counter()  # the most slots that any lane has filled
-        for hit in scene.hits(self.pairs, moment.live):
-            self._take(hit)
+        for hit in scene.hits(self.pairs, state.live):
+            self._allocate(hit)
         for slot in each(self.used.get()):
-            self._make_rows(slot, pose, moment, last_count)
+            self._make_constraint(slot, pose, state, last_count)
 
-    def _take(self, hit: Hit) -> None:
+    def _allocate(self, hit: Hit) -> None:
         count = self.count.get()
         fits = hit.present & (count < self.capacity)
         self.count.add(fits)
         self.overflow.set(
             xp.where(hit.present & ~fits, as_number(hit.pair) + 1, self.overflow.get())
         )
-        material = self.materials[hit.pair]
-        weight = material.weight_of(hit)
-        spring = material.spring_of(hit)
+        parameters = self.pair_parameters[hit.pair]
+        weight = parameters.efc_D(hit)
+        spring = parameters.spring(hit)
 
         # The first lane to need a slot fills it for all, so that it never holds leftovers. The
         # others get a weight of 0.
         is_new = fits & (count >= as_number(self.used.get()))
         with when(is_new):
             new_slot = self.used.take()
-            self.places.write(new_slot, hit, 0.0)
+            self.geometry.write(new_slot, hit, 0.0)
             self._write(new_slot, hit, spring, True)
         for slot in each(self.used.get()):
             here = fits & xp.equal(count, as_number(slot))
             with when(here):
-                self.places.write(slot, hit, weight, here)
+                self.geometry.write(slot, hit, weight, here)
                 self._write(slot, hit, spring, here)
 
     def _write(self, slot: Position, hit: Hit, spring: Value, lanes: Value) -> None:
-        material = self.materials[hit.pair]
+        parameters = self.pair_parameters[hit.pair]
         self.numbers.write(slot, as_number(hit.number), lanes)
-        self.geoms.write(slot, material.geoms, lanes)
+        self.geoms.write(slot, parameters.geoms, lanes)
         self.links.write(slot, self.pair_links[hit.pair], lanes)
         self.springs.write(slot, spring, lanes)
-        self.cones.write(slot, np.array(material.cone), lanes)
+        self.cones.write(slot, np.array(parameters.cone), lanes)
 
     def _jacobian(self, slot: Position, pose: Pose) -> np.ndarray:
         mechanism = self.mechanism
-        position = self.places.positions.read(slot)
-        axes = contact_axes(self.places.frame(slot), self.cone(slot))
+        position = self.geometry.positions.read(slot)
+        axes = contact_axes(self.geometry.frame(slot), self.cone(slot))
         wrenches = np.array([wrench_from(row, position) for row in axes])
         jacobian = zeros(self.size, len(mechanism.links))
         for dof in sorted(self.dofs):
@@ -127,32 +129,38 @@ class Slots:
             jacobian[:, dof] = (wrenches @ motion) * (second - first)
         return jacobian
 
-    def _make_rows(self, slot: Position, pose: Pose, moment: Moment, last_count: Value) -> None:
+    def _make_constraint(
+        self, slot: Position, pose: Pose, state: StepState, last_count: Value
+    ) -> None:
         jacobian = self._jacobian(slot, pose)
         self.jacobians.write(slot, jacobian)
-        residual = first_residual(self.cone(slot), jacobian @ moment.qvel, self.springs.read(slot))
+        residual = initial_residual(self.cone(slot), jacobian @ state.qvel, self.springs.read(slot))
         number = self.numbers.read(slot)
         is_known = (as_number(slot) < last_count) & xp.equal(self.last_numbers.load(slot), number)
-        guess = first_guess(residual, is_known, self.progress.points.load(slot))
-        self.progress.begin(slot, residual, guess)
+        guess = warm_start(residual, is_known, self.vectors.points.load(slot))
+        self.vectors.begin(slot, residual, guess)
         self.last_numbers.write(slot, number)
 
-    def __iter__(self) -> Iterator[Rows]:
+    def __iter__(self) -> Iterator[Constraint]:
         for slot in each(self.used.get()):
-            weight = self.places.weights.read(slot)
+            weight = self.geometry.weights.read(slot)
             penalty = self.cone(slot).penalty(self.mechanism.model, weight)
-            yield Rows(penalty, self.progress, slot)
+            yield Constraint(penalty, self.vectors, slot)
 
     def add_to(self, system: System, is_final: bool = False) -> None:
-        for rows in self:
+        for constraint in self:
             system.add_coupled(
-                self.jacobians.read(rows.index), rows.stiffness, rows.force(is_final)
+                self.jacobians.read(constraint.index),
+                constraint.stiffness,
+                constraint.force(is_final),
             )
 
-    def follow(self, step: Solution) -> Iterator[tuple[Rows, np.ndarray]]:
-        for rows in self:
-            yield rows, self.jacobians.read(rows.index) @ step.joints
+    def jacobian_products(self, step: Solution) -> Iterator[tuple[Constraint, np.ndarray]]:
+        for constraint in self:
+            yield constraint, self.jacobians.read(constraint.index) @ step.joints
 
     def contacts(self) -> Iterator[Contact]:
-        for rows in self:
-            yield self.places.contact(rows, self.geoms.read(rows.index), self.cone(rows.index))
+        for constraint in self:
+            yield self.geometry.contact(
+                constraint, self.geoms.read(constraint.index), self.cone(constraint.index)
+            )

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from neuroevo.algorithms.base import Algorithm, Problem
-from neuroevo.algorithms.own_state import LAYOUT, pack_state, unpack_state
 from neuroevo.algorithms.ranking import with_failures_last
+from neuroevo.algorithms.user_state import LAYOUT, pack_state, unpack_state
 from neuroevo.controllers.population import as_vectors
 from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key
@@ -23,7 +23,7 @@ SEEDS = range(1, 2**31)  # every library takes these; to pycma, 0 means a seed f
 
 
 @dataclass(frozen=True)
-class OwnSettings(AlgorithmSettings):
+class UserSettings(AlgorithmSettings):
     algo_args: dict[str, Any] = option(
         {}, "arguments of your algorithm's class, read as TOML or else as text", "KEY=VALUE"
     )
@@ -40,7 +40,7 @@ class OwnSettings(AlgorithmSettings):
         return replace(self, population=population, algo_args=arguments)
 
 
-def find_own_class(reference: str) -> Any:
+def find_user_class(reference: str) -> Any:
     if reference.startswith(user_code.UNNAMED):
         raise UserError(
             f"the algorithm {user_code.short_name(reference)} has no file or module to be imported "
@@ -49,18 +49,18 @@ def find_own_class(reference: str) -> Any:
     return user_code.find_factory(reference, "--algo")
 
 
-class OwnAlgorithm(Algorithm[Tensor, OwnSettings]):
+class UserAlgorithm(Algorithm[Tensor, UserSettings]):
     """The user's code runs with the global generators seeded from the run's own streams.
 
     So a class that calls `torch.randn` or `np.random.randn` repeats and resumes exactly too.
     """
 
-    Settings = OwnSettings
+    Settings = UserSettings
 
-    def __init__(self, own_class: Any, problem: Problem, key: Key, settings: OwnSettings) -> None:
+    def __init__(self, user_class: Any, problem: Problem, key: Key, settings: UserSettings) -> None:
         super().__init__(key, key.device, settings.values())
-        self.own_class = own_class
-        self.name = getattr(own_class, "__name__", "the algorithm")
+        self.user_class = user_class
+        self.name = getattr(user_class, "__name__", "the algorithm")
         self.move_to(problem.first_genome(key))
 
     def move_to(self, center: Tensor) -> None:
@@ -84,7 +84,7 @@ class OwnAlgorithm(Algorithm[Tensor, OwnSettings]):
             **self.settings.algo_args,
         }
         try:
-            inspect.signature(self.own_class).bind(center, **keywords)
+            inspect.signature(self.user_class).bind(center, **keywords)
         except TypeError as error:
             arguments = ", ".join(f"{name}=..." for name in keywords)
             raise UserError(
@@ -92,7 +92,7 @@ class OwnAlgorithm(Algorithm[Tensor, OwnSettings]):
                 "Arguments after `population` come from --algo-args"
             ) from None
         with self._seeded(key / "start"):
-            self.own = self.own_class(center.clone(), **keywords)
+            self.instance = self.user_class(center.clone(), **keywords)
         for method in ("ask", "tell"):
             if not self._has(method):
                 raise UserError(
@@ -102,7 +102,7 @@ class OwnAlgorithm(Algorithm[Tensor, OwnSettings]):
         self.resumable = self._has("state_dict") and self._has("load_state_dict")
 
     def _has(self, method: str) -> bool:
-        return callable(getattr(self.own, method, None))
+        return callable(getattr(self.instance, method, None))
 
     def _checked(self, values: Any, what: str, members: int) -> Tensor:
         what = f"{self.name}.{what}"
@@ -119,19 +119,19 @@ class OwnAlgorithm(Algorithm[Tensor, OwnSettings]):
 
     def _sample(self) -> Tensor:
         with self._seeded(self.key("ask")):
-            asked = self.own.ask()
-        self._own_device = asked.device if isinstance(asked, torch.Tensor) else "cpu"
+            asked = self.instance.ask()
+        self._user_device = asked.device if isinstance(asked, torch.Tensor) else "cpu"
         return self._checked(asked, "ask()", self.settings.population)
 
     def _update(self, population: Tensor, fitness: Tensor) -> None:
         with self._seeded(self.key("tell")):
-            self.own.tell(with_failures_last(fitness).to(self._own_device))
-            if not hasattr(self.own, "champion"):
+            self.instance.tell(with_failures_last(fitness).to(self._user_device))
+            if not hasattr(self.instance, "champion"):
                 raise UserError(
                     f"{self.name} has no champion after tell; "
                     "give it one that holds its best guess as [1, parameters]"
                 )
-            self._champion = self._checked(self.own.champion, "champion", 1)
+            self._champion = self._checked(self.instance.champion, "champion", 1)
         # Ranks that share an island compare their states, and so find out if they asked unalike.
         self._fingerprint = population.sum(dtype=torch.float64)
 
@@ -140,8 +140,8 @@ class OwnAlgorithm(Algorithm[Tensor, OwnSettings]):
         return self._champion
 
     @property
-    def users_instance(self) -> Any:
-        return self.own
+    def user_instance(self) -> Any:
+        return self.instance
 
     def _state(self) -> dict[str, Tensor]:
         state = {
@@ -152,7 +152,7 @@ class OwnAlgorithm(Algorithm[Tensor, OwnSettings]):
         }
         # Before its first `tell`, an instance is all in the arguments that made it.
         if self.resumable and self.generation > self._first_generation:
-            state |= prefixed("own/", pack_state(self.own.state_dict(), self.name))
+            state |= prefixed("own/", pack_state(self.instance.state_dict(), self.name))
         return state
 
     def _restore(self, state: dict[str, Tensor]) -> None:
@@ -162,10 +162,10 @@ class OwnAlgorithm(Algorithm[Tensor, OwnSettings]):
         self._make(state["first_center"].to(device), int(state["first_generation"]))
         self._champion = state["champion"].to(device)
         self._fingerprint = state["fingerprint"]
-        own_state = under("own/", state)
-        if self.resumable and LAYOUT in own_state:
+        user_state = under("own/", state)
+        if self.resumable and LAYOUT in user_state:
             with self._seeded(self.key("load")):
-                self.own.load_state_dict(unpack_state(own_state, device))
+                self.instance.load_state_dict(unpack_state(user_state, device))
         elif self.generation > self._first_generation:
             self.resumable = False
 
