@@ -51,12 +51,12 @@ def _require_size(size: float, name: str) -> None:
 
 
 def _largest_sizes(values: np.ndarray) -> np.ndarray:
-    """The largest magnitude in each column, or NaN."""
+    """Returns the largest magnitude in each column, or NaN."""
     return np.maximum(values.max(0), -values.min(0))
 
 
 def _require_count(value: Any, name: str) -> None:
-    """A float such as 1e9 counts as whole, and so does infinity."""
+    """Refuses all but whole numbers from 1. A float such as 1e9 counts, and so does infinity."""
     if not (
         isinstance(value, numbers.Real) and float(value) >= 1 and np.floor(float(value)) == value
     ):
@@ -66,7 +66,7 @@ def _require_count(value: Any, name: str) -> None:
 def _sample_by_class(
     y: np.ndarray, weights: np.ndarray, classes: np.ndarray, generator: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A sample's rows, and weights for them that keep each class's total."""
+    """Returns a sample's rows, and weights for them that keep each class's total."""
     share = max(MOST_ROWS // len(classes), 1000)
     rows = []
     new_weights = []
@@ -114,7 +114,7 @@ class _Symbolic(BaseEstimator):
         return f"column {column} of X"
 
     def _checked(self, X: Any, **options: Any) -> Any:
-        """As scikit-learn's validate_data, with an error that names the first bad column."""
+        """Runs scikit-learn's validate_data, with an error that names the first bad column."""
         checked = validate_data(self, X, dtype=np.float64, ensure_all_finite=False, **options)
         x = checked[0] if "y" in options else checked
         fits_float32 = _largest_sizes(x) < 3e38
@@ -189,12 +189,12 @@ class _Symbolic(BaseEstimator):
         self.formulas_ = list(map(self._text, trees))
 
     def _new_rows(self, X: Any) -> np.ndarray:
-        """X as an array, if there is a fit and X has its columns."""
+        """Returns x as an array, if there is a fit and X has its columns."""
         check_is_fitted(self)
         return self._checked(X, reset=False)
 
     def _outputs(self, x: np.ndarray) -> np.ndarray:
-        """The values of the fitted formulas, as [rows, formulas]."""
+        """Returns the values of the fitted formulas, as [rows, formulas]."""
         return np.stack([column_of(tree, x) for tree in self.trees_], 1)
 
     def _sympy(self, tree: Tree) -> Any:
@@ -207,12 +207,12 @@ class _Symbolic(BaseEstimator):
 
 class _SeveralFormulas(_Symbolic):
     def to_sympy(self) -> list[Any]:
-        """Each of `formulas_` as a SymPy expression."""
+        """Returns each of `formulas_` as a SymPy expression."""
         check_is_fitted(self)
         return list(map(self._sympy, self.trees_))
 
     def to_latex(self) -> list[str]:
-        """Each of `formulas_` as a line of LaTeX mathematics."""
+        """Returns each of `formulas_` as a line of LaTeX mathematics."""
         check_is_fitted(self)
         return list(map(self._latex, self.trees_))
 
@@ -254,15 +254,15 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):
         return [tree for tree in self._front_trees if len(tree) <= nodes][-1]
 
     def predict(self, X: Any, nodes: int | None = None) -> np.ndarray:
-        """With `nodes`, by the most accurate formula of `front_` that has at most that many."""
+        """Predicts y. With `nodes`, uses the most accurate formula of `front_` that fits."""
         return column_of(self._tree(nodes), self._checked(X, reset=False))
 
     def to_sympy(self, nodes: int | None = None) -> Any:
-        """The formula in SymPy. `nodes` is as in `predict`."""
+        """Returns the formula in SymPy. `nodes` is as in `predict`."""
         return self._sympy(self._tree(nodes))
 
     def to_latex(self, nodes: int | None = None) -> str:
-        """The formula as a line of LaTeX mathematics. `nodes` is as in `predict`."""
+        """Returns the formula as a line of LaTeX mathematics. `nodes` is as in `predict`."""
         return self._latex(self._tree(nodes))
 
 

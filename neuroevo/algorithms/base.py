@@ -18,7 +18,7 @@ State = dict[str, Tensor]
 
 
 def require_fit(saved: Mapping[str, Tensor], expected: State) -> State:
-    """The saved tensors of the same names as `expected`, each on the device of its counterpart."""
+    """Checks the saved tensors against `expected`, and moves each to its counterpart's device."""
     for name, tensor in expected.items():
         fits = name in saved and saved[name].shape == tensor.shape
         if not fits or saved[name].dtype != tensor.dtype:
@@ -60,7 +60,7 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         return self.seed / self.generation / purpose
 
     def ask(self) -> Genomes:
-        """This generation's population."""
+        """Returns this generation's population."""
         if self._asked is None:
             self._asked = self._sample()
         return self._asked
@@ -101,24 +101,24 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
 
     @abc.abstractmethod
     def _update(self, population: Genomes, fitness: Tensor) -> None:
-        """`fitness` is float64, and -inf for members that failed."""
+        """Learns from a generation. `fitness` is float64, and -inf for members that failed."""
 
     # What training asks beyond that.
 
     @classmethod
     def for_island(cls, problem: Problem, key: Key, settings: S) -> Self:
-        """The search of one island of a run, where the islands are taken in turn."""
+        """Makes the search of one island, for `LoopedSearches`."""
         make: Any = cls
         return make(problem.first_genome(key), seed=key, **settings.values())
 
     @property
     def candidates(self) -> Genomes:
-        """The members that a validation plays. The champion is first."""
+        """The members that a validation evaluates. The champion is first."""
         return self.champion
 
     @property
     def deviations(self) -> "Tensor | None":
-        """Of each parameter's samples, as float32 [parameters], if the search has such a thing."""
+        """The float32 [parameters] deviations of the samples, if the search has any."""
         return None
 
     @property
@@ -131,7 +131,7 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
 
     @property
     def policy_details(self) -> dict[str, Any]:
-        """What its policies say about how they were made, beyond the run's own details."""
+        """The details that its policies give about how they were made, beyond the run's."""
         return {}
 
 

@@ -16,10 +16,10 @@ from neuroevo.system.lazy import Tensor, torch
 
 
 class BatchedSearches(Searches, Generic[S]):
-    """Every method replaces the state's arrays and never writes into them.
+    """Searches that hold all islands in one set of arrays.
 
-    So a shallow copy is a snapshot. Each island has its own settings, and its own count of
-    generations, since it may have restarted.
+    Every method replaces those arrays and never writes into them, so a shallow copy is a snapshot.
+    Each island has its own settings, and its own count of generations, since it may have restarted.
     """
 
     def __init__(self, keys: Sequence[Key], settings: Sequence[S]) -> None:
@@ -39,14 +39,14 @@ class BatchedSearches(Searches, Generic[S]):
 
     @abc.abstractmethod
     def _state(self, slot: int) -> State:
-        """These names, shapes and types are in checkpoints, so a change needs a migration."""
+        """Returns an island's tensors. Checkpoints hold them, so a change needs a migration."""
 
     @abc.abstractmethod
     def _restore(self, states: Mapping[int, State]) -> None:
-        """They fit, and are on the device. `generations` has been restored."""
+        """Loads states that fit and are on the device. `generations` has been restored."""
 
     def setting_values(self, setting: str) -> np.ndarray:
-        """Each island's value of a setting."""
+        """Returns each island's value of a setting."""
         if setting not in self._setting_values:
             self._setting_values[setting] = np.array(
                 [getattr(island, setting) for island in self.settings]
@@ -54,7 +54,7 @@ class BatchedSearches(Searches, Generic[S]):
         return self._setting_values[setting]
 
     def draw_keys(self, purpose: str) -> Tensor:
-        """Each island's key for this generation."""
+        """Returns each island's key for this generation."""
         return upload(generation_keys(self.keys, self.generations.tolist(), purpose), self.device)
 
     def tell(self, fitness: Tensor) -> None:

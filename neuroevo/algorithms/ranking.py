@@ -12,18 +12,18 @@ from neuroevo.system.lazy import Tensor, torch
 
 
 def centered_ranks(members: int) -> np.ndarray:
-    """From 0.5 for the best place to -0.5 for the worst."""
+    """Returns weights from 0.5 for the best rank to -0.5 for the worst."""
     return np.linspace(0.5, -0.5, members)
 
 
 def log_weights(members: int, first_without: float) -> np.ndarray:
-    """They sum to one, and fall with the logarithm of the place to zero at `first_without`."""
+    """Returns weights that sum to 1, and fall with the rank's log to 0 at `first_without`."""
     falling = [max(math.log(first_without / place), 0) for place in range(1, members + 1)]
     return np.array(falling) / math.fsum(falling)
 
 
 def nes_utilities(members: int) -> np.ndarray:
-    """Wierstra et al. (2014), section 3.1, from the best place down. They sum to zero."""
+    """Returns the utilities of Wierstra et al. (2014), section 3.1, best first. They sum to 0."""
     return log_weights(members, members / 2 + 1) - 1 / members
 
 
@@ -47,7 +47,7 @@ def rank(
 
 
 class RankWeights:
-    """Gives each member the weight of its place, from each island's weights with the best first.
+    """Gives each member the weight of its rank, from each island's weights with the best first.
 
     Ties share their mean. If a whole island ties, its weights are zero.
     """
@@ -61,7 +61,7 @@ class RankWeights:
         self.running = upload(running, device)
 
     def of(self, fitness: Tensor, rows: Tensor) -> Tensor:
-        """Float64 [members]. Only those in `rows` are set."""
+        """Returns the members' float64 weights. Only those in `rows` are set."""
         ranking = rank(fitness, rows)
         return ops.rank_weights(ranking.costs, ranking.rows, self.sizes, self.running, len(fitness))
 
@@ -71,7 +71,7 @@ class RankWeights:
 
 
 def with_failures_last(fitness: Tensor) -> Tensor:
-    """With a number a little below the worst in place of each failed member's -inf."""
+    """Replaces each failed member's -inf by a number a little below the worst."""
     finite = fitness.isfinite()
     worst = fitness.where(finite, torch.inf).min()
     below_worst = worst - (fitness.max() - worst + 1) / len(fitness)

@@ -27,7 +27,7 @@ class Location(NamedTuple):
 
 
 class Searches(abc.ABC):
-    """A `slot` is an island's place among these.
+    """Ask and tell for several islands at once. A `slot` is an island's index among them.
 
     An island's results must not depend on which others are beside it. Islands either exchange
     members, with `emigrants` and `immigrate`, or offer their champions and `move_to` another's.
@@ -41,7 +41,7 @@ class Searches(abc.ABC):
 
     @abc.abstractmethod
     def ask(self) -> Groups:
-        """This generation's members, with a group for each island."""
+        """Returns this generation's members, with a group for each island."""
 
     @abc.abstractmethod
     def tell(self, fitness: Tensor) -> None:
@@ -49,14 +49,14 @@ class Searches(abc.ABC):
 
     @abc.abstractmethod
     def candidates(self) -> Groups:
-        """The members that a validation plays. Each island's champion is its first."""
+        """Returns the members that a validation evaluates. Each island's champion is first."""
 
     def location(self) -> Location:
-        """For the diagnostics. It must not wait for the device."""
+        """Returns the centers and deviations for diagnostics, without waiting for the device."""
         return Location()
 
     def view(self, slot: int) -> Any:
-        """What a callback sees of an island's search: copies of its state's tensors, by name."""
+        """Copies an island's state tensors into a namespace, for a callback to read."""
         state = self.state(slot)
         centers, deviations = self.location()
         if centers is not None:
@@ -70,11 +70,11 @@ class Searches(abc.ABC):
 
     @property
     def policy_details(self) -> dict[str, Any]:
-        """What the policies say about how they were made, beyond the run's own details."""
+        """The details that the policies give about how they were made, beyond the run's."""
         return {}
 
     def emigrants(self, count: int, choice: str, keys: Sequence[Key]) -> Parts:
-        """For each island, copies of `count` of the `best` or of `random` members last told."""
+        """Copies `count` of each island's `best` or `random` members, from those last told."""
         raise NotImplementedError
 
     def immigrate(self, arrivals: Parts, replaced: str, keys: Sequence[Key]) -> None:
@@ -85,11 +85,11 @@ class Searches(abc.ABC):
         raise NotImplementedError
 
     def move_to(self, slots: Sequence[int], centers: Tensor) -> None:
-        """Has these islands search afresh around new centers, with their starting spreads."""
+        """Restarts these islands' searches around new centers, with their starting spreads."""
         raise NotImplementedError
 
     def scale_sigma(self, slots: Sequence[int], factor: float) -> None:
-        """Of the searches that adapt their sigma, and so have it in their state."""
+        """Multiplies these islands' sigma, if they adapt it and so have it in their state."""
         states = {slot: self.state(slot) for slot in slots}
         if "sigma" in states[slots[0]]:
             self.load(
@@ -98,11 +98,11 @@ class Searches(abc.ABC):
 
     @abc.abstractmethod
     def state(self, slot: int) -> State:
-        """One island's, as it is now."""
+        """Returns one island's state as it is now."""
 
     @abc.abstractmethod
     def snapshot(self) -> Callable[[], list[State]]:
-        """A call that gives each island's state as it is now, whatever happens meanwhile."""
+        """Returns a call that gives each island's present state, whatever happens meanwhile."""
 
     @abc.abstractmethod
     def load(self, states: Mapping[int, State]) -> None:
@@ -118,7 +118,7 @@ MakeAlgorithm = Callable[[Problem, Key, Any], Algorithm[Any, Any]]
 
 
 class LoopedSearches(Searches):
-    """One instance of any single algorithm for each island, taken in turn."""
+    """One `Algorithm` for each island, which a Python loop calls one after another."""
 
     def __init__(
         self,

@@ -34,7 +34,7 @@ class UserSettings(AlgorithmSettings):
                 raise UserError(f"set the {name} with --{name}, not with --algo-args")
 
     def varied(self, changes: Mapping[str, Any], algo: str) -> Self:
-        """Any name but `population` is an argument of the user's class."""
+        """Applies changes. Any name but `population` is an argument of the user's class."""
         arguments = self.algo_args | dict(changes)
         population = arguments.pop("population", self.population)
         return replace(self, population=population, algo_args=arguments)
@@ -50,9 +50,10 @@ def find_user_class(reference: str) -> Any:
 
 
 class UserAlgorithm(Algorithm[Tensor, UserSettings]):
-    """The user's code runs with the global generators seeded from the run's own streams.
+    """Adapts a user's ask-and-tell class to `Algorithm`.
 
-    So a class that calls `torch.randn` or `np.random.randn` repeats and resumes exactly too.
+    The user's code runs with the global generators seeded from the run's streams. So a class that
+    calls `torch.randn` or `np.random.randn` repeats and resumes exactly too.
     """
 
     Settings = UserSettings
@@ -74,7 +75,7 @@ class UserAlgorithm(Algorithm[Tensor, UserSettings]):
         return seeded_global_generators(SEEDS[int(key) % len(SEEDS)], self.seed.device)
 
     def _make(self, center: Tensor, generation: int) -> None:
-        """A resumed run makes the instance with the same arguments, before it loads its state."""
+        """Makes the user's instance. A resumed run repeats this call before it loads the state."""
         self._first_center = center
         self._first_generation = generation
         key = self.seed / generation
@@ -170,7 +171,7 @@ class UserAlgorithm(Algorithm[Tensor, UserSettings]):
             self.resumable = False
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        """The shapes in a user's state may change along a run, so they are not compared."""
+        """Loads a state without comparing shapes, since a user's may change along a run."""
         self.generation = int(state["generation"])
         self._asked = None
         self._restore(dict(state))

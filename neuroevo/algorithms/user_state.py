@@ -24,7 +24,7 @@ def _as_bytes(content: bytes) -> Tensor:
 
 
 def _is_jax_array(value: Any) -> bool:
-    """Whether it is a JAX array of numbers, and not of random keys. It does not import JAX."""
+    """Tests for a JAX array of numbers, and not of random keys, without importing JAX."""
     jax = sys.modules.get("jax")
     if jax is None or not isinstance(value, jax.Array):
         return False
@@ -51,7 +51,7 @@ def _strided_tensor(values: Tensor, strides: Sequence[int]) -> Tensor:
 
 
 def pack_state(state: Any, owner: str) -> dict[str, Tensor]:
-    """A copy, which the user's later changes do not reach. `owner` names the class in a message."""
+    """Copies a state into tensors that later changes do not reach. `owner` is for messages."""
     tensors: dict[str, Tensor] = {}
 
     def set_aside(tensor: Tensor) -> str:
@@ -106,7 +106,7 @@ def pack_state(state: Any, owner: str) -> dict[str, Tensor]:
 
 
 def unpack_state(tensors: Mapping[str, Tensor], device: "torch.device") -> Any:
-    """The inverse of `pack_state`. A tensor that was on a GPU goes to `device`.
+    """Inverts `pack_state`. A tensor that was on a GPU goes to `device`.
 
     Formats 1 and 2 have no strides, and store a tensor in its own type and shape.
     """

@@ -20,7 +20,7 @@ from neuroevo.codegen.symbols import (
 
 
 def read(slot: Slot) -> Symbol:
-    """What the slot holds at this point."""
+    """Returns what the slot holds at this point."""
     return Symbol(current_graph().append(Op.READ, slot, mask=slot.mask))
 
 
@@ -31,7 +31,7 @@ def assign(slot: Slot, value: Value) -> None:
 
 
 def when(mask: Value) -> AbstractContextManager[None]:
-    """A block that is skipped if the mask holds in no lane.
+    """Opens a block that is skipped if the mask holds in no lane.
 
     It must do nothing to the lanes in which the mask does not hold.
     """
@@ -50,13 +50,13 @@ def _repeat(count: Position) -> Iterator[Index]:
 
 @contextmanager
 def loop(count: int) -> Iterator[Symbol]:
-    """A block that repeats. Gives the iteration's number, from 0, in every lane."""
+    """Opens a block that repeats, and yields the iteration's number, from 0, in every lane."""
     with _repeat(count) as iteration:
         yield as_number(iteration)
 
 
 def each(count: Position) -> Iterator[Position]:
-    """Like `range`, but the body of the `for` is traced once, and repeats at run time."""
+    """Iterates like `range`, but the loop's body is traced once, and repeats at run time."""
     if isinstance(count, Index) or count > 1:
         with _repeat(count) as iteration:
             yield iteration
@@ -70,7 +70,7 @@ def break_unless_any(mask: Value) -> None:
 
 
 def barrier(live: Value) -> None:
-    """Where a GPU's threads may wait for one another; see cuda/rollout/task.h.
+    """Marks where a GPU's threads may wait for one another; see cuda/rollout/task.h.
 
     A thread that is not `live` may skip the rest of the innermost loop's body. Every thread must
     get here equally often, so this cannot be inside `when`, or in a loop with `break_unless_any`.

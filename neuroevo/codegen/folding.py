@@ -22,7 +22,7 @@ _TINY = 2.0**-126  # the least float32 that has all its digits
 
 
 def _in_order(a: Value, b: Value) -> tuple[Symbol, Value]:
-    """A commutative operation's operands: the older symbol first, and a known value last."""
+    """Orders a commutative operation's operands: the older symbol first, a known value last."""
     if not isinstance(a, Symbol):
         return b, a
     if isinstance(b, Symbol) and b.node.index < a.node.index:
@@ -31,7 +31,7 @@ def _in_order(a: Value, b: Value) -> tuple[Symbol, Value]:
 
 
 def _split_sign(value: Value) -> tuple[Node | float, bool]:
-    """The value as an operand without its sign, and whether that was negative."""
+    """Returns the value as an operand without its sign, and whether that was negative."""
     if not isinstance(value, Symbol):
         return abs(float(value)), bool(value < 0)
     if value.node.mask:
@@ -95,19 +95,19 @@ def _where(mask: Value, a: Value, b: Value) -> Value:
 
 
 def _exp(x: Symbol) -> Value:
-    """The exp of cuda/core/maths.h needs |x| <= 87. Beyond that this gives 0 or infinity."""
+    """Extends the exp of cuda/core/maths.h, which needs |x| <= 87, with 0 or infinity."""
     return _where(abs(x) > 87.0, _where(x > 0.0, math.inf, 0.0), record(Op.EXP, x))
 
 
 def _log(x: Symbol) -> Value:
-    """The log of cuda/core/maths.h needs a positive, normal x. Others give an infinity or NaN."""
+    """Extends the log of cuda/core/maths.h, which needs a positive normal x, with inf or NaN."""
     in_range = (x >= _TINY) & (x < math.inf)
     beyond = _where(x < 0.0, math.nan, _where(x < _TINY, -math.inf, x))
     return _where(in_range, record(Op.LOG, x), beyond)
 
 
 def _logical(op: Op, with_known: Callable[[Symbol, bool], Value]) -> Callable[..., Value]:
-    """The rule for a commutative operation on masks, given its result when one is known."""
+    """Makes the rule for a commutative operation on masks, given its result when one is known."""
 
     def rule(a: Value, b: Value) -> Value:
         if not isinstance(a, Symbol):
@@ -154,7 +154,7 @@ class FoldingGraph(Graph):
         self._computed: dict[Op, dict[tuple[Operand, ...], Node]] = {op: {} for op in Op}
 
     def compute(self, op: Op, *operands: Operand) -> Node:
-        """The node that already holds this value if it is still in scope, or else a new one."""
+        """Returns the node that holds this value if it is still in scope, or else a new one."""
         known = self._computed[op]
         node = known.get(operands)
         if node is None or node.block not in self.open_blocks:

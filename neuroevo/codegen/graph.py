@@ -36,13 +36,13 @@ class Graph:
             _recording.reset(token)
 
     def append(self, op: Op, *operands: Operand, mask: bool = False) -> Node:
-        """A new node, for a statement or for a value that depends on when it is computed."""
+        """Adds a node for a statement, or for a value that depends on when it is computed."""
         node = Node(op, operands, len(self.nodes), self.open_blocks[-1], mask)
         self.nodes.append(node)
         return node
 
     def compute(self, op: Op, *operands: Operand) -> Node:
-        """A node for a value that depends on its operands alone."""
+        """Adds a node for a value that depends on its operands alone."""
         return self.append(op, *operands, mask=op.info.gives_mask)
 
     def new_variable(self, mask: bool) -> Slot:
@@ -60,5 +60,5 @@ class Graph:
         self.append(Op.END)
 
     def optimized(self) -> list[Node]:
-        """The nodes after every pass that is valid for this kind of graph."""
+        """Returns the nodes after every pass that is valid for this kind of graph."""
         return remove_dead_code(self.nodes)

@@ -67,7 +67,7 @@ class Array:
         return np.array(values, object).reshape(self.shape)[()]
 
     def write(self, index: Position, item: Value, where: Value = True) -> None:
-        """In the lanes in which `where` holds."""
+        """Stores an item, in the lanes in which `where` holds."""
         for column, value in zip(self.columns, np.ravel(item), strict=True):
             column.write(index, value, where)
 
@@ -77,16 +77,16 @@ class Array:
                 column.write(index, column.load(index) + value)
 
     def load(self, index: Position) -> Value:
-        """What is there, which a write that is traced later may have left in an earlier pass."""
+        """Loads an item, which a write that is traced later may have left in an earlier pass."""
         return self._shaped([column.load(index) for column in self.columns])
 
     def read(self, index: Position) -> Value:
-        """Like `load`, but gives a known number where every write has been that number."""
+        """Loads an item, but gives a known number where every write has been that number."""
         return self._shaped([column.read(index) for column in self.columns])
 
 
 def _column_reader(values: Sequence[Any]) -> Callable[[Index], Any]:
-    """A function from an index to the value there."""
+    """Returns a function from an index to the value there."""
     first = values[0]
     if isinstance(first, tuple):
         fields = [_column_reader(column) for column in zip(*values, strict=True)]
@@ -131,7 +131,7 @@ class Table(Generic[Row]):
         return self._reader(index) if isinstance(index, Index) else self.rows[index]
 
     def __iter__(self) -> Iterator[Row]:
-        """A loop at run time."""
+        """Loops over the rows at run time."""
         for index in each(len(self)):
             yield self[index]
 
@@ -160,7 +160,7 @@ class Counter:
         return self.count[0]
 
     def take(self) -> Index:
-        """Gives the count, and adds one to it."""
+        """Returns the count, and adds one to it."""
         count = self.get()
         self.count[0] = count + 1
         return count
@@ -177,6 +177,6 @@ class IndexList:
         self.indices[self.count.take()] = index
 
     def __iter__(self) -> Iterator[Index]:
-        """A loop at run time."""
+        """Loops over the indices at run time."""
         for position in each(self.count.get()):
             yield self.indices[position]

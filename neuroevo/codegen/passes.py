@@ -12,7 +12,7 @@ _FUSED = {
 
 
 def _written(statement: Node) -> "Operand | None":
-    """The variable or array that a statement writes, unless that is an output."""
+    """Returns the variable or array that a statement writes, unless that is an output."""
     if statement.op in (Op.STORE, Op.STORE_INDEX):
         return statement.operands[0]
     if statement.op in (Op.ASSIGN, Op.FILL):

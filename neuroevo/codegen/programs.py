@@ -65,7 +65,7 @@ def _operand(value: Any, graph: Graph) -> Node | float:
 
 
 def graph_of(program: Program, inputs: Mapping[str, int], outputs: Mapping[str, int]) -> Graph:
-    """A program's graph. It may read only `inputs`, and must assign all of `outputs`.
+    """Builds a program's graph. It may read only `inputs`, and must assign all of `outputs`.
 
     Both map the names of arrays to their sizes. Raises ValueError, TypeError or LookupError for
     any other program, since a file may be anyone's.

@@ -11,7 +11,7 @@ _DEEPEST = 8  # operations within one another, on a line for people to read
 
 
 def render_statements(graph: Graph, language: Language) -> str:
-    """A function's body, with a line for each node that the graph's passes leave."""
+    """Renders a function's body, with a line for each node that the graph's passes leave."""
     lines = [_line(node, language) + "\n" for node in graph.optimized()]
     # C++ has no empty arrays.
     lengths = {array: count + 1 for array, count in graph.variable_counts.items()}
@@ -19,7 +19,7 @@ def render_statements(graph: Graph, language: Language) -> str:
 
 
 def render_expression(node: Node, language: Language) -> str:
-    """One value as a nested expression. A node that it uses twice is written out twice."""
+    """Renders one value as a nested expression. A node that it uses twice is written twice."""
     return _operation(node, language, lambda inner: render_expression(inner, language))
 
 

@@ -105,7 +105,7 @@ def as_number(position: Position) -> Value:
 
 
 def apply(op: Op, *values: Value) -> Value:
-    """An operation on values of which one at least is a symbol, by the graph's rule if any."""
+    """Applies an operation to values that include a symbol, by the graph's rule if it has one."""
     rule = current_graph().rules.get(op)
     if rule is None:
         return record(op, *values)
@@ -113,14 +113,14 @@ def apply(op: Op, *values: Value) -> Value:
 
 
 def record(op: Op, *values: Value) -> Symbol:
-    """An operation as it stands, whatever the graph's rules."""
+    """Records an operation as it stands, whatever the graph's rules."""
     masks = op.info.mask_operands
     operands = [operand(value, place < masks) for place, value in enumerate(values)]
     return Symbol(current_graph().compute(op, *operands))
 
 
 def operand(value: Value, mask: bool = False) -> Node | float | bool:
-    """The value as a node takes it. A mask used as a number is 1 or 0, and the reverse."""
+    """Converts a value to a node's operand. A mask used as a number is 1 or 0, and the reverse."""
     if not isinstance(value, Symbol):
         return bool(value) if mask else float(value)
     node = value.node
@@ -134,7 +134,7 @@ def operand(value: Value, mask: bool = False) -> Node | float | bool:
 
 
 def is_truth(value: Value) -> bool:
-    """Whether the value is a truth value, and no number."""
+    """Returns whether the value is a truth value, and no number."""
     if isinstance(value, Symbol):
         return value.node.mask and not value.negated
     return isinstance(value, bool | np.bool_)
@@ -148,12 +148,12 @@ def as_float(value: Value) -> Value:
 
 
 def is_zero(value: Value) -> bool:
-    """Whether the value is known to be zero while tracing."""
+    """Returns whether the value is known to be zero while tracing."""
     return not isinstance(value, Symbol) and value == 0
 
 
 def is_same(a: Any, b: Any) -> bool:
-    """Whether the two are known to be equal while tracing."""
+    """Returns whether the two are known to be equal while tracing."""
     if isinstance(a, Symbol) and isinstance(b, Symbol):
         return a.node is b.node and a.negated == b.negated
     if isinstance(a, Symbol) or isinstance(b, Symbol):

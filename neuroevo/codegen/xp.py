@@ -172,10 +172,10 @@ def columns(x: Symbol, first: int, end: int) -> Symbol:
 
 
 def join(*parts: Symbol) -> Symbol:
-    """The parts side by side."""
+    """Concatenates the parts side by side."""
     return parts[0] if len(parts) == 1 else _call(Op.JOIN, *parts)
 
 
 def largest(x: Symbol) -> Symbol:
-    """The column of each row's maximum, as a number."""
+    """Returns the column of each row's maximum, as a number."""
     return _call(Op.LARGEST, x)

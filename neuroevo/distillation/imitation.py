@@ -93,7 +93,7 @@ class Imitation:
         return inputs
 
     def _run_episode(self, act: Act, seed: int) -> float:
-        """Plays an episode in which `act` consults the teacher, and gives its return."""
+        """Runs an episode in which `act` consults the teacher, and gives its return."""
         self.teacher.reset()
         seed_global_generators(seed)
         episode = run_episode(self.env, self.task, seed, act)
@@ -101,7 +101,7 @@ class Imitation:
         return episode.total
 
     def _score_teacher(self, scale_actions: bool) -> float:
-        """Its mean return, on the same episodes at every call."""
+        """Returns the teacher's mean return, on the same episodes at every call."""
 
         def act(observation: Any) -> Any:
             inputs = self._inputs(observation)
@@ -127,7 +127,7 @@ class Imitation:
             )
 
     def _collect(self, driver: Policy | None, key: Key) -> Examples:
-        """From the states that `driver` visits, or else the teacher."""
+        """Collects examples from the states that `driver` visits, or else the teacher."""
         rows: list[Examples] = []
         wanted = self.settings.imitation_steps
 
@@ -148,7 +148,7 @@ class Imitation:
         return Examples(*(np.array(column, np.float32) for column in zip(*rows, strict=True)))
 
     def _search(self, score: Callable[[Forest], Tensor], nodes: int, key: Key) -> list[Tree]:
-        """Genetic programming on the data. Gives its front along the way, and the champion last."""
+        """Runs genetic programming on the data. Returns its fronts, with the champion last."""
         search = GeneticProgramming(
             self.task.observation_names,
             seed=key,
@@ -171,7 +171,7 @@ class Imitation:
     def _features(
         self, inputs_on_device: Tensor, misses: np.ndarray, nodes: int, key: Key
     ) -> list[Tree]:
-        """The inputs, their products, and evolved formulas that explain a linear fit's misses."""
+        """Lists the inputs, their products, and formulas that explain a linear fit's misses."""
         standardized = (misses - misses.mean()) / (misses.std() or 1)
         residual = torch.from_numpy(standardized).to(key.device)[:, None]
         evolved = self._search(
@@ -185,7 +185,7 @@ class Imitation:
         return list(dict.fromkeys(features))
 
     def _fit(self, x: np.ndarray, y: np.ndarray, sides: np.ndarray, key: Key) -> list[Tree]:
-        """One output as a linear sum, as a sum with evolved features, and as a free formula."""
+        """Fits one output as a linear sum, a sum with evolved features, and a free formula."""
         limit = self.controller.node_limit
         capacity = self.controller.capacity
         inputs_on_device = torch.from_numpy(x).to(key.device)
@@ -210,7 +210,7 @@ class Imitation:
         return [*fits, simplify(tune_constants(free, x, y))]
 
     def _students(self, examples: Examples, key: Key) -> list[Student]:
-        """One for each kind of fit, with its mean return."""
+        """Makes a student for each kind of fit, and finds its mean return."""
         scale, offset, _, _ = self.controller.action_bounds(self.task.actions)
         targets = (examples.outputs - offset) / np.where(scale == 0, 1, scale)
         fits = [

@@ -18,14 +18,14 @@ _ACTION_NAMES = ("action", "actions")  # if no output has such a name, the first
 
 
 def _one_row(port: onnx.ValueInfoProto) -> np.ndarray:
-    """Zeros for a batch of one."""
+    """Returns zeros for a batch of one."""
     tensor = port.type.tensor_type
     shape = [dimension.dim_value or 1 for dimension in tensor.shape.dim]
     return np.zeros(shape, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
 
 
 class OnnxTeacher:
-    """A further input is memory: it starts at zero, and then takes its output of the last step."""
+    """Runs a model. Any further input is memory: zero at first, and then its last output."""
 
     def __init__(self, path: str, task: TaskInfo) -> None:
         self.path = path
@@ -49,7 +49,7 @@ class OnnxTeacher:
         self.reset()
 
     def _memory_output(self, name: str) -> str:
-        """The output that feeds this input: next_memory for memory, or h_out for h_in."""
+        """Finds the output that feeds an input: next_memory for memory, or h_out for h_in."""
         for output in (f"next_{name}", f"{name.removesuffix('_in')}_out"):
             if output in self.evaluator.output_names:
                 return output

@@ -27,7 +27,7 @@ WIDEST = 3.0  # times --sigma
 
 
 def round_constants(values: Tensor) -> Tensor:
-    """To four significant digits, so that formulas print short and read back exactly."""
+    """Rounds to four significant digits, so that formulas print short and read back exactly."""
     wide = values.double().clamp(-1e30, 1e30)
     exponents = wide.abs().clamp(min=1e-30).log10().floor()
     scale = 10.0 ** (3 - exponents)
@@ -62,7 +62,7 @@ def _without_a_term(belief: Belief, output: int) -> Belief:
 
 
 class PruningSearch:
-    """Runs on the host. It measures a change of the actions at `states` [rows, inputs]."""
+    """CMA-ES with pruning, on the host. It measures the actions at `states` [rows, inputs]."""
 
     def __init__(
         self, settings: DistillSettings, states: np.ndarray, capacity: int, key: Key
@@ -118,7 +118,7 @@ class PruningSearch:
         return max(map(len, self.shape)) <= limit
 
     def within(self, limit: int) -> list[Tree]:
-        """The center, pruned at once to the limit, with short constants."""
+        """Returns the center, pruned at once to the limit, with short constants."""
         belief = self._pruned(limit, self.capacity)
         return self._filled(belief.trees, round_constants(belief.mean))
 
@@ -134,9 +134,9 @@ class PruningSearch:
         return probes
 
     def tell(self, fitness: Tensor) -> None:
-        """Noise would shrink the search onto a ridge, and a plateau would let it wander.
+        """Updates CMA-ES, and bounds the change of the actions that it tries.
 
-        So the change of the actions that it tries is kept within bounds.
+        Noise would otherwise shrink the search onto a ridge, and a plateau would let it wander.
         """
         search = self.search
         search.tell(fitness)

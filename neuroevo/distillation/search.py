@@ -34,7 +34,7 @@ _SIGNS = (BY_NAME["add"].kind, BY_NAME["sub"].kind)  # a weight's sign decides b
 
 
 def _shape(tree: Tree) -> list[Node]:
-    """What stays the same when a tree's constants are tuned."""
+    """Returns what stays the same when a tree's constants are tuned."""
     nodes = [node for node in simplify(tree) if node.kind not in _SIGNS]
     return [Node(CONSTANT) if node.kind == CONSTANT else node for node in nodes]
 
@@ -105,7 +105,7 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         self.genetic.immigrate(self._champion.arrays, "worst", self.key("leader"))
 
     def note_validation(self, returns: Sequence[float]) -> None:
-        """A candidate of another shape that is clearly ahead becomes the leader."""
+        """Makes a candidate of another shape the leader, if it is clearly ahead."""
         scores = [score if math.isfinite(score) else -math.inf for score in returns]
         best = scores.index(max(scores))
         is_ahead = scores[best] - scores[0] > MARGIN * abs(scores[best])
@@ -135,7 +135,7 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         self._leader_changed()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        """The leader's shapes change along a run, so each part checks its own."""
+        """Has each part check and load its state, since the leader's shapes change along a run."""
         self._restore(dict(state))
         self.generation = int(state["generation"])
         self._asked = None

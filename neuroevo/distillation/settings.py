@@ -38,7 +38,7 @@ class DistillSettings(TreeSettings):
 
     @property
     def probes(self) -> int:
-        """Members that tune the leader. At least four do, and at least four are left to breed."""
+        """The members that tune the leader. At least four do, and at least four are left."""
         return min(max(4, round(self.tuning_share * self.population)), self.population - 4)
 
     @property
@@ -46,5 +46,5 @@ class DistillSettings(TreeSettings):
         return self.population - self.probes
 
     def search_capacity(self, limit: int) -> int:
-        """A formula starts larger, and is pruned to the limit."""
+        """Returns the size at which a formula starts, before it is pruned to the limit."""
         return min(int(2.5 * limit), MAX_NODES)

@@ -29,7 +29,7 @@ def names_a_policy_file(name: str) -> bool:
 
 
 def teacher_name(name: str) -> str:
-    """As it can be followed from any folder."""
+    """Returns a name for the teacher that can be followed from any folder."""
     if names_a_function(name):
         return user_code.absolute_reference(name)
     if name.lower().endswith(_PICKLES):
@@ -57,7 +57,7 @@ def find_teacher(name: str | None, task: TaskInfo) -> Act:
 
 
 def _choices(space: Space) -> list[bool]:
-    """Which outputs vote for a choice, and are not themselves the action."""
+    """Marks the outputs that vote for a choice, and are not themselves the action."""
     if isinstance(space, Text):
         raise UserError("a Text action cannot be distilled; use `neuroevo train --algo gp`")
     if isinstance(space, Product):
@@ -98,7 +98,7 @@ class Teacher:
 
     @property
     def objection_to_scaling(self) -> str | None:
-        """Why its values cannot be read as -1 to 1 across the action's range."""
+        """The reason why its values cannot be read as -1 to 1 across the action's range."""
         space = self.task.actions
         if isinstance(self.act, Policy):
             return "a policy of neuroevo's gives the action itself"
@@ -127,7 +127,7 @@ class Teacher:
         return answer[1] is None or bool(self.options)
 
     def advise(self, observation: Any, inputs: np.ndarray, scale_actions: bool) -> Advice:
-        """`inputs` is the observation, flattened. `scale_actions` is the setting of that name."""
+        """Asks the teacher for an action. `inputs` is the observation, flattened."""
         action = self.act(observation, **self.options)
         if self._comes_with_state(action):
             action, state = action

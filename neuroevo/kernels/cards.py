@@ -12,12 +12,12 @@ NOT_NVIDIA = "the GPU kernels need an NVIDIA card, and this build of torch is fo
 
 
 def architecture_of(gpu: int) -> str:
-    """What NVRTC builds for this GPU."""
+    """Returns the architecture that NVRTC builds for this GPU."""
     return nvrtc.architecture_for(*torch.cuda.get_device_capability(gpu))
 
 
 def objection_to(gpu: int) -> str | None:
-    """Why a GPU that torch sees should not be taken unless the user asks for it."""
+    """Says why a GPU that torch sees should not be taken unless the user asks for it."""
     if torch.version.hip:
         return NOT_NVIDIA
     if sys.platform == "win32":

@@ -37,7 +37,7 @@ FLAGS = (
 
 
 def _target_flags(target: str | None) -> list[str]:
-    """The flags for a zig target, or else for this machine."""
+    """Returns the flags for a zig target, or else for this machine."""
     if target:
         flags = ["-target", target]
         for_macos = "macos" in target
@@ -58,7 +58,7 @@ class Compiler:
     version: str
 
     def build(self, source: str, target: str | None = None) -> bytes:
-        """A shared library for this processor, or for a zig `target` such as aarch64-macos."""
+        """Builds a shared library for this processor, or a zig `target` such as aarch64-macos."""
         flags = [*FLAGS, *_target_flags(target)]
         with tempfile.TemporaryDirectory(prefix="neuroevo-") as folder:
             Path(folder, "kernel.cpp").write_text(source, encoding="utf-8")
@@ -110,7 +110,7 @@ def _named_compiler(named: str) -> Compiler:
 
 @functools.cache
 def processor() -> str:
-    """Text that differs between processors that -march=native treats differently.
+    """Returns text that differs between processors that -march=native treats differently.
 
     On a cluster with a shared home folder, unlike processors use the same cache.
     """
@@ -133,7 +133,7 @@ def _say_if_slow(compiler: Compiler) -> None:
 
 
 def library_for(name: str, source: str) -> Path:
-    """The cached shared library that this source compiles to on this machine."""
+    """Returns the cached shared library that this source compiles to on this machine."""
     compiler = find_compiler()
     toolchain = [compiler.version, *compiler.command[1:], *FLAGS, sys.platform, processor()]
     suffix = ".dll" if os.name == "nt" else ".so"

@@ -45,13 +45,13 @@ def using_threads(count: int) -> Iterator[None]:
 
 @functools.cache
 def _pool(size: int, process: int) -> ThreadPoolExecutor:
-    """Keyed by process id, because a forked child inherits the pool but not its threads."""
+    """Returns a thread pool per process, since a forked child inherits none of the threads."""
     return ThreadPoolExecutor(size, thread_name_prefix="kernel")
 
 
 @functools.cache
 def load(kernel: Kernel) -> Callable[..., None]:
-    """The kernel's entry point. It takes pointers to the kernel's `Arguments` and to a queue."""
+    """Loads the kernel's entry point, which takes pointers to its `Arguments` and to a queue."""
     function = ctypes.CDLL(str(library_for(kernel.name, kernel.source))).kernel
     function.restype = None
     return function
@@ -60,7 +60,7 @@ def load(kernel: Kernel) -> Callable[..., None]:
 def prepare(
     kernel: Kernel, items: int, cost: int, arguments: Mapping[str, Any], grain: int = 0
 ) -> Callable[[], None]:
-    """A call that runs `items` items of about `cost` operations each.
+    """Returns a call that runs `items` items of about `cost` operations each.
 
     A thread takes `grain` items at a time; 0 chooses that from the cost. The caller keeps the
     arrays in `arguments` alive.

@@ -20,7 +20,7 @@ def _call(name: str, *arguments: Any) -> Any:
 
 @functools.cache
 def _context(device: int) -> Any:
-    """The device's primary context, which is the one that torch uses."""
+    """Returns the device's primary context, which is the one that torch uses."""
     _call("cuInit", 0)
     return _call("cuDevicePrimaryCtxRetain", _call("cuDeviceGet", device))
 
@@ -43,7 +43,7 @@ def _function(kernel: Kernel, device: int) -> tuple[Any, Any | None]:
 def prepare(
     kernel: Kernel, items: int, arguments: Mapping[str, Any], device: torch.device
 ) -> Callable[[], None]:
-    """A call that queues one thread per item.
+    """Returns a call that queues one thread per item.
 
     Work that torch queues later on the same stream sees the results.
     """

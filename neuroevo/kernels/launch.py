@@ -52,17 +52,17 @@ def uses_cuda(device: torch.device) -> bool:
 def uninitialized(
     like: torch.Tensor, *shape: int, dtype: torch.dtype = torch.float32
 ) -> torch.Tensor:
-    """An output that a kernel is about to fill."""
+    """Allocates an output that a kernel is about to fill."""
     return like.new_empty(shape, dtype=dtype)
 
 
 def warp_size(like: torch.Tensor) -> int:
-    """The items that make one warp; see cuda/core/warp.h."""
+    """Returns the items that make one warp; see cuda/core/warp.h."""
     return 32 if uses_cuda(like.device) else 1
 
 
 def span(like: torch.Tensor) -> int:
-    """How many neighboring values make an item: whole vectors on the CPU, and one on CUDA."""
+    """Counts the neighboring values in an item: full vectors on the CPU, and one on CUDA."""
     return 1 if uses_cuda(like.device) else 64
 
 

@@ -41,7 +41,7 @@ def bindings(name: str) -> Any:
 
 
 def checked(call: str, result: tuple[Any, ...]) -> Any:
-    """The value or values that a cuda.bindings call returned, once its status shows success."""
+    """Unpacks the result of a cuda.bindings call, and raises unless its status is success."""
     status, *values = result
     if int(status):
         raise TrainingError(f"{call} failed with {getattr(status, 'name', status)}")
@@ -58,7 +58,7 @@ def block_size(kernel: Kernel) -> int:
 
 
 def architecture_for(major: int, minor: int) -> str:
-    """What to build for a card of this compute capability.
+    """Returns what to build for a card of this compute capability.
 
     A card that NVRTC does not know gets PTX for the newest architecture before it, and its driver
     compiles that.
@@ -109,7 +109,7 @@ def build(kernel: Kernel, architecture: str) -> Build:
 
 
 def cubin_for(kernel: Kernel, architecture: str) -> Path:
-    """The cached result of `build`. The driver loads a binary and PTX alike."""
+    """Returns the cached result of `build`. The driver loads a binary and PTX alike."""
     toolchain = [version(), architecture, *OPTIONS]
     source = cuda_source(kernel)
     return cached(

@@ -37,7 +37,7 @@ class Key:
         return ops.noise(like, math.prod(shape), int(self), normal).view(shape)
 
     def uniform(self, *shape: int) -> Tensor:
-        """Strictly between 0 and 1."""
+        """Draws numbers strictly between 0 and 1."""
         return self._draw(shape, normal=False)
 
     def normal(self, *shape: int) -> Tensor:
@@ -45,7 +45,7 @@ class Key:
 
 
 def generation_keys(keys: Iterable[Key], generations: Iterable[int], purpose: str) -> np.ndarray:
-    """int(key / generation / purpose) for each key and its generation, as int64."""
+    """Returns int(key / generation / purpose) for each key and its generation, as int64."""
     digests = [
         _digest((*key.path, generation, purpose))
         for key, generation in zip(keys, generations, strict=False)

@@ -26,7 +26,7 @@ _DTYPES = {
 
 
 def float_literal(value: float) -> str:
-    """C++ for the nearest float32."""
+    """Spells the nearest float32 in C++."""
     with np.errstate(over="ignore"):
         rounded = np.float32(value)
     if not np.isfinite(rounded):
@@ -36,7 +36,7 @@ def float_literal(value: float) -> str:
 
 
 def defines(**values: bool | int | float | str) -> str:
-    """One `#define NE_NAME value` line per keyword."""
+    """Writes one `#define NE_NAME value` line per keyword."""
 
     def spell(value: bool | int | float | str) -> str:
         if isinstance(value, float):
@@ -53,12 +53,12 @@ def include(*names: str) -> str:
 
 
 def address(array: Any) -> int:
-    """Where a NumPy array's or a torch tensor's elements start."""
+    """Returns where a NumPy array's or a torch tensor's elements start."""
     return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data_ptr())
 
 
 def inline_includes(text: str, seen: set[str] | None = None) -> str:
-    """One translation unit with no includes, which is all that NVRTC and the cache key need."""
+    """Makes one translation unit with no includes, as NVRTC and the cache key need."""
     if seen is None:
         seen = set()
 
@@ -98,7 +98,7 @@ class Kernel:
         return _signature(self.name)[1].keys()
 
     def pack(self, values: Mapping[str, Any]) -> ctypes.Structure:
-        """The kernel's `Arguments`. The caller keeps the arrays alive until the launch ends.
+        """Packs the kernel's `Arguments`. The caller keeps the arrays alive until the launch ends.
 
         None is a null pointer.
         """
@@ -124,12 +124,12 @@ def _is_contiguous(array: Any) -> bool:
 
 @functools.cache
 def _dtype_name(dtype: Any) -> str:
-    """The name that NumPy and torch share for an element type, such as float32."""
+    """Returns the name that NumPy and torch share for an element type, such as float32."""
     return str(dtype).removeprefix("torch.")
 
 
 def _declared_fields(file: str, structure: str) -> list[tuple[str, str, str]]:
-    """Each field's type, its * if it is a pointer, and its name."""
+    """Parses each field's type, its * if it is a pointer, and its name."""
     source = (data_folder("cuda") / file).read_text(encoding="utf-8")
     pattern = rf"^struct {structure} \{{\n(.*?)^\}};"
     return _FIELD.findall(re.findall(pattern, source, re.MULTILINE | re.DOTALL)[0])
@@ -158,7 +158,7 @@ def _island_layout(file: str) -> np.dtype:
 
 
 def island_table(file: str, **columns: Any) -> np.ndarray:
-    """An array of the `Island` that a file in cuda/ declares, as bytes [islands, size].
+    """Packs an array of the `Island` that a file in cuda/ declares, as bytes [islands, size].
 
     Each column has a value for every island.
     """

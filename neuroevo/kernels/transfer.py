@@ -6,7 +6,7 @@ from neuroevo.system.lazy import Tensor, torch
 
 
 def upload(array: np.ndarray, device: "torch.device") -> Tensor:
-    """The caller leaves the array as it is, since on the CPU the tensor shares its memory."""
+    """Sends an array to a device. Leave it unchanged: on the CPU the tensor shares its memory."""
     return torch.from_numpy(array).to(device, non_blocking=True)
 
 

@@ -4,6 +4,7 @@ The equations are ordinary three-dimensional code on symbols. A folding graph re
 folds every constant of the model and drops every product with zero. So a planar model costs only
 its plane.
 
-Start at `forward`, which is mj_forward and names each stage in turn, and at `integrator` around
-it. docs/physics.md has a map of the files.
+Start at `forward`, which is mj_forward and lists the stages, and at `integrator` around it. A
+contact becomes a constraint in `make_constraints` of constraints/plane_contacts.py, or of
+slot_contacts.py beside it if neither geom is a plane. docs/physics.md has a map of the files.
 """

@@ -62,7 +62,7 @@ class Actuator(NamedTuple):
 
 
 def force_law(model: Model, actuator: int) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients of 1, the length and the velocity: in the gain, and in the bias."""
+    """Returns the coefficients of 1, the length and the velocity, in the gain and in the bias."""
     gain = vector(*model.actuator_gainprm[actuator, :3])
     bias = vector(*model.actuator_biasprm[actuator, :3])
     if model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_FIXED:
@@ -127,12 +127,12 @@ def clamped_controls(model: Model, ctrl: np.ndarray) -> np.ndarray:
 
 
 def actuate(pose: Pose, qpos: np.ndarray, qvel: np.ndarray, controls: np.ndarray) -> list[Actuator]:
-    """For controls that have been clamped."""
+    """Computes each actuator's length, velocity and force, for controls that are clamped."""
     return [_actuator(pose, qpos, qvel, index, control) for index, control in enumerate(controls)]
 
 
 def actuator_force(pose: Pose, actuators: list[Actuator]) -> np.ndarray:
-    """qfrc_actuator."""
+    """Computes qfrc_actuator."""
     model = pose.mechanism.model
     force = zeros(model.nv)
     if not actuators or model.disables(Flag.mjDSBL_ACTUATION):

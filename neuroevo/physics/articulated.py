@@ -30,7 +30,7 @@ class _Factors:
     """H = L D L' for the tree."""
 
     def __init__(self, system: "System") -> None:
-        """Also leaves L^-1 f in `forces`, since the same inward pass can compute it."""
+        """Factors H, and leaves L^-1 f in `forces`, since the same inward pass computes it."""
         pose = system.pose
         diagonal = system.diagonal
         self.pose = pose
@@ -72,7 +72,7 @@ class _Factors:
         wrenches[parent] = rigid - self.reactions[index] * forces[index]
 
     def inward(self, forces: np.ndarray) -> np.ndarray:
-        """L^-1 f: the force on each joint, when those beyond it give way."""
+        """Computes l^-1 f: the force on each joint, when those beyond it give way."""
         forces = self.basis @ forces
         wrenches: dict[int, np.ndarray] = {}
         for index, _ in reversed(self.links):
@@ -80,7 +80,7 @@ class _Factors:
         return forces
 
     def outward(self, free_accelerations: np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-        """L'^-1: from each joint's acceleration were its parent still, to the real ones."""
+        """Applies L'^-1 to the accelerations that the joints would have with still parents."""
         joints = zeros(len(free_accelerations))
         links = {WORLD: zeros(6)}
         for index, link in self.links:
@@ -93,7 +93,7 @@ class _Factors:
 
 
 class _Couplings:
-    """Terms weight x row' row. Each row is replaced by its image under the inverse so far."""
+    """The rank-one terms weight x row' row. Solving replaces each row by H^-1 row so far."""
 
     def __init__(self, capacity: int, size: int) -> None:
         self.count = Counter()
@@ -108,7 +108,7 @@ class _Couplings:
             self.weights.write(term, weight)
 
     def corrected(self, factors: _Factors, free_accelerations: np.ndarray) -> np.ndarray:
-        """In a lane in which a term's weight is zero, it changes nothing."""
+        """Applies Sherman-Morrison for each term. One of weight 0 leaves its lane unchanged."""
         solution = Cells(free_accelerations)
         for term in each(self.count.get()):
             weight = self.weights.load(term)
@@ -142,7 +142,7 @@ class System:
         self._couplings = _Couplings(couplings, len(forces)) if couplings else None
 
     def add_along(self, direction: np.ndarray, stiffness: Value, force: Value) -> None:
-        """One row. If it moves several joints, it counts as a coupling."""
+        """Adds one row to H and f. If it moves several joints, it counts as a coupling."""
         dofs = nonzero(direction)
         if len(dofs) > 1:
             self.add_coupled(direction[None], vector(stiffness)[None], vector(force))
@@ -169,11 +169,11 @@ class System:
             rest = symmetric(rest[:row, :row] - np.outer(rest[row, :row], shares[:row]))
 
     def joint_forces(self) -> np.ndarray:
-        """All of f."""
+        """Returns all of f."""
         return self.direct_forces() + self.pose.joint_forces(self.wrenches)
 
     def direct_forces(self) -> np.ndarray:
-        """The part of f that is not in `wrenches`."""
+        """Returns the part of f that is not in `wrenches`."""
         if self._couplings:
             return self.forces + self._couplings.forces.get()
         return self.forces

@@ -9,7 +9,7 @@ from neuroevo.physics.vectors import cross, nonzero, symmetric
 
 
 def _rotated_tensor(rotation: np.ndarray, tensor: np.ndarray) -> np.ndarray:
-    """rotation tensor rotation'.
+    """Computes R tensor R' for a rotation R.
 
     In three dimensions a known tensor is cheaper as its middle moment in every direction, plus
     what the other two principal axes differ by. For a rod or a disc, one of those is 0.
@@ -25,7 +25,7 @@ def _rotated_tensor(rotation: np.ndarray, tensor: np.ndarray) -> np.ndarray:
 
 
 def world_inertias(pose: Pose) -> list[Inertia]:
-    """Each link's inertia, turned into the world's axes."""
+    """Rotates each link's inertia into the world's axes."""
     rotated = []
     for link, inertia in enumerate(pose.mechanism.inertias):
         rotation = pose.frames[link].rotation
@@ -35,7 +35,7 @@ def world_inertias(pose: Pose) -> list[Inertia]:
 
 
 def inertial_wrench(inertia: Inertia, motion: Motion) -> np.ndarray:
-    """What it takes to give a link this motion, about its anchor."""
+    """Returns the wrench that gives a link this motion, about its anchor."""
     force = (
         motion.acceleration * inertia.mass
         + cross(motion.spin_rate, inertia.moment)
@@ -50,7 +50,7 @@ def inertial_wrench(inertia: Inertia, motion: Motion) -> np.ndarray:
 
 
 def bias_force(pose: Pose, inertias: list[Inertia], motions: dict[int, Motion]) -> np.ndarray:
-    """qfrc_bias: what it would take to move with qacc = 0."""
+    """Computes qfrc_bias, the force that it would take to move with qacc = 0."""
     wrenches = {
         link: inertial_wrench(inertia, motions[link]) for link, inertia in enumerate(inertias)
     }

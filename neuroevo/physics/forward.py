@@ -42,12 +42,12 @@ class Forward:
     contact_groups: list[PlaneContacts | SlotContacts]
 
     def contacts(self) -> Iterator[Contact]:
-        """Each is given inside a loop."""
+        """Yields each contact, inside a loop at run time."""
         for group in self.contact_groups:
             yield from group.contacts()
 
     def constraint_force(self) -> np.ndarray:
-        """qfrc_constraint."""
+        """Computes qfrc_constraint."""
         couplings = sum(group.couplings for group in self.groups)
         system = System(self.pose, self.inertias, zeros(len(self.qvel)), couplings)
         for group in self.groups:
@@ -79,7 +79,7 @@ class Pipeline:
             self.contact_groups.append(self.slots)
 
     def overflow(self) -> Value:
-        """0, or in a world that ran out of slots 1 + the place of the pair among `slots.pairs`."""
+        """Returns 0, or in a world out of slots 1 + the pair's index in `slots.pairs`."""
         return self.slots.overflow.get() if self.slots else 0.0
 
     def failed(self) -> Value:

@@ -30,7 +30,7 @@ class _Damper(NamedTuple):
 
 
 def _actuator_dampers(forward: Forward) -> Iterator[_Damper]:
-    """An actuator on a joint that is at its actuatorfrcrange does not damp."""
+    """Yields each actuator's damper, which is 0 while its joint is at its actuatorfrcrange."""
     model = forward.pose.mechanism.model
     totals = actuator_force(forward.pose, forward.actuators)
     for index, actuator in enumerate(forward.actuators):
@@ -60,7 +60,7 @@ def _dampers(forward: Forward, is_fast: bool) -> Iterator[_Damper]:
 
 
 def _lone_bodies(mechanism: Mechanism) -> Iterator[range]:
-    """The dofs of each free body that has no joints below it."""
+    """Yields the dofs of each free body that has no joints below it."""
     model = mechanism.model
     for joint in np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE):
         dofs = mechanism.branch(model.jnt_dofadr[joint])
@@ -82,7 +82,7 @@ def _eliminate(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
 def _lone_body_loss(
     forward: Forward, dofs: range, dampers: list[_Damper], fluid: np.ndarray
 ) -> np.ndarray:
-    """a - a' for such a body, whose B also has the derivative of its gyroscopic forces."""
+    """Computes a - a' for a lone free body, whose B includes its gyroscopic forces' derivative."""
     pose = forward.pose
     model = pose.mechanism.model
     inertia = forward.inertias[dofs[-1]]

@@ -30,7 +30,7 @@ class Stepped:
 
 
 def integrate_position(mechanism: Mechanism, qpos: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """mj_integratePos, for step = velocity x time."""
+    """Advances qpos by step = velocity x time (mj_integratePos)."""
     result = qpos.copy()
     for index, link in enumerate(mechanism.links):
         if link.kind != "spin":
@@ -43,7 +43,7 @@ def integrate_position(mechanism: Mechanism, qpos: np.ndarray, step: np.ndarray)
 
 
 def _step_rate(mechanism: Mechanism, step: np.ndarray, qvel: np.ndarray) -> np.ndarray:
-    """The rate of change of `step`, with Munthe-Kaas's correction.
+    """Returns the rate of change of `step`, with Munthe-Kaas's correction.
 
     Away from zero, a rotation vector's rate is not the angular velocity.
     """
@@ -62,7 +62,7 @@ class Integrator:
     """Records a model's steps in the current graph.
 
     `ctrl` is [nu]. Only the lanes in `live` have constraints. `wanted` names the fields that will
-    be read afterwards, and `slots` is how many contacts between geoms a world has room for.
+    be read afterwards, and `slots` is how many contacts between geoms a world can hold.
     """
 
     def __init__(
@@ -109,7 +109,7 @@ class Integrator:
     def _single_stage(
         self, qpos: np.ndarray, qvel: np.ndarray, is_last: Value
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Semi-implicit: the position moves with the new velocity."""
+        """Takes a semi-implicit step, in which the position moves with the new velocity."""
         barrier(self.live)
         forward = self.pipeline.forward(qpos, qvel)
         with when(is_last):

@@ -25,7 +25,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Motion:
-    """Of a link's anchor, or of a point on it. Gravity counts as an acceleration upward."""
+    """The motion of a link's anchor, or of a point on it. Gravity counts as an acceleration up."""
 
     velocity: np.ndarray
     spin: np.ndarray
@@ -39,7 +39,7 @@ class Motion:
 
 
 class Pose:
-    """mj_kinematics."""
+    """The frames of all links at one qpos: mj_kinematics."""
 
     def __init__(self, mechanism: Mechanism, qpos: np.ndarray) -> None:
         self.mechanism = mechanism
@@ -61,15 +61,15 @@ class Pose:
         return self.frames[place.link].rotation @ place.rotation
 
     def arm(self, place: Placement) -> np.ndarray:
-        """From its link's anchor to the place."""
+        """Returns the vector from a placement's link's anchor to the placement."""
         return self.frames[place.link].rotation @ place.position
 
     def _span(self, path: list[int]) -> np.ndarray:
-        """From the anchor of the last link's parent to the anchor of the first link."""
+        """Returns the vector from the anchor of the last link's parent to the first link's."""
         return sum((self.frames[link].offset for link in reversed(path)), ZERO)
 
     def position(self, place: Placement, origin: int = WORLD) -> np.ndarray:
-        """From the anchor of the link `origin` to the place."""
+        """Returns a placement's position, relative to the anchor of the link `origin`."""
         to_place = self.mechanism.ancestry(place.link)
         to_origin = self.mechanism.ancestry(origin)
         # The offsets from their common ancestor upward would cancel.
@@ -78,16 +78,16 @@ class Pose:
         return self._span(down) - self._span(up) + self.arm(place)
 
     def anchor(self, link: int, origin: int = WORLD) -> np.ndarray:
-        """From the anchor of the link `origin` to this link's."""
+        """Returns a link's anchor, relative to the anchor of the link `origin`."""
         return self.position(Placement(link, ZERO, np.eye(3)), origin)
 
     def joint_motion(self, link: int) -> np.ndarray:
-        """Of a link's anchor, when its own joint moves at a rate of 1."""
+        """Returns the motion of a link's anchor when its joint moves at a rate of 1."""
         axis = self.frames[link].axis
         return six(ZERO, axis) if self.mechanism.links[link].kind == "slide" else six(axis, ZERO)
 
     def link_motions(self, rates: np.ndarray) -> dict[int, np.ndarray]:
-        """Of each link's anchor, for these rates of the joints: J v, for every link's Jacobian."""
+        """Computes J v for every link: its anchor's motion at these rates of the joints."""
         motions = {WORLD: zeros(6)}
         for index, link in enumerate(self.mechanism.links):
             carried = motion_at(motions[link.parent], self.frames[index].offset)
@@ -95,7 +95,7 @@ class Pose:
         return motions
 
     def joint_forces(self, wrenches: Mapping[int, np.ndarray]) -> np.ndarray:
-        """Of wrenches on some links, about their anchors: the sum of J' w."""
+        """Computes the sum of J' w, for wrenches on some links about their anchors."""
         totals = defaultdict(lambda: zeros(6), wrenches)
         forces = zeros(len(self.mechanism.links))
         for index, link in reversed(list(enumerate(self.mechanism.links))):
@@ -105,7 +105,7 @@ class Pose:
         return forces
 
     def motions(self, qvel: np.ndarray) -> dict[int, Motion]:
-        """Each anchor's motion at qacc = 0: the outward pass of Newton-Euler."""
+        """Computes each anchor's motion at qacc = 0: the outward pass of Newton-Euler."""
         gravity = self.mechanism.model.gravity
         motions = {WORLD: Motion(ZERO, ZERO, acceleration=vector(*-gravity), spin_rate=ZERO)}
         carriers = {each.address: each.link for each in self.mechanism.quaternions}

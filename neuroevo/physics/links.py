@@ -65,7 +65,7 @@ class Link:
 
 @dataclass(frozen=True)
 class Inertia:
-    """About a link's anchor. In the link's axes, or in the world's."""
+    """A spatial inertia about a link's anchor, in the link's axes or in the world's."""
 
     mass: Value
     moment: np.ndarray  # mass x center of mass
@@ -73,7 +73,7 @@ class Inertia:
 
     @property
     def matrix(self) -> np.ndarray:
-        """From a motion to a wrench; see `spatial`."""
+        """The 6 x 6 matrix from a motion to a wrench; see `spatial`."""
         coupling = cross_matrix(self.moment)
         linear = np.eye(3).astype(object) * self.mass
         return np.block([[self.tensor, coupling], [coupling.T, linear]])
@@ -156,7 +156,7 @@ class Mechanism:
         return self._add_spins(mount, address + 3)
 
     def _add_spins(self, mount: Placement, address: int) -> Placement:
-        """The first of the three turns by the whole quaternion."""
+        """Adds three spin links, of which the first rotates by the entire quaternion."""
         self.quaternions.append(Quaternion(address, len(self.links)))
         for axis in np.eye(3):
             self.links.append(Link("spin", mount, axis, address, reference=0.0))
@@ -164,7 +164,7 @@ class Mechanism:
         return mount
 
     def _inertia(self, link: int) -> Inertia:
-        """Of all the bodies that are fixed in the link's frame."""
+        """Sums the inertias of all the bodies that are fixed in the link's frame."""
         mass: Value = 0.0
         moment = np.zeros(3)
         tensor = np.zeros((3, 3))
@@ -182,13 +182,13 @@ class Mechanism:
         return Inertia(mass, clean(moment, mass or 1.0), clean(tensor, abs(tensor).max() or 1.0))
 
     def ancestry(self, link: int) -> list[int]:
-        """The link and its ancestors, nearest first."""
+        """Returns the link and its ancestors, nearest first."""
         if link == WORLD:
             return []
         return [link, *self.ancestry(self.links[link].parent)]
 
     def branch(self, link: int) -> range:
-        """The link and its descendants, which are numbered in a row."""
+        """Returns the link and its descendants, which are numbered in a row."""
         end = link + 1
         while end < len(self.links) and self.links[end].parent >= link:
             end += 1

@@ -69,14 +69,14 @@ class Model:
         return bool(self.compiled.opt.disableflags & int(flag))
 
     def subtree(self, body: int) -> range:
-        """The body and its descendants, which MuJoCo numbers in a row."""
+        """Returns the body and its descendants, which MuJoCo numbers in a row."""
         end = body + 1
         while end < self.nbody and self.body_parentid[end] >= body:
             end += 1
         return range(body, end)
 
     def tendon_moment(self, tendon: int) -> np.ndarray:
-        """A fixed tendon's rate of lengthening for each element of qvel."""
+        """Returns a fixed tendon's rate of lengthening for each element of qvel."""
         moment = np.zeros(self.nv)
         first = self.tendon_adr[tendon]
         for wrap in range(first, first + self.tendon_num[tendon]):

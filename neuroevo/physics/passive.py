@@ -61,7 +61,7 @@ class Drag(NamedTuple):
 
 
 def drags(pose: Pose, motions: dict[int, Motion]) -> Iterator[Drag]:
-    """MuJoCo's inertia-box model: the drag on the box that has each body's inertia."""
+    """Yields the drag on the box that has each body's inertia: MuJoCo's inertia-box model."""
     model = pose.mechanism.model
     if not (model.density or model.viscosity):
         return
@@ -84,7 +84,7 @@ def drags(pose: Pose, motions: dict[int, Motion]) -> Iterator[Drag]:
 
 
 def gravity_compensation(pose: Pose) -> np.ndarray:
-    """qfrc_gravcomp."""
+    """Computes qfrc_gravcomp."""
     model = pose.mechanism.model
     wrenches: dict[int, np.ndarray] = defaultdict(lambda: zeros(6))
     for body in np.flatnonzero(model.body_gravcomp):
@@ -97,7 +97,7 @@ def gravity_compensation(pose: Pose) -> np.ndarray:
 def passive_force(
     pose: Pose, motions: dict[int, Motion], qpos: np.ndarray, qvel: np.ndarray
 ) -> np.ndarray:
-    """qfrc_passive."""
+    """Computes qfrc_passive."""
     mechanism = pose.mechanism
     model = mechanism.model
     wrenches: dict[int, np.ndarray] = defaultdict(lambda: zeros(6))

@@ -9,14 +9,14 @@ from neuroevo.physics.vectors import cross, sign, unit, vector
 
 
 def axis_rotation(axis: np.ndarray, angle: Value) -> np.ndarray:
-    """Rodrigues' formula, for a known axis."""
+    """Returns the rotation matrix about a known axis, by Rodrigues' formula."""
     along = clean(np.outer(axis, axis))
     around = np.cross(np.eye(3), axis)
     return along + (np.eye(3) - along) * xp.cos(angle) + around * xp.sin(angle)
 
 
 def quaternion_rotation(quaternion: np.ndarray) -> np.ndarray:
-    """The rotation matrix of a quaternion of any length."""
+    """Returns the rotation matrix of a quaternion of any length."""
     w, x, y, z = quaternion
     a, b, c = quaternion[1:] * (2 / (quaternion @ quaternion))
     rows = [
@@ -28,7 +28,7 @@ def quaternion_rotation(quaternion: np.ndarray) -> np.ndarray:
 
 
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """mju_mulQuat."""
+    """Multiplies two quaternions (mju_mulQuat)."""
     return vector(a[0] * b[0] - a[1:] @ b[1:], *(a[1:] * b[0] + b[1:] * a[0] + cross(a[1:], b[1:])))
 
 
@@ -41,13 +41,13 @@ def axis_quaternion(axis: np.ndarray, angle: Value) -> np.ndarray:
 
 
 def integrate_quaternion(quaternion: np.ndarray, axis_angle: np.ndarray) -> np.ndarray:
-    """mju_quatIntegrate, for a rotation vector in the body's own axes."""
+    """Rotates a quaternion by a rotation vector in the body's axes (mju_quatIntegrate)."""
     angle = xp.sqrt(xp.maximum(axis_angle @ axis_angle, 1e-20))
     return unit(product(quaternion, axis_quaternion(axis_angle * (1 / angle), angle)))
 
 
 def rotation_vector(quaternion: np.ndarray) -> np.ndarray:
-    """mju_quat2Vel: the shorter way round, for a quaternion of any length."""
+    """Converts a quaternion of any length to the shorter rotation vector (mju_quat2Vel)."""
     sine = xp.sqrt(xp.maximum(quaternion[1:] @ quaternion[1:], 1e-20))
     angle = 2 * xp.arctan2(sine, abs(quaternion[0])) * sign(quaternion[0])
     return quaternion[1:] * (angle / sine)

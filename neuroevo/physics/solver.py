@@ -3,10 +3,10 @@
 qacc minimizes (a - a0)' M (a - a0) / 2 plus each constraint's penalty, where M a0 is the smooth
 force. That is strictly convex, so any solver that converges agrees with MuJoCo's.
 
-A turn takes each penalty as a quadratic and solves one linear system. A lane has settled once every
-quadratic gives the true force at that solution. The first turns take whole steps, which usually
-settles in one or two. Whole steps can cycle, so later turns search along the step for the lowest
-cost, which cannot. A lane that has settled stands still, and so does not depend on how long its
+An iteration takes each penalty as a quadratic and solves one linear system. A lane has converged
+once every quadratic gives the true force at that solution. The first iterations take full steps,
+which usually converge in one or two. Full steps can cycle, so later iterations use a line search,
+which cannot. A lane that has converged stands still, and so does not depend on how long its
 neighbors take.
 """
 
@@ -33,14 +33,14 @@ MAX_LINE_SEARCH_ITERATIONS = 20
 SEARCH_TOLERANCE = 0.02  # of the cost's slope, as a share of that at the start
 NEGLIGIBLE = 1e-12  # a step's work, as a share of the whole motion's, that is only rounding
 # About once in a million steps a solution lies on the edge between two quadratics, and the solve's
-# own rounding carries it back and forth. After this many turns, a larger step counts as rounding.
+# own rounding carries it back and forth. After this many iterations, more counts as rounding.
 STRICT_ITERATIONS = 30
 NEGLIGIBLE_LATE = 1e-8
 STIFF = 200  # a contact's stiffness, as in `contacts.MAX_STIFFNESS`, at which rounding shows
 
 
 def _is_stiff(compiled: mujoco.MjModel) -> bool:
-    """Whether the system is so stiff that one solve's rounding shows."""
+    """Returns whether the system is so stiff that one solve's rounding shows."""
     model = Model(compiled)
     if is_elliptic(model) or model.opt.impratio > 1:
         return True
@@ -56,7 +56,7 @@ def _all_constraints(groups: Sequence[ConstraintGroup]) -> Iterator[Constraint]:
 
 
 def _penalty_slopes(groups: Sequence[ConstraintGroup], back: Value) -> np.ndarray:
-    """The penalties' first and second derivative along the step, a share `back` from its end."""
+    """Returns the penalties' first two derivatives along the step, a share `back` from its end."""
     slopes = Cells(zeros(2))
     for constraint in _all_constraints(groups):
         change = constraint.change
@@ -117,11 +117,11 @@ class _Solver:
         self.groups = groups
         self.armature = model.dof_armature
         self.qacc = Cells(zeros(len(force)))
-        # Each turn then solves for the change of qacc, which makes up for the last turn's error.
+        # Each iteration then solves for the change of qacc, which corrects the last one's error.
         self.refines = _is_stiff(model.compiled)
 
     def _system(self, base: np.ndarray) -> System:
-        """For qacc - base: the cost's Hessian, and minus its gradient at `base`."""
+        """Builds the cost's Hessian and minus its gradient at `base`, to solve for qacc - base."""
         couplings = sum(group.couplings for group in self.groups)
         system = System(self.pose, self.inertias, self.force - self.armature * base, couplings)
         accelerations = self.pose.link_motions(base)
@@ -137,7 +137,7 @@ class _Solver:
             constraint.vectors.residuals.write(constraint.index, residual)
 
     def _take_full_step(self, solution: Solution, active: Value, may_guess: Value) -> Value:
-        """Gives the lanes in which some quadratic was wrong."""
+        """Takes the full Newton step, and returns the lanes in which some quadratic was wrong."""
         wrong = Cell(False, mask=True)
         for group in self.groups:
             for constraint, change in group.jacobian_products(solution):
@@ -154,7 +154,7 @@ class _Solver:
     def _shorten_step(
         self, step: np.ndarray, pivots: np.ndarray, lanes: Value, negligible: Value
     ) -> Value:
-        """Goes back to where the cost is least. Gives the lanes whose step was not rounding."""
+        """Goes back to where the cost is least. Returns the lanes whose step was not rounding."""
         motions = self.pose.link_motions(step)
         inertia = (self.armature * step) @ step
         for link, link_inertia in enumerate(self.inertias):
@@ -172,7 +172,7 @@ class _Solver:
         return matters
 
     def solve(self, live: Value) -> Value:
-        """Gives the lanes that did not settle."""
+        """Iterates on `qacc`, and returns the lanes that did not converge."""
         full_step_iterations = 1 if self.refines else FULL_STEP_ITERATIONS
         unconverged = Cell(live, mask=True)
         with loop(MAX_ITERATIONS) as iteration:
@@ -202,7 +202,7 @@ def constrained_acceleration(
     groups: Sequence[ConstraintGroup],
     live: Value,
 ) -> tuple[np.ndarray, Value]:
-    """Gives qacc, and the lanes in which the solver did not settle."""
+    """Returns qacc, and the lanes in which the solver did not converge."""
     if not groups:
         return System(pose, inertias, force).solve().joints, False
     solver = _Solver(pose, inertias, force, groups)

@@ -10,7 +10,7 @@ from neuroevo.physics.links import WORLD, Mechanism
 
 
 def _held_by_forces(mechanism: Mechanism, pose: Pose) -> np.ndarray:
-    """For each dof, whether a spring, a limit, a tendon or a servo reads its position."""
+    """Marks each dof whose position a spring, a limit, a tendon or a servo reads."""
     model = mechanism.model
     joints = model.dof_jntid
     held = (model.jnt_stiffness[joints] != 0) | (model.jnt_limited[joints] != 0)
@@ -25,7 +25,7 @@ def _held_by_forces(mechanism: Mechanism, pose: Pose) -> np.ndarray:
 
 
 def free_slides(mechanism: Mechanism) -> list[int]:
-    """The links that carry the whole model, and along which it feels no change."""
+    """Returns the links that carry the whole model, and along which it feels no change."""
     if mechanism.origin == WORLD or mechanism.model.ntree > 1:
         return []
     pose = Pose(mechanism, mechanism.model.qpos0)

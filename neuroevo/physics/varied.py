@@ -11,7 +11,7 @@ from neuroevo.physics.model import Model
 
 
 def used_inverse_weights(compiled: mujoco.MjModel) -> dict[str, np.ndarray]:
-    """Gives masks of the elements of `model.INVERSE_WEIGHTS` that some constraint reads."""
+    """Returns masks of the elements of `model.INVERSE_WEIGHTS` that some constraint reads."""
     bodies = np.zeros((compiled.nbody, 2), bool)
     for pair in colliding_pairs(Model(compiled)):
         bodies[compiled.geom_bodyid[list(pair.geoms)], 0] = True
@@ -38,7 +38,7 @@ class VariedFields:
         return np.hstack([np.empty((worlds, 0)), *parts])
 
     def model(self, compiled: mujoco.MjModel, values: np.ndarray) -> Model:
-        """The model with these [size] values, which may be symbols."""
+        """Returns the model with these [size] values, which may be symbols."""
         arrays = {}
         start = 0
         for name, mask in self.masks.items():

@@ -17,7 +17,7 @@ def vector(*values: Value) -> np.ndarray:
 
 
 def zeros(*shape: int) -> np.ndarray:
-    """An array of zeros that can take symbols."""
+    """Returns an array of zeros that can take symbols."""
     return np.full(shape, 0.0, object)
 
 
@@ -30,7 +30,7 @@ def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def cross_matrix(a: np.ndarray) -> np.ndarray:
-    """The matrix that gives cross(a, b) for any b."""
+    """Returns the matrix that gives cross(a, b) for any b."""
     return np.array([[0.0, -a[2], a[1]], [a[2], 0.0, -a[0]], [-a[1], a[0], 0.0]], object)
 
 
@@ -39,17 +39,17 @@ def norm(values: np.ndarray) -> Value:
 
 
 def unit(values: np.ndarray) -> np.ndarray:
-    """Zero stays zero."""
+    """Normalizes a vector. Zero stays zero."""
     return values * (1 / xp.sqrt(xp.maximum(values @ values, TINY)))
 
 
 def sign(value: Value) -> Value:
-    """1 at zero."""
+    """Returns 1 or -1, and 1 at zero."""
     return xp.where(xp.less(value, 0.0), -1.0, 1.0)
 
 
 def where(mask: Value, a: Value, b: Value) -> np.ndarray:
-    """`xp.where` for arrays."""
+    """Applies `xp.where`, and always gives an array."""
     return np.asarray(xp.where(mask, a, b), object)
 
 
@@ -70,7 +70,7 @@ def all_of(masks: Iterable[Value]) -> Value:
 
 
 def one_hot_least(values: Iterable[Value]) -> np.ndarray:
-    """1 for the first of the least values, and 0 for the others."""
+    """Returns 1 for the first of the least values, and 0 for the others."""
     values = list(values)
     lowest = least(values)
     found = False
@@ -88,5 +88,5 @@ def symmetric(matrix: np.ndarray) -> np.ndarray:
 
 
 def nonzero(values: np.ndarray) -> list[int]:
-    """The places of the elements that are not known to be zero."""
+    """Returns the places of the elements that are not known to be zero."""
     return [place for place, value in enumerate(values) if not is_zero(value)]

@@ -18,7 +18,7 @@ MOST_ROWS = 2**14  # that any repeated step reads; only the final choice needs t
 
 
 def column_of(tree: Tree, x: np.ndarray) -> np.ndarray:
-    """The tree's values [rows] for x [rows, features], made finite."""
+    """Returns the tree's values [rows] for x [rows, features], made finite."""
     values = np.empty(len(x))
     for start in range(0, len(x), MOST_ROWS):  # in blocks that stay in the cache
         values[start : start + MOST_ROWS] = evaluate(tree, x[start : start + MOST_ROWS])
@@ -34,7 +34,7 @@ class Examples(NamedTuple):
 
     @classmethod
     def of(cls, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Self:
-        """Equal rows are merged, so a weight of 2 means just what a repeated row does.
+        """Merges equal rows, so a weight of 2 means just what a repeated row does.
 
         A large table is left as it is: merging sorts it, and it is only sampled from.
         """
@@ -50,7 +50,7 @@ class Examples(NamedTuple):
         return cls(rows[:, :-1], rows[:, -1], totals / totals.sum())
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        """Summed as distances from the first row, so that a large offset loses no digits."""
+        """Averages distances from the first row, so that a large offset loses no digits."""
         return values[0] + self.weights @ (values - values[0])
 
     def variance(self, values: np.ndarray) -> np.ndarray:
@@ -58,16 +58,16 @@ class Examples(NamedTuple):
 
     @property
     def effective_rows(self) -> float:
-        """Kish's count: this many equal rows would say as much."""
+        """The number of equal rows that would say as much: Kish's count."""
         return 1 / float(self.weights @ self.weights)
 
     def error(self, tree: Tree) -> float:
-        """The mean squared error."""
+        """Returns the mean squared error."""
         with np.errstate(over="ignore"):
             return float(self.weights @ (column_of(tree, self.x) - self.y) ** 2)
 
     def resampled(self, rows: int, generator: np.random.Generator) -> Self:
-        """At most this many rows of equal weight. Each comes as often as its weight says."""
+        """Draws at most this many rows of equal weight. Each comes as often as its weight says."""
         if len(self.y) <= rows and self.weights.min() == self.weights.max():
             return self
         order = generator.permutation(len(self.y))
@@ -80,7 +80,7 @@ class Examples(NamedTuple):
 
 
 def unit_of(sizes: np.ndarray) -> np.ndarray:
-    """The nearest power of ten to each size that is not ordinary, and 1 for the others."""
+    """Returns the nearest power of ten to each size that is not ordinary, and 1 for the others."""
     low, high = ORDINARY_SIZES
     is_ordinary = (sizes == 0) | ((low <= sizes) & (sizes <= high))
     return 10.0 ** np.log10(np.where(is_ordinary, 1, sizes)).round()
@@ -88,18 +88,18 @@ def unit_of(sizes: np.ndarray) -> np.ndarray:
 
 @np.vectorize
 def _round_center(mean: float, deviation: float) -> float:
-    """The mean, to the decimal place of the deviation's first digit. A deviation of 0 keeps all."""
+    """Rounds the mean to the place of the deviation's first digit. A deviation of 0 keeps all."""
     return round(float(mean), -math.floor(math.log10(deviation))) if deviation else mean
 
 
 def _round_factor(factors: np.ndarray) -> np.ndarray:
-    """The nearest of 1, 2 or 5 times a power of ten. Dividing by these adds few digits."""
+    """Rounds to 1, 2 or 5 times a power of ten. Dividing by these adds few digits."""
     thirds = np.rint(3 * np.log10(factors)).astype(int)
     return np.array([float(f"{(1, 2, 5)[third % 3]}e{third // 3}") for third in thirds])
 
 
 def large_offset(values: np.ndarray, examples: Examples) -> np.ndarray:
-    """A round number near the mean of each column that has a large offset, and 0 for the others."""
+    """Returns a round number near each column's mean if its offset is large, or else 0."""
     mean = examples.mean(values)
     deviation = np.sqrt(examples.variance(values))
     return np.where(abs(mean) > LARGE_OFFSET * deviation, _round_center(mean, deviation), 0.0)
@@ -121,18 +121,18 @@ class View(NamedTuple):
 
     @classmethod
     def in_plain_units(cls, examples: Examples) -> Self:
-        """Zero stays where it is, so a law keeps its shape."""
+        """Scales the columns and leaves zero where it is, so a law keeps its shape."""
         return cls._around(np.zeros(examples.x.shape[1]), examples)
 
     @classmethod
     def without_large_offsets(cls, examples: Examples) -> Self:
-        """In plain units, but a column such as Unix times is centered."""
+        """Scales as `in_plain_units` does, but centers a column such as Unix times."""
         varies = np.ptp(examples.x, axis=0) > 0
         return cls._around(np.where(varies, large_offset(examples.x, examples), 0.0), examples)
 
     @classmethod
     def standardized(cls, examples: Examples) -> Self:
-        """Only the columns that are far from a mean of 0 or a deviation of 1 change."""
+        """Standardizes the columns that are far from a mean of 0 or a deviation of 1."""
         mean = examples.mean(examples.x)
         deviation = np.sqrt(examples.variance(examples.x))
         deviation = np.where(deviation > 0, deviation, 1.0)
@@ -144,7 +144,7 @@ class View(NamedTuple):
         return examples._replace(x=(examples.x - self.center) * self.factor)
 
     def on_raw_columns(self, tree: Tree) -> Tree:
-        """A tree over this view's columns, rewritten to make them itself."""
+        """Rewrites a tree over this view's columns into one over the raw columns."""
 
         def leaf(node: Node) -> Tree:
             if node.kind != VARIABLE:

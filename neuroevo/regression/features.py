@@ -16,7 +16,7 @@ MAX_CORRELATION = 0.99  # two columns that correlate more count as the same feat
 
 
 def _ranked_trees(generations: Sequence[Generation]) -> Iterator[Tree]:
-    """The smallest member at each level of accuracy, from the most accurate down."""
+    """Yields the smallest member at each level of accuracy, from the most accurate down."""
     accuracy = np.concatenate([each.accuracy.cpu().numpy() for each in generations])
     nodes = np.concatenate([each.population.nodes.cpu().numpy() for each in generations])
     levels = np.rint(100 * np.log(accuracy + 1e-6))  # 1% apart
@@ -28,7 +28,7 @@ def _ranked_trees(generations: Sequence[Generation]) -> Iterator[Tree]:
 
 
 def _distinct(trees: Iterator[Tree], x: np.ndarray, count: int) -> dict[Tree, np.ndarray]:
-    """The first trees that vary and are unlike any earlier one, with their unit columns."""
+    """Keeps the first trees that vary and are unlike any earlier one, with their unit columns."""
     kept: dict[Tree, np.ndarray] = {}
     for tree in trees:
         values = column_of(tree, x).clip(-1e38, 1e38)
@@ -45,7 +45,7 @@ def _distinct(trees: Iterator[Tree], x: np.ndarray, count: int) -> dict[Tree, np
 
 
 def _least_correlated(candidates: dict[Tree, np.ndarray], count: int) -> list[Tree]:
-    """The first tree, and then in turn the one whose highest correlation with those is lowest."""
+    """Picks the first tree, then each time the one whose highest correlation is lowest."""
     trees = list(candidates)
     columns = np.stack(list(candidates.values()))
     correlations = abs(columns @ columns.T)
@@ -56,7 +56,7 @@ def _least_correlated(candidates: dict[Tree, np.ndarray], count: int) -> list[Tr
 
 
 def find_features(examples: Examples, plan: Plan, seed: int, count: int) -> list[Tree]:
-    """At most `count` distinct formulas over the raw columns; a lone 0 if none varies."""
+    """Finds at most `count` distinct formulas over the raw columns; a lone 0 if none varies."""
     generator = np.random.default_rng(seed)
     view = View.standardized(examples.sample(MOST_ROWS, generator))
     searched = view.of(search_sample(examples, plan, generator))

@@ -19,7 +19,7 @@ BYTES_PER_NODE = 32  # for the parents, their children and the lowered programs
 
 
 def choose_device(name: str) -> torch.device:
-    """The device for auto, cpu, cuda or cuda:N. Auto takes a GPU if there is a usable one."""
+    """Resolves auto, cpu, cuda or cuda:N. Auto takes a GPU if there is a usable one."""
     require_device_name(name)
     if name == "auto":
         has_gpu = torch.cuda.is_available() and not cards.objection_to(torch.cuda.current_device())
@@ -56,6 +56,6 @@ class Plan:
         return GeneticProgramming(features, seed=seed, device=self.device, **self.settings.values())
 
     def share_time(self, parts: int) -> Self:
-        """The plan of the first of several searches that share the time left equally."""
+        """Returns the plan of the first of several searches that share the time left equally."""
         now = clock.now()
         return replace(self, deadline=now + (self.deadline - now) / parts)

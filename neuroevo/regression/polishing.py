@@ -25,7 +25,7 @@ CUTS_TRIED = 6  # in each round of pruning: those that promise most are tuned
 
 
 def _cuts(tree: Tree, examples: Examples) -> Iterator[Tree]:
-    """The tree with one function replaced by an operand of its own, or by its mean value."""
+    """Yields the tree with one function replaced by one of its operands, or by its mean value."""
     sizes = subtree_sizes(tree)
     for start, node in enumerate(tree):
         end = start + sizes[start]
@@ -39,7 +39,7 @@ def _cuts(tree: Tree, examples: Examples) -> Iterator[Tree]:
 
 
 def _with_positive_operands(tree: Tree, x: np.ndarray) -> Tree:
-    """sqrt and log ignore their operand's sign, but a reader does not."""
+    """Negates a negative operand of sqrt or log. They ignore its sign, but a reader does not."""
 
     def branch(function: Function, operands: list[Tree]) -> Tree:
         if function.name in ("sqrt", "log") and (column_of(operands[0], x) <= 0).all():
@@ -60,7 +60,7 @@ class Polisher:
         self.rounding = float(1e-12 * examples.variance(y) + 1e-31 * examples.mean(y**2)) + 1e-300
 
     def cost_of(self, error: float, nodes: int) -> float:
-        """Akaike's criterion; lower is better. Exact fits tie on error, so the smallest wins."""
+        """Computes Akaike's criterion; lower is better. Of exact fits, the smallest wins."""
         return self.examples.effective_rows * math.log(max(error, self.rounding)) + 2 * nodes
 
     def cost(self, tree: Tree) -> float:
@@ -72,7 +72,7 @@ class Polisher:
 
     @np.errstate(all="ignore")
     def _scaled(self, tree: Tree) -> Tree:
-        """scale * tree + offset, by least squares."""
+        """Fits scale * tree + offset by least squares."""
         examples = self.examples
         values = column_of(tree, examples.x)
         variance = examples.variance(values)
@@ -87,7 +87,7 @@ class Polisher:
         return min(collected(tree, self.functions), tree, key=self.cost)
 
     def fitted(self, tree: Tree) -> Tree:
-        """With a scale and an offset, and every constant tuned."""
+        """Adds a scale and an offset, and tunes every constant."""
         shape = min(collected(tree, self.functions), tree, key=len)
         scaled = min(self._scaled(shape), self._scaled(tree), key=self.cost)
         return self._collected(self.tuned(scaled))
@@ -101,7 +101,7 @@ class Polisher:
         return min(trials, key=self.cost)
 
     def pruned(self, tree: Tree, deadline: float) -> Tree:
-        """Without the parts that do not pay for their nodes. It makes one round, however late."""
+        """Drops the parts that do not pay for their nodes. It makes one round, however late."""
         while True:
             shorter = self._pruned_once(tree)
             if shorter == tree or clock.now() > deadline:
@@ -120,7 +120,7 @@ class Polisher:
         return simplify(with_constants(tree, constants, np.float64), np.float64)
 
     def rounded(self, tree: Tree) -> Tree:
-        """Each constant keeps only the digits that the data support. A 0 or a 1 may then vanish."""
+        """Keeps only the digits of a constant that the data support. A 0 or a 1 may vanish."""
         tree = self._with_short_constants(tree)
         readable = collected(_with_positive_operands(tree, self.examples.x), self.functions)
         if readable == tree:

@@ -20,10 +20,10 @@ from neuroevo.regression.polishing import Polisher
 from neuroevo.system import clock
 from neuroevo.trees import data
 from neuroevo.trees.algebra import collected
+from neuroevo.trees.data import as_table
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import weighted_functions
 from neuroevo.trees.simplify import simplify
-from neuroevo.trees.tables import as_table
 from neuroevo.trees.tree import Tree, apply, constant
 
 SEARCH_ROWS = 1152  # on a CPU; a GPU takes them all
@@ -70,7 +70,7 @@ def generations_of(examples: Examples, plan: Plan, seed: int) -> Iterator[Genera
 
 
 def _front_trees(generation: Generation) -> list[Tree]:
-    """The members that are more accurate than all smaller ones."""
+    """Returns the members that are more accurate than all smaller ones."""
     nodes = generation.population.nodes.cpu().numpy()
     accuracy = generation.accuracy.cpu().numpy()
     trees = []
@@ -91,7 +91,7 @@ def _front(fits: list[Fit]) -> list[Fit]:
 
 
 def search_sample(examples: Examples, plan: Plan, generator: np.random.Generator) -> Examples:
-    """The equally weighted rows that one search sees."""
+    """Draws the equally weighted rows that one search sees."""
     rows = max(SEARCH_ROWS, len(examples.y)) if plan.device.type == "cuda" else SEARCH_ROWS
     return examples.resampled(rows, generator)
 
@@ -119,7 +119,7 @@ class Regression:
         self.fits = _front([*self.fits, Fit(tree, self.examples.error(tree))])
 
     def _evolve(self, view: View, plan: Plan) -> tuple[list[Tree], int]:
-        """One search's candidates, and the generations that it took."""
+        """Runs one search, and returns its candidates and the generations that it took."""
         source = self.all_examples if plan.device.type == "cuda" else self.examples
         examples = view.of(search_sample(source, plan, self.generator))
         candidates = []

@@ -1,1 +1,1 @@
-"""Expression trees. Work on one tree needs only NumPy; forests, tables and `sums` need torch."""
+"""Expression trees. Work on one tree needs only NumPy; forests, `data` and `sums` need torch."""

@@ -22,12 +22,12 @@ _LARGEST = 3e38  # of a constant, so that `Forest.parse` reads it
 
 
 def _order(factor: Tree) -> tuple[int, Tree]:
-    """Inputs come first, in their own order."""
+    """Returns a sort key that puts the inputs first, in their own order."""
     return len(factor), factor
 
 
 def _times(one: Product, other: Product, power: int) -> Product:
-    """one * other ** power."""
+    """Returns one * other ** power."""
     powers = Counter(dict(one))
     for factor, exponent in other:
         powers[factor] += exponent * power
@@ -35,18 +35,18 @@ def _times(one: Product, other: Product, power: int) -> Product:
 
 
 def _cancel(product: Product, one: float, other: float) -> bool:
-    """Whether two weights add up to 0. Two large offsets may differ only in their last digits."""
+    """Tests whether two weights sum to 0. Two large offsets may differ only in the last digits."""
     return math.isclose(one, -other, rel_tol=1e-6 if product else 1e-15)
 
 
 class _Collector:
     def __init__(self, functions: Collection[str], is_monic: bool) -> None:
-        """If `is_monic`, a sum that is a factor leads with a weight of 1, as in 2 * (x + 1.5)."""
+        """Sets whether a sum that is a factor leads with a weight of 1, as in 2 * (x + 1.5)."""
         self.is_monic = is_monic
         self.writes_squares = "square" in functions
 
     def _factors(self, product: Product, sign: int) -> list[Tree]:
-        """Those of the numerator, or with a sign of -1 those of the denominator."""
+        """Lists the numerator's factors, or with a sign of -1 the denominator's."""
         factors = []
         for factor, power in product:
             count = max(sign * power, 0)
@@ -65,7 +65,7 @@ class _Collector:
         return apply("div", tree, functools.reduce(multiply, below)) if below else tree
 
     def tree(self, terms: Sum) -> Tree:
-        """A positive term leads, and a lone constant comes after the others of its sign."""
+        """Builds a sum's tree. A positive term leads, and a constant follows others of its sign."""
         ordered = sorted(terms.items(), key=lambda term: (term[1] < 0, not term[0]))
         if not ordered:
             return constant(0)
@@ -75,7 +75,7 @@ class _Collector:
         return simplify(tree, np.float64)
 
     def _as_one_term(self, terms: Sum) -> tuple[Product, float]:
-        """A sum becomes a factor, less whatever factors and weight all its terms share."""
+        """Turns a sum into one factor, less whatever factors and weight all its terms share."""
         if len(terms) < 2:
             return next(iter(terms.items()), ((), 0.0))
         first, *others = terms
@@ -90,7 +90,7 @@ class _Collector:
         return _times(shared, ((self.tree(rest), 1),), 1), weight
 
     def _product(self, a: Sum, b: Sum, power: int) -> Sum:
-        """a * b ** power. A number multiplies each term of a sum, and nothing else is expanded."""
+        """Computes a * b ** power. A number multiplies each term, and nothing else is expanded."""
         if power == 1 and a.keys() == {()}:
             return {product: a[()] * weight for product, weight in b.items()}
         if b.keys() == {()}:
@@ -134,7 +134,7 @@ class _Collector:
 
 
 def collected(tree: Tree, functions: Collection[str]) -> Tree:
-    """The shorter of the tree as a sum and as a product. `functions` may allow `square`."""
+    """Rewrites a tree as a sum or a product, the shorter. `functions` may allow `square`."""
     try:
         collectors = (_Collector(functions, is_monic) for is_monic in (False, True))
         return min((form for each in collectors for form in each.forms(tree)), key=len)

@@ -92,14 +92,14 @@ class Breeding:
     def children(
         self, pool: Sequence[Tensor], parentage: Sequence[Tensor], keys: Tensor, groups: Tensor
     ) -> ops.Trees:
-        """`parentage` is the parents, mates and parent_fitness that select_parents.cu describes."""
+        """Breeds from `parentage`: the parents, mates and parent_fitness of select_parents.cu."""
         return ops.tree_breed(*self.tables, keys, groups, list(pool), *parentage)
 
 
 def offspring(
     forest: Forest, parents: Tensor, mates: Tensor, variation: Variation, key: Key
 ) -> Forest:
-    """A child for each of the members `parents`. Where its mate is -1, it is only mutated.
+    """Breeds a child for each of `parents`. Where its mate is -1, it is only mutated.
 
     With a mate, one of its trees takes a subtree from the mate's tree for the same output.
     """
@@ -112,7 +112,7 @@ def offspring(
 
 
 def mutants(forest: Forest, variation: Variation, key: Key) -> Forest:
-    """A child for each member, with no crossover."""
+    """Breeds a child for each member, with no crossover."""
     members = torch.arange(len(forest), device=forest.device)
     return offspring(forest, members, torch.full_like(members, -1), variation, key)
 

@@ -5,7 +5,7 @@ host waits for the device only to read what the first one found.
 """
 
 import math
-from typing import NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
@@ -15,13 +15,64 @@ from neuroevo.errors import UserError
 from neuroevo.kernels import launch, ops
 from neuroevo.kernels.ops.programs import FAULT
 from neuroevo.trees.functions import EVERY_KIND, VARIABLE
-from neuroevo.trees.tables import Table, read_table
 from neuroevo.trees.tiling import Job, Plan, choose_tiling, plan_launches
 
 # What to compute, given as the number of sums that it takes per tree; see cuda/trees/tree_data.cu.
 PREDICTIONS = 0
 SQUARED_ERRORS = 1
 MOMENTS = 3
+
+
+class Table(NamedTuple):
+    """Data whose type and shape have been checked. Its values may not all be finite."""
+
+    values: Tensor  # float32 [rows, columns] or [rows], with any strides
+    rows: int
+    columns: int
+    name: str  # what error messages call it
+    labels: list[Any]  # a data frame's column names
+
+    def checked(self) -> Tensor:
+        """Returns the values [rows, columns], and refuses any that is not finite, which syncs."""
+        values = self.values.reshape(self.rows, self.columns)
+        if not values.isfinite().all():
+            column, row = (~values.T.isfinite()).nonzero()[0].tolist()
+            label = repr(self.labels[column]) if self.labels else column
+            raise UserError(
+                f"column {label} of {self.name} has {values[row, column]} in row {row}; "
+                "every value must be finite in float32"
+            )
+        return values
+
+
+def read_table(values: Any, name: str, device: torch.device) -> Table:
+    """Reads a tensor, array, nested list or data frame. A one-dimensional "y" is one column.
+
+    A float32 tensor that is on the device is used as it is.
+    """
+    labels = list(getattr(values, "columns", ()))
+    try:
+        if hasattr(values, "to_numpy"):  # pandas
+            values = values.to_numpy("float32", copy=True)
+        tensor = torch.as_tensor(values)
+        if tensor.requires_grad:
+            tensor = tensor.detach()
+        tensor = tensor.to(device, torch.float32)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UserError(f"{name} must hold numbers: {error}") from None
+
+    shape = list(tensor.shape)
+    if name == "y" and len(shape) == 1:
+        shape.append(1)
+    if len(shape) != 2 or not shape[0]:
+        raise UserError(f"{name} must be [rows, columns] with at least one row, not {shape}")
+    rows, columns = shape
+    return Table(tensor, rows, columns, name, labels)
+
+
+def as_table(values: Any, name: str, device: torch.device) -> Tensor:
+    """Reads what `read_table` takes as float32 [rows, columns], all finite."""
+    return read_table(values, name, device).checked()
 
 
 def _refuse(trees: ops.Trees, x: Table, y: Table | None) -> NoReturn:
@@ -49,7 +100,7 @@ def _launch(plan: Plan, programs: Tensor, columns: Tensor, job: Job) -> Tensor:
 
 
 def _run(trees: ops.Trees, x: Table, y: Table | None, sums: int, strategy: str) -> Tensor:
-    """What `ops.tree_data` gives for all of the trees."""
+    """Runs `ops.tree_data` on all of the trees."""
     kinds, _, _ = trees
     members, outputs, capacity = kinds.shape
     width = x.columns if y is None else x.columns + outputs
@@ -81,7 +132,7 @@ def _run(trees: ops.Trees, x: Table, y: Table | None, sums: int, strategy: str) 
 
 
 def predictions(trees: ops.Trees, x: Table, strategy: str) -> Tensor:
-    """The values [members, rows, outputs] for x [rows, inputs]."""
+    """Returns the values [members, rows, outputs] for x [rows, inputs]."""
     padded = _run(trees, x, None, PREDICTIONS, strategy)
     members, outputs, _ = padded.shape
     member_step, output_step, row_step = padded.stride()
@@ -90,14 +141,14 @@ def predictions(trees: ops.Trees, x: Table, strategy: str) -> Tensor:
 
 
 def losses(trees: ops.Trees, x: Table, y: Table, strategy: str) -> Tensor:
-    """The mean squared errors [members] against y [rows, outputs]."""
+    """Returns the mean squared errors [members] against y [rows, outputs]."""
     errors = _run(trees, x, y, SQUARED_ERRORS, strategy)
     is_single_sum = errors.ndim == 1
     return errors if is_single_sum else ops.tree_loss(errors, x.rows)
 
 
 def explained_variance(trees: ops.Trees, x: Tensor, y: Tensor) -> Tensor:
-    """The share of a standardized y's variance that each tree explains, as [members].
+    """Returns the share of a standardized y's variance that each tree explains, as [members].
 
     A tree counts as scaled and shifted to fit y best (Keijzer, 2003).
     """

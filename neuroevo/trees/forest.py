@@ -11,9 +11,9 @@ from torch import Tensor
 from neuroevo.errors import UserError
 from neuroevo.kernels import ops
 from neuroevo.trees import data, tree
+from neuroevo.trees.data import as_table, read_table
 from neuroevo.trees.functions import VARIABLE
 from neuroevo.trees.simplify import simplify
-from neuroevo.trees.tables import as_table, read_table
 from neuroevo.trees.text import format_tree, parse_tree
 from neuroevo.trees.tree import Tree
 from neuroevo.trees.tuning import tune_constants
@@ -51,7 +51,7 @@ class Forest:
 
     @classmethod
     def from_arrays(cls, kinds: Tensor, values: Tensor, sizes: Tensor, inputs: int) -> "Forest":
-        """A forest of these tensors, which must be well-formed trees over `inputs` variables."""
+        """Wraps these tensors, which must be well-formed trees over `inputs` variables."""
         if kinds.ndim != 3:
             raise UserError("malformed trees: the arrays must be [members, outputs, capacity]")
         tree.check_arrays(kinds.cpu().numpy(), values.cpu().numpy(), sizes.cpu().numpy(), inputs)
@@ -59,7 +59,7 @@ class Forest:
 
     @classmethod
     def from_trees(cls, members: Sequence[Sequence[Tree]], capacity: int | None = None) -> "Forest":
-        """A forest of each member's trees. By default its capacity just fits the largest."""
+        """Makes a forest of each member's trees. By default its capacity just fits the largest."""
         trees = [each for member in members for each in member]
         tree_counts = {len(member) for member in members}
         if not trees or len(tree_counts) != 1:
@@ -74,14 +74,14 @@ class Forest:
 
     @classmethod
     def parse(cls, texts: Sequence[str], names: Sequence[str] | None = None) -> "Forest":
-        """One member with a single output per text, over x0, x1, ... and the given names."""
+        """Parses each text, over x0, x1, ... and the given names, into a member with one output."""
         if isinstance(texts, str):
             texts = [texts]
         return cls.from_trees([[parse_tree(text, names)] for text in texts])
 
     @classmethod
     def concatenate(cls, forests: Sequence["Forest"]) -> "Forest":
-        """All the members of forests that have the same outputs, capacity and device."""
+        """Joins all the members of forests that have the same outputs, capacity and device."""
         return cls(
             torch.cat([forest.kinds for forest in forests]),
             torch.cat([forest.values for forest in forests]),
@@ -126,7 +126,7 @@ class Forest:
         return Forest(*(array[members].contiguous() for array in self.arrays))
 
     def widened(self, capacity: int) -> "Forest":
-        """The same trees with room for more nodes."""
+        """Pads the trees to a larger capacity."""
         padding = (0, capacity - self.capacity)
         return Forest(*(torch.nn.functional.pad(array, padding) for array in self.arrays))
 
@@ -134,22 +134,22 @@ class Forest:
         return Forest(*(array.to(device) for array in self.arrays))
 
     def trees(self, member: int) -> list[Tree]:
-        """A member's tree for each output, on the host."""
+        """Returns a member's tree for each output, on the host."""
         return tree.from_arrays(self.kinds[member].cpu().numpy(), self.values[member].cpu().numpy())
 
     def formulas(self, member: int, names: Sequence[str] | None = None) -> list[str]:
-        """A member's formula for each output, as text that `parse` reads back exactly."""
+        """Formats a member's formula for each output, as text that `parse` reads back exactly."""
         return [format_tree(each, names) for each in self.trees(member)]
 
     def predict(self, x: Any, strategy: str = "auto") -> Tensor:
-        """The values [members, rows, outputs] for x [rows, inputs], on the forest's device.
+        """Computes the values [members, rows, outputs] for x [rows, inputs], on its device.
 
         `strategy` is how the work is shared out among threads: pairs, tiles, constant or auto.
         """
         return data.predictions(self.arrays, read_table(x, "x", self.device), strategy)
 
     def loss(self, x: Any, y: Any, strategy: str = "auto") -> Tensor:
-        """Each member's mean squared error against y [rows] or [rows, outputs].
+        """Returns each member's mean squared error against y [rows] or [rows, outputs].
 
         No prediction is stored, so this takes far less memory than `predict`.
         """
@@ -158,7 +158,7 @@ class Forest:
         return data.losses(self.arrays, table, targets, strategy)
 
     def simplified(self) -> "Forest":
-        """A forest with the same protected meaning in no more nodes.
+        """Returns a forest with the same protected meaning in no more nodes.
 
         It runs on the host, a tree at a time.
         """
@@ -166,7 +166,7 @@ class Forest:
         return Forest.from_trees(members, self.capacity).to(self.device)
 
     def tuned(self, x: Any, y: Any, steps: int = 20) -> "Forest":
-        """A forest whose constants are fitted to the data by Levenberg-Marquardt.
+        """Returns a forest whose constants are fitted to the data by Levenberg-Marquardt.
 
         It runs on the host, a tree at a time.
         """
@@ -186,6 +186,6 @@ class Forest:
 
 
 def used_variables(forest: Forest) -> set[int]:
-    """The indices of the inputs that any of the trees reads."""
+    """Returns the indices of the inputs that any of the trees reads."""
     indices = forest.values[forest.kinds == VARIABLE]
     return set(indices.unique().long().tolist())

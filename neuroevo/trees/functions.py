@@ -44,7 +44,7 @@ class Function:
         return ["a", "b", "c"][: self.arity]
 
     def spelled(self, language: Language) -> str:
-        """The definition as an expression over its parameters, traced with no folding."""
+        """Renders the definition as an expression over its parameters, traced with no folding."""
         with Graph().recording():
             operands = [read(Slot(name)) for name in self.parameters]
             result = self.define(traced_xp, *operands)
@@ -72,7 +72,7 @@ def _tanh(xp: Any, a: Any) -> Any:
 
 
 def _pow(xp: Any, a: Any, b: Any) -> Any:
-    """The true power wherever that is real and finite, and |a| ** b elsewhere.
+    """Returns the true power wherever that is real and finite, and |a| ** b elsewhere.
 
     0 ** b is 0 unless b is 0.
     """
@@ -89,7 +89,7 @@ def _sign(xp: Any, a: Any) -> Any:
 
 
 def _atan2(xp: Any, a: Any, b: Any) -> Any:
-    """Libraries differ on -0, so it counts as 0. Halving keeps a sum of the two finite."""
+    """Takes -0 as 0, since libraries differ on it. Halving keeps a sum of the two finite."""
     y = xp.where(xp.abs(a) < 1e-37, 0.0, 0.5 * a)
     x = xp.where(xp.abs(b) < 1e-37, 0.0, 0.5 * b)
     return xp.arctan2(y, x)
@@ -153,13 +153,13 @@ def weighted_functions(names: Iterable[str]) -> dict[Function, float]:
 
 
 def allows_sums(functions: Iterable[str]) -> bool:
-    """Whether these functions can write a weighted sum."""
+    """Returns whether these functions can write a weighted sum."""
     return {"add", "mul"} <= {function.name for function in weighted_functions(functions)}
 
 
 @functools.cache
 def kernel_table(kinds: frozenset[int] = EVERY_KIND) -> str:
-    """The NE_FUNCTIONS macro that cuda/trees/tree.h expands, with the functions of these kinds."""
+    """Writes the NE_FUNCTIONS macro that cuda/trees/tree.h expands, for these kinds."""
     macros = {1: "UNARY", 2: "BINARY", 3: "TERNARY"}
     lines = ["#define NE_FUNCTIONS(UNARY, BINARY, TERNARY)"]
     for function in FUNCTIONS:

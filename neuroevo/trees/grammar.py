@@ -48,7 +48,7 @@ class Grammar:
 
 
 def stacked(grammars: Sequence[Grammar]) -> list[torch.Tensor]:
-    """The functions, shares and variables of several grammars, each padded to the longest."""
+    """Stacks the functions, shares and variables of several grammars, padded to the longest."""
     return [
         pad_sequence([grammar.functions for grammar in grammars], batch_first=True),
         pad_sequence([grammar.shares for grammar in grammars], batch_first=True),
@@ -59,7 +59,7 @@ def stacked(grammars: Sequence[Grammar]) -> list[torch.Tensor]:
 def random_forest(
     grammar: Grammar, key: Key, members: int, outputs: int, capacity: int, depth: int, growth: str
 ) -> Forest:
-    """Random members by Koza's grow or full method, or ramped half-and-half from depth 1."""
+    """Grows members by Koza's grow or full method, or ramped half-and-half from depth 1."""
     min_depth = min(depth, 1) if growth == "ramped" else depth
     arrays = ops.tree_grow(
         grammar.functions,

@@ -54,14 +54,14 @@ class _Expression(NamedTuple):
         return self.text.replace(_BREAK, "")
 
     def as_operand(self, needed: _Precedence) -> str:
-        """The text, in brackets if it binds less tightly than is needed."""
+        """Returns the text, in brackets if it binds less tightly than is needed."""
         if self.precedence >= needed:
             return self.unbroken
         return rf"\left({self.unbroken}\right)"
 
 
 def _character(character: str) -> str:
-    """Plain TeX has Greek letters. Other scripts stay as they are, and need XeTeX or LuaTeX."""
+    """Spells a character. Scripts other than Latin and Greek stay, and need XeTeX or LuaTeX."""
     if character.isascii():
         return character if character.isalnum() else r"\_"
     greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(character, ""))
@@ -136,12 +136,12 @@ def _expression(tree: Tree, names: tuple[str, ...], dtype: Precision) -> _Expres
 
 
 def latex_of(tree: Tree, names: tuple[str, ...], dtype: Precision) -> str:
-    """One line of mathematics."""
+    """Formats a tree as one line of mathematics."""
     return _expression(tree, names, dtype).unbroken
 
 
 def _formula(tree: Tree, names: tuple[str, ...]) -> str:
-    """The tree's expression. A long sum is broken into lines between its terms."""
+    """Formats a tree, and breaks a long sum into lines between its terms."""
     first_term, *terms = _expression(tree, names, np.float32).text.split(_BREAK)
     lines = [first_term]
     for term in terms:
@@ -153,11 +153,11 @@ def _formula(tree: Tree, names: tuple[str, ...]) -> str:
 
 
 def equation_rows(named: Iterable[tuple[str, Tree]], variables: tuple[str, ...]) -> list[str]:
-    """For an aligned environment."""
+    """Formats the rows of an aligned environment."""
     return [f"{latex_name(name)} &= {_formula(tree, variables)}" for name, tree in named]
 
 
 def latex_lines(named: Iterable[tuple[str, Tree]], variables: tuple[str, ...]) -> str:
-    """Displayed mathematics, as a notebook takes it."""
+    """Formats displayed mathematics, as a notebook takes it."""
     body = " \\\\\n".join(equation_rows(named, variables))
     return f"$$\\begin{{aligned}}\n{body}\n\\end{{aligned}}$$"

@@ -61,7 +61,7 @@ def _substituted(spelling: Tree, operands: list[Tree]) -> Tree:
 
 @np.errstate(all="ignore")
 def with_explicit_protection(tree: Tree, x: np.ndarray) -> Tree:
-    """A tree whose textbook values on x [rows, inputs] are this tree's protected ones.
+    """Rewrites a tree so that its textbook values on x [rows, inputs] are its protected ones.
 
     It is the same tree unless a row relies on a protection, as a divisor of 0 does.
     """

@@ -17,7 +17,7 @@ _Packed = tuple[
 
 @functools.lru_cache(2**14)
 def _short(shorten: Shorten, kinds: bytes, values: bytes) -> _Packed:
-    """A search's best trees change slowly, so most of them have been here before."""
+    """Shortens one tree. A search's best trees change slowly, so most are in the cache."""
     used = kinds.rstrip(b"\0")
     tree = shorten(tuple(map(Node, used, np.frombuffer(values, np.float32).tolist())))
     padding = [0] * (len(kinds) - len(tree))

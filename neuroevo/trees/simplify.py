@@ -123,7 +123,7 @@ def _conditional(condition: Tree, yes: Tree, no: Tree) -> Tree | None:
 
 
 def _rewrite(function: Function, operands: list[Tree]) -> Tree:
-    """The shortest form that the rules find. The operands are simple, and not all constants."""
+    """Finds the shortest form by the rules. The operands are simple, and not all constants."""
     if function.name == "if":
         shorter = _conditional(*operands)
     elif function.arity == 1:

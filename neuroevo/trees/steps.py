@@ -14,19 +14,19 @@ _OPERATORS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 
 
 def _protected(kind: int, *operands: Any) -> Any:
-    """A comparison of float32 operands would otherwise give float64."""
+    """Applies a function in its operands' precision. A comparison would else give float64."""
     return operands[0].dtype.type(BY_KIND[kind].define(np, *operands))
 
 
 class TreeEvaluator:
-    """Gives what `tree.evaluate` does, with far less work per node."""
+    """Computes what `tree.evaluate` does, with far less work per node."""
 
     def __init__(self, trees: Sequence[Tree], variables: int) -> None:
         self.constants = [node.value for tree in trees for node in tree if node.kind == CONSTANT]
         # A function, and its operands' places among the variables, constants and earlier results.
         self.steps: list[tuple[Callable[..., Any], list[int]]] = []
         first_result = variables + len(self.constants)
-        unplaced = list(range(variables, first_result))  # `fold` meets the leaves from the last
+        unplaced = list(range(variables, first_result))  # `fold` visits the leaves from the last
 
         def leaf(node: Node) -> int:
             return unplaced.pop() if node.kind == CONSTANT else int(node.value)
@@ -40,7 +40,7 @@ class TreeEvaluator:
 
     @np.errstate(all="ignore")
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """From [..., variables] to [..., trees], in x's precision."""
+        """Maps [..., variables] to [..., trees], in x's precision."""
         values = [*x.T, *np.array(self.constants, x.dtype)]
         for compute, operands in self.steps:
             values.append(compute(*map(values.__getitem__, operands)))

@@ -21,12 +21,12 @@ _MUL = BY_NAME["mul"].kind
 
 
 def total(terms: Sequence[Tree]) -> Tree:
-    """The sum of the terms, grouped from the left."""
+    """Returns the sum of the terms, grouped from the left."""
     return functools.reduce(lambda left, right: apply("add", left, right), terms)
 
 
 def terms_of(tree: Tree) -> list[Tree]:
-    """The terms that `total` would add up to this tree."""
+    """Returns the terms that `total` would add up to this tree."""
     sizes = subtree_sizes(tree)
     start = next(position for position, node in enumerate(tree) if node.kind != _ADD)
     terms = []
@@ -105,7 +105,7 @@ def _select(columns: Tensor, costs: Tensor, y: Tensor, budget: int) -> list[int]
 
 
 def _weights(design: Tensor, y: Tensor, sides: Tensor) -> Tensor:
-    """Least squares in which a row that is already past its bound has no error."""
+    """Solves least squares, in which a row that is already past its bound has no error."""
     active = torch.ones_like(y, dtype=torch.bool)
     for _ in range(8):
         rows = design[active]
@@ -124,7 +124,7 @@ def _as_float64(array: np.ndarray) -> Tensor:
 def fit_sum(
     features: Sequence[Tree], x: np.ndarray, y: np.ndarray, sides: np.ndarray, nodes: int
 ) -> Tree:
-    """A weighted sum of some features and a constant that fits y, in at most `nodes` nodes.
+    """Fits y by a weighted sum of some features and a constant, in at most `nodes` nodes.
 
     x is [rows, inputs], and y and `sides` are [rows]. A row's side is 1 where anything above y is
     right too, -1 where anything below is, and otherwise 0.

@@ -38,7 +38,7 @@ _LOOKALIKES = str.maketrans("\ufeff\u200b\u2212\u2013\u00d7\u00b7\u00f7", "  --*
 
 
 def variable_names(names: Sequence[str] | None, count: int) -> tuple[str, ...]:
-    """A distinct identifier for each input.
+    """Returns a distinct identifier for each input.
 
     That is its own name, made usable in a formula, or else x0, x1, ...
     """
@@ -56,7 +56,7 @@ def variable_names(names: Sequence[str] | None, count: int) -> tuple[str, ...]:
 
 
 def _as_name(label: str) -> str:
-    """Empty if the label has no letter or digit."""
+    """Turns a label into a name, which is empty if the label has no letter or digit."""
     text = unicodedata.normalize("NFC", label)
     spaced = "".join(each if unicodedata.category(each)[0] in "LMN" else " " for each in text)
     name = "_".join(spaced.split())
@@ -64,7 +64,7 @@ def _as_name(label: str) -> str:
 
 
 def chosen_variables(names: Sequence[str], chosen: Sequence[str]) -> list[int]:
-    """The indices of those chosen, by name or as x0, x1, ... With none chosen, of all."""
+    """Returns the indices of the inputs chosen by name or as x0, x1, ..., or else of all."""
     indices = {f"x{index}": index for index in range(len(names))}
     indices |= {name: index for index, name in enumerate(names)}
     for name in chosen:
@@ -74,7 +74,7 @@ def chosen_variables(names: Sequence[str], chosen: Sequence[str]) -> list[int]:
 
 
 def column_names(labels: Sequence[str]) -> tuple[str, ...]:
-    """A distinct name for each column of a table. A label that a formula can hold is kept."""
+    """Names each column of a table distinctly. A label that a formula can hold is kept."""
     kept = {label for label in labels if label.isidentifier() and "\u00b7" not in label}
     chosen: dict[str, None] = {}  # an ordered set
     for index, label in enumerate(labels):
@@ -88,7 +88,7 @@ def column_names(labels: Sequence[str]) -> tuple[str, ...]:
 
 
 def _groups_left(function: Function) -> bool:
-    """Whether a chain of this operator means (a op b) op c."""
+    """Returns whether a chain of this operator means (a op b) op c."""
     return function.name != "pow" and function.name not in COMPARISONS
 
 
@@ -131,7 +131,7 @@ def _print_function(function: Function, operands: list[_Printed]) -> _Printed:
 def format_tree(
     tree: Tree, names: Sequence[str] | None = None, dtype: Precision = np.float32
 ) -> str:
-    """The tree as a formula over the given names, or else over x0, x1, ...
+    """Formats the tree as a formula over the given names, or else over x0, x1, ...
 
     Each constant has the fewest digits that read back as the same number in `dtype`.
     """
@@ -200,7 +200,7 @@ class _Parser:
             self.reduce(function, self.open.pop().column)
 
     def named_leaf(self, name: str, column: int) -> Tree:
-        """The variable or the constant that a name stands for."""
+        """Returns the variable or the constant that a name stands for."""
         if self.names and name in self.names:
             return variable(self.names.index(name))
         if re.fullmatch(r"[xX][0-9]{1,8}", name):

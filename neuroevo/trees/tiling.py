@@ -64,7 +64,7 @@ class Tiling(NamedTuple):
     row_multiple: int  # tables are padded to a multiple of this
 
     def chunk(self, rows: int) -> int:
-        """The rows per task. The trees have no say, so a loss does not depend on its forest."""
+        """Returns the rows per task. It ignores the trees, so no loss depends on its forest."""
         if self.warps:
             return GPU_CHUNK * math.ceil(rows / (GPU_CHUNK * GPU_CHUNKS))
         return 3 * CPU_TILE_MULTIPLE if self.vectors else 1
@@ -96,7 +96,7 @@ def choose_tiling(job: Job) -> Tiling:
 
 
 def _functions_to_compile(in_use: frozenset[int]) -> frozenset[int]:
-    """The first set made so far that has every function in use, or else a new and wider one.
+    """Finds the first set so far that has every function in use, or else makes a wider one.
 
     So a function that dies out costs no compile, and each costs one at most when it first appears.
     """
@@ -110,7 +110,7 @@ def _functions_to_compile(in_use: frozenset[int]) -> frozenset[int]:
 
 @functools.cache
 def _stack_depth(capacity: int, functions: frozenset[int]) -> int:
-    """Enough slots for any tree. Small trees all get one depth, and so share a kernel."""
+    """Returns enough slots for any tree. Small trees all get one depth, and so share a kernel."""
     if any(ARITIES[kind] == 3 for kind in functions):
         return int(2 * math.log(max(capacity + 1, 128), 3)) + 2
     # The larger operand runs first and a leaf takes no slot, so s slots take 3 * 2^s - 1 nodes.
@@ -118,7 +118,7 @@ def _stack_depth(capacity: int, functions: frozenset[int]) -> int:
 
 
 def _staged_columns(width: int, stack_depth: int) -> int:
-    """The columns to make room for in shared memory, or 0 if `width` of them do not fit."""
+    """Counts the columns to reserve in shared memory, or 0 if `width` of them do not fit."""
     staged = 4 * math.ceil(width / 4)  # so that tables of similar widths share a kernel
     stacks = nvrtc.BLOCK // WARP * stack_depth
     return staged if staged + stacks <= STAGING_STRIPS else 0
@@ -131,7 +131,7 @@ def _specialization(tiling: Tiling, functions: frozenset[int], **shapes: int) ->
 
 
 def plan_launches(job: Job, tiling: Tiling, in_use: frozenset[int] | None) -> Plan:
-    """Given the kinds of function `in_use`, the kernel is made for them and for the table's width.
+    """Plans a job. Given the kinds `in_use`, the kernel is made for them and the table's width.
 
     Neither changes a result.
     """

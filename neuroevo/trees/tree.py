@@ -34,7 +34,7 @@ def variable(index: int) -> Tree:
 
 
 def apply(name: str, *operands: Tree) -> Tree:
-    """The tree of the named function on these operands."""
+    """Returns the tree of the named function on these operands."""
     return sum(operands, (Node(BY_NAME[name].kind),))
 
 
@@ -43,7 +43,7 @@ def constants_of(tree: Tree) -> list[float]:
 
 
 def with_constants(tree: Tree, values: Sequence[float], dtype: Precision = np.float32) -> Tree:
-    """The same tree with new constants, given in the order of `constants_of`."""
+    """Returns the same tree with new constants, given in the order of `constants_of`."""
     remaining = iter(values)
     return tuple(
         constant(next(remaining), dtype)[0] if node.kind == CONSTANT else node for node in tree
@@ -70,7 +70,7 @@ def fold(tree: Tree, leaf: Callable[[Node], T], branch: Callable[[Function, list
 
 
 def evaluate(tree: Tree, x: np.ndarray) -> np.ndarray:
-    """The tree's value for x [..., inputs], in x's precision, with NumPy alone."""
+    """Returns the tree's value for x [..., inputs], in x's precision, with NumPy alone."""
     number = x.dtype.type
 
     def leaf(node: Node) -> np.ndarray:
@@ -84,7 +84,7 @@ def evaluate(tree: Tree, x: np.ndarray) -> np.ndarray:
 
 
 def subtree_sizes(tree: Tree) -> list[int]:
-    """The number of nodes in the subtree that starts at each position."""
+    """Returns the number of nodes in the subtree that starts at each position."""
     sizes = [1] * len(tree)
     for position in reversed(range(len(tree))):
         for _ in range(ARITIES[tree[position].kind]):
@@ -107,7 +107,7 @@ def to_arrays(trees: Sequence[Tree], capacity: int) -> tuple[np.ndarray, np.ndar
 
 
 def from_arrays(kinds: np.ndarray, values: np.ndarray) -> list[Tree]:
-    """The trees in arrays [trees, capacity] that `check_arrays` accepts."""
+    """Returns the trees in arrays [trees, capacity] that `check_arrays` accepts."""
     trees = []
     for row_kinds, row_values in zip(kinds.tolist(), values.tolist(), strict=True):
         padded = zip(row_kinds, row_values, strict=True)

@@ -9,8 +9,8 @@ _DAMPING_FACTORS = np.array([1e-2, 1, 1e2, 1e4])  # each step tries all of these
 
 
 def _values(tree: Tree, candidates: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """The tree's values [candidates, rows] for several sets of its constants, one per row."""
-    backwards = iter(candidates.T[::-1])  # `fold` meets the leaves from the last to the first
+    """Evaluates the tree as [candidates, rows], for several sets of its constants, one per row."""
+    backwards = iter(candidates.T[::-1])  # `fold` visits the leaves from the last to the first
 
     def leaf(node: Node) -> np.ndarray:
         if node.kind == CONSTANT:
@@ -32,7 +32,7 @@ def _linearized(tree: Tree, constants: np.ndarray, x: np.ndarray) -> tuple[np.nd
 
 @np.errstate(all="ignore")
 def sensitivities(tree: Tree, x: np.ndarray) -> np.ndarray:
-    """The derivative of the tree by each of its constants, as [constants, rows]."""
+    """Returns the derivative of the tree by each of its constants, as [constants, rows]."""
     _, jacobian = _linearized(tree, np.array(constants_of(tree)), x.astype(np.float64))
     return jacobian
 
@@ -41,7 +41,7 @@ def sensitivities(tree: Tree, x: np.ndarray) -> np.ndarray:
 def tune_constants(
     tree: Tree, x: np.ndarray, y: np.ndarray, steps: int = 20, weights: np.ndarray | None = None
 ) -> Tree:
-    """A tree of the same shape whose weighted squared error on (x, y) is no larger.
+    """Returns a tree of the same shape whose weighted squared error on (x, y) is no larger.
 
     Its constants have x's precision.
     """

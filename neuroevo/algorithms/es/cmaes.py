@@ -12,7 +12,7 @@ from neuroevo.system.lazy import Tensor, torch
 
 
 def cma_weights(members: int) -> np.ndarray:
-    """From the best place down. Only the better half has any."""
+    """Returns the weights from the best rank down. Only the better half has any."""
     return log_weights(members, (members + 1) / 2)
 
 
@@ -29,7 +29,7 @@ class CMARates(NamedTuple):
 
     @classmethod
     def of(cls, n: int, members: int, separable: bool = False) -> Self:
-        """For `n` parameters."""
+        """Computes the constants for `n` parameters."""
         mass = 1 / math.fsum(cma_weights(members) ** 2)
         c_sigma = (mass + 2) / (n + mass + 5)
         faster = (n + 2) / 3 if separable else 1  # there are n numbers to learn, not n^2 / 2

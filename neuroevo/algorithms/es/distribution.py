@@ -43,7 +43,7 @@ class MirroredSettings(DistributionSettings):
 
 
 def covariance_bytes(genes: int, islands: int) -> int:
-    """Memory for full covariance matrices, their factors and the work of factoring them."""
+    """Estimates the memory for full covariance matrices, their factors and the factoring."""
     return (48 + 16 * islands) * genes**2
 
 
@@ -79,5 +79,5 @@ class Distribution(Algorithm[Tensor, S]):
         return self.center[None]
 
     def _normal(self, members: int) -> Tensor:
-        """This generation's standard normal noise, [members, parameters]."""
+        """Draws this generation's standard normal noise, [members, parameters]."""
         return self.key("noise").normal(members, len(self.center))

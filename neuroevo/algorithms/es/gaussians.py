@@ -31,12 +31,12 @@ S = TypeVar("S", bound=DistributionSettings)
 
 
 def powers(bases: np.ndarray, exponents: np.ndarray) -> np.ndarray:
-    """One at a time, since NumPy's vector code may round by an island's place in the batch."""
+    """Raises each base on its own, since NumPy's vector code may round by place in the batch."""
     return np.array(list(map(pow, bases.tolist(), exponents.tolist())))
 
 
 def _sources(layers: list[LayerFactors], rank: int) -> np.ndarray:
-    """The gene whose deviation each factor takes. A left factor takes none, which is -1."""
+    """Returns the gene whose deviation each factor takes. A left factor takes none, which is -1."""
     sources = []
     for layer in layers:
         first_weights = layer.genes + np.arange(layer.outputs)  # one into each neuron
@@ -108,25 +108,25 @@ class Gaussians(BatchedSearches[S]):
 
     @abc.abstractmethod
     def _step_settings(self) -> dict[str, Any]:
-        """This generation's columns of the `Island` in the step's header."""
+        """Returns this generation's columns of the `Island` in the step's header."""
 
     @abc.abstractmethod
     def _restored(self, state: State, fresh: Gaussian) -> Gaussian:
-        """The inverse of `_state`. `fresh` is how the island would start at the saved center."""
+        """Inverts `_state`. `fresh` is how the island would start at the saved center."""
 
     def sigmas(self, generations: np.ndarray) -> np.ndarray:
-        """The deviation with which each island would start afresh in its given generation."""
+        """Returns the deviation with which each island would start afresh in its generation."""
         return self.setting_values("sigma")
 
     def _first_memories(self) -> np.ndarray:
-        """[islands, MEMORY_VECTORS], the same for every gene."""
+        """Returns the initial memory [islands, MEMORY_VECTORS], the same for every gene."""
         return np.zeros((len(self.keys), self.MEMORY_VECTORS))
 
     def _rank_weights(self, members: int) -> np.ndarray:
         return centered_ranks(members)
 
     def _weights(self, fitness: Tensor) -> Tensor:
-        """Of each member's noise."""
+        """Returns the weight of each member's noise."""
         return self._by_rank.of(fitness, self.grouping.rows)
 
     # The rest is shared.
@@ -136,7 +136,7 @@ class Gaussians(BatchedSearches[S]):
         return RankWeights(list(map(self._rank_weights, self.grouping.sizes)), self.device)
 
     def _adam_weights(self, momentum: np.ndarray) -> dict[str, np.ndarray]:
-        """The sums of the weights in Adam's two running means, with this generation's."""
+        """Returns the total weights in Adam's two running means, this generation included."""
         return {
             "first_weight": 1 - powers(momentum, self.steps + 1),
             "second_weight": 1 - powers(np.full_like(momentum, 0.999), self.steps + 1),

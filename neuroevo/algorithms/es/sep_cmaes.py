@@ -63,5 +63,5 @@ class SepCMAES(OneGaussian[DistributionSettings]):
 
     @property
     def covariance(self) -> Tensor:
-        """Its diagonal."""
+        """The covariance's diagonal."""
         return self._state()["covariance"]

@@ -53,7 +53,7 @@ class Breeder:
         )
 
     def select(self, fitness: Tensor, count: int | None = None) -> Tensor:
-        """Indices of parents. Higher fitness is better, and NaN is worst."""
+        """Draws the indices of parents. Higher fitness is better, and NaN is worst."""
         scores = fitness.to(self.seed.device).nan_to_num(-torch.inf, -torch.inf, -torch.inf)
         if scores.ndim != 1 or not len(scores):
             raise UserError(f"fitness must be [members], not shape {list(scores.shape)}")
@@ -64,7 +64,7 @@ class Breeder:
         return select_parents(scores, count, self.settings, self._key())
 
     def cross(self, forest: Forest, parents: Tensor, mates: Tensor) -> Forest:
-        """A child for each parent, with a subtree from its mate."""
+        """Breeds a child for each parent, with a subtree from its mate."""
         both = torch.stack([parents, mates]).to(forest.device, torch.int64)
         if both.ndim != 2:
             raise UserError("parents and mates must be lists of members")

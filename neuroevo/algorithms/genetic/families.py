@@ -47,14 +47,14 @@ _SPECIALIZATION = kernel_table() + defines(
 
 
 def _standard_states(variables: int, device: torch.device) -> Tensor:
-    """[STATES, variables], each column with a mean of 0 and a deviation of 1."""
+    """Draws [STATES, variables], each column with a mean of 0 and a deviation of 1."""
     half = Key((0, "states"), torch.device("cpu")).normal(STATES // 2, variables).numpy()
     draws = np.concatenate([half, -half]).astype(np.float64)
     return upload((draws / draws.std(0)).astype(np.float32), device)
 
 
 class Families:
-    """Of all of a rank's islands. `grouping` says which families each island has."""
+    """The families of all of a rank's islands. `grouping` says which each island has."""
 
     def __init__(
         self,
@@ -78,19 +78,19 @@ class Families:
         weights = log_weights(self.size, self.size / 2 + 1)
         self.weights = RankWeights([weights] * grouping.total, device)
 
-        # Each island's normalizer's. Until the trainer gives them, inputs count as standardized.
+        # Each island's observation scaling. Until the trainer sets it, inputs count as standardized.
         identity = Normalizer.identity(variables).scaling
         self.scaling = upload(np.array([identity] * len(settings)), device)
         self._islands = self._island_table(np.zeros(len(settings), np.int64))
 
     def sigmas(self, generations: np.ndarray) -> np.ndarray:
-        """Each island's, in its given generation."""
+        """Returns each island's sigma in its given generation."""
         columns = self.columns
         decayed = columns["sigma"] * powers(columns["sigma_decay"], generations)
         return np.maximum(decayed, np.minimum(columns["min_sigma"], columns["sigma"]))
 
     def _island_table(self, generations: np.ndarray) -> Tensor:
-        """The first generation only measures the observations, so it moves no center."""
+        """Packs the islands. Generation 0 only measures the observations, and moves no center."""
         columns = self.columns
         table = island_table(
             "gp/terms.h",
@@ -104,7 +104,7 @@ class Families:
         return upload(table, self.grouping.device)
 
     def random_centers(self, trees: int, keys: Tensor) -> Forest:
-        """Each tree is a sum of as many random terms as fit, all with a weight of 0."""
+        """Makes each tree a sum of as many random terms as fit, all with a weight of 0."""
         zeros = Forest.from_trees([[constant(0)] * trees], self.capacity).to(self.grouping.device)
         centers = Forest(*(array.repeat(self.grouping.total, 1, 1) for array in zeros.arrays))
         self.regrow(centers.arrays, keys, parent_fitness=None)
@@ -140,7 +140,7 @@ class Families:
         return (kinds, values, sizes), scores
 
     def regrow(self, centers: Parts, keys: Tensor, parent_fitness: Tensor | None) -> None:
-        """Changes `centers` in place, but for elites. With no `parent_fitness`, fills every tree."""
+        """Changes all `centers` but elites in place. Without `parent_fitness`, fills each tree."""
         ops.family_regrow(
             _SPECIALIZATION,
             self._islands,

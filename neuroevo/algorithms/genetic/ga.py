@@ -33,7 +33,7 @@ class GASettings(GeneticSettings):
 
 
 def _around(center: Tensor, key: Key, settings: GASettings) -> Tensor:
-    """The center itself, and others around it."""
+    """Makes a first population: the center itself, and others around it."""
     noise = (key / 0 / "first").normal(settings.population - 1, len(center))
     return torch.cat([center[None], center + settings.sigma * noise])
 

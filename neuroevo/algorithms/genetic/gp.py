@@ -41,12 +41,12 @@ Start = Sequence[Sequence[Tree]]  # members that a search begins from
 
 
 def names_of(variables: int | Sequence[str]) -> tuple[str, ...]:
-    """The inputs' names, given either those or their count."""
+    """Returns the inputs' names, given either those or their count."""
     return variable_names(None, variables) if isinstance(variables, int) else tuple(variables)
 
 
 def grammar_for(names: Sequence[str], settings: TreeSettings, device: torch.device) -> Grammar:
-    """A grammar over the inputs called `names`, or over those of them that the settings allow."""
+    """Makes a grammar over those of the inputs `names` that the settings allow."""
     allowed = chosen_variables(names, settings.inputs)
     return Grammar(
         allowed, settings.functions, settings.constant_range, settings.constant_sigma, device
@@ -54,7 +54,7 @@ def grammar_for(names: Sequence[str], settings: TreeSettings, device: torch.devi
 
 
 def node_limit(problem: Problem) -> int:
-    """The nodes that scaling to the task's actions leaves a tree."""
+    """Returns the nodes that scaling to the task's actions leaves a tree."""
     assert isinstance(problem.controller, Formulas)
     return problem.controller.node_limit
 
@@ -113,7 +113,7 @@ class GPSearches(Populations[GPSettings]):
         settings: Sequence[GPSettings],
         memory: int = 0,
     ) -> None:
-        """`names` and `outputs` count the `memory` values in."""
+        """Makes the first populations. `names` and `outputs` include the `memory` values."""
         super().__init__(keys, settings)
         self.inputs = len(names)
         variations = {
@@ -210,7 +210,7 @@ class GPSearches(Populations[GPSettings]):
             self.probes.renew(fitness, self._scored, self.best, self.members)
 
     def _update_families(self, families: Families, fitness: Tensor) -> None:
-        """An island that is not due to breed keeps its tuned centers in place of their children."""
+        """Tunes the centers, and replaces them by children on the islands that are due to breed."""
         centers, scores = families.tuned(self.members, fitness)
         self.members = centers
         super()._update(scores)
@@ -236,7 +236,7 @@ class GPSearches(Populations[GPSettings]):
         Forest.from_arrays(kinds, values, sizes, self.inputs)
 
     def candidates(self) -> Groups:
-        """The candidates as they would be saved: simplified, which is done on the host."""
+        """Returns the candidates as they would be saved, which is simplified on the host."""
         if self._candidates is None or self._candidates[0] is not self.best:
             forest, sizes = shortened(Forest(*self.best), simplify, len(self.keys))
             self._candidates = (self.best, Groups(ForestPopulation(forest), sizes))

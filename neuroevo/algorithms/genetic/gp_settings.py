@@ -60,7 +60,7 @@ class TreeSettings(GeneticSettings):
     size_penalty: float = option(0.0, "fitness lost per node; reported returns stay raw", low=0)
 
     def search_capacity(self, limit: int) -> int:
-        """The nodes that a tree may have during the search, if it may end with `limit`."""
+        """Returns the nodes that a tree may have in the search, if it may end with `limit`."""
         return limit
 
     @property

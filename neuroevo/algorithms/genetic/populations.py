@@ -49,10 +49,11 @@ class ScoredGeneration(NamedTuple):
 
 
 class Populations(BatchedSearches[S]):
-    """Under aging replacement (Real et al., 2019) nobody is kept for being fit.
+    """Searches that select parents from a population and breed the next one.
 
-    Each member is then scored once, and may be a parent for `lifetime` generations. The elders are
-    all islands' members of one generation ago, then those of two, for the longest lifetime.
+    Under aging replacement (Real et al., 2019) nobody is kept for being fit. Each member is then
+    scored once, and may be a parent for `lifetime` generations. The elders are all islands' members
+    of one generation ago, then those of two, for the longest lifetime.
     """
 
     CANDIDATES: ClassVar[int] = 1  # an island's members that are kept for validation
@@ -88,7 +89,7 @@ class Populations(BatchedSearches[S]):
         self.selection = Selection(pools, self.device)
 
     def _over_generations(self, slot: int, generations: int) -> np.ndarray:
-        """Where an island's members are, in that many whole generations laid end to end."""
+        """Returns an island's member indices in that many generations laid end to end."""
         starts = self.grouping.total * np.arange(generations)
         return (starts[:, None] + self.grouping.members(slot)).flatten()
 
@@ -97,7 +98,7 @@ class Populations(BatchedSearches[S]):
 
     @abc.abstractmethod
     def _breed(self, pool: Parts, parentage: Parentage, keys: Tensor) -> Parts:
-        """New arrays with one child for each parent."""
+        """Returns new arrays with one child for each parent."""
 
     def ask(self) -> Groups:
         return Groups(self.POPULATION.from_arrays(self.members), self.grouping.sizes)
@@ -119,7 +120,7 @@ class Populations(BatchedSearches[S]):
         self._scored = ScoredGeneration(scored, order, parentage.parent_fitness, keys)
 
     def _random_scores(self, keys: Sequence[Key]) -> Tensor:
-        """A random float64 for each member, from its own island's key."""
+        """Draws a random float64 for each member, from its own island's key."""
         grouping = self.grouping
         ones = torch.ones(len(keys), 1, device=self.device)
         seeds = upload(np.array(list(map(int, keys)), np.int64), self.device)
@@ -145,7 +146,7 @@ class Populations(BatchedSearches[S]):
         self.members = _with_members(self.members, places.flatten(), arrivals)
 
     def _member_indices(self, slots: Sequence[int]) -> dict[str, Tensor]:
-        """Where these islands' members, candidates and elders are, by their prefix in a state."""
+        """Locates these islands' members, candidates and elders, by their prefix in a state."""
         places = {
             "": [self.grouping.members(slot) for slot in slots],
             "best_": [self.CANDIDATES * slot + np.arange(self.CANDIDATES) for slot in slots],

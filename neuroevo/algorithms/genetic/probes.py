@@ -16,14 +16,14 @@ from neuroevo.kernels.transfer import upload
 
 
 def probe_count(settings: GPSettings) -> int:
-    """They come in mirrored pairs."""
+    """Returns an island's number of probes, which come in mirrored pairs."""
     if settings.has_families:
         return 0
     return int(settings.tuning_share * settings.population) // 2 * 2
 
 
 class Probes:
-    """They are each island's last members."""
+    """Each island's last members, which try out other constants in its champion."""
 
     def __init__(self, settings: Sequence[GPSettings], grouping: Grouping) -> None:
         counts = list(map(probe_count, settings))

@@ -27,7 +27,7 @@ class Pool(NamedTuple):
 
 
 class Parentage(NamedTuple):
-    """Each is [children]."""
+    """The parents of a generation. Each field is [children]."""
 
     parents: Tensor
     mates: Tensor  # -1 for a child with one parent
@@ -61,7 +61,7 @@ class Selection:
         self.needs_wheels = "roulette" in kinds
 
     def choose(self, fitness: Tensor, order: Tensor, keys: Tensor) -> Parentage:
-        """`order` has each island's children, with the places of its elites first."""
+        """Draws each child's parents. `order` has each island's children, its elites first."""
         ranked = None
         costs = None
         if self.needs_ranks:
@@ -75,7 +75,7 @@ class Selection:
 
 
 def select_parents(fitness: Tensor, count: int, settings: GeneticSettings, key: Key) -> Tensor:
-    """`count` indices into one population. Failed members have a fitness of -inf."""
+    """Draws `count` indices into one population. Failed members have a fitness of -inf."""
     device = fitness.device
     selection = Selection([Pool(settings, np.arange(len(fitness)), count)], device)
     keys = upload(np.array([int(key)], np.int64), device)

@@ -56,12 +56,12 @@ class GeneticSettings(AlgorithmSettings):
 
     @property
     def elder_generations(self) -> int:
-        """Earlier generations whose members may still be parents."""
+        """The number of earlier generations whose members may still be parents."""
         return self.lifetime - 1 if self.aging else 0
 
     @property
     def bred(self) -> int:
-        """Members that selection and variation make."""
+        """The number of members that selection and variation make."""
         return self.population
 
     @property

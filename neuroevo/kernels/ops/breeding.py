@@ -61,7 +61,7 @@ def tree_grow(
     full_share: float,
     constant_range: float,
 ) -> Trees:
-    """Random trees of the `shape` [members, outputs, capacity]."""
+    """Grows random trees of the `shape` [members, outputs, capacity]."""
     members, outputs, capacity = shape
     kinds, values, sizes = empty_trees(functions, *shape)
     launch(
@@ -112,7 +112,7 @@ def tree_front(
     members: list[Tensor],
     candidates: int,
 ) -> Trees:
-    """Copies of each island's candidates, one island after another."""
+    """Copies out each island's candidates, one island after another."""
     kinds, values, sizes = members
     _, outputs, capacity = kinds.shape
     islands, widest = ranked.shape
@@ -208,7 +208,7 @@ def family_step(
     fitness: Tensor,
     weights: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """The centers' new values, and each family's score."""
+    """Returns the centers' new values, and each family's score."""
     kinds, values, _ = centers
     families, trees, capacity = kinds.shape
     family_size = len(fitness) // families

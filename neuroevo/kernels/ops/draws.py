@@ -12,7 +12,7 @@ from neuroevo.kernels.source import Kernel, defines
 
 @functools.cache
 def _drawing(name: str, pairs: int) -> Kernel:
-    """`pairs` of draws make one item of work."""
+    """Returns the kernel in which `pairs` of draws make one item of work."""
     return Kernel(name, defines(vectors=2, pairs=pairs))
 
 
@@ -36,7 +36,7 @@ def sample(
     rank: int,
     mirrored: bool,
 ) -> tuple[Tensor, Tensor]:
-    """Every island's noise, and its members. With `sources`, those are factors of this `rank`."""
+    """Draws every island's noise and members. With `sources`, they are factors of this `rank`."""
     islands, genes = centers.shape
     width = genes if sources is None else len(sources)
     drawn = launcher.uninitialized(centers, islands, most_rows, width)
@@ -57,7 +57,7 @@ def sample(
 
 @operator()
 def uniform_states(seeds: Tensor, ranges: Tensor) -> Tensor:
-    """From seeds [groups, episodes] and ranges [state, 2] to states [groups, episodes, state]."""
+    """Draws states [groups, episodes, state] from seeds [groups, episodes], ranges [state, 2]."""
     state = len(ranges)
     initial_states = launcher.uninitialized(seeds, *seeds.shape, state)
     launch(Kernel("uniform_states"), locals(), seeds.numel(), 300)

@@ -27,7 +27,7 @@ def noise_sums(
     mirrored: bool,
     wants_squares: bool,
 ) -> Tensor:
-    """`shapes` repeats each layer's inputs and outputs on the host."""
+    """Sums the weighted noise. `shapes` repeats each layer's inputs and outputs on the host."""
     islands, most_rows, width = noise.shape
     span = launcher.span(noise)
     genes = 0
@@ -58,7 +58,7 @@ def search_step(
     deviations: Tensor,
     memories: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The next centers, deviations and memories, by the step that `header` defines."""
+    """Returns the next centers, deviations and memories, by the step that `header` defines."""
     count, remembered, genes = memories.shape
     new_centers = launcher.uninitialized(centers, count, genes)
     new_deviations = launcher.uninitialized(centers, count, genes)

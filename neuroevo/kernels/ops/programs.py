@@ -22,7 +22,7 @@ _LOWERING_COST = 15  # operations per node of capacity
 
 @operator()
 def tree_lower(kinds: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
-    """Each member's programs as the bits of float32 [members, outputs * (capacity + 1) * 2]."""
+    """Lowers the trees to programs, as float32 bits [members, outputs * (capacity + 1) * 2]."""
     members, outputs, capacity = kinds.shape
     genes = launcher.uninitialized(kinds, members, outputs * (capacity + 1) * 2)
     launch(
@@ -38,7 +38,7 @@ def tree_lower(kinds: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
 
 
 def _memory(table: Tensor) -> Tensor:
-    """A contiguous view from a table's first element to its last, so that a slice needs no copy."""
+    """Views a table's memory from its first element to its last, so a slice needs no copy."""
     if table.is_contiguous():
         return table
     axes = zip(table.shape, table.stride(), strict=True)
@@ -50,7 +50,7 @@ def _memory(table: Tensor) -> Tensor:
 def tree_prepare(
     kinds: Tensor, values: Tensor, sizes: Tensor, x: Tensor, y: Tensor | None, padded: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The programs [members, outputs, capacity + 1, 2], the columns and the findings.
+    """Returns the programs [members, outputs, capacity + 1, 2], the columns and the findings.
 
     x is [rows, inputs], and y is [rows, outputs] or [rows]. They may have any strides.
     """
@@ -95,7 +95,7 @@ def tree_data(
     share: int,
     sums: int,
 ) -> Tensor:
-    """Predictions [members, outputs, padded] if `sums` is 0, or [members, outputs, chunks, sums].
+    """Returns [members, outputs, chunks, sums], or with no sums [members, outputs, padded] values.
 
     Where that would be one sum per member, it gives the losses [members], which saves a launch.
     `share` is the trees that a warp takes, or 0 if each thread works alone.
@@ -132,7 +132,7 @@ def tree_data(
 
 @operator()
 def tree_loss(sums: Tensor, rows: int) -> Tensor:
-    """The losses [members], from squared errors [members, outputs, chunks, 1] on `rows` rows."""
+    """Averages squared errors [members, outputs, chunks, 1] on `rows` rows to losses [members]."""
     members, outputs, chunks, _ = sums.shape
     parts = outputs * chunks
     losses = launcher.uninitialized(sums, members)

@@ -19,7 +19,7 @@ def score_members(
     groups: Tensor,
     survival_scales: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """Each member's fitness, and its row of totals."""
+    """Computes each member's fitness, and its row of totals."""
     members, episodes = returns.shape
     moment_count = 0 if moments is None else moments.numel() // returns.numel()
     statistic_count = 0 if statistics is None else statistics.numel() // members
@@ -58,7 +58,7 @@ def island_report(
     before: Tensor | None,
     after: Tensor | None,
 ) -> Tensor:
-    """The first `kept` totals, the mean deviation and the step's length; -inf for what is None."""
+    """Returns the first `kept` totals, the mean deviation and the step's length; None is -inf."""
     islands, width = totals.shape
     genes = 0 if after is None else after.shape[1]
     reports = launcher.uninitialized(totals, islands, kept + 2, dtype=torch.float64)
@@ -74,7 +74,7 @@ def island_report(
 
 @operator()
 def normalize(states: Tensor, scaling: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
-    """Every island's state and table, with the moments in its totals taken in."""
+    """Returns every island's normalizer state and scaling, updated by its totals' moments."""
     islands, _, inputs = states.shape
     new_states = launcher.uninitialized(states, *states.shape, dtype=torch.float64)
     new_scaling = launcher.uninitialized(scaling, *scaling.shape)
@@ -86,7 +86,7 @@ def normalize(states: Tensor, scaling: Tensor, totals: Tensor) -> tuple[Tensor, 
 def renormalize(
     genomes: Tensor, old_scaling: Tensor, new_scaling: Tensor, rows: int, neurons: int
 ) -> Tensor:
-    """Networks whose first layer has `rows` x `neurons` weights, rewritten for the new scaling."""
+    """Rewrites networks for the new scaling. Their first layer has `rows` x `neurons` weights."""
     members, _, inputs = old_scaling.shape
     result = genomes.clone(memory_format=torch.contiguous_format)
     launch(
@@ -111,7 +111,7 @@ def rank_costs(fitness: Tensor, rows: Tensor, partners: Tensor | None, sign: flo
 def rank_weights(
     costs: Tensor, rows: Tensor, sizes: Tensor, running: Tensor, members: int
 ) -> Tensor:
-    """The weights of members that are not in `rows` are left unset."""
+    """Weighs the members by rank. The weights of those that are not in `rows` are left unset."""
     weights = launcher.uninitialized(costs, members, dtype=torch.float64)
     launch(Kernel("rank_weights"), locals(), rows.numel(), 20, widest=rows.shape[1])
     return weights
@@ -150,7 +150,7 @@ def select_parents(
     children: Tensor,
     count: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The parents, mates and parent_fitness of `count` children."""
+    """Draws the parents and mates of `count` children, and returns the parents' fitness too."""
     parents = launcher.uninitialized(fitness, count, dtype=torch.int64)
     mates = launcher.uninitialized(fitness, count, dtype=torch.int64)
     parent_fitness = launcher.uninitialized(fitness, count, dtype=torch.float64)

@@ -57,7 +57,7 @@ def boxes_overlap(first: Shape, second: Shape, margin: Value) -> Value:
 
 
 def _cycled(choice: np.ndarray) -> np.ndarray:
-    """The matrix that puts the chosen one of three columns last, and keeps their cyclic order."""
+    """Returns the matrix that puts the chosen one of three columns last, in cyclic order."""
     return np.array([np.roll(choice, 1), np.roll(choice, 2), choice]).T
 
 
@@ -71,7 +71,7 @@ class _Candidate(NamedTuple):
 
 
 def _clipped_edge(start: np.ndarray, end: np.ndarray, size: np.ndarray) -> list[_Candidate]:
-    """The first point of an edge that is over the face, and the point at which it leaves."""
+    """Returns the first point of an edge that is over the face, and the point where it leaves."""
     span = end - start
     inverse_span = vector(*(1 / _nonzero(part) for part in span[:2]))
     middle = -start[:2] * inverse_span
@@ -85,7 +85,7 @@ def _clipped_edge(start: np.ndarray, end: np.ndarray, size: np.ndarray) -> list[
 
 
 def _covered_corner(corner: np.ndarray, center: np.ndarray, spans: np.ndarray) -> _Candidate:
-    """A corner of the reference face, if the face center +- spans[0] +- spans[1] is over it."""
+    """Tests whether the face center +- spans[0] +- spans[1] is over a reference face's corner."""
     x, y = corner - center[:2]
     u, v = spans
     inverse = 1 / _nonzero(u[0] * v[1] - u[1] * v[0])
@@ -95,7 +95,7 @@ def _covered_corner(corner: np.ndarray, center: np.ndarray, spans: np.ndarray) -
 
 
 def _on_face(reference: Shape, other: Shape, face: np.ndarray, orientation: Value) -> list[Point]:
-    """`face` is 1 for the axis of the reference box's face."""
+    """Finds the contacts on a face of `reference`. `face` is 1 for that face's axis."""
     frame = reference.rotation @ _cycled(face)
     size = reference.size @ _cycled(face)
     frame[:, 2] *= sign(frame[:, 2] @ (other.center - reference.center))
@@ -125,7 +125,7 @@ def _on_face(reference: Shape, other: Shape, face: np.ndarray, orientation: Valu
 
 
 def _on_edges(first: Shape, second: Shape, edges: np.ndarray, normal: np.ndarray) -> Point:
-    """`edges` [3, 3] is 1 for the pair of axes along which the edges run."""
+    """Finds the contact of two crossing edges. `edges` [3, 3] is 1 for their pair of axes."""
     normal = normal * sign(normal @ (second.center - first.center))
     middles = []
     axes = []

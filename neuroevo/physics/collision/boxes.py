@@ -29,7 +29,7 @@ def _signs(values: np.ndarray) -> np.ndarray:
 
 
 def _heading(half: np.ndarray) -> np.ndarray:
-    """As in MuJoCo, an axis along which the segment does not run counts as -1."""
+    """Returns the segment's sign on each axis. As in MuJoCo, a zero counts as -1."""
     return -_signs(-half)
 
 
@@ -38,7 +38,7 @@ def _clamped(position: np.ndarray, size: np.ndarray) -> np.ndarray:
 
 
 def _touch(box: Shape, center: np.ndarray, radius: Value) -> Point:
-    """A sphere whose center is inside leaves by the nearest face."""
+    """Collides a sphere with the box. One whose center is inside leaves by the nearest face."""
     toward = _clamped(center, box.size) - center
     outside = toward @ toward > 0.0
     depths = box.size - abs(center)
@@ -53,7 +53,7 @@ def sphere_box(sphere: Shape, box: Shape) -> list[Point]:
 
 
 def capsule_may_touch_box(capsule: Shape, box: Shape, margin: Value) -> Value:
-    """No face of the box separates them."""
+    """Returns whether no face of the box separates it from the capsule."""
     extent = abs(capsule.axis @ box.rotation) * capsule.size[1] + capsule.size[0] + margin
     return all_of(xp.less(abs(box.local(capsule.center)), box.size + extent))
 
@@ -61,7 +61,7 @@ def capsule_may_touch_box(capsule: Shape, box: Shape, margin: Value) -> Value:
 def _least_penetration(
     center: np.ndarray, half: np.ndarray, size: np.ndarray
 ) -> tuple[Value, np.ndarray]:
-    """How deep the segment center +- half is in the box, and the direction that frees it."""
+    """Returns how deep the segment center +- half is in the box, and the direction out."""
     directions = [*np.eye(3), *(unit(cross(axis, half)) for axis in np.eye(3))]
     depths = []
     for direction in directions:
@@ -95,7 +95,7 @@ def _nearest_to_face(end: np.ndarray, along: float, size: np.ndarray) -> _Neares
 def _nearest_to_edge(
     center: np.ndarray, half: np.ndarray, size: np.ndarray, axis: int, middle: np.ndarray
 ) -> _Nearest:
-    """`middle` is the edge's, as shares of the half sizes."""
+    """Finds the segment's nearest point to an edge, whose `middle` is in half sizes."""
     between = middle * size - center
     flat = half.copy()
     flat[axis] = 0.0
@@ -152,7 +152,7 @@ def _second_over_face(
 def _second_from_corner(
     nearest: _Nearest, half: np.ndarray, size: np.ndarray, inverse_half: np.ndarray
 ) -> _SecondContact:
-    """Unless it points at the corner, the segment follows an edge or crosses a face."""
+    """Finds the second contact along an edge or over a face, unless it points at the corner."""
     agreements = nearest.corner * _heading(half)
     majority = sign(agreements.sum())
     odd = (1 - agreements * majority) * 0.5  # 1 for the axis that differs from the other two
@@ -167,7 +167,7 @@ def _second_from_corner(
 def _second_from_edge(
     nearest: _Nearest, half: np.ndarray, size: np.ndarray, inverse_half: np.ndarray
 ) -> _SecondContact:
-    """Unless it points at the edge, the segment crosses the face that it is flatter to."""
+    """Finds the second contact on the face that it is flatter to, unless it points at the edge."""
     edge = where(xp.less(abs(nearest.corner), 1.0), 1.0, 0.0)
     agreements = nearest.corner * _heading(half) * (1 - edge)
     crossed = one_hot_least(edge * FAR - abs(half))
@@ -179,7 +179,7 @@ def _second_from_edge(
 
 
 def capsule_box(capsule: Shape, box: Shape) -> list[Point]:
-    """Two spheres on the capsule's axis. An axis that enters the box is first moved clear of it."""
+    """Collides two spheres on the capsule's axis. An axis inside the box is first moved out."""
     radius, half_length, _ = capsule.size
     size = box.size
     half = (capsule.axis @ box.rotation) * half_length

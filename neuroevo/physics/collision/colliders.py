@@ -22,7 +22,7 @@ MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
 class Collider(NamedTuple):
     points: Callable[[Shape, Shape], list[Point]]
     point_count: int
-    # Tests that hold wherever a gap is under the margin, the cheapest first. If one holds in no
+    # Tests that hold wherever dist is under the margin, the cheapest first. If one holds in no
     # lane, the rest of the work is skipped.
     tests: tuple[Callable[[Shape, Shape, Value], Value], ...] = ()
     follows_axis: bool = False  # whether the first tangent is along the second geom

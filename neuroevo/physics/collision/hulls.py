@@ -46,7 +46,7 @@ class Hull(NamedTuple):
 
 
 def _widest_four(outline: np.ndarray) -> list[int]:
-    """Starting from the first four vertices, moves the last three on while the area grows."""
+    """Takes the first four vertices, and moves the last three on while the area grows."""
     chosen = [0, 1, 2, 3]
 
     def area(four: list[int]) -> float:
@@ -109,7 +109,7 @@ def _level_anchors(compiled: mujoco.MjModel) -> dict[int, np.ndarray]:
 
 
 def hulls_of(model: Model, geoms: Collection[int]) -> dict[int, Hull]:
-    """Gives the hull of each of these mesh geoms."""
+    """Returns the hull of each of these mesh geoms."""
     if not geoms:
         return {}
     vertices: list[Vertex] = []

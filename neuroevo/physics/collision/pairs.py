@@ -67,7 +67,7 @@ def _declared(model: Model, index: int) -> Pair:
 
 
 def _mixed(model: Model, geoms: tuple[int, int]) -> Pair:
-    """The geom with the higher priority decides. Equals mix their parameters."""
+    """Mixes two geoms' contact parameters, or takes those of the one with higher priority."""
     highest = model.geom_priority[list(geoms)].max()
     deciding = [geom for geom in geoms if model.geom_priority[geom] == highest]
     friction = model.geom_friction[deciding[0]]
@@ -88,7 +88,7 @@ def _mixed(model: Model, geoms: tuple[int, int]) -> Pair:
 
 
 def _can_move(model: Model, geoms: tuple[int, int]) -> bool:
-    """Whether one of them can move against the other."""
+    """Returns whether one of the geoms can move against the other."""
     welds = model.body_weldid[model.geom_bodyid[list(geoms)]]
     return welds[0] != welds[1] and model.body_dofnum[welds].any()
 
@@ -111,7 +111,7 @@ def _passes_filters(model: Model, one: int, other: int) -> bool:
 
 
 def colliding_pairs(model: Model) -> Iterator[Pair]:
-    """Whether or not their types have a collider."""
+    """Yields the pairs that may touch, whether or not their types have a collider."""
     if model.disables(Flag.mjDSBL_CONTACT) or model.disables(Flag.mjDSBL_CONSTRAINT):
         return
     declared = [_declared(model, index) for index in range(model.npair)]

@@ -13,7 +13,7 @@ from neuroevo.physics.vectors import any_of, cross, sign, unit, where, zeros
 
 
 def _touch(plane: Shape, center: np.ndarray, radius: Value = 0.0) -> Point:
-    """With a sphere, or a point."""
+    """Collides the plane with a sphere, or with a point."""
     normal = plane.axis
     dist = normal @ center - normal @ plane.center - radius
     return Point(dist, center - normal * (radius + 0.5 * dist), normal)
@@ -39,7 +39,7 @@ def plane_ellipsoid(plane: Shape, ellipsoid: Shape) -> list[Point]:
 
 
 def plane_box(plane: Shape, box: Shape) -> list[Point]:
-    """The lower end of each of the four diagonals."""
+    """Collides the lower end of each of the four diagonals."""
     points = []
     for x, y in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
         half = box.rotation @ (box.size * (x, y, 1))
@@ -48,7 +48,7 @@ def plane_box(plane: Shape, box: Shape) -> list[Point]:
 
 
 def plane_cylinder(plane: Shape, cylinder: Shape) -> list[Point]:
-    """The lowest point of each rim, and two more that make a triangle on the lower one."""
+    """Collides the lowest point of each rim, and two more that make a triangle on the lower."""
     radius, half_length, _ = cylinder.size
     down = cylinder.axis * -sign(cylinder.axis @ plane.axis)
     steepest = cross(down, cross(down, plane.axis))
@@ -63,7 +63,7 @@ def plane_cylinder(plane: Shape, cylinder: Shape) -> list[Point]:
 
 
 def plane_mesh(plane: Shape, mesh: Shape) -> list[Point]:
-    """The lowest vertex, and up to three more that are below the mesh's center; see `hulls`."""
+    """Collides the lowest vertex, and up to three more below the mesh's center; see `hulls`."""
     hull = mesh.hull
     assert hull is not None
     up = plane.axis @ mesh.rotation

@@ -39,7 +39,7 @@ def _within(first: Shape, second: Shape, margin: Value, nearest: _Nearest) -> Va
 
 
 def _nearest_to_sphere(sphere: Shape, capsule: Shape) -> _Nearest:
-    """A sphere is a capsule whose half length is 0."""
+    """Finds the nearest points. The capsule may be a sphere, whose half length is 0."""
     between = capsule.center - sphere.center
     half_length = capsule.size[1]
     along = xp.clip(-(capsule.axis @ between), -half_length, half_length)
@@ -59,7 +59,7 @@ def sphere_capsule(sphere: Shape, capsule: Shape) -> list[Point]:
 
 
 def _closest_points(first: Shape, second: Shape, guess: Value) -> _Nearest:
-    """From a place along the first axis to the nearest on the second, and back again."""
+    """Projects a point of the first axis onto the second axis, and back again."""
     between = second.center - first.center
     cosine = first.axis @ second.axis
     on_second = xp.clip(cosine * guess - second.axis @ between, -second.size[1], second.size[1])
@@ -69,7 +69,7 @@ def _closest_points(first: Shape, second: Shape, guess: Value) -> _Nearest:
 
 
 def _crossing(first: Shape, second: Shape) -> Value:
-    """Where along the first capsule the line of the second passes nearest."""
+    """Returns where along the first capsule the line of the second passes nearest."""
     across = cross(first.axis, second.axis)
     toward = cross(second.center - first.center, second.axis)
     place = (across @ toward) / xp.maximum(across @ across, PARALLEL)
@@ -81,7 +81,7 @@ def capsules_overlap(first: Shape, second: Shape, margin: Value) -> Value:
 
 
 def capsule_capsule(first: Shape, second: Shape) -> list[Point]:
-    """Parallel capsules touch at both ends of their overlap."""
+    """Collides two capsules. Parallel ones touch at both ends of their overlap."""
     across = cross(first.axis, second.axis)
     are_parallel = xp.less(across @ across, PARALLEL)
     guess = xp.where(are_parallel, -first.size[1], _crossing(first, second))

@@ -17,7 +17,7 @@ from neuroevo.physics.collision.pairs import Pair
 from neuroevo.physics.collision.shapes import Point, Shape, tangent_to
 from neuroevo.physics.kinematics import Pose
 
-# More than these get a loop. A few are faster written out.
+# More than these get a loop. A few are faster unrolled.
 UNROLLED_POINTS = 2
 UNROLLED_PAIRS = 8
 
@@ -70,7 +70,7 @@ class Scene:
         self.shapes = {kind: Table(alike) for kind, alike in shapes.items()}
 
     def hits(self, pairs: Sequence[Pair], live: Value) -> Iterator[Hit]:
-        """Each is given inside a block that runs only for such a point."""
+        """Yields each point within its margin, inside a block that runs only for such a point."""
         rows = defaultdict(list)
         number = 0
         for index, pair in enumerate(pairs):

@@ -9,7 +9,7 @@ from neuroevo.codegen.symbols import Value
 from neuroevo.physics.collision.hulls import Hull
 from neuroevo.physics.vectors import cross, nonzero, sign, unit, vector, where, zeros
 
-FAR = 1e9  # the gap of a point that does not exist
+FAR = 1e9  # the dist of a point that does not exist
 
 
 class Shape(NamedTuple):
@@ -47,7 +47,7 @@ def bounding_spheres_overlap(first: Shape, second: Shape, margin: Value) -> Valu
 
 
 def tangent_to(normal: np.ndarray, along: np.ndarray | None = None) -> np.ndarray:
-    """mju_makeFrame: a contact's first tangent, which is as near to `along` as can be."""
+    """Returns a contact's first tangent, as near to `along` as can be (mju_makeFrame)."""
     if along is None:
         far_from_y = xp.less(abs(normal[1]), 0.5)
         guess = where(far_from_y, vector(0.0, 1.0, 0.0), vector(0.0, 0.0, 1.0))

@@ -33,7 +33,7 @@ def is_elliptic(model: Model) -> bool:
 
 
 class Cone(NamedTuple):
-    """Each is [rows]. A pair with a lower condim has zeros for the rest."""
+    """A friction cone. Each field is [rows], padded with zeros for a pair of lower condim."""
 
     scales: np.ndarray
     dampings: np.ndarray
@@ -81,7 +81,7 @@ def _inverse_mass(model: Model, geom: int) -> Value:
 
 
 def contact_parameters(model: Model, pair: Pair, size: int) -> ContactParameters:
-    """For contacts of `size` rows."""
+    """Derives a pair's softness, efc_D and friction cone, for contacts of `size` rows."""
     softness = softness_of(model, pair.solref, pair.solimp)
     friction = np.asarray(xp.maximum(pair.friction[: pair.condim - 1], mujoco.mjMINMU))
     cone = Cone(zeros(size), zeros(size), zeros(size))
@@ -114,7 +114,7 @@ def contact_frame(normal: np.ndarray, tangent: np.ndarray) -> np.ndarray:
 
 
 def contact_axes(frame: np.ndarray, cone: Cone) -> np.ndarray:
-    """[rows, 6]: from the relative motion of the contact's point to its rows."""
+    """Returns the [rows, 6] map from the relative motion of the contact's point to its rows."""
     axes = zeros(6, 6)
     axes[:3, 3:] = frame
     axes[3:, :3] = frame
@@ -122,14 +122,14 @@ def contact_axes(frame: np.ndarray, cone: Cone) -> np.ndarray:
 
 
 def initial_residual(cone: Cone, velocity: np.ndarray, spring: Value) -> np.ndarray:
-    """-aref, from the rows' velocity."""
+    """Returns -aref, given the rows' velocity."""
     residual = velocity * cone.dampings
     residual[0] += spring * cone.scales[0]
     return residual
 
 
 def warm_start(residual: np.ndarray, is_known: Value, last_point: np.ndarray) -> np.ndarray:
-    """A new contact starts from qacc = 0. A row that moves nothing stays 0."""
+    """Returns the last solve's point, or for a new contact that of qacc = 0. Zero rows stay 0."""
     guess = where(is_known, last_point, residual)
     return vector(
         *(0.0 if is_zero(row) else value for row, value in zip(residual, guess, strict=True))
@@ -137,7 +137,7 @@ def warm_start(residual: np.ndarray, is_known: Value, last_point: np.ndarray) ->
 
 
 class Contact(NamedTuple):
-    """As in mjData.contact, after the solve."""
+    """A contact after the solve, as in mjData.contact."""
 
     present: Value
     geoms: np.ndarray  # [2], as numbers
@@ -148,7 +148,7 @@ class Contact(NamedTuple):
 
 
 class ContactGeometry:
-    """Where `count` contacts are, and how firm. One that is absent has a weight of 0."""
+    """Where `count` contacts are, and their weights (efc_D). An absent one's weight is 0."""
 
     def __init__(self, count: int) -> None:
         self.dists = Array(count)

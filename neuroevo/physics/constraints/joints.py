@@ -105,7 +105,7 @@ def _frictions(model: Model) -> Iterator[_Friction]:
 
 
 class JointConstraints:
-    """A `ConstraintGroup`. Made once for a control step, since each solve starts from the last."""
+    """The `ConstraintGroup` of limits and friction. Kept for a control step, to warm start."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -129,6 +129,7 @@ class JointConstraints:
         return self.joint_limits[joint].make_row(state.qpos[address], direction, state)
 
     def make_constraints(self, state: StepState) -> None:
+        """Makes a row for each limit and each dry friction, at this state."""
         model = self.model
         rows = [self._joint_limit_row(joint, state) for joint in self.joint_limits]
         for tendon, limit in self.tendon_limits.items():

@@ -19,16 +19,16 @@ _ROUNDING = 2e-7
 
 class Penalty(Protocol):
     def stiffness(self, point: np.ndarray) -> np.ndarray:
-        """The cost's Hessian at `point`."""
+        """Returns the cost's Hessian at `point`."""
 
     def force(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:
-        """efc_force at `residual`, by the quadratic around `point`."""
+        """Returns efc_force at `residual`, by the quadratic around `point`."""
 
     def mispredicts(self, point: np.ndarray, residual: np.ndarray) -> Value:
-        """Whether that is not the true force."""
+        """Returns whether the quadratic around `point` misses the true force at `residual`."""
 
     def next_point(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:
-        """The best point to try next, after a whole step from `point` has led to `residual`."""
+        """Returns the point to try next, after a full step from `point` led to `residual`."""
         return residual
 
 
@@ -76,7 +76,7 @@ class Ellipse(Penalty):
     mu: Value
 
     def _parts(self, point: np.ndarray) -> tuple[Value, Value, np.ndarray, np.ndarray]:
-        """`on_normal`, `across` and `diagonal` of the Hessian, and the slip's unit direction d.
+        """Returns the Hessian's `on_normal`, `across`, `diagonal`, and the slip's direction d.
 
         With g = (-1, mu d), the Hessian is on_normal g g' - across (0, d) (0, d)' + diag(diagonal).
         """
@@ -121,7 +121,7 @@ class DryFriction(Penalty):
     limit: Value
 
     def _slip(self, point: np.ndarray) -> Value:
-        """1 or -1 where it slides, and 0 where it sticks."""
+        """Returns 1 or -1 where the joint slides, and 0 where it sticks."""
         threshold = self.limit * (1 / self.weight)
         return xp.where(point[0] > threshold, 1.0, xp.where(point[0] < -threshold, -1.0, 0.0))
 
@@ -135,5 +135,5 @@ class DryFriction(Penalty):
         return xp.not_equal(self._slip(point), self._slip(residual))
 
     def next_point(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:
-        """A joint that would slide back has most likely stuck."""
+        """Guesses that a joint that would slide back has stuck."""
         return vector(xp.where(self._slip(point) * residual[0] < 0.0, 0.0, residual[0]))

@@ -1,7 +1,7 @@
 """Contacts with planes.
 
 A plane does not move, so each such contact acts on one link and needs no Jacobian. There are only
-a few points for each geom, so each point has a place of its own, and none can run out. The solver
+a few points for each geom, so each point has storage of its own, and none can run out. The solver
 loops over a list of the points that touch in some lane.
 """
 
@@ -41,7 +41,7 @@ class _Point(NamedTuple):
 
 
 class PlaneContacts:
-    """A `ConstraintGroup` of the contacts of some pairs of one condim. Made once for a control step."""
+    """The `ConstraintGroup` of some pairs of one condim. Made once for a control step."""
 
     couplings = 0
 

@@ -16,13 +16,13 @@ class SolverVectors:
     """The solver's vectors for `count` constraints of `size` rows each."""
 
     def __init__(self, count: int, size: int) -> None:
-        self.residuals = Array(count, size)  # J qacc - aref, for the qacc that a turn starts from
+        self.residuals = Array(count, size)  # J qacc - aref, at the start of an iteration
         self.changes = Array(count, size)  # of the residual, in the latest Newton step
         # Around which the penalty is taken as a quadratic. One solve's last is the next's first.
         self.points = Array(count, size)
 
     def begin(self, index: Position, residual: np.ndarray, guess: np.ndarray) -> None:
-        """With qacc = 0."""
+        """Starts a constraint's solve from qacc = 0."""
         self.residuals.write(index, residual)
         self.points.write(index, guess)
 
@@ -52,7 +52,7 @@ class Constraint:
         return self.penalty.stiffness(self.point)
 
     def force(self, is_final: bool) -> np.ndarray:
-        """efc_force after the solve; or else by the quadratic, where a turn starts from."""
+        """Returns efc_force after the solve, or else the quadratic's at the iteration's start."""
         return self.penalty.force(self.point, self.point if is_final else self.residual)
 
 
@@ -79,4 +79,4 @@ class ConstraintGroup(Protocol):
         """Adds each one's stiffness, and its force or its final force."""
 
     def jacobian_products(self, step: Solution) -> Iterator[tuple[Constraint, np.ndarray]]:
-        """Each one, with J step. It may skip those that no lane has."""
+        """Yields each constraint with J step. It may skip those that no lane has."""

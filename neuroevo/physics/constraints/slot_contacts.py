@@ -36,7 +36,7 @@ MAX_SLOTS = 64
 
 
 class SlotContacts:
-    """A `ConstraintGroup` of up to `max_contacts` contacts of these pairs. Made once for a control step."""
+    """The `ConstraintGroup` of up to `max_contacts` contacts. Made once for a control step."""
 
     def __init__(self, mechanism: Mechanism, pairs: Sequence[Pair], max_contacts: int) -> None:
         self.mechanism = mechanism
@@ -65,7 +65,7 @@ class SlotContacts:
         self.jacobians = Array(capacity, self.size, len(mechanism.links))
         self.vectors = SolverVectors(capacity, self.size)
         self.count = Cell(0.0)
-        self.overflow = Cell(0.0)  # 0, or 1 + the place of a pair that found no slot
+        self.overflow = Cell(0.0)  # 0, or 1 + the index of a pair that found no slot
 
     def cone(self, slot: Position) -> Cone:
         return Cone(*self.cones.read(slot))

@@ -36,11 +36,11 @@ class Softness(NamedTuple):
         return self.low + share * self.rise
 
     def spring(self, distance: Value) -> Value:
-        """The part of -aref that comes from the distance."""
+        """Returns the part of -aref that comes from the distance."""
         return self.impedance(distance) * (distance * self.stiffness)
 
     def efc_D(self, distance: Value) -> Value:
-        """efc_D, times the row's inverse weight."""
+        """Returns efc_D, times the row's inverse weight."""
         impedance = self.impedance(distance)
         return impedance / (1 - impedance)
 
@@ -50,7 +50,7 @@ class Softness(NamedTuple):
 
 
 def has_mixed_signs(solref: np.ndarray) -> bool:
-    """Whether it is in neither of solref's two formats. MuJoCo then takes the default."""
+    """Returns whether solref is in neither of its two formats. MuJoCo then takes the default."""
     return bool((solref[0] > 0) != (solref[1] > 0))
 
 

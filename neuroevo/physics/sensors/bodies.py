@@ -27,7 +27,7 @@ class Frame(NamedTuple):
 
 
 class Bodies:
-    """`shift` is added to qpos. Local positions are from the anchor of `Mechanism.origin`."""
+    """The bodies at a snapshot's qpos + `shift`. Local positions are from `Mechanism.origin`."""
 
     def __init__(self, snapshot: Snapshot, shift: np.ndarray) -> None:
         self.snapshot = snapshot
@@ -76,7 +76,7 @@ class Bodies:
 
     @functools.cached_property
     def quaternions(self) -> list[np.ndarray]:
-        """xquat. It is a product of quaternions, as in MuJoCo, so that it has the same sign."""
+        """The bodies' xquat. It is a product of quaternions, to have the same sign as MuJoCo's."""
         model = self.model
         result = [vector(1.0, 0.0, 0.0, 0.0)]
         for body in range(1, model.nbody):
@@ -102,7 +102,7 @@ class Bodies:
         }
 
     def motion(self, place: Placement) -> Motion:
-        """With qacc. As for an accelerometer, gravity counts as an acceleration upward."""
+        """Returns a placement's motion at qacc. Gravity counts as an acceleration upward."""
         link = self._link_motions[place.link]
         arm = self.pose.arm(place)
         swing = cross(link.spin, arm)
@@ -110,12 +110,12 @@ class Bodies:
         return Motion(link.velocity + swing, link.spin, acceleration, link.spin_rate)
 
     def tensor(self, body: int) -> np.ndarray:
-        """About its center of mass, in the world's axes."""
+        """Returns a body's inertia tensor about its center of mass, in the world's axes."""
         rotation = self.pose.rotation(self.mechanism.centers[body])
         return symmetric((rotation * self.model.body_inertia[body]) @ rotation.T)
 
     def subtree_mean(self, root: int, values: list[np.ndarray]) -> np.ndarray:
-        """Of a vector for each body, by mass. With no mass, the root's own."""
+        """Averages the bodies' vectors over a subtree, by mass. With no mass, gives the root's."""
         bodies = self.model.subtree(root)
         if self.model.body_subtreemass[root] < mujoco.mjMINVAL:
             return values[root]
@@ -132,7 +132,7 @@ class Bodies:
         return [self.subtree_mean(body, self.centers) for body in range(self.model.nbody)]
 
     def tree_center(self, body: int) -> np.ndarray:
-        """The point about which MuJoCo gives a body's c-fields, locally."""
+        """Returns the point about which MuJoCo gives a body's c-fields, locally."""
         return self.subtree_centers[self.model.body_rootid[body]]
 
     def cinert(self, body: int) -> np.ndarray:
@@ -150,7 +150,7 @@ class Bodies:
         return wrench_from(self.snapshot.contact_wrenches.read(body), -self.tree_center(body))
 
     def cfrc_int(self, root: int, about: np.ndarray) -> np.ndarray:
-        """What a body's parent exerts on it, about a local position: cfrc_int."""
+        """Returns the wrench that a body's parent exerts on it, about a local position."""
         total = zeros(6)
         for body in self.model.subtree(root):
             inertia = Inertia(self.model.body_mass[body], ZERO, self.tensor(body))

@@ -30,7 +30,7 @@ class Reduction(enum.IntEnum):
 
 
 class GeomRange(NamedTuple):
-    """MuJoCo numbers the geoms of a body, or of a subtree, in a row."""
+    """The geoms of a body or of a subtree, which MuJoCo numbers consecutively."""
 
     first: Value
     end: Value
@@ -54,7 +54,7 @@ def _geoms_of(model: Model, kind: int, index: int) -> GeomRange:
 
 
 def touch(forward: Forward, sensor: int) -> np.ndarray:
-    """The normal force of each contact of the site's body whose normal ray meets the site."""
+    """Sums the normal forces of the contacts of the site's body whose normal ray hits the site."""
     model = forward.pose.mechanism.model
     site = model.sensor_objid[sensor]
     body_geoms = _geoms_of(model, Object.mjOBJ_BODY, model.site_bodyid[site])
@@ -96,7 +96,7 @@ def _packed(names: list[str], **values: Value) -> np.ndarray:
 
 
 def _ranked_contacts(forward: Forward, sensor: int) -> np.ndarray:
-    """The first few matching contacts, by insertion into a sorted list."""
+    """Reads the first few matching contacts, by insertion into a sorted list."""
     model = forward.pose.mechanism.model
     names = reported_data(model, sensor)
     _, reduction, wanted = model.sensor_intprm[sensor, :3]
@@ -135,7 +135,7 @@ def _ranked_contacts(forward: Forward, sensor: int) -> np.ndarray:
 
 
 def _completed(forward: Forward, names: list[str], data: np.ndarray, count: Value) -> np.ndarray:
-    """With the number of matches, and the position from the world's origin."""
+    """Fills in the number of matches, and moves the position to the world's origin."""
     ends = np.cumsum([DATA_SIZES[name] for name in names])
     values = dict(zip(names, np.split(data, ends[:-1]), strict=True))
     origin = forward.pose.anchor(forward.pose.mechanism.origin)
@@ -143,7 +143,7 @@ def _completed(forward: Forward, names: list[str], data: np.ndarray, count: Valu
 
 
 def _net_contact(forward: Forward, sensor: int) -> np.ndarray:
-    """One contact in the world's axes, at the matches' center, weighted by their forces."""
+    """Merges the matches into one contact in the world's axes, at their force-weighted center."""
     model = forward.pose.mechanism.model
     names = reported_data(model, sensor)
     count = Cell(0.0)

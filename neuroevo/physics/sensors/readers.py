@@ -33,7 +33,7 @@ class _Reader:
 
     @property
     def _reference(self) -> Frame:
-        """With none, the world's frame."""
+        """The sensor's reference frame, or the world's if it has none."""
         index = self.model.sensor_refid[self.sensor]
         if index < 0:
             return self.bodies.frame(mujoco.mjtObj.mjOBJ_XBODY, 0)

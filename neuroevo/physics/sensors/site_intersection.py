@@ -25,7 +25,7 @@ def _common(spans: list[_Span]) -> _Span:
 
 
 def _in_ball(start: np.ndarray, direction: np.ndarray) -> _Span:
-    """Of radius 1, in any number of dimensions: a slab, a cylinder or a sphere."""
+    """Intersects a line with the unit ball of any dimension: a slab, a cylinder or a sphere."""
     inverse = 1 / xp.maximum(direction @ direction, 1e-12)
     middle = -(start @ direction) * inverse
     nearest = start + direction * middle
@@ -39,7 +39,7 @@ def _in_ball(start: np.ndarray, direction: np.ndarray) -> _Span:
 
 
 def _spans(pose: Pose, site: int, position: np.ndarray, direction: np.ndarray) -> list[_Span]:
-    """One for each convex piece. `position` is from the anchor of `Mechanism.origin`."""
+    """Intersects a line with each convex piece. `position` is relative to `Mechanism.origin`."""
     model = pose.mechanism.model
     place = pose.mechanism.site(site)
     start = (position - pose.position(place, pose.mechanism.origin)) @ pose.rotation(place)

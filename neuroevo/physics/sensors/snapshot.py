@@ -39,7 +39,7 @@ class Snapshot:
                 self.contact_readings[sensor] = Cells(zeros(model.sensor_dim[sensor]))
 
     def take(self, forward: Forward) -> None:
-        """At most once in a control step."""
+        """Stores a forward pass. It may run at most once in a control step."""
         self.qpos.set(forward.qpos)
         self.qvel.set(forward.qvel)
         self.qacc.set(forward.qacc)
@@ -52,7 +52,7 @@ class Snapshot:
 
     @functools.cached_property
     def state(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """qpos, qvel and qacc after the loop. Read once, so that what follows is traced once."""
+        """The stored qpos, qvel and qacc. They are read once, so what follows is traced once."""
         return self.qpos.get(), self.qvel.get(), self.qacc.get()
 
     def _add_contact_wrenches(self, forward: Forward) -> None:

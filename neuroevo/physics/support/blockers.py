@@ -66,7 +66,7 @@ class Blocker:
     remedy: str
 
     def __str__(self) -> str:
-        """With the first few elements."""
+        """Names the feature and its first few elements."""
         if not self.elements:
             return self.feature
         more = len(self.elements) - 3
@@ -75,7 +75,7 @@ class Blocker:
 
 
 def _word(constant: enum.Enum) -> str:
-    """One of MuJoCo's constants without its prefix: mjGEOM_BOX gives "box"."""
+    """Strips the prefix of one of MuJoCo's constants: mjGEOM_BOX gives "box"."""
     return constant.name.partition("_")[2].lower()
 
 
@@ -84,7 +84,7 @@ def _mjcf(name: str) -> str:
 
 
 def element_name(model: Any, kind: mujoco.mjtObj, index: int) -> str:
-    """An unnamed element goes by its number, and by its body if it has one."""
+    """Names an element. An unnamed one goes by its number, and by its body if it has one."""
     if kind == Object.mjOBJ_DOF:
         return element_name(model, Object.mjOBJ_JOINT, model.dof_jntid[index])
     name = mujoco.mj_id2name(model, kind, index)
@@ -100,7 +100,7 @@ def element_name(model: Any, kind: mujoco.mjtObj, index: int) -> str:
 def _blame(
     model: Model, feature: str, kind: mujoco.mjtObj, at_fault: Iterable[int], remedy: str
 ) -> Iterator[Blocker]:
-    """A blocker, if any element is at fault."""
+    """Yields a blocker, if any element is at fault."""
     names = dict.fromkeys(element_name(model.compiled, kind, index) for index in at_fault)
     if names:
         yield Blocker(feature, tuple(names), remedy)
@@ -273,7 +273,7 @@ def _sensor_fault(model: Model, sensor: int) -> str | None:
 
 
 def sensor_blockers(model: Model) -> Iterator[Blocker]:
-    """These matter only to a task that reads sensordata."""
+    """Yields the unsupported sensors, which matter only to a task that reads sensordata."""
     at_fault = defaultdict(list)
     for sensor in range(model.nsensor):
         at_fault[_sensor_fault(model, sensor)].append(sensor)
@@ -284,7 +284,7 @@ def sensor_blockers(model: Model) -> Iterator[Blocker]:
 
 
 def installed_callbacks() -> dict[str, Any]:
-    """Gives the functions that this process has installed in MuJoCo's physics, by name."""
+    """Returns the functions that this process has installed in MuJoCo's physics, by name."""
     callbacks = {f"mjcb_{name}": getattr(mujoco, f"get_mjcb_{name}")() for name in _CALLBACKS}
     return {name: callback for name, callback in callbacks.items() if callback is not None}
 
@@ -301,7 +301,7 @@ def float32_engine_blockers(compiled: mujoco.MjModel) -> Iterator[Blocker]:
 
 
 def find_blockers(compiled: mujoco.MjModel, fields: Collection[str] = ()) -> list[Blocker]:
-    """For a task that reads these fields. Those that are hardest to work around come first."""
+    """Lists what blocks a task that reads these fields, the hardest to work around first."""
     model = Model(compiled)
     blockers = list(float32_engine_blockers(compiled))
     for find in (_structure, _collisions, _tendons, _actuators, _attributes, _options):
@@ -316,7 +316,7 @@ def find_blockers(compiled: mujoco.MjModel, fields: Collection[str] = ()) -> lis
 
 
 def short_solver(compiled: mujoco.MjModel) -> Blocker | None:
-    """The option by which the model stops its solver before it has converged, if that matters."""
+    """Finds an option that stops the model's solver before it has converged, if that matters."""
     model = Model(compiled)
     rows = (
         model.jnt_limited,
