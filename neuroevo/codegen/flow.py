@@ -43,7 +43,7 @@ def when(mask: Value) -> AbstractContextManager[None]:
 @contextmanager
 def _repeat(count: Position) -> Iterator[Index]:
     graph = current_graph()
-    counter = Slot(f"turn{len(graph.nodes)}")
+    counter = Slot(f"iteration{len(graph.nodes)}")
     with graph.block(Op.LOOP, counter, index_operand(count)):
         yield Index(graph.append(Op.ITERATION, counter))
 

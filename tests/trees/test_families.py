@@ -29,8 +29,8 @@ def unlike_inputs():
 
 
 def note_scales(search):
-    table = Normalizer.from_scaling(np.stack([MEANS, 1 / DEVIATIONS]), 100).table
-    search.searches.note_observation_scaling(torch.tensor(table[None]))
+    scaling = Normalizer.from_scaling(np.stack([MEANS, 1 / DEVIATIONS]), 100).scaling
+    search.searches.note_observation_scaling(torch.tensor(scaling[None]))
 
 
 @pytest.mark.parametrize("variable", range(3))

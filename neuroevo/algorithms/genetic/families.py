@@ -78,7 +78,7 @@ class Families:
         weights = log_weights(self.size, self.size / 2 + 1)
         self.weights = RankWeights([weights] * grouping.total, device)
 
-        # Each island's observation scaling. Until the trainer sets it, inputs count as standardized.
+        # Each island's observation scaling. Until it is set, inputs count as standardized.
         identity = Normalizer.identity(variables).scaling
         self.scaling = upload(np.array([identity] * len(settings)), device)
         self._islands = self._island_table(np.zeros(len(settings), np.int64))

@@ -86,6 +86,7 @@ class PlaneContacts:
             arm = hit.point.position - anchors[link]
             axes = contact_axes(contact_frame(hit.point.normal, hit.tangent), parameters.cone)
             velocity = axes @ motion_at(rates[link], arm)
+            # The constraint is J qacc - aref, which starts at -aref, with the weight efc_D.
             residual = initial_residual(parameters.cone, velocity, parameters.spring(hit))
             is_known = xp.equal(self.last_seen.load(index), state.number - 1)
             guess = warm_start(residual, is_known, self.vectors.points.load(index))
@@ -101,9 +102,8 @@ class PlaneContacts:
     def __iter__(self) -> Iterator[Constraint]:
         for index in self.touching:
             cone = self.points[index].cone
-            yield Constraint(
-                cone.penalty(self.model, self.geometry.weights.read(index)), self.vectors, index
-            )
+            penalty = cone.penalty(self.model, self.geometry.weights.read(index))
+            yield Constraint(penalty, self.vectors, index)
 
     def _axes(self, index: Position) -> np.ndarray:
         return contact_axes(self.geometry.frame(index), self.points[index].cone)
@@ -118,9 +118,8 @@ class PlaneContacts:
             position = self.sum_indices[self.points[constraint.index].link]
             axes = self._axes(constraint.index)
             arm = self.arms.read(constraint.index)
-            stiffnesses.add(
-                position, inertia_from(symmetric(axes.T @ (constraint.stiffness @ axes)), arm)
-            )
+            stiffness = symmetric(axes.T @ (constraint.stiffness @ axes))
+            stiffnesses.add(position, inertia_from(stiffness, arm))
             wrenches.add(position, wrench_from(constraint.force(is_final) @ axes, arm))
         for index, link in enumerate(self.links):
             position = self.sum_indices[index]
@@ -131,10 +130,8 @@ class PlaneContacts:
         motions = Table([step.links[link] for link in self.links])
         for constraint in self:
             motion = motions[self.points[constraint.index].link]
-            yield (
-                constraint,
-                self._axes(constraint.index) @ motion_at(motion, self.arms.read(constraint.index)),
-            )
+            axes = self._axes(constraint.index)
+            yield constraint, axes @ motion_at(motion, self.arms.read(constraint.index))
 
     def contacts(self) -> Iterator[Contact]:
         for constraint in self:
