@@ -101,10 +101,6 @@ def _series(rows: list[Row], names: Sequence[str]) -> dict[str, np.ndarray]:
     return series | {"best": np.array([start, *_best_so_far(rows)], float)}
 
 
-def _last_evaluated(rows: list[Row]) -> Row:
-    return next((row for row in reversed(rows) if "eval_return" in row), {})
-
-
 def _fingerprint(path: Path) -> Fingerprint:
     """Reads a run's fingerprint. Format 2 has only digests of the task's files, in its policies."""
     fingerprint = read_fingerprint(path)
@@ -129,9 +125,9 @@ def read_record(path: Path, metrics: Sequence[str] = ()) -> Record:
     try:
         series = _series(rows, names)
         summary = read_summary(path, rows[-1]["generation"]) if rows else None
-        learned = bool(rows) and has_learned(
-            rows[0], _last_evaluated(rows), best_return_after(rows), config.eval_episodes
-        )
+        validated = next((row for row in reversed(rows) if "eval_return" in row), {})
+        best = best_return_after(rows)
+        learned = bool(rows) and has_learned(rows[0], validated, best, config.eval_episodes)
         if running:
             state = "running"
         elif summary or (rows and config.stop_reason(rows[-1])):

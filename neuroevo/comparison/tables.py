@@ -15,7 +15,7 @@ from neuroevo.system.console import printable
 from neuroevo.system.numbers import count_text, duration_text, return_text
 
 Table = list[list[str]]  # the first row is the heading
-Row = dict[str, str]  # each column's heading, and the cell under it
+Cells = dict[str, str]  # each column's heading, and the cell under it
 
 _MISSING = "-"
 
@@ -28,7 +28,7 @@ def _interval(to_text: Callable[[float], str], ends: Sequence[float]) -> str:
     return " to ".join(map(to_text, ends)) if all(map(math.isfinite, ends)) else _MISSING
 
 
-def _table(rows: list[Row]) -> Table:
+def _table(rows: list[Cells]) -> Table:
     """Puts a heading above the rows. The table is empty if there are none."""
     return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
 
@@ -40,7 +40,7 @@ def _run_count(summary: GroupSummary) -> str:
     return f"{len(summary['runs'])} ({unfinished})" if states else str(len(summary["runs"]))
 
 
-def _summary_row(summary: GroupSummary, scores: Scores) -> Row:
+def _summary_row(summary: GroupSummary, scores: Scores) -> Cells:
     row = {
         "group": summary["label"],
         "runs": _run_count(summary),

@@ -37,13 +37,8 @@ def read_fingerprint(folder: Path) -> Fingerprint | None:
         raise UserError(f"{path} is damaged; delete it, and the run's code is unknown") from None
 
 
-def latest_digest(fingerprint: Fingerprint, key: str) -> str:
-    return fingerprint.get(key, "").rpartition("+")[2]
-
-
 def extend_fingerprint(saved: Fingerprint, current: Fingerprint) -> Fingerprint:
     """Adds to a resumed run's fingerprint each digest that differs from its latest."""
-    changed = {
-        key: digest for key, digest in current.items() if digest != latest_digest(saved, key)
-    }
+    latest = {key: digests.rpartition("+")[2] for key, digests in saved.items()}
+    changed = {key: digest for key, digest in current.items() if digest != latest.get(key, "")}
     return saved | {key: f"{saved.get(key, '')}+{digest}" for key, digest in changed.items()}

@@ -39,10 +39,6 @@ def _is_foreign_method(value: Any) -> bool:
     return not Path(value.__code__.co_filename).is_relative_to(_GYMNASIUM)
 
 
-def _has_foreign_methods(env_class: type) -> bool:
-    return any(map(_is_foreign_method, vars(env_class).values()))
-
-
 def _changeable_attributes(env_class: type) -> dict[str, Any]:
     """Returns what a script may have set on the class, which a worker's import would lack."""
     return {
@@ -157,7 +153,8 @@ def find_maker(
     _check_arguments(creator, arguments, are_all=False)
     is_gymnasiums = str(entry_point).startswith("gymnasium.envs.") and inspect.isclass(creator)
     attributes = _changeable_attributes(creator) if is_gymnasiums else {}
-    is_stock = is_gymnasiums and not spec.additional_wrappers and not _has_foreign_methods(creator)
+    is_patched = any(map(_is_foreign_method, attributes.values()))
+    is_stock = is_gymnasiums and not spec.additional_wrappers and not is_patched
     if is_gymnasiums:
         _refuse_a_shadowed_model(arguments)
     make = functools.partial(_make_registered, spec, arguments, horizon, attributes)
