@@ -190,7 +190,7 @@ def test_workers_see_the_scripts_registry_and_stay_quiet(monkeypatch, capfd):
             "--algo cmaes .* use --algo sep-cmaes",
         ),
         ("train Pendulum-v1 --islands 1e6", "--islands 1000000 must be at most"),
-        ("sweep Pendulum-v1 --seeds 0-10000", "--seeds 0-10000 is more than the 10,000"),
+        ("sweep Pendulum-v1 --seeds 0-10000", "--seeds has more values than the 10,000"),
         ("distill ppo.zip --env Pendulum-v1", "holds pickles.* PPO.load"),
         ("distill broken.onnx --env Pendulum-v1", "cannot be read as an ONNX model"),
     ],

@@ -21,7 +21,7 @@ registry.ALGORITHMS["ascent"] = registry.AlgorithmRow("toy_learner:Ascent")
 registry.LOGGERS["tally"] = registry.LoggerRow("toy_parts:Tally")
 registry.SIMULATORS["generous"] = registry.SimulatorRow(("torch",), "toy_parts:Generous")
 
-from neuroevo.cli import program
+from neuroevo.__main__ import program
 
 program()
 """

@@ -80,7 +80,10 @@ class Evaluation:
 
     @property
     def fitness(self) -> Tensor:
-        """Each member's mean return as float64 [members], or -inf if any of its episodes failed."""
+        """Each member's mean return as float64 [members], or -inf if any of its episodes failed.
+
+        This is for a user's own search. Training computes its fitness in training/fitness.py.
+        """
         means = sum_over_episodes(self.returns) / self.returns.shape[1]
         return means.where(means.isfinite(), -torch.inf)
 

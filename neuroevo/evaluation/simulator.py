@@ -1,6 +1,7 @@
 """The interface of a simulator, which rolls out the episodes of a batch of members."""
 
 import abc
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -99,6 +100,11 @@ class Simulator(abc.ABC):
         self.controller = request.controller
         self.sim = request.sim
         self.device = torch.device(request.device)
+
+    @functools.cached_property
+    def bounds(self) -> Tensor:
+        """The actions' bounds, on the device. Opening a simulator leaves the device untouched."""
+        return torch.from_numpy(self.request.bounds).to(self.device)
 
     @abc.abstractmethod
     def roll_out(self, batch: Batch) -> Evaluation:

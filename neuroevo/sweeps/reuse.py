@@ -9,6 +9,7 @@ from neuroevo.errors import UserError
 from neuroevo.runs.fingerprint import Fingerprint, read_fingerprint
 from neuroevo.runs.folder import CONFIG, LAST
 from neuroevo.runs.formats.config_file import read_config
+from neuroevo.runs.metrics import last_generation
 from neuroevo.settings.fields import flag
 from neuroevo.settings.resolve import changed_settings
 from neuroevo.sweeps.jobs import Job
@@ -79,6 +80,8 @@ def require_same_code(jobs: Sequence[Job]) -> None:
         if edited:
             _refuse(job, f"another {flag(min(edited))}")
 
+        if not last_generation(job.folder):  # it failed at once, and its code may have been mended
+            continue
         saved = read_fingerprint(job.folder)
         if saved is None:
             _require_same_sources(job)

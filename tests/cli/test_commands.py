@@ -128,7 +128,9 @@ def test_cuda_without_a_gpu_is_an_error(sim, cli, monkeypatch):
 )
 @pytest.mark.slow
 def test_help_and_list_do_not_import_torch(arguments):
-    program = "import sys; sys.modules['torch'] = None; from neuroevo.cli import program; program()"
+    program = (
+        "import sys; sys.modules['torch'] = None; from neuroevo.__main__ import program; program()"
+    )
     result = subprocess.run(
         [sys.executable, "-c", program, *arguments], capture_output=True, text=True
     )
@@ -143,7 +145,7 @@ def test_list_shows_presets_and_policies(cli):
 def test_doctor_runs_a_kernel_and_reports_a_broken_compiler(cli, monkeypatch):
     assert "agreed with Gymnasium" in cli("doctor").out
     monkeypatch.setenv("CXX", "no-such-compiler")
-    assert "FAILED: no C++ compiler" in cli("doctor", status=1).out
+    assert "FAILED: CXX is" in cli("doctor", status=1).out
 
 
 @pytest.mark.slow

@@ -137,7 +137,8 @@ def test_a_sweep_tells_functions_apart_and_redoes_a_deleted_run():
 
 def test_a_begun_sweep_keeps_its_settings_when_a_preset_changes(cli):
     shutil.copytree(ROOT / "tests/fixtures/format1/sweep", "sweep")
-    for file in Path("sweep").glob("*/ars/seed?.[td]*"):
+    runs = Path("sweep/Pendulum-v1/ars")
+    for file in [*runs.glob("seed?.[td]*"), *runs.glob("seed?/config.toml")]:
         file.write_text(file.read_text().replace("sigma = 0.05", "sigma = 0.07"))
     result = cli(*SWEEP.split(), "--generations", SAVED_GENERATIONS)
     assert states(result) == ["skipped"] * 2

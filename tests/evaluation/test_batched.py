@@ -170,7 +170,9 @@ def test_cuda_that_the_engine_cannot_see_is_an_error(sim):
 @pytest.mark.parametrize("env", ["brax/ant", "playground/CartpoleBalance"])
 @pytest.mark.slow
 def test_a_missing_extra_names_its_install_command(env):
-    program = "import sys; sys.modules['jax'] = None; from neuroevo.cli import program; program()"
+    program = (
+        "import sys; sys.modules['jax'] = None; from neuroevo.__main__ import program; program()"
+    )
     result = subprocess.run(
         [sys.executable, "-c", program, "train", env], capture_output=True, text=True
     )

@@ -33,7 +33,7 @@ def test_members_play_as_their_whole_genomes_do(env, sim, kind, hidden, rank):
     task = open_task(env, {}, 12)
     network = network_for(task, kind, hidden, rank)
     noisy = random_batch(network, SIZES)
-    champions = replace(noisy, genes=torch.zeros_like(noisy.genes))
+    champions = replace(noisy, genomes=torch.zeros_like(noisy.genomes))
     dense_batches = [written_out(network, batch) for batch in (noisy, champions)]
     with cpu.using_threads(1):
         played, centers = play(task, network, sim, noisy, champions)
@@ -50,7 +50,7 @@ def test_a_member_plays_the_same_alone_and_beside_other_groups_that_fail():
     batch.shared[1, 0] = torch.nan
     batch.genomes[5, 0] = torch.nan
     each_alone = [
-        replace(batch, genes=genes[None], groups=group[None])
+        replace(batch, genomes=genes[None], group_index=group[None])
         for genes, group in zip(batch.genomes, batch.group_index, strict=True)
     ]
     together, *alone = play(task, network, "fused", batch, *each_alone)
@@ -102,7 +102,7 @@ def test_inputs_that_are_too_many_for_the_stack_act_as_in_torch():
         torch.zeros(4, 2, network.inputs, dtype=torch.float64),
         batch.shared,
     )
-    for member, genome in enumerate(written_out(network, batch).genes):
+    for member, genome in enumerate(written_out(network, batch).genomes):
         first, last = network.layers(genome)
         hidden = torch.tanh(inputs[member] @ first[:-1] + first[-1])
         torch.testing.assert_close(memory[member], hidden, rtol=0, atol=1e-4)

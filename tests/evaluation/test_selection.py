@@ -60,6 +60,7 @@ def test_a_gpu_is_taken_for_work_that_is_wide_and_long(env, settings, device, ch
 def test_warp_is_taken_when_it_repays_its_compile_time(chosen, monkeypatch):
     only_warp = SimpleNamespace(find_spec={"mujoco_warp": importlib.util}.get)
     monkeypatch.setattr(selection, "importlib", SimpleNamespace(util=only_warp))
+    monkeypatch.setattr("neuroevo.evaluation.lockstep.warp.WarpWorlds", lambda *arguments: None)
     wide = LINEAR | {"population": 8192}
     assert chosen("Pusher-v5", **wide, generations=100) == "warp on cuda:0"
     assert chosen("Pusher-v5", **wide, generations=1, training_horizon=50) == "mujoco on cpu"

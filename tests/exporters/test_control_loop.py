@@ -47,12 +47,12 @@ def simulated(task, policy):
     observation, _ = env.reset(seed=3)
     policy.reset()
     for _ in range(STEPS):
-        data = worlds.hooks.data("observe", NUMPY, worlds.data, worlds.carried)
+        data = worlds.hooks.data("observe", NUMPY, worlds.data, worlds.task_state)
         readings = {
             name: each[0].copy() for name, each in task.definition.sense(NUMPY, data).items()
         }
         observation, *_ = env.step(policy(observation))
-        yield readings, worlds.hooks.layout.split(worlds.carried.memory)["sent"][0, 0].copy()
+        yield readings, worlds.hooks.layout.split(worlds.task_state.memory)["sent"][0, 0].copy()
 
 
 def python_export(policy):

@@ -112,8 +112,8 @@ def test_the_sanitizers_catch_planted_faults(sanitizer, state, barrier, report, 
         with pytest.raises(KernelFault, match=report):
             run()
     else:
-        _, rewards, _, _ = run()
-        assert torch.equal(rewards, values.flip(0) + values.view(32, 2).flip(1).flatten())
+        run()
+        assert torch.equal(results[1], values.flip(0) + values.view(32, 2).flip(1).flatten())
 
 
 def test_a_failed_driver_call_is_an_error(monkeypatch):

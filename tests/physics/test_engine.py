@@ -10,7 +10,7 @@ import torch
 
 import neuroevo
 from neuroevo.evaluation.check.agreement import converged
-from neuroevo.evaluation.fused import mujoco_step as fused_mujoco
+from neuroevo.evaluation.fused import tracing
 from neuroevo.evaluation.fused.backend import FusedSimulator, fused_dynamics
 from neuroevo.kernels import cpu, nvrtc
 from neuroevo.kernels.source import Kernel
@@ -292,9 +292,9 @@ def test_mujoco_judges_a_fused_run(cli, monkeypatch):
     err = cli(*command).err
     assert "simulator fused" in err and "in MuJoCo itself" in err and "disagree" not in err
     monkeypatch.setattr(
-        fused_mujoco,
+        tracing,
         "_TASK",
-        fused_mujoco._TASK.replace("return outcome", "outcome.reward += 1.f; return outcome"),
+        tracing._TASK.replace("return outcome", "outcome.reward += 1.f; return outcome"),
     )
     assert "warning: the simulators disagree" in cli(*command).err
 

@@ -140,7 +140,7 @@ def test_written_headers_have_exactly_the_schemas_keys(policy, size, train):
     assert len(checkpoint["islands"]) == 2
     for island in checkpoint["islands"]:
         assert island.keys() == schema.IslandHeader.__required_keys__
-        assert island["standing"].keys() == schema.StandingHeader.__required_keys__
+        assert island["standing"].keys() == schema.StagnationHeader.__required_keys__
         assert_is_a_policy(island["policies"][-1], size)
 
     config = tomllib.loads((run.path / "config.toml").read_text())

@@ -103,10 +103,10 @@ def test_a_failing_env_ends_the_run_with_its_own_error(how, message, cli, train)
     expected = outcome(train(f"{TOYS}:Doomed", **settings))
     before = psutil.Process().children()
     train(f"{TOYS}:Doomed", generations=2, out="run", **settings)
-    Path("flag").touch()
+    Path("flag").mkdir()  # a new file among the env's arguments would count as another task
     assert message in cli("resume", "run", "--generations", 4, status=1).err
     assert psutil.Process().children() == before
-    Path("flag").unlink()
+    Path("flag").rmdir()
     assert outcome(neuroevo.resume("run")) == expected
 
 

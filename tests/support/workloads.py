@@ -147,7 +147,7 @@ def stepped_worlds(env, device=CPU):
 
 def results_of(worlds):
     """Copies of the states, the observations, the rewards, the endings and each measure."""
-    observations, rewards, terminated, measures = worlds.latest
+    observations, rewards, terminated, measures = worlds.latest[:4]
     results = [worlds.states, observations, rewards, terminated, *measures.values()]
     return [result.clone() for result in results]
 

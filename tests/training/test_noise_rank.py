@@ -16,7 +16,7 @@ LOW_RANK = {"noise_rank": 2, "hidden": (6, 5)}
 
 def whole_genomes(network, asked):
     batch = Batch(asked.population.genes(), asked.grouping.groups, None, None, shared=asked.shared)
-    return written_out(network, batch).genes
+    return written_out(network, batch).genomes
 
 
 def test_each_weight_varies_by_its_sigma_in_mirrored_pairs():

@@ -58,7 +58,6 @@ class FusedSimulator(Simulator):
     def __init__(self, request: SimulatorRequest, dynamics: Dynamics) -> None:
         super().__init__(request)
         self.dynamics = dynamics
-        self.bounds = torch.from_numpy(request.bounds).to(self.device)
         self.initial_states = InitialStates(dynamics, self.device)
         is_cheap = dynamics.step_cost < CHEAP_STEP
         self.grain = 16 if is_cheap else 1

@@ -20,8 +20,11 @@ class InitialStates:
     def __init__(self, dynamics: Dynamics, device: torch.device) -> None:
         self.dynamics = dynamics
         self.device = device
-        self.ranges = torch.tensor(dynamics.start_ranges, dtype=torch.float64, device=device)
         self._remembered = functools.lru_cache(REMEMBERED)(self._from_the_host)
+
+    @functools.cached_property
+    def ranges(self) -> Tensor:
+        return torch.tensor(self.dynamics.start_ranges, dtype=torch.float64, device=self.device)
 
     def of(self, seeds: np.ndarray) -> Tensor:
         """Returns float32 [groups, episodes, state] for the seeds [groups, episodes]."""

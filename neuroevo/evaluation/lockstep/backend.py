@@ -51,7 +51,6 @@ class LockstepSimulator(Simulator):
         self.worlds: Worlds = worlds or find(SIMULATORS[self.sim].worlds)(
             self.task, self.device, request.worlds, bool(request.measured)
         )
-        self.bounds = torch.from_numpy(request.bounds).to(self.device)
         self.kernel_source = request.kernel_source
 
     def reopened(self, request: SimulatorRequest) -> Simulator:

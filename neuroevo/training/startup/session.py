@@ -136,7 +136,8 @@ def _train(
     began = clock.now()
     learner = make_learner(context)
     env_steps = learner.prepare(states[0].learner_state or None)
-    row = row or {"generation": 0, "env_steps": env_steps, "seconds": clock.now() - began}
+    seconds = group.broadcast(clock.now() - began)
+    row = row or {"generation": 0, "env_steps": env_steps, "seconds": seconds}
     islands = Islands(learner, states)
     _check_resumable(learner, row)
 
@@ -207,7 +208,7 @@ def _fingerprint(context: RunContext, storage: Storage, saved: SavedRun | None) 
     config = context.config
     task = context.simulator.task
     code = env_fingerprint(task, context.objects) | method_fingerprint(config, context.objects)
-    if not saved:
+    if not saved or not saved.checkpoint.generation:
         return code | start_fingerprint(config, context.objects)
     earlier = storage.saved_fingerprint
     if earlier is None:  # formats 1 and 2 record at most the task's files
