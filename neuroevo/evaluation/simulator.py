@@ -16,6 +16,7 @@ from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.population import Population
 from neuroevo.controllers.spaces import Space
 from neuroevo.errors import UserError
+from neuroevo.evaluation.collector import Collector
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.kernels.transfer import upload
 from neuroevo.tasks.task import Task
@@ -127,6 +128,10 @@ class Simulator(abc.ABC):
         on_device = upload(np.array([scaling], np.float32), self.device)
         rows = np.array([seeds], np.int64)
         return self.evaluate(Groups.of([members]), on_device, rows, **options)
+
+    @abc.abstractmethod
+    def open_collector(self, task: Task, worlds: int, horizon: int) -> Collector:
+        """Opens worlds of their own for a gradient learner. `task` may add the critic's inputs."""
 
     def prefetch(self, seeds: Callable[[], np.ndarray]) -> None:  # noqa: B027
         """Takes a later batch's seeds, to prepare their initial states while the device works."""

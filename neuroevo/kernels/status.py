@@ -19,6 +19,15 @@ class Command(enum.IntEnum):
     OBSERVE = 2
 
 
+class Event(enum.IntEnum):
+    """What a world did in one row of a segment. cuda/rollout/segment.h has the same."""
+
+    IDLED = 0
+    STEPPED = 1
+    TERMINATED = 2
+    BROKE = 3
+
+
 class Total(enum.IntEnum):
     """The first columns of a row of totals, for a member or many. scores.h has the same."""
 

@@ -1,6 +1,6 @@
 """What the run needs to know of any algorithm's settings. Each algorithm declares the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -13,6 +13,10 @@ from neuroevo.system.console import counted
 class AlgorithmSettings(Settings):
     SAME_ON_ALL_ISLANDS: ClassVar[tuple[str, ...]] = ()
     REFUSES: ClassVar[Mapping[str, str]] = {}  # settings of the run that it cannot take, and why
+    PERTURBED: ClassVar[tuple[str, ...]] = ()  # by population-based training, if it has that
+    # If it has any, it starts from these settings of the run, and not from those that a preset has
+    # for evolution.
+    RUN_DEFAULTS: ClassVar[Mapping[str, Any]] = {}
 
     population: int = option(64, "members per generation, on each island", low=2)
 
@@ -20,6 +24,21 @@ class AlgorithmSettings(Settings):
     def fitted_preset(cls, preset: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the preset, changed where the user's `given` settings would not fit it."""
         return preset
+
+    def check_policy(self, policy: str) -> None:
+        """Refuses a kind of policy that it cannot train."""
+
+    def worlds(self, episodes: int) -> int:
+        """Returns how many worlds an island runs at once."""
+        return self.population * episodes
+
+    def steps_per_world(self, horizon: int) -> int:
+        """Returns the most steps that a world takes in a generation."""
+        return horizon
+
+    def perturbed(self, draws: Sequence[float]) -> dict[str, Any]:
+        """Returns new values of `PERTURBED`, given a number from 0 to 1 for each."""
+        return {}
 
     def describe(self, episodes: int) -> str:
         """Returns what a run's first line says of an island's work in a generation."""

@@ -29,7 +29,8 @@ def _is_formulas(values: Mapping[str, Any]) -> bool:
 
 
 ISLANDS = Condition(lambda values: values["islands"] > 1, "on a single island; add --islands N")
-MIGRATION = (ISLANDS, above_zero("migration_every"))
+EVOLUTION = Condition(lambda values: "population" in values, "with a gradient learner such as ppo")
+MIGRATION = (EVOLUTION, ISLANDS, above_zero("migration_every"))
 BREEDING = Condition(_breeds, "on a search distribution, whose migrant is its center")
 DISTRIBUTION = Condition(lambda values: not _breeds(values), "on an algorithm that breeds")
 NO_FIXED_RESTARTS = Condition(lambda values: not values["restart_after"], "with --restart-after")

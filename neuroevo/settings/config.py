@@ -13,6 +13,7 @@ from neuroevo.settings.conditions import (
     BUILT_IN,
     DASHBOARD,
     DISTRIBUTION,
+    EVOLUTION,
     FORMULAS,
     HIDDEN_LAYERS,
     ISLANDS,
@@ -106,7 +107,9 @@ class SearchSettings(Settings):
         "sep-cmaes",
         "NAME",
     )
-    episodes: int = option(2, "training episodes per member per generation", low=1)
+    episodes: int = option(
+        2, "training episodes per member per generation", low=1, when=[EVOLUTION]
+    )
     training_horizon: int = option(
         0, "steps at which training episodes are cut; 0 for never", low=0, high=MOST_STEPS
     )
@@ -114,6 +117,7 @@ class SearchSettings(Settings):
         1.0,
         "share of the task's reward for staying alive that counts when members are ranked",
         low=0,
+        when=[EVOLUTION],
     )
     eval_every: int = option(5, "generations between validations", low=1)
     eval_early: bool = option(
@@ -177,7 +181,10 @@ class IslandSettings(Settings):
         when=MIGRATION,
     )
     migration_every: int = option(
-        20, "generations between migrations; 0 for none, as in a race", low=0, when=[ISLANDS]
+        20,
+        "generations between migrations; 0 for none, as in a race",
+        low=0,
+        when=[EVOLUTION, ISLANDS],
     )
     migrants: int = option(
         1,
@@ -236,6 +243,20 @@ class IslandSettings(Settings):
         above=0,
         high=1,
         when=[ISLANDS, above_zero("race_every")],
+    )
+    pbt_every: int = option(
+        0,
+        "generations between rounds of population-based training, in which the worst islands of "
+        "ppo copy a leader and perturb its settings; 0 for none",
+        low=0,
+        when=[ISLANDS],
+    )
+    pbt_share: float = option(
+        0.25,
+        "share of the running islands that copy a leader in each round",
+        above=0,
+        high=0.5,
+        when=[ISLANDS, above_zero("pbt_every")],
     )
 
 
@@ -337,6 +358,12 @@ class Config(  # a dataclass lists the fields of its last base first
                 "name a task, as in `neuroevo train CartPole-v1`; `neuroevo list` shows some"
             )
         require_device_name(self.device)
+        self.algorithm.check_policy(self.policy)
+        if self.pbt_every and not self.algorithm.PERTURBED:
+            raise UserError(
+                f"--pbt-every needs --algo ppo; islands of {self.algo} share their progress "
+                "through --migration-every"
+            )
         controller = controller_row(self.policy)
         if algorithm_row(self.algo).genome != controller.genome:
             raise UserError(
@@ -370,14 +397,18 @@ class Config(  # a dataclass lists the fields of its last base first
     def races_after(self, generation: int) -> bool:
         return self.islands > 1 and self.race_every > 0 and generation % self.race_every == 0
 
+    def runs_pbt_after(self, generation: int) -> bool:
+        return self.islands > 1 and self.pbt_every > 0 and generation % self.pbt_every == 0
+
     def validates_after(self, generation: int) -> bool:
-        """Whether validation episodes follow this generation. A race's round needs them too."""
+        """Whether validation episodes follow this generation. Races and PBT need them too."""
         if self.eval_early:
             # 1, 2, ..., 8, 10, 12, 14, 16, 20, ...: four in each doubling of the generation.
             gap = 2 ** max(generation.bit_length() - 3, 0)
             if 2 * gap <= self.eval_every and generation % gap == 0:
                 return True
-        return generation % self.eval_every == 0 or self.races_after(generation)
+        is_round = self.races_after(generation) or self.runs_pbt_after(generation)
+        return generation % self.eval_every == 0 or is_round
 
     def of_island(self, index: int) -> IslandConfig:
         """With this island's turn of each list in --island-settings."""

@@ -11,7 +11,7 @@ _BEFORE_TABLES = {"env", "algo", "preset"}
 # An algorithm's table may well have its own of these.
 _USUAL_IN_TABLES = {
     *("policy", "hidden", "activation", "memory", "normalize"),
-    *("inputs", "training_horizon", "restart_gain"),
+    *("inputs", "training_horizon", "restart_gain", "eval_every", "eval_episodes", "generations"),
 }
 
 

@@ -42,6 +42,7 @@ ALGORITHMS = {
     "cmaes": AlgorithmRow("algorithms.es.cmaes:CMAES"),
     "sep-cmaes": AlgorithmRow("algorithms.es.sep_cmaes:SepCMAES"),
     "ga": AlgorithmRow("algorithms.genetic.ga:GeneticAlgorithm"),
+    "ppo": AlgorithmRow("training.ppo:PPOLearner", "algorithms.ppo.settings:PPOSettings"),
     "distill": AlgorithmRow(
         "training.distillation:DistillationLearner",
         "distillation.settings:DistillSettings",

@@ -182,6 +182,18 @@ def _general_preset_for(given: Layer, general: Layer) -> Layer:
     return general
 
 
+def _with_run_defaults(preset: Layer, algo: str) -> Layer:
+    """Drops what a preset has tuned for evolution, if this algorithm has defaults of its own."""
+    defaults = dict(algorithm_row(algo).settings.RUN_DEFAULTS)
+    if not defaults:
+        return preset
+    table = preset.get(algo, {})
+    if table.keys() & STOP_RULES:
+        defaults = _without_stop_rules(defaults)
+    of_task = {name: preset[name] for name in preset.keys() & {"algo", *fields_of(TaskSettings)}}
+    return of_task | defaults | {algo: table}
+
+
 def _preset(file: Layer, flags: Layer) -> Layer:
     """A variant's table goes over the usual preset of its algorithm, and has its own stop rules."""
     given = file | flags
@@ -190,10 +202,11 @@ def _preset(file: Layer, flags: Layer) -> Layer:
     preset = read_preset(env, name)
     if not has_preset(env, name):
         preset = _general_preset_for(given, preset)
+    variant = read_variant(env, name) if name in VARIANTS else {}
+    algo = _choose_algorithm([preset, variant, file, flags])
+    preset = _with_run_defaults(preset, algo)
     if name not in VARIANTS:
         return preset
-    variant = read_variant(env, name)
-    algo = _choose_algorithm([preset, variant, file, flags])
     if algo not in variant:
         tuned = [each for each in ALGORITHMS if each in variant]
         only = f" (only for {' and '.join(tuned)})" if tuned else ""

@@ -68,6 +68,17 @@ def _bad_step(task: TaskInfo, step: Any) -> UserError:
     )
 
 
+def checked_step(env: Any, task: TaskInfo, action: Any) -> tuple[Any, float, bool, bool, Any]:
+    """Steps an env, and says what to change if the result is not in Gymnasium's form."""
+    step = env.step(action)
+    try:
+        observation, reward, terminated, truncated, info = step
+        reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError):
+        raise _bad_step(task, step) from None
+    return observation, reward, bool(terminated), bool(truncated), info
+
+
 def ignores_its_seed(env: Any, task: TaskInfo) -> bool:
     """Whether resets with one seed differ. Calling it seeds the global generators."""
     observations = np.zeros((3, task.observations.inputs), np.float32)
@@ -87,12 +98,8 @@ def run_episode(
         action = act(observation)
         if action is FAILED:
             return Episode(math.nan, length - 1, sums, observation)
-        step = env.step(action)
-        try:
-            observation, reward, terminated, truncated, info = step
-            total += float(reward.item() if isinstance(reward, np.ndarray) else reward)
-        except (TypeError, ValueError):
-            raise _bad_step(task, step) from None
+        observation, reward, terminated, truncated, info = checked_step(env, task, action)
+        total += reward
         if meter:
             for name, value in meter(action, info).items():
                 sums[name] = sums.get(name, 0.0) + value

@@ -98,6 +98,10 @@ class Learner(abc.ABC):
         """Gives each of these islands an equal run of the arrivals, each with a normalizer."""
         raise NotImplementedError
 
+    def inherit(self, slot: int, island: Island, leaders: State) -> None:
+        """Has a slot go on from a leader's state, as `island` with its new settings."""
+        raise NotImplementedError
+
     def view(self, slot: int) -> Any:
         """Returns what a callback sees of an island: copies of its state's tensors, by name."""
         state = self.snapshot()()[slot]

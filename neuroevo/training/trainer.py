@@ -12,6 +12,7 @@ from neuroevo.training.callbacks import Callback, run_callbacks
 from neuroevo.training.checkpointer import Checkpointer
 from neuroevo.training.islands.islands import Islands
 from neuroevo.training.islands.migration import Migration
+from neuroevo.training.islands.pbt import exploit_and_explore
 from neuroevo.training.islands.racing import dropouts
 from neuroevo.training.islands.validation import validate_in_time, validate_untrained
 from neuroevo.training.pacing import OutOfTime, Timer
@@ -107,8 +108,14 @@ class Trainer:
         if self.learner.migrates and config.migrates_after(generation, len(report["islands"])):
             env_steps, row["migrations"] = Migration(islands, generation, report["islands"]).run()
             row["env_steps"] += env_steps
+        validation = report["validation"]
         if config.races_after(generation):
-            islands.retire(dropouts(report["validation"], islands.best_returns, config.race_share))
+            stopping = dropouts(validation, islands.best_returns, config.race_share)
+            islands.retire(stopping)
+            validation = [each for each in validation if each["island"] not in stopping]
+        if config.runs_pbt_after(generation):
+            leaders = exploit_and_explore(islands, validation, generation)
+            row |= {f"island{island}/copied": leader for island, leader in leaders.items()}
         return with_rate(row, previous), report["checkpoint_is_due"]
 
     def _validate_and_gather(self, reports: list[IslandReport], validates: bool) -> RankReport:

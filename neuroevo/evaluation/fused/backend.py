@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neuroevo.evaluation.collector import Collector
+from neuroevo.evaluation.fused.collector import FusedCollector
 from neuroevo.evaluation.fused.dynamics import CHEAP_STEP, Dynamics
 from neuroevo.evaluation.fused.initial_states import InitialStates
 from neuroevo.evaluation.fused.worlds import FusedWorlds
@@ -58,6 +60,7 @@ class FusedSimulator(Simulator):
     def __init__(self, request: SimulatorRequest, dynamics: Dynamics) -> None:
         super().__init__(request)
         self.dynamics = dynamics
+        self._critics_task: Task | None = None
         self.initial_states = InitialStates(dynamics, self.device)
         is_cheap = dynamics.step_cost < CHEAP_STEP
         self.grain = 16 if is_cheap else 1
@@ -76,6 +79,13 @@ class FusedSimulator(Simulator):
 
     def reopened(self, request: SimulatorRequest) -> Simulator:
         return FusedSimulator(request, self.dynamics)
+
+    def open_collector(self, task: Task, worlds: int, horizon: int) -> Collector:
+        if task is not self.task and task is not self._critics_task:
+            self._critics_task = task
+            self._critics_dynamics = fused_dynamics(task)
+        dynamics = self.dynamics if task is self.task else self._critics_dynamics
+        return FusedCollector(dynamics, task, self.controller, self.device, worlds, horizon)
 
     def prefetch(self, seeds: Callable[[], np.ndarray]) -> None:
         self.initial_states.prefetch(seeds)

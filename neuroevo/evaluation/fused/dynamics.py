@@ -1,5 +1,6 @@
 """A task as the fused kernels see it."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -33,6 +34,9 @@ class Dynamics:
     # Each state's low and high, if initial states are uniform in those. A kernel can draw them.
     start_ranges: tuple[tuple[float, float], ...] = ()
     capacity: ContactCapacity | None = None
+
+    def __post_init__(self) -> None:
+        self.checksum = zlib.crc32(self.source.encode())  # before any slots are added
 
     def run_until_contacts_fit(self, launch: Callable[[], Tensor]) -> str | None:
         """Calls `launch`, and again with twice the slots in `source` while any world overflows.

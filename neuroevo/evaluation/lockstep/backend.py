@@ -4,14 +4,18 @@ The buffers stay the same throughout, and the launches are prepared once, so tha
 little beyond the simulator's own work.
 """
 
+import copy
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from neuroevo.evaluation.collector import Collector
 from neuroevo.evaluation.lockstep.worlds import Step, Worlds
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.simulator import Batch, Simulator, SimulatorRequest
+from neuroevo.evaluation.stepped_collector import SteppedCollector
 from neuroevo.kernels import cpu, ops
 from neuroevo.kernels.launch import prepared, torch_threads
 from neuroevo.kernels.status import Status
@@ -19,7 +23,7 @@ from neuroevo.settings.registry import SIMULATORS
 from neuroevo.system import activity
 from neuroevo.system.lazy import find
 from neuroevo.tasks.measures import MeasureLayout
-from neuroevo.tasks.task import endless_episode
+from neuroevo.tasks.task import Task, endless_episode
 
 GPU_CHECK_INTERVAL = 32  # steps; asking whether any world is live makes the host wait for the GPU
 
@@ -57,6 +61,13 @@ class LockstepSimulator(Simulator):
         """Keeps its engine, unless that is compiled for a number of worlds."""
         is_sized = SIMULATORS[self.sim].uses_jax
         return LockstepSimulator(request, None if is_sized else self.worlds)
+
+    def open_collector(self, task: Task, worlds: int, horizon: int) -> Collector:
+        if "torch" in task.forms:  # such an env holds its worlds itself, and validation resets them
+            env = task.make()
+            task = replace(task, env=copy.deepcopy(env) if env is task.env else env)
+        engine = find(SIMULATORS[self.sim].worlds)(task, self.device, worlds, False)
+        return SteppedCollector(engine, task, self.controller, self.device, worlds, horizon)
 
     def roll_out(self, batch: Batch) -> Evaluation:
         # Only a user's own task does much work in torch. The rest need its sums to be repeatable.

@@ -15,6 +15,7 @@ class Step(NamedTuple):
     terminated: Tensor
     measures: Measures  # the same names at every step
     contact_overflow: str | None = None  # as in `Evaluation`
+    truncated: Tensor | None = None  # only where an env has a time limit of its own
 
 
 class Worlds(Protocol):

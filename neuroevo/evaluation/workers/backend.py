@@ -10,44 +10,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from neuroevo.errors import TrainingError, UserError
+from neuroevo.evaluation.collector import Collector
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.simulator import Batch, Simulator, SimulatorRequest
+from neuroevo.evaluation.stepped_collector import SteppedCollector
+from neuroevo.evaluation.workers.pool import Worker, WorkerPool
 from neuroevo.evaluation.workers.worker import Job, Report, WorkerSetup
-from neuroevo.kernels import cpu
-from neuroevo.kernels.cache import cache_folder
+from neuroevo.evaluation.workers.worlds import WorkerWorlds
 from neuroevo.system import activity
-from neuroevo.system.portable import PortableObject
-from neuroevo.system.processes import Child, end_children
+from neuroevo.tasks.task import Task
 
 JOB_SECONDS = 1.0  # a job is kept to about this long, so that a slow batch shows its progress
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-
-class _Worker(Child):
-    def __init__(self, setup: PortableObject) -> None:
-        environment = _ONE_THREAD | {"NEUROEVO_CACHE": str(cache_folder())}
-        super().__init__("neuroevo.evaluation.workers.worker", environment)
-        self.unsent = [setup]  # sending waits for the process to start, so its thread does that
-        self.most_episodes = 1  # per job: as many as it has been running in JOB_SECONDS
-
-    def run(self, job: Job) -> list[Report]:
-        if self.unsent:
-            self.send(self.unsent.pop())
-        began = time.perf_counter()
-        self.send(job)
-        try:
-            reply = self.receive()
-        except EOFError:
-            code = self.process.wait()
-            cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-            raise TrainingError(f"a worker process {cause} while it ran the env") from None
-        if isinstance(reply, UserError):
-            raise reply
-        if isinstance(reply, str):
-            raise TrainingError(f"the env failed in a worker process:\n{reply.rstrip()}")
-        self.most_episodes = int(JOB_SECONDS * len(reply) / (time.perf_counter() - began))
-        return reply
 
 
 class _Queue:
@@ -118,24 +91,33 @@ class WorkerSimulator(Simulator):
             tracks_moments=request.tracks_moments,
             measured=bool(request.measured),
         )
-        self.setup = PortableObject.of(setup)
-        self.workers: list[_Worker] = []
+        self.pool = WorkerPool(setup)
+        self.collectors_opened = 0
+
+    def open_collector(self, task: Task, worlds: int, horizon: int) -> Collector:
+        self.collectors_opened += 1
+        envs = WorkerWorlds(
+            self.pool, self.collectors_opened, worlds, task.info.observations.inputs
+        )
+        return SteppedCollector(envs, task, self.controller, self.device, worlds, horizon)
 
     def roll_out(self, batch: Batch) -> Evaluation:
         worlds = len(batch.genomes) * batch.episodes
-        while len(self.workers) < min(cpu.thread_count(), worlds):
-            self.workers.append(_Worker(self.setup))
+        workers = self.pool.started(worlds)
         batch = replace(batch, measured=batch.measured and bool(self.request.measured))
-        queue = _Queue(batch, len(self.workers))
+        queue = _Queue(batch, len(workers))
         reports: list[Any] = [None] * worlds
 
-        def serve(worker: _Worker) -> None:
+        def serve(worker: Worker) -> None:
             while share := queue.take(worker.most_episodes):
-                reports[share.start : share.stop] = worker.run(queue.job(share))
+                began = time.perf_counter()
+                worker.ask(queue.job(share))
+                reports[share.start : share.stop] = worker.answer()
+                worker.most_episodes = int(JOB_SECONDS * len(share) / (time.perf_counter() - began))
 
-        with ThreadPoolExecutor(len(self.workers)) as pool:
+        with ThreadPoolExecutor(len(workers)) as pool:
             try:
-                _wait_for([pool.submit(serve, worker) for worker in self.workers], reports)
+                _wait_for([pool.submit(serve, worker) for worker in workers], reports)
             except BaseException:
                 self.close()  # so that the threads end, and a later batch starts new workers
                 raise
@@ -168,5 +150,4 @@ class WorkerSimulator(Simulator):
         )
 
     def close(self) -> None:
-        workers, self.workers = self.workers, []
-        end_children(workers)
+        self.pool.close()

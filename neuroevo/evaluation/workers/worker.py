@@ -1,5 +1,6 @@
 """A worker process, which runs whole episodes. It imports torch only for a user's module."""
 
+import math
 import os
 import signal
 import sys
@@ -25,7 +26,7 @@ from neuroevo.system.processes import (
     prepare_to_kill_session,
     terminate_main_thread,
 )
-from neuroevo.tasks.episode import FAILED, Meter, run_episode
+from neuroevo.tasks.episode import FAILED, Meter, blew_up, checked_step, first_observation, run_episode
 from neuroevo.tasks.gym_measures import InfoNumbers, bonus_only, full_meter
 from neuroevo.tasks.task import close_env
 
@@ -53,6 +54,15 @@ class Job:
     with_info: bool
 
 
+class StepJob(NamedTuple):
+    """Resets or steps some envs that the worker keeps for a collector."""
+
+    collector: int
+    method: str  # "reset" or "step"
+    worlds: list[int]
+    arguments: np.ndarray  # each world's seed, or its controller's outputs
+
+
 class Report(NamedTuple):
     """On one episode."""
 
@@ -72,6 +82,8 @@ class EpisodeRunner:
         self.setup = setup
         self.task = setup.task
         self.env = env
+        self.kept_envs: dict[tuple[int, int], Any] = {}  # by collector and world
+        self.next_seeds: dict[tuple[int, int], int] = {}  # of the global generators
         self.meter: Meter = full_meter(self.env, setup.stock) if setup.measured else bonus_only
         controller = setup.controller
         self.kernel = Kernel("act", controller.kernel_source(setup.tracks_moments))
@@ -81,9 +93,9 @@ class EpisodeRunner:
         self.memory = np.zeros(controller.memory, np.float32)
         self.moments = np.zeros((2, controller.inputs if setup.tracks_moments else 0))
 
-    def _flatten(self, observation: Any) -> None:
+    def _flatten(self, observation: Any, out: np.ndarray | None = None) -> None:
         try:
-            self.task.observations.flatten(observation, self.inputs)
+            self.task.observations.flatten(observation, self.inputs if out is None else out)
         except (ValueError, TypeError, LookupError) as error:
             raise UserError(
                 f"{self.task.env} gave an observation outside its space: {error}"
@@ -156,6 +168,30 @@ class EpisodeRunner:
             reports.append(report)
         return reports
 
+    def step(self, job: StepJob) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each env's observation, and a row of its reward, terminated and truncated."""
+        observations = np.empty((len(job.worlds), len(self.inputs)), np.float32)
+        signals = np.zeros((len(job.worlds), 3), np.float32)
+        for row, (world, argument) in enumerate(zip(job.worlds, job.arguments, strict=True)):
+            name = (job.collector, world)
+            if name not in self.kept_envs:
+                self.kept_envs[name] = self.setup.make()
+            env = self.kept_envs[name]
+            seed = int(argument) if job.method == "reset" else self.next_seeds[name]
+            # Envs take turns, so one that draws from these must not see the others' draws.
+            self.next_seeds[name] = hash((seed, 1)) % 2**31
+            if not self.setup.stock:
+                seed_global_generators(seed)
+            if job.method == "reset":
+                observation = first_observation(env, self.task, seed)
+            else:
+                action = self.task.actions.decode(argument)
+                observation, reward, terminated, truncated, _ = checked_step(env, self.task, action)
+                has_failed = blew_up(getattr(env.unwrapped, "data", None))
+                signals[row] = (math.nan if has_failed else reward, terminated, truncated)
+            self._flatten(observation, observations[row])
+        return observations, signals
+
 
 def _leave_with_parent() -> None:
     """Stops the main thread, even in mid-episode. If that does not end the process, kills it."""
@@ -181,7 +217,7 @@ def main(parent: Parent) -> None:
             stop(signal.SIGTERM, None)
         return message
 
-    env = None
+    env = runner = None
     status = 0
     try:
         signal.signal(signal.SIGTERM, stop)
@@ -190,7 +226,8 @@ def main(parent: Parent) -> None:
         env = setup.make()
         runner = EpisodeRunner(setup, env)
         while True:
-            parent.send(runner.run(receive()))
+            job = receive()
+            parent.send(runner.step(job) if isinstance(job, StepJob) else runner.run(job))
     except SystemExit as ending:
         is_leaving = True
         status = ending.code if isinstance(ending.code, int) else 1
@@ -198,7 +235,8 @@ def main(parent: Parent) -> None:
         is_leaving = True
         parent.send(error if isinstance(error, UserError) else traceback.format_exc())
     try:
-        close_env(env)
+        for each in [env, *(runner.kept_envs.values() if runner else ())]:
+            close_env(each)
     except Exception:
         traceback.print_exc()
     sys.stdout.flush()

@@ -26,6 +26,14 @@ from neuroevo.kernels.ops.episodes import (
     transition,
 )
 from neuroevo.kernels.ops.gaussians import noise_sums, search_step
+from neuroevo.kernels.ops.ppo import (
+    adam,
+    advantages,
+    critic_values,
+    ppo_gradient,
+    ppo_loss,
+    standardize,
+)
 from neuroevo.kernels.ops.programs import tree_data, tree_loss, tree_lower, tree_prepare
 from neuroevo.kernels.ops.scores import (
     ars_weights,
@@ -39,3 +47,4 @@ from neuroevo.kernels.ops.scores import (
     score_runs,
     select_parents,
 )
+from neuroevo.kernels.ops.segments import collect, count_episodes, explore

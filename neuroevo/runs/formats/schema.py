@@ -144,6 +144,7 @@ class IslandHeader(TypedDict):
     """An island. Its arrays are `search/*`, `normalizer`, and `policyK/*` for each policy."""
 
     standing: StagnationHeader
+    settings: NotRequired[dict[str, float]]  # those that population-based training has changed
     policies: list[PolicyHeader]  # its archive, the best last
 
 

@@ -119,8 +119,10 @@ class Hooks:
         extras: dict[str, Any] = {"memory": Memory(**self.layout.split(task_state.memory))}
         if hook in _STREAMS:
             extras["random"] = Draws(xp, task_state.key, task_state.steps, _STREAMS.index(hook))
-        if hook not in ("observe", "position"):
-            extras["observation"] = task_state.observation
+        if hook not in ("observe", "observe_for_critic", "position"):
+            inputs = self.task._policy_inputs
+            observation = task_state.observation
+            extras["observation"] = observation if inputs is None else observation[:, :inputs]
         return TaskData(self.task.model, hook, **vars(arrays), **extras)
 
     def position(self, xp: Any, arrays: SimpleNamespace, task_state: TaskState) -> Array:
@@ -129,10 +131,21 @@ class Hooks:
 
     def begin(self, xp: Any, arrays: SimpleNamespace, key: Array, memory: Array) -> TaskState:
         task_state = TaskState(key, xp.zeros_like(key), memory, None, None)
-        observation = self.task.observe(xp, self.data("observe", xp, arrays, task_state))
+        observation = self._observe(xp, arrays, task_state)
         return task_state._replace(
             position=self.position(xp, arrays, task_state), observation=observation
         )
+
+    def _observe(self, xp: Any, arrays: SimpleNamespace, task_state: TaskState) -> Array:
+        task = self.task
+        observation = task.observe(xp, self.data("observe", xp, arrays, task_state))
+        if task._policy_inputs is None:
+            return observation
+        more = task.observe_for_critic(xp, self.data("observe_for_critic", xp, arrays, task_state))
+        _require_shape(
+            "observe_for_critic", "its inputs", more, getattr(more, "shape", ())[1:2] or (1,)
+        )
+        return xp.concatenate([observation, more], axis=1)
 
     def begin_on_host(self, arrays: SimpleNamespace, seeds: Sequence[Any]) -> TaskState:
         return self.begin(NUMPY, arrays, *self.keys_and_memories(seeds))
@@ -192,7 +205,7 @@ class Hooks:
             measures |= declared_measures(task.measures(xp, data, action))
 
         task_state = task_state._replace(memory=self._next_memory(xp, arrays, task_state, action))
-        observation = task.observe(xp, self.data("observe", xp, arrays, task_state))
+        observation = self._observe(xp, arrays, task_state)
         task_state = task_state._replace(observation=observation)
         return Transition(task_state, reward + bonus, terminated, measures)
 

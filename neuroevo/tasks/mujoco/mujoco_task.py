@@ -59,14 +59,18 @@ class MujocoTask(abc.ABC):
     ends_when_unhealthy = True
     observation_space: spaces.Box  # set from what `observe` gives, when the task is opened
     observation_names: Sequence[str] | None = None
+    # For PPO: each name's mirror image, with a minus if that changes its sign.
+    observation_mirror: Mapping[str, str] | None = None
+    action_mirror: Mapping[str, str] | None = None
     fused_model: mujoco.MjModel | None = None  # a copy with fewer collisions, for --sim fused
     judged_episodes = 16  # the least that a run's final test plays, by default
 
     # The hooks that get all worlds at once.
     _batched_hooks: tuple[str, ...] = (
         *("action_to_controls", "velocity_push", "position", "reward"),
-        *("healthy", "measures", "next_memory", "observe"),
+        *("healthy", "measures", "next_memory", "observe", "observe_for_critic"),
     )
+    _policy_inputs: int | None = None  # set in a copy whose observations go on with the critic's
     _unedited_model: mujoco.MjModel | None = None  # as it was when a subclass could first edit it
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -150,6 +154,10 @@ class MujocoTask(abc.ABC):
 
     def observe(self, xp: Any, data: Any) -> Array:
         return xp.concatenate([data.qpos, data.qvel], axis=1)
+
+    def observe_for_critic(self, xp: Any, data: Any) -> Array | None:
+        """Returns [worlds, n] that only PPO's critic sees, such as the true velocity."""
+        return None
 
     def position(self, xp: Any, data: Any) -> Array:
         """The quantity whose rate of change over a step is the reward's `velocity`."""

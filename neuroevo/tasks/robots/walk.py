@@ -149,6 +149,11 @@ class Walk(RobotTask):
         angular = self.base.along_axes(xp, self.base.gyro(data))
         return xp.concatenate([linear[:, :2], angular[:, 2:]], axis=1)
 
+    def observe_for_critic(self, xp: Any, data: Any) -> Array:
+        """Returns the true velocities and height, which the robot's sensors do not give."""
+        parts = [self.velocity(xp, data), self.base.velocity(xp, data)[:, 2:], data.memory.velocity]
+        return xp.concatenate([*parts, self.base.height(data)[:, None]], axis=1)
+
     def mean_velocity(self, xp: Any, data: Any) -> Array:
         """Averages the velocity over about one step of the gait, within which it always varies."""
         before = data.memory.velocity

@@ -1,13 +1,14 @@
 """One island's state, and how that is stored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 
 from neuroevo.algorithms.base import State
 from neuroevo.kernels.random import Key
-from neuroevo.runs.formats.schema import IslandHeader, Stored, prefixed
+from neuroevo.runs.formats.schema import Arrays, IslandHeader, Stored, prefixed
 from neuroevo.settings.config import IslandConfig
 from neuroevo.training.islands.archive import Archive
 from neuroevo.training.islands.stagnation import Stagnation
@@ -20,6 +21,7 @@ class Island:
     settings: IslandConfig
     stagnation: Stagnation = field(default_factory=Stagnation)
     archive: Archive = field(default_factory=Archive)
+    changed_settings: Mapping[str, Any] = field(default_factory=dict)  # by PBT
     # Only in a snapshot, or once the island has retired. While it runs, the learner holds this.
     learner_state: State = field(default_factory=dict)
 
@@ -29,21 +31,32 @@ class Island:
         restarts = self.stagnation.restarts
         return self.key / "restart" / restarts if restarts else self.key
 
+    def with_settings(self, changes: Mapping[str, Any]) -> Self:
+        algorithm = replace(self.settings.algorithm, **changes)
+        settings = self.settings._replace(algorithm=algorithm)
+        return replace(self, settings=settings, changed_settings=dict(changes))
+
+    def stored_learner_state(self) -> Arrays:
+        return {name: tensor.cpu().numpy() for name, tensor in self.learner_state.items()}
+
     def stored(self) -> Stored[IslandHeader]:
-        arrays = {name: tensor.cpu().numpy() for name, tensor in self.learner_state.items()}
+        arrays = self.stored_learner_state()
         policies = [policy.stored() for policy in self.archive.policies]
         for index, policy in enumerate(policies):
             arrays |= prefixed(f"policy{index}/", policy.arrays)
         header = IslandHeader(
             standing=self.stagnation.header(), policies=[policy.header for policy in policies]
         )
+        if self.changed_settings:
+            header["settings"] = dict(self.changed_settings)
         return Stored(arrays, header)
 
     def restored(self, stored: Stored[IslandHeader]) -> Self:
         """Returns this island in the state that a checkpoint holds."""
         policies = tuple(f"policy{index}/" for index in range(len(stored.header["policies"])))
+        changes = stored.header.get("settings")
         return replace(
-            self,
+            self.with_settings(changes) if changes else self,
             stagnation=Stagnation.from_header(stored.header["standing"]),
             archive=Archive.from_stored(stored),
             learner_state={

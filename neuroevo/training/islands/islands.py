@@ -1,13 +1,14 @@
 """The islands that one rank holds. Every change to an island between iterations is made here."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from neuroevo.algorithms.base import State
 from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.population import Population
 from neuroevo.kernels.random import Key
@@ -145,6 +146,17 @@ class Islands:
 
     def immigrate(self, slots: Sequence[int], arrivals: Migrants, keys: Sequence[Key]) -> None:
         self.learner.immigrate(slots, arrivals, keys)
+
+    def inherit(
+        self, index: int, leaders: State, settings: Mapping[str, float], generation: int
+    ) -> None:
+        """Gives a running island a leader's state, and these settings."""
+        slot = [island.index for island in self.running].index(index)
+        island = self.running[slot].with_settings(settings)
+        self.running[slot] = replace(
+            island, stagnation=replace(island.stagnation, improved_in=generation)
+        )
+        self.learner.inherit(slot, self.running[slot], leaders)
 
     def note_trial(self, slot: int, score: float, adopted_in: int | None) -> None:
         """Takes the return of an island's center after a migration, which it may have adopted."""

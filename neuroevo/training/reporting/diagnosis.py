@@ -77,10 +77,48 @@ def _likely_cause(rows: Sequence[Row], config: Config, parameters: int) -> str:
     )
 
 
+def _likely_cause_for_ppo(rows: Sequence[Row], config: Config) -> str:
+    recent = rows[-RECENT:]
+    if _typical(recent, "failed") > 0:
+        return (
+            "`failed` counts episodes that met a NaN, an infinity or a simulator error, and PPO "
+            "learns nothing from those. Check the env, or lower --sigma."
+        )
+    if len(rows) < FEW_GENERATIONS:
+        return f"It had only {counted(len(rows), 'generation')}. Train for longer."
+    if _typical(recent, "return_std") == 0:
+        return (
+            "`return_std` is 0: every episode earns the same, so no action has an advantage. "
+            "Try a reward that pays for partial progress, or an evolution strategy, which "
+            "explores further."
+        )
+    kl = _typical(recent, "kl")
+    if kl > 0.2:
+        return f"`kl` is {kl:.2g}, so each update overshoots. Lower --target-kl or --learning-rate."
+    if kl < 1e-4:
+        return (
+            f"`kl` is only {kl:.2g}, so the policy hardly changes. Raise --target-kl, "
+            "--learning-rate or --entropy-coef."
+        )
+    if _typical(recent, "sigma") < 0.05:
+        return "`sigma` is under 0.05, so it has stopped exploring. Raise --entropy-coef."
+    explained = _typical(recent, "explained_variance")
+    if explained < 0.3:
+        return (
+            f"`explained_variance` is {explained:.2g}, so the critic cannot predict the return. "
+            "Lower --gamma, or let the observation show what the reward depends on."
+        )
+    return "No diagnostic stands out. Try a larger --num-envs, --gamma or --sigma, or a longer run."
+
+
 def diagnosis(rows: Sequence[Row], best_return: float, config: Config, parameters: int) -> str:
     """For a run that has not learned. `parameters` is the size of a genome."""
     start = return_text(rows[0]["initial_eval_return"])
+    is_ppo = config.algo == "ppo"
+    cause = (
+        _likely_cause_for_ppo(rows, config) if is_ppo else _likely_cause(rows, config, parameters)
+    )
     return (
         f"this run did not clearly learn: the validation return began at {start}, and its best was "
-        f"{return_text(best_return)}. {_likely_cause(rows, config, parameters)}"
+        f"{return_text(best_return)}. {cause}"
     )

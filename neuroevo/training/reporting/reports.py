@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from typing import NotRequired, TypedDict
 
+from neuroevo.runs.formats.schema import prefixed
 from neuroevo.runs.metrics import Row, simulated_steps
 from neuroevo.settings.config import Config
 
@@ -33,6 +34,7 @@ class IslandReport(TypedDict):
     diagnostics: dict[str, float]  # by their names in a row, where they are means over the islands
     paid_for_survival: NotRequired[bool]  # whether any episode had a survival bonus
     contact_overflow: NotRequired[str | None]  # as in `Evaluation`
+    settings: NotRequired[dict[str, float]]  # those that population-based training may change
 
 
 class ValidationReport(TypedDict):
@@ -99,6 +101,7 @@ def generation_row(previous: Row, run: RankReport, by_island: bool) -> Row:
             if report["return_mean"] is not None:
                 row[f"island{report['island']}/return_mean"] = report["return_mean"]
                 row[f"island{report['island']}/return_max"] = report["return_max"]
+            row |= prefixed(f"island{report['island']}/", report.get("settings", {}))
     return row
 
 

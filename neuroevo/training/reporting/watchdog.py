@@ -12,6 +12,7 @@ from neuroevo.training.reporting.reports import IslandReport
 class Watchdog:
     def __init__(self, config: Config) -> None:
         self.config = config
+        self.has_members = "population" in config.flat()
         self.warned_of_ties = False
 
     def check(self, reports: Sequence[IslandReport], generation: int, best_return: float) -> None:
@@ -22,7 +23,10 @@ class Watchdog:
                 "each met a NaN, an infinity or a simulator error. "
                 "Check the env, or lower --sigma and --learning-rate."
             )
-            raise TrainingError(f"all {members} members failed in generation {generation}: {cause}")
+            what = "members" if self.has_members else "episodes"
+            raise TrainingError(f"all {members} {what} failed in generation {generation}: {cause}")
+        if not self.has_members:  # the rest is about selecting members
+            return
         is_paid = any(report.get("paid_for_survival") for report in reports)
         if generation == 1 and self.config.survival_scale != 1 and not is_paid:
             warn(

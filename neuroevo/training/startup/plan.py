@@ -58,7 +58,7 @@ def _held_members(config: Config, layout: Layout) -> int:
     for index in range(config.islands):
         own = config.of_island(index).algorithm
         holders = len(layout.holders(index))
-        if holders > own.population:
+        if holders > own.population and "population" in own.values():
             raise UserError(
                 f"{holders} ranks cannot share {own.population} members; raise --population"
             )
@@ -107,10 +107,11 @@ def _simulator_request(
     config: Config, task: Task, controller: Controller, ranks: int
 ) -> SimulatorRequest:
     """Returns the same on every rank, so that all choose alike."""
-    worlds = -(-config.algorithm.population * config.islands // ranks) * config.episodes
+    worlds = -(-config.algorithm.worlds(config.episodes) * config.islands // ranks)
     has_limit = config.generations or config.max_env_steps or config.time_limit
     generations = (config.generations or math.inf) if has_limit else OPEN_ENDED_GENERATIONS
-    steps = generations * worlds * task.info.cut_at(config.training_horizon).horizon
+    horizon = task.info.cut_at(config.training_horizon).horizon
+    steps = generations * worlds * config.algorithm.steps_per_world(horizon)
     return SimulatorRequest(
         task,
         controller,
