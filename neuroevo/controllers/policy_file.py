@@ -21,6 +21,14 @@ _NOT_POLICIES = {
 }
 
 
+# Evolution's usual noise would destroy a network that gradients have tuned.
+REFINING = {
+    "openes": {"sigma": 0.01, "learning_rate": 0.001, "weight_decay": 0.0, "sigma_decay": 1.0},
+    "ars": {"sigma": 0.01, "learning_rate": 0.001},
+    **{algo: {"sigma": 0.01} for algo in ("pgpe", "snes", "xnes", "cmaes", "sep-cmaes", "ga")},
+}
+
+
 def restore_policy(stored: Stored[PolicyHeader]) -> Policy:
     task = TaskInfo.from_header(stored.header["task"])
     shape = stored.header["controller"]
@@ -81,4 +89,5 @@ def settings_of(name: str) -> dict[str, Any]:
     if is_formula_file(name):
         memory = memory_in(find_policy(name))
         return {"policy": "tree", "inputs": ()} | ({"memory": memory} if memory else {})
-    return load(name).settings()
+    policy = load(name)
+    return policy.settings() | (REFINING if policy.details.get("algo") == "ppo" else {})

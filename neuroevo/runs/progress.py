@@ -70,7 +70,7 @@ class Progress:
         total = f"/{self.rules.generations}" if self.rules.generations else ""
         parts = [
             f"generation {row['generation']}{total}",
-            f"population {return_text(row['return_mean'])}",
+            f"{'training' if 'kl' in row else 'population'} {return_text(row['return_mean'])}",
         ]
         if best_return > -math.inf:
             parts.append(f"best validation {return_text(best_return)}")

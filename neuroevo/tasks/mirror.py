@@ -10,8 +10,8 @@ from neuroevo.errors import UserError, unknown
 from neuroevo.tasks.task import Task
 
 
-def _read(table: Any, names: Sequence[str], attribute: str) -> Mirror:
-    """`table` maps a name to that of its mirror image, with a minus if that changes its sign."""
+def read_mirror(table: Any, names: Sequence[str], attribute: str) -> Mirror:
+    """Reads a dict from names to their mirror images, with a minus where the sign changes."""
     if not isinstance(table, Mapping):
         raise UserError(f"the task's {attribute} must be a dict of names, not {table!r:.60}")
     mirror = Mirror(np.arange(len(names)), np.ones(len(names)))
@@ -38,7 +38,7 @@ def task_mirrors(task: Task) -> tuple[Mirror, Mirror] | None:
     if all(table is None for table in tables.values()):
         return None
     names = (task.info.observation_names, task.info.action_names)
-    observations, actions = map(_read, tables.values(), names, tables)
+    observations, actions = map(read_mirror, tables.values(), names, tables)
     scale, offset, _, _ = task.info.actions.bounds()
     is_alike = np.isclose(scale, scale[actions.partners])
     is_alike &= np.isclose(offset, actions.signs * offset[actions.partners])

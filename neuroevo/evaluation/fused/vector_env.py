@@ -18,6 +18,7 @@ from torch import Tensor
 from neuroevo.errors import UserError
 from neuroevo.evaluation.fused.backend import fused_dynamics
 from neuroevo.evaluation.fused.dynamics import Dynamics
+from neuroevo.evaluation.fused.restarts import DeviceRestarts, HostRestarts
 from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.evaluation.memory import require_memory, world_bytes
 from neuroevo.evaluation.selection import named_device, require_honored
@@ -37,29 +38,6 @@ HOST_BYTES_PER_ENV = 2000  # mostly its random generator
 NO_TIME_LIMIT = -1  # as max_episode_steps, in Gymnasium too
 GYMNASIUM_ARGUMENTS = ("render_mode", "vectorization_mode", "vector_kwargs", "wrappers")
 FALLBACK = "gymnasium.make_vec runs any Gymnasium env"
-
-
-class _Starts:
-    """As in Gymnasium, each env has a generator that resets draw from and a seed replaces."""
-
-    def __init__(self, dynamics: Dynamics, count: int) -> None:
-        self.dynamics = dynamics
-        self.generators: list[np.random.Generator | None] = [None] * count
-
-    def draw(self, envs: Sequence[int], seeds: Sequence[int | None]) -> np.ndarray:
-        sources: list[Any] = []
-        for env, seed in zip(envs, seeds, strict=True):
-            generator = self.generators[env]
-            if seed is not None or generator is None:
-                generator = np.random.default_rng(seed)
-                self.generators[env] = generator
-            if self.dynamics.takes_generators:
-                sources.append(generator)
-            elif seed is None:
-                sources.append(int(generator.integers(2**31)))
-            else:
-                sources.append(seed)
-        return self.dynamics.initial_states(sources)
 
 
 class FusedVectorEnv(gym.vector.VectorEnv):
@@ -89,10 +67,12 @@ class FusedVectorEnv(gym.vector.VectorEnv):
         self._task_users = weakref.WeakSet([self])  # this env and its copies, while they are open
         self._gives_numpy = gives_numpy
         self._threads = threads
-        self._starts = _Starts(worlds.dynamics, num_envs)
+        self._restarts: HostRestarts | DeviceRestarts = HostRestarts(num_envs)
+        if worlds.dynamics.start_ranges:
+            self._restarts = DeviceRestarts(worlds, num_envs)
         self._worlds = self._sized(worlds)
         self._steps = torch.zeros(self.num_envs, dtype=torch.int64, device=self.device)
-        self._ended = np.zeros(self.num_envs, bool)  # and not yet reset
+        self._ended = torch.zeros_like(self._steps, dtype=torch.bool)  # and not yet reset
         self._started = False
         self._warned_of_failure = False
 
@@ -101,10 +81,10 @@ class FusedVectorEnv(gym.vector.VectorEnv):
     ) -> tuple[Any, Infos]:
         """Env i takes `seed` + i. options["reset_mask"] resets only the envs that it marks."""
         self._require_open()
-        envs = self._envs_to_reset(options or {})
+        mask = self._reset_mask(options or {})
         seeds = self._seeds(seed)
         self._worlds.commands.fill_(Command.SKIP)
-        self._restart(envs, [seeds[env] for env in envs])
+        self._restart(mask, seeds)
         self._launch()
         self._started = True
         return self._observations(), {}
@@ -113,16 +93,17 @@ class FusedVectorEnv(gym.vector.VectorEnv):
         self._require_open()
         if not self._started:
             raise gym.error.ResetNeeded("call reset before step")
-        restarting = np.flatnonzero(self._ended).tolist()
-        if restarting and self.autoreset_mode == AutoresetMode.DISABLED:
+        if self.autoreset_mode == AutoresetMode.DISABLED and self._ended.any():
+            first = int(self._ended.nonzero()[0])
             raise gym.error.ResetNeeded(
-                f"env {restarting[0]} has ended; reset it with options={{'reset_mask': mask}}"
+                f"env {first} has ended; reset it with options={{'reset_mask': mask}}"
             )
         worlds = self._worlds
         worlds.actions.copy_(self._checked_actions(actions))
         worlds.commands.fill_(Command.STEP)
         self._steps += 1
-        self._restart(restarting, [None] * len(restarting))
+        if self.autoreset_mode == AutoresetMode.NEXT_STEP:
+            self._restart(self._ended)
         self._launch()
 
         rewards = worlds.latest.rewards.clone()
@@ -131,7 +112,7 @@ class FusedVectorEnv(gym.vector.VectorEnv):
         infos = self._measures(worlds.commands == Command.STEP)
         if not torch.isfinite(rewards.sum() + worlds.latest.observations.sum()):
             self._end_broken_envs(rewards, truncated, infos)
-        self._ended = (terminated | truncated).cpu().numpy()
+        self._ended = terminated | truncated
         if self.autoreset_mode == AutoresetMode.SAME_STEP and self._ended.any():
             infos = self._restart_at_once(infos)
 
@@ -198,27 +179,23 @@ class FusedVectorEnv(gym.vector.VectorEnv):
             infos[f"_{name}"] = self._given(stepped.clone())
         return infos
 
-    def _restart(self, envs: list[int], seeds: Sequence[int | None]) -> None:
-        """The next launch gives these envs' first observations, and does not step them."""
-        if envs:
-            rows = torch.tensor(envs, device=self.device)
-            self._worlds.place(rows, self._starts.draw(envs, seeds))
-            self._steps[rows] = 0
-            self._ended[envs] = False
+    def _restart(self, mask: Tensor, seeds: Sequence[int | None] | None = None) -> None:
+        """Has the next launch give these envs' first observations, and not step them."""
+        self._restarts.restart(self._worlds, mask, seeds)
+        self._steps.masked_fill_(mask, 0)
+        self._ended = self._ended & ~mask
 
     def _restart_at_once(self, infos: Infos) -> Infos:
         """What an ended env gave moves to "final_obs" and "final_info"."""
-        ended = self._ended.copy()
-        envs = np.flatnonzero(ended).tolist()
-        mask = self._given(torch.from_numpy(ended).to(self.device))
+        mask = self._given(self._ended)
         finals = self._observations()
         if self._gives_numpy:  # Gymnasium has None for the envs that go on
             rows = finals
             finals = np.full(self.num_envs, None, object)
-            for env in envs:
+            for env in np.flatnonzero(mask):
                 finals[env] = rows[env]
         self._worlds.commands.fill_(Command.SKIP)
-        self._restart(envs, [None] * len(envs))
+        self._restart(self._ended)
         self._launch()
 
         going = {}
@@ -263,18 +240,18 @@ class FusedVectorEnv(gym.vector.VectorEnv):
                 raise UserError(f"each action must be a whole number from 0 to {space.n - 1}")
         return actions.detach().reshape(self.num_envs, -1)
 
-    def _envs_to_reset(self, options: Mapping[str, Any]) -> list[int]:
+    def _reset_mask(self, options: Mapping[str, Any]) -> Tensor:
         others = options.keys() - {"reset_mask"}
         if others:
             raise UserError(f"the fused dynamics do not honor the reset option {min(others)}")
         if "reset_mask" not in options:
-            return list(range(self.num_envs))
+            return torch.ones_like(self._ended)
         mask = torch.as_tensor(options["reset_mask"])
         if mask.shape != (self.num_envs,) or mask.dtype != torch.bool:
             raise UserError(f"reset_mask must be {self.num_envs} booleans, one per env")
         if not self._started and not mask.all():
             raise gym.error.ResetNeeded("the first reset must be of every env")
-        return mask.nonzero()[:, 0].tolist()
+        return mask.to(self.device).contiguous()
 
     def _seeds(self, seed: Seeds) -> Sequence[int | None]:
         if seed is None:

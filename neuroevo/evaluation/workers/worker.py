@@ -26,7 +26,14 @@ from neuroevo.system.processes import (
     prepare_to_kill_session,
     terminate_main_thread,
 )
-from neuroevo.tasks.episode import FAILED, Meter, blew_up, checked_step, first_observation, run_episode
+from neuroevo.tasks.episode import (
+    FAILED,
+    Meter,
+    blew_up,
+    checked_step,
+    first_observation,
+    run_episode,
+)
 from neuroevo.tasks.gym_measures import InfoNumbers, bonus_only, full_meter
 from neuroevo.tasks.task import close_env
 

@@ -15,7 +15,7 @@ from neuroevo.kernels.ops.breeding import (
     tree_probes_score,
     vector_breed,
 )
-from neuroevo.kernels.ops.draws import noise, sample, uniform_states
+from neuroevo.kernels.ops.draws import noise, restart, sample, uniform_states
 from neuroevo.kernels.ops.episodes import (
     RolloutResult,
     act,

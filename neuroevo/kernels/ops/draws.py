@@ -62,3 +62,11 @@ def uniform_states(seeds: Tensor, ranges: Tensor) -> Tensor:
     initial_states = launcher.uninitialized(seeds, *seeds.shape, state)
     launch(Kernel("uniform_states"), locals(), seeds.numel(), 300)
     return initial_states
+
+
+@operator("generators", "states", "commands")
+def restart(
+    restarting: Tensor, ranges: Tensor, generators: Tensor, states: Tensor, commands: Tensor
+) -> None:
+    """Draws new states for the envs of a mask, and advances their generators."""
+    launch(Kernel("restart"), locals(), len(states), 20, state=len(ranges))

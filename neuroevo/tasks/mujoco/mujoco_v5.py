@@ -4,8 +4,9 @@ Models, arguments and initial states are the stock env's own.
 """
 
 import inspect
+from collections.abc import Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 import mujoco
 import numpy as np
@@ -14,6 +15,7 @@ from neuroevo.tasks.classic import Seed
 from neuroevo.tasks.measures import Measures
 from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.mujoco.feet import Feet
+from neuroevo.tasks.mujoco.field_mirrors import field_mirror
 from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
 
 _PLAIN_NAMES = {
@@ -26,6 +28,8 @@ _PLAIN_NAMES = {
 }
 _FREE_POSITIONS = ("x", "y", "height", "quat_w", "quat_x", "quat_y", "quat_z")
 _FREE_VELOCITIES = ("x_velocity", "y_velocity", "z_velocity", "roll_rate", "pitch_rate", "yaw_rate")
+
+_ACROSS_THE_MIRROR = ("y", "quat_x", "quat_z", "y_velocity", "roll_rate", "yaw_rate")
 
 _FOR_RENDERING = "default_camera_config width height camera_id camera_name max_geom visual_options"
 _ALWAYS_HONORED = f"xml_file frame_skip reset_noise_scale {_FOR_RENDERING}"
@@ -69,6 +73,8 @@ class StockTask(MujocoTask):
     hidden_positions = 0  # leading qpos that `exclude_current_positions_from_observation` drops
     velocity_limit: float | None = None  # observed velocities are clipped to this
     foot_geoms: tuple[str, ...] = ()
+    # Each joint's mirror image, from left to right. A minus changes the angle's sign.
+    joint_mirror: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self, env: Any, given: dict[str, Any]) -> None:
         super().__init__(env.model)
@@ -84,6 +90,8 @@ class StockTask(MujocoTask):
         if arguments.get("exclude_current_positions_from_observation"):
             self.skipped = self.hidden_positions
         self.observation_names = self.names()
+        if self.joint_mirror and "xml_file" not in given:
+            self.observation_mirror, self.action_mirror = self._mirrors()
         self.feet = Feet.find(self.model, self.foot_geoms)
         self.measure_fields = Feet.fields if self.feet else ()
 
@@ -133,6 +141,25 @@ class StockTask(MujocoTask):
         positions, velocities = self.joint_names()
         return positions[self.skipped :] + velocities
 
+    def _mirrors(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Returns the mirrors of the observations and of the actions, which swap y and -y."""
+        observations = {name: f"-{name}" for name in _ACROSS_THE_MIRROR}
+        for joint, image in self.joint_mirror.items():
+            observations |= {joint + unit: image + unit for unit in ("_angle", "_velocity")}
+        names = self.names()
+        observations = {name: image for name, image in observations.items() if name in names}
+        first = len(names)
+        for field in self.observed_fields():
+            partners, signs = field_mirror(self.model, field, self.joint_mirror)
+            for index, (partner, sign) in enumerate(zip(partners, signs, strict=True), first):
+                observations[f"x{index}"] = f"{'-' if sign < 0 else ''}x{first + partner}"
+            first += len(partners)
+        return observations, dict(self.joint_mirror)
+
+    def observed_fields(self) -> list[str]:
+        """Returns the fields of MjData that follow the velocities in an observation."""
+        return []
+
     def body(self, name: int | str) -> int:
         return self.model.body(name).id
 
@@ -153,6 +180,7 @@ class Walker2d(StockTask):
     hidden_positions = 1
     velocity_limit = 10.0
     foot_geoms: tuple[str, ...] = ("foot_geom", "foot_left_geom")
+    joint_mirror: ClassVar = {"thigh": "thigh_left", "leg": "leg_left", "foot": "foot_left"}
 
     def healthy(self, xp: Any, data: Any) -> Array:
         is_high = _inside(xp, data.qpos[:, 1], self.args.healthy_z_range)
@@ -163,6 +191,7 @@ class Walker2d(StockTask):
 class Hopper(Walker2d):
     honored = f"{Walker2d.honored} healthy_state_range"
     foot_geoms = ("foot_geom",)
+    joint_mirror: ClassVar = {}
 
     def healthy(self, xp: Any, data: Any) -> Array:
         state = xp.concatenate([data.qpos[:, 2:], data.qvel], axis=1)
@@ -178,6 +207,15 @@ class Ant(StockTask):
     fields = ("qpos", "qvel", "xpos", "cfrc_ext")
     hidden_positions = 2
     foot_geoms = ("left_ankle_geom", "right_ankle_geom", "third_ankle_geom", "fourth_ankle_geom")
+    joint_mirror: ClassVar = {
+        "hip_1": "-hip_4",
+        "hip_2": "-hip_3",
+        "ankle_1": "ankle_4",
+        "ankle_2": "ankle_3",
+    }
+
+    def observed_fields(self) -> list[str]:
+        return ["cfrc_ext"] if self.args.include_cfrc_ext_in_observation else []
 
     def contact_forces(self, xp: Any, data: Any) -> Array:
         return xp.clip(data.cfrc_ext, *self.args.contact_force_range)
@@ -209,14 +247,26 @@ class HumanoidStandup(StockTask):
     hidden_positions = 2
     survival_bonus = 1.0
     foot_geoms = ("right_foot", "left_foot")
+    joint_mirror: ClassVar = {
+        **{f"abdomen_{axis}": f"-abdomen_{axis}" for axis in "zx"},
+        **{
+            f"right_{name}": f"left_{name}" for name in ("hip_x", "hip_z", "hip_y", "knee", "elbow")
+        },
+        **{f"right_shoulder{number}": f"-left_shoulder{number}" for number in (1, 2)},
+    }
+
+    def observed_fields(self) -> list[str]:
+        arguments = vars(self.args)
+        return [
+            part for part in _HUMANOID_PARTS if arguments[f"include_{part}_in_observation"] is True
+        ]
 
     def extras(self, xp: Any, data: Any) -> list[Array]:
         """Returns the further observations, without the world body or the free joint's forces."""
         parts = []
-        for part in _HUMANOID_PARTS:
-            if getattr(self.args, f"include_{part}_in_observation") is True:
-                first = 6 if part == "qfrc_actuator" else 1
-                parts.append(_flat(getattr(data, part)[:, first:]))
+        for part in self.observed_fields():
+            first = 6 if part == "qfrc_actuator" else 1
+            parts.append(_flat(getattr(data, part)[:, first:]))
         return parts
 
     def reward(self, xp: Any, data: Any, action: Array, velocity: Array) -> Array:
