@@ -350,3 +350,22 @@ def test_a_download_that_the_product_forgets_is_caught(monkeypatch, train):
     train(device="cpu")
     with pytest.raises(PlacementError, match="numpy of a tensor on cuda:1"), pretend_gpu():
         train(device=GPU)
+
+
+@pytest.mark.parametrize(
+    "backend", [*BACKENDS.values(), {"env": "Walker2d-v5"}], ids=[*BACKENDS, "mirrored"]
+)
+def test_ppo_runs_on_the_gpu_and_resumes_on_either_device(backend):
+    """A GPU multiplies matrices in another order, so the results are only close."""
+    settings = backend | {"algo": "ppo", "num_envs": 4, "rollout_steps": 8, "hidden": 8}
+    settings |= {"islands": 2, "pbt_every": 2, "max_episode_steps": 10, "eval_episodes": 2}
+    settings |= {"generations": 2, "test_episodes": 0, "quiet": True}
+    expected = neuroevo.train(device="cpu", **settings).history[0]
+    with on_the_gpu() as gpu:
+        run = neuroevo.train(device=GPU, **settings)
+    assert gpu.kernels["adam"] and gpu.kernels.keys() & {"collect", "explore"}
+    for name in ("return_mean", "value_loss", "entropy"):
+        assert run.history[0][name] == pytest.approx(expected[name], rel=1e-3)
+    neuroevo.resume(run, generations=3, device="cpu")
+    with on_the_gpu():
+        assert neuroevo.resume(run, generations=4, device=GPU).last_row["generation"] == 4

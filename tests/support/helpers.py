@@ -20,7 +20,7 @@ from neuroevo.trees.grammar import Grammar, random_forest
 
 ROOT = Path(__file__).parents[2]
 CPU = torch.device("cpu")
-SEARCHES = [algo for algo in ALGORITHMS if algo != "distill"]  # those that need no teacher
+SEARCHES = [algo for algo in ALGORITHMS if algo not in ("distill", "ppo")]  # with ask and tell
 TOYS = "support.toy_envs"
 
 

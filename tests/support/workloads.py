@@ -14,7 +14,7 @@ from neuroevo.kernels.source import Kernel
 from neuroevo.kernels.status import Command
 from neuroevo.tasks.catalog import open_task
 from neuroevo.trees.tiling import STRATEGIES
-from support import low_rank, search_workloads
+from support import low_rank, ppo_workloads, search_workloads
 from support.data_workloads import data
 from support.helpers import CPU, Contestants, key, random_trees, tensors_of
 
@@ -170,6 +170,13 @@ WORKLOADS = {
     "scores": search_workloads.scores,
     **{name: functools.partial(search_workloads.search, name) for name in search_workloads.ISLANDS},
     "interleave": interleave,
+    "restart": ppo_workloads.restart,
+    "collect-cartpole": functools.partial(ppo_workloads.collect, "CartPole-v1"),
+    "collect-hopper": functools.partial(ppo_workloads.collect, "Hopper-v5"),
+    "explore-box": functools.partial(ppo_workloads.explore, ppo_workloads.BOX),
+    "explore-choices": functools.partial(ppo_workloads.explore, ppo_workloads.CHOICES),
+    "ppo-box": functools.partial(ppo_workloads.update, ppo_workloads.BOX),
+    "ppo-choices": functools.partial(ppo_workloads.update, ppo_workloads.CHOICES),
     **{f"data-{name}": functools.partial(data, name) for name in STRATEGIES},
     "transition-pendulum": functools.partial(transition, "Pendulum-v1"),
     "transition-hopper": functools.partial(transition, "Hopper-v5"),
