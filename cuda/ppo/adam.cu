@@ -9,13 +9,11 @@ struct Arguments {
   float* moments;         // [2, count]
   const float* gradient;  // [count]
   const float* norms;     // [2]: of the actor's gradient, and of the critic's
-  const float* rates;     // [2]: their learning rates
+  const float* rates;     // [2]: their learning rates, with Adam's correction of the bias
   Index critic_first;
   Index critic_end;
   Index count;
   float max_norm;
-  float first_weight;     // the sums of the weights in the two running means
-  float second_weight;
   float max_log_std;
 };
 
@@ -28,7 +26,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     const int network = first >= a.critic_first && first < a.critic_end;
     const float norm = a.norms[network];
     if (norm - norm != 0) continue;  // one gradient that is not finite must not end the run
-    const float scale = a.max_norm / max(norm, a.max_norm), rate = a.rates[network] / a.first_weight;
+    const float scale = a.max_norm / max(norm, a.max_norm), rate = a.rates[network];
     const float low = first < a.critic_end ? -3e38f : MIN_LOG_STD, high = first < a.critic_end ? 3e38f : a.max_log_std;
     float means[SPAN], squares[SPAN], parameters[SPAN];
     for (int i = 0; i < SPAN; i++) {
@@ -38,7 +36,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
       // A dead unit's moments would decay into subnormal numbers, on which a CPU is slow.
       means[i] = abs(means[i]) < 1e-30f ? 0.f : means[i];
       squares[i] = squares[i] < 1e-30f ? 0.f : squares[i];
-      const float step = rate * means[i] / (sqrt(squares[i] / a.second_weight) + 1e-8f);
+      const float step = rate * means[i] / (sqrt(squares[i]) + 1e-8f);
       parameters[i] = clip(a.parameters[first + i] - step, low, high);
     }
     for (int i = 0; i < SPAN; i++) a.moments[first + i] = means[i];

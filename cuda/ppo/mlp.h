@@ -124,4 +124,12 @@ NE_FUNCTION void gather(const float* features, Index row, float* x, int m) {
   for (int i = 0; i < Net::STRIDE; i += LANES) lane_at(x + m * Net::STRIDE + i) = lane_at(features + row * FEATURES + i);
 }
 
+// Asks for a row that `gather` will want, since a minibatch's rows lie all over the memory.
+template <class Net>
+NE_FUNCTION void prefetch(const float* features, Index row) {
+#ifndef NE_CUDA
+  for (int i = 0; i < Net::STRIDE; i += 16) __builtin_prefetch(features + row * FEATURES + i, 0, 2);
+#endif
+}
+
 }  // namespace ne

@@ -35,6 +35,7 @@ NE_FUNCTION void accumulate(const Arguments& a, Index chunk, const float* weight
     for (int m = 0; m < BLOCK; m++) gather<Net>(a.features, row_of(m), x, m);
     float* outputs = Net::forward(weights, x);
     NE_ROLLED for (int m = 0; m < BLOCK; m++) {
+      prefetch<Net>(a.features, row_of(BLOCK + m));
       const bool counts = block + m < end && a.events[row_of(m)] != IDLED;
       loss(row_of(m), counts ? 1.f / a.size : 0.f, outputs + m * width);
     }

@@ -235,7 +235,8 @@ def test_ask_and_tell_with_an_evaluator(name):
     def scenario(device):
         with neuroevo.Evaluator("Pendulum-v1", policy="mlp", device=device) as evaluator:
             search, resumed = (
-                find(ALGORITHMS[name].implementation)(evaluator.initial(), population=16) for _ in range(2)
+                find(ALGORITHMS[name].implementation)(evaluator.initial(), population=16)
+                for _ in range(2)
             )
             result = evaluator(search.ask(), seeds=[0, 1])
             search.tell(result.returns.mean(1))

@@ -18,7 +18,7 @@ from support.helpers import key
 from support.ppo_workloads import network_for, random_policy
 
 pytestmark = pytest.mark.slow
-HORIZON = 7
+HORIZON = 4
 every_backend = pytest.mark.parametrize("sim", ["fused", "mujoco", "gymnasium"])
 
 

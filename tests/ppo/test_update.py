@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.distributions import Categorical, Normal
 
-from neuroevo.algorithms.ppo.gradients import estimate_values, loss_gradient
+from neuroevo.algorithms.ppo.gradients import LossGradient, estimate_values
 from neuroevo.algorithms.ppo.settings import PPOSettings
 from neuroevo.algorithms.ppo.update import STATISTICS, _shuffled_rows
 from neuroevo.controllers.network import Network
@@ -23,6 +23,12 @@ def forward(layers, widths, x, activation):
         x = x[:, : len(layer) - 1] @ layer[:-1, :width] + layer[-1, :width]
         x = getattr(torch, activation)(x) if depth < len(layers) - 1 else x
     return x
+
+
+def loss_gradient(networks, parameters, samples, rows, settings):
+    gradient = LossGradient(networks, parameters, samples, settings)
+    gradient.compute(rows)
+    return gradient.result
 
 
 def reference_loss(networks, parameters, samples, rows, settings):
@@ -99,9 +105,8 @@ def test_adam_is_torchs_with_each_network_clipped_apart():
         gradient = step * key(step).normal(64)
         actor, critic, log_std = gradient.split([16, 32, 16])
         norms = torch.stack([actor.norm(), critic.norm()])
-        ops.adam(
-            parameters, moments, gradient, norms, torch.tensor(rates[:2]), [16, 48], step, 6, 9
-        )
+        corrected = torch.tensor(rates[:2]) * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
+        ops.adam(parameters, moments, gradient, norms, corrected, [16, 48], 6, 9)
         scales = (6 / norms).clamp(max=1)[[0, 1, 0]]
         for part, slope, scale in zip(expected, (actor, critic, log_std), scales, strict=True):
             part.grad = slope * scale
@@ -110,7 +115,7 @@ def test_adam_is_torchs_with_each_network_clipped_apart():
 
     before = parameters.clone()
     norms = torch.tensor([torch.nan, 1])
-    ops.adam(parameters, moments, gradient, norms, torch.ones(2), [16, 48], 4, 6, 9)
+    ops.adam(parameters, moments, gradient, norms, torch.ones(2), [16, 48], 6, 9)
     assert (parameters != before).tolist() == [False] * 16 + [True] * 32 + [False] * 16
 
 

@@ -83,7 +83,7 @@ def update(actions, device=CPU):
     rows = torch.arange(3, 120, device=device)
     inputs = (networks.log_std(parameters), networks.mean_limits, rows, samples)
     outputs, values = key(5, device=device).normal(2, len(rows), 16).unbind()
-    ops.ppo_loss(source, outputs, values, *inputs, 0.2, 0.01)
+    sums = ops.ppo_loss(source, outputs, values, *inputs, 0.2, 0.01)
     gradient = ops.ppo_gradient(source, parameters, *inputs, networks.workspace_size, 0.2, 0.01)
     critic = ops.critic_values(source, parameters, samples.features, networks.workspace_size)
 
@@ -91,14 +91,13 @@ def update(actions, device=CPU):
     slopes = key(6, device=device).normal(networks.size)
     norms, rates = parameters.new_tensor([[3.0, 0.5], [0.1, 0.01]])
     place = [networks.critic_place.start, networks.critic_place.stop]
-    ops.adam(parameters, moments, slopes, norms, rates, place, 1, 1.0, -0.3)
+    ops.adam(parameters, moments, slopes, norms, rates, place, 1.0, -0.3)
 
     events = samples.events.view(10, 13)
     advantages = ops.advantages(samples.targets.view(10, 13), events, slopes[:143], 0.9, 0.8)
     columns = torch.arange(0, 14, 2, dtype=torch.int32, device=device)
     features, _ = ops.standardize(samples.features, events, columns, outputs[:2], 2.0)
-    # Torch adds the gradient's chunks, and each device does that in its own order.
-    return [outputs, values, gradient.round(decimals=2), critic, parameters, advantages, features]
+    return [sums, outputs, values, gradient, critic, parameters, advantages, features]
 
 
 def restart(device=CPU):

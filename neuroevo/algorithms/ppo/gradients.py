@@ -1,6 +1,6 @@
 """The critic's values and the loss's gradient: one kernel on a CPU, and cuBLAS on a GPU."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,6 +8,7 @@ from torch import Tensor
 from neuroevo.algorithms.ppo.networks import Networks
 from neuroevo.algorithms.ppo.settings import PPOSettings
 from neuroevo.kernels import launch, ops
+from neuroevo.kernels.ops.ppo import PADDING
 
 
 class Samples(NamedTuple):
@@ -57,24 +58,65 @@ def estimate_values(networks: Networks, parameters: Tensor, features: Tensor) ->
     return ops.critic_values(networks.specialization, parameters, features, networks.workspace_size)
 
 
-def loss_gradient(
-    networks: Networks, parameters: Tensor, samples: Samples, rows: Tensor, settings: PPOSettings
-) -> Tensor:
-    """Returns the gradient on a minibatch, followed by the statistics of cuda/ppo/loss.h."""
-    source = networks.specialization
-    inputs = (networks.log_std(parameters), networks.mean_limits, rows, samples)
-    coefficients = (settings.clip_range, settings.entropy_coef)
-    if not launch.uses_cuda(networks.device):
-        return ops.ppo_gradient(source, parameters, *inputs, networks.workspace_size, *coefficients)
+class LossGradient:
+    """Computes the loss's gradient on minibatches, at parameters that change in place.
 
-    features = samples.features.index_select(0, rows)
-    actor = networks.actor_layers(parameters)
-    critic = networks.critic_layers(parameters)
-    actor_values = _forward(actor, features, networks.is_relu)
-    critic_values = _forward(critic, features, networks.is_relu)
-    sums = ops.ppo_loss(source, actor_values[-1], critic_values[-1], *inputs, *coefficients)
-    gradient = parameters.new_empty(networks.critic_place.stop + len(sums))
-    gradient[networks.critic_place.stop :] = sums
-    _backward(actor, networks.actor_layers(gradient), actor_values, networks.is_relu)
-    _backward(critic, networks.critic_layers(gradient), critic_values, networks.is_relu)
-    return gradient
+    `result` holds the latest gradient, followed by the statistics of cuda/ppo/loss.h.
+    """
+
+    def __init__(
+        self, networks: Networks, parameters: Tensor, samples: Samples, settings: PPOSettings
+    ) -> None:
+        self.networks = networks
+        self.parameters = parameters
+        self.samples = samples
+        self.result = parameters.new_empty(networks.size + 2 * PADDING)
+        self._noise = (networks.log_std(parameters), networks.mean_limits)
+        self._coefficients = (settings.clip_range, settings.entropy_coef)
+        self._launches: dict[int, Any] = {}  # by the minibatch's size
+
+    def compute(self, rows: Tensor) -> None:
+        if launch.uses_cuda(self.networks.device):
+            self._by_matrix_products(rows)
+        else:
+            self._in_one_kernel(rows)
+
+    def _in_one_kernel(self, rows: Tensor) -> None:
+        networks = self.networks
+        if len(rows) not in self._launches:
+            buffer = torch.empty_like(rows)
+            chunks, run = launch.prepared(
+                ops.ppo_gradient,
+                networks.specialization,
+                self.parameters,
+                *self._noise,
+                buffer,
+                self.samples,
+                networks.workspace_size,
+                *self._coefficients,
+            )
+            self._launches[len(rows)] = (buffer, chunks, run)
+        buffer, chunks, run = self._launches[len(rows)]
+        buffer.copy_(rows)
+        run()
+        torch.sum(chunks, 0, out=self.result)
+
+    def _by_matrix_products(self, rows: Tensor) -> None:
+        networks = self.networks
+        features = self.samples.features.index_select(0, rows)
+        actor = networks.actor_layers(self.parameters)
+        critic = networks.critic_layers(self.parameters)
+        actor_values = _forward(actor, features, networks.is_relu)
+        critic_values = _forward(critic, features, networks.is_relu)
+        sums = ops.ppo_loss(
+            networks.specialization,
+            actor_values[-1],
+            critic_values[-1],
+            *self._noise,
+            rows,
+            self.samples,
+            *self._coefficients,
+        )
+        torch.sum(sums, 0, out=self.result[networks.critic_place.stop :])
+        _backward(actor, networks.actor_layers(self.result), actor_values, networks.is_relu)
+        _backward(critic, networks.critic_layers(self.result), critic_values, networks.is_relu)

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.algorithms.ppo.gradients import Samples, estimate_values, loss_gradient
+from neuroevo.algorithms.ppo.gradients import LossGradient, Samples, estimate_values
 from neuroevo.algorithms.ppo.networks import Networks
 from neuroevo.algorithms.ppo.settings import PPOSettings
 from neuroevo.algorithms.ppo.symmetry import Symmetry
 from neuroevo.controllers.normalizer import INPUT_CLIP, Normalizer
 from neuroevo.controllers.segment import Segment, StochasticPolicy
 from neuroevo.kernels import ops
+from neuroevo.kernels.launch import prepared
 from neuroevo.kernels.ops.ppo import PADDING
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.status import Event, Total
@@ -46,7 +47,7 @@ def _shuffled_rows(size: int, key: Key, settings: PPOSettings) -> Iterator[Tenso
         offset, stride = divmod(int(key / epoch) % size**2, size)
         while math.gcd(stride, size) != 1:
             stride += 1
-        yield from (rows * stride).add_(offset).remainder_(size).tensor_split(settings.minibatches)
+        yield from ((rows * stride).add_(offset) % size).tensor_split(settings.minibatches)
 
 
 class PPO:
@@ -162,32 +163,39 @@ class PPO:
         if not settings.target_kl:
             rate = settings.learning_rate * settings.annealing(generations)
             agent = agent._replace(learning_rate=torch.full_like(agent.learning_rate, rate))
-        rates = agent.learning_rate.repeat(2)
-        if self._is_warming_up(agent):
-            rates[0] = 0
+        numbers = np.arange(steps, int(progress[1])) + 1.0
+        corrections = np.sqrt(1 - 0.999**numbers) / (1 - 0.9**numbers)
+        factors = np.outer(corrections, [not self._is_warming_up(agent), 1]).astype(np.float32)
+        schedule = upload(factors, networks.device) * agent.learning_rate
+
+        gradient = LossGradient(networks, agent.parameters, samples, settings)
+        slopes, latest = gradient.result[: networks.size], gradient.result[networks.size :]
         critic = networks.critic_place
-        norms = torch.empty_like(rates)
-        statistics = []
-        for rows in _shuffled_rows(samples.events.numel(), key, settings):
-            gradient = loss_gradient(networks, agent.parameters, samples, rows, settings)
-            statistics.append(gradient[networks.size :].clone())
+        norms, rates = slopes.new_empty(2, 2)
+        parts = list(zip((slopes[: critic.start], slopes[critic]), norms, strict=True))
+        _, take_step = prepared(
+            ops.adam,
+            agent.parameters,
+            agent.moments,
+            slopes,
+            norms,
+            rates,
+            [critic.start, critic.stop],
+            settings.max_grad_norm,
+            math.log(settings.sigma),
+        )
+        statistics = torch.zeros_like(latest)
+        for step, rows in enumerate(_shuffled_rows(samples.events.numel(), key, settings)):
+            gradient.compute(rows)
+            if step >= len(numbers) - settings.minibatches:
+                statistics += latest
             if self.symmetry:
-                self.symmetry.symmetrize(gradient[: networks.size])
-            torch.linalg.vector_norm(gradient[: critic.start], out=norms[0])
-            torch.linalg.vector_norm(gradient[critic], out=norms[1])
-            steps += 1
-            ops.adam(
-                agent.parameters,
-                agent.moments,
-                gradient,
-                norms,
-                rates,
-                [critic.start, critic.stop],
-                steps,
-                settings.max_grad_norm,
-                math.log(settings.sigma),
-            )
-        return agent, torch.stack(statistics[-settings.minibatches :]).mean(0)
+                self.symmetry.symmetrize(slopes)
+            for part, norm in parts:
+                torch.linalg.vector_norm(part, out=norm)
+            rates.copy_(schedule[step])
+            take_step()
+        return agent, statistics / settings.minibatches
 
     def _adapt_rate(self, agent: Agent, kl: Tensor, settings: PPOSettings) -> Agent:
         """Moves the learning rate a step toward the one that would have met the target KL."""

@@ -84,7 +84,7 @@ def ppo_gradient(
     clip_range: float,
     entropy_coef: float,
 ) -> Tensor:
-    """Returns the gradient of every parameter, and then the statistics of cuda/ppo/loss.h."""
+    """Returns each chunk's gradient, followed by its statistics; see cuda/ppo/loss.h."""
     features, samples, log_probabilities, advantages, targets, events = batch
     size = len(rows)
     chunk = _chunk_rows(size)
@@ -92,7 +92,7 @@ def ppo_gradient(
     gradients = launcher.uninitialized(features, chunks, len(parameters) + 2 * PADDING)
     workspace = launcher.uninitialized(features, 2 * chunks, workspace_size)
     launch(Kernel("ppo_gradient", specialization), locals(), 2 * chunks, chunk * len(parameters))
-    return gradients.sum(0)
+    return gradients
 
 
 @operator("outputs", "values")
@@ -107,12 +107,12 @@ def ppo_loss(
     clip_range: float,
     entropy_coef: float,
 ) -> Tensor:
-    """Replaces outputs and values by their gradients. Returns log_std's, and the statistics."""
+    """Replaces outputs and values by their gradients. Returns each row's sums of loss.h."""
     _, samples, log_probabilities, advantages, targets, events = batch
     size, width = outputs.shape
     sums = launcher.uninitialized(outputs, size, width + 2 * PADDING)
     launch(Kernel("ppo_loss", specialization), locals(), size, 30 * width)
-    return sums.sum(0)
+    return sums
 
 
 @operator("parameters", "moments")
@@ -123,14 +123,10 @@ def adam(
     norms: Tensor,
     rates: Tensor,
     critic_place: list[int],
-    step: int,
     max_norm: float,
     max_log_std: float,
 ) -> None:
-    """Takes Adam's step of this number, counting from 1."""
     critic_first, critic_end = critic_place
     count = len(parameters)
-    first_weight = 1 - 0.9**step
-    second_weight = 1 - 0.999**step
     on_cuda = launcher.uses_cuda(parameters.device)
     launch(_elementwise("adam", on_cuda), locals(), count if on_cuda else count // PADDING, 30)
