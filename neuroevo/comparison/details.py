@@ -32,7 +32,7 @@ WIDTH = 9.0  # inches
 MOST_ISLAND_PANELS = 3
 MOST_ISLANDS = 64  # per panel
 MOST_ISLANDS_IN_LEGEND = 8
-DIAGNOSTICS = ("return_std", "episode_length", "sigma", "step_length", "nodes_mean")
+DIAGNOSTICS = ("return_std", "episode_length", "sigma", "step_length", "nodes_mean", "kl")
 
 
 def _draw_fronts(axes: Axes, on_task: Sequence[Group], numbers: dict[str, int]) -> None:
@@ -94,7 +94,7 @@ def details_figure(scores: Scores) -> Figure:
 
 def _draw_returns(axes: Axes, record: Record) -> None:
     for index, (metric, label) in enumerate(
-        {"eval_return": "validation", "return_mean": "population"}.items()
+        {"eval_return": "validation", "return_mean": "training"}.items()
     ):
         curve = curve_of(record, "env_steps", metric).thinned()
         axes.plot(*curve, color=color(index), label=label, marker="." if len(curve.x) == 1 else "")

@@ -24,6 +24,19 @@ class Training:
 
 
 @dataclass(frozen=True)
+class PPOTraining:
+    env: str
+    hidden: tuple[int, ...]
+    worlds: int
+    steps: int
+    needs: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"ppo {self.env} {'-'.join(map(str, self.hidden))} {self.worlds}x{self.steps}"
+
+
+@dataclass(frozen=True)
 class Loss:
     """`Forest.loss` of trees of about 57 nodes."""
 
@@ -72,7 +85,7 @@ class BareWarp:
         return f"bare-warp {self.env} {self.worlds}"
 
 
-Row = Training | Loss | Breeding | Evosax | BareWarp
+Row = Training | PPOTraining | Loss | Breeding | Evosax | BareWarp
 
 LINEAR: Settings = {"algo": "pgpe", "policy": "linear"}
 MLP_16: Settings = {"algo": "pgpe", "policy": "mlp", "hidden": 16}
@@ -115,6 +128,9 @@ _ROWS: list[Row] = [
     Training(PENDULUM, "mlp-16", 1, 16_384, 16, MLP_16),
     Training(PENDULUM, "mlp-16", 1, 131_072, 16, MLP_16),
     Training(PENDULUM, "gp", 1, 16_384, 16, GP),
+    PPOTraining("HalfCheetah-v5", (64, 64), 4096, 32),
+    PPOTraining("HalfCheetah-v5", (64, 64), 32_768, 16),
+    PPOTraining("Humanoid-v5", (256, 128), 4096, 32),
     Training(PENDULUM, "gp", 64, 256, 16, GP),
     Training(CHEETAH, "linear", 1, 128, 1, LINEAR),
     Training(CHEETAH, "linear", 1, 1024, 1, LINEAR),

@@ -23,7 +23,17 @@ import torch
 
 import neuroevo
 from benchmarks import trees
-from benchmarks.gpu_rows import ROWS, BareWarp, Breeding, Evosax, Loss, Row, Settings, Training
+from benchmarks.gpu_rows import (
+    ROWS,
+    BareWarp,
+    Breeding,
+    Evosax,
+    Loss,
+    PPOTraining,
+    Row,
+    Settings,
+    Training,
+)
 from benchmarks.measure import Figures, rounded
 from neuroevo.algorithms import GeneticProgramming
 from neuroevo.evaluation.lockstep.accelerated import model_for
@@ -181,6 +191,24 @@ def _training(row: Training, bench: Bench) -> Figures:
     return figures
 
 
+def _ppo(row: PPOTraining, bench: Bench) -> Figures:
+    """Env steps per second, and milliseconds per generation."""
+    settings = {
+        "algo": "ppo",
+        "preset": "none",
+        "device": bench.device,
+        "hidden": row.hidden,
+        "num_envs": bench.size(row.worlds),
+        "rollout_steps": bench.size(row.steps),
+        "generations": 10**9,
+        "eval_every": 10**9,
+        "eval_episodes": 1,
+    }
+    watch = _Stopwatch(bench, worlds=0, times_rollouts=False)
+    _train(row.env, settings, watch.after_generation)
+    return watch.whole.figures("whole")
+
+
 def _loss(row: Loss, bench: Bench) -> Figures:
     count = bench.size(row.trees)
     rows = bench.size(row.rows)
@@ -259,6 +287,7 @@ def _bare_warp(row: BareWarp, bench: Bench) -> Figures:
 
 _TIMERS: dict[type, Callable[[Any, Bench], Figures]] = {
     Training: _training,
+    PPOTraining: _ppo,
     Loss: _loss,
     Breeding: _breeding,
     Evosax: _evosax,

@@ -27,7 +27,7 @@ def _record(job: Job, future: Future[Record]) -> bool:
 
 
 def work(waiting: list[Job], processes: int) -> bool:
-    """Runs each job after its teacher. Says whether all went well."""
+    """Runs each job after the one whose policy it needs. Says whether all went well."""
     running: dict[Future[Record], Job] = {}
     sound = True
     with (
@@ -36,7 +36,7 @@ def work(waiting: list[Job], processes: int) -> bool:
     ):
         while waiting or running:
             unfinished = [*waiting, *running.values()]
-            ready = [job for job in waiting if job.teacher not in unfinished]
+            ready = [job for job in waiting if job.source not in unfinished]
             for job in ready[: processes - len(running)]:
                 waiting.remove(job)
                 running[pool.submit(run_job, job)] = job

@@ -1,5 +1,6 @@
 """Every run that results/ reports."""
 
+import itertools
 import json
 import zlib
 from dataclasses import dataclass
@@ -126,6 +127,30 @@ TOY = "scripts/evidence/toys.py:Cued"
 GP_POPULATIONS = (256, 1024, 4096)
 GP_BUDGETS = {"100 generations": "--generations 100", "30 M env steps": "--max-env-steps 30e6"}
 
+PPO_GOALS = {"humanoid": 9000, "ant": 6700, "halfcheetah": 7500, "walker2d": 6000}
+PPO_DEFAULTS_TASKS = (
+    *(TASKS[name] for name in ("cartpole", "pendulum", "acrobot", "reacher", "hopper")),
+    "LunarLander-v3",
+)
+PPO_STUDY_TASKS = ("halfcheetah", "walker2d")
+_ONE_PPO = "--algo ppo --islands 1 --race-every 0 --anneal-generations 0"
+PPO_ISLAND_SECONDS = 60
+PPO_ISLAND_ARMS = {
+    "one learner": _ONE_PPO,
+    "PBT": "--algo ppo --islands 4 --race-every 0 --pbt-every 40 --anneal-generations 0",
+    "race": "--algo ppo --islands 4 --race-every 100 --anneal-generations 0",
+}
+REFINING_SECONDS = 30
+REFINING_ARMS = {
+    "more PPO": f"{_ONE_PPO} --target-kl 0.005",
+    "OpenAI-ES": "--algo openes --preset none --population 64 --episodes 1 --eval-episodes 32",
+}
+# The task, the flag that turns the offer off, and the env steps.
+OFFERS = {
+    "critic inputs": [("robot-walk", "--no-critic-inputs", "3e6")],
+    "mirror": [("walker2d", "--no-mirror", "3e6"), ("humanoid", "--no-mirror", "2.5e6")],
+}
+
 
 @dataclass(frozen=True)
 class Job:
@@ -134,6 +159,12 @@ class Job:
     env: str
     flags: str = ""
     teacher: "Job | None" = None
+    init: "Job | None" = None
+
+    @property
+    def source(self) -> "Job | None":
+        """The job whose policy this one needs."""
+        return self.teacher or self.init
 
     @property
     def name(self) -> str:
@@ -146,6 +177,8 @@ class Job:
     @property
     def command(self) -> str:
         start = f"distill {self.teacher.folder.as_posix()}" if self.teacher else f"train {self.env}"
+        if self.init:
+            start += f" --init {self.init.folder.as_posix()}"
         return " ".join(f"{start} {self.flags} --seed {self.seed}".split())
 
     def flag_value(self, flag: str) -> str | None:
@@ -164,7 +197,7 @@ class Job:
         settings = {name: value for name, value in own.items() if name not in registry.ALGORITHMS}
         if named_algorithm:
             settings.pop("algo", None)
-        parts = [self.command, settings, self.teacher.fingerprint if self.teacher else None]
+        parts = [self.command, settings, self.source.fingerprint if self.source else None]
         return zlib.crc32(json.dumps(parts, sort_keys=True).encode())
 
 
@@ -282,7 +315,41 @@ def _noise_jobs() -> list[Job]:
     ]
 
 
+def _ppo_jobs() -> list[Job]:
+    groups = {f"scores/{name}-ppo/network": (TASKS[name], "--algo ppo") for name in PPO_GOALS}
+    for env in PPO_DEFAULTS_TASKS:
+        groups[f"ppo-defaults/{env}"] = (env, "--algo ppo --preset none")
+    for offer, cases in OFFERS.items():
+        for name, off, steps in cases:
+            for arm, flag in {"with": off.replace("no-", ""), "without": off}.items():
+                flags = f"{_ONE_PPO} {flag} --max-env-steps {steps}"
+                groups[f"studies/offers/{name}/{offer}/{arm}"] = (TASKS[name], flags)
+    return [Job(group, seed, *case) for group, case in groups.items() for seed in SEEDS]
+
+
+def _equal_time_jobs() -> list[Job]:
+    jobs = []
+    for name, seed in itertools.product(PPO_STUDY_TASKS, SEEDS):
+        limit = f"--time-limit {PPO_ISLAND_SECONDS}"
+        learners = [
+            Job(f"studies/pbt/{name}/{arm}", seed, TASKS[name], f"{flags} {limit}")
+            for arm, flags in PPO_ISLAND_ARMS.items()
+        ]
+        limit = f"--time-limit {REFINING_SECONDS}"
+        jobs += learners + [
+            Job(
+                f"studies/refining/{name}/{arm}",
+                seed,
+                TASKS[name],
+                f"{flags} {limit}",
+                init=learners[0],
+            )
+            for arm, flags in REFINING_ARMS.items()
+        ]
+    return jobs
+
+
 def all_jobs() -> list[Job]:
     scores = _score_jobs() + _long_jobs() + _memory_jobs() + _robot_jobs()
     studies = _defaults_jobs() + _study_jobs() + _racing_jobs() + _noise_jobs()
-    return scores + _distillation_jobs() + studies
+    return scores + _distillation_jobs() + studies + _ppo_jobs() + _equal_time_jobs()

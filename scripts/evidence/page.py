@@ -79,11 +79,19 @@ def _method(runs: Runs) -> str:
     return f"{done[0]['algo']}, {done[0]['kind']}"
 
 
-def _score_row(env: str, runs: Runs, goal: Goal) -> list[str]:
+def _verdict(runs: Runs, goal: float) -> str:
     median = _median(runs)
-    verdict = str(goal.score)
-    if median is not None and median < goal.score:
-        verdict += " (missed)"
+    return f"{goal} (missed)" if median is not None and median < goal else str(goal)
+
+
+def _share(env: str, median: float, preset: float) -> str:
+    """How far a return is along the way from a random policy's to the preset's."""
+    random = random_returns([env])[env]
+    return f"**{(median - random) / (preset - random):.0%}**"
+
+
+def _score_row(env: str, runs: Runs, goal: Goal) -> list[str]:
+    verdict = _verdict(runs, goal.score)
     return [env, _method(runs), verdict, *_summary(runs), count_text(goal.budget), *_costs(runs)]
 
 
@@ -121,15 +129,38 @@ def _defaults(groups: Groups) -> str:
         preset = _median(groups[f"scores/{name}/network"])
         if preset is None or not any(map(any, arms)):
             continue
-        random = random_returns([env])[env]
-        row = [env, number(random), number(preset)]
+        row = [env, number(random_returns([env])[env]), number(preset)]
         for runs in arms:
             median = _median(runs)
-            share = "-" if median is None else f"**{(median - random) / (preset - random):.0%}**"
+            share = "-" if median is None else _share(env, median, preset)
             row += [share, _returns(runs)]
         rows.append(row)
     heading = ("Task", "Random", "Preset", "Defaults", "Seeds 0 to 4", "PGPE", "Seeds 0 to 4")
     return table(heading, rows)
+
+
+def _ppo(groups: Groups) -> str:
+    rows = []
+    for name, goal in plan.PPO_GOALS.items():
+        runs = groups[f"scores/{name}-ppo/network"]
+        rows.append(
+            [plan.TASKS[name], _method(runs), _verdict(runs, goal), *_summary(runs), *_costs(runs)]
+        )
+    return table([column for column in SCORE_HEADING if column != "Budget"], rows)
+
+
+def _ppo_defaults(groups: Groups) -> str:
+    presets = {
+        env: _median(groups.get(f"scores/{name}/network", [None]))
+        for name, env in plan.TASKS.items()
+    }
+    rows = []
+    for env in plan.PPO_DEFAULTS_TASKS:
+        runs = groups[f"ppo-defaults/{env}"]
+        median, preset = _median(runs), presets.get(env)
+        share = "-" if median is None or preset is None else _share(env, median, preset)
+        rows.append([env, *_summary(runs), share, _costs(runs)[1]])
+    return table(("Task", "Median", "Seeds 0, 1, 2", "Of the way", "Time"), rows)
 
 
 def _toys(groups: Groups) -> str:
@@ -234,7 +265,9 @@ def write_page(jobs: list[Job], records: dict[str, Record]) -> None:
     page = TEMPLATE.read_text().format(
         scores=_scores(groups),
         long=_long(groups),
+        ppo=_ppo(groups),
         defaults=_defaults(groups),
+        ppo_defaults=_ppo_defaults(groups),
         toys=_toys(groups),
         memory=_memory(groups),
         others=_others(groups),
@@ -244,6 +277,9 @@ def write_page(jobs: list[Job], records: dict[str, Record]) -> None:
         racing=_study(groups, "racing", ("Task", "Search")),
         noise=_study(groups, "noise", ("Task", "Noise")),
         population=_study(groups, "population", ("Budget", "Population")),
+        pbt=_study(groups, "pbt", ("Task", "Learners")),
+        refining=_study(groups, "refining", ("Task", "Then")),
+        offers=_study(groups, "offers", ("Task", "Offer", "Run")),
         peers=_peers(),
         machines=_machines(records.values()),
     )

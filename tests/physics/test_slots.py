@@ -10,6 +10,7 @@ import torch
 import neuroevo
 from neuroevo.evaluation.check.checking import check_model
 from neuroevo.evaluation.fused import dynamics, mujoco_task
+from support.helpers import outcome
 from support.one_step import Reader, mujoco_step, stepped
 
 pytestmark = pytest.mark.slow
@@ -55,6 +56,20 @@ def test_a_rollout_goes_on_with_more_slots_and_gives_the_same_bits(capsys, monke
     monkeypatch.setattr(mujoco_task, "mujoco_dynamics", roomy)
     assert torch.equal(play("fused").returns, result.returns)
     assert "slots" not in capsys.readouterr().err
+
+
+def test_ppo_collects_again_with_more_slots_and_gives_the_same_bits(capsys, monkeypatch):
+    def train():
+        settings = {"num_envs": 8, "hidden": 4, "generations": 2, "test_episodes": 0}
+        return neuroevo.train(Ring, algo="ppo", eval_episodes=2, eval_early=False, **settings)
+
+    cramped = train()
+    assert "running them again with 16" in capsys.readouterr().err
+    assert not any(row["failed"] for row in cramped.history)
+
+    roomy = functools.partial(mujoco_task.mujoco_dynamics, slots=16)
+    monkeypatch.setattr(mujoco_task, "mujoco_dynamics", roomy)
+    assert outcome(train()) == outcome(cramped)
 
 
 def test_at_the_limit_such_a_world_fails_alone(capsys, monkeypatch):
