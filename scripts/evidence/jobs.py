@@ -134,13 +134,13 @@ PPO_DEFAULTS_TASKS = (
 )
 PPO_STUDY_TASKS = ("halfcheetah", "walker2d")
 _ONE_PPO = "--algo ppo --islands 1 --race-every 0 --anneal-generations 0"
-PPO_ISLAND_SECONDS = 60
+PPO_ISLAND_SECONDS = 40
 PPO_ISLAND_ARMS = {
     "one learner": _ONE_PPO,
-    "PBT": "--algo ppo --islands 4 --race-every 0 --pbt-every 40 --anneal-generations 0",
-    "race": "--algo ppo --islands 4 --race-every 100 --anneal-generations 0",
+    "PBT": "--algo ppo --islands 4 --race-every 0 --pbt-every 30 --anneal-generations 0",
+    "race": "--algo ppo --islands 4 --race-every 60 --anneal-generations 0",
 }
-REFINING_SECONDS = 30
+REFINING_SECONDS = 20
 REFINING_ARMS = {
     "more PPO": f"{_ONE_PPO} --target-kl 0.005",
     "OpenAI-ES": "--algo openes --preset none --population 64 --episodes 1 --eval-episodes 32",
