@@ -70,7 +70,7 @@ NE_FUNCTION void collect(const Arguments& a, IntLane world, int count) {
     pack.load(lane, a.states + Index(get(world, lane)) * Task::STATE);
     set(length, lane, a.lengths[get(world, lane)]);
   }
-  NE_ROLLED for (int step = 0;; step++) {
+  NE_ROLLED for (int step = 0; step <= a.steps; step++) {
     const Index first_row = Index(step) * a.worlds;
     const Lane* observation = pack.observe();
     for (int lane = 0; lane < count; lane++) write_row<OBSERVED>(a.observations, first_row + get(world, lane), observation, lane);

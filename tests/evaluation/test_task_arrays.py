@@ -66,7 +66,7 @@ def expected_row(definition, seed, action):
         ("mujoco", ""),
         ("mujoco", "cfrc_ext"),  # which takes another kind of batch
         pytest.param("mjx", "", marks=needs("mjx")),
-        pytest.param("warp", "", marks=[*needs("warp"), pytest.mark.exhaustive]),
+        pytest.param("warp", "", marks=needs("warp")),
     ],
 )
 def test_every_field_and_function(sim, without):

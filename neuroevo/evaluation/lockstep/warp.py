@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,6 +37,13 @@ _STATE = (
     *("time", "qpos", "qvel", "act", "history", "plastic", "mocap_pos", "mocap_quat"),
     *("qacc_warmstart", "overflow"),
 )
+# Warp keeps these rotation matrices only as quaternions.
+_QUATERNIONS = {
+    "xmat": "xquat",
+    "ximat": "xiquat",
+    "geom_xmat": "geom_xquat",
+    "site_xmat": "site_xquat",
+}
 
 
 @dataclass(frozen=True)
@@ -141,7 +149,8 @@ class WarpWorlds:
         with nullcontext() if self.batches else compiling("the model on MuJoCo Warp"):
             for work in (reset, forward, self._on_torchs_stream(step)):
                 work()  # loads the kernels, which a capture may not do
-        names = {*self.hooks.fields, *_STATE, *self.start_fields, "ctrl"}
+        names = {_QUATERNIONS.get(name, name) for name in self.hooks.fields}
+        names |= {*_STATE, *self.start_fields, "ctrl"}
         return _Batch(
             SimpleNamespace(**{name: self.warp.to_torch(getattr(data, name)) for name in names}),
             {name: self.warp.to_torch(getattr(model, name)) for name in self.varied_names},
@@ -178,6 +187,9 @@ class WarpWorlds:
     def _fields(self) -> SimpleNamespace:
         arrays = vars(self.batch.views)
         arrays = arrays | {name: arrays[name] + each for name, each in self.clock_offsets.items()}
+        for name in _QUATERNIONS.keys() & self.hooks.fields:
+            columns = [self.xp.rotate(arrays[_QUATERNIONS[name]], axis) for axis in np.eye(3)]
+            arrays[name] = torch.stack(columns, -1)
         return self.shapes.batch(len(arrays["time"]), arrays.__getitem__)
 
     def step(self, actions: Tensor, live: Tensor) -> Step:
