@@ -11,9 +11,8 @@ from neuroevo.algorithms.ranking import RankWeights, centered_ranks
 from neuroevo.settings.registry import ALGORITHMS
 from neuroevo.system.lazy import find
 from neuroevo.trees.tree import evaluate
-from support.helpers import CPU, SEARCHES, key
+from support.helpers import CPU, SEARCHES, VECTOR_SEARCHES, key
 
-VECTOR_ALGORITHMS = [name for name, row in ALGORITHMS.items() if row.genome == "vector"]
 X = key("rows").normal(24, 2).numpy()
 every_algorithm = pytest.mark.parametrize("name", SEARCHES)
 
@@ -100,7 +99,7 @@ def test_misuse_is_explained(name):
         make(name, populaton=4)
 
 
-@pytest.mark.parametrize("name", VECTOR_ALGORITHMS)
+@pytest.mark.parametrize("name", VECTOR_SEARCHES)
 def test_the_champion_stays_put_when_all_tie(name):
     algorithm = make(name, **({"weight_decay": 0} if name == "openes" else {}))
     assert not advance(algorithm, 5, lambda population: torch.ones(32)).champion.any()

@@ -7,9 +7,8 @@ import torch
 from neuroevo.algorithms import ARS, CMAES, PGPE, SNES, XNES, OpenES, SepCMAES
 from neuroevo.settings.registry import ALGORITHMS
 from neuroevo.system.lazy import find
-from support.helpers import key
+from support.helpers import VECTOR_SEARCHES, key
 
-VECTOR_ALGORITHMS = [name for name, row in ALGORITHMS.items() if row.genome == "vector"]
 START = torch.tensor([0.5, -1.0, 2.0])
 
 
@@ -183,7 +182,7 @@ REACHED = {
 }
 
 
-@pytest.mark.parametrize("name", VECTOR_ALGORITHMS)
+@pytest.mark.parametrize("name", VECTOR_SEARCHES)
 @pytest.mark.slow
 def test_sphere_ellipsoid_and_rosenbrock(name):
     search = find(ALGORITHMS[name].implementation)

@@ -22,9 +22,11 @@ def states(result):
 @pytest.mark.slow
 def test_a_sweep_outlives_a_failed_run_and_picks_up_where_it_was(cli):
     Path("flag").touch()
-    arguments = ("--env-args", f"flag={Path('flag').absolute()}", "how=raise", "--generations", 2)
-    Path("quiet.py").write_text(f"from {TOYS} import Toy\ndef Calm(flag, how): return Toy()")
-    command = ("sweep", f"{TOYS}:Doomed", "quiet.py:Calm", "--algo", "PGPE", *SMALL, *arguments)
+    # The flag is no env argument, since a sweep refuses runs whose arguments' files have changed.
+    factory = "def Doomed(): return toys.Doomed('flag', 'raise')"
+    Path("flagged.py").write_text(f"import {TOYS} as toys\n{factory}")
+    envs = ("flagged.py:Doomed", f"{TOYS}:Toy")
+    command = ("sweep", *envs, "--algo", "PGPE", *SMALL, "--generations", 2)
     first = cli(*command, status=1)
     assert "the gearbox seized" in first.err + Path("sweep/Doomed/pgpe/seed0.log").read_text()
     assert states(first) == ["failed", "finished"]

@@ -17,7 +17,7 @@ from neuroevo.kernels import launch
 from neuroevo.settings.registry import ALGORITHMS, CONTROLLERS
 from neuroevo.system.lazy import find
 from support import own_algorithms
-from support.helpers import ROOT, SEARCHES, TOYS, few_in_ci, outcome
+from support.helpers import ROOT, SEARCHES, TOYS, VECTOR_SEARCHES, few_in_ci, outcome
 from support.mujoco_envs import needs
 from support.pretend_gpu import PlacementError, pretend_gpu, pretend_jax_gpu, pretend_warp_gpu
 
@@ -230,7 +230,7 @@ def test_distillation(teacher, train):
     assert compare_devices(scenario, uses_host=True).kernels["rollout"]
 
 
-@pytest.mark.parametrize("name", [name for name in SEARCHES if ALGORITHMS[name].genome == "vector"])
+@pytest.mark.parametrize("name", VECTOR_SEARCHES)
 def test_ask_and_tell_with_an_evaluator(name):
     def scenario(device):
         with neuroevo.Evaluator("Pendulum-v1", policy="mlp", device=device) as evaluator:

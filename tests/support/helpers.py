@@ -21,6 +21,7 @@ from neuroevo.trees.grammar import Grammar, random_forest
 ROOT = Path(__file__).parents[2]
 CPU = torch.device("cpu")
 SEARCHES = [algo for algo in ALGORITHMS if algo not in ("distill", "ppo")]  # with ask and tell
+VECTOR_SEARCHES = [algo for algo in SEARCHES if ALGORITHMS[algo].genome == "vector"]
 TOYS = "support.toy_envs"
 
 
