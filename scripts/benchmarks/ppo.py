@@ -22,7 +22,7 @@ CASES = {
 }
 UPDATE_ONLY = {"algo": "ppo", "preset": "none", "mirror": False, "eval_every": 10**6}
 GOAL = 4800  # on HalfCheetah
-PATIENCE = 60  # times our seconds, after which Stable-Baselines3 is stopped
+PATIENCE = 30  # times our seconds, after which Stable-Baselines3 is stopped
 # RL Zoo's settings for PPO on HalfCheetah, with one env under VecNormalize.
 ZOO = {
     "n_steps": 512,

@@ -51,8 +51,8 @@ class Tally:
 class Generous:
     """Steps a batched task, and adds 10 to every reward."""
 
-    def __init__(self, simulation):
-        self.env = simulation.task.env
+    def __init__(self, task, device, count, measured):
+        self.env = task.env
 
     def reset(self, seeds):
         return self.env.reset(seeds)
