@@ -9,6 +9,8 @@ from neuroevo.system.resources import data_folder
 GENERAL: Layer = {
     "algo": "sep-cmaes",  # which adapts its own step size
     "sep-cmaes": {"sigma": 0.2, "activation": "relu", "auto_restart": True, "eval_episodes": 50},
+    # With a shorter view or fewer episodes, a policy that sometimes falls is taken for the best.
+    "ppo": {"gamma": 0.995, "eval_episodes": 50},
 }
 
 
