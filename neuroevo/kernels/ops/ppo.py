@@ -21,7 +21,7 @@ def padded(width: int) -> int:
 
 def _chunk_rows(size: int) -> int:
     """Depends on nothing but the size, since the order of a sum follows from it."""
-    count = min(max(size // 512, 4), _MOST_CHUNKS)
+    count = min(max(size // 256, 4), _MOST_CHUNKS)
     return BLOCK * math.ceil(size / (count * BLOCK))
 
 
