@@ -88,7 +88,9 @@ class Controller(abc.ABC):
     def first_normalizer(self, start: "Policy | None") -> Normalizer:
         if start is None:
             return Normalizer.identity(self.inputs)
-        return Normalizer.from_scaling(start.observation_scaling, INHERITED_OBSERVATIONS)
+        inherited = Normalizer.from_scaling(start.observation_scaling, INHERITED_OBSERVATIONS)
+        # Another scaling would undo the fine tuning of a network that gradients have trained.
+        return inherited.frozen() if start.details.get("algo") == "ppo" else inherited
 
     def population(self, genomes: Any) -> Population:
         """Wraps the genomes that a built-in algorithm made."""

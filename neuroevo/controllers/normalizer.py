@@ -32,6 +32,10 @@ class Normalizer:
         state[2, list(inputs)] = np.inf
         return Normalizer(state)
 
+    def frozen(self) -> "Normalizer":
+        """Returns the same scaling, from so many observations that no run can move it."""
+        return self.from_scaling(self.scaling, 2**50)
+
     @functools.cached_property
     def scaling(self) -> np.ndarray:
         """The observation scaling that kernels read: the mean and 1 / std, as float32 [2, inputs].

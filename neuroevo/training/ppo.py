@@ -96,6 +96,8 @@ class PPOLearner(Learner):
         super().start(islands)
         problem = self.context.problem
         normalizer = problem.controller.first_normalizer(problem.start)
+        if problem.start:  # whose actions must not change while only the critic learns
+            normalizer = normalizer.frozen()
         self.states = []
         for island in islands:
             settings = _settings(island)

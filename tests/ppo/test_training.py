@@ -14,6 +14,7 @@ from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.tasks.catalog import open_task
 from neuroevo.tasks.mirror import task_mirrors
 from support.helpers import ROOT, outcome, untimed
+from support.mujoco_envs import needs
 
 pytestmark = pytest.mark.slow
 SMALL = {
@@ -85,6 +86,21 @@ def test_a_resumed_run_has_the_same_bits(env, settings):
     assert outcome(resumed) == outcome(ppo(env, **settings))
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("env", "sim"),
+    [
+        pytest.param("InvertedPendulum-v5", "warp", marks=needs("warp")),
+        pytest.param("InvertedPendulum-v5", "mjx", marks=needs("mjx")),
+        pytest.param("brax/inverted_pendulum", "brax", marks=needs("brax")),
+    ],
+)
+def test_it_learns_on_another_librarys_simulator(env, sim):
+    sizes = {"num_envs": 32, "rollout_steps": 16, "epochs": 5, "hidden": 32, "eval_every": 10}
+    run = ppo(env, sim=sim, generations=20, max_episode_steps=50, **sizes)
+    assert run.best.details["eval_return"] == 50 > run.history[0]["initial_eval_return"]
+
+
 @pytest.mark.parametrize("settings", [{}, PBT | {"race_every": 4}])
 def test_two_ranks_give_the_same_bits(settings):
     assert outcome(ppo(processes=2, **settings)) == outcome(ppo(**settings))
@@ -145,6 +161,15 @@ def test_its_policy_is_an_ordinary_network(cli):
     )
     assert refined.settings["sigma"] == 0.01
     assert len(json.loads(cli("compare", "run", refined.path, "--json").out)["groups"]) == 2
+
+
+@pytest.mark.parametrize(("first", "second"), [("ppo", "openes"), ("openes", "ppo")])
+def test_a_policy_that_changes_its_learner_keeps_its_observation_scaling(first, second):
+    small = {"preset": "none", "max_episode_steps": 50, "generations": 3, "test_episodes": 0}
+    start = neuroevo.train("Pendulum-v1", algo=first, **small)
+    run = neuroevo.train("Pendulum-v1", algo=second, init=start.path, **small)
+    last = neuroevo.load(run.path / "last.safetensors")
+    np.testing.assert_allclose(last.observation_scaling, start.best.observation_scaling, atol=1e-6)
 
 
 def test_it_starts_from_an_evolved_policy_and_keeps_it_while_the_critic_learns():
