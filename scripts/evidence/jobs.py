@@ -141,10 +141,7 @@ PPO_ISLAND_ARMS = {
     "race": "--algo ppo --islands 4 --race-every 60 --anneal-generations 0",
 }
 REFINING_SECONDS = 20
-REFINING_ARMS = {
-    "more PPO": f"{_ONE_PPO} --target-kl 0.005",
-    "OpenAI-ES": "--algo openes --preset none --population 64 --episodes 1 --eval-episodes 32",
-}
+REFINING = "--algo openes --preset none --population 64 --episodes 1 --eval-episodes 32"
 # The task, the flag that turns the offer off, and the env steps.
 OFFERS = {
     "critic inputs": [("robot-walk", "--no-critic-inputs", "3e6")],
@@ -335,16 +332,13 @@ def _equal_time_jobs() -> list[Job]:
             Job(f"studies/pbt/{name}/{arm}", seed, TASKS[name], f"{flags} {limit}")
             for arm, flags in PPO_ISLAND_ARMS.items()
         ]
-        limit = f"--time-limit {REFINING_SECONDS}"
-        jobs += learners + [
-            Job(
-                f"studies/refining/{name}/{arm}",
-                seed,
-                TASKS[name],
-                f"{flags} {limit}",
-                init=learners[0],
-            )
-            for arm, flags in REFINING_ARMS.items()
+        longer = f"{_ONE_PPO} --time-limit {PPO_ISLAND_SECONDS + REFINING_SECONDS}"
+        refining = f"{REFINING} --time-limit {REFINING_SECONDS}"
+        group = f"studies/refining/{name}"
+        jobs += [
+            *learners,
+            Job(f"{group}/more PPO", seed, TASKS[name], longer),
+            Job(f"{group}/OpenAI-ES", seed, TASKS[name], refining, init=learners[0]),
         ]
     return jobs
 
