@@ -1,4 +1,4 @@
-"""mj_transmission and mj_fwdActuation, for actuators with an affine gain and bias, and no state."""
+"""mj_transmission and mj_fwdActuation, for actuators with an affine gain and bias."""
 
 from typing import NamedTuple
 
@@ -12,15 +12,22 @@ from neuroevo.physics.model import Flag, Model
 from neuroevo.physics.passive import gravity_compensation
 from neuroevo.physics.rotations import rotation_vector
 from neuroevo.physics.spatial import six, wrench_from
-from neuroevo.physics.vectors import vector, zeros
+from neuroevo.physics.tendons import Transmission
+from neuroevo.physics.vectors import nonzero, vector, zeros
+
+_NO_STATE = int(mujoco.mjtDyn.mjDYN_NONE)
+_INTEGRATOR = int(mujoco.mjtDyn.mjDYN_INTEGRATOR)
+_FILTER = int(mujoco.mjtDyn.mjDYN_FILTER)
+_FILTER_EXACT = int(mujoco.mjtDyn.mjDYN_FILTEREXACT)
+DYNAMICS = (_NO_STATE, _INTEGRATOR, _FILTER, _FILTER_EXACT)
+TRANSMISSIONS = (
+    int(mujoco.mjtTrn.mjTRN_JOINT),
+    int(mujoco.mjtTrn.mjTRN_TENDON),
+    int(mujoco.mjtTrn.mjTRN_SITE),
+)
 
 
-class Transmission(NamedTuple):
-    length: Value
-    moment: np.ndarray  # [nv]: the force on each joint, for an actuator force of 1
-
-
-def _to_joint(pose: Pose, qpos: np.ndarray, joint: int, gear: np.ndarray) -> Transmission:
+def _to_joint(pose: Pose, joint: int, gear: np.ndarray) -> Transmission:
     model = pose.mechanism.model
     address = model.jnt_qposadr[joint]
     dofs = np.flatnonzero(model.dof_jntid == joint)
@@ -29,28 +36,27 @@ def _to_joint(pose: Pose, qpos: np.ndarray, joint: int, gear: np.ndarray) -> Tra
     if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_FREE:
         return Transmission(0.0, moment)
     if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_BALL:
-        return Transmission(rotation_vector(qpos[address : address + 4]) @ gear[:3], moment)
-    return Transmission(qpos[address] * gear[0], moment)
+        return Transmission(rotation_vector(pose.qpos[address : address + 4]) @ gear[:3], moment)
+    return Transmission(pose.qpos[address] * gear[0], moment)
 
 
-def _to_tendon(pose: Pose, qpos: np.ndarray, tendon: int, gear: np.ndarray) -> Transmission:
-    model = pose.mechanism.model
-    length = model.tendon_length(tendon, qpos)
-    return Transmission(length * gear[0], model.tendon_moment(tendon) * gear[0])
-
-
-def _to_site(pose: Pose, qpos: np.ndarray, site: int, gear: np.ndarray) -> Transmission:
+def _to_site(pose: Pose, site: int, gear: np.ndarray) -> Transmission:
     place = pose.mechanism.site(site)
     rotation = pose.rotation(place)
     wrench = wrench_from(six(rotation @ gear[3:], rotation @ gear[:3]), pose.arm(place))
     return Transmission(0.0, pose.joint_forces({place.link: wrench}))
 
 
-TRANSMISSIONS = {
-    int(mujoco.mjtTrn.mjTRN_JOINT): _to_joint,
-    int(mujoco.mjtTrn.mjTRN_TENDON): _to_tendon,
-    int(mujoco.mjtTrn.mjTRN_SITE): _to_site,
-}
+def _transmission(pose: Pose, tendons: list[Transmission], actuator: int) -> Transmission:
+    model = pose.mechanism.model
+    target = model.actuator_trnid[actuator, 0]
+    gear = model.actuator_gear[actuator]
+    match mujoco.mjtTrn(model.actuator_trntype[actuator]):
+        case mujoco.mjtTrn.mjTRN_JOINT:
+            return _to_joint(pose, target, gear)
+        case mujoco.mjtTrn.mjTRN_SITE:
+            return _to_site(pose, target, gear)
+    return Transmission(tendons[target].length * gear[0], tendons[target].moment * gear[0])
 
 
 class Actuator(NamedTuple):
@@ -97,13 +103,53 @@ def _nearest_setpoint(model: Model, actuator: int, control: Value, length: Value
     return xp.where(xp.equal(gain[0], -bias[1]), nearest, control)
 
 
+def _time_constant(model: Model, actuator: int) -> float:
+    return max(model.actuator_dynprm[actuator, 0], mujoco.mjMINVAL)
+
+
+def activation_rates(model: Model, act: np.ndarray, controls: np.ndarray) -> np.ndarray:
+    """Computes act_dot."""
+    rates = zeros(model.na)
+    for actuator in nonzero(model.actuator_dyntype):
+        address = model.actuator_actadr[actuator]
+        if _is_disabled(model, actuator):
+            continue
+        if model.actuator_dyntype[actuator] == _INTEGRATOR:
+            rates[address] = controls[actuator]
+        else:
+            rates[address] = (controls[actuator] - act[address]) / _time_constant(model, actuator)
+    return rates
+
+
+def next_activations(model: Model, act: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Advances act by one timestep, and keeps it within its range."""
+    result = vector(*act)
+    for actuator in nonzero(model.actuator_dyntype):
+        address = model.actuator_actadr[actuator]
+        duration = model.opt.timestep
+        if model.actuator_dyntype[actuator] == _FILTER_EXACT:
+            time_constant = _time_constant(model, actuator)
+            duration = time_constant * -np.expm1(-duration / time_constant)
+        result[address] += rates[address] * duration
+        if model.actuator_actlimited[actuator] and not model.disables(Flag.mjDSBL_ACTUATION):
+            result[address] = xp.clip(result[address], *model.actuator_actrange[actuator])
+    return result
+
+
+def _gain_inputs(model: Model, act: np.ndarray, controls: np.ndarray) -> np.ndarray:
+    """Returns what each actuator's gain multiplies: its activation, or else its control."""
+    early = next_activations(model, act, activation_rates(model, act, controls))
+    inputs = vector(*controls)
+    for actuator in nonzero(model.actuator_dyntype):
+        activations = early if model.actuator_actearly[actuator] else act
+        inputs[actuator] = activations[model.actuator_actadr[actuator]]
+    return inputs
+
+
 def _actuator(
-    pose: Pose, qpos: np.ndarray, qvel: np.ndarray, actuator: int, control: Value
+    model: Model, actuator: int, transmission: Transmission, qvel: np.ndarray, control: Value
 ) -> Actuator:
-    model = pose.mechanism.model
-    transmit = TRANSMISSIONS[model.actuator_trntype[actuator]]
-    target = model.actuator_trnid[actuator, 0]
-    length, moment = transmit(pose, qpos, target, model.actuator_gear[actuator])
+    length, moment, _ = transmission
     velocity = 0.0 if model.disables(Flag.mjDSBL_ACTUATION) else moment @ qvel
     if _is_disabled(model, actuator):
         return Actuator(length, velocity, force=0.0, damping=0.0, moment=moment)
@@ -126,9 +172,15 @@ def clamped_controls(model: Model, ctrl: np.ndarray) -> np.ndarray:
     return controls
 
 
-def actuate(pose: Pose, qpos: np.ndarray, qvel: np.ndarray, controls: np.ndarray) -> list[Actuator]:
+def actuate(
+    pose: Pose, tendons: list[Transmission], qvel: np.ndarray, act: np.ndarray, controls: np.ndarray
+) -> list[Actuator]:
     """Computes each actuator's length, velocity and force, for controls that are clamped."""
-    return [_actuator(pose, qpos, qvel, index, control) for index, control in enumerate(controls)]
+    model = pose.mechanism.model
+    return [
+        _actuator(model, index, _transmission(pose, tendons, index), qvel, control)
+        for index, control in enumerate(_gain_inputs(model, act, controls))
+    ]
 
 
 def actuator_force(pose: Pose, actuators: list[Actuator]) -> np.ndarray:

@@ -3,7 +3,8 @@
 H is the mass matrix plus the constraints' stiffness. Stiffness on one joint adds to its armature,
 and stiffness on one link adds to its inertia. Those keep the tree, so Featherstone's articulated
 body algorithm solves them. Any other stiffness is a few terms of rank one, which then correct the
-solution by the Sherman-Morrison formula.
+solution by the Sherman-Morrison formula. A small model that may have many such terms is solved by
+`dense` instead.
 """
 
 from typing import NamedTuple
@@ -14,10 +15,15 @@ from neuroevo.codegen import xp
 from neuroevo.codegen.flow import Cells, each, when
 from neuroevo.codegen.memory import Array, Counter
 from neuroevo.codegen.symbols import Value, is_same, is_zero
+from neuroevo.physics.dense import DenseCouplings, solve_symmetric, tree_matrix
 from neuroevo.physics.kinematics import Pose
 from neuroevo.physics.links import WORLD, Inertia
+from neuroevo.physics.model import Model
 from neuroevo.physics.spatial import inertia_from, motion_at, wrench_from
 from neuroevo.physics.vectors import nonzero, symmetric, vector, where, zeros
+
+MAX_DENSE_DOFS = 32
+FEW_COUPLINGS = 3
 
 
 class Solution(NamedTuple):
@@ -99,9 +105,23 @@ class _Couplings:
         self.count = Counter()
         self.rows = Array(capacity, size)
         self.weights = Array(capacity)
-        self.forces = Cells(zeros(size))  # that came with them
 
-    def add(self, row: np.ndarray, weight: Value) -> None:
+    def add(self, jacobian: np.ndarray, stiffness: np.ndarray) -> None:
+        """Adds J' stiffness J, as the terms of the stiffness's own L D L'."""
+        if len(jacobian) == 1:
+            self._add_term(jacobian[0], stiffness[0, 0])
+            return
+        rest = stiffness
+        for row in reversed(range(len(jacobian))):
+            pivot = rest[row, row]
+            if is_zero(pivot):
+                continue
+            counts = pivot > 1e-6 * stiffness[row, row]  # or else only rounding is left
+            shares = vector(*where(counts, rest[row, :row] * (1 / pivot), 0.0), 1.0)
+            self._add_term(shares @ jacobian[: row + 1], xp.where(counts, pivot, 0.0))
+            rest = symmetric(rest[:row, :row] - np.outer(rest[row, :row], shares[:row]))
+
+    def _add_term(self, row: np.ndarray, weight: Value) -> None:
         with when(xp.not_equal(weight, 0.0)):
             term = self.count.take()
             self.rows.write(term, row)
@@ -124,6 +144,12 @@ class _Couplings:
         return solution.get()
 
 
+def _is_dense(model: Model, couplings: int) -> bool:
+    """Returns whether to form H: loose objects and closed loops keep many couplings in use."""
+    keeps_many = model.ntree > 1 or model.eq_active0.any()
+    return keeps_many and couplings > FEW_COUPLINGS and model.nv <= MAX_DENSE_DOFS
+
+
 class System:
     """H and f, which start as the mass matrix and `forces`.
 
@@ -139,7 +165,12 @@ class System:
         self.forces = vector(*forces)
         self.inertias = [inertia.matrix for inertia in inertias]
         self.wrenches = {link: zeros(6) for link in range(len(inertias))}
-        self._couplings = _Couplings(couplings, len(forces)) if couplings else None
+        self._couplings: _Couplings | DenseCouplings | None = None
+        if _is_dense(pose.mechanism.model, couplings):
+            self._couplings = DenseCouplings(len(forces))
+        elif couplings:
+            self._couplings = _Couplings(couplings, len(forces))
+        self._coupled_forces = Cells(zeros(len(forces) if couplings else 0))
 
     def add_along(self, direction: np.ndarray, stiffness: Value, force: Value) -> None:
         """Adds one row to H and f. If it moves several joints, it counts as a coupling."""
@@ -152,21 +183,10 @@ class System:
             self.forces[dof] += force * direction[dof]
 
     def add_coupled(self, jacobian: np.ndarray, stiffness: np.ndarray, force: np.ndarray) -> None:
-        """Adds J' stiffness J to H, by the stiffness's own L D L', and J' force to f."""
+        """Adds J' stiffness J to H, and J' force to f."""
         assert self._couplings is not None
-        self._couplings.forces.add(force @ jacobian)
-        if len(force) == 1:
-            self._couplings.add(jacobian[0], stiffness[0, 0])
-            return
-        rest = stiffness
-        for row in reversed(range(len(force))):
-            pivot = rest[row, row]
-            if is_zero(pivot):
-                continue
-            counts = pivot > 1e-6 * stiffness[row, row]  # or else only rounding is left
-            shares = vector(*where(counts, rest[row, :row] * (1 / pivot), 0.0), 1.0)
-            self._couplings.add(shares @ jacobian[: row + 1], xp.where(counts, pivot, 0.0))
-            rest = symmetric(rest[:row, :row] - np.outer(rest[row, :row], shares[:row]))
+        self._coupled_forces.add(force @ jacobian)
+        self._couplings.add(jacobian, stiffness)
 
     def joint_forces(self) -> np.ndarray:
         """Returns all of f."""
@@ -175,10 +195,14 @@ class System:
     def direct_forces(self) -> np.ndarray:
         """Returns the part of f that is not in `wrenches`."""
         if self._couplings:
-            return self.forces + self._couplings.forces.get()
+            return self.forces + self._coupled_forces.get()
         return self.forces
 
     def solve(self) -> Solution:
+        if isinstance(self._couplings, DenseCouplings):
+            matrix = tree_matrix(self.pose, self.inertias, self.diagonal) + self._couplings.matrix()
+            joints, pivots = solve_symmetric(matrix, self.joint_forces())
+            return Solution(joints, self.pose.link_motions(joints), pivots)
         factors = _Factors(self)
         free_accelerations = factors.forces * factors.inverse_pivots
         if self._couplings:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from neuroevo.physics.articulated import System
 from neuroevo.physics.collision.pairs import colliding_pairs
 from neuroevo.physics.collision.scene import Scene
 from neuroevo.physics.constraints.contacts import Contact
+from neuroevo.physics.constraints.equalities import Equalities
 from neuroevo.physics.constraints.joints import JointConstraints
 from neuroevo.physics.constraints.plane_contacts import PlaneContacts
 from neuroevo.physics.constraints.rows import ConstraintGroup, StepState
@@ -22,9 +24,16 @@ from neuroevo.physics.kinematics import Motion, Pose
 from neuroevo.physics.links import Inertia, Mechanism
 from neuroevo.physics.passive import passive_force
 from neuroevo.physics.solver import constrained_acceleration
+from neuroevo.physics.tendons import Transmission, tendon_paths
 from neuroevo.physics.vectors import zeros
 
 MAX_VALUE = 1e10  # MuJoCo calls a larger acceleration unstable
+
+
+class State(NamedTuple):
+    qpos: np.ndarray
+    qvel: np.ndarray
+    act: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -33,11 +42,15 @@ class Forward:
 
     qpos: np.ndarray
     qvel: np.ndarray
+    act: np.ndarray
     qacc: np.ndarray
     pose: Pose
     motions: dict[int, Motion]
     inertias: list[Inertia]
+    tendons: list[Transmission]
     actuators: list[Actuator]
+    joints: JointConstraints
+    equalities: Equalities
     groups: list[ConstraintGroup]
     contact_groups: list[PlaneContacts | SlotContacts]
 
@@ -85,32 +98,46 @@ class Pipeline:
     def failed(self) -> Value:
         return self.diverged.get() | (self.overflow() > 0.0)
 
-    def forward(self, qpos: np.ndarray, qvel: np.ndarray) -> Forward:
+    def forward(self, start: State) -> Forward:
+        qpos, qvel, act = start
         pose = Pose(self.mechanism, qpos)
         motions = pose.motions(qvel)
         inertias = world_inertias(pose)
-        actuators = actuate(pose, qpos, qvel, self.controls)
+        tendons = tendon_paths(pose)
+        actuators = actuate(pose, tendons, qvel, act, self.controls)
         force = (
             actuator_force(pose, actuators)
-            + passive_force(pose, motions, qpos, qvel)
+            + passive_force(pose, motions, tendons, qvel)
             - bias_force(pose, inertias, motions)
         )
 
         # mj_collision and mj_makeConstraint, which run together, a contact at a time.
-        rates = {link: motion.rate for link, motion in motions.items()}
-        state = StepState(qpos, qvel, rates, self.live, self.passes.get())
+        state = StepState(qpos, qvel, motions, tendons, self.live, self.passes.get())
         self.passes.add(1.0)
         scene = Scene(pose, self.pairs)
         for contacts in self.contact_groups:
             contacts.make_constraints(pose, scene, state)
         self.joints.make_constraints(state)
+        equalities = Equalities(pose, state)
         groups: list[ConstraintGroup] = [*self.contact_groups]
         if self.joints.rows:
             groups.append(self.joints)
+        if equalities.constraints:
+            groups.append(equalities)
 
         qacc, unconverged = constrained_acceleration(pose, inertias, force, groups, self.live)
         # The comparison is negated so that NaN fails too.
         self.diverged.set(self.diverged.get() | unconverged | ~(qacc @ qacc < MAX_VALUE**2))
         return Forward(
-            qpos, qvel, qacc, pose, motions, inertias, actuators, groups, self.contact_groups
+            *start,
+            qacc,
+            pose,
+            motions,
+            inertias,
+            tendons,
+            actuators,
+            self.joints,
+            equalities,
+            groups,
+            self.contact_groups,
         )

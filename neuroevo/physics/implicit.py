@@ -19,6 +19,7 @@ from neuroevo.physics.links import Mechanism
 from neuroevo.physics.model import Flag
 from neuroevo.physics.passive import drags
 from neuroevo.physics.spatial import six
+from neuroevo.physics.tendons import passive_tension
 from neuroevo.physics.vectors import cross, nonzero, zeros
 
 
@@ -49,9 +50,9 @@ def _dampers(forward: Forward, is_fast: bool) -> Iterator[_Damper]:
     model = mechanism.model
     candidates = list(map(_Damper, model.dof_damping, np.eye(model.nv)))
     if is_fast:
-        candidates += map(
-            _Damper, model.tendon_damping, map(model.tendon_moment, range(model.ntendon))
-        )
+        for tendon, path in enumerate(forward.tendons):
+            damping = passive_tension(model, tendon, path, forward.qvel).damping
+            candidates.append(_Damper(damping, path.moment))
         candidates += _actuator_dampers(forward)
     for damping, moment in candidates:
         dofs = nonzero(moment)

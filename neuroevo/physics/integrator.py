@@ -9,8 +9,8 @@ import numpy as np
 from neuroevo.codegen import xp
 from neuroevo.codegen.flow import Cells, barrier, loop, when
 from neuroevo.codegen.symbols import Value
-from neuroevo.physics.actuators import clamped_controls
-from neuroevo.physics.forward import Pipeline
+from neuroevo.physics.actuators import activation_rates, clamped_controls, next_activations
+from neuroevo.physics.forward import Pipeline, State
 from neuroevo.physics.implicit import implicit_acceleration
 from neuroevo.physics.links import Mechanism
 from neuroevo.physics.rotations import integrate_quaternion
@@ -22,6 +22,7 @@ from neuroevo.physics.vectors import cross, zeros
 class Stepped:
     qpos: np.ndarray
     qvel: np.ndarray
+    act: np.ndarray
     qacc: np.ndarray  # of the last step; under RK4, the mean of its stages
     last: Snapshot  # of the last forward pass, which is what MjData's derived fields describe
     sensed: Snapshot  # of the one that the sensors saw; RK4 reads them in its first stage only
@@ -79,6 +80,7 @@ class Integrator:
         self.live = live
         self.is_rk4 = model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
         controls = clamped_controls(model, ctrl)
+        self.controls = controls
         self.pipeline = Pipeline(mechanism, controls, live, slots)
         self.qacc = Cells(zeros(model.nv))
         if self.is_rk4 and "sensordata" in wanted:
@@ -88,17 +90,15 @@ class Integrator:
             self.last = Snapshot(mechanism, controls, wanted)
             self.sensed = self.last
 
-    def advance(self, qpos: np.ndarray, qvel: np.ndarray, steps: int) -> Stepped:
+    def advance(self, start: State, steps: int) -> Stepped:
         method = self._runge_kutta if self.is_rk4 else self._single_stage
-        positions = Cells(qpos)
-        velocities = Cells(qvel)
+        parts = [Cells(part) for part in start]
         with loop(steps) as substep:
-            qpos, qvel = method(positions.get(), velocities.get(), is_last=substep > steps - 1.5)
-            positions.set(qpos)
-            velocities.set(qvel)
+            state = method(State(*(part.get() for part in parts)), is_last=substep > steps - 1.5)
+            for part, values in zip(parts, state, strict=True):
+                part.set(values)
         return Stepped(
-            qpos=positions.get(),
-            qvel=velocities.get(),
+            *State(*(part.get() for part in parts)),
             qacc=self.qacc.get(),
             last=self.last,
             sensed=self.sensed,
@@ -106,22 +106,27 @@ class Integrator:
             overflow=self.pipeline.overflow(),
         )
 
-    def _single_stage(
-        self, qpos: np.ndarray, qvel: np.ndarray, is_last: Value
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _single_stage(self, state: State, is_last: Value) -> State:
         """Takes a semi-implicit step, in which the position moves with the new velocity."""
+        model = self.mechanism.model
         barrier(self.live)
-        forward = self.pipeline.forward(qpos, qvel)
+        forward = self.pipeline.forward(state)
         with when(is_last):
             self.last.take(forward)
         self.qacc.set(forward.qacc)
-        qvel = qvel + implicit_acceleration(forward) * self.timestep
-        return integrate_position(self.mechanism, qpos, qvel * self.timestep), qvel
+        qvel = state.qvel + implicit_acceleration(forward) * self.timestep
+        return State(
+            integrate_position(self.mechanism, state.qpos, qvel * self.timestep),
+            qvel,
+            next_activations(model, state.act, activation_rates(model, state.act, self.controls)),
+        )
 
-    def _runge_kutta(
-        self, qpos: np.ndarray, qvel: np.ndarray, is_last: Value
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _runge_kutta(self, state: State, is_last: Value) -> State:
+        model = self.mechanism.model
         timestep = self.timestep
+        qpos, qvel, act = state
+        stage_act = Cells(act)
+        mean_act_rate = Cells(zeros(len(act)))
         # A step is a change of qpos, and a gain is a change of qvel.
         step = Cells(zeros(len(qvel)))
         gain = Cells(zeros(len(qvel)))
@@ -130,9 +135,8 @@ class Integrator:
         with loop(4) as stage:
             barrier(self.live)
             stage_qvel = qvel + gain.get()
-            forward = self.pipeline.forward(
-                integrate_position(self.mechanism, qpos, step.get()), stage_qvel
-            )
+            stage_qpos = integrate_position(self.mechanism, qpos, step.get())
+            forward = self.pipeline.forward(State(stage_qpos, stage_qvel, stage_act.get()))
             with when(is_last & (stage > 2.5)):
                 self.last.take(forward)
             if self.sensed is not self.last:
@@ -146,5 +150,12 @@ class Integrator:
             total_gain.add(forward.qacc * weight)
             step.set(rate * time_ahead)
             gain.set(forward.qacc * time_ahead)
+            act_rate = activation_rates(model, forward.act, self.controls)
+            mean_act_rate.add(act_rate * (weight / timestep))
+            stage_act.set(act + act_rate * time_ahead)
         self.qacc.set(total_gain.get() / timestep)
-        return integrate_position(self.mechanism, qpos, total_step.get()), qvel + total_gain.get()
+        return State(
+            integrate_position(self.mechanism, qpos, total_step.get()),
+            qvel + total_gain.get(),
+            next_activations(model, act, mean_act_rate.get()),
+        )

@@ -37,12 +37,19 @@ class Motion:
         """The spin and the velocity as one vector."""
         return six(self.spin, self.velocity)
 
+    def at(self, arm: np.ndarray) -> "Motion":
+        """Returns the motion of the same link's point that is `arm` further."""
+        swing = cross(self.spin, arm)
+        acceleration = self.acceleration + cross(self.spin_rate, arm) + cross(self.spin, swing)
+        return Motion(self.velocity + swing, self.spin, acceleration, self.spin_rate)
+
 
 class Pose:
     """The frames of all links at one qpos: mj_kinematics."""
 
     def __init__(self, mechanism: Mechanism, qpos: np.ndarray) -> None:
         self.mechanism = mechanism
+        self.qpos = qpos
         self.frames = {WORLD: Frame(ZERO, np.eye(3), ZERO)}
         quaternions = {each.link: qpos[each.in_qpos] for each in mechanism.quaternions}
         for index, link in enumerate(mechanism.links):

@@ -28,7 +28,8 @@ _FRICTION = ("dof_frictionloss", "tendon_frictionloss")
 _LIMITS = ("jnt_limited", "tendon_limited")
 # What is as good as zero when all of these flags are disabled.
 _SWITCHED_OFF = {
-    (Flag.mjDSBL_CONSTRAINT,): _FRICTION + _LIMITS,
+    (Flag.mjDSBL_CONSTRAINT,): (*_FRICTION, *_LIMITS, "eq_active0"),
+    (Flag.mjDSBL_EQUALITY,): ("eq_active0",),
     (Flag.mjDSBL_FRICTIONLOSS,): _FRICTION,
     (Flag.mjDSBL_LIMIT,): _LIMITS,
     (Flag.mjDSBL_SPRING,): ("jnt_stiffness", "tendon_stiffness"),
@@ -74,14 +75,3 @@ class Model:
         while end < self.nbody and self.body_parentid[end] >= body:
             end += 1
         return range(body, end)
-
-    def tendon_moment(self, tendon: int) -> np.ndarray:
-        """Returns a fixed tendon's rate of lengthening for each element of qvel."""
-        moment = np.zeros(self.nv)
-        first = self.tendon_adr[tendon]
-        for wrap in range(first, first + self.tendon_num[tendon]):
-            moment[self.jnt_dofadr[self.wrap_objid[wrap]]] += self.wrap_prm[wrap]
-        return moment
-
-    def tendon_length(self, tendon: int, qpos: np.ndarray) -> Any:
-        return self.tendon_moment(tendon) @ qpos[self.jnt_qposadr[self.dof_jntid]]

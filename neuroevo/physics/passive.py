@@ -10,8 +10,10 @@ import numpy as np
 from neuroevo.codegen import xp
 from neuroevo.physics.kinematics import Motion, Pose
 from neuroevo.physics.links import WORLD, Mechanism
+from neuroevo.physics.model import Model
 from neuroevo.physics.rotations import conjugate, product, rotation_vector
 from neuroevo.physics.spatial import inertia_from, motion_at, six, wrench_from
+from neuroevo.physics.tendons import Transmission, passive_tension
 from neuroevo.physics.vectors import ZERO, cross, vector, zeros
 
 
@@ -26,16 +28,10 @@ def _spring_force(mechanism: Mechanism, qpos: np.ndarray) -> np.ndarray:
     return -model.jnt_stiffness[model.dof_jntid] * stretch
 
 
-def _tendon_force(mechanism: Mechanism, qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
-    model = mechanism.model
+def _tendon_force(model: Model, tendons: list[Transmission], qvel: np.ndarray) -> np.ndarray:
     force = zeros(model.nv)
-    for tendon in range(model.ntendon):
-        moment = model.tendon_moment(tendon)
-        length = model.tendon_length(tendon, qpos)
-        stretch = length - xp.clip(length, *model.tendon_lengthspring[tendon])
-        tension = stretch * model.tendon_stiffness[tendon]
-        tension += (moment @ qvel) * model.tendon_damping[tendon]
-        force = force - moment * tension
+    for tendon, path in enumerate(tendons):
+        force = force - path.moment * passive_tension(model, tendon, path, qvel).force
     return force
 
 
@@ -95,7 +91,7 @@ def gravity_compensation(pose: Pose) -> np.ndarray:
 
 
 def passive_force(
-    pose: Pose, motions: dict[int, Motion], qpos: np.ndarray, qvel: np.ndarray
+    pose: Pose, motions: dict[int, Motion], tendons: list[Transmission], qvel: np.ndarray
 ) -> np.ndarray:
     """Computes qfrc_passive."""
     mechanism = pose.mechanism
@@ -105,9 +101,9 @@ def passive_force(
         wrenches[drag.link] += drag.wrench
     left_to_actuators = model.jnt_actgravcomp[model.dof_jntid]
     return (
-        _spring_force(mechanism, qpos)
+        _spring_force(mechanism, pose.qpos)
         - model.dof_damping * qvel
-        + _tendon_force(mechanism, qpos, qvel)
+        + _tendon_force(model, tendons, qvel)
         + pose.joint_forces(wrenches)
         + np.where(left_to_actuators, 0.0, gravity_compensation(pose))
     )

@@ -5,7 +5,7 @@ import numpy as np
 from neuroevo.codegen import xp
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.links import clean
-from neuroevo.physics.vectors import cross, sign, unit, vector
+from neuroevo.physics.vectors import cross, one_hot_least, sign, symmetric, unit, vector, zeros
 
 
 def axis_rotation(axis: np.ndarray, angle: Value) -> np.ndarray:
@@ -25,6 +25,16 @@ def quaternion_rotation(quaternion: np.ndarray) -> np.ndarray:
         [x * c - w * b, y * c + w * a, 1 - x * a - y * b],
     ]
     return np.array(rows, object)
+
+
+def matrix_quaternion(rotation: np.ndarray) -> np.ndarray:
+    """Returns one of a rotation matrix's two quaternions."""
+    trace = rotation.diagonal().sum()
+    skew = rotation - rotation.T
+    outer = zeros(4, 4)  # 4 q q', whose longest row has the least rounding
+    outer[:, 0] = 1 + trace, skew[2, 1], skew[0, 2], skew[1, 0]
+    outer[1:, 1:] = rotation + rotation.T + np.eye(3).astype(object) * (1 - trace)
+    return unit(one_hot_least(-outer.diagonal()) @ symmetric(outer))
 
 
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ from neuroevo.codegen.symbols import Value
 from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.collision.pairs import colliding_pairs
 from neuroevo.physics.constraints.contacts import contact_parameters, is_elliptic
+from neuroevo.physics.constraints.equalities import active_equalities, equality_softness
 from neuroevo.physics.constraints.rows import Constraint, ConstraintGroup
 from neuroevo.physics.kinematics import Pose
 from neuroevo.physics.links import Inertia
@@ -47,7 +48,9 @@ def _is_stiff(compiled: mujoco.MjModel) -> bool:
     pair_parameters = (
         contact_parameters(model, pair, pair.condim) for pair in colliding_pairs(model)
     )
-    return any(parameters.peak_stiffness > STIFF for parameters in pair_parameters)
+    stiffnesses = [parameters.peak_stiffness for parameters in pair_parameters]
+    stiffnesses += [equality_softness(model, each).peak_efc_D for each in active_equalities(model)]
+    return any(stiffness > STIFF for stiffness in stiffnesses)
 
 
 def _all_constraints(groups: Sequence[ConstraintGroup]) -> Iterator[Constraint]:

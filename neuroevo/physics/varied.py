@@ -7,19 +7,36 @@ import mujoco
 import numpy as np
 
 from neuroevo.physics.collision.pairs import colliding_pairs
+from neuroevo.physics.constraints.equalities import (
+    JOINT,
+    TENDON,
+    active_equalities,
+    attachments,
+    joined_objects,
+)
+from neuroevo.physics.links import Mechanism
 from neuroevo.physics.model import Model
 
 
 def used_inverse_weights(compiled: mujoco.MjModel) -> dict[str, np.ndarray]:
     """Returns masks of the elements of `model.INVERSE_WEIGHTS` that some constraint reads."""
-    bodies = np.zeros((compiled.nbody, 2), bool)
-    for pair in colliding_pairs(Model(compiled)):
-        bodies[compiled.geom_bodyid[list(pair.geoms)], 0] = True
-    bodies[compiled.body_weldid == 0] = False
+    model = Model(compiled)
+    mechanism = Mechanism(model)
+    bodies = np.zeros((model.nbody, 2), bool)
+    joints = compiled.jnt_limited > 0
+    tendons = compiled.tendon_limited + compiled.tendon_frictionloss > 0
+    for pair in colliding_pairs(model):
+        bodies[model.geom_bodyid[list(pair.geoms)], 0] = True
+    for equality in active_equalities(model):
+        bodies[[end.body for end in attachments(mechanism, equality)]] = True
+        coupled = {JOINT: joints, TENDON: tendons}.get(model.eq_type[equality])
+        if coupled is not None:
+            coupled[joined_objects(model, equality)] = True
+    bodies[model.body_weldid == 0] = False
     return {
         "body_invweight0": bodies,
-        "dof_invweight0": compiled.jnt_limited[compiled.dof_jntid] + compiled.dof_frictionloss > 0,
-        "tendon_invweight0": compiled.tendon_limited + compiled.tendon_frictionloss > 0,
+        "dof_invweight0": joints[model.dof_jntid] | (compiled.dof_frictionloss > 0),
+        "tendon_invweight0": tendons,
     }
 
 

@@ -52,7 +52,7 @@ class Everything(neuroevo.MujocoTask):
 
 
 def expected_row(definition, seed, action):
-    data = mujoco_step(definition.model, *definition.start(seed), action, 2)
+    data = mujoco_step(definition.model, *definition.start(seed), action, steps=2)
     tip = data.xipos[2]
     parts = [np.ravel(getattr(data, name)) for name in definition.fields]
     parts += [np.cross(tip, data.cvel[2, :3]), tip, [0.3, 0, 0], np.linalg.norm(data.xipos, axis=1)]

@@ -25,10 +25,10 @@ MODEL = """<mujoco>
   </worldbody>
   <actuator> <motor name="winch" joint="lift"/> </actuator>
 </mujoco>"""
-EQUALITY = '<equality><joint name="gear" joint1="lift" joint2="drop"/></equality><actuator>'
-SPATIAL = '<tendon><spatial name="rope"><site site="hook"/><site site="tip"/></spatial></tendon>'
+CAPSTAN = """<tendon> <spatial name="rope" stiffness="1">
+  <site site="hook"/> <site site="tip" capstan="0.2"/> <site site="hook"/> </spatial> </tendon>"""
 RANGEFINDER = '<sensor><rangefinder name="eye" site="tip"/></sensor><actuator>'
-MANY_JOINTS = '<body><joint/><geom size="1" contype="0" conaffinity="0"/></body>' * 46
+MANY_JOINTS = '<body><joint/><geom size="1" contype="0" conaffinity="0"/></body>' * 62
 
 
 def changed(*replacements):
@@ -51,13 +51,8 @@ def blockers_of(xml, fields=()):
             '<geom type="cylinder" size="0.1 0.1"/>',
             'collisions of sphere with cylinder geoms (geom 2 of body "load")',
         ),
-        ("<actuator>", EQUALITY, '<equality> constraints (equality "gear")'),
-        ("<actuator>", SPATIAL + "<actuator>", '<spatial> tendons (tendon "rope")'),
-        (
-            "<motor",
-            '<general dyntype="filter"',
-            'a dyntype (an activation state) on <actuator> (actuator "winch")',
-        ),
+        ("<actuator>", CAPSTAN + "<actuator>", 'tendons with capstan friction (tendon "rope")'),
+        ("<motor", '<general dyntype="muscle"', 'dyntype="muscle" (actuator "winch")'),
         ('joint="lift"/>', 'site="tip" refsite="hook"/>', 'a refsite (actuator "winch")'),
         ('joint="lift"/>', 'jointinparent="lift"/>', "a jointinparent transmission"),
         ("<motor", '<general gaintype="user"', 'gaintype="user"'),
@@ -74,7 +69,7 @@ def blockers_of(xml, fields=()):
         ("<option", '<option solmix="series"', "<option solmix>"),
         ('"0.01"', '"1e-9"', '<option timestep="1e-09">'),
         ("<flag", '<flag override="enable"', '<flag override="enable">'),
-        ("</worldbody>", MANY_JOINTS + "</worldbody>", "49 degrees of freedom, of at most 48"),
+        ("</worldbody>", MANY_JOINTS + "</worldbody>", "65 degrees of freedom, of at most 64"),
     ],
 )
 def test_each_blocker_is_named_once_with_its_elements(old, new, expected):
@@ -112,12 +107,12 @@ class Lifter(neuroevo.MujocoTask):
 
 
 def test_auto_sends_a_blocked_model_to_mujoco_and_fused_refuses_it(capsys):
-    xml = changed("<actuator>", EQUALITY)
+    xml = changed("<actuator>", CAPSTAN + "<actuator>")
     neuroevo.train(lambda: Lifter(xml), generations=1)
     err = capsys.readouterr().err
-    assert 'equality "gear"' in err.partition("so this runs on --sim mujoco")[0]
+    assert 'tendon "rope"' in err.partition("so this runs on --sim mujoco")[0]
     assert "simulator mujoco" in err
-    with pytest.raises(neuroevo.UserError, match=r"<equality> constraints.*neuroevo check"):
+    with pytest.raises(neuroevo.UserError, match=r"capstan friction.*neuroevo check"):
         neuroevo.train(lambda: Lifter(xml), generations=1, sim="fused")
 
 
@@ -164,15 +159,15 @@ def test_which_solvers_are_short(replacements, is_short):
 
 
 def test_check_lists_every_blocker(cli):
-    replacements = ("<actuator>", SPATIAL + EQUALITY, "<option", '<option integrator="implicit"')
+    replacements = ("<actuator>", CAPSTAN + "<actuator>", "<option", '<option integrator="implicit"')
     more = ("<motor", '<motor armature="1"', "<actuator>", RANGEFINDER)
     Path("Robot.XML").write_text(changed(*replacements, *more))
     text = cli("check", "Robot.XML").out
-    assert "does not fuse. It has 4 blockers" in text
-    assert 'at: tendon "rope"\n    to change: remove them, or make them <fixed>' in text
+    assert "does not fuse. It has 3 blockers" in text
+    assert 'at: tendon "rope"\n    to change: remove them' in text
     findings = json.loads(cli("check", "Robot.XML", "--json").out)
     assert findings["fused"] is False
-    assert len(findings["blockers"]) == 4
+    assert len(findings["blockers"]) == 3
     assert findings["unreadable_sensors"][0]["elements"] == ['sensor "eye"']
 
 

@@ -32,7 +32,7 @@ def wrong_share(model, qpos):
     qvel = np.zeros((len(qpos), 6))
     ctrl = np.zeros((len(qpos), 1))
     found = stepped(Reader(model, ("sensordata",)), qpos, qvel, ctrl).observations.numpy()
-    expected = np.array([mujoco_step(model, pose, 0, 0, 1).sensordata for pose in qpos])
+    expected = np.array([mujoco_step(model, pose, 0, 0).sensordata for pose in qpos])
     touching = (expected[:, 0] > 0) | (found[:, 0] > 0)
     assert touching.mean() > 0.2
     distances = abs(found.reshape(-1, MOST, 1, 8) - expected.reshape(-1, 1, MOST, 8)).max(3)

@@ -14,7 +14,7 @@ from neuroevo.physics.model import VARIABLE_FIELDS
 from neuroevo.physics.sensors.fields import FIELDS
 from neuroevo.physics.sensors.readers import SENSORS
 from support.emulator import emulate_cuda
-from support.one_step import Reader, mujoco_step, stepped
+from support.one_step import Reader, assert_close, mujoco_step, stepped
 from support.random_models import random_model
 
 pytestmark = pytest.mark.slow
@@ -63,21 +63,15 @@ EVERY_SENSOR = f"""{frame_sensors()}
     <contact subtree1="body4" geom2="floor" reduce="netforce" data="found force torque pos"/>"""
 
 
-def assert_close(found, expected, name):
-    errors = (abs(found - expected) / (1 + abs(expected).max(1, keepdims=True))).max(1)
-    assert np.median(errors) < 1e-4, name
-    assert np.quantile(errors, 0.98) < 1e-2, name
-
-
 @pytest.mark.parametrize("seed", seeds([2], 6))
 def test_every_field_and_sensor_agrees_with_mujoco(seed):
     model = random_model(seed, EVERY_SENSOR, gaps=False)
     assert set(model.sensor_type) == set(SENSORS)
     definition = Reader(model, tuple(FIELDS), frame_skip=2)
     visits = visit(Reader(model, frame_skip=5), 600)
-    states = (visits.qpos, visits.qvel, visits.ctrl)
+    states = (visits.qpos, visits.qvel, visits.ctrl, visits.act)
     found = stepped(definition, *states).observations.numpy()
-    datas = [mujoco_step(model, *state, 2) for state in zip(*states, strict=True)]
+    datas = [mujoco_step(model, *state, steps=2) for state in zip(*states, strict=True)]
 
     for name in FIELDS:
         expected = np.array([np.ravel(getattr(data, name)) for data in datas])
@@ -109,7 +103,7 @@ def test_fields_that_differ_by_world(seed):
     definition = Varied(model, frame_skip=5)
     variation = Variation(definition)
     visits = visit(Reader(model, frame_skip=5), 400)
-    states = (visits.qpos, visits.qvel, visits.ctrl)
+    states = (visits.qpos, visits.qvel, visits.ctrl, visits.act)
     generator = np.random.default_rng(0)
     values = []
     expected = []
@@ -119,7 +113,7 @@ def test_fields_that_differ_by_world(seed):
         mujoco.mj_setConst(own, mujoco.MjData(own))
         arrays = {name: getattr(own, name)[None] for name in variation.names}
         values.append(variation.varied.values_in(arrays, 1)[0])
-        expected.append(mujoco_step(own, *state, 5).qvel)
+        expected.append(mujoco_step(own, *state, steps=5).qvel)
 
     step = stepped(definition, *states, np.array(values))
     errors = abs(step.observations.numpy() - expected).max(1)
@@ -132,14 +126,14 @@ def test_neighbors_and_the_back_end_change_no_bit(monkeypatch):
     definition = Reader(random_model(1))
     definition.frame_skip = 5
     visits = visit(definition, 203)
-    states = (visits.qpos, visits.qvel, visits.ctrl)
+    states = (visits.qpos, visits.qvel, visits.ctrl, visits.act)
     expected = stepped(definition, *states).observations
 
     order = np.random.default_rng(0).permutation(203)
-    qpos, qvel, ctrl = (part[order] for part in states)
+    qpos, qvel, ctrl, act = (part[order] for part in states)
     sound = np.arange(203) % 7 > 0
     qvel[~sound] = np.nan
-    step = stepped(definition, qpos, qvel, ctrl)
+    step = stepped(definition, qpos, qvel, ctrl, act)
     assert step.rewards[~sound].isnan().all()
     assert torch.equal(step.observations[sound], expected[order][sound])
 

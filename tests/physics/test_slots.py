@@ -109,6 +109,6 @@ def test_a_single_step_is_taken_again(capsys):
     err = capsys.readouterr().err
     assert "again with 6" in err
     assert "again with 12" in err
-    expected = [mujoco_step(model, start, 0, 1, 1).qvel for start in qpos]
+    expected = [mujoco_step(model, start, 0, 1).qvel for start in qpos]
     assert np.allclose(step.observations, expected, atol=1e-5)
     assert step.rewards.isfinite().all()

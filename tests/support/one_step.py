@@ -28,24 +28,32 @@ def task_of(definition):
     return open_task("test", {}, None, lambda: definition)
 
 
-def stepped(definition, qpos, qvel, ctrl, varied_values=None, device=CPU, **options):
+def stepped(definition, qpos, qvel, ctrl, act=None, varied_values=None, device=CPU, **options):
     dynamics = mujoco_dynamics(definition, **options)
     worlds = FusedWorlds(task_of(definition), dynamics, device)
     worlds.resize(len(qpos))
     starts = np.tile(dynamics.initial_states([0]), (len(qpos), 1))
-    given = np.hstack([qpos, qvel, *([] if varied_values is None else [varied_values])])
+    given = np.hstack([part for part in (qpos, qvel, act, varied_values) if part is not None])
     starts[:, : given.shape[1]] = given
     worlds.place(slice(None), starts)
     actions = torch.tensor(ctrl, dtype=torch.float32, device=device)
     return worlds.step(actions, torch.ones(len(qpos), dtype=torch.bool, device=device))
 
 
-def mujoco_step(model, qpos, qvel, ctrl, steps):
+def mujoco_step(model, qpos, qvel, ctrl, act=0.0, steps=1):
     model = converged(model)
     data = mujoco.MjData(model)
     data.qpos = qpos
     data.qvel = qvel
     data.ctrl = ctrl
+    data.act = act
     mujoco.mj_step(model, data, steps)
     mujoco.mj_rnePostConstraint(model, data)
     return data
+
+
+def assert_close(found, expected, name):
+    """Compares rows of values. A few may differ, as where a contact is just about to close."""
+    errors = (abs(found - expected) / (1 + abs(expected).max(1, keepdims=True))).max(1)
+    assert np.median(errors) < 1e-4, name
+    assert np.quantile(errors, 0.98) < 1e-2, name

@@ -33,8 +33,15 @@ class Visits:
 
     qpos: np.ndarray
     qvel: np.ndarray
+    act: np.ndarray
     ctrl: np.ndarray
     next_qvel: np.ndarray
+
+    def restore(self, index: int, data: mujoco.MjData) -> None:
+        data.qpos = self.qpos[index]
+        data.qvel = self.qvel[index]
+        data.act = self.act[index]
+        data.ctrl = self.ctrl[index]
 
 
 @dataclass(frozen=True)
@@ -80,8 +87,8 @@ def visit(task: MujocoTask, count: int, seed: int = 0) -> Visits:
         vigor = VIGORS[episode % len(VIGORS)]
         for _ in range(EPISODE_STEPS):
             ctrl = rest + vigor * (generator.uniform(low, high) - rest)
-            start = [part.astype(np.float32) for part in (data.qpos, data.qvel, ctrl)]
-            data.qpos, data.qvel, data.ctrl = start
+            start = [part.astype(np.float32) for part in (data.qpos, data.qvel, data.act, ctrl)]
+            data.qpos, data.qvel, data.act, data.ctrl = start
             mujoco.mj_step(model, data, task.frame_skip)
             if blew_up(data):
                 break
@@ -103,9 +110,8 @@ def _count_sensitive(task: MujocoTask, visits: Visits, errors: dict[int, float])
 
     def nudged_change(index: int) -> float:
         reset_data(task, data)
-        data.qpos = visits.qpos[index] + generator.uniform(-NUDGE, NUDGE, model.nq)
-        data.qvel = visits.qvel[index]
-        data.ctrl = visits.ctrl[index]
+        visits.restore(index, data)
+        data.qpos += generator.uniform(-NUDGE, NUDGE, model.nq)
         mujoco.mj_step(model, data, task.frame_skip)
         return abs(data.qvel - visits.next_qvel[index]).max()
 
@@ -121,9 +127,7 @@ def _mujoco_rate(task: MujocoTask, visits: Visits) -> float:
     count = min(len(visits.qpos), 500)
     began = time.thread_time()
     for index in range(count):
-        data.qpos = visits.qpos[index]
-        data.qvel = visits.qvel[index]
-        data.ctrl = visits.ctrl[index]
+        visits.restore(index, data)
         mujoco.mj_step(task.model, data, task.frame_skip)
     return count / max(time.thread_time() - began, 1e-9)
 
@@ -132,7 +136,7 @@ def measure_agreement(task: Task, dynamics: Dynamics, states: int, seed: int = 0
     model = task.mujoco_task.model
     visits = visit(task.mujoco_task, states, seed)
     starts = np.tile(dynamics.initial_states([seed]), (states, 1))
-    starts[:, : model.nq + model.nv] = np.hstack([visits.qpos, visits.qvel])
+    starts[:, : model.nq + model.nv + model.na] = np.hstack([visits.qpos, visits.qvel, visits.act])
     worlds = FusedWorlds(task, dynamics, torch.device("cpu"))
     with cpu.using_threads(1):
         worlds.resize(states)

@@ -15,6 +15,7 @@ from neuroevo.evaluation.fused.tracing import TracedStep, trace_step
 from neuroevo.evaluation.simulator import Unsupported
 from neuroevo.physics.collision.scene import point_count
 from neuroevo.physics.constraints.slot_contacts import DEFAULT_SLOTS
+from neuroevo.physics.forward import State
 from neuroevo.physics.sensors.fields import After
 from neuroevo.physics.support.blockers import Blocker, find_blockers, short_solver
 from neuroevo.system.console import say
@@ -42,6 +43,7 @@ class _State(NamedTuple):
 
     qpos: np.ndarray
     qvel: np.ndarray
+    act: np.ndarray
     varied: np.ndarray  # see VariedFields
     key: np.ndarray  # this and the rest are those of `TaskState`
     steps: np.ndarray
@@ -61,7 +63,7 @@ class _FusedTask:
         self.hooks = hooks
         self.physics = MujocoStep(task)
         (self.inputs,) = hooks.observation_shape()
-        physical = (task.model.nq, task.model.nv, self.physics.variation.varied.size)
+        physical = (task.model.nq, task.model.nv, task.model.na, self.physics.variation.varied.size)
         self.part_sizes = (*physical, 1, 1, hooks.layout.width, 1, self.inputs)
 
     def dynamics(self, slots: int) -> Dynamics:
@@ -100,7 +102,7 @@ class _FusedTask:
         origin = state.qpos * physics.rebased
         integrator = physics.integrator(state.varied, ctrl, live, hooks.fields, slots)
         pushed = np.asarray(drive.qvel[0], object)
-        stepped = integrator.advance(state.qpos - origin, pushed, task.frame_skip)
+        stepped = integrator.advance(State(state.qpos - origin, pushed, state.act), task.frame_skip)
         time = start_time(task) + (state.steps[0] + 1.0) * task.dt
 
         def fields(shift: np.ndarray, names: Iterable[str]) -> SimpleNamespace:
@@ -114,6 +116,7 @@ class _FusedTask:
         next_state = state._replace(
             qpos=stepped.qpos + origin,
             qvel=stepped.qvel,
+            act=stepped.act,
             steps=outcome.task_state.steps,
             memory=outcome.task_state.memory[0],
             position=hooks.position(TRACED, from_end, outcome.task_state),
@@ -141,7 +144,8 @@ class _FusedTask:
             data = physics.host_fields(qpos * (1 - physics.rebased), qvel, varied, placed_only=True)
             task_state = task_state._replace(position=self.hooks.position(NUMPY, data, task_state))
         values = physics.variation.varied.values_in(varied, len(seeds))
-        return np.column_stack(_State(qpos, qvel, values, *task_state))
+        act = np.tile(physics.host_data.act, (len(seeds), 1))
+        return np.column_stack(_State(qpos, qvel, act, values, *task_state))
 
 
 def mujoco_dynamics(task: MujocoTask, slots: int = DEFAULT_SLOTS) -> Dynamics:

@@ -68,16 +68,21 @@ class ContactParameters(NamedTuple):
         return self.softness.spring(hit.point.dist - self.margin)
 
 
-def _inverse_mass(model: Model, geom: int) -> Value:
-    """Estimates the acceleration of the geom's surface under a unit force.
+def inverse_mass_at(model: Model, body: int, reach: float) -> Value:
+    """Estimates the acceleration under a unit force, `reach` from a body's center of mass.
 
     MuJoCo's inverse weight is that of the center of mass, which is zero for a seesaw or a wheel.
     """
-    body = model.geom_bodyid[geom]
     translational, rotational = model.compiled.body_invweight0[body]
-    arm = np.linalg.norm(model.geom_pos[geom] - model.compiled.body_ipos[body])
-    swinging = rotational * (arm + model.geom_rbound[geom]) ** 2
+    swinging = rotational * reach**2
     return swinging if translational < _PIVOTED * swinging else model.body_invweight0[body, 0]
+
+
+def _inverse_mass(model: Model, geom: int) -> Value:
+    compiled = model.compiled
+    body = model.geom_bodyid[geom]
+    arm = np.linalg.norm(compiled.geom_pos[geom] - compiled.body_ipos[body])
+    return inverse_mass_at(model, body, arm + compiled.geom_rbound[geom])
 
 
 def contact_parameters(model: Model, pair: Pair, size: int) -> ContactParameters:

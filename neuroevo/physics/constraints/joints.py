@@ -1,4 +1,4 @@
-"""Limits and dry friction, of joints and of fixed tendons. Each is one row, and is unrolled."""
+"""Limits and dry friction, of joints and of tendons. Each is one row, and is unrolled."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -59,22 +59,18 @@ class _Limit:
 
 
 class _Friction:
-    def __init__(
-        self, softness: Softness, inverse_weight: Value, limit: Value, direction: np.ndarray
-    ) -> None:
+    def __init__(self, softness: Softness, inverse_weight: Value, limit: Value) -> None:
         self.penalty = DryFriction(softness.efc_D(0.0) / inverse_weight, limit)
         self.damping = softness.damping
-        self.direction = direction
         self.vectors = SolverVectors(1, 1)
         self.vectors.points.write(0, 0.0)
 
-    def make_row(self, state: StepState) -> _JointRow:
-        residual = vector((self.direction @ state.qvel) * self.damping)
+    def make_row(self, direction: np.ndarray, state: StepState) -> _JointRow:
+        residual = vector((direction @ state.qvel) * self.damping)
         guess = where(state.number > 0.5, self.vectors.points.load(0), residual)
         self.vectors.begin(0, residual, guess)
-        return _JointRow(
-            Constraint(self.penalty, self.vectors, 0), self.direction, side=1.0, present=True
-        )
+        constraint = Constraint(self.penalty, self.vectors, 0)
+        return _JointRow(constraint, direction, side=1.0, present=True)
 
 
 def _joint_limit(model: Model, joint: int) -> _Limit:
@@ -91,17 +87,14 @@ def _tendon_limit(model: Model, tendon: int) -> _Limit:
     return _Limit(softness, model.tendon_invweight0[tendon], ends)
 
 
-def _frictions(model: Model) -> Iterator[_Friction]:
-    for dof in nonzero(model.dof_frictionloss):
-        softness = softness_of(model, model.dof_solref[dof], model.dof_solimp[dof])
-        limit = model.dof_frictionloss[dof]
-        yield _Friction(softness, model.dof_invweight0[dof], limit, np.eye(model.nv)[dof])
-    for tendon in nonzero(model.tendon_frictionloss):
-        solref = model.tendon_solref_fri[tendon]
-        softness = softness_of(model, solref, model.tendon_solimp_fri[tendon])
-        limit = model.tendon_frictionloss[tendon]
-        moment = model.tendon_moment(tendon)
-        yield _Friction(softness, model.tendon_invweight0[tendon], limit, moment)
+def _dof_friction(model: Model, dof: int) -> _Friction:
+    softness = softness_of(model, model.dof_solref[dof], model.dof_solimp[dof])
+    return _Friction(softness, model.dof_invweight0[dof], model.dof_frictionloss[dof])
+
+
+def _tendon_friction(model: Model, tendon: int) -> _Friction:
+    softness = softness_of(model, model.tendon_solref_fri[tendon], model.tendon_solimp_fri[tendon])
+    return _Friction(softness, model.tendon_invweight0[tendon], model.tendon_frictionloss[tendon])
 
 
 class JointConstraints:
@@ -114,7 +107,10 @@ class JointConstraints:
         self.joint_limits = {joint: _joint_limit(model, joint) for joint in limited}
         limited = nonzero(model.tendon_limited)
         self.tendon_limits = {tendon: _tendon_limit(model, tendon) for tendon in limited}
-        self.frictions = list(_frictions(model))
+        rough = nonzero(model.dof_frictionloss)
+        self.dof_frictions = {dof: _dof_friction(model, dof) for dof in rough}
+        rough = nonzero(model.tendon_frictionloss)
+        self.tendon_frictions = {tendon: _tendon_friction(model, tendon) for tendon in rough}
 
     def _joint_limit_row(self, joint: int, state: StepState) -> _JointRow:
         model = self.model
@@ -130,13 +126,24 @@ class JointConstraints:
 
     def make_constraints(self, state: StepState) -> None:
         """Makes a row for each limit and each dry friction, at this state."""
-        model = self.model
-        rows = [self._joint_limit_row(joint, state) for joint in self.joint_limits]
-        for tendon, limit in self.tendon_limits.items():
-            length = model.tendon_length(tendon, state.qpos)
-            rows.append(limit.make_row(length, model.tendon_moment(tendon), state))
-        self.rows = rows + [friction.make_row(state) for friction in self.frictions]
+        self.rows = [self._joint_limit_row(joint, state) for joint in self.joint_limits]
+        for dof, friction in self.dof_frictions.items():
+            self.rows.append(friction.make_row(np.eye(self.model.nv)[dof], state))
+        self.tendon_rows = []
+        for tendon, (length, moment, _) in enumerate(state.tendons):
+            if limit := self.tendon_limits.get(tendon):
+                self.tendon_rows.append((tendon, limit.make_row(length, moment, state)))
+            if tendon in self.tendon_frictions:
+                self.tendon_rows.append(
+                    (tendon, self.tendon_frictions[tendon].make_row(moment, state))
+                )
+        self.rows += [row for _, row in self.tendon_rows]
         self.couplings = sum(len(nonzero(row.direction)) > 1 for row in self.rows)
+
+    def tendon_forces(self) -> Iterator[tuple[int, Value]]:
+        """Yields each tendon that has a row, with the final force that lengthens it."""
+        for tendon, row in self.tendon_rows:
+            yield tendon, row.constraint.force(is_final=True)[0] * row.side
 
     def __iter__(self) -> Iterator[Constraint]:
         return (row.constraint for row in self.rows)

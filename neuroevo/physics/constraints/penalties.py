@@ -33,6 +33,22 @@ class Penalty(Protocol):
 
 
 @dataclass(frozen=True)
+class Quadratic(Penalty):
+    """Rows that push and pull alike, as an equality's do."""
+
+    weights: np.ndarray  # efc_D
+
+    def stiffness(self, point: np.ndarray) -> np.ndarray:
+        return np.diag(self.weights)
+
+    def force(self, point: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        return -(self.weights * residual)
+
+    def mispredicts(self, point: np.ndarray, residual: np.ndarray) -> Value:
+        return False
+
+
+@dataclass(frozen=True)
 class Pyramid(Penalty):
     """Rows that only push: the first alone, and the first plus and minus each other one.
 

@@ -71,7 +71,7 @@ class PlaneContacts:
     def make_constraints(self, pose: Pose, scene: Scene, state: StepState) -> None:
         """Turns each point that touches at this pose into a constraint."""
         anchors = Table([pose.anchor(link, pose.mechanism.origin) for link in self.links])
-        rates = Table([state.link_rates[link] for link in self.links])
+        rates = Table([state.motions[link].rate for link in self.links])
         self.touching = IndexList(len(self.points))
         # Where `add_to` sums each link's contacts. The links that have none share index 0.
         self.sum_count = Counter(1)

@@ -10,6 +10,8 @@ from neuroevo.codegen.memory import Array
 from neuroevo.codegen.symbols import Position, Value
 from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.constraints.penalties import Penalty
+from neuroevo.physics.kinematics import Motion
+from neuroevo.physics.tendons import Transmission
 
 
 class SolverVectors:
@@ -61,7 +63,8 @@ class StepState(NamedTuple):
 
     qpos: np.ndarray
     qvel: np.ndarray
-    link_rates: dict[int, np.ndarray]  # each anchor's spin and velocity
+    motions: dict[int, Motion]  # of each link's anchor, at qacc = 0
+    tendons: list[Transmission]
     live: Value  # only these lanes have constraints
     number: Value  # of this forward pass within the control step, from 0
 

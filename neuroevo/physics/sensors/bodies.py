@@ -13,7 +13,8 @@ from neuroevo.physics.links import Inertia, Placement
 from neuroevo.physics.rotations import axis_quaternion, product
 from neuroevo.physics.sensors.snapshot import Snapshot
 from neuroevo.physics.spatial import motion_at, wrench_from
-from neuroevo.physics.vectors import ZERO, cross, nonzero, symmetric, unit, vector, zeros
+from neuroevo.physics.tendons import Transmission, tendon_paths
+from neuroevo.physics.vectors import ZERO, nonzero, symmetric, unit, vector, zeros
 
 _FREE = mujoco.mjtJoint.mjJNT_FREE
 
@@ -33,7 +34,7 @@ class Bodies:
         self.snapshot = snapshot
         self.mechanism = snapshot.mechanism
         self.model = snapshot.mechanism.model
-        qpos, self.qvel, self.qacc = snapshot.state
+        qpos, self.qvel, self.act, self.qacc = snapshot.state
         self.qpos = qpos + shift
         self.pose = Pose(self.mechanism, self.qpos)
 
@@ -57,8 +58,12 @@ class Bodies:
         return self.pose.position(place, self.mechanism.origin)
 
     @functools.cached_property
+    def tendons(self) -> list[Transmission]:
+        return tendon_paths(self.pose)
+
+    @functools.cached_property
     def actuators(self) -> list[Actuator]:
-        return actuate(self.pose, self.qpos, self.qvel, self.snapshot.controls)
+        return actuate(self.pose, self.tendons, self.qvel, self.act, self.snapshot.controls)
 
     def _joint_quaternion(self, joint: int) -> np.ndarray:
         model = self.model
@@ -103,11 +108,7 @@ class Bodies:
 
     def motion(self, place: Placement) -> Motion:
         """Returns a placement's motion at qacc. Gravity counts as an acceleration upward."""
-        link = self._link_motions[place.link]
-        arm = self.pose.arm(place)
-        swing = cross(link.spin, arm)
-        acceleration = link.acceleration + cross(link.spin_rate, arm) + cross(link.spin, swing)
-        return Motion(link.velocity + swing, link.spin, acceleration, link.spin_rate)
+        return self._link_motions[place.link].at(self.pose.arm(place))
 
     def tensor(self, body: int) -> np.ndarray:
         """Returns a body's inertia tensor about its center of mass, in the world's axes."""
@@ -147,7 +148,7 @@ class Bodies:
         return motion_at(motion.rate, self.tree_center(body) - self.centers[body])
 
     def cfrc_ext(self, body: int) -> np.ndarray:
-        return wrench_from(self.snapshot.contact_wrenches.read(body), -self.tree_center(body))
+        return wrench_from(self.snapshot.external_wrenches.read(body), -self.tree_center(body))
 
     def cfrc_int(self, root: int, about: np.ndarray) -> np.ndarray:
         """Returns the wrench that a body's parent exerts on it, about a local position."""
@@ -156,5 +157,5 @@ class Bodies:
             inertia = Inertia(self.model.body_mass[body], ZERO, self.tensor(body))
             needed = inertial_wrench(inertia, self.motion(self.mechanism.centers[body]))
             total = total + wrench_from(needed, self.centers[body] - about)
-            total = total - wrench_from(self.snapshot.contact_wrenches.read(body), -about)
+            total = total - wrench_from(self.snapshot.external_wrenches.read(body), -about)
         return total

@@ -60,6 +60,7 @@ FIELDS: dict[str, Callable[[After], Any]] = {
     "time": lambda after: after.time,
     "qpos": lambda after: after.stepped.qpos + after.shift,
     "qvel": lambda after: after.stepped.qvel,
+    "act": lambda after: after.stepped.act,
     "qacc": lambda after: after.stepped.qacc,
     "ctrl": lambda after: after.ctrl,
     "mocap_pos": lambda after: after.model.body_pos[after.model.body_mocapid >= 0],

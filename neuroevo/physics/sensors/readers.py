@@ -86,10 +86,10 @@ class _Reader:
         return self.bodies.qvel[self.model.jnt_dofadr[self.target] :][:3]
 
     def tendonpos(self) -> Value:
-        return self.model.tendon_length(self.target, self.bodies.qpos)
+        return self.bodies.tendons[self.target].length
 
     def tendonvel(self) -> Value:
-        return self.model.tendon_moment(self.target) @ self.bodies.qvel
+        return self.bodies.tendons[self.target].moment @ self.bodies.qvel
 
     def actuatorpos(self) -> Value:
         return self.bodies.actuators[self.target].length

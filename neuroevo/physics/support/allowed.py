@@ -24,12 +24,12 @@ COUNTS = """
     nq nv nu nbody njnt ngeom nsite ntree nactuator nout nB nC nD nM nJmom narena nbuffer nconmax
     njmax nbvh nbvhstatic ncam nlight nmat nkey nnames nnames_map npaths nnumeric nnumericdata
     ntext ntextdata ntuple ntupledata ntex ntexdata nuserdata nsensor nsensordata npair nexclude
-    nmocap ngravcomp ntendon nwrap nJten
+    nmocap ngravcomp ntendon nwrap nJten neq nemax na
 """.split()  # noqa: SIM905
 # Meshes and height fields may be drawn. Whether they may collide is up to the table of colliders.
 COUNT_PREFIXES = ("nuser_", "nmesh", "nskin", "npolygonmax", "nhfield")
 # Counts of things that a rule or an attribute refuses, with the elements at fault.
-COUNTS_NAMED_ELSEWHERE = ["neq", "nemax", "na", "nplugin", "npluginattr", "npluginstate"]
+COUNTS_NAMED_ELSEWHERE = ["nplugin", "npluginattr", "npluginstate"]
 
 
 class Element(NamedTuple):
@@ -78,9 +78,11 @@ ELEMENTS = {
     "actuator": Element(
         mujoco.mjtObj.mjOBJ_ACTUATOR,
         """trntype trnid gear gaintype gainprm biastype biasprm ctrllimited ctrlrange forcelimited
-        forcerange group""",
-        """acc0 ctrladr outadr length0 lengthrange user cranklength dynprm actadr actnum actearly
-        actlimited actrange historyadr ctrlspec""",
+        forcerange group dyntype dynprm actnum actearly actlimited actrange""",
+        "acc0 ctrladr outadr length0 lengthrange user cranklength actadr historyadr ctrlspec",
+    ),
+    "eq": Element(
+        mujoco.mjtObj.mjOBJ_EQUALITY, "type obj1id obj2id objtype active0 data solref solimp", ""
     ),
 }
 
@@ -92,6 +94,7 @@ PLAIN_MODEL = """
     <body> <joint name="joint"/> <geom name="ball" size="1"/> </body>
   </worldbody>
   <contact> <pair geom1="floor" geom2="ball"/> </contact>
+  <equality> <joint joint1="joint"/> </equality>
   <tendon> <fixed> <joint joint="joint" coef="1"/> </fixed> </tendon>
   <actuator> <motor joint="joint"/> </actuator>
 </mujoco>

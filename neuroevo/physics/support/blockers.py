@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -10,18 +11,20 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from neuroevo.physics.actuators import TRANSMISSIONS
+from neuroevo.physics.actuators import DYNAMICS, TRANSMISSIONS
 from neuroevo.physics.collision.colliders import COLLIDERS, MESH
 from neuroevo.physics.collision.pairs import colliding_pairs
 from neuroevo.physics.collision.scene import point_count
+from neuroevo.physics.constraints.equalities import ROW_COUNTS
 from neuroevo.physics.model import Model
 from neuroevo.physics.sensors.contact import CONTACT_SENSORS, DATA_SIZES, Reduction, reported_data
 from neuroevo.physics.sensors.fields import FIELDS
 from neuroevo.physics.sensors.readers import SENSORS
 from neuroevo.physics.support import allowed
+from neuroevo.physics.tendons import path_elements
 from neuroevo.physics.vectors import nonzero
 
-MAX_DOFS = 48  # beyond this, the source takes too long to compile
+MAX_DOFS = 64  # beyond this, the source takes too long to compile
 MAX_PLANE_POINTS = 512  # each has its place on the stack
 MAX_PAIRS = 10_000
 MIN_TIMESTEP = 1e-4  # seconds; in a shorter step, float32 rounds a slow joint's motion away
@@ -40,6 +43,7 @@ _INTEGRATORS = ("euler", "rk4", "implicitfast")
 _MJCF_NAMES = {
     "jnt": "joint",
     "dof": "joint",
+    "eq": "equality",
     "xbody": "body",
     "geom_fluid": 'fluidshape="ellipsoid"',
     "jnt_stiffnesspoly": "a polynomial stiffness",
@@ -47,7 +51,6 @@ _MJCF_NAMES = {
     "tendon_stiffnesspoly": "a polynomial stiffness",
     "tendon_dampingpoly": "a polynomial damping",
     "tendon_actfrclimited": "actuatorfrcrange",
-    "actuator_dyntype": "a dyntype (an activation state)",
     "actuator_history": "nsample (a history)",
     "actuator_ctrlnum": "several controls",
     "actuator_outnum": "several outputs",
@@ -154,10 +157,9 @@ def _structure(model: Model) -> Iterator[Blocker]:
         yield Blocker(feature, (), "remove the joints that need not move, such as fingers")
     if not model.nv:
         yield Blocker("a model that cannot move", (), "add a <joint> or a <freejoint>")
-    remedy = "remove them, or let a fixed <tendon> with an actuator drive the coupled joints"
-    yield from _blame(
-        model, "<equality> constraints", Object.mjOBJ_EQUALITY, range(model.neq), remedy
-    )
+    others = nonzero(~np.isin(model.eq_type, list(ROW_COUNTS)))
+    feature = "equalities other than connect, weld, joint and tendon"
+    yield from _blame(model, feature, Object.mjOBJ_EQUALITY, others, "remove them")
     yield from _blame(model, "<flex> bodies", Object.mjOBJ_FLEX, range(model.nflex), "remove them")
     yield from _blame(model, "plugins", Object.mjOBJ_PLUGIN, range(model.nplugin), "remove them")
 
@@ -175,9 +177,18 @@ def _structure(model: Model) -> Iterator[Blocker]:
 
 
 def _tendons(model: Model) -> Iterator[Blocker]:
-    is_fixed = model.wrap_type[model.tendon_adr] == int(mujoco.mjtWrap.mjWRAP_JOINT)
-    remedy = "remove them, or make them <fixed>"
-    yield from _blame(model, "<spatial> tendons", Object.mjOBJ_TENDON, nonzero(~is_fixed), remedy)
+    at_fault = defaultdict(list)
+    for tendon in range(model.ntendon):
+        elements = path_elements(model, tendon)
+        kinds = [_word(mujoco.mjtWrap(kind)) for kind in model.wrap_type[elements]]
+        if set(kinds) - {"joint", "pulley", "site", "sphere", "cylinder"}:
+            at_fault["tendons that wind on a spool"].append(tendon)
+        elif ("cylinder", "cylinder") in itertools.pairwise(kinds):
+            at_fault["tendons with no site between two geoms"].append(tendon)
+        if model.wrap_capstan[elements].any():
+            at_fault["tendons with capstan friction"].append(tendon)
+    for feature, tendons in at_fault.items():
+        yield from _blame(model, feature, Object.mjOBJ_TENDON, tendons, "remove them")
 
 
 def _actuators(model: Model) -> Iterator[Blocker]:
@@ -190,7 +201,12 @@ def _actuators(model: Model) -> Iterator[Blocker]:
             at_fault[f"actuators with a {_word(transmission)} transmission"].append(actuator)
         elif transmission == mujoco.mjtTrn.mjTRN_SITE and model.actuator_trnid[actuator, 1] >= 0:
             at_fault["actuators with a refsite"].append(actuator)
-        if gain not in ("fixed", "affine"):
+        if model.actuator_dyntype[actuator] not in DYNAMICS:
+            dynamics = _word(mujoco.mjtDyn(model.actuator_dyntype[actuator]))
+            at_fault[f'actuators with dyntype="{dynamics}"'].append(actuator)
+        elif model.actuator_actnum[actuator] > bool(model.actuator_dyntype[actuator]):
+            at_fault["actuators with an actdim"].append(actuator)
+        elif gain not in ("fixed", "affine"):
             at_fault[f'actuators with gaintype="{gain}"'].append(actuator)
         elif bias not in ("none", "affine"):
             at_fault[f'actuators with biastype="{bias}"'].append(actuator)
@@ -323,6 +339,7 @@ def short_solver(compiled: mujoco.MjModel) -> Blocker | None:
         model.tendon_limited,
         model.dof_frictionloss,
         model.tendon_frictionloss,
+        model.eq_active0,
     )
     if not any(map(np.any, rows)) and not any(colliding_pairs(model)):
         return None
