@@ -37,7 +37,7 @@ struct Task {
     rate[3] = fma(shoulder_inertia, force2, coupling * bias1) * inverse;
   }
 
-  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask) {
+  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask, const int*) {
     constexpr float DT = 0.2f;
     Lane probe[STATE], sum[STATE] = {}, rate[STATE];
     NE_UNROLL for (int i = 0; i < STATE; i++) probe[i] = state[i];

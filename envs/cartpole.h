@@ -11,7 +11,7 @@ struct Task {
     NE_UNROLL for (int i = 0; i < STATE; i++) observation[i] = state[i];
   }
 
-  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask) {
+  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask, const int*) {
     constexpr float GRAVITY = 9.8f;
     constexpr float POLE_MASS = 0.1f;
     constexpr float TOTAL_MASS = 1.1f;

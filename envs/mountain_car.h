@@ -12,7 +12,7 @@ struct Task {
     observation[1] = state[1];
   }
 
-  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask) {
+  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask, const int*) {
     constexpr float WALL = -1.2f;
     constexpr float EDGE = 0.6f;
     constexpr float MAX_SPEED = 0.07f;

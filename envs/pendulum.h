@@ -12,7 +12,7 @@ struct Task {
     observation[2] = state[1];
   }
 
-  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask) {
+  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask, const int*) {
     constexpr float DT = 0.05f;
     constexpr float MAX_SPIN = 8.f;
     constexpr float MAX_TORQUE = 2.f;

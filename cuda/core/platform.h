@@ -6,8 +6,10 @@
 
 #ifdef NE_CUDA
 #define NE_FUNCTION __device__ __forceinline__
+#define NE_OUT_OF_LINE static __device__ __attribute__((noinline))
 #else
 #define NE_FUNCTION inline __attribute__((always_inline))
+#define NE_OUT_OF_LINE static __attribute__((noinline))
 #endif
 
 #if defined(__clang__) || defined(__CUDACC_RTC__)

@@ -12,6 +12,7 @@ struct Arguments {
   const float* log_std;         // [OUTPUTS]
   const float* scaling;         // [2, INPUTS]
   const float* bounds;          // [4, OUTPUTS]
+  const int* assets;            // see rollout/task.h
   const float* initial_states;  // [initial_count, Task::STATE]
   const float* states;          // [worlds, Task::STATE]
   const int* lengths;           // [worlds]: the steps of each one's episode so far
@@ -80,7 +81,7 @@ NE_FUNCTION void collect(const Arguments& a, IntLane world, int count) {
     Lane sample[OUTPUTS], action[OUTPUTS];
     const Lane log_probability = explore(a, observation, world, step, sample);
     to_actions(a.bounds, sample, action);
-    const Outcome outcome = Task::step(pack.state, action, live);
+    const Outcome outcome = Task::step(pack.state, action, live, a.assets);
     Lane reward = taint(taint(outcome.reward, outcome.reward), log_probability);
     observation = pack.observe();
     repeat<OBSERVED, !WIDE>([&](int i) __attribute__((always_inline)) { reward = taint(reward, observation[i]); });

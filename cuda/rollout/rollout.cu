@@ -14,7 +14,8 @@ struct Arguments {
   const float* shared;       // [groups, SHARED_GENES]
   const float* scaling;  // [groups, 2, INPUTS]
   const float* bounds;       // [4, OUTPUTS]
-  const float* initial_states;       // [groups, episodes, Task::STATE]
+  const int* assets;         // see rollout/task.h
+  const float* initial_states;  // [groups, episodes, Task::STATE]
   double* returns;           // [worlds]; NaN where the world failed
   int* lengths;              // [worlds]
   bool* terminated;          // [worlds]: whether the task ended the episode, and not the horizon
@@ -112,7 +113,7 @@ NE_FUNCTION Mask advance(const Arguments& a, Pack& pack, Controllers& controller
     NE_UNROLL for (int i = 0; i < OUTPUTS; i++) outputs[i] = to_action(outputs[i], a.bounds, i);
   }
 
-  const Outcome outcome = Task::step(pack.state, outputs, live);
+  const Outcome outcome = Task::step(pack.state, outputs, live, a.assets);
   // Kahan's summation keeps the return of a long episode accurate in float32.
   const Lane addend = (outcome.reward + tainted) - pack.compensation;
   const Lane total = pack.total + addend;

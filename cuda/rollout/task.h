@@ -4,11 +4,12 @@
 //     static constexpr int STATE;      floats that describe a world
 //     static constexpr bool DISCRETE;  whether the action is one index (as a float) or a vector
 //     static void observe(const Lane* state, Lane* observation);
-//     static Outcome step(Lane* state, const Lane* action, Mask live);
+//     static Outcome step(Lane* state, const Lane* action, Mask live, const int* assets);
 //   };
 //
 // NE_MEASURES, defined before it, is how many numbers its measures have in all.
 // NE_STATE_ENDS_IN_OBSERVATION says that `observe` only copies the state's last values.
+// `assets` are a MuJoCo model's hulls and heights, for the functions of collision/calls.h.
 // An action may lie outside its space, and then acts as it does in the reference env.
 // Lanes outside `live` hold leftovers. A task may skip work for them, and nothing reads them.
 // A step may call `barrier`, if it does so equally often for every world, live or not.

@@ -7,6 +7,7 @@
 namespace ne {
 
 struct Arguments {
+  const int* assets;              // see rollout/task.h
   float* states;                  // [worlds, Task::STATE], stepped in place
   const float* actions;           // [worlds, NE_ACTIONS]
   const unsigned char* commands;  // [worlds]
@@ -42,7 +43,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     if (!any(taken)) return;
 
     Outcome outcome{};
-    if (any(live)) outcome = Task::step(state, action, live);
+    if (any(live)) outcome = Task::step(state, action, live, a.assets);
     for (int lane = 0; lane < LANES && get(taken, lane); lane++) {
       if (!get(live, lane)) load(a, worlds[lane], state, lane);  // the step has left anything there
     }

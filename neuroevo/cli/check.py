@@ -13,7 +13,7 @@ from neuroevo.system.console import counted, printable
 if TYPE_CHECKING:
     from neuroevo.evaluation.check.agreement import Agreement
     from neuroevo.evaluation.check.checking import Findings
-    from neuroevo.physics.support.blockers import Blocker
+    from neuroevo.physics.support.naming import Blocker
 
 MOST_LISTED_ELEMENTS = 12
 
@@ -45,7 +45,7 @@ def _print_blocker(blocker: "Blocker") -> None:
 def _print_agreement(agreement: "Agreement", period: float | None) -> None:
     print(
         f"Error in qvel after one control step of {period:g} s, from "
-        f"{counted(agreement.states, 'state')} that MuJoCo visited:\n"
+        f"{counted(agreement.states, 'state')} that MuJoCo visited under random actions:\n"
         f"  median {agreement.median_error:.1e}, 99% under {agreement.error_at_99_percent:.1e}, "
         f"largest {agreement.largest_error:.1e}"
     )
@@ -55,9 +55,11 @@ def _print_agreement(agreement: "Agreement", period: float | None) -> None:
             "MuJoCo's own result jumps too if the state is rounded differently"
         )
     print(
-        f"Speed on one core: {agreement.fused_rate:,.0f} steps a second, "
+        f"Speed on one core from those states: {agreement.fused_rate:,.0f} steps a second, "
         f"{agreement.fused_rate / agreement.mujoco_rate:.1f} times MuJoCo's "
-        f"{agreement.mujoco_rate:,.0f}"
+        f"{agreement.mujoco_rate:,.0f}\n"
+        f"  they have {agreement.mean_contacts:.1f} contacts on average; "
+        "a policy that makes more, as in a grasp, runs slower"
     )
 
 
@@ -69,6 +71,8 @@ def _print_findings(findings: "Findings") -> None:
         print(f"{name} does not fuse. It has {counted(len(findings.blockers), 'blocker')}:")
     for blocker in findings.blockers:
         _print_blocker(blocker)
+    if findings.blockers:
+        print("Any such change makes another model. --sim mujoco trains this one as it is.")
     if findings.agreement:
         _print_agreement(findings.agreement, findings.control_period)
     if findings.opt_in:

@@ -72,6 +72,7 @@ LANES = Language(
         Op.KNOWN_INDICES: "static const int {name}[] = {{{list}}};",
         Op.STORE: "{}[{}] = splat<Lane>({});",
         Op.STORE_INDEX: "{}[{}] = {};",
+        Op.CALL: "{2}(assets, {1}, {0}, {3});",
         Op.ASSIGN: "{} = {};",
         Op.FILL: "{} = splat<Lane>({});",
         Op.IF_ANY: "if (any({})) {{",

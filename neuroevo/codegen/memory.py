@@ -12,7 +12,7 @@ import numpy as np
 from neuroevo.codegen import xp
 from neuroevo.codegen.flow import each
 from neuroevo.codegen.graph import current_graph
-from neuroevo.codegen.opcodes import Op
+from neuroevo.codegen.opcodes import Node, Op, Slot
 from neuroevo.codegen.symbols import (
     Index,
     Position,
@@ -25,13 +25,24 @@ from neuroevo.codegen.symbols import (
 )
 
 Row = TypeVar("Row")
+Length = int | Slot  # a slot stands for a constant expression of C++
+
+
+def for_each_lane(count: int, most: int) -> Length:
+    """Returns a length with room for `count` items of each lane, but for at most `most` in all."""
+    # Arrays whose lengths are a power of two would compete for the same lines of a CPU's cache.
+    return Slot(f"({count} * LANES < {most} ? {count} * LANES : {most}) | 1")
+
+
+def _declare(op: Op, length: Length) -> Node:
+    return current_graph().append(op, length if isinstance(length, Slot) else int(length))
 
 
 class _Column:
     """One number for each item."""
 
-    def __init__(self, length: int) -> None:
-        self.node = current_graph().append(Op.NUMBERS, int(length))
+    def __init__(self, length: Length) -> None:
+        self.node = _declare(Op.NUMBERS, length)
         self.known: set[float] = set()  # the known numbers that were written
         self.varies = False
         self.was_folded = False
@@ -59,7 +70,7 @@ class _Column:
 class Array:
     """`length` items of one shape, until the end of the current block. They start undefined."""
 
-    def __init__(self, length: int, *shape: int) -> None:
+    def __init__(self, length: Length, *shape: int) -> None:
         self.shape = shape
         self.columns = [_Column(length) for _ in np.ndindex(shape)]
 
@@ -83,6 +94,18 @@ class Array:
     def read(self, index: Position) -> Value:
         """Loads an item, but gives a known number where every write has been that number."""
         return self._shaped([column.read(index) for column in self.columns])
+
+
+def call(
+    function: str, inputs: Sequence[Value], rows: int, width: int
+) -> Callable[[Position], np.ndarray]:
+    """Calls a C++ function that fills a [width, rows] array, and returns a reader of its rows."""
+    given = _Column(len(inputs))
+    for position, value in enumerate(inputs):
+        given.write(position, value)
+    results = _Column(rows * width)
+    current_graph().append(Op.CALL, results.node, given.node, Slot(function), int(rows))
+    return lambda row: np.array([results.load(row + rows * part) for part in range(width)], object)
 
 
 def _column_reader(values: Sequence[Any]) -> Callable[[Index], Any]:
@@ -139,8 +162,8 @@ class Table(Generic[Row]):
 class Indices:
     """An array of indices, which start undefined."""
 
-    def __init__(self, length: int) -> None:
-        self.node = current_graph().append(Op.INDICES, int(length))
+    def __init__(self, length: Length) -> None:
+        self.node = _declare(Op.INDICES, length)
 
     def __getitem__(self, position: Position) -> Index:
         return Index(current_graph().append(Op.LOAD_INDEX, self.node, index_operand(position)))
@@ -154,7 +177,10 @@ class Counter:
 
     def __init__(self, start: int = 0) -> None:
         self.count = Indices(1)
-        self.count[0] = start
+        self.set(start)
+
+    def set(self, count: Position) -> None:
+        self.count[0] = count
 
     def get(self) -> Index:
         return self.count[0]

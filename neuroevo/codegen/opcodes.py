@@ -116,6 +116,7 @@ class Op(enum.Enum):
 
     STORE = OpInfo(Role.STATEMENT)  # (array, index, number)
     STORE_INDEX = OpInfo(Role.STATEMENT)  # (array, index, index)
+    CALL = OpInfo(Role.STATEMENT)  # (array of results, array of inputs, function, rows)
     ASSIGN = OpInfo(Role.STATEMENT)  # (slot, value)
     FILL = OpInfo(Role.STATEMENT)  # (slot, known number)
     IF_ANY = OpInfo(Role.STATEMENT)  # (mask); opens a block

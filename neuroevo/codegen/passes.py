@@ -13,7 +13,7 @@ _FUSED = {
 
 def _written(statement: Node) -> "Operand | None":
     """Returns the variable or array that a statement writes, unless that is an output."""
-    if statement.op in (Op.STORE, Op.STORE_INDEX):
+    if statement.op in (Op.STORE, Op.STORE_INDEX, Op.CALL):
         return statement.operands[0]
     if statement.op in (Op.ASSIGN, Op.FILL):
         slot = statement.operands[0]
@@ -40,6 +40,8 @@ def remove_dead_code(nodes: list[Node]) -> list[Node]:
         sources = [operand for operand in node.operands if isinstance(operand, Node)]
         if node.op in (Op.READ, Op.LOAD, Op.LOAD_INDEX):
             sources += writers.pop(node.operands[0], [])
+        elif node.op is Op.CALL:
+            sources += writers.pop(node.operands[1], [])
         for source in sources:
             if source not in needed:
                 needed.add(source)

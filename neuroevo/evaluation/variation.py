@@ -7,7 +7,10 @@ import mujoco
 import numpy as np
 
 from neuroevo.errors import UserError
-from neuroevo.physics.model import INVERSE_WEIGHTS, VARIABLE_FIELDS, Flag
+from neuroevo.physics.collision.shapes import HEIGHT_FIELD, MESH
+from neuroevo.physics.model import GEOM_BOUNDS, GEOM_SHAPES, INVERSE_WEIGHTS, VARIABLE_FIELDS, Flag
+from neuroevo.physics.rotations import product
+from neuroevo.physics.support.naming import element_name
 from neuroevo.physics.varied import VariedFields, used_inverse_weights
 from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
 
@@ -16,6 +19,7 @@ _MODEL_SEED = 2  # with an episode's seed, this makes the generator of `vary_mod
 _INERTIAL = {"body_mass", "body_inertia", "body_ipos", "dof_armature"}
 # What mj_setConst works out of those, and a step reads.
 _FROM_INERTIAL = ("body_subtreemass", "dof_M0", "dof_length", "actuator_acc0", *INVERSE_WEIGHTS)
+_WRAPPED = (int(mujoco.mjtWrap.mjWRAP_SPHERE), int(mujoco.mjtWrap.mjWRAP_CYLINDER))
 _FRICTIONS = ("geom_friction", "pair_friction")
 
 
@@ -64,10 +68,15 @@ class Variation:
         masks = {name: self._examples[name] != each for name, each in self._originals.items()}
         self._constant = {name: ~mask for name, mask in masks.items()}
         self._require_movable_centers(masks["body_ipos"].any(1))
+        self._require_fixed_geoms(masks)
         self.names = tuple(name for name, mask in masks.items() if mask.any())
-        self._is_inertial = bool(_INERTIAL.intersection(self.names))
-        if self._is_inertial:
-            self._data = mujoco.MjData(self._model)
+        self._data = mujoco.MjData(self._model)
+        self._sets_constants = bool(_INERTIAL.union(["geom_size"]).intersection(self.names))
+        if "geom_size" in self.names:
+            resized = masks["geom_size"].any(1)
+            self.names += GEOM_BOUNDS
+            masks |= {"geom_rbound": resized, "geom_aabb": np.outer(resized, np.arange(6) >= 3)}
+        if _INERTIAL.intersection(self.names):
             self.names += tuple(name for name in _FROM_INERTIAL if getattr(task.model, name).size)
             masks |= used_inverse_weights(self.shared_model())
         self.varied = VariedFields({name: mask for name, mask in masks.items() if mask.any()})
@@ -80,6 +89,27 @@ class Variation:
                 f"the task's vary_model moves the center of mass of body {simple[0]}, "
                 'which MuJoCo compiled as fixed; give that <body> the attribute simple="false"'
             )
+
+    def _require_fixed_geoms(self, masks: dict[str, np.ndarray]) -> None:
+        model = self.task.model
+        is_wrapped = np.isin(model.wrap_type, _WRAPPED)
+        moves = model.body_treeid[model.geom_bodyid] >= 0
+        for name in GEOM_SHAPES:
+            faults = {
+                "can move": moves,
+                "a tendon wraps around": np.isin(range(model.ngeom), model.wrap_objid[is_wrapped]),
+            }
+            if name == "geom_size":
+                faults["takes its size from a mesh or a height field"] = np.isin(
+                    model.geom_type, [MESH, HEIGHT_FIELD]
+                )
+            for fault, at_fault in faults.items():
+                for geom in np.flatnonzero(masks[name].any(1) & at_fault).tolist():
+                    raise UserError(
+                        f"the task's vary_model changes {name} of "
+                        f"{element_name(model, mujoco.mjtObj.mjOBJ_GEOM, geom)}, which {fault}; "
+                        "that cannot differ between episodes"
+                    )
 
     def _draw(self, seed: int) -> mujoco.MjModel:
         for name, values in self._originals.items():
@@ -96,7 +126,7 @@ class Variation:
                     f"the task's vary_model changed an element of {name} that it left alone in "
                     f"{TRIALS} trial episodes; change that element a little in every episode"
                 )
-        if self._is_inertial:
+        if self._sets_constants:
             mujoco.mj_setConst(model, self._data)
         return model
 
@@ -110,6 +140,20 @@ class Variation:
             for model in map(self._model_of, distinct.tolist())
         ]
         return {name: np.array([row[name] for row in rows])[places] for name in self.names}
+
+    def geom_frames(self, seeds: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each world's geom_xpos at qpos0, and its geom_xmat as quaternions."""
+        positions = np.empty((len(seeds), self.task.model.ngeom, 3))
+        quaternions = np.empty((len(seeds), self.task.model.ngeom, 4))
+        for seed in set(seeds):
+            model = self._draw(seed)
+            model.geom_sameframe = 0
+            mujoco.mj_kinematics(model, self._data)
+            frames = zip(self._data.xquat[model.geom_bodyid], model.geom_quat, strict=True)
+            worlds = np.equal(seeds, seed)
+            positions[worlds] = self._data.geom_xpos
+            quaternions[worlds] = [product(body, geom) for body, geom in frames]
+        return positions, quaternions
 
     def with_least_friction(self, model: mujoco.MjModel) -> mujoco.MjModel:
         """Copies a model, with each friction that varies at the least that was drawn.
@@ -131,11 +175,11 @@ class Variation:
         model = copy.copy(self.task.model)
         for name, original in self._originals.items():
             np.copyto(getattr(model, name), self._examples[name], where=original == 0)
-        if "body_ipos" in self.names:
+        if {"body_ipos", *GEOM_SHAPES}.intersection(self.names):
             model.body_sameframe = 0
             model.geom_sameframe = 0
             model.site_sameframe = 0
-            # The midphase culls contacts by bvh_aabb, which is measured from the center of mass,
-            # and too large for each world to have its own.
+            # The midphase culls contacts by bvh_aabb, which depends on these fields, and is too
+            # large for each world to have its own.
             model.opt.disableflags |= int(Flag.mjDSBL_MIDPHASE)
         return model

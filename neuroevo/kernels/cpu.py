@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import os
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from neuroevo.kernels.compiler import library_for
-from neuroevo.kernels.source import Kernel
+from neuroevo.kernels.source import Kernel, defines
 from neuroevo.system import activity
 from neuroevo.system.resources import usable_cores
 
@@ -19,6 +20,10 @@ from neuroevo.system.resources import usable_cores
 _WORTH_A_THREAD = 1_000_000  # waking a thread takes about as long as this
 _WORTH_A_GRAIN = 20_000  # taking items from the shared queue takes far less than this
 _NOTICEABLE = 2_000_000_000  # a launch that would keep Ctrl-C waiting
+
+# A kernel with this define keeps megabytes of contacts on its stack, so only the pool runs it.
+LARGE_STACK = defines(large_stack=True)
+_POOL_STACK_BYTES = 64 << 20  # of which only the pages in use take memory
 
 _threads = ContextVar("threads", default=usable_cores())
 
@@ -46,7 +51,20 @@ def using_threads(count: int) -> Iterator[None]:
 @functools.cache
 def _pool(size: int, process: int) -> ThreadPoolExecutor:
     """Returns a thread pool per process, since a forked child inherits none of the threads."""
-    return ThreadPoolExecutor(size, thread_name_prefix="kernel")
+    pool = ThreadPoolExecutor(size, thread_name_prefix="kernel")
+    # The stack size is the whole process's setting, so all of the threads start now.
+    started = threading.Barrier(size + 1)
+    before = threading.stack_size(_POOL_STACK_BYTES)
+    try:
+        for _ in range(size):
+            pool.submit(started.wait)
+        started.wait()
+    except BaseException:
+        started.abort()
+        raise
+    finally:
+        threading.stack_size(before)
+    return pool
 
 
 @functools.cache
@@ -75,7 +93,9 @@ def prepare(
     total_cost = items * cost
     threads = max(1, min(thread_count(), grains, total_cost // _WORTH_A_THREAD))
     # Python handles signals only between calls, so the caller joins in only if the launch is short.
-    caller_joins_in = total_cost < _NOTICEABLE * threads
+    caller_joins_in = (
+        total_cost < _NOTICEABLE * threads and LARGE_STACK not in kernel.specialization
+    )
     helper_count = threads - 1 if caller_joins_in else threads
 
     def run_alone() -> None:

@@ -5,6 +5,6 @@ folds every constant of the model and drops every product with zero. So a planar
 its plane.
 
 Start at `forward`, which is mj_forward and lists the stages, and at `integrator` around it. A
-contact becomes a constraint in `make_constraints` of constraints/plane_contacts.py, or of
-slot_contacts.py beside it if neither geom is a plane. docs/physics.md has a map of the files.
+contact becomes a constraint in `make_constraints` of constraints/plane_contacts.py, or of a file
+beside it if neither geom is a plane. docs/physics.md has a map of the files.
 """

@@ -3,9 +3,9 @@
 import numpy as np
 
 from neuroevo.physics.kinematics import Motion, Pose
-from neuroevo.physics.links import Inertia, clean
+from neuroevo.physics.links import Inertia
 from neuroevo.physics.spatial import six
-from neuroevo.physics.vectors import cross, nonzero, symmetric
+from neuroevo.physics.vectors import clean, cross, nonzero, symmetric
 
 
 def _rotated_tensor(rotation: np.ndarray, tensor: np.ndarray) -> np.ndarray:

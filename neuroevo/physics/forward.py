@@ -7,18 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuroevo.codegen.flow import Cell
+from neuroevo.codegen import xp
+from neuroevo.codegen.flow import Cell, Cells
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.actuators import Actuator, actuate, actuator_force
 from neuroevo.physics.articulated import System
-from neuroevo.physics.collision.pairs import colliding_pairs
+from neuroevo.physics.collision.pairs import PairsByKind
 from neuroevo.physics.collision.scene import Scene
 from neuroevo.physics.constraints.contacts import Contact
 from neuroevo.physics.constraints.equalities import Equalities
+from neuroevo.physics.constraints.fixed_contacts import FixedContacts
 from neuroevo.physics.constraints.joints import JointConstraints
+from neuroevo.physics.constraints.moving_contacts import MovingContacts
 from neuroevo.physics.constraints.plane_contacts import PlaneContacts
 from neuroevo.physics.constraints.rows import ConstraintGroup, StepState
-from neuroevo.physics.constraints.slot_contacts import SlotContacts
+from neuroevo.physics.constraints.slots import SlotCounts
 from neuroevo.physics.dynamics import bias_force, world_inertias
 from neuroevo.physics.kinematics import Motion, Pose
 from neuroevo.physics.links import Inertia, Mechanism
@@ -28,6 +31,8 @@ from neuroevo.physics.tendons import Transmission, tendon_paths
 from neuroevo.physics.vectors import zeros
 
 MAX_VALUE = 1e10  # MuJoCo calls a larger acceleration unstable
+
+ContactGroup = PlaneContacts | FixedContacts | MovingContacts
 
 
 class State(NamedTuple):
@@ -52,7 +57,7 @@ class Forward:
     joints: JointConstraints
     equalities: Equalities
     groups: list[ConstraintGroup]
-    contact_groups: list[PlaneContacts | SlotContacts]
+    contact_groups: list[ContactGroup]
 
     def contacts(self) -> Iterator[Contact]:
         """Yields each contact, inside a loop at run time."""
@@ -71,29 +76,39 @@ class Forward:
 class Pipeline:
     """Runs the passes of one control step. Only the lanes in `live` have constraints."""
 
-    def __init__(self, mechanism: Mechanism, controls: np.ndarray, live: Value, slots: int) -> None:
+    def __init__(
+        self, mechanism: Mechanism, controls: np.ndarray, live: Value, slots: SlotCounts
+    ) -> None:
         self.mechanism = mechanism
         self.controls = controls
         self.live = live
         self.passes = Cell(0.0)
+        self.last_qacc = Cells(zeros(mechanism.model.nv))
         self.diverged = Cell(False, mask=True)
 
-        self.pairs = list(colliding_pairs(mechanism.model))
+        self.pairs = pairs = PairsByKind.of(mechanism)
         self.joints = JointConstraints(mechanism.model)
-        with_planes = [pair for pair in self.pairs if pair.is_with_plane]
-        with_planes.sort(key=lambda pair: pair.condim)
-        self.contact_groups: list[PlaneContacts | SlotContacts] = [
+        with_plane = sorted(pairs.with_plane, key=lambda pair: pair.condim)
+        self.slotted: list[FixedContacts | MovingContacts] = []
+        if pairs.with_fixed:
+            self.slotted.append(FixedContacts(mechanism, pairs.with_fixed, slots.with_fixed))
+        if pairs.both_moving:
+            self.slotted.append(MovingContacts(mechanism, pairs.both_moving, slots.both_moving))
+        self.contact_groups: list[ContactGroup] = [
             PlaneContacts(mechanism, list(alike))
-            for _, alike in itertools.groupby(with_planes, lambda pair: pair.condim)
+            for _, alike in itertools.groupby(with_plane, lambda pair: pair.condim)
         ]
-        others = [pair for pair in self.pairs if not pair.is_with_plane]
-        self.slots = SlotContacts(mechanism, others, slots) if others else None
-        if self.slots:
-            self.contact_groups.append(self.slots)
+        self.contact_groups += self.slotted
 
     def overflow(self) -> Value:
-        """Returns 0, or in a world out of slots 1 + the pair's index in `slots.pairs`."""
-        return self.slots.overflow.get() if self.slots else 0.0
+        """Returns 0, or in a world out of slots 1 + a pair's index in with_fixed + both_moving."""
+        code: Value = 0.0
+        earlier = 0
+        for group in self.slotted:
+            own = group.slots.overflow.get()
+            code = xp.where(own > 0.0, own + earlier, code) if earlier else own
+            earlier += len(group.pairs)
+        return code
 
     def failed(self) -> Value:
         return self.diverged.get() | (self.overflow() > 0.0)
@@ -112,9 +127,11 @@ class Pipeline:
         )
 
         # mj_collision and mj_makeConstraint, which run together, a contact at a time.
-        state = StepState(qpos, qvel, motions, tendons, self.live, self.passes.get())
+        state = StepState(
+            qpos, qvel, motions, tendons, self.last_qacc.get(), self.live, self.passes.get()
+        )
         self.passes.add(1.0)
-        scene = Scene(pose, self.pairs)
+        scene = Scene(pose, self.pairs.geoms)
         for contacts in self.contact_groups:
             contacts.make_constraints(pose, scene, state)
         self.joints.make_constraints(state)
@@ -126,6 +143,7 @@ class Pipeline:
             groups.append(equalities)
 
         qacc, unconverged = constrained_acceleration(pose, inertias, force, groups, self.live)
+        self.last_qacc.set(qacc)
         # The comparison is negated so that NaN fails too.
         self.diverged.set(self.diverged.get() | unconverged | ~(qacc @ qacc < MAX_VALUE**2))
         return Forward(

@@ -10,6 +10,7 @@ from neuroevo.codegen import xp
 from neuroevo.codegen.flow import Cells, barrier, loop, when
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.actuators import activation_rates, clamped_controls, next_activations
+from neuroevo.physics.constraints.slots import SlotCounts
 from neuroevo.physics.forward import Pipeline, State
 from neuroevo.physics.implicit import implicit_acceleration
 from neuroevo.physics.links import Mechanism
@@ -72,7 +73,7 @@ class Integrator:
         ctrl: np.ndarray,
         live: Value,
         wanted: Collection[str],
-        slots: int,
+        slots: SlotCounts,
     ) -> None:
         model = mechanism.model
         self.mechanism = mechanism

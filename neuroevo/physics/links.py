@@ -13,26 +13,17 @@ import numpy as np
 
 from neuroevo.codegen.symbols import Symbol, Value
 from neuroevo.physics.model import Model
-from neuroevo.physics.vectors import cross_matrix, symmetric
+from neuroevo.physics.rotations import quaternion_rotation
+from neuroevo.physics.vectors import clean, cross_matrix, symmetric
 
 WORLD = -1
 
 
-def clean(array: np.ndarray, scale: float = 1.0) -> np.ndarray:
-    """Snaps values to a multiple of `scale` where they miss it only by rounding.
-
-    Compiling leaves such errors on exact zeros and ones, which would hide a model's planarity.
-    """
-    if any(isinstance(value, Symbol) for value in array.flat):
-        return array
-    array = array.astype(float)
-    snapped = np.round(array / scale) * scale
-    return np.where(abs(array - snapped) < 1e-11 * scale, snapped, array)
-
-
 def rotation_of(quaternion: np.ndarray) -> np.ndarray:
+    if any(isinstance(value, Symbol) for value in quaternion):
+        return quaternion_rotation(quaternion)
     matrix = np.empty(9)
-    mujoco.mju_quat2Mat(matrix, quaternion)
+    mujoco.mju_quat2Mat(matrix, quaternion.astype(float))
     return matrix.reshape(3, 3)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 Flag = mujoco.mjtDisableBit
 
+GEOM_SHAPES = ("geom_pos", "geom_quat", "geom_size")  # these vary only for a geom that cannot move
 # The fields whose elements may be symbols, and so differ from world to world.
 VARIABLE_FIELDS = (
     "body_mass",
@@ -20,9 +21,11 @@ VARIABLE_FIELDS = (
     "dof_frictionloss",
     "actuator_gainprm",
     "actuator_biasprm",
+    *GEOM_SHAPES,
 )
 # These may be too. mj_setConst works them out of the masses and inertias.
 INVERSE_WEIGHTS = ("body_invweight0", "dof_invweight0", "tendon_invweight0")
+GEOM_BOUNDS = ("geom_rbound", "geom_aabb")  # and these out of the sizes
 
 _FRICTION = ("dof_frictionloss", "tendon_frictionloss")
 _LIMITS = ("jnt_limited", "tendon_limited")
@@ -44,7 +47,7 @@ _SWITCHED_OFF = {
 class Model:
     """Has MjModel's attributes, less what the option flags switch off.
 
-    `varied` replaces some of VARIABLE_FIELDS and INVERSE_WEIGHTS with arrays that hold symbols.
+    `varied` replaces some of the fields that are listed above with arrays that hold symbols.
     """
 
     def __init__(
@@ -55,7 +58,7 @@ class Model:
         self.density = compiled.opt.density
         self.viscosity = compiled.opt.viscosity
         for name, values in (varied or {}).items():
-            if name not in VARIABLE_FIELDS + INVERSE_WEIGHTS:
+            if name not in VARIABLE_FIELDS + INVERSE_WEIGHTS + GEOM_BOUNDS:
                 raise ValueError(f"{name} cannot differ by world")
             setattr(self, name, values)
         for flags, names in _SWITCHED_OFF.items():

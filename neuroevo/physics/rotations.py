@@ -4,8 +4,16 @@ import numpy as np
 
 from neuroevo.codegen import xp
 from neuroevo.codegen.symbols import Value
-from neuroevo.physics.links import clean
-from neuroevo.physics.vectors import cross, one_hot_least, sign, symmetric, unit, vector, zeros
+from neuroevo.physics.vectors import (
+    clean,
+    cross,
+    one_hot_least,
+    sign,
+    symmetric,
+    unit,
+    vector,
+    zeros,
+)
 
 
 def axis_rotation(axis: np.ndarray, angle: Value) -> np.ndarray:

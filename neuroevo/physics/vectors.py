@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.symbols import Value, is_zero
+from neuroevo.codegen.symbols import Symbol, Value, is_zero
 
 ZERO = np.zeros(3)
 TINY = 1e-30  # keeps a division finite
@@ -19,6 +19,18 @@ def vector(*values: Value) -> np.ndarray:
 def zeros(*shape: int) -> np.ndarray:
     """Returns an array of zeros that can take symbols."""
     return np.full(shape, 0.0, object)
+
+
+def clean(array: np.ndarray, scale: float = 1.0) -> np.ndarray:
+    """Snaps values to a multiple of `scale` where they miss it only by rounding.
+
+    Compiling leaves such errors on exact zeros and ones, which would hide a model's planarity.
+    """
+    if any(isinstance(value, Symbol) for value in array.flat):
+        return array
+    array = array.astype(float)
+    snapped = np.round(array / scale) * scale
+    return np.where(abs(array - snapped) < 1e-11 * scale, snapped, array)
 
 
 def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ struct Task {
   static constexpr int STATE = 1;
   static constexpr bool DISCRETE = false;
   static NE_FUNCTION void observe(const Lane* state, Lane* x) { x[0] = x[1] = state[0]; }
-  static NE_FUNCTION Outcome step(Lane* state, const Lane*, Mask) {
+  static NE_FUNCTION Outcome step(Lane* state, const Lane*, Mask, const int*) {
     state[0] -= 1.f;
     return {select(state[0] == 0.f, 11.f, 1.f), state[0] == 0.f};
   }

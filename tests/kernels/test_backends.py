@@ -78,7 +78,7 @@ namespace ne {
 struct Task {
   static constexpr int STATE = %d;
   static void observe(const Lane* state, Lane* observation) { observation[0] = state[0]; }
-  static Outcome step(Lane* state, const Lane*, Mask) {
+  static Outcome step(Lane* state, const Lane*, Mask, const int*) {
     __shared__ float posted[64];
     posted[threadIdx.x] = state[0];
     %s
@@ -105,8 +105,10 @@ def test_the_sanitizers_catch_planted_faults(sanitizer, state, barrier, report, 
     commands = torch.full((64,), Command.STEP, dtype=torch.uint8)
     flags = torch.zeros(64, dtype=torch.bool)
     results = [torch.zeros(64, 1), torch.zeros(64), flags, torch.zeros(64, 0), torch.zeros(64)]
+    assets = torch.zeros(0, dtype=torch.int32)
+    states = values[:, None].clone()
     run = functools.partial(
-        ops.transition, source, values[:, None].clone(), values[:, None], commands, results, 10
+        ops.transition, source, assets, states, values[:, None], commands, results, 10
     )
     if report:
         with pytest.raises(KernelFault, match=report):

@@ -51,7 +51,7 @@ struct Task {
   static void observe(const Lane* state, Lane* observation) {
     for (int i = 0; i < 3; i++) observation[i] = state[0];
   }
-  static Outcome step(Lane* state, const Lane*, Mask live) {
+  static Outcome step(Lane* state, const Lane*, Mask live, const int*) {
     %s
     state[0] -= 1;
     return {1.f, state[0] < 1};
@@ -81,6 +81,7 @@ def test_the_emulator_catches_a_divergent_barrier(meeting, diverges, monkeypatch
             groups=torch.zeros(1, dtype=torch.int32),
             scaling=torch.ones(1, 2, 3),
             bounds=torch.from_numpy(setup.bounds),
+            assets=torch.zeros(0, dtype=torch.int32),
             initial_states=steps.float().view(1, -1, 1),
             horizon=10,
             tracked=3,

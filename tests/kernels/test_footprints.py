@@ -60,7 +60,7 @@ struct Task {
   static NE_FUNCTION void observe(const Lane* state, Lane* observation) {
     NE_UNROLL for (int i = 0; i < %d; i++) observation[i] = state[0] * float(i);
   }
-  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask) {
+  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask, const int*) {
     state[0] += action[0];
     return {action[1]};
   }
@@ -94,6 +94,7 @@ def test_fused_trees_give_the_cpus_bits_from_a_workspace(monkeypatch):
         groups=torch.zeros(23, dtype=torch.int32),
         scaling=torch.ones(1, 2, 30),
         bounds=torch.tensor([[1.0, 1], [0, 0], [-9, -9], [9, 9]]),
+        assets=torch.zeros(0, dtype=torch.int32),
         initial_states=0.01 * key(1).normal(1, 3, 1),
         horizon=4,
         tracked=0,

@@ -159,7 +159,12 @@ def test_which_solvers_are_short(replacements, is_short):
 
 
 def test_check_lists_every_blocker(cli):
-    replacements = ("<actuator>", CAPSTAN + "<actuator>", "<option", '<option integrator="implicit"')
+    replacements = (
+        "<actuator>",
+        CAPSTAN + "<actuator>",
+        "<option",
+        '<option integrator="implicit"',
+    )
     more = ("<motor", '<motor armature="1"', "<actuator>", RANGEFINDER)
     Path("Robot.XML").write_text(changed(*replacements, *more))
     text = cli("check", "Robot.XML").out

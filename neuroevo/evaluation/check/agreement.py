@@ -36,6 +36,7 @@ class Visits:
     act: np.ndarray
     ctrl: np.ndarray
     next_qvel: np.ndarray
+    contacts: np.ndarray  # how many it found
 
     def restore(self, index: int, data: mujoco.MjData) -> None:
         data.qpos = self.qpos[index]
@@ -57,6 +58,7 @@ class Agreement:
     median_error: float
     error_at_99_percent: float
     largest_error: float
+    mean_contacts: float  # of the states, on which the rates depend
     fused_rate: float
     mujoco_rate: float
 
@@ -80,7 +82,7 @@ def visit(task: MujocoTask, count: int, seed: int = 0) -> Visits:
     limits = control_limits(model)
     low, high = np.where(np.isfinite(limits), limits, [-1.0, 1.0]).T
     rest = np.clip(model.key_ctrl[0] if model.nkey else 0.0, low, high)
-    rows: list[tuple[np.ndarray, ...]] = []
+    rows: list[tuple[np.ndarray | int, ...]] = []
     for episode in range(count):
         reset_data(task, data)
         data.qpos, data.qvel = task.start(seed + episode)
@@ -92,7 +94,7 @@ def visit(task: MujocoTask, count: int, seed: int = 0) -> Visits:
             mujoco.mj_step(model, data, task.frame_skip)
             if blew_up(data):
                 break
-            rows.append((*start, data.qvel.copy()))
+            rows.append((*start, data.qvel.copy(), data.ncon))
         if len(rows) >= count:
             order = generator.permutation(count)
             return Visits(*(np.array(column)[order] for column in zip(*rows, strict=True)))
@@ -161,6 +163,7 @@ def measure_agreement(task: Task, dynamics: Dynamics, states: int, seed: int = 0
         median_error=median,
         error_at_99_percent=tail,
         largest_error=float(errors.max()),
+        mean_contacts=float(visits.contacts.mean()),
         fused_rate=states / seconds,
         mujoco_rate=_mujoco_rate(task.mujoco_task, visits),
     )

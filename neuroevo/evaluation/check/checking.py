@@ -16,17 +16,18 @@ from neuroevo.evaluation.fused.mujoco_task import Blocked
 from neuroevo.evaluation.simulator import Unsupported
 from neuroevo.physics.model import Model
 from neuroevo.physics.support.blockers import (
-    Blocker,
     find_blockers,
     float32_engine_blockers,
     sensor_blockers,
     short_solver,
 )
+from neuroevo.physics.support.naming import Blocker
 from neuroevo.tasks.catalog import name_of, open_task
 from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.mujoco.keyframe import with_mocap_of_key
 from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
 from neuroevo.tasks.mujoco.mujoco_v5 import StockTask
+from neuroevo.tasks.robots.loading import drop_missing_assets
 from neuroevo.tasks.task import Task, quiet_mujoco
 
 MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
@@ -130,21 +131,19 @@ def check_model(model: mujoco.MjModel, name: str, states: int) -> Findings:
     return check_task(open_task(name, {}, None, lambda: BareModel(model)), name, states)
 
 
-def _with_idle_actuator(path: str) -> mujoco.MjModel:
-    """A task needs an action. This one pushes on the world, and so moves nothing."""
-    spec = mujoco.MjSpec.from_file(path)
-    site = spec.worldbody.add_site(name="neuroevo/idle")
-    spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_SITE, target=site.name)
-    return spec.compile()
-
-
 def _load_model(path: str) -> mujoco.MjModel:
-    if not Path(path).is_file():
+    """Reads a file as `train` does: a robot task does without drawn files that are missing."""
+    file = Path(path).expanduser()
+    if not file.is_file():
         raise UserError(f"there is no model file {path}")
     quiet_mujoco()
     try:
-        model = mujoco.MjModel.from_xml_path(path)
-        return model if model.nu else _with_idle_actuator(path)
+        spec = mujoco.MjSpec.from_file(str(file))
+        drop_missing_assets(spec)
+        if not spec.actuators:  # a task needs an action; this one pushes on the world
+            site = spec.worldbody.add_site(name="neuroevo/idle")
+            spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_SITE, target=site.name)
+        return spec.compile()
     except ValueError as error:
         raise UserError(f"MuJoCo cannot load {path}: {' '.join(str(error).split())}") from None
 

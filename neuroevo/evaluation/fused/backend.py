@@ -60,6 +60,7 @@ class FusedSimulator(Simulator):
     def __init__(self, request: SimulatorRequest, dynamics: Dynamics) -> None:
         super().__init__(request)
         self.dynamics = dynamics
+        self.assets = dynamics.assets_on(self.device)
         self._critics_task: Task | None = None
         self.initial_states = InitialStates(dynamics, self.device)
         is_cheap = dynamics.step_cost < CHEAP_STEP
@@ -103,6 +104,7 @@ class FusedSimulator(Simulator):
                 batch.group_index,
                 batch.observation_scaling,
                 self.bounds,
+                self.assets,
                 self.initial_states.of(batch.seeds),
                 self.task.info.cut_at(batch.horizon).horizon,
                 self.request.tracked,

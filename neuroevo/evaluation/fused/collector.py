@@ -24,6 +24,7 @@ class FusedCollector(Collector):
     def __init__(self, dynamics: Dynamics, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.dynamics = dynamics
+        self.assets = dynamics.assets_on(self.device)
         self.initial_states = InitialStates(dynamics, self.device)
         self.tuning = defines(vectors=1)
         if dynamics.step_cost >= CHEAP_STEP:
@@ -46,6 +47,7 @@ class FusedCollector(Collector):
             self.tuning + self.dynamics.source + self.policy_source,
             policy,
             self.bounds,
+            self.assets,
             initial_states,
             states,
             lengths,

@@ -1,14 +1,16 @@
 """A task as the fused kernels see it."""
 
 import zlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from neuroevo.physics.constraints.slot_contacts import MAX_SLOTS
+from neuroevo.physics.constraints.slots import MAX_SLOTS, SlotCounts
 from neuroevo.system.console import say, warn
 from neuroevo.tasks.measures import MeasureLayout
 
@@ -18,9 +20,9 @@ CHEAP_STEP = 1000  # operations; below this, a step's cost is mostly the control
 class ContactCapacity(NamedTuple):
     """The slots that each world has for its contacts, in a task that could need more."""
 
-    slots: int
-    pair_name: Callable[[int], str]  # from its code
-    source_for: Callable[[int], str]  # traces the task again, with this many slots
+    slots: SlotCounts
+    pair_of: Callable[[int], tuple[str, str]]  # from its code: its field of `slots`, and its name
+    source_for: Callable[[SlotCounts], str]  # traces the task again
 
 
 @dataclass
@@ -35,8 +37,15 @@ class Dynamics:
     start_ranges: tuple[tuple[float, float], ...] = ()
     capacity: ContactCapacity | None = None
 
+    # The words that `source` reads; see physics/collision/assets.py.
+    assets: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+
     def __post_init__(self) -> None:
-        self.checksum = zlib.crc32(self.source.encode())  # before any slots are added
+        # This is taken before any slots are added.
+        self.checksum = zlib.crc32(self.source.encode(), zlib.crc32(self.assets.data))
+
+    def assets_on(self, device: torch.device) -> Tensor:
+        return torch.from_numpy(self.assets).to(device)
 
     def run_until_contacts_fit(self, launch: Callable[[], Tensor]) -> str | None:
         """Calls `launch`, and again with twice the slots in `source` while any world overflows.
@@ -47,21 +56,28 @@ class Dynamics:
         """
         codes = launch()
         while self.capacity and codes.any():
-            slots, pair_name, source_for = self.capacity
-            found = codes[codes > 0].cpu()
+            slots, pair_of, source_for = self.capacity
+            found = Counter(codes[codes > 0].int().tolist()).most_common()
+            pairs = [pair_of(code) for code, _ in found]
+            can_grow = [
+                pair for pair in pairs if getattr(slots, pair[0]) < getattr(MAX_SLOTS, pair[0])
+            ]
+            kind, name = (can_grow or pairs)[0]
+            count = getattr(slots, kind)
+            worlds = sum(each for code, each in found if pair_of(code)[0] == kind)
             news = (
-                f"{len(found):,} of {codes.numel():,} worlds needed over {slots} contact slots, "
-                f"most often for {pair_name(int(found.mode().values))}"
+                f"{worlds:,} of {codes.numel():,} worlds needed over {count} contact slots, "
+                f"most often for {name}"
             )
-            if slots >= MAX_SLOTS:
+            if not can_grow:
                 failure = (
                     f"{news}; there are no more, so they fail. "
                     "Use --sim mujoco, or let fewer geoms collide (contype and conaffinity)"
                 )
                 warn(failure)
                 return failure
-            say(f"{news}; running them again with {2 * slots}")
-            self.source = source_for(2 * slots)
-            self.capacity = self.capacity._replace(slots=2 * slots)
+            say(f"{news}; running them again with {2 * count}")
+            self.capacity = self.capacity._replace(slots=slots._replace(**{kind: 2 * count}))
+            self.source = source_for(self.capacity.slots)
             codes = launch()
         return None

@@ -9,12 +9,19 @@ import numpy as np
 from neuroevo.codegen import xp
 from neuroevo.codegen.symbols import Value
 from neuroevo.evaluation.variation import Variation
-from neuroevo.physics.collision.pairs import colliding_pairs
+from neuroevo.kernels.cpu import LARGE_STACK
+from neuroevo.kernels.source import defines
+from neuroevo.physics.collision.assets import Assets
+from neuroevo.physics.collision.pairs import PairsByKind
+from neuroevo.physics.collision.scene import point_count
+from neuroevo.physics.collision.shapes import HEIGHT_FIELD
+from neuroevo.physics.constraints.slots import FEW_SLOTS, MANY_SLOTS, SlotCounts
 from neuroevo.physics.integrator import Integrator
 from neuroevo.physics.links import Mechanism
 from neuroevo.physics.model import Model
 from neuroevo.physics.sensors.fields import FIELDS, After
-from neuroevo.physics.support.blockers import element_name
+from neuroevo.physics.sensors.rangefinder import visible_geoms
+from neuroevo.physics.support.naming import element_name
 from neuroevo.physics.translation_invariance import free_slides
 from neuroevo.tasks.mujoco.arrays import FieldShapes
 from neuroevo.tasks.mujoco.keyframe import reset_data, start_key, with_mocap_of_key
@@ -57,25 +64,59 @@ def _place_bodies(model: mujoco.MjModel, data: mujoco.MjData) -> None:
 class MujocoStep:
     """The physics of a task. Each world's `varied` values are its own elements of the model."""
 
-    def __init__(self, task: MujocoTask) -> None:
+    def __init__(self, task: MujocoTask, fields: Sequence[str]) -> None:
         model = task.fused_model or task.model
         self.task = task
         self.variation = Variation(task)
         self.model = with_mocap_of_key(self.variation.with_least_friction(model), start_key(task))
         self.rebased = _rebased_coordinates(task, self.model)
-        self.slot_pairs = [pair for pair in colliding_pairs(Model(model)) if not pair.is_with_plane]
+        if "geom_quat" in self.variation.names:  # some world's floor may slope
+            self.rebased[:] = 0
+        self.pairs = PairsByKind.of(Mechanism(Model(self.model)))
+        visible = visible_geoms(Model(self.model)) if "sensordata" in fields else []
+        self.assets = Assets(self.model, self.pairs.geoms, visible)
         self.host_model = self.variation.shared_model()
         self.host_data = mujoco.MjData(self.host_model)
         reset_data(task, self.host_data)
 
-    def pair_name(self, code: int) -> str:
-        """Names the geoms that a contact overflow's code stands for."""
-        geoms = self.slot_pairs[code - 1].geoms
-        names = (element_name(self.task.model, mujoco.mjtObj.mjOBJ_GEOM, geom) for geom in geoms)
-        return " with ".join(names)
+    def initial_slots(self) -> SlotCounts:
+        """Guesses how many slots will do, since each doubling costs a compile."""
+        _, with_fixed, both_moving = self.pairs
+        has_objects = self.model.ntree > 1
+        is_rough = any(pair.types[0] == HEIGHT_FIELD for pair in with_fixed)
+        has_faces = any(pair.collider.point_count > 2 for pair in both_moving)
+        return SlotCounts(
+            MANY_SLOTS if has_objects or is_rough else FEW_SLOTS,
+            MANY_SLOTS if has_faces else FEW_SLOTS,
+        )
+
+    def may_overflow(self, slots: SlotCounts) -> bool:
+        counts = slots._asdict().items()
+        return any(point_count(getattr(self.pairs, kind)) > count for kind, count in counts)
+
+    def pair_of(self, code: int) -> tuple[str, str]:
+        """Returns the kind of the pair that an overflow's code stands for, and its geoms' names."""
+        pairs = [(kind, pair) for kind in SlotCounts._fields for pair in getattr(self.pairs, kind)]
+        kind, pair = pairs[code - 1]
+        names = (element_name(self.model, mujoco.mjtObj.mjOBJ_GEOM, geom) for geom in pair.geoms)
+        return kind, " with ".join(names)
+
+    def flags(self, slots: SlotCounts) -> str:
+        """Returns the defines that go before the traced step."""
+        flags = defines(
+            max_corners=self.assets.most_corners,
+            ccd_iterations=self.model.opt.ccd_iterations,
+            ccd_tolerance=repr(self.model.opt.ccd_tolerance),
+        )
+        return flags + (LARGE_STACK if max(slots) > FEW_SLOTS else "")
 
     def integrator(
-        self, varied: np.ndarray, ctrl: np.ndarray, live: Value, fields: Sequence[str], slots: int
+        self,
+        varied: np.ndarray,
+        ctrl: np.ndarray,
+        live: Value,
+        fields: Sequence[str],
+        slots: SlotCounts,
     ) -> Integrator:
         mechanism = Mechanism(self.variation.varied.model(self.model, varied))
         return Integrator(mechanism, ctrl, live, fields, slots)

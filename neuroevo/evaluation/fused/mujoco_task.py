@@ -13,11 +13,11 @@ from neuroevo.evaluation.fused.dynamics import CHEAP_STEP, ContactCapacity, Dyna
 from neuroevo.evaluation.fused.mujoco_step import MujocoStep
 from neuroevo.evaluation.fused.tracing import TracedStep, trace_step
 from neuroevo.evaluation.simulator import Unsupported
-from neuroevo.physics.collision.scene import point_count
-from neuroevo.physics.constraints.slot_contacts import DEFAULT_SLOTS
+from neuroevo.physics.constraints.slots import SlotCounts
 from neuroevo.physics.forward import State
 from neuroevo.physics.sensors.fields import After
-from neuroevo.physics.support.blockers import Blocker, find_blockers, short_solver
+from neuroevo.physics.support.blockers import find_blockers, short_solver
+from neuroevo.physics.support.naming import Blocker
 from neuroevo.system.console import say
 from neuroevo.tasks.measures import MeasureLayout
 from neuroevo.tasks.mujoco.arrays import NUMPY, TRACED
@@ -61,21 +61,24 @@ class _FusedTask:
     def __init__(self, hooks: Hooks) -> None:
         self.task = task = hooks.task
         self.hooks = hooks
-        self.physics = MujocoStep(task)
+        self.physics = MujocoStep(task, hooks.fields)
         (self.inputs,) = hooks.observation_shape()
         physical = (task.model.nq, task.model.nv, task.model.na, self.physics.variation.varied.size)
         self.part_sizes = (*physical, 1, 1, hooks.layout.width, 1, self.inputs)
 
-    def dynamics(self, slots: int) -> Dynamics:
-        may_overflow = point_count(self.physics.slot_pairs) > slots
+    def dynamics(self, slots: SlotCounts | None) -> Dynamics:
+        physics = self.physics
+        slots = slots or physics.initial_slots()
+        may_overflow = physics.may_overflow(slots)
 
-        def trace(slots: int) -> tuple[str, MeasureLayout]:
+        def trace(slots: SlotCounts) -> tuple[str, MeasureLayout]:
             step = functools.partial(self._step, slots, may_overflow)
             outputs = self.task.action_space.shape[0]
-            return trace_step(step, sum(self.part_sizes), self.inputs, outputs)
+            source, measures = trace_step(step, sum(self.part_sizes), self.inputs, outputs)
+            return physics.flags(slots) + source, measures
 
         source, measures = trace(slots)
-        capacity = ContactCapacity(slots, self.physics.pair_name, lambda slots: trace(slots)[0])
+        capacity = ContactCapacity(slots, physics.pair_of, lambda slots: trace(slots)[0])
         return Dynamics(
             source,
             self.initial_states,
@@ -83,10 +86,16 @@ class _FusedTask:
             measures=measures,
             takes_generators=isinstance(self.task, StockTask),
             capacity=capacity if may_overflow else None,
+            assets=physics.assets.words,
         )
 
     def _step(
-        self, slots: int, may_overflow: bool, row: np.ndarray, action: np.ndarray, live: Value
+        self,
+        slots: SlotCounts,
+        may_overflow: bool,
+        row: np.ndarray,
+        action: np.ndarray,
+        live: Value,
     ) -> TracedStep:
         task = self.task
         hooks = self.hooks
@@ -148,7 +157,7 @@ class _FusedTask:
         return np.column_stack(_State(qpos, qvel, act, values, *task_state))
 
 
-def mujoco_dynamics(task: MujocoTask, slots: int = DEFAULT_SLOTS) -> Dynamics:
+def mujoco_dynamics(task: MujocoTask, slots: SlotCounts | None = None) -> Dynamics:
     """Raises Blocked for what cannot be fused."""
     hooks = Hooks(task, measured=True)  # so that one kernel serves every use
     model = task.fused_model or task.model

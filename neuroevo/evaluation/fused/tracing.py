@@ -11,10 +11,10 @@ import numpy as np
 from neuroevo.codegen.flow import assign, read
 from neuroevo.codegen.folding import FoldingGraph
 from neuroevo.codegen.languages import LANES
-from neuroevo.codegen.opcodes import Slot
+from neuroevo.codegen.opcodes import Op, Slot
 from neuroevo.codegen.render import render_statements
 from neuroevo.codegen.symbols import Value
-from neuroevo.kernels.source import defines
+from neuroevo.kernels.source import defines, include
 from neuroevo.physics.vectors import vector
 from neuroevo.tasks.measures import MeasureLayout, Measures
 
@@ -27,7 +27,7 @@ struct Task {{
   static NE_FUNCTION void observe(const Lane* state, Lane* observation) {{
     NE_UNROLL for (int i = 0; i < {inputs}; i++) observation[i] = state[STATE - {inputs} + i];
   }}
-  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask live) {{
+  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask live, const int* assets) {{
     Outcome outcome;
 {body}    return outcome;
   }}
@@ -70,6 +70,8 @@ def trace_step(
     flags = defines(measures=len(values))
     if result.contact_overflow is not None:
         flags += defines(may_overflow=True)
+    if any(node.op is Op.CALL for node in graph.nodes):
+        flags += include("collision/calls.h")
     body = render_statements(graph, LANES)
     source = flags + _TASK.format(state=state_size, inputs=inputs, body=body)
     return source, MeasureLayout.of(result.measures)

@@ -24,6 +24,7 @@ class FusedWorlds:
         self.dynamics = dynamics
         self.device = device
         self.measured = measured
+        self.assets = dynamics.assets_on(device)
         self.state_size = dynamics.initial_states([0]).shape[1]
 
     def resize(self, count: int) -> None:
@@ -51,6 +52,7 @@ class FusedWorlds:
         _, self._run_kernel = prepared(
             ops.transition,
             defines(vectors=1) + self._source,
+            self.assets,
             self.states,
             self.actions,
             self.commands,

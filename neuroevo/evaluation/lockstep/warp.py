@@ -70,6 +70,9 @@ class WarpWorlds:
         self.xp = TorchMath(torch, device)
         self.hooks = Hooks(self.task, measured)
         self.variation = Variation(self.task)
+        # Warp places the geoms that cannot move only once, as the shared model has them.
+        self.moves_geoms = bool({"geom_pos", "geom_quat"}.intersection(self.variation.names))
+        self.state_names = _STATE + (("geom_xpos", "geom_xquat") if self.moves_geoms else ())
         self.shapes = FieldShapes(self.task.model, self.hooks.fields)
         self.host_model = model_for(self.variation.shared_model(), "MuJoCo Warp")
         self.start_fields = start_fields(self.task)
@@ -150,7 +153,7 @@ class WarpWorlds:
             for work in (reset, forward, self._on_torchs_stream(step)):
                 work()  # loads the kernels, which a capture may not do
         names = {_QUATERNIONS.get(name, name) for name in self.hooks.fields}
-        names |= {*_STATE, *self.start_fields, "ctrl"}
+        names |= {*self.state_names, *self.start_fields, "ctrl"}
         return _Batch(
             SimpleNamespace(**{name: self.warp.to_torch(getattr(data, name)) for name in names}),
             {name: self.warp.to_torch(getattr(model, name)) for name in self.varied_names},
@@ -172,6 +175,9 @@ class WarpWorlds:
         data.qpos[:], data.qvel[:] = map(torch.from_numpy, self.task.starts(seeds.tolist()))
         for name, start in self.start_fields.items():
             getattr(data, name)[:] = self.xp.asarray(start)
+        if self.moves_geoms:
+            frames = self.variation.geom_frames(seeds.tolist())
+            data.geom_xpos[:], data.geom_xquat[:] = map(torch.from_numpy, frames)
         data.overflow[:] = 0
         if "cfrc_ext" in self.hooks.fields:
             data.cfrc_ext[:] = 0
@@ -198,7 +204,7 @@ class WarpWorlds:
         drive = self.hooks.drive(self.xp, data.qpos, data.qvel, self.task_state, actions)
         if drive.qvel is not data.qvel:
             data.qvel[:] = drive.qvel
-        state = {name: getattr(data, name) for name in _STATE}
+        state = {name: getattr(data, name) for name in self.state_names}
         before = {name: values.clone() for name, values in state.items() if values.numel()}
         while True:
             data = self.batch.views

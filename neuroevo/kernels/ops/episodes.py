@@ -51,6 +51,7 @@ def rollout(
     groups: Tensor,
     scaling: Tensor,
     bounds: Tensor,
+    assets: Tensor,
     initial_states: Tensor,
     horizon: int,
     tracked: int,
@@ -93,6 +94,7 @@ def rollout(
 @operator("states", "results")
 def transition(
     specialization: str,
+    assets: Tensor,
     states: Tensor,
     actions: Tensor,
     commands: Tensor,

@@ -15,6 +15,7 @@ def collect(
     specialization: str,
     policy: list[Tensor],
     bounds: Tensor,
+    assets: Tensor,
     initial_states: Tensor,
     states: Tensor,
     lengths: Tensor,

@@ -1,5 +1,5 @@
 """mj_collision: which geoms touch, and where.
 
-`pairs` lists the geoms that may, and `scene` tests them. To add a pair of geom types, write its
-function and a row of `colliders.COLLIDERS`.
+`pairs` lists the geoms that may, and `scene` tests them. `colliders` has a row for each pair of
+geom types: a closed form, or a search that `library` calls. `assets` packs what the searches read.
 """

@@ -1,92 +1,88 @@
-"""Meshes' convex hulls, as tables for `plane_mesh`.
+"""Packs a mesh's convex hull for cuda/collision/hull.h.
 
-MuJoCo rests a mesh on its lowest vertex and on up to three more, of the face there that looks most
-nearly down. Which three depends only on the vertex and the face, so that is worked out here.
+The words start with a table of vertices to climb from, by direction. Then come the records:
 
-All vertices of a level face are lowest, as far as float32 can tell. So MuJoCo is asked which one it
-takes, and that one wins ties.
+    vertex   position, how many neighbors and faces, the neighbors, and each face with a place in it
+    face     normal, how many corners, and those vertices
 """
 
 import copy
 import itertools
-from collections.abc import Collection
-from typing import NamedTuple
+from collections import defaultdict
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
-from neuroevo.codegen.memory import Table
-from neuroevo.codegen.symbols import Position
-from neuroevo.physics.model import Flag, Model
+from neuroevo.physics.model import Flag
 
+DIRECTION_CELLS = 8  # as in hull.h
 TIE = 3e-7  # heights that differ by this share of a mesh's radius differ only by rounding
 
 
-class Corner(NamedTuple):
-    """A face, as seen from one of its vertices."""
-
-    normal: np.ndarray
-    others: np.ndarray  # [3, 3]; where the face has too few, the vertex itself
+def float_words(values: ArrayLike) -> np.ndarray:
+    """Returns the bits of these numbers as float32."""
+    return np.ascontiguousarray(values, np.float32).view(np.int32)
 
 
-class Vertex(NamedTuple):
-    position: np.ndarray
-    first_corner: Position
-    corner_count: Position
+def _neighbors(model: mujoco.MjModel, mesh: int) -> dict[int, list[int]]:
+    """Reads mesh_graph: for each vertex of the hull, those that an edge joins it to."""
+    graph = model.mesh_graph[model.mesh_graphadr[mesh] :]
+    count, triangles = graph[:2]
+    starts, vertices = graph[2 : 2 + 2 * count].reshape(2, count).tolist()
+    ends = graph[2 + 2 * count : 2 + 3 * count + 3 * triangles].tolist()
+    return {
+        vertex: [vertices[end] for end in ends[start : ends.index(-1, start)]]
+        for vertex, start in zip(vertices, starts, strict=True)
+    }
 
 
-class Hull(NamedTuple):
-    """A run of rows, in tables that all meshes share."""
-
-    vertices: Table[Vertex]
-    corners: Table[Corner]
-    first: Position
-    vertex_count: Position
-    tie_winner: Position  # within the run
+def polygons(model: mujoco.MjModel, mesh: int) -> slice:
+    """Returns the hull's rows in the model's mesh_poly* arrays."""
+    return slice(model.mesh_polyadr[mesh], model.mesh_polyadr[mesh] + model.mesh_polynum[mesh])
 
 
-def _widest_four(outline: np.ndarray) -> list[int]:
-    """Takes the first four vertices, and moves the last three on while the area grows."""
-    chosen = [0, 1, 2, 3]
+class PackedHull:
+    def __init__(self, model: mujoco.MjModel, mesh: int) -> None:
+        neighbors = _neighbors(model, mesh)
+        rows = polygons(model, mesh)
+        spans = zip(model.mesh_polyvertadr[rows], model.mesh_polyvertnum[rows], strict=True)
+        faces = [model.mesh_polyvert[start : start + count].tolist() for start, count in spans]
+        places = defaultdict(list)
+        for face, corners in enumerate(faces):
+            for place, vertex in enumerate(corners):
+                places[vertex].append((face, place))
 
-    def area(four: list[int]) -> float:
-        a, b, c, d = outline[np.mod(four, len(outline))]
-        return float(np.linalg.norm(np.cross(c - a, d - b)))
+        sizes = [5 + len(others) + 2 * len(places[vertex]) for vertex, others in neighbors.items()]
+        sizes += [4 + len(corners) for corners in faces]
+        addresses = np.cumsum([DIRECTION_CELLS**3, *sizes]).tolist()
+        self.addresses = addresses[: len(neighbors)]
+        self.positions = model.mesh_vert[model.mesh_vertadr[mesh] + np.array(list(neighbors))]
+        address_of = dict(zip(neighbors, self.addresses, strict=True))
+        face_addresses = addresses[len(neighbors) :]
 
-    def advance(which: int) -> bool:
-        moved = [place + (index == which) for index, place in enumerate(chosen)]
-        grows = area(moved) > area(chosen)
-        if grows:
-            chosen[:] = moved
-        return grows
+        steps = np.arange(DIRECTION_CELLS) - (DIRECTION_CELLS - 1) / 2
+        directions = np.array(list(itertools.product(steps, repeat=3)))
+        words = [self.addresses[best] for best in (directions @ self.positions.T).argmax(1)]
+        for vertex, position in zip(neighbors, float_words(self.positions).tolist(), strict=True):
+            words += [*position, len(neighbors[vertex]), len(places[vertex])]
+            words += [address_of[other] for other in neighbors[vertex]]
+            for face, place in places[vertex]:
+                words += [face_addresses[face], place]
+        normals = float_words(model.mesh_polynormal[rows]).tolist()
+        for corners, normal in zip(faces, normals, strict=True):
+            words += [*normal, len(corners), *map(address_of.__getitem__, corners)]
+        self.words = np.array(words, np.int32)
 
-    while advance(3):
-        while advance(2):
-            pass
-        while advance(1):
-            pass
-    return [place % len(outline) for place in chosen]
-
-
-def _corners_by_vertex(model: Model, mesh: int) -> dict[int, list[Corner]]:
-    corners: dict[int, list[Corner]] = {}
-    first_face = model.mesh_polyadr[mesh]
-    for face in range(first_face, first_face + model.mesh_polynum[mesh]):
-        start = model.mesh_polyvertadr[face]
-        ring = model.mesh_polyvert[start : start + model.mesh_polyvertnum[face]]
-        ring = ring + model.mesh_vertadr[mesh]
-        for place, vertex in enumerate(ring):
-            outline = model.mesh_vert[np.roll(ring, -place)].astype(float)
-            four = _widest_four(outline) if len(ring) > 4 else np.arange(4) % len(ring)
-            corner = Corner(model.mesh_polynormal[face], outline[four[1:]])
-            corners.setdefault(int(vertex), []).append(corner)
-    return corners
+    def vertex_near(self, position: np.ndarray) -> int:
+        return self.addresses[np.linalg.norm(self.positions - position, axis=1).argmin()]
 
 
-def _level_anchors(compiled: mujoco.MjModel) -> dict[int, np.ndarray]:
+def level_anchors(compiled: mujoco.MjModel) -> dict[int, np.ndarray]:
     """Finds the point that MuJoCo takes as lowest, in its geom's frame, where there is a tie.
 
-    It covers the geoms that lie level with a plane at qpos0 or in a keyframe.
+    All vertices of a level face are lowest, as far as float32 can tell, and which contacts a plane
+    gets depends on the choice. This covers the geoms that are level at qpos0 or in a keyframe.
     """
     model = copy.copy(compiled)
     model.opt.disableflags |= int(Flag.mjDSBL_MIDPHASE)  # it would not see the planes move
@@ -106,30 +102,3 @@ def _level_anchors(compiled: mujoco.MjModel) -> dict[int, np.ndarray]:
                 arm = first.pos + first.frame[:3] * (first.dist / 2) - data.geom_xpos[geom]
                 anchors.setdefault(int(geom), arm @ data.geom_xmat[geom].reshape(3, 3))
     return anchors
-
-
-def hulls_of(model: Model, geoms: Collection[int]) -> dict[int, Hull]:
-    """Returns the hull of each of these mesh geoms."""
-    if not geoms:
-        return {}
-    vertices: list[Vertex] = []
-    corners: list[Corner] = []
-    runs = {}
-    for mesh in sorted({model.geom_dataid[geom] for geom in geoms}):
-        first = len(vertices)
-        for vertex, adjacent in sorted(_corners_by_vertex(model, mesh).items()):
-            vertices.append(
-                Vertex(model.mesh_vert[vertex].astype(float), len(corners), len(adjacent))
-            )
-            corners += adjacent
-        runs[mesh] = range(first, len(vertices))
-
-    tables = Table(vertices), Table(corners)
-    anchors = _level_anchors(model.compiled)
-    hulls = {}
-    for geom in geoms:
-        run = runs[model.geom_dataid[geom]]
-        positions = np.array([vertices[index].position for index in run])
-        distances = np.linalg.norm(positions - anchors.get(geom, positions[0]), axis=1)
-        hulls[geom] = Hull(*tables, run.start, len(run), int(distances.argmin()))
-    return hulls

@@ -3,13 +3,16 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.physics.collision.colliders import COLLIDERS, PLANE, Collider
+from neuroevo.physics.collision.colliders import COLLIDERS, Collider
+from neuroevo.physics.collision.shapes import HEIGHT_FIELD, PLANE
 from neuroevo.physics.constraints.softness import has_mixed_signs
+from neuroevo.physics.links import WORLD, Mechanism
 from neuroevo.physics.model import Flag, Model
 
 _FRICTION_MIXES = {
@@ -90,7 +93,8 @@ def _mixed(model: Model, geoms: tuple[int, int]) -> Pair:
 def _can_move(model: Model, geoms: tuple[int, int]) -> bool:
     """Returns whether one of the geoms can move against the other."""
     welds = model.body_weldid[model.geom_bodyid[list(geoms)]]
-    return welds[0] != welds[1] and model.body_dofnum[welds].any()
+    are_ground = set(_types(model, geoms)) <= {PLANE, HEIGHT_FIELD}  # which MuJoCo never collides
+    return welds[0] != welds[1] and model.body_dofnum[welds].any() and not are_ground
 
 
 def _passes_filters(model: Model, one: int, other: int) -> bool:
@@ -124,3 +128,34 @@ def colliding_pairs(model: Model) -> Iterator[Pair]:
         is_new = frozenset(geoms) not in taken
         if is_new and _passes_filters(model, one, other) and _can_move(model, geoms):
             yield _mixed(model, geoms)
+
+
+def moving_link(mechanism: Mechanism, pair: Pair) -> int:
+    """Returns the link of the geom that can move, in a pair whose other geom cannot."""
+    return max(mechanism.geom(geom).link for geom in pair.geoms)
+
+
+class PairsByKind(NamedTuple):
+    with_plane: list[Pair]
+    with_fixed: list[Pair]  # with any other geom that cannot move; sorted by `moving_link`
+    both_moving: list[Pair]
+
+    @classmethod
+    def of(cls, mechanism: Mechanism) -> "PairsByKind":
+        kinds = cls([], [], [])
+        for pair in colliding_pairs(mechanism.model):
+            if pair.is_with_plane:
+                kinds.with_plane.append(pair)
+            elif WORLD in (
+                mechanism.bodies[body].link
+                for body in mechanism.model.geom_bodyid[list(pair.geoms)]
+            ):
+                kinds.with_fixed.append(pair)
+            else:
+                kinds.both_moving.append(pair)
+        kinds.with_fixed.sort(key=lambda pair: moving_link(mechanism, pair))
+        return kinds
+
+    @property
+    def geoms(self) -> set[int]:
+        return {geom for pairs in self for pair in pairs for geom in pair.geoms}

@@ -1,15 +1,13 @@
-"""A plane against each kind of geom."""
+"""A plane against each kind of geom that has a formula."""
 
 import math
 
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.flow import Cell, Cells, each, when
-from neuroevo.codegen.symbols import Value, as_number
-from neuroevo.physics.collision.hulls import TIE
-from neuroevo.physics.collision.shapes import FAR, Point, Shape
-from neuroevo.physics.vectors import any_of, cross, sign, unit, where, zeros
+from neuroevo.codegen.symbols import Value
+from neuroevo.physics.collision.shapes import Point, Shape
+from neuroevo.physics.vectors import cross, sign, unit, where
 
 
 def _touch(plane: Shape, center: np.ndarray, radius: Value = 0.0) -> Point:
@@ -17,10 +15,6 @@ def _touch(plane: Shape, center: np.ndarray, radius: Value = 0.0) -> Point:
     normal = plane.axis
     dist = normal @ center - normal @ plane.center - radius
     return Point(dist, center - normal * (radius + 0.5 * dist), normal)
-
-
-def bounding_sphere_touches_plane(plane: Shape, geom: Shape, margin: Value) -> Value:
-    return _touch(plane, geom.center, geom.rbound).dist < margin
 
 
 def plane_sphere(plane: Shape, sphere: Shape) -> list[Point]:
@@ -60,38 +54,3 @@ def plane_cylinder(plane: Shape, cylinder: Shape) -> list[Point]:
     opposite = lower - spoke * 0.5
     rims = (lower + spoke, upper + spoke, opposite + sideways, opposite - sideways)
     return [_touch(plane, point) for point in rims]
-
-
-def plane_mesh(plane: Shape, mesh: Shape) -> list[Point]:
-    """Collides the lowest vertex, and up to three more below the mesh's center; see `hulls`."""
-    hull = mesh.hull
-    assert hull is not None
-    up = plane.axis @ mesh.rotation
-
-    lowest = Cell(hull.vertices[hull.first + hull.tie_winner].position @ up - TIE * mesh.rbound)
-    chosen = Cell(as_number(hull.tie_winner))
-    for index in each(hull.vertex_count):
-        height = hull.vertices[hull.first + index].position @ up
-        chosen.set(xp.where(height < lowest.get(), as_number(index), chosen.get()))
-        lowest.set(xp.minimum(lowest.get(), height))
-
-    flattest = Cell(FAR)
-    found = Cells(zeros(12))
-    for index in each(hull.vertex_count):
-        is_chosen = xp.equal(chosen.get(), as_number(index))
-        with when(is_chosen):
-            vertex = hull.vertices[hull.first + index]
-            for place in each(vertex.corner_count):
-                corner = hull.corners[vertex.first_corner + place]
-                facing = corner.normal @ up
-                is_flatter = is_chosen & (facing < flattest.get())
-                flattest.set(xp.where(is_flatter, facing, flattest.get()))
-                four = np.concatenate([vertex.position, corner.others.ravel()])
-                found.set(where(is_flatter, four, found.get()))
-
-    first, *others = found.get().reshape(4, 3)
-    points = [_touch(plane, mesh.center + mesh.rotation @ first)]
-    for other in others:
-        counts = any_of(xp.not_equal(other, first)) & (other @ up <= 0.0)
-        points.append(_touch(plane, mesh.center + mesh.rotation @ other).only_if(counts))
-    return points

@@ -1,4 +1,7 @@
-"""Spheres and capsules against each other. They touch as spheres do, on their nearest points."""
+"""Spheres and capsules against each other, and spheres against cylinders.
+
+They touch as spheres do, on their nearest points.
+"""
 
 from typing import NamedTuple
 
@@ -7,7 +10,17 @@ import numpy as np
 from neuroevo.codegen import xp
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.collision.shapes import Point, Shape
-from neuroevo.physics.vectors import TINY, cross, nonzero, norm, unit, vector, where
+from neuroevo.physics.vectors import (
+    TINY,
+    cross,
+    nonzero,
+    norm,
+    one_hot_least,
+    sign,
+    unit,
+    vector,
+    where,
+)
 
 PARALLEL = 1e-12  # the squared sine of an angle that is only rounding
 
@@ -56,6 +69,22 @@ def sphere_overlaps_capsule(sphere: Shape, capsule: Shape, margin: Value) -> Val
 
 def sphere_capsule(sphere: Shape, capsule: Shape) -> list[Point]:
     return [_touch(sphere, capsule, _nearest_to_sphere(sphere, capsule))]
+
+
+def sphere_cylinder(sphere: Shape, cylinder: Shape) -> list[Point]:
+    """Collides a sphere with a cylinder. One whose center is inside leaves by the nearest way."""
+    radius, half_length, _ = cylinder.size
+    offset = sphere.center - cylinder.center
+    height = cylinder.axis @ offset
+    spoke = offset - cylinder.axis * height
+    outward = where(xp.greater(spoke @ spoke, 1e-20), unit(spoke), cylinder.rotation[:, 0])
+    beyond = vector(norm(spoke) - radius, abs(height) - half_length)  # the side and the cap
+    outside = np.asarray(xp.maximum(beyond, 0.0))
+    is_outside = xp.greater(outside @ outside, 0.0)
+    shares = where(is_outside, unit(outside), one_hot_least(-beyond))
+    normal = -(outward * shares[0] + cylinder.axis * (sign(height) * shares[1]))
+    dist = xp.where(is_outside, norm(outside), xp.maximum(*beyond)) - sphere.size[0]
+    return [Point(dist, sphere.center + normal * (sphere.size[0] + 0.5 * dist), normal)]
 
 
 def _closest_points(first: Shape, second: Shape, guess: Value) -> _Nearest:

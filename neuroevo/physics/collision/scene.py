@@ -1,25 +1,24 @@
 """Tests pairs of geoms: one loop for each pair of types, over a table of the pairs."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.flow import each, when
+from neuroevo.codegen.flow import when
 from neuroevo.codegen.memory import Table
 from neuroevo.codegen.symbols import Position, Value
-from neuroevo.physics.collision.colliders import COLLIDERS, MESH
-from neuroevo.physics.collision.hulls import hulls_of
+from neuroevo.physics.collision.colliders import COLLIDERS, UNROLLED_POINTS
+from neuroevo.physics.collision.library import Query
 from neuroevo.physics.collision.pairs import Pair
 from neuroevo.physics.collision.shapes import Point, Shape, tangent_to
 from neuroevo.physics.kinematics import Pose
+from neuroevo.physics.model import Flag
 
-# More than these get a loop. A few are faster unrolled.
-UNROLLED_POINTS = 2
-UNROLLED_PAIRS = 8
+UNROLLED_PAIRS = 8  # more than these get a loop
 
 
 class Hit(NamedTuple):
@@ -44,27 +43,31 @@ def point_count(pairs: Sequence[Pair]) -> int:
     return sum(pair.collider.point_count for pair in pairs)
 
 
+def shape_of(pose: Pose, geom: int) -> Shape:
+    model = pose.mechanism.model
+    place = pose.mechanism.geom(geom)
+    return Shape(
+        kind=int(model.geom_type[geom]),
+        geom=float(geom),
+        center=pose.position(place, pose.mechanism.origin),
+        rotation=pose.rotation(place),
+        size=model.geom_size[geom],
+        rbound=model.geom_rbound[geom],
+        box_center=model.geom_aabb[geom, :3],
+        box_size=model.geom_aabb[geom, 3:],
+    )
+
+
 class Scene:
-    """The geoms of some pairs at one pose."""
+    """Some geoms at one pose."""
 
-    def __init__(self, pose: Pose, pairs: Sequence[Pair]) -> None:
-        mechanism = pose.mechanism
-        model = mechanism.model
-        geoms = sorted({geom for pair in pairs for geom in pair.geoms})
-        hulls = hulls_of(model, [geom for geom in geoms if model.geom_type[geom] == MESH])
-
+    def __init__(self, pose: Pose, geoms: Collection[int]) -> None:
+        self.has_multiccd = not pose.mechanism.model.disables(Flag.mjDSBL_MULTICCD)
         shapes: dict[int, list[Shape]] = defaultdict(list)
         self.shape_indices = {}
-        for geom in geoms:
-            place = mechanism.geom(geom)
-            shape = Shape(
-                center=pose.position(place, mechanism.origin),
-                rotation=pose.rotation(place),
-                size=model.geom_size[geom],
-                rbound=model.geom_rbound[geom],
-                hull=hulls.get(geom),
-            )
-            alike = shapes[int(model.geom_type[geom])]
+        for geom in sorted(geoms):
+            shape = shape_of(pose, geom)
+            alike = shapes[shape.kind]
             self.shape_indices[geom] = len(alike)
             alike.append(shape)
         self.shapes = {kind: Table(alike) for kind, alike in shapes.items()}
@@ -94,11 +97,8 @@ class Scene:
                 near = xp.logical_and(near, test(first, second, row.margin))
                 blocks.enter_context(when(near))
 
-            points = Table(collider.points(first, second))
-            assert len(points) == collider.point_count
-            indices = range(len(points)) if len(points) <= UNROLLED_POINTS else each(len(points))
-            for index in indices:
-                point = points[index]
+            query = Query(first, second, row.margin, near, collider.point_count, self.has_multiccd)
+            for index, point in collider.points(query):
                 present = xp.logical_and(near, xp.less(point.dist, row.margin))
                 with when(present):
                     along = second.axis if collider.follows_axis else None

@@ -2,12 +2,21 @@
 
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 
 from neuroevo.codegen import xp
 from neuroevo.codegen.symbols import Value
-from neuroevo.physics.collision.hulls import Hull
 from neuroevo.physics.vectors import cross, nonzero, sign, unit, vector, where, zeros
+
+PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)
+HEIGHT_FIELD = int(mujoco.mjtGeom.mjGEOM_HFIELD)
+SPHERE = int(mujoco.mjtGeom.mjGEOM_SPHERE)
+CAPSULE = int(mujoco.mjtGeom.mjGEOM_CAPSULE)
+ELLIPSOID = int(mujoco.mjtGeom.mjGEOM_ELLIPSOID)
+CYLINDER = int(mujoco.mjtGeom.mjGEOM_CYLINDER)
+BOX = int(mujoco.mjtGeom.mjGEOM_BOX)
+MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
 
 FAR = 1e9  # the dist of a point that does not exist
 
@@ -15,11 +24,19 @@ FAR = 1e9  # the dist of a point that does not exist
 class Shape(NamedTuple):
     """A geom, in the world's axes. Positions are from the anchor of `Mechanism.origin`."""
 
+    kind: int
+    geom: Value  # its index in the model
     center: np.ndarray
     rotation: np.ndarray
     size: np.ndarray
     rbound: Value  # the radius of its bounding sphere
-    hull: Hull | None
+    box_center: np.ndarray  # of its bounding box, in its own frame
+    box_size: np.ndarray
+
+    @property
+    def bounding_box(self) -> "Shape":
+        center = self.center + self.rotation @ self.box_center
+        return self._replace(kind=BOX, center=center, size=self.box_size)
 
     @property
     def axis(self) -> np.ndarray:
@@ -39,11 +56,6 @@ class Point(NamedTuple):
 
     def only_if(self, exists: Value) -> "Point":
         return self._replace(dist=xp.where(exists, self.dist, FAR))
-
-
-def bounding_spheres_overlap(first: Shape, second: Shape, margin: Value) -> Value:
-    between = second.center - first.center
-    return between @ between < xp.square(first.rbound + second.rbound + margin)
 
 
 def tangent_to(normal: np.ndarray, along: np.ndarray | None = None) -> np.ndarray:

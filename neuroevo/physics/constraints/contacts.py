@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.codegen.memory import Array
+from neuroevo.codegen.memory import Array, Length
 from neuroevo.codegen.symbols import Position, Value, is_zero
 from neuroevo.physics.collision.pairs import Pair
 from neuroevo.physics.collision.scene import Hit
@@ -155,7 +155,7 @@ class Contact(NamedTuple):
 class ContactGeometry:
     """Where `count` contacts are, and their weights (efc_D). An absent one's weight is 0."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: Length) -> None:
         self.dists = Array(count)
         self.positions = Array(count, 3)
         self.normals = Array(count, 3)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from neuroevo.codegen.memory import Array
+from neuroevo.codegen.memory import Array, Length
 from neuroevo.codegen.symbols import Position, Value
 from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.constraints.penalties import Penalty
@@ -17,7 +17,7 @@ from neuroevo.physics.tendons import Transmission
 class SolverVectors:
     """The solver's vectors for `count` constraints of `size` rows each."""
 
-    def __init__(self, count: int, size: int) -> None:
+    def __init__(self, count: Length, size: int) -> None:
         self.residuals = Array(count, size)  # J qacc - aref, at the start of an iteration
         self.changes = Array(count, size)  # of the residual, in the latest Newton step
         # Around which the penalty is taken as a quadratic. One solve's last is the next's first.
@@ -65,6 +65,7 @@ class StepState(NamedTuple):
     qvel: np.ndarray
     motions: dict[int, Motion]  # of each link's anchor, at qacc = 0
     tendons: list[Transmission]
+    last_qacc: np.ndarray  # of the pass before, or 0 in a control step's first
     live: Value  # only these lanes have constraints
     number: Value  # of this forward pass within the control step, from 0
 

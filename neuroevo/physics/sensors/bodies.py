@@ -11,6 +11,7 @@ from neuroevo.physics.dynamics import inertial_wrench
 from neuroevo.physics.kinematics import Motion, Pose
 from neuroevo.physics.links import Inertia, Placement
 from neuroevo.physics.rotations import axis_quaternion, product
+from neuroevo.physics.sensors.rangefinder import rangefinders
 from neuroevo.physics.sensors.snapshot import Snapshot
 from neuroevo.physics.spatial import motion_at, wrench_from
 from neuroevo.physics.tendons import Transmission, tendon_paths
@@ -64,6 +65,10 @@ class Bodies:
     @functools.cached_property
     def actuators(self) -> list[Actuator]:
         return actuate(self.pose, self.tendons, self.qvel, self.act, self.snapshot.controls)
+
+    @functools.cached_property
+    def rangefinders(self) -> dict[int, np.ndarray]:
+        return rangefinders(self.pose)
 
     def _joint_quaternion(self, joint: int) -> np.ndarray:
         model = self.model

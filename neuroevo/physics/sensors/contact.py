@@ -13,7 +13,7 @@ from neuroevo.physics.collision.shapes import FAR
 from neuroevo.physics.constraints.contacts import Contact
 from neuroevo.physics.forward import Forward
 from neuroevo.physics.model import Model
-from neuroevo.physics.sensors.site_intersection import is_inside, ray_intersects
+from neuroevo.physics.sensors.intersection import is_inside, ray_intersects
 from neuroevo.physics.spatial import six, wrench_from
 from neuroevo.physics.vectors import TINY, all_of, norm, vector, where, zeros
 

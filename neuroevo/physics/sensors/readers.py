@@ -152,6 +152,9 @@ class _Reader:
             total = total + bodies.tensor(body) @ motion.spin + orbit
         return total
 
+    def rangefinder(self) -> np.ndarray:
+        return self.bodies.rangefinders[self.sensor]
+
     def clock(self) -> Value:
         return self.time
 

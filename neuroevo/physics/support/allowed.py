@@ -26,7 +26,7 @@ COUNTS = """
     ntext ntextdata ntuple ntupledata ntex ntexdata nuserdata nsensor nsensordata npair nexclude
     nmocap ngravcomp ntendon nwrap nJten neq nemax na
 """.split()  # noqa: SIM905
-# Meshes and height fields may be drawn. Whether they may collide is up to the table of colliders.
+# `collisions` has the limits on meshes and height fields.
 COUNT_PREFIXES = ("nuser_", "nmesh", "nskin", "npolygonmax", "nhfield")
 # Counts of things that a rule or an attribute refuses, with the elements at fault.
 COUNTS_NAMED_ELSEWHERE = ["nplugin", "npluginattr", "npluginstate"]

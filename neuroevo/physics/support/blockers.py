@@ -1,32 +1,30 @@
 """Everything that keeps a model from being fused, in MJCF's words."""
 
-import enum
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from neuroevo.physics.actuators import DYNAMICS, TRANSMISSIONS
-from neuroevo.physics.collision.colliders import COLLIDERS, MESH
 from neuroevo.physics.collision.pairs import colliding_pairs
-from neuroevo.physics.collision.scene import point_count
+from neuroevo.physics.collision.shapes import MESH
 from neuroevo.physics.constraints.equalities import ROW_COUNTS
 from neuroevo.physics.model import Model
 from neuroevo.physics.sensors.contact import CONTACT_SENSORS, DATA_SIZES, Reduction, reported_data
 from neuroevo.physics.sensors.fields import FIELDS
+from neuroevo.physics.sensors.rangefinder import RANGEFINDER, RAY_DATA, ray_data
 from neuroevo.physics.sensors.readers import SENSORS
 from neuroevo.physics.support import allowed
+from neuroevo.physics.support.collisions import collision_blockers, ray_blockers
+from neuroevo.physics.support.naming import Blocker, blame, mjcf, word
 from neuroevo.physics.tendons import path_elements
 from neuroevo.physics.vectors import nonzero
 
 MAX_DOFS = 64  # beyond this, the source takes too long to compile
-MAX_PLANE_POINTS = 512  # each has its place on the stack
-MAX_PAIRS = 10_000
 MIN_TIMESTEP = 1e-4  # seconds; in a shorter step, float32 rounds a slow joint's motion away
 # A solver that stops sooner than this gives other physics.
 LEAST_ITERATIONS = {
@@ -38,75 +36,14 @@ LOOSEST_TOLERANCE = 1e-4
 
 Object = mujoco.mjtObj
 _CALLBACKS = ("control", "passive", "contactfilter", "sensor", "act_dyn", "act_gain", "act_bias")
+_DEFAULT = "leave it at its default, and so do without its effect"
+_LESS_MARGIN = "lower the margin, so that the limits act later"
+_REMOVE = "remove them, and so do without their effect"
+_NO_NOSLIP = (
+    "set it to 0, which lets a loaded contact creep; "
+    'cone="elliptic" with an impratio of 10 or more makes that much slower'
+)
 _INTEGRATORS = ("euler", "rk4", "implicitfast")
-# Where MjModel's name for something is not MJCF's.
-_MJCF_NAMES = {
-    "jnt": "joint",
-    "dof": "joint",
-    "eq": "equality",
-    "xbody": "body",
-    "geom_fluid": 'fluidshape="ellipsoid"',
-    "jnt_stiffnesspoly": "a polynomial stiffness",
-    "dof_dampingpoly": "a polynomial damping",
-    "tendon_stiffnesspoly": "a polynomial stiffness",
-    "tendon_dampingpoly": "a polynomial damping",
-    "tendon_actfrclimited": "actuatorfrcrange",
-    "actuator_history": "nsample (a history)",
-    "actuator_ctrlnum": "several controls",
-    "actuator_outnum": "several outputs",
-    "rk4": "RK4",
-    "geomdist": "distance",
-    "geomnormal": "normal",
-    "geomfromto": "fromto",
-    "tendonactfrc": "tendonactuatorfrc",
-}
-
-
-@dataclass(frozen=True)
-class Blocker:
-    feature: str
-    elements: tuple[str, ...]  # those at fault
-    remedy: str
-
-    def __str__(self) -> str:
-        """Names the feature and its first few elements."""
-        if not self.elements:
-            return self.feature
-        more = len(self.elements) - 3
-        rest = f" and {more} more" if more > 0 else ""
-        return f"{self.feature} ({', '.join(self.elements[:3])}{rest})"
-
-
-def _word(constant: enum.Enum) -> str:
-    """Strips the prefix of one of MuJoCo's constants: mjGEOM_BOX gives "box"."""
-    return constant.name.partition("_")[2].lower()
-
-
-def _mjcf(name: str) -> str:
-    return _MJCF_NAMES.get(name, name)
-
-
-def element_name(model: Any, kind: mujoco.mjtObj, index: int) -> str:
-    """Names an element. An unnamed one goes by its number, and by its body if it has one."""
-    if kind == Object.mjOBJ_DOF:
-        return element_name(model, Object.mjOBJ_JOINT, model.dof_jntid[index])
-    name = mujoco.mj_id2name(model, kind, index)
-    if name:
-        return f'{_word(kind)} "{name}"'
-    bodies = {Object.mjOBJ_GEOM: model.geom_bodyid, Object.mjOBJ_JOINT: model.jnt_bodyid}
-    if kind in bodies:
-        body = element_name(model, Object.mjOBJ_BODY, bodies[kind][index])
-        return f"{_word(kind)} {index} of {body}"
-    return f"{_word(kind)} {index}"
-
-
-def _blame(
-    model: Model, feature: str, kind: mujoco.mjtObj, at_fault: Iterable[int], remedy: str
-) -> Iterator[Blocker]:
-    """Yields a blocker, if any element is at fault."""
-    names = dict.fromkeys(element_name(model.compiled, kind, index) for index in at_fault)
-    if names:
-        yield Blocker(feature, tuple(names), remedy)
 
 
 @functools.cache
@@ -114,54 +51,19 @@ def _plain_model() -> mujoco.MjModel:
     return mujoco.MjModel.from_xml_string(allowed.PLAIN_MODEL)
 
 
-def _collisions(model: Model) -> Iterator[Blocker]:
-    pairs = list(colliding_pairs(model))
-    lacking: dict[tuple[int, int], set[int]] = defaultdict(set)
-    for pair in pairs:
-        if pair.types not in COLLIDERS:
-            lacking[pair.types].update(pair.geoms)
-    for types, geoms in sorted(lacking.items()):
-        first, second = (_word(mujoco.mjtGeom(kind)) for kind in types)
-        # The geoms of the type that has fewer colliders are the ones to change.
-        rarer = min(types, key=lambda kind: sum(kind in known for known in COLLIDERS))
-        yield from _blame(
-            model,
-            f"collisions of {first} with {second} geoms",
-            Object.mjOBJ_GEOM,
-            sorted(geom for geom in geoms if model.geom_type[geom] == rarer),
-            "make these geoms spheres, capsules or boxes, or set contype and conaffinity so that "
-            "they collide only with a plane",
-        )
-
-    supported = [pair for pair in pairs if pair.types in COLLIDERS]
-    meshes = {pair.geoms[1] for pair in supported if pair.types[1] == MESH}
-    yield from _blame(
-        model,
-        "a colliding mesh that has no convex hull",
-        Object.mjOBJ_GEOM,
-        sorted(geom for geom in meshes if not model.mesh_polynum[model.geom_dataid[geom]]),
-        "give the mesh some thickness, or use a box",
-    )
-    remedy = "let fewer geoms collide, with contype and conaffinity or <exclude>"
-    points = point_count([pair for pair in supported if pair.is_with_plane])
-    if points > MAX_PLANE_POINTS:
-        feature = f"{points} points that may touch a plane, of at most {MAX_PLANE_POINTS}"
-        yield Blocker(feature, (), remedy)
-    if len(pairs) > MAX_PAIRS:
-        yield Blocker(f"{len(pairs):,} pairs of geoms, of at most {MAX_PAIRS:,}", (), remedy)
-
-
 def _structure(model: Model) -> Iterator[Blocker]:
     if model.nv > MAX_DOFS:
         feature = f"{model.nv} degrees of freedom, of at most {MAX_DOFS}"
-        yield Blocker(feature, (), "remove the joints that need not move, such as fingers")
+        yield Blocker(
+            feature, (), "remove joints, such as the fingers', which makes those parts rigid"
+        )
     if not model.nv:
         yield Blocker("a model that cannot move", (), "add a <joint> or a <freejoint>")
     others = nonzero(~np.isin(model.eq_type, list(ROW_COUNTS)))
     feature = "equalities other than connect, weld, joint and tendon"
-    yield from _blame(model, feature, Object.mjOBJ_EQUALITY, others, "remove them")
-    yield from _blame(model, "<flex> bodies", Object.mjOBJ_FLEX, range(model.nflex), "remove them")
-    yield from _blame(model, "plugins", Object.mjOBJ_PLUGIN, range(model.nplugin), "remove them")
+    yield from blame(model, feature, Object.mjOBJ_EQUALITY, others, _REMOVE)
+    yield from blame(model, "<flex> bodies", Object.mjOBJ_FLEX, range(model.nflex), _REMOVE)
+    yield from blame(model, "plugins", Object.mjOBJ_PLUGIN, range(model.nplugin), _REMOVE)
 
     is_scalar = model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)
     for prefix, kind, has_two_ends in (
@@ -171,16 +73,14 @@ def _structure(model: Model) -> Iterator[Blocker]:
         width = np.ptp(getattr(model, f"{prefix}_range"), axis=1)
         is_narrow = width <= 2 * getattr(model, f"{prefix}_margin")
         at_fault = nonzero(getattr(model, f"{prefix}_limited") * is_narrow * has_two_ends)
-        yield from _blame(
-            model, "a range narrower than its margins", kind, at_fault, "lower the margin"
-        )
+        yield from blame(model, "a range narrower than its margins", kind, at_fault, _LESS_MARGIN)
 
 
 def _tendons(model: Model) -> Iterator[Blocker]:
     at_fault = defaultdict(list)
     for tendon in range(model.ntendon):
         elements = path_elements(model, tendon)
-        kinds = [_word(mujoco.mjtWrap(kind)) for kind in model.wrap_type[elements]]
+        kinds = [word(mujoco.mjtWrap(kind)) for kind in model.wrap_type[elements]]
         if set(kinds) - {"joint", "pulley", "site", "sphere", "cylinder"}:
             at_fault["tendons that wind on a spool"].append(tendon)
         elif ("cylinder", "cylinder") in itertools.pairwise(kinds):
@@ -188,21 +88,21 @@ def _tendons(model: Model) -> Iterator[Blocker]:
         if model.wrap_capstan[elements].any():
             at_fault["tendons with capstan friction"].append(tendon)
     for feature, tendons in at_fault.items():
-        yield from _blame(model, feature, Object.mjOBJ_TENDON, tendons, "remove them")
+        yield from blame(model, feature, Object.mjOBJ_TENDON, tendons, _REMOVE)
 
 
 def _actuators(model: Model) -> Iterator[Blocker]:
     at_fault = defaultdict(list)
     for actuator in range(len(model.actuator_trntype)):
         transmission = mujoco.mjtTrn(model.actuator_trntype[actuator])
-        gain = _word(mujoco.mjtGain(model.actuator_gaintype[actuator]))
-        bias = _word(mujoco.mjtBias(model.actuator_biastype[actuator]))
+        gain = word(mujoco.mjtGain(model.actuator_gaintype[actuator]))
+        bias = word(mujoco.mjtBias(model.actuator_biastype[actuator]))
         if int(transmission) not in TRANSMISSIONS:
-            at_fault[f"actuators with a {_word(transmission)} transmission"].append(actuator)
+            at_fault[f"actuators with a {word(transmission)} transmission"].append(actuator)
         elif transmission == mujoco.mjtTrn.mjTRN_SITE and model.actuator_trnid[actuator, 1] >= 0:
             at_fault["actuators with a refsite"].append(actuator)
         if model.actuator_dyntype[actuator] not in DYNAMICS:
-            dynamics = _word(mujoco.mjtDyn(model.actuator_dyntype[actuator]))
+            dynamics = word(mujoco.mjtDyn(model.actuator_dyntype[actuator]))
             at_fault[f'actuators with dyntype="{dynamics}"'].append(actuator)
         elif model.actuator_actnum[actuator] > bool(model.actuator_dyntype[actuator]):
             at_fault["actuators with an actdim"].append(actuator)
@@ -211,22 +111,23 @@ def _actuators(model: Model) -> Iterator[Blocker]:
         elif bias not in ("none", "affine"):
             at_fault[f'actuators with biastype="{bias}"'].append(actuator)
     remedy = (
-        "use <motor>, <position>, <velocity> or an affine <general>, on a joint, tendon or site"
+        "use <motor>, <position>, <velocity> or an affine <general>, on a joint, tendon or site; "
+        "those push by another law"
     )
     for feature, actuators in at_fault.items():
-        yield from _blame(model, feature, Object.mjOBJ_ACTUATOR, actuators, remedy)
+        yield from blame(model, feature, Object.mjOBJ_ACTUATOR, actuators, remedy)
 
 
 def _options(model: Model) -> Iterator[Blocker]:
     options = model.opt
-    integrator = _word(mujoco.mjtIntegrator(options.integrator))
+    integrator = word(mujoco.mjtIntegrator(options.integrator))
     if integrator not in _INTEGRATORS:
-        remedy = "use implicitfast, Euler or RK4"
+        remedy = "use implicitfast, Euler or RK4, whose steps differ a little from its own"
         yield Blocker(f'<option integrator="{integrator}">', (), remedy)
     for name in dir(options):
         is_listed = name.startswith("_") or name in allowed.OPTIONS
         if not is_listed and np.any(getattr(options, name) != getattr(_plain_model().opt, name)):
-            yield Blocker(f"<option {name}>", (), "leave it at its default")
+            yield Blocker(f"<option {name}>", (), _NO_NOSLIP if "noslip" in name else _DEFAULT)
 
     for state, bits, flags, known in (
         ("disable", options.disableflags, mujoco.mjtDisableBit, allowed.DISABLE_FLAGS),
@@ -234,8 +135,8 @@ def _options(model: Model) -> Iterator[Blocker]:
     ):
         for name, flag in flags.__members__.items():
             is_count = name.startswith("mjN")
-            if not is_count and bits & int(flag) and _word(flag) not in known:
-                yield Blocker(f'<flag {_word(flag)}="{state}">', (), "leave it at its default")
+            if not is_count and bits & int(flag) and word(flag) not in known:
+                yield Blocker(f'<flag {word(flag)}="{state}">', (), _DEFAULT)
 
 
 def _attributes(model: Model) -> Iterator[Blocker]:
@@ -250,8 +151,8 @@ def _attributes(model: Model) -> Iterator[Blocker]:
         values = getattr(model.compiled, name)
         differs = values != getattr(plain, name)[-1]
         at_fault = nonzero(differs.any(tuple(range(1, values.ndim))))
-        feature = f"{_MJCF_NAMES.get(name, attribute)} on <{_mjcf(prefix)}>"
-        yield from _blame(model, feature, element.kind, at_fault, "leave it at its default")
+        feature = f"{mjcf(name, attribute)} on <{mjcf(prefix)}>"
+        yield from blame(model, feature, element.kind, at_fault, _DEFAULT)
 
 
 def _counts(model: Model) -> Iterator[Blocker]:
@@ -261,18 +162,20 @@ def _counts(model: Model) -> Iterator[Blocker]:
         is_listed = name in allowed.COUNTS + allowed.COUNTS_NAMED_ELSEWHERE
         is_listed = is_listed or name.startswith(allowed.COUNT_PREFIXES)
         if is_count and not is_listed and getattr(model, name):
-            yield Blocker(f"the elements that MjModel.{name} counts", (), "remove them")
+            yield Blocker(f"the elements that MjModel.{name} counts", (), _REMOVE)
 
 
 def _sensor_fault(model: Model, sensor: int) -> str | None:
     kind = mujoco.mjtSensor(model.sensor_type[sensor])
     targets = (model.sensor_objtype[sensor], model.sensor_reftype[sensor])
     if int(kind) not in SENSORS:
-        return f"<{_mjcf(_word(kind))}> sensors"
+        return f"<{mjcf(word(kind))}> sensors"
     if model.sensor_history[sensor, 0] or model.sensor_interval[sensor, 0]:
         return "sensors with a delay, an interval or a history"
     if int(Object.mjOBJ_CAMERA) in targets:
         return "sensors on the frame of a camera"
+    if int(kind) == RANGEFINDER and set(ray_data(model, sensor)) - set(RAY_DATA):
+        return f"<rangefinder> sensors with data other than {' '.join(RAY_DATA)}"
     is_confined_to_site = int(kind) in CONTACT_SENSORS and targets[0] == int(Object.mjOBJ_SITE)
     if is_confined_to_site and model.site_type[model.sensor_objid[sensor]] == MESH:
         return "touch and contact sensors on a mesh site"
@@ -293,10 +196,11 @@ def sensor_blockers(model: Model) -> Iterator[Blocker]:
     at_fault = defaultdict(list)
     for sensor in range(model.nsensor):
         at_fault[_sensor_fault(model, sensor)].append(sensor)
+    yield from ray_blockers(model)
     remedy = "change or remove them, or leave sensordata out of the task's fields"
     for feature, sensors in at_fault.items():
         if feature:
-            yield from _blame(model, feature, Object.mjOBJ_SENSOR, sensors, remedy)
+            yield from blame(model, feature, Object.mjOBJ_SENSOR, sensors, remedy)
 
 
 def installed_callbacks() -> dict[str, Any]:
@@ -320,7 +224,7 @@ def find_blockers(compiled: mujoco.MjModel, fields: Collection[str] = ()) -> lis
     """Lists what blocks a task that reads these fields, the hardest to work around first."""
     model = Model(compiled)
     blockers = list(float32_engine_blockers(compiled))
-    for find in (_structure, _collisions, _tendons, _actuators, _attributes, _options):
+    for find in (_structure, collision_blockers, _tendons, _actuators, _attributes, _options):
         blockers += find(model)
     if "sensordata" in fields:
         blockers += sensor_blockers(model)
@@ -345,7 +249,7 @@ def short_solver(compiled: mujoco.MjModel) -> Blocker | None:
         return None
     remedy = "pass --sim fused to solve to convergence, which is other physics"
     options = model.opt
-    solver = _word(mujoco.mjtSolver(options.solver))
+    solver = word(mujoco.mjtSolver(options.solver))
     if solver == "pgs" and options.cone == mujoco.mjtCone.mjCONE_ELLIPTIC:  # it stalls
         return Blocker('<option solver="PGS" cone="elliptic">', (), f"use Newton, or {remedy}")
     for name, least in LEAST_ITERATIONS[solver].items():

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
 import mujoco
+import mujoco.batch  # its import compiles a model, which fails once a Python callback is installed
 import numpy as np
 from gymnasium import spaces
 

@@ -147,10 +147,15 @@ def _converge_solver(options: mujoco.MjOption) -> None:
         options.tolerance = min(options.tolerance, _TOLERANCE)
 
 
-def load_robot(source: Source) -> mujoco.MjModel:
-    spec = _read(source)
+def drop_missing_assets(spec: mujoco.MjSpec) -> None:
+    """Leaves out the meshes and textures that have no file, if they are only drawn."""
     _drop_missing_meshes(spec)
     _drop_missing_textures(spec)
+
+
+def load_robot(source: Source) -> mujoco.MjModel:
+    spec = _read(source)
+    drop_missing_assets(spec)
     _add_scenery(spec, _floor(spec))
     try:
         model = spec.compile()
