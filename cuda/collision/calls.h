@@ -1,11 +1,11 @@
 // The functions that traced physics calls; neuroevo/physics/collision/library.py has the other side.
 //
-// How long these searches take differs too much between worlds for SIMD, so they run one lane at a
+// How long these searches take differs too much between worlds for SIMD, so most run one lane at a
 // time. Each has an array of inputs, of which the first says whether a lane takes part.
 #pragma once
 #include "collision/plane_mesh.h"
-#include "collision/prisms.h"
 #include "collision/rays.h"
+#include "collision/sphere_field.h"
 
 namespace ne {
 
@@ -43,6 +43,30 @@ struct ContactRows {
     }
   }
 
+  NE_FUNCTION LaneContact load(int row) const {
+    const auto at = [&](int part) { return values[part * rows + row]; };
+    return {at(0), {at(1), at(2), at(3)}, {at(4), at(5), at(6)}};
+  }
+
+  NE_FUNCTION void store(int row, Mask lanes, const LaneContact& contact) {
+    const auto [dist, position, normal] = contact;
+    const Lane parts[] = {dist, position.x, position.y, position.z, normal.x, normal.y, normal.z};
+    NE_UNROLL for (int i = 0; i < 7; i++) values[i * rows + row] = select(lanes, parts[i], values[i * rows + row]);
+  }
+
+  // As `DistinctContacts::add`, in some lanes at once.
+  NE_FUNCTION void add_distinct(Mask lanes, const LaneContact& contact, Lane same_place) {
+    for (int row = 0; row < rows && any(lanes); row++) {
+      clear_through(row + 1);
+      const LaneContact held = load(row);
+      const LaneVec apart = held.position - contact.position;
+      const Mask coincides = (dot(apart, apart) < same_place * same_place) & (dot(held.normal, contact.normal) > SIMILAR_NORMAL);
+      const Mask belongs = lanes & (coincides | (held.dist == float(FAR)));
+      store(row, belongs & (contact.dist < held.dist), contact);
+      lanes &= !belongs;
+    }
+  }
+
   NE_FUNCTION void write(int lane, const Contact* contacts, int count) {
     clear_through(count);
     for (int row = 0; row < count; row++) {
@@ -57,11 +81,11 @@ struct ContactRows {
 
 // Calls `collide(inputs, contacts)` in each lane that takes part. It returns the number of contacts.
 template <int MOST, class Collide>
-NE_FUNCTION void collide_lanes(const int* assets, const Lane* inputs, ContactRows& results, const Collide& collide) {
+NE_FUNCTION void collide_lanes(const int* assets, const Lane* inputs, Mask lanes, ContactRows& results, const Collide& collide) {
   results.clear_through(0);
   for (int lane = 0; lane < LANES; lane++) {
-    Inputs own{assets, inputs, lane};
-    if (own.number() == 0) continue;
+    if (!get(lanes, lane)) continue;
+    Inputs own{assets, inputs + 1, lane};
     Contact contacts[MOST];
     results.write(lane, contacts, collide(own, contacts));
   }
@@ -69,7 +93,7 @@ NE_FUNCTION void collide_lanes(const int* assets, const Lane* inputs, ContactRow
 
 NE_OUT_OF_LINE void convex_contacts(const int* assets, const Lane* inputs, Lane* values, int rows) {
   ContactRows results{values, rows, 0};
-  collide_lanes<MAX_MANIFOLD>(assets, inputs, results, [&](Inputs& own, Contact* contacts) {
+  collide_lanes<MAX_MANIFOLD>(assets, inputs, inputs[0] != 0, results, [&](Inputs& own, Contact* contacts) {
     const double margin = own.number();
     Convex first, second;
     own.read(first);
@@ -85,7 +109,7 @@ NE_OUT_OF_LINE void convex_contacts(const int* assets, const Lane* inputs, Lane*
 
 NE_OUT_OF_LINE void plane_mesh_contacts(const int* assets, const Lane* inputs, Lane* values, int rows) {
   ContactRows results{values, rows, 0};
-  collide_lanes<4>(assets, inputs, results, [](Inputs& own, Contact* contacts) {
+  collide_lanes<4>(assets, inputs, inputs[0] != 0, results, [](Inputs& own, Contact* contacts) {
     const double margin = own.number(), tie = own.number();
     const int tie_winner = own.geom_words()[TIE_WINNER];
     const Frame plane = own.frame();
@@ -95,10 +119,21 @@ NE_OUT_OF_LINE void plane_mesh_contacts(const int* assets, const Lane* inputs, L
   });
 }
 
+// Its contacts' positions are relative to the geom's center.
 NE_OUT_OF_LINE void height_field_contacts(const int* assets, const Lane* inputs, Lane* values, int rows) {
+  enum { FIELD = 1, MARGIN = 8, TYPE = 11, CENTER = 13, RADIUS = 25 };  // among the inputs
+  const HeightField field{assets + assets[int(get(inputs[FIELD], 0)) * GEOM_WORDS + SHAPE_ADDRESS]};
   ContactRows results{values, rows, 0};
-  collide_lanes<MAX_FIELD_CONTACTS>(assets, inputs, results, [&](Inputs& own, Contact* contacts) {
-    const HeightField field{assets + own.geom_words()[SHAPE_ADDRESS]};
+  results.clear_through(0);
+  Mask lanes = inputs[0] != 0;
+  if (int(get(inputs[TYPE], 0)) == SPHERE) {
+    SphereOnField sphere{field, {inputs[CENTER], inputs[CENTER + 1], inputs[CENTER + 2]}, inputs[RADIUS], inputs[MARGIN], lanes};
+    sphere.collide([&](Mask touching, const LaneContact& contact) { results.add_distinct(touching, contact, SAME_PLACE * sphere.radius); });
+    lanes = sphere.left_out;
+    if (!any(lanes)) return;
+    for (int row = 0; row < results.cleared; row++) values[row] = select(lanes, float(FAR), values[row]);
+  }
+  collide_lanes<MAX_FIELD_CONTACTS>(assets, inputs + FIELD, lanes, results, [&](Inputs& own, Contact* contacts) {
     const Vec least = own.vec(), greatest = own.vec();  // of the geom's bounding box, with the margin
     const GridPoint low{field.cell(least.x, 0), field.cell(least.y, 1)}, high{field.cell(greatest.x, 0), field.cell(greatest.y, 1)};
     const bool is_over = max(least.x, -greatest.x) < field.half_size(0) && max(least.y, -greatest.y) < field.half_size(1);
@@ -110,6 +145,7 @@ NE_OUT_OF_LINE void height_field_contacts(const int* assets, const Lane* inputs,
     Convex geom;
     own.read(geom);
     collide_prisms(field, low, high, least.z + margin, geom, margin, has_multiccd, found);
+    for (int i = 0; i < found.count; i++) contacts[i].position = contacts[i].position - geom.frame.origin;
     return found.count;
   });
 }

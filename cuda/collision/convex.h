@@ -55,25 +55,24 @@ struct Convex {
   }
 
   NE_FUNCTION Support local_support(Vec direction) const {
-    int vertex = 0;
-    switch (type) {
-      case SPHERE: return {};
-      case CAPSULE: return {{0, 0, direction.z >= 0 ? size.y : -size.y}, 0};
-      case ELLIPSOID: return {unit(direction * size) * size, 0};
-      case CYLINDER: {
-        const Vec spoke = unit({direction.x, direction.y, 0}) * size.x;
-        return {{spoke.x, spoke.y, direction.z >= 0 ? size.y : -size.y}, direction.z < 0};
-      }
-      case BOX: vertex = (direction.x >= 0) + 2 * (direction.y >= 0) + 4 * (direction.z >= 0); break;
-      case MESH: vertex = hull.furthest(direction); break;
-      case PRISM:
-        const int first = direction.z < 0 ? 3 : 0;
-        vertex = first;
-        for (int other = first + 1; other < first + 3; other++) {
-          if (dot(local_vertex(other), direction) > dot(local_vertex(vertex), direction)) vertex = other;
-        }
+    if (type == MESH) {
+      const int vertex = hull.furthest(direction);
+      return {hull.position(vertex), vertex};
     }
-    return {local_vertex(vertex), vertex};
+    if (type == PRISM) {
+      const Vec along{direction.x, direction.y, max(direction.z, 0.)};
+      const double heights[] = {dot(top[0], along), dot(top[1], along), dot(top[2], along)};
+      const int better = heights[1] > heights[0], best = heights[2] > max(heights[0], heights[1]) ? 2 : better;
+      return {{top[best].x, top[best].y, direction.z < 0 ? bottom : top[best].z}, best + 3 * (direction.z < 0)};
+    }
+    const Vec signs{sign(direction.x), sign(direction.y), sign(direction.z)};
+    switch (type) {
+      case BOX: return {size * signs, (signs.x > 0) + 2 * (signs.y > 0) + 4 * (signs.z > 0)};
+      case CYLINDER: return {unit({direction.x, direction.y, 0}) * size.x + Vec{0, 0, size.y * signs.z}, signs.z < 0};
+      case CAPSULE: return {{0, 0, size.y * signs.z}, 0};
+      case ELLIPSOID: return {unit(direction * size) * size, 0};
+      default: return {};
+    }
   }
 
   NE_FUNCTION Support support(Vec direction) const {

@@ -3,6 +3,7 @@
 // A polytope grows inside their Minkowski difference, always at its face nearest the origin, until
 // that face is on the surface.
 #pragma once
+#include "collision/capsule_cylinder.h"
 #include "collision/gjk.h"
 
 namespace ne {
@@ -111,6 +112,12 @@ NE_OUT_OF_LINE Vec epa(const Convex& first, const Convex& second, Simplex& simpl
 // Finds the nearest or deepest points of two geoms, unless their dist is over the margin.
 // `guess` is roughly from the second to the first. `simplex` is left with the features that touch.
 NE_FUNCTION bool closest_contact(const Convex& first, const Convex& second, Vec guess, double margin, Simplex& simplex, Contact& contact) {
+  if (first.type == CAPSULE && second.type == CYLINDER) {
+    simplex.count = 1;
+    simplex.corners[0].first.vertex = 0;
+    contact = capsule_cylinder(first, second, simplex.corners[0].second_vertex);
+    return contact.dist < margin;
+  }
   const double radii = first.radius() + second.radius();
   if (!gjk(first, second, guess, margin + radii, simplex)) return false;
   const bool overlap = dot(simplex.nearest.point, simplex.nearest.point) < 1e-18;

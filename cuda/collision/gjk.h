@@ -18,7 +18,7 @@ struct Difference {
   int second_vertex;
 };
 
-NE_OUT_OF_LINE Difference support(const Convex& first, const Convex& second, Vec direction) {
+NE_FUNCTION Difference support(const Convex& first, const Convex& second, Vec direction) {
   const Support on_first = first.support(direction), on_second = second.support(-direction);
   return {on_first.point - on_second.point, on_first, on_second.vertex};
 }

@@ -73,28 +73,34 @@ struct Prism {
     return dist < margin && min(min(inside(0, foot), inside(1, foot)), inside(2, foot)) >= -ON_EDGE;
   }
 
-  // Returns the number of contacts, which is at most 1 unless `has_multiccd`.
-  NE_FUNCTION int collide(const Convex& geom, double margin, bool has_multiccd, Contact* contacts) const {
+  // Moves a contact that leans onto the triangle, or returns false to drop it.
+  NE_FUNCTION bool straighten(const Convex& geom, Vec deepest, Lean lean, double margin, Contact& contact) const {
+    const Contact leaning = contact;
+    if (project(deepest, up, margin, contact)) return true;
+    if (lean == OVER_FLAT_SEAM || -height_of(deepest) > GRAZING * (margin - leaning.dist)) return false;
+    const Vec on_geom = leaning.position + leaning.normal * (leaning.dist / 2);
+    const bool is_on_underside = dot(on_geom - geom.frame.origin, up) <= 0;
+    return is_on_underside && project(on_geom, leaning.normal, margin, contact) && height_of(geom.support(up).point) + geom.radius() > 0;
+  }
+
+  // Returns the number of contacts, which is at most 1 unless `has_multiccd`. `closest` is that of the bare prism.
+  NE_FUNCTION int collide(const Convex& geom, double margin, bool has_multiccd, Contact* contacts, Contact& closest) const {
     const Support lowest = geom.support(-up);
     const Vec deepest = lowest.point - up * geom.radius();
     if (height_of(deepest) >= margin) return 0;
     Simplex simplex;
-    Contact closest;
     const Vec center = (solid.top[0] + solid.top[1] + solid.top[2]) * (1. / 3);
     if (!closest_contact(solid, geom, center - geom.frame.origin, margin, simplex, closest)) return 0;
 
-    const Lean lean = lean_of(closest);
-    if (lean == OVER_FLAT_SEAM || (lean == OVER_SEAM && -height_of(deepest) > GRAZING * (margin - closest.dist))) return 0;
-    if (lean == OVER_SEAM) {
+    Contact single = closest;
+    if (const Lean lean = lean_of(closest)) {
+      if (!straighten(geom, deepest, lean, margin, single)) return 0;
       simplex.count = 3;
       for (int i = 0; i < 3; i++) simplex.corners[i].first.vertex = i, simplex.corners[i].second_vertex = lowest.vertex;
     }
-    if (has_multiccd) {
-      if (const int count = manifold(solid, geom, simplex, lean == UPRIGHT ? closest.normal : up, margin, contacts)) return count;
-    }
-    contacts[0] = closest;
-    const Vec on_geom = closest.position + closest.normal * (closest.dist / 2);
-    return lean == UPRIGHT || project(deepest, up, margin, contacts[0]) || project(on_geom, closest.normal, margin, contacts[0]);
+    const int count = has_multiccd ? manifold(solid, geom, simplex, single.normal, margin, contacts) : 0;
+    if (!count) contacts[0] = single;
+    return max(count, 1);
   }
 };
 
@@ -103,6 +109,7 @@ NE_OUT_OF_LINE void collide_prisms(const HeightField& field, GridPoint low, Grid
                                    double margin, bool has_multiccd, DistinctContacts& found) {
   Prism prism{field, {}, {PRISM, {{}, {1, 0, 0}, {0, 1, 0}, {0, 0, 1}}}, {}};
   prism.solid.bottom = -field.base();
+  Contact deepest{margin};
   Vec* const top = prism.solid.top;
   for (int row = low.row; row <= high.row; row++) {
     for (int half = 2 * low.column; half < 2 * high.column + 2; half++) {
@@ -110,12 +117,14 @@ NE_OUT_OF_LINE void collide_prisms(const HeightField& field, GridPoint low, Grid
       for (int i = 0; i < 3; i++) top[i] = field.vertex(prism.triangle.corner(i));
       if (max(max(top[0].z, top[1].z), top[2].z) + margin <= bottom) continue;
       prism.up = unit(cross(prism.edge(0), prism.edge(1)));
-      Contact contacts[MAX_MANIFOLD];
-      const int count = prism.collide(geom, margin, has_multiccd, contacts);
+      Contact contacts[MAX_MANIFOLD], closest{margin};
+      const int count = prism.collide(geom, margin, has_multiccd, contacts, closest);
+      if (closest.dist < deepest.dist && dot(closest.normal, closest.normal) > 0.5) deepest = closest;
       for (int i = 0; i < count; i++) found.add(contacts[i]);
       if (found.count == MAX_FIELD_CONTACTS) return;
     }
   }
+  if (!found.count && deepest.dist < margin) found.add(deepest);  // every contact was dropped, as for a buried geom
 }
 
 }  // namespace ne

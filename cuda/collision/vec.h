@@ -11,6 +11,7 @@ NE_FUNCTION double sqrt(double x) { return ::sqrt(x); }
 NE_FUNCTION double sqrt(double x) { return __builtin_sqrt(x); }
 #endif
 NE_FUNCTION double abs(double x) { return x < 0 ? -x : x; }
+NE_FUNCTION double sign(double x) { return 1 - 2 * (x < 0); }
 NE_FUNCTION double min(double a, double b) { return b < a ? b : a; }
 NE_FUNCTION double max(double a, double b) { return b > a ? b : a; }
 NE_FUNCTION int min(int a, int b) { return b < a ? b : a; }

@@ -124,6 +124,17 @@ NE_FUNCTION V clip(V x, A low, B high) { return min(max(x, low), high); }
 template <class V>
 NE_FUNCTION V abs(V x) { return from_bits(bits(x) & 0x7fffffff); }
 
+// Each lane's element of an array of floats that are held as their bits.
+NE_FUNCTION Lane gather(const int* words, IntLane index) {
+#if NE_LANES == 16 && defined(__AVX512F__) && defined(__clang__)
+  return from_bits(__builtin_ia32_gathersiv16si(IntLane{}, words, index, 0xffff, sizeof(int)));
+#else
+  IntLane result{};
+  NE_UNROLL for (int lane = 0; lane < LANES; lane++) set(result, lane, words[get(index, lane)]);
+  return from_bits(result);
+#endif
+}
+
 // Adding this rounds a float below 2^22 to an integer and leaves that integer in the low bits.
 constexpr float ROUNDER = 12582912.f;
 

@@ -54,6 +54,11 @@ def _print_agreement(agreement: "Agreement", period: float | None) -> None:
             f"  from {counted(agreement.sensitive, 'state')} with a large error, "
             "MuJoCo's own result jumps too if the state is rounded differently"
         )
+    if agreement.searched:
+        print(
+            f"  from {counted(agreement.searched, 'state')} with a large error, MuJoCo finds a "
+            "contact by iteration, and keeps other points of it"
+        )
     print(
         f"Speed on one core from those states: {agreement.fused_rate:,.0f} steps a second, "
         f"{agreement.fused_rate / agreement.mujoco_rate:.1f} times MuJoCo's "

@@ -18,8 +18,10 @@ from benchmarks.measure import Figures, training_rate
 from benchmarks.mujoco_tasks import LINEAR
 from neuroevo.evaluation.check.checking import BareModel, check, check_model
 from neuroevo.tasks.mujoco.arrays import Array
+from neuroevo.tasks.robots.loading import drop_missing_assets
 
 FEET_ONLY = {"Go1": "go1", "Berkeley Humanoid": "berkeley_humanoid", "G1": "g1"}
+ON_ROUGH_GROUND = FEET_ONLY | {"T1": "t1"}
 HUMANOIDS = ("Humanoid-v5", "HumanoidStandup-v5")
 STATES = 2000
 
@@ -31,19 +33,22 @@ def _playground_folder() -> Path:
     return Path(spec.origin).parent / "_src"
 
 
-def feet_only_file(robot: str) -> Path:
-    folder = _playground_folder() / "locomotion" / FEET_ONLY[robot] / "xmls"
-    return folder / "scene_mjx_feetonly_flat_terrain.xml"
+def feet_only_file(robot: str, terrain: str = "flat") -> Path:
+    folder = _playground_folder() / "locomotion" / ON_ROUGH_GROUND[robot] / "xmls"
+    return folder / f"scene_mjx_feetonly_{terrain}_terrain.xml"
 
 
-def feet_only(robot: str) -> mujoco.MjModel:
-    """Without the meshes, which are only drawn, and are not installed."""
-    spec = mujoco.MjSpec.from_file(str(feet_only_file(robot)))
+def feet_only(robot: str, terrain: str = "flat") -> mujoco.MjModel:
+    """Without the meshes and textures that are only drawn, and are not installed."""
+    spec = mujoco.MjSpec.from_file(str(feet_only_file(robot, terrain)))
+    for field in spec.hfields:  # its path goes through the meshes' folder, which may not exist
+        field.file = str(feet_only_file(robot).parent / "assets" / Path(field.file).name)
     for geom in list(spec.geoms):
         if geom.type == mujoco.mjtGeom.mjGEOM_MESH:
             spec.delete(geom)
     for mesh in list(spec.meshes):
         spec.delete(mesh)
+    drop_missing_assets(spec)
     return spec.compile()
 
 
@@ -61,6 +66,10 @@ class Runner(BareModel):
 def robot_errors(device: str) -> Figures:
     """Errors in qvel after one control step, against MuJoCo with a converged solver."""
     findings = [check_model(feet_only(robot), robot, STATES) for robot in FEET_ONLY]
+    findings += [
+        check_model(feet_only(robot, "rough"), f"{robot}, rough", STATES)
+        for robot in ON_ROUGH_GROUND
+    ]
     findings += [check(env, {}, STATES) for env in HUMANOIDS]
     findings += [check(str(path), {}, STATES) for path in dm_control_files()]
     return {

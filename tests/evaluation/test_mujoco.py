@@ -126,7 +126,7 @@ def test_an_argument_that_is_not_honored_goes_to_the_workers(cli):
     small = ("--generations", 1, "--population", 2, "--eval-episodes", 1, "--max-episode-steps", 3)
     err = cli("train", "HalfCheetah-v5", "--env-args", "render_mode=rgb_array", *small).err
     assert "does not honor render_mode, so this runs on --sim gymnasium" in err
-    assert "simulator mujoco on cpu" in cli("train", "Pusher-v5", *small).err
+    assert "simulator fused on cpu" in cli("train", "Pusher-v5", *small).err
     assert [path.name for path in Path().iterdir()] == ["runs"]
 
 

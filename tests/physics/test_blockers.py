@@ -10,8 +10,10 @@ import neuroevo
 from neuroevo.evaluation.lockstep.accelerated import model_for
 from neuroevo.physics import solver
 from neuroevo.physics.constraints.softness import Softness
-from neuroevo.physics.support import allowed
+from neuroevo.physics.support import allowed, collisions
 from neuroevo.physics.support.blockers import find_blockers, short_solver
+from support.random_models import prism
+from support.random_models import text as numbers
 
 MODEL = """<mujoco>
   <option timestep="0.01"> <flag/> </option>
@@ -27,7 +29,7 @@ MODEL = """<mujoco>
 </mujoco>"""
 CAPSTAN = """<tendon> <spatial name="rope" stiffness="1">
   <site site="hook"/> <site site="tip" capstan="0.2"/> <site site="hook"/> </spatial> </tendon>"""
-RANGEFINDER = '<sensor><rangefinder name="eye" site="tip"/></sensor><actuator>'
+RANGEFINDER = '<sensor><rangefinder name="eye" site="tip" data="normal"/></sensor><actuator>'
 MANY_JOINTS = '<body><joint/><geom size="1" contype="0" conaffinity="0"/></body>' * 62
 
 
@@ -46,11 +48,6 @@ def blockers_of(xml, fields=()):
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
-        (
-            '<geom size="0.1"/>',
-            '<geom type="cylinder" size="0.1 0.1"/>',
-            'collisions of sphere with cylinder geoms (geom 2 of body "load")',
-        ),
         ("<actuator>", CAPSTAN + "<actuator>", 'tendons with capstan friction (tendon "rope")'),
         ("<motor", '<general dyntype="muscle"', 'dyntype="muscle" (actuator "winch")'),
         ('joint="lift"/>', 'site="tip" refsite="hook"/>', 'a refsite (actuator "winch")'),
@@ -78,6 +75,41 @@ def test_each_blocker_is_named_once_with_its_elements(old, new, expected):
     assert expected in blocker
 
 
+ASSETS = f"""<asset>
+  <mesh name="ring" vertex="{numbers(prism(9, 0.1, 0.1))}"/>
+  <hfield name="ground" nrow="3" ncol="4" size="1 1 1 1"/>
+</asset> <worldbody> <geom name="ground" type="hfield" hfield="ground"/>
+  <geom name="ring" type="mesh" mesh="ring"/>"""
+
+
+@pytest.mark.parametrize(
+    ("limit", "most", "expected"),
+    [
+        ("MAX_HEIGHTS", 12, 'a height field of over 11 points (geom "ground")'),
+        ("MAX_HULL_VERTICES", 18, 'a convex hull of over 17 vertices (geom "ring")'),
+        ("MAX_FACE_CORNERS", 9, 'a convex hull with a face of over 8 corners (geom "ring")'),
+        (
+            "MAX_RAY_TRIANGLES",
+            32,
+            'a rangefinder that sees a mesh of over 31 triangles (geom "ring")',
+        ),
+    ],
+)
+def test_a_mesh_or_a_height_field_past_its_limit_is_refused(limit, most, expected, monkeypatch):
+    rangefinder = RANGEFINDER.replace(' data="normal"', "")
+    xml = changed("<worldbody>", ASSETS, "<actuator>", rangefinder)
+    monkeypatch.setattr(collisions, limit, most)
+    assert not blockers_of(xml, ["sensordata"])
+    monkeypatch.setattr(collisions, limit, most - 1)
+    assert blockers_of(xml, ["sensordata"]) == [expected]
+
+
+def test_the_older_convex_collider_is_refused_only_where_it_would_run():
+    older = ("<flag", '<flag nativeccd="disable"')
+    assert not blockers_of(changed(*older))
+    assert blockers_of(changed(*older, "<worldbody>", ASSETS)) == ['<flag nativeccd="disable">']
+
+
 def test_an_attribute_or_a_count_that_is_not_listed_is_refused(monkeypatch):
     """As a feature of a later MuJoCo would be."""
     body = allowed.ELEMENTS["body"]
@@ -94,7 +126,7 @@ def test_sensors_and_fields_block_only_a_task_that_reads_them():
     xml = changed("<actuator>", RANGEFINDER)
     assert not blockers_of(xml, ["qpos", "cvel"])
     assert blockers_of(xml, ["sensordata", "cacc"]) == [
-        '<rangefinder> sensors (sensor "eye")',
+        '<rangefinder> sensors with data other than dist dir origin point (sensor "eye")',
         "the field cacc",
     ]
 
@@ -170,6 +202,7 @@ def test_check_lists_every_blocker(cli):
     text = cli("check", "Robot.XML").out
     assert "does not fuse. It has 3 blockers" in text
     assert 'at: tendon "rope"\n    to change: remove them' in text
+    assert "Any such change makes another model. --sim mujoco trains this one as it is." in text
     findings = json.loads(cli("check", "Robot.XML", "--json").out)
     assert findings["fused"] is False
     assert len(findings["blockers"]) == 3
@@ -186,6 +219,7 @@ def test_check_measures_a_model_that_fuses(cli):
     text = cli("check", "robot.xml", "--states", 300).out
     assert "robot.xml fuses" in text
     assert "times MuJoCo's" in text
+    assert f"they have {findings['agreement']['mean_contacts']:.1f} contacts on average" in text
 
 
 @pytest.mark.slow
@@ -212,7 +246,7 @@ def test_check_names_a_tiny_timestep_without_stepping(cli):
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
-        (["Pusher-v5"], "collisions of capsule with cylinder geoms"),
+        (["Pusher-v5", "--states", 0], "Pusher-v5 fuses"),
         (["FrozenLake-v1"], "not on a MuJoCo model"),
         (["Hopper-v5", "--env-args", "render_mode=rgb_array"], "the argument render_mode"),
         (["pendulum-v1"], "pendulum-v1 fuses"),
@@ -220,6 +254,15 @@ def test_check_names_a_tiny_timestep_without_stepping(cli):
 )
 def test_check_takes_tasks(cli, arguments, expected):
     assert expected in cli("check", *arguments).out
+
+
+def test_check_does_without_a_drawn_mesh_as_train_does(cli):
+    drawn = '<geom type="mesh" mesh="lost" contype="0" conaffinity="0" mass="0"/> <site name="tip"'
+    asset = '<asset> <mesh file="lost.stl"/> </asset> <worldbody>'
+    Path("robot.xml").write_text(changed("<worldbody>", asset, '<site name="tip"', drawn))
+    result = cli("check", "robot.xml", "--states", 0)
+    assert "robot.xml fuses" in result.out
+    assert "left out 1 of the meshes" in result.err
 
 
 def test_check_needs_a_file_that_loads_but_no_actuator(cli):

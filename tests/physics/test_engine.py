@@ -20,7 +20,6 @@ from support.helpers import ROOT, Contestants, assert_same_rollouts, few_in_ci
 from support.mujoco_envs import SLIDER, TASKS, engine, visited
 from support.workloads import fused_step
 
-FUSED = [env for env in TASKS if env != "Pusher-v5"]
 LARGE = ("Ant-v5", "Humanoid-v5", "HumanoidStandup-v5")
 
 
@@ -74,7 +73,7 @@ def assert_steps_agree(task, count, policy=None):
     assert (results[2].numpy() != endings).mean() <= 0.001
 
 
-@pytest.mark.parametrize("env", few_in_ci(FUSED, set(FUSED) - {"HumanoidStandup-v5"}))
+@pytest.mark.parametrize("env", few_in_ci(TASKS, set(TASKS) - {"HumanoidStandup-v5"}))
 @pytest.mark.slow
 def test_one_step_from_states_that_random_actions_reach(env, request):
     assert_steps_agree(
@@ -85,7 +84,7 @@ def test_one_step_from_states_that_random_actions_reach(env, request):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "env",
-    few_in_ci(FUSED, ["Hopper-v5", "Reacher-v5"]),
+    few_in_ci(TASKS, ["Hopper-v5", "Reacher-v5"]),
 )
 def test_a_trained_policy_meets_the_same_physics_and_scores_the_same(env, request, cli):
     exhaustive = request.config.getoption("--exhaustive")
@@ -300,7 +299,7 @@ def test_mujoco_judges_a_fused_run(cli, monkeypatch):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("env", FUSED)
+@pytest.mark.parametrize("env", TASKS)
 def test_every_task_compiles_for_a_gpu(env):
     task = open_task(env, {}, None)
     specialization = FusedSimulator(

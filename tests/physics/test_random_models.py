@@ -10,28 +10,38 @@ import torch
 from neuroevo.evaluation.check.agreement import visit
 from neuroevo.evaluation.check.checking import check_model
 from neuroevo.evaluation.variation import Variation
-from neuroevo.physics.model import VARIABLE_FIELDS
+from neuroevo.physics.model import GEOM_SHAPES, VARIABLE_FIELDS
 from neuroevo.physics.sensors.fields import FIELDS
 from neuroevo.physics.sensors.readers import SENSORS
 from support.emulator import emulate_cuda
 from support.one_step import Reader, assert_close, mujoco_step, stepped
-from support.random_models import random_model
+from support.random_models import FIRST_SEARCHED_SEED, ROUGH_SEEDS, random_model
 
 pytestmark = pytest.mark.slow
 
 
-def seeds(quick, every):
-    rest = sorted(set(range(every)) - set(quick))
+def seeds(quick, end, first=0):
+    rest = sorted(set(range(first, end)) - set(quick))
     return [*quick, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in rest)]
 
 
-@pytest.mark.parametrize("seed", seeds([1, 8], 18))
+@pytest.mark.parametrize("seed", seeds([1, 8], FIRST_SEARCHED_SEED))
 def test_a_step_agrees_with_mujoco(seed):
     agreement = check_model(random_model(seed), "random", 2000).agreement
     print(agreement)
     assert agreement.failed == 0
     assert agreement.median_error < 1e-4
     assert agreement.error_at_99_percent < 1e-2
+
+
+@pytest.mark.parametrize("seed", seeds([20, 29], ROUGH_SEEDS.stop, FIRST_SEARCHED_SEED))
+def test_a_step_agrees_with_mujoco_where_that_searches_for_contacts(seed):
+    agreement = check_model(random_model(seed), "random", 2000).agreement
+    print(agreement)
+    assert agreement.failed == 0
+    assert agreement.median_error < 1e-3
+    assert agreement.wrong < 20
+    assert agreement.searched < 200
 
 
 def frame_sensors():
@@ -56,6 +66,7 @@ EVERY_SENSOR = f"""{frame_sensors()}
     <subtreecom body="body1"/> <subtreelinvel body="body4"/> <subtreeangmom body="body4"/>
     <touch site="body0"/> <touch site="body1"/> <touch site="body2"/> <touch site="body3"/>
     <touch site="body5"/>
+    <rangefinder site="body5"/> <rangefinder site="body1" data="dist dir origin point" cutoff="2"/>
     <contact geom1="floor" body2="body0"/>
     <contact site="body3" reduce="mindist" data="found dist"/>
     <contact subtree1="body4" num="2" reduce="mindist" data="found force torque dist pos normal"/>
@@ -94,7 +105,10 @@ class Varied(Reader):
     def vary_model(self, model, random):
         for name in VARIABLE_FIELDS:
             array = getattr(model, name)
+            if name in GEOM_SHAPES:
+                array = array[:2]  # the floor and the post
             array *= random.uniform(0.8, 1.2, array.shape)
+        model.geom_quat[:2] /= np.linalg.norm(model.geom_quat[:2], axis=1, keepdims=True)
 
 
 @pytest.mark.parametrize("seed", seeds([4], 6))
@@ -122,8 +136,9 @@ def test_fields_that_differ_by_world(seed):
     assert np.median(abs(visits.next_qvel - expected).max(1)) > 0.01
 
 
-def test_neighbors_and_the_back_end_change_no_bit(monkeypatch):
-    definition = Reader(random_model(1))
+@pytest.mark.parametrize("seed", [1, 29, *seeds([], 34, 33), *seeds([], 25, 24)])
+def test_neighbors_and_the_back_end_change_no_bit(seed, monkeypatch):
+    definition = Reader(random_model(seed))
     definition.frame_skip = 5
     visits = visit(definition, 203)
     states = (visits.qpos, visits.qvel, visits.ctrl, visits.act)

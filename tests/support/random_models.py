@@ -4,6 +4,16 @@ import mujoco
 import numpy as np
 
 INTEGRATORS = ("Euler", "implicitfast", "RK4")
+# From this seed on, cylinders, ellipsoids or meshes meet other geoms. Some of those are on bumps.
+FIRST_SEARCHED_SEED = 18
+ROUGH_SEEDS = range(27, 36)
+EQUALITIES = (
+    '<connect body1="body2" body2="body3" anchor="0 0.1 0" {}/>',
+    '<weld site1="body2" site2="body3" torquescale="0.05" {}/>',
+    '<joint joint1="tail" joint2="ankle" polycoef="0 0.5 0.2 0 0" {}/>',
+    '<tendon tendon1="rope" tendon2="along" polycoef="0 0.05 0 0 0" {}/>',
+    '<weld body1="body5" active="false" {}/>',
+)
 SITE_TYPES = ("sphere", "box", "capsule", "cylinder", "ellipsoid")
 FLAGS = (
     "frictionloss",
@@ -36,8 +46,11 @@ class Writer:
         self.scalar_joints = []
         self.ball_joints = []
         # Each model has two kinds of geom that meet each other, and one that meets only the floor.
-        self.solids = np.delete(["sphere", "capsule", "box"], seed // 2 % 3)
+        self.solids = np.delete(["sphere", "capsule", "box"], seed // 2 % 3).tolist()
         self.floor_only = ("cylinder", "ellipsoid", "mesh")[seed // 3 % 3]
+        self.is_rough = seed in ROUGH_SEEDS
+        if seed >= FIRST_SEARCHED_SEED:
+            self.solids[seed % 2], self.floor_only = self.floor_only, self.solids[seed % 2]
 
     def uniform(self, low, high, count=None):
         return text(self.generator.uniform(low, high, count))
@@ -93,7 +106,12 @@ class Writer:
         leg = self.body("0.24 0 0", leg_joints, [first], foot)
         arm = self.body("-0.1 0.24 0", self.joint("shoulder", "ball"), [second])
         tail = self.body("-0.1 -0.24 0", self.joint("tail", "hinge"), [first])
-        return self.body("0 0 0.6", "<freejoint/>", [first], leg + arm + tail)
+        pulley = f"""<geom name="pulley" type="{self.pick("sphere", "cylinder")}" size="0.09 0.1"
+            contype="0" conaffinity="0" mass="0"/>"""
+        return self.body("0 0 0.6", "<freejoint/>", [first], leg + arm + tail + pulley)
+
+    def shape(self, kind, size):
+        return 'type="mesh" mesh="prism"' if kind == "mesh" else f'type="{kind}" size="{size}"'
 
     def actuators(self):
         force = self.maybe('forcerange="-1 1.5"')
@@ -106,7 +124,10 @@ class Writer:
             <position joint="shoulder" gear="{self.uniform(-1, 1, 3)}" kp="3" kv="0.2"/>
             <velocity site="body1" gear="{self.uniform(-1, 1, 6)}" kv="0.5"/>
             <motor site="body5" gear="{self.uniform(-3, 3, 3)} 0 0 0.05"/>
-            <position tendon="along" kp="2" kv="0.3"/>"""
+            <position tendon="along" kp="2" kv="0.3"/>
+            <general tendon="rope" gainprm="3" dynprm="0.03" actrange="-0.5 0.5"
+                dyntype="{("filter", "filterexact", "integrator")[self.seed // 2 % 3]}"
+                {self.maybe('actearly="true"')}/>"""
 
     def model(self):
         seed = self.seed
@@ -115,6 +136,8 @@ class Writer:
         flags = "".join(f' {name}="disable"' for name in FLAGS if self.generator.random() < 0.15)
         fluid = self.maybe('density="20" viscosity="0.1" wind="1 0 0.3"')
         cone = ("pyramidal", "elliptic")[seed % 2]
+        floor = 'type="hfield" hfield="bumps"' if self.is_rough else 'type="plane" size="0 0 1"'
+        equality = EQUALITIES[seed % 5].format('solref="0.1 1"')
         return f"""<mujoco>
           <compiler angle="radian"/> <size memory="1M"/>
           <option timestep="0.004" integrator="{INTEGRATORS[seed % 3]}" cone="{cone}" {fluid}
@@ -123,11 +146,13 @@ class Writer:
           <asset>
             <mesh name="prism" vertex="{text(prism(7, 0.12, 0.06))}"/>
             <mesh name="rock" vertex="{self.uniform(-0.1, 0.1, (20, 3))}"/>
+            <hfield name="bumps" nrow="20" ncol="24" size="3 3 0.08 1"
+                elevation="{self.uniform(0, 1, 480)}"/>
           </asset>
           <worldbody>
-            <geom name="floor" type="plane" size="0 0 1" euler="0.05 -0.08 0" conaffinity="3"/>
+            <geom name="floor" {floor} euler="0.05 -0.08 0" conaffinity="3"/>
             <body name="post" mocap="true" pos="0.15 0.1 0.05">
-              <geom name="post" type="{self.solids[0]}" size="0.15 0.1 0.1"/> </body>
+              <geom name="post" {self.shape(self.solids[0], "0.15 0.1 0.1")}/> </body>
             {robot} {ball}
           </worldbody>
           <contact>
@@ -140,7 +165,10 @@ class Writer:
               <joint joint="hip" coef="0.7"/> <joint joint="ankle" coef="-1"/> </fixed>
             <fixed name="across" stiffness="2" springlength="-0.1 0.1" damping="0.2">
               <joint joint="ankle" coef="1"/> <joint joint="tail" coef="0.5"/> </fixed>
+            <spatial name="rope" stiffness="5" damping="0.3"> <site site="body2"/>
+              <geom geom="pulley"/> <site site="body1"/> <site site="body0"/> </spatial>
           </tendon>
+          <equality> {equality} </equality>
           <actuator> {self.actuators()} </actuator>
           <sensor> SENSORS </sensor>
         </mujoco>"""

@@ -4,7 +4,9 @@ Both start each step from the same state, one that MuJoCo visited, so chaos play
 """
 
 import copy
+import itertools
 import time
+from collections import Counter
 from dataclasses import dataclass
 
 import mujoco
@@ -15,6 +17,7 @@ from neuroevo.errors import UserError
 from neuroevo.evaluation.fused.dynamics import Dynamics
 from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.kernels import cpu
+from neuroevo.physics.collision.colliders import COLLIDERS
 from neuroevo.tasks.episode import blew_up
 from neuroevo.tasks.mujoco.keyframe import reset_data
 from neuroevo.tasks.mujoco.mujoco_task import MujocoTask, control_limits
@@ -52,9 +55,10 @@ class Agreement:
     states: int
     failed: int  # states from which the fused step broke down; their error counts as infinite
     overflow: str | None  # as in `Evaluation.contact_overflow`
-    # The other states whose error is large: where a nudge moves MuJoCo's result too, and the rest.
-    sensitive: int
-    wrong: int
+    # The other states whose error is large:
+    sensitive: int  # a nudge moves MuJoCo's result too, as when a hard contact is about to close
+    searched: int  # MuJoCo finds one of their contacts by iteration
+    wrong: int  # the rest
     median_error: float
     error_at_99_percent: float
     largest_error: float
@@ -101,11 +105,8 @@ def visit(task: MujocoTask, count: int, seed: int = 0) -> Visits:
     raise UserError("the model is unstable in MuJoCo itself; try a smaller <option timestep>")
 
 
-def _count_sensitive(task: MujocoTask, visits: Visits, errors: dict[int, float]) -> int:
-    """Counts the errors, given by their states' numbers, that rounding the state can explain.
-
-    Where a hard contact is just about to open or close, MuJoCo's own result jumps as much.
-    """
+def _explain_errors(task: MujocoTask, visits: Visits, errors: dict[int, float]) -> Counter[str]:
+    """Counts large errors, given by their states' numbers, by the field of `Agreement` for each."""
     model = converged(task.model)
     data = mujoco.MjData(model)
     generator = np.random.default_rng(0)
@@ -117,10 +118,22 @@ def _count_sensitive(task: MujocoTask, visits: Visits, errors: dict[int, float])
         mujoco.mj_step(model, data, task.frame_skip)
         return abs(data.qvel - visits.next_qvel[index]).max()
 
-    return sum(
-        any(nudged_change(index) > error / 10 for _ in range(NUDGES))
-        for index, error in errors.items()
-    )
+    def has_searched_contact(index: int) -> bool:
+        reset_data(task, data)
+        visits.restore(index, data)
+        for _ in range(task.frame_skip):
+            mujoco.mj_step(model, data)
+            types = model.geom_type[data.contact.geom].tolist()
+            if any(COLLIDERS[tuple(each)].searches for each in types):
+                return True
+        return False
+
+    def cause(index: int, error: float) -> str:
+        if any(nudged_change(index) > error / 10 for _ in range(NUDGES)):
+            return "sensitive"
+        return "searched" if has_searched_contact(index) else "wrong"
+
+    return Counter(itertools.starmap(cause, errors.items()))
 
 
 def _mujoco_rate(task: MujocoTask, visits: Visits) -> float:
@@ -153,13 +166,14 @@ def measure_agreement(task: Task, dynamics: Dynamics, states: int, seed: int = 0
     errors = np.where(failed, np.inf, abs(qvel - visits.next_qvel).max(1))
     median, tail = np.quantile(errors, [0.5, 0.99], method="higher").tolist()
     large = {index: error for index, error in enumerate(errors) if LARGE_ERROR < error < np.inf}
-    sensitive = _count_sensitive(task.mujoco_task, visits, large)
+    causes = _explain_errors(task.mujoco_task, visits, large)
     return Agreement(
         states=states,
         failed=int(failed.sum()),
         overflow=step.contact_overflow,
-        sensitive=sensitive,
-        wrong=len(large) - sensitive,
+        sensitive=causes["sensitive"],
+        searched=causes["searched"],
+        wrong=causes["wrong"],
         median_error=median,
         error_at_99_percent=tail,
         largest_error=float(errors.max()),

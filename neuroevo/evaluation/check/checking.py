@@ -33,6 +33,7 @@ from neuroevo.tasks.task import Task, quiet_mujoco
 MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
 CONTROL_PERIOD = 0.02  # seconds; of a model that comes without a task
 MAX_WRONG_SHARE = 0.01  # of the states; see `Agreement.wrong`
+MAX_SEARCHED_SHARE = 0.25  # and `Agreement.searched`
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,13 @@ def _disagreements(agreement: Agreement) -> Iterator[Blocker]:
         yield Blocker("more contacts than a world has slots for", (), agreement.overflow)
     elif agreement.failed:
         yield Blocker(f"a fused step that fails from {agreement.failed:,} {of_all}", (), remedy)
-    if agreement.wrong > MAX_WRONG_SHARE * agreement.states:
-        feature = f"an error in qvel above {LARGE_ERROR:g} from {agreement.wrong:,} {of_all}"
-        yield Blocker(feature, (), remedy)
+    for count, share in (
+        (agreement.wrong, MAX_WRONG_SHARE),
+        (agreement.searched, MAX_SEARCHED_SHARE),
+    ):
+        if count > share * agreement.states:
+            feature = f"an error in qvel above {LARGE_ERROR:g} from {count:,} {of_all}"
+            yield Blocker(feature, (), remedy)
 
 
 def check_task(task: Task, name: str, states: int) -> Findings:

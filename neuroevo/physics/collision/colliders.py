@@ -37,6 +37,11 @@ class Collider(NamedTuple):
     tests: tuple[Test, ...] = ()
     follows_axis: bool = False  # whether the first tangent is along the second geom
 
+    @property
+    def searches(self) -> bool:
+        """Whether MuJoCo finds these contacts by iteration, with GJK and EPA."""
+        return self.points in (library.convex_convex, library.height_field_convex)
+
 
 def _closed_form(
     formula: Callable[[Shape, Shape], list[Point]], point_count: int, *tests: Test

@@ -69,7 +69,8 @@ def height_field_convex(query: Query) -> Points:
     bounds = [*(box.center - reach), *(box.center + reach)]
     inputs = [field.geom, *bounds, query.margin, query.has_multiccd, geom.rbound, *_convex(geom)]
     for index, (dist, position, normal) in _points("height_field_contacts", query, inputs):
-        yield index, Point(dist, field.center + field.rotation @ position, field.rotation @ normal)
+        position = query.second.center + field.rotation @ position
+        yield index, Point(dist, position, field.rotation @ normal)
 
 
 def ray_distance(shape: Shape, start: np.ndarray, direction: np.ndarray, lanes: Value) -> Value:

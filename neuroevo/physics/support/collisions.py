@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator
 
 import mujoco
 
-from neuroevo.physics.collision import library
 from neuroevo.physics.collision.colliders import COLLIDERS
 from neuroevo.physics.collision.hulls import polygons
 from neuroevo.physics.collision.pairs import Pair, colliding_pairs
@@ -88,10 +87,7 @@ def collision_blockers(model: Model) -> Iterator[Blocker]:
     yield from _hulls(model, geoms)
     yield from _large_height_fields(model, geoms)
 
-    searches = (library.convex_convex, library.height_field_convex)
-    if model.disables(Flag.mjDSBL_NATIVECCD) and any(
-        pair.collider.points in searches for pair in supported
-    ):
+    if model.disables(Flag.mjDSBL_NATIVECCD) and any(pair.collider.searches for pair in supported):
         remedy = "enable it, which moves the contacts of cylinders, meshes and height fields"
         yield Blocker('<flag nativeccd="disable">', (), remedy)
     points = point_count([pair for pair in supported if pair.is_with_plane])
