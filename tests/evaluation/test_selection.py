@@ -10,6 +10,7 @@ from neuroevo.controllers.policy_file import settings_of
 from neuroevo.evaluation import selection
 from neuroevo.kernels import cpu
 from neuroevo.parallel.process_group import ProcessGroup
+from neuroevo.physics.support import blockers
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.catalog import open_task
 from neuroevo.training.startup.plan import plan_run
@@ -61,6 +62,7 @@ def test_warp_is_taken_when_it_repays_its_compile_time(chosen, monkeypatch):
     only_warp = SimpleNamespace(find_spec={"mujoco_warp": importlib.util}.get)
     monkeypatch.setattr(selection, "importlib", SimpleNamespace(util=only_warp))
     monkeypatch.setattr("neuroevo.evaluation.lockstep.warp.WarpWorlds", lambda *arguments: None)
+    monkeypatch.setattr(blockers, "MAX_DOFS", 10)  # so that it does not fuse
     wide = LINEAR | {"population": 8192}
     assert chosen("Pusher-v5", **wide, generations=100) == "warp on cuda:0"
     assert chosen("Pusher-v5", **wide, generations=1, training_horizon=50) == "mujoco on cpu"

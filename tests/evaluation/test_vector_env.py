@@ -12,9 +12,12 @@ from gymnasium.vector import AutoresetMode
 import neuroevo
 from neuroevo import UserError, make_vec
 from support.helpers import ROOT
+from support.mujoco_envs import SLIDER
+from support.one_step import Reader
 
 ENVS = 11  # more than one register of lanes, and no multiple of one
 CRAWLER = f"{ROOT}/envs/crawler.py:make_crawler"
+NO_SLIP = (SLIDER % 1).replace("<option", '<option noslip_iterations="3"')
 CLASSIC = ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
 MUJOCO = ["HalfCheetah-v5", "Hopper-v5", "Reacher-v5", "InvertedDoublePendulum-v5"]
 OTHER_MUJOCO = ["Ant-v5", "Walker2d-v5", "Swimmer-v5", "InvertedPendulum-v5"]
@@ -204,7 +207,7 @@ def test_an_env_that_breaks_down_is_truncated_and_marked(capsys):
     [
         ("FrozenLake-v1", {}, "cannot be fused: it is not a MujocoTask, nor one of Gymnasium's"),
         (lambda: gym.make("Pendulum-v1"), {}, "cannot be fused: .* given by its name"),
-        ("Pusher-v5", {}, "Pusher-v5 cannot be fused: fused MuJoCo lacks"),
+        (lambda: Reader(NO_SLIP), {}, "cannot be fused: fused MuJoCo lacks <option noslip"),
         ("CartPole-v1", {"render_mode": "rgb_array"}, "does not honor render_mode"),
         ("CartPole-v1", {"wrappers": [gym.Wrapper]}, "does not honor wrappers"),
         ("CartPole-v1", {"env_args": 3}, "must be a dict"),

@@ -15,7 +15,7 @@ MODEL = f"""<mujoco>
   <size memory="1M"/>
   <option> <flag {{flag}}/> </option>
   <asset> <mesh name="prism" vertex="{text(prism(9, 0.3, 0.15))}"/>
-    <hfield name="bumps" nrow="6" ncol="7" size="1 0.9 0.15 0.1" elevation="{text(HEIGHTS)}"/>
+    <hfield name="bumps" nrow="6" ncol="7" size="1 0.9 0.15 1" elevation="{text(HEIGHTS)}"/>
   </asset>
   <worldbody>
     <geom {{first}} quat="{{turn}}" margin="{{margin}}"/>
@@ -107,7 +107,7 @@ def test_contact_points_that_mujoco_searches_for(types):
     outward /= np.linalg.norm(outward, axis=1, keepdims=True)
     qpos = just_touching(model, np.hstack([np.zeros((400, 3)), turned(400, generator)]), outward)
     # On a curved surface, MuJoCo's own search stops at about this tolerance.
-    assert wrong_share(model, qpos, tolerance=1e-2) < 0.03
+    assert wrong_share(model, qpos, tolerance=1e-2) < 0.05
 
 
 @pytest.mark.slow

@@ -34,7 +34,7 @@ def after(model, steps, qpos, qvel, ctrl):
     [(TABLE, [MESH, CYLINDER, BOX]), (LEVEL_FIELD, [CYLINDER]), (LEVEL_FIELD, [MESH])],
     ids=["stack", "cylinder", "mesh"],
 )
-def test_it_rests_at_mujocos_height_without_creeping(ground, geoms):
+def test_it_rests_at_mujocos_height_and_creeps_no_more(ground, geoms):
     bodies = "".join(
         f"""<body pos="{0.013 + 0.004 * level} 0.007 {0.041 + 0.081 * level}"
             euler="0.1 0.2 {20 * level + 5}"> <freejoint/> <geom {geom}/> </body>"""
@@ -46,7 +46,9 @@ def test_it_rests_at_mujocos_height_without_creeping(ground, geoms):
     later, _ = after(model, 1000, *after(model, 1000, *settled, np.zeros(1)), np.zeros(1))
     expected = mujoco_step(model, *start, steps=3000).qpos
     assert abs(later - expected)[2::7].max() < 1e-4
-    assert abs(later - settled[0]).reshape(-1, 7)[:, :3].max() < 2e-5
+    # MuJoCo's soft contacts let a stack that is off its center slide by 0.02 mm a second.
+    slide = expected - mujoco_step(model, *start, steps=1000).qpos
+    assert abs(later - settled[0] - slide).reshape(-1, 7)[:, :3].max() < 1e-5
 
 
 def finger(name, side):

@@ -2,6 +2,7 @@
 
 import functools
 
+import mujoco
 import numpy as np
 import torch
 
@@ -17,10 +18,21 @@ from neuroevo.trees.tiling import STRATEGIES
 from support import low_rank, ppo_workloads, search_workloads
 from support.data_workloads import data
 from support.helpers import CPU, Contestants, key, random_trees, tensors_of
+from support.one_step import Reader, stepped
+from support.random_models import prism, text
 
 CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
 KINDS = ("linear", "mlp", "recurrent", "tree")
 WORLDS = 70  # more than a block of threads, and no whole number of SIMD registers
+BUMPS = f"""<mujoco>
+  <asset> <mesh name="prism" vertex="{text(prism(7, 0.1, 0.05))}"/>
+    <hfield name="bumps" nrow="6" ncol="6" size="0.5 0.5 0.1 1" elevation="{text(np.arange(36) % 5)}"/>
+  </asset>
+  <worldbody> <geom type="hfield" hfield="bumps"/> <geom type="plane" size="0 0 1" pos="0 0 0.07"/>
+    <body> <freejoint name="free"/> <geom size="0.07"/> <site name="eye"/> </body>
+    <body> <freejoint/> <geom type="mesh" mesh="prism"/> </body> </worldbody>
+  <actuator> <motor joint="free"/> </actuator> <sensor> <rangefinder site="eye"/> </sensor>
+</mujoco>"""
 
 
 def noise(device=CPU):
@@ -161,6 +173,15 @@ def transition(env, device=CPU):
     return before + results_of(worlds)
 
 
+def transition_on_bumps(device=CPU):
+    """Calls each collider that is written in C++, and casts rays at a height field and a mesh."""
+    definition = Reader(mujoco.MjModel.from_xml_string(BUMPS), ("qvel", "sensordata"))
+    qpos = key(11).normal(WORLDS, 14).numpy() * np.tile([0.1, 0.1, 0.02, 1, 1, 1, 1], 2)
+    qpos[:, 2::7] += 0.15
+    step = stepped(definition, qpos, np.zeros((WORLDS, 12)), np.zeros((WORLDS, 1)), device=device)
+    return [step.observations]
+
+
 WORKLOADS = {
     "noise": noise,
     "trees": trees,
@@ -180,6 +201,7 @@ WORKLOADS = {
     **{f"data-{name}": functools.partial(data, name) for name in STRATEGIES},
     "transition-pendulum": functools.partial(transition, "Pendulum-v1"),
     "transition-hopper": functools.partial(transition, "Hopper-v5"),
+    "transition-bumps": transition_on_bumps,
     "act-recurrent": functools.partial(act, "recurrent"),
     "act-tree": functools.partial(act, "tree-memory"),
     "act-low-rank": act_low_rank,

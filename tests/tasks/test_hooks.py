@@ -156,8 +156,8 @@ def test_a_method_that_no_simulator_calls_is_refused(name):
     assert not hasattr(neuroevo.MujocoTask, name)
 
 
-def change_size(self, model, random):
-    model.geom_size[0] *= 1.1
+def change_margin(self, model, random):
+    model.geom_margin[0] += 0.1
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def change_size(self, model, random):
         ({"start_memory": lambda s, random: {"goal": "north"}}, "dict from names to numbers"),
         ({"start_memory": lambda s, random: {"a": np.zeros(5000)}}, "can remember 4,096"),
         ({"start_keyframe": "home"}, "unknown keyframe 'home'; choose from corner"),
-        ({"vary_model": change_size}, "changes geom_size, which cannot differ"),
+        ({"vary_model": change_margin}, "changes geom_margin, which cannot differ"),
         ({"action_space": spaces.Discrete(2)}, "acts in a Box"),
     ],
 )

@@ -27,7 +27,7 @@ from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.mujoco.keyframe import with_mocap_of_key
 from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
 from neuroevo.tasks.mujoco.mujoco_v5 import StockTask
-from neuroevo.tasks.robots.loading import drop_missing_assets
+from neuroevo.tasks.robots.loading import drop_missing_assets, spec_of_file
 from neuroevo.tasks.task import Task, quiet_mujoco
 
 MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
@@ -143,7 +143,7 @@ def _load_model(path: str) -> mujoco.MjModel:
         raise UserError(f"there is no model file {path}")
     quiet_mujoco()
     try:
-        spec = mujoco.MjSpec.from_file(str(file))
+        spec = spec_of_file(file)
         drop_missing_assets(spec)
         if not spec.actuators:  # a task needs an action; this one pushes on the world
             site = spec.worldbody.add_site(name="neuroevo/idle")

@@ -232,7 +232,7 @@ def find_blockers(compiled: mujoco.MjModel, fields: Collection[str] = ()) -> lis
         if name not in FIELDS:
             remedy = f"work it out from these: {', '.join(FIELDS)}"
             blockers.append(Blocker(f"the field {name}", (), remedy))
-    return blockers or list(_counts(model))
+    return list(dict.fromkeys(blockers)) or list(_counts(model))
 
 
 def short_solver(compiled: mujoco.MjModel) -> Blocker | None:

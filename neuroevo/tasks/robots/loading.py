@@ -30,6 +30,12 @@ def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())
 
 
+def spec_of_file(path: Path) -> mujoco.MjSpec:
+    """Reads a model file with any suffix. MuJoCo picks its reader by that, so it is shown .xml."""
+    shown = str(path.with_suffix(".xml"))
+    return mujoco.MjSpec.from_file(shown, include={shown: path.read_bytes()})
+
+
 def _read(source: Source) -> mujoco.MjSpec:
     if isinstance(source, mujoco.MjSpec):
         return source.copy()
@@ -46,12 +52,10 @@ def _read(source: Source) -> mujoco.MjSpec:
             'mujoco.MjSpec.from_file("robot.urdf").to_xml(), then add a <freejoint/> to its base '
             "and an <actuator> for each joint"
         )
-    if not is_text and path.suffix != ".xml":
-        raise UserError(f"MuJoCo reads an MJCF file only if its name ends in .xml; rename {source}")
     try:
         if is_text:
             return mujoco.MjSpec.from_string(str(source))
-        return mujoco.MjSpec.from_file(str(path))
+        return spec_of_file(path)
     except ValueError as error:
         raise UserError(f"MuJoCo cannot read the model: {_one_line(error)}") from None
 
