@@ -43,6 +43,7 @@ BENCHMARKS = {
         robots.robot_errors,
         real_robots.real_robots,
         real_robots.real_robot_errors,
+        real_robots.real_robot_ptxas,
         real_robots.rough_ground,
         kernels.ptxas,
         kernels.low_rank,

@@ -4,7 +4,7 @@ import re
 import struct
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -42,6 +42,7 @@ ROLLOUTS = (
     ("Walker2d-v5", "linear"),
     ("Ant-v5", "linear"),
     ("Humanoid-v5", "linear"),
+    ("Pusher-v5", "linear"),
 )
 
 
@@ -94,8 +95,8 @@ def _simulator(task: Task, controller: Controller, device: torch.device) -> Fuse
     return FusedSimulator(request, fused_dynamics(task))
 
 
-def rollout_kernel(env: str, controller: str) -> Kernel:
-    task = open_task(env, {}, None)
+def rollout_kernel(env: str, controller: str, make: Callable[[], Any] | None = None) -> Kernel:
+    task = open_task(env, {}, None, make)
     made = CONTROLLERS[controller](task.info.observations.inputs, task.info.actions.outputs)
     return Kernel("rollout", _simulator(task, made, CPU).specialization)
 

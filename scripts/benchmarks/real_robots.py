@@ -17,6 +17,7 @@ import numpy as np
 
 import neuroevo
 from benchmarks.contact_tasks import Lift, bumpy_quadruped
+from benchmarks.kernels import footprint, rollout_kernel
 from benchmarks.measure import Figures, Pair, Settings, median_pair, training_rate
 from neuroevo.evaluation.check.checking import check
 from neuroevo.tasks.robots.walk import Walk
@@ -120,6 +121,15 @@ def rough_ground(device: str) -> Figures:
         for _ in range(3)
     )
     return {"steps_per_second": rates.ours, "on_plane": rates.theirs, "share": rates.ratio}
+
+
+def real_robot_ptxas(device: str) -> Figures:
+    """As `ptxas`, for the real robots with a linear policy."""
+    return {
+        name: footprint(rollout_kernel(name, "linear", env))._asdict()
+        for name, (env, _, _) in subjects().items()
+        if callable(env)
+    }
 
 
 def real_robot_errors(device: str) -> Figures:

@@ -22,8 +22,8 @@ def scene(seed, rows=9, parts="", sensors=""):
         <hfield name="bumps" nrow="{rows}" ncol="12" size="1 {rows / 9} 0.2 0.1"
             elevation="{text(heights)}"/> </asset>
       <worldbody> <geom name="ground" type="hfield" hfield="bumps"/> {parts}
-        <body pos="0 0 0.3"> <freejoint name="ball"/> <geom name="ball" size="0.05"/> <site name="eye"/>
-        </body> </worldbody>
+        <body pos="0 0 0.3"> <freejoint name="ball"/> <geom name="ball" size="0.05"/>
+          <site name="eye"/> </body> </worldbody>
       <actuator> <motor joint="ball" ctrlrange="-1 1"/> </actuator> <sensor> {sensors} </sensor>
     </mujoco>"""
 

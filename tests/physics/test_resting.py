@@ -69,7 +69,8 @@ GRIPPER = f"""<mujoco>
     <equality solref="0.005 1" solimp="0.95 0.99 0.001"/> </default>
   <asset> <mesh name="pad" vertex="{text(PAD)}"/> </asset>
   <worldbody> {finger("left", 1)} {finger("right", -1)}
-    <body pos="0.001 0 0.078"> <freejoint name="cube"/> <geom type="box" size="0.02 0.02 0.02"/> </body>
+    <body pos="0.001 0 0.078"> <freejoint name="cube"/>
+      <geom type="box" size="0.02 0.02 0.02"/> </body>
   </worldbody>
   <equality> <joint joint1="left" joint2="right"/>
     <connect body1="left_follower" body2="left_pad" anchor="0 0 0.05"/>

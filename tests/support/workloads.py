@@ -26,7 +26,8 @@ KINDS = ("linear", "mlp", "recurrent", "tree")
 WORLDS = 70  # more than a block of threads, and no whole number of SIMD registers
 BUMPS = f"""<mujoco>
   <asset> <mesh name="prism" vertex="{text(prism(7, 0.1, 0.05))}"/>
-    <hfield name="bumps" nrow="6" ncol="6" size="0.5 0.5 0.1 1" elevation="{text(np.arange(36) % 5)}"/>
+    <hfield name="bumps" nrow="6" ncol="6" size="0.5 0.5 0.1 1"
+        elevation="{text(np.arange(36) % 5)}"/>
   </asset>
   <worldbody> <geom type="hfield" hfield="bumps"/> <geom type="plane" size="0 0 1" pos="0 0 0.07"/>
     <body> <freejoint name="free"/> <geom size="0.07"/> <site name="eye"/> </body>
