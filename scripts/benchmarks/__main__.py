@@ -45,6 +45,7 @@ BENCHMARKS = {
         real_robots.real_robot_errors,
         real_robots.real_robot_ptxas,
         real_robots.rough_ground,
+        real_robots.grips,
         kernels.ptxas,
         kernels.low_rank,
         large_networks.low_rank_training,

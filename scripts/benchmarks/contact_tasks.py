@@ -75,6 +75,52 @@ class Lift(neuroevo.MujocoTask):
         return {"lifted": xp.where(data.qpos[:, 11] > 0.07, 1.0, 0.0)}
 
 
+class Grip(neuroevo.MujocoTask):
+    """A gripper closes on a weightless cube for 1 s, which is then pulled out with 2 N for 2 s.
+
+    It observes where each body is, with the cube last.
+    """
+
+    fields = ("qpos", "qvel", "time", "xpos")
+    frame_skip = 10
+    max_episode_steps = 150
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, scene: Path, hand: str, reach: float, closed: float) -> None:
+        """The cube is `reach` along the z axis of the body `hand`. `closed` is the last control."""
+        spec = mujoco.MjSpec.from_file(str(scene))
+        model = spec.compile()
+        data = mujoco.MjData(model)
+        if model.nkey:
+            mujoco.mj_resetDataKeyframe(model, data, 0)
+        mujoco.mj_kinematics(model, data)
+        frame = data.body(hand)
+        outward = frame.xmat[2::3]
+        cube = with_cube(spec, frame.xpos + reach * outward).body("cube")
+        cube.quat = frame.xquat
+        cube.gravcomp = 1
+        cube.joints[0].name = "cube"
+        cube.geoms[0].size = [0.03] * 3  # the Panda's servo squeezes a smaller one with under 2 N
+        pull = spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_JOINT, target="cube")
+        pull.gear[:3] = outward
+        super().__init__(spec)
+        self.first_qpos = np.concatenate([data.qpos, cube.pos, cube.quat])
+        self.controls = np.append(data.ctrl[:-1], closed)
+
+    def start(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.first_qpos, np.zeros(self.model.nv)
+
+    def action_to_controls(self, xp: Any, data: Any, action: Array) -> Array:
+        pull = xp.where(data.time[:, None] > 1.01, 2.0, 0.0)
+        return xp.concatenate([xp.asarray(self.controls) + 0 * pull, pull], axis=1)
+
+    def observe(self, xp: Any, data: Any) -> Array:
+        return data.xpos.reshape(len(data.xpos), -1)
+
+    def reward(self, xp: Any, data: Any, action: Array, velocity: Array) -> Array:
+        return velocity
+
+
 def bumpy_quadruped(**settings: Any) -> Walk:
     """The shipped quadruped on 20 m by 20 m of bumps: up to 3 cm high, on a grid of 8 cm."""
     spec = mujoco.MjSpec.from_file(str(data_folder("envs") / "robots/quadruped.xml"))

@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 
 import neuroevo
-from benchmarks.contact_tasks import Lift, bumpy_quadruped
+from benchmarks.contact_tasks import Grip, Lift, bumpy_quadruped
 from benchmarks.kernels import footprint, rollout_kernel
 from benchmarks.measure import Figures, Pair, Settings, median_pair, training_rate
 from neuroevo.evaluation.check.checking import check
@@ -121,6 +121,26 @@ def rough_ground(device: str) -> Figures:
         for _ in range(3)
     )
     return {"steps_per_second": rates.ours, "on_plane": rates.theirs, "share": rates.ratio}
+
+
+def grips(device: str) -> Figures:
+    """The Panda and the Robotiq hold a cube against 2 N: in mm, against --sim mujoco."""
+    figures = {}
+    for name, *arguments in (("panda", "hand", 0.103, 0), ("robotiq_2f85", "base", 0.145, 255)):
+        env = functools.partial(Grip, menagerie() / f"{name}.xml", *arguments)
+        places = {}
+        for sim in ("fused", "mujoco"):
+            with neuroevo.Evaluator(env, policy="linear", sim=sim) as evaluator:
+                result = evaluator(np.zeros((1, evaluator.parameters)), seeds=[0])
+            places[sim] = 1000 * result.measures["final_observation"].numpy().reshape(-1, 3)
+        errors = np.linalg.norm(places["fused"] - places["mujoco"], axis=1)
+        moved = np.linalg.norm(places["fused"][-1] - 1000 * env().first_qpos[-7:-4])
+        figures[name] = {
+            "robot_error": float(errors[:-1].max()),
+            "cube_error": float(errors[-1]),
+            "cube_moved": float(moved),
+        }
+    return figures
 
 
 def real_robot_ptxas(device: str) -> Figures:
