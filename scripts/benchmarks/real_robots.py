@@ -20,6 +20,7 @@ from benchmarks.contact_tasks import Grip, Lift, bumpy_quadruped
 from benchmarks.kernels import footprint, rollout_kernel
 from benchmarks.measure import Figures, Pair, Settings, median_pair, training_rate
 from neuroevo.evaluation.check.checking import check
+from neuroevo.kernels import cpu
 from neuroevo.tasks.robots.walk import Walk
 
 RUNS = Path("runs/benchmarks")
@@ -76,6 +77,7 @@ def rate_of(env: Any, policy: Path, sim: str, device: str = "cpu") -> float:
 
 def _first_compile_seconds(env: Any) -> float:
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, NEUROEVO_CACHE=cache):
+        cpu.load.cache_clear()
         began = time.perf_counter()
         with neuroevo.Evaluator(
             env, policy="linear", sim="fused", max_episode_steps=1

@@ -50,7 +50,7 @@ def test_mujoco_matches_gymnasium_for_200_steps(env, arguments):
     live = torch.tensor([True, True, False])
     stock.action_space.seed(0)
     for seed in (5, 6):  # the second episode shows that a reset leaves nothing behind
-        observations = worlds.reset(torch.tensor([1, seed, 2])).clone()
+        observations = worlds.reset(torch.tensor([1, seed, 9])).clone()
         np.testing.assert_allclose(
             observations[1], stock.reset(seed=seed)[0], rtol=1e-7, atol=1e-12
         )

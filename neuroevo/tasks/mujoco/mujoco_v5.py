@@ -62,7 +62,7 @@ class _StartRecorder:
         return getattr(self._env, name)
 
     def set_state(self, qpos: np.ndarray, qvel: np.ndarray) -> None:
-        self.state = (qpos, qvel)
+        self.state = (qpos.copy(), qvel.copy())  # Pusher gives the same array every time
 
     def _get_obs(self) -> None:
         """Does nothing, since the engines make the first observation themselves."""
