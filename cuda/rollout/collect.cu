@@ -12,7 +12,6 @@ struct Arguments {
   const float* log_std;         // [OUTPUTS]
   const float* scaling;         // [2, INPUTS]
   const float* bounds;          // [4, OUTPUTS]
-  const int* assets;            // see rollout/task.h
   const float* initial_states;  // [initial_count, Task::STATE]
   const float* states;          // [worlds, Task::STATE]
   const int* lengths;           // [worlds]: the steps of each one's episode so far
@@ -30,6 +29,7 @@ struct Arguments {
   int worlds;
   int steps;
   int horizon;
+  const int* assets;  // see rollout/task.h
 };
 
 constexpr int OBSERVED = NE_OBSERVED;  // the policy's INPUTS, then those that only the critic sees

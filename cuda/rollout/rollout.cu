@@ -14,7 +14,6 @@ struct Arguments {
   const float* shared;       // [groups, SHARED_GENES]
   const float* scaling;  // [groups, 2, INPUTS]
   const float* bounds;       // [4, OUTPUTS]
-  const int* assets;         // see rollout/task.h
   const float* initial_states;  // [groups, episodes, Task::STATE]
   double* returns;           // [worlds]; NaN where the world failed
   int* lengths;              // [worlds]
@@ -27,6 +26,7 @@ struct Arguments {
   int wants_finals;
   int episodes;
   int horizon;
+  const int* assets;  // see rollout/task.h
 };
 
 constexpr int ALL_WORKSPACE = WORKSPACE + MOMENTS_WORKSPACE;

@@ -7,7 +7,6 @@
 namespace ne {
 
 struct Arguments {
-  const int* assets;              // see rollout/task.h
   float* states;                  // [worlds, Task::STATE], stepped in place
   const float* actions;           // [worlds, NE_ACTIONS]
   const unsigned char* commands;  // [worlds]
@@ -16,6 +15,7 @@ struct Arguments {
   bool* terminated;               // [worlds]
   float* measures;                // [worlds, MEASURES]
   float* contact_overflow;        // [worlds]; see Outcome
+  const int* assets;  // see rollout/task.h
 };
 
 NE_FUNCTION bool next_world(const Arguments& a, Work& work, Index& world) {
