@@ -19,6 +19,7 @@ from .sweeps.sweep import sweep as sweep
 from .tasks.batched import BatchedTask as BatchedTask
 from .tasks.batched import uniform as uniform
 from .tasks.mujoco.mujoco_task import MujocoTask as MujocoTask
+from .tasks.robots.arms.reach import Reach as Reach
 from .tasks.robots.hover import Hover as Hover
 from .tasks.robots.walk import Walk as Walk
 from .trees.forest import Forest as Forest

@@ -8,6 +8,7 @@
 
 namespace ne {
 
+// Past 128 bytes, NVRTC makes longer code.
 struct Arguments {
   const float* genomes;      // [members, GENES], or interleaved; see controllers/controller.h
   const int* groups;         // [members]: which shared genome, normalizer and start states
@@ -21,12 +22,11 @@ struct Arguments {
   float* contact_overflow;   // [worlds], or empty unless MAY_OVERFLOW; see Outcome
   double* measures;          // [worlds, MEASURES]: their sums over the steps
   double* moments;           // [worlds, 2, INPUTS]: sums of (x - mean) and of its square
-  float* finals;             // [worlds, INPUTS]: the observation after the last step
+  float* finals;             // [worlds, INPUTS]: the observation after the last step; or null
   float* workspace;          // [worlds / SIDE_BY_SIDE rounded up, ALL_WORKSPACE, SIDE_BY_SIDE]
-  int wants_finals;
+  const int* assets;         // see rollout/task.h
   int episodes;
   int horizon;
-  const int* assets;  // see rollout/task.h
 };
 
 constexpr int ALL_WORKSPACE = WORKSPACE + MOMENTS_WORKSPACE;
@@ -144,7 +144,7 @@ NE_FUNCTION void run(const Arguments& a, Work& work) {
     // Threads that share a barrier must take the same path, so they all come round after every step.
     do over = advance(a, pack, controllers, live) & live;
     while (!BARRIERS && !any(over));
-    if (a.wants_finals && any(over)) observe_ends(a, worlds, pack, over);
+    if (a.finals && any(over)) observe_ends(a, worlds, pack, over);
   }
 }
 

@@ -4,7 +4,7 @@ from neuroevo.cli.flags import Parser
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.usage = "neuroevo export POLICY --out FILE [--prefix NAME]"
+    parser.usage = "neuroevo export POLICY --out FILE [--prefix NAME] [--joint-order NAME...]"
     parser.add_argument(
         "name", metavar="POLICY", help="a policy file, a run folder, or a name from `neuroevo list`"
     )
@@ -16,9 +16,15 @@ def add_arguments(parser: Parser) -> None:
         "for formulas also .tex or .svg",
     )
     parser.add_argument("--prefix", metavar="NAME", help="starts each name in C [policy]")
+    parser.add_argument(
+        "--joint-order",
+        nargs="+",
+        metavar="NAME",
+        help="a robot's joints, in the order of its readings and targets [the model's]",
+    )
 
 
-def run(name: str, out: str, prefix: str = "policy") -> None:
+def run(name: str, out: str, prefix: str = "policy", joint_order: list[str] | None = None) -> None:
     from neuroevo.exporters import export
 
-    print(f"wrote {export(name, out, prefix=prefix)}")
+    print(f"wrote {export(name, out, prefix=prefix, joint_order=joint_order)}")

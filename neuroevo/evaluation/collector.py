@@ -27,6 +27,7 @@ class Collector(abc.ABC):
         self.device = device
         self.count = worlds
         self.horizon = horizon
+        self.seed_offset = 0  # of the episodes that start from now on; see tasks/curriculum.py
         self.observed = task.info.observations.inputs
         actions = task.info.actions
         self.bounds = torch.from_numpy(controller.action_bounds(actions)).to(device)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.kernels.transfer import download
+from neuroevo.system.console import printable, warn
 from neuroevo.tasks.measures import FINAL_OBSERVATION, REWARD_TERM, SURVIVAL_BONUS, mean_measures
 from neuroevo.tasks.task import Task
 
@@ -39,6 +40,14 @@ def metrics_of(task: Task, evaluation: Evaluation, member: int) -> dict[str, flo
     if evaluation.infos:
         metrics |= info_metrics(evaluation.infos[member])
     return {name: value for name, value in metrics.items() if math.isfinite(value)}
+
+
+def warn_of_bounds(task: Task, metrics: Mapping[str, float]) -> None:
+    bounds = task.mujoco_task.metric_bounds if task.has_metrics else {}
+    for name, (most, meaning) in bounds.items():
+        value = metrics.get(f"{MEASURE}{name}", -math.inf)
+        if value > most:
+            warn(printable(f"{name} is {value:.3g}, above its bound of {most:.3g}: {meaning}"))
 
 
 def measures_text(metrics: dict[str, float]) -> str:

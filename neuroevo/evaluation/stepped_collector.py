@@ -79,7 +79,7 @@ class SteppedCollector(Collector):
         seeds = seeds_from(first_seeds, steps * self.count, TRAINING_SEEDS).reshape(steps, -1)
         noise_key = int(key / "actions")
         actions = []
-        for step, new_seeds in enumerate(upload(seeds, self.device)):
+        for step, new_seeds in enumerate(upload(seeds + self.seed_offset, self.device)):
             restarting = self._choose_restarts(may_wait=self.on_cpu or step == 0)
             observations, samples, log_probabilities, rewards, events = (
                 each[step] for each in segment

@@ -156,10 +156,12 @@ def _run_episodes(policy: Policy, task: Task, settings: ReplaySettings) -> Score
             say(f"{task.info.env}: simulator {sim} on cpu")
             return Scores(returns, lengths, sim)
 
-        from neuroevo.evaluation.scoring import score_policy  # which imports torch
+        from neuroevo.evaluation.metrics import warn_of_bounds  # these import torch
+        from neuroevo.evaluation.scoring import score_policy
 
         result = score_policy(policy, task, tuple(seeds), sim, settings.device)
         say(f"{task.info.env}: simulator {result.sim} on {result.device}")
+        warn_of_bounds(task, result.metrics)
         if has_all:  # the returns stay those of the episodes that were shown
             return Scores(returns, lengths, sim, result.metrics)
         return Scores(result.returns.tolist(), result.lengths.tolist(), result.sim, result.metrics)

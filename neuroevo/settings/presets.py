@@ -1,8 +1,11 @@
 """The settings that tasks come with, in envs/, and those for a task that has none."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from neuroevo.settings.layers import Layer, read_layer, read_toml
+from neuroevo.system.lazy import find
 from neuroevo.system.resources import data_folder
 
 # Tuned on the fused tasks with their presets removed. results/ has that study.
@@ -28,6 +31,13 @@ def read_preset(env: str, preset: str = "cpu") -> Layer:
     """The task's own, or else the general one. `preset` is the value of --preset."""
     path = presets().get(env) if has_preset(env, preset) else None
     return read_toml(path) if path else read_layer(GENERAL)
+
+
+def read_kind(env: str, env_args: Mapping[str, Any]) -> Layer:
+    """What a kind of robot lays over its task's preset: a table for each algorithm, or nothing."""
+    if env != "robot/walk" or "model" not in env_args:
+        return {}
+    return read_variant(env, "biped") if find("tasks.robots.walk_model:is_biped")(env_args) else {}
 
 
 def has_preset(env: str, preset: str) -> bool:

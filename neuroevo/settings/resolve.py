@@ -17,7 +17,7 @@ from neuroevo.settings.config import (
 from neuroevo.settings.fields import canonical_key, fields_of, flag
 from neuroevo.settings.idle import warn_of_idle_settings, warn_of_idle_tables
 from neuroevo.settings.layers import RUN_FIELDS, Layer, algorithm_fields, read_layer
-from neuroevo.settings.presets import has_preset, read_preset, read_variant
+from neuroevo.settings.presets import has_preset, read_kind, read_preset, read_variant
 from neuroevo.settings.registry import ALGORITHMS, CONTROLLERS, algorithm_row, controller_row
 from neuroevo.system.console import printable, say, warn
 from neuroevo.system.user_code import UNNAMED, short_name
@@ -49,17 +49,27 @@ def _is_trees(policy: str) -> bool:
     return controller_row(policy).genome == "trees"
 
 
+def _asks_for_evolution(layer: Layer) -> bool:
+    """Whether the layer has a network, or a setting, that OpenAI-ES can take and PPO cannot."""
+    own = fields_of(ALGORITHMS["openes"].settings).keys() - fields_of(ALGORITHMS["ppo"].settings)
+    policy = layer.get("policy", "mlp")
+    return bool(layer.keys() & own) or not (policy in ("linear", "mlp") or _is_trees(policy))
+
+
 def _choose_algorithm(layers: list[Layer]) -> str:
     """The algorithm of the highest layer that names or implies one.
 
     A tree policy implies GP. Any other policy implies the last network algorithm named, or else
-    the default.
+    the default. A preset's PPO gives way to OpenAI-ES for settings that ask for evolution.
     """
     algo = Config.algo
     last_network_algo = Config.algo
+    is_named = any("algo" in layer for layer in layers[1:])
     for layer in layers:
         if "algo" in layer:
             algo = layer["algo"]
+        elif layers[0].get("algo") == algo == "ppo" and not is_named and _asks_for_evolution(layer):
+            algo = "openes"
         elif "policy" in layer and not _is_trees(layer["policy"]):
             algo = last_network_algo
         elif "policy" in layer and not _evolves_trees(algo):
@@ -202,6 +212,9 @@ def _preset(file: Layer, flags: Layer) -> Layer:
     preset = read_preset(env, name)
     if not has_preset(env, name):
         preset = _general_preset_for(given, preset)
+    else:
+        kind = read_kind(env, file.get("env_args", {}) | flags.get("env_args", {}))
+        preset |= {algo: preset[algo] | table for algo, table in kind.items()}
     variant = read_variant(env, name) if name in VARIANTS else {}
     algo = _choose_algorithm([preset, variant, file, flags])
     preset = _with_run_defaults(preset, algo)

@@ -15,6 +15,7 @@ from neuroevo.system import user_code
 from neuroevo.system.lazy import find
 from neuroevo.system.portable import portable_spec
 from neuroevo.tasks.mujoco.timing import check_frame_skip
+from neuroevo.tasks.robots.settings import WALK_DEFAULTS, walk_defaults
 from neuroevo.tasks.task import quiet_mujoco
 
 EnvFactory = Callable[..., Any]
@@ -23,7 +24,11 @@ _GYMNASIUM = Path(gym.__file__).parent
 # Tasks named FAMILY/NAME, and the function that opens each family's by name and arguments.
 FAMILIES = {"brax": "tasks.jax_envs:open_brax", "playground": "tasks.jax_envs:open_playground"}
 # The tasks for a user's own robot, and their classes.
-ROBOT_TASKS = {"robot/walk": "tasks.robots.walk:Walk", "robot/hover": "tasks.robots.hover:Hover"}
+ROBOT_TASKS = {
+    "robot/walk": "tasks.robots.walk:Walk",
+    "robot/hover": "tasks.robots.hover:Hover",
+    "robot/reach": "tasks.robots.arms.reach:Reach",
+}
 
 
 class Maker(NamedTuple):
@@ -84,7 +89,9 @@ def _make_registered(
 
 def _make_with(factory: EnvFactory, arguments: Mapping[str, Any]) -> Any:
     quiet_mujoco()
-    return factory(**arguments)
+    own = dict(arguments)
+    with walk_defaults(own.pop(WALK_DEFAULTS, {})):
+        return factory(**own)
 
 
 def _registered_spec(name: str) -> EnvSpec | None:
@@ -115,7 +122,7 @@ def _check_arguments(creator: Any, arguments: Mapping[str, Any], are_all: bool) 
             f"the env needs the argument {missing[0]}; give it as --env-args {missing[0]}=VALUE"
         )
     takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
-    strangers = arguments.keys() - parameters.keys()
+    strangers = arguments.keys() - parameters.keys() - {WALK_DEFAULTS}
     if strangers and not takes_any:
         raise unknown("env argument", min(strangers), parameters)
     for key, value in arguments.items():

@@ -7,7 +7,7 @@ survival bonus, which is a part of the return and so is their sum.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,13 @@ FINAL_OBSERVATION = "final_observation"
 REWARD_TERM = "reward/"  # starts the name of a measure that is a named term of the reward
 
 Measures = Mapping[str, Any]  # arrays of any library, with worlds along their first axis
+
+
+class Bound(NamedTuple):
+    """The most that a metric may be, and what it means if it is more."""
+
+    most: float
+    meaning: str
 
 
 def declared_measures(measures: Any) -> Measures:

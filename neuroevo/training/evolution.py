@@ -12,6 +12,7 @@ from neuroevo.controllers.groups import Groups
 from neuroevo.evaluation.seeds import TRAINING_SEEDS, seeds_from
 from neuroevo.kernels.random import Key, generation_keys
 from neuroevo.runs.formats.schema import prefixed, under
+from neuroevo.tasks.curriculum import seed_offset
 from neuroevo.training.context import RunContext
 from neuroevo.training.fitness import Scorer
 from neuroevo.training.islands.island import Island
@@ -76,7 +77,8 @@ class EvolutionLearner(Learner):
         """Returns [islands, episodes]. All members of an island start from the same states."""
         keys = [island.key for island in self.islands]
         firsts = generation_keys(keys, itertools.repeat(generation), "starts")
-        return seeds_from(firsts, self.context.config.episodes, TRAINING_SEEDS)
+        offsets = np.array([[seed_offset(island.difficulty)] for island in self.islands])
+        return seeds_from(firsts, self.context.config.episodes, TRAINING_SEEDS) + offsets
 
     def _new_searches(self, islands: Sequence[Island]) -> Searches:
         keys = [island.learner_key for island in islands]

@@ -26,6 +26,7 @@ from neuroevo.runs.formats.schema import prefixed, under
 from neuroevo.system import activity
 from neuroevo.system.console import say
 from neuroevo.tasks.critic_inputs import with_critic_inputs
+from neuroevo.tasks.curriculum import seed_offset
 from neuroevo.tasks.mirror import task_mirrors
 from neuroevo.training.context import RunContext
 from neuroevo.training.islands.island import Island
@@ -124,6 +125,7 @@ class PPOLearner(Learner):
         island = self.islands[slot]
         settings = _settings(island)
         collector = self.collectors[island.index]
+        collector.seed_offset = seed_offset(island.difficulty)
         before = self.states[slot]
         metrics: dict[str, Tensor] = {}
 

@@ -100,7 +100,10 @@ class Trainer:
         is_alone = self.context.exchange.group.size == 1  # ranks wait for each other in a step
         with self.timer.watch_generation(generation, may_cut=is_alone):
             reports = self.learner.step(generation)
-        report = self._validate_and_gather(reports, config.validates_after(generation))
+        report = self._validate_and_gather(
+            islands.with_difficulties(reports), config.validates_after(generation)
+        )
+        islands.follow_curriculum(report["islands"])
         self.watchdog.check(report["islands"], generation, islands.best_return)
 
         row = generation_row(previous, report, by_island=config.islands > 1)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -27,7 +26,7 @@ from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.mujoco.keyframe import with_mocap_of_key
 from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
 from neuroevo.tasks.mujoco.mujoco_v5 import StockTask
-from neuroevo.tasks.robots.loading import drop_missing_assets, spec_of_file
+from neuroevo.tasks.robots.loading import read_model
 from neuroevo.tasks.task import Task, quiet_mujoco
 
 MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
@@ -137,14 +136,10 @@ def check_model(model: mujoco.MjModel, name: str, states: int) -> Findings:
 
 
 def _load_model(path: str) -> mujoco.MjModel:
-    """Reads a file as `train` does: a robot task does without drawn files that are missing."""
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise UserError(f"there is no model file {path}")
+    """Reads a file as the robot tasks do."""
     quiet_mujoco()
+    spec = read_model(path)
     try:
-        spec = spec_of_file(file)
-        drop_missing_assets(spec)
         if not spec.actuators:  # a task needs an action; this one pushes on the world
             site = spec.worldbody.add_site(name="neuroevo/idle")
             spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_SITE, target=site.name)

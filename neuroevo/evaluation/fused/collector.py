@@ -37,7 +37,7 @@ class FusedCollector(Collector):
     ) -> tuple[Segment, WorldsState]:
         draw = generation if self.dynamics.start_ranges else generation // GENERATIONS_PER_DRAW
         seeds = seeds_from(generation_keys([key], [draw], "starts"), INITIAL_STATES, TRAINING_SEEDS)
-        (initial_states,) = self.initial_states.of(seeds)
+        (initial_states,) = self.initial_states.of(seeds + self.seed_offset)
         if state.get("dynamics") == self.checksum and len(state["states"]) == self.count:
             states, lengths = (state[name].to(self.device) for name in ("states", "lengths"))
         else:

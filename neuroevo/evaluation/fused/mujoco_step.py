@@ -69,6 +69,9 @@ class MujocoStep:
         self.task = task
         self.variation = Variation(task)
         self.model = with_mocap_of_key(self.variation.with_least_friction(model), start_key(task))
+        self.frame_skip = task.fused_frame_skip
+        if self.frame_skip != task.frame_skip:
+            self.model.opt.timestep = task.dt / self.frame_skip
         self.rebased = _rebased_coordinates(task, self.model)
         if "geom_quat" in self.variation.names:  # some world's floor may slope
             self.rebased[:] = 0

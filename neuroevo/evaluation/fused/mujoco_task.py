@@ -82,7 +82,7 @@ class _FusedTask:
         return Dynamics(
             source,
             self.initial_states,
-            step_cost=max(CHEAP_STEP, source.count("\n") * self.task.frame_skip),
+            step_cost=max(CHEAP_STEP, source.count("\n") * physics.frame_skip),
             measures=measures,
             takes_generators=isinstance(self.task, StockTask),
             capacity=capacity if may_overflow else None,
@@ -111,7 +111,9 @@ class _FusedTask:
         origin = state.qpos * physics.rebased
         integrator = physics.integrator(state.varied, ctrl, live, hooks.fields, slots)
         pushed = np.asarray(drive.qvel[0], object)
-        stepped = integrator.advance(State(state.qpos - origin, pushed, state.act), task.frame_skip)
+        stepped = integrator.advance(
+            State(state.qpos - origin, pushed, state.act), physics.frame_skip
+        )
         time = start_time(task) + (state.steps[0] + 1.0) * task.dt
 
         def fields(shift: np.ndarray, names: Iterable[str]) -> SimpleNamespace:

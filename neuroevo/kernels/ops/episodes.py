@@ -83,7 +83,7 @@ def rollout(
     workspace = _interleaved_rows(genomes, members * episodes, workspace_width)
     launch(
         Kernel("rollout", specialization),
-        locals(),
+        locals() | {"finals": finals if wants_finals else None},
         members * episodes,
         horizon * (step_cost + genes + shared.shape[1]),
         grain,

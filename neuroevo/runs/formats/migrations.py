@@ -84,12 +84,39 @@ def _config_1_to_2(config: Content) -> Content:
     return Stored(config.arrays, then | values)
 
 
-def _task_2_to_3(task: dict[str, Any]) -> dict[str, Any]:
-    """Keeps a user's robot on the actuators of its training. `task` may be its settings."""
+# The arguments with which robot/walk is the task that it was in format 2.
+_WALK_2 = {
+    "layout": "as-written",
+    "stand": False,
+    "history": 0,
+    "penalties": 0,
+    "latency_spread": 0,
+    "damping_spread": 0,
+    "payload": 0,
+    "biped_speed": 0.25,
+    "timestep": "model",
+}
+
+
+def _is_walker(task: dict[str, Any] | None) -> bool:
+    """Whether a task's header is that of a Walk, or of a user's subclass."""
+    if task is None:
+        return False
+    constants = task.get("onboard", {}).get("constants", ())
+    return "default_pose" in constants or "command_forward" in task.get("observation_names", ())
+
+
+def _task_2_to_3(task: dict[str, Any], has_walker: bool = False) -> dict[str, Any]:
+    """Keeps a robot as it was trained. `task` may be its settings, which do not show a subclass."""
     arguments = task.get("env_args", {})
-    if task.get("env") not in ("robot/walk", "robot/hover") or "model" not in arguments:
-        return task
-    return task | {"env_args": {"actuators": "simplified"} | arguments}
+    then: dict[str, Any] = {}
+    if task.get("env") in ("robot/walk", "robot/hover") and "model" in arguments:
+        then["actuators"] = "simplified"
+    if task.get("env") == "robot/walk":
+        then |= _WALK_2
+    elif has_walker or _is_walker(task):
+        then["walk_defaults"] = {"actuators": "simplified", **_WALK_2}
+    return task | {"env_args": then | arguments} if then else task
 
 
 def _policy_header_2_to_3(header: dict[str, Any]) -> dict[str, Any]:
@@ -109,7 +136,8 @@ def _checkpoint_2_to_3(checkpoint: Content) -> Content:
         ],
         "start": header["start"] and _policy_header_2_to_3(header["start"]),
         "task": header["task"] and _task_2_to_3(header["task"]),
-        "settings": header["settings"] and _task_2_to_3(header["settings"]),
+        "settings": header["settings"]
+        and _task_2_to_3(header["settings"], _is_walker(header["task"])),
     }
     return Stored(checkpoint.arrays, header | changes)
 

@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium import spaces
 
 from neuroevo.errors import UserError
-from neuroevo.tasks.measures import Measures, mean_measures
+from neuroevo.tasks.measures import Bound, Measures, mean_measures
 from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.mujoco.model_edits import recompute_constants, with_edits
 from neuroevo.tasks.mujoco.task_data import element_id
@@ -65,6 +65,8 @@ class MujocoTask(abc.ABC):
     action_mirror: Mapping[str, str] | None = None
     fused_model: mujoco.MjModel | None = None  # a copy with fewer collisions, for --sim fused
     judged_episodes = 16  # the least that a run's final test plays, by default
+    metric_bounds: Mapping[str, Bound] = {}  # a test or a replay warns of a metric beyond its own
+    has_curriculum = False  # whether `start` goes by `difficulty_of(seed)`; see curriculum.py
 
     # The hooks that get all worlds at once.
     _batched_hooks: tuple[str, ...] = (
@@ -190,6 +192,11 @@ class MujocoTask(abc.ABC):
     def dt(self) -> float:
         """Seconds per action."""
         return self.model.opt.timestep * self.frame_skip
+
+    @overridable_property
+    def fused_frame_skip(self) -> int:
+        """The physics steps that the fused engine divides `dt` into."""
+        return self.frame_skip
 
     @overridable_property
     def action_names(self) -> list[str]:

@@ -18,6 +18,8 @@ _NEARLY_UPRIGHT = 0.9  # cosine; a base that leans less than this has its own z 
 
 def _free_joint(model: mujoco.MjModel, name: str | None) -> int:
     joints = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE)
+    if not len(joints):
+        raise UserError("the model has no free joint; add <freejoint/> to the robot's base body")
     bodies = model.jnt_bodyid[joints]
     if name is None:  # a scene may also hold loose objects
         sizes = [(model.body_rootid[model.dof_bodyid] == body).sum() for body in bodies]
@@ -113,8 +115,11 @@ class Base:
         """Returns the cosine of the tilt."""
         return -self.along_axes(xp, self.gravity(xp, data))[:, 2]
 
+    def depth(self, xp: Any, down: Array) -> Array:
+        """Returns how far the box around the base's geoms reaches along a unit vector."""
+        parts = down * xp.asarray(self._box_center) + xp.abs(down) * xp.asarray(self._box_size)
+        return parts.sum(1)
+
     def clearance(self, xp: Any, data: Any) -> Array:
-        """Returns the distance from the floor to the box around the base's geoms."""
-        down = self.gravity(xp, data)
-        depths = down * xp.asarray(self._box_center) + xp.abs(down) * xp.asarray(self._box_size)
-        return self.height(data) - depths.sum(1)
+        """Returns the distance from the floor to that box."""
+        return self.height(data) - self.depth(xp, self.gravity(xp, data))

@@ -8,7 +8,7 @@ import numpy as np
 
 from neuroevo.errors import UserError, unknown
 from neuroevo.tasks.robots.base import Base, posed
-from neuroevo.tasks.robots.collisions import collides_with_floor
+from neuroevo.tasks.robots.collisions import collides_with, fixed_geoms
 
 # Shares of the base's height over the robot's lowest point.
 FOOT_LEVEL = 0.2  # a limb that reaches this low is a leg
@@ -29,26 +29,27 @@ def lineage(model: mujoco.MjModel, body: int) -> list[int]:
 
 
 def heights(base: Base, qpos: np.ndarray, geoms: Sequence[int]) -> np.ndarray:
-    """Returns the height of each geom's lowest point over the floor."""
+    """Returns the height of each geom's lowest point over the floor, as if that were level."""
     model = base.model
     data = posed(model, qpos)
+    data.geom_xmat[base.floor] = np.eye(3).ravel()
     far = 1e3 * model.stat.extent
     return np.array([mujoco.mj_geomDistance(model, data, base.floor, g, far, None) for g in geoms])
 
 
-def _touching_geoms(base: Base) -> list[int]:
-    """Lists the robot's geoms that can touch the floor."""
+def touching_geoms(base: Base) -> list[int]:
+    """Lists the robot's geoms that can touch the ground."""
     model = base.model
-    floor = base.floor
-    can_touch = collides_with_floor(model)
-    can_touch[model.pair_geom1[model.pair_geom2 == floor]] = True
-    can_touch[model.pair_geom2[model.pair_geom1 == floor]] = True
+    ground = fixed_geoms(model)
+    can_touch = collides_with(model, base.floor)
+    can_touch[model.pair_geom1[np.isin(model.pair_geom2, ground)]] = True
+    can_touch[model.pair_geom2[np.isin(model.pair_geom1, ground)]] = True
     return np.flatnonzero(can_touch & np.isin(model.geom_bodyid, base.bodies)).tolist()
 
 
 def _named_groups(base: Base, names: Sequence[str]) -> list[list[int]]:
     model = base.model
-    touching = _touching_geoms(base)
+    touching = touching_geoms(base)
     known: dict[str, list[int]] = {}
     for geom in touching:
         known.setdefault(model.body(model.geom_bodyid[geom]).name, []).append(geom)
@@ -63,7 +64,7 @@ def _named_groups(base: Base, names: Sequence[str]) -> list[list[int]]:
 def _lowest_groups(base: Base, qpos: np.ndarray) -> list[list[int]]:
     """Lists the geoms near the ground, by limb."""
     model = base.model
-    geoms = _touching_geoms(base)
+    geoms = touching_geoms(base)
     if not geoms:
         return []
     levels = heights(base, qpos, geoms)

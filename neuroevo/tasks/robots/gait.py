@@ -34,10 +34,10 @@ class Gait:
         arms = np.array([legs.place(foot, data) - data.xpos[base.body] for foot in legs.feet])
         self.groups = _phase_groups(arms @ axes)
         self.step_height = step_height
-        self.foot_geoms = [foot.geoms[0] for foot in legs.feet]
-        self.foot_levels = data.geom_xpos[self.foot_geoms, 2]
+        self.frequency = frequency
 
         actuators = legs.model.nu
+        self._actuator_groups = np.zeros(actuators)  # 1 or -1 in a leg
         up = np.eye(3)[2]
         strides = np.zeros((3, actuators))  # by unit of the command, at the stride's end
         lifts = np.zeros((2, actuators))
@@ -46,6 +46,7 @@ class Gait:
         gyro_odometry = np.zeros((2, 3, 2))
         for foot, arm, group in zip(legs.feet, arms, self.groups, strict=True):
             share = 1 / (self.groups == group).sum()
+            self._actuator_groups[foot.actuators] = 1 - 2 * group
             jacobian = legs.jacobian(foot)
             motions = [np.append(axis, np.zeros(3)) for axis in axes.T[:2]]
             motions.append(np.append(np.cross(up, arm), up))
@@ -84,14 +85,27 @@ class Gait:
         strides = (command * self.stride(xp, phase)) @ xp.asarray(self._strides)
         return xp.asarray(self.rest) + strides + self._lifted(xp, phase) @ xp.asarray(self._lifts)
 
-    def foot_errors(self, xp: Any, phase: Array, geom_xpos: Array) -> Array:
-        """Returns how far each foot is above where it should be, as [worlds, feet]."""
-        wanted = self._lifted(xp, phase)[:, self.groups.tolist()] * self.step_height
-        return geom_xpos[:, self.foot_geoms, 2] - xp.asarray(self.foot_levels) - wanted
+    def swinging(self, xp: Any, phase: Array) -> Array:
+        """Returns how far each foot should be lifted, from 0 to 1, as [worlds, feet]."""
+        return self._lifted(xp, phase)[:, self.groups.tolist()]
 
-    def odometry(self, xp: Any, phase: Array, joint_velocities: Array, spin: Array) -> Array:
+    def swaps_groups(self, partners: np.ndarray) -> bool:
+        """Whether each leg's actuators have their partners in a leg of the other group."""
+        groups = self._actuator_groups
+        return bool((groups[partners] == -groups).all())
+
+    def joint_speeds(self, command: np.ndarray) -> np.ndarray:
+        """Returns about the highest speed of each actuator's target, for commands up to this."""
+        striding = 4 * abs(self._strides * command[:, None]).max(0)
+        return self.frequency * np.maximum(striding, 2 * np.pi * abs(self._lifts).max(0))
+
+    def odometry_noise(self, joint_noise: float) -> float:
+        """Returns the deviation of a standing robot's `odometry`, for that of a joint's speed."""
+        return float(joint_noise * np.linalg.norm(self._odometry.mean(0)[:-3], axis=0).max())
+
+    def odometry(self, xp: Any, swing: Array, joint_velocities: Array, spin: Array) -> Array:
         """Estimates the forward and sideways speed [worlds, 2], if grounded feet do not slide."""
         rates = xp.concatenate([joint_velocities, spin], axis=1)
         first, second = (rates @ xp.asarray(matrix) for matrix in self._odometry)
-        share_of_second = xp.clip(0.5 + 2.0 * self.swing(xp, phase), 0.0, 1.0)
+        share_of_second = xp.clip(0.5 + 2.0 * swing, 0.0, 1.0)
         return first + (second - first) * share_of_second

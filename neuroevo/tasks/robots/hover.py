@@ -12,9 +12,10 @@ from neuroevo.system.console import say
 from neuroevo.system.resources import data_folder
 from neuroevo.tasks.measures import Measures
 from neuroevo.tasks.mujoco.arrays import Array
-from neuroevo.tasks.robots.collisions import with_collisions_of
-from neuroevo.tasks.robots.loading import Source
-from neuroevo.tasks.robots.robot_task import Output, RobotTask
+from neuroevo.tasks.robots.collisions import without_collisions
+from neuroevo.tasks.robots.loading import Source, compile_robot, read_robot
+from neuroevo.tasks.robots.onboard_task import Output
+from neuroevo.tasks.robots.robot_task import RobotTask
 from neuroevo.tasks.robots.rotors import Rotors
 from neuroevo.tasks.robots.settings import HoverSettings
 
@@ -43,7 +44,8 @@ class Hover(RobotTask):
 
     def __init__(self, model: Source | None = None, **others: Any) -> None:
         settings = HoverSettings.from_arguments(others)
-        super().__init__(model or data_folder("envs") / "robots/drone.xml", settings)
+        spec = read_robot(model or data_folder("envs") / "robots/drone.xml")
+        super().__init__(compile_robot(spec), settings)
 
     def _fit(self, is_new_model: bool) -> None:
         super()._fit(is_new_model)
@@ -56,7 +58,7 @@ class Hover(RobotTask):
         hover = ", ".join(f"{control:.3g}" for control in self.rotors.hover)
         say(f"base: {self.base.name}; {self.base.mass:.3g} kg in all; hovering takes {hover}")
         if is_new_model and settings.collisions == "reduced":
-            self.fused_model = with_collisions_of(self.model, [], mutual=False)
+            self.fused_model = without_collisions(self.model)
 
     # The simulation
 
@@ -103,10 +105,9 @@ class Hover(RobotTask):
 
     def measures(self, xp: Any, data: Any, action: Array) -> Measures:
         distance = self.distance(xp, data)
-        is_last = xp.abs(data.time - (self.max_episode_steps or 0) * self.dt) < self.dt / 2
         return {
             "distance": distance,
-            "ended_near": xp.where(is_last & (distance < NEAR), 1.0, 0.0),
+            "ended_near": xp.where(self.is_last_step(xp, data) & (distance < NEAR), 1.0, 0.0),
             "crashed": xp.where(self.healthy(xp, data), 0.0, 1.0),
         }
 
@@ -115,7 +116,6 @@ class Hover(RobotTask):
     ) -> Mapping[str, float]:
         crashed = measures["crashed"] > 0
         metrics = {"crashes": np.mean(crashed), "mean_distance": measures["distance"].mean()}
-        # `measures` knows only the task's own last step, and not that of --max-episode-steps.
         if (lengths[~crashed] == self.max_episode_steps).all():
             metrics["ended_near"] = np.mean(measures["ended_near"] > 0)
         return metrics

@@ -1,4 +1,4 @@
-"""Reads a robot's MJCF file, and gives it what a task needs: a floor and a converged solver."""
+"""Reads a robot's file, and gives it what a task needs: a floor and a converged solver."""
 
 import functools
 import operator
@@ -11,10 +11,13 @@ import numpy as np
 
 from neuroevo.errors import UserError
 from neuroevo.system.console import counted, say
+from neuroevo.tasks.robots.collisions import fixed_geoms, floor_of
+from neuroevo.tasks.robots.urdf import parse_urdf, spec_of_urdf
 
 Source: TypeAlias = mujoco.MjSpec | str | os.PathLike[str]
 
 _PLANE = mujoco.mjtGeom.mjGEOM_PLANE
+_STEEPEST_FLOOR = 0.5  # the cosine of its slope
 _HIDDEN_GROUPS = 3  # MuJoCo draws only the geoms of lower groups
 # A solver that stops sooner than this is cut short. physics/support, which tasks may not
 # import, has the same two limits, and --sim auto does not fuse a model that is beyond them.
@@ -30,34 +33,40 @@ def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())
 
 
-def spec_of_file(path: Path) -> mujoco.MjSpec:
-    """Reads a model file with any suffix. MuJoCo picks its reader by that, so it is shown .xml."""
-    shown = str(path.with_suffix(".xml"))
-    return mujoco.MjSpec.from_file(shown, include={shown: path.read_bytes()})
+def read_model(source: Source, has_free_base: bool = True) -> mujoco.MjSpec:
+    """Reads an MJCF or a URDF, without the files that are missing and only drawn.
+
+    A URDF gets a motor on each joint, and if `has_free_base` a free joint.
+    """
+    try:
+        spec = _read(source, has_free_base)
+    except UserError:
+        raise
+    except ValueError as error:
+        raise UserError(f"MuJoCo cannot read the model: {_one_line(error)}") from None
+    drop_missing_assets(spec)
+    return spec
 
 
-def _read(source: Source) -> mujoco.MjSpec:
+def _read(source: Source, has_free_base: bool) -> mujoco.MjSpec:
     if isinstance(source, mujoco.MjSpec):
         return source.copy()
     if not isinstance(source, str | os.PathLike):
-        raise UserError(f"model must be the path of an MJCF file, not {source!r:.60}")
-    is_text = isinstance(source, str) and source.lstrip().startswith("<")
+        raise UserError(f"model must be the path of an MJCF or URDF file, not {source!r:.60}")
+    if isinstance(source, str) and source.lstrip().startswith("<"):
+        robot = parse_urdf(source)
+        if robot is None:
+            return mujoco.MjSpec.from_string(source)
+        return spec_of_urdf(robot, Path(), has_free_base)
     path = Path(source).expanduser()
-    if not is_text and not path.is_file():
+    if not path.is_file():
         raise UserError(f"there is no model file {source}")
-    text = str(source).encode() if is_text else path.read_bytes()
-    if b"<mujoco model" not in text and b"<robot" in text and b"<link" in text:
-        raise UserError(
-            "the model is a URDF, which has no actuators; save it as MJCF with "
-            'mujoco.MjSpec.from_file("robot.urdf").to_xml(), then add a <freejoint/> to its base '
-            "and an <actuator> for each joint"
-        )
-    try:
-        if is_text:
-            return mujoco.MjSpec.from_string(str(source))
-        return spec_of_file(path)
-    except ValueError as error:
-        raise UserError(f"MuJoCo cannot read the model: {_one_line(error)}") from None
+    content = path.read_bytes()
+    robot = parse_urdf(content)
+    if robot is not None:
+        return spec_of_urdf(robot, path.parent, has_free_base)
+    shown = str(path.with_suffix(".xml"))  # MuJoCo picks its reader by the suffix
+    return mujoco.MjSpec.from_file(shown, include={shown: content})
 
 
 def _is_missing(spec: mujoco.MjSpec, asset: mujoco.MjsMesh | mujoco.MjsTexture) -> bool:
@@ -101,19 +110,40 @@ def _drop_missing_textures(spec: mujoco.MjSpec) -> None:
         say(f"left out {counted(len(missing), 'texture')} with no file")
 
 
-def _floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
-    """Returns the first plane, or else adds one that collides with all that collides at all."""
-    for geom in spec.geoms:
-        if geom.type == _PLANE:
-            return geom
-    say("the model has no floor, so a flat one is added")
+def _compiled(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    try:
+        return spec.compile()
+    except ValueError as error:
+        raise UserError(f"MuJoCo cannot load the model: {_one_line(error)}") from None
+
+
+def add_floor(spec: mujoco.MjSpec, height: float) -> mujoco.MjsGeom:
+    """Adds a plane that collides with all that collides at all."""
     bits = functools.reduce(
         operator.or_, (geom.contype | geom.conaffinity for geom in spec.geoms), 1
     )
     name = "floor" if spec.geom("floor") is None else ""
-    return spec.worldbody.add_geom(
-        name=name, type=_PLANE, size=[0, 0, 0.05], contype=bits, conaffinity=bits, condim=3, group=0
-    )
+    floor = spec.worldbody.add_geom(name=name, type=_PLANE, size=[0, 0, 0.05], pos=[0, 0, height])
+    floor.contype = floor.conaffinity = bits
+    floor.condim, floor.group = 3, 0
+    return floor
+
+
+def _floor(spec: mujoco.MjSpec, is_under_scenery: bool) -> mujoco.MjsGeom:
+    """Returns the model's own floor, or else adds one."""
+    model = _compiled(spec)
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    is_plane = model.geom_type == _PLANE
+    if (data.geom_xmat[is_plane, 8] > _STEEPEST_FLOOR).any():
+        floor = floor_of(model)
+        return next(geom for geom in spec.geoms if geom.id == floor)
+    say("the model has no floor, so a flat one is added")
+    solids = [geom for geom in fixed_geoms(model) if is_under_scenery and not is_plane[geom]]
+    ups = data.geom_xmat[solids, 6:]
+    centers, halves = np.hsplit(model.geom_aabb[solids], 2)
+    bottoms = data.geom_xpos[solids, 2] + (ups * centers - abs(ups) * halves).sum(1)
+    return add_floor(spec, bottoms.min(initial=0.0))
 
 
 def _add_scenery(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
@@ -157,16 +187,18 @@ def drop_missing_assets(spec: mujoco.MjSpec) -> None:
     _drop_missing_textures(spec)
 
 
-def load_robot(source: Source) -> mujoco.MjModel:
-    spec = _read(source)
-    drop_missing_assets(spec)
-    _add_scenery(spec, _floor(spec))
-    try:
-        model = spec.compile()
-    except ValueError as error:
-        raise UserError(f"MuJoCo cannot load the model: {_one_line(error)}") from None
-    if not (model.jnt_type == mujoco.mjtJoint.mjJNT_FREE).any():
-        raise UserError("the model has no free joint; add <freejoint/> to the robot's base body")
+def read_robot(
+    source: Source, has_free_base: bool = True, is_floor_under_scenery: bool = False
+) -> mujoco.MjSpec:
+    """Reads a model, and gives it a floor and a light if it lacks them."""
+    spec = read_model(source, has_free_base)
+    _converge_solver(spec.option)
+    _add_scenery(spec, _floor(spec, is_floor_under_scenery))
+    return spec
+
+
+def compile_robot(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    model = _compiled(spec)
     if not model.nu:
         raise UserError(
             "the model has no actuators; in an <actuator> section, add a <position> or <motor> "
@@ -175,5 +207,4 @@ def load_robot(source: Source) -> mujoco.MjModel:
     if not model.opt.gravity[2] < 0:
         raise UserError('the model must have gravity along -z, as in <option gravity="0 0 -9.81"/>')
     _show_bare_bodies(model)
-    _converge_solver(model.opt)
     return model

@@ -1,4 +1,4 @@
-"""Traces a RobotTask's onboard hooks, so that its policies carry them into their exports."""
+"""Traces a OnboardTask's onboard hooks, so that its policies carry them into their exports."""
 
 from types import SimpleNamespace
 
@@ -17,7 +17,7 @@ from neuroevo.tasks.mujoco.arrays import NUMPY, TRACED
 from neuroevo.tasks.mujoco.hooks import Hooks
 from neuroevo.tasks.mujoco.mujoco_task import MujocoTask, actuator_names
 from neuroevo.tasks.mujoco.task_data import Memory, Unavailable
-from neuroevo.tasks.robots.robot_task import Output, RobotTask
+from neuroevo.tasks.robots.onboard_task import OnboardTask, Output
 
 
 def _input(name: str, size: int) -> xp.Traced:
@@ -29,7 +29,7 @@ def _output(name: str, parts: list[np.ndarray]) -> None:
         assign(Slot(name, index), value)
 
 
-def _trace_observe(task: RobotTask, readings: dict[str, int], layout: MeasureLayout) -> Program:
+def _trace_observe(task: OnboardTask, readings: dict[str, int], layout: MeasureLayout) -> Program:
     graph = PortableGraph()
     with graph.recording():
         inputs = SimpleNamespace(**{name: _input(name, size) for name, size in readings.items()})
@@ -38,7 +38,7 @@ def _trace_observe(task: RobotTask, readings: dict[str, int], layout: MeasureLay
     return program_of(graph)
 
 
-def _trace_act(task: RobotTask, inputs: int, layout: MeasureLayout) -> Program:
+def _trace_act(task: OnboardTask, inputs: int, layout: MeasureLayout) -> Program:
     graph = PortableGraph()
     with graph.recording():
         memory = Memory(**layout.split(_input("memory", layout.width)))
@@ -50,7 +50,7 @@ def _trace_act(task: RobotTask, inputs: int, layout: MeasureLayout) -> Program:
     return program_of(graph)
 
 
-def _measure_inputs(task: RobotTask) -> tuple[dict[str, int], int]:
+def _measure_inputs(task: OnboardTask) -> tuple[dict[str, int], int]:
     """Returns the size of each reading, and that of the observation."""
     hooks = Hooks(task)
     arrays = task.as_batch(mujoco.MjData(task.model), task.fields)
@@ -65,10 +65,10 @@ def _measure_inputs(task: RobotTask) -> tuple[dict[str, int], int]:
 
 def onboard_header(task: MujocoTask | None) -> OnboardHeader | None:
     """Traces the onboard hooks. Returns None if the task has none, or goes around them."""
-    if not isinstance(task, RobotTask):
+    if not isinstance(task, OnboardTask):
         return None
     for hook in ("observe", "action_to_controls"):
-        if getattr(type(task), hook) is not getattr(RobotTask, hook):
+        if not getattr(type(task), hook).__module__.startswith(__package__):
             warn(f"the task has its own {hook}, so its exports will have no control loop")
             return None
     memory = {name: np.asarray(each, float) for name, each in task.onboard_memory().items()}

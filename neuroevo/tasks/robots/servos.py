@@ -1,6 +1,7 @@
-"""Makes every actuator of a legged robot a position servo, whose control is its joint's angle."""
+"""Makes every actuator of legs or an arm a position servo, whose control is its joint's angle."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -15,12 +16,21 @@ from neuroevo.tasks.robots.actuators import (
     require_affine_actuators,
     require_enabled_actuators,
 )
-from neuroevo.tasks.robots.settings import WalkSettings
+from neuroevo.tasks.robots.settings import ServoSettings
 
-SATURATION = 0.5  # rad; a derived servo reaches its motor's limit at no smaller error than this
-DAMPING_TIME = 0.02  # s; a derived servo's damping with its joint's, over its stiffness
+SPEED_LIMIT = "speed_limit/"  # starts the name of a <numeric> that has a joint's, from a URDF
 _SCALAR_JOINTS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 _MOTOR_OR_POSITION = "must be a <motor> or a <position> actuator"
+
+
+class Tuning(NamedTuple):
+    """Of a servo that is put on a torque motor."""
+
+    saturation: float  # rad; it reaches its motor's limit at no smaller error than this
+    damping_time: float  # s; its damping with its joint's, over its stiffness
+
+
+LEG_TUNING = Tuning(saturation=0.5, damping_time=0.02)
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,15 @@ class Servos:
     joint_damping: np.ndarray  # which the model applies beside `kd`
     torque_limits: np.ndarray  # [actuators, 2]
     target_limits: np.ndarray  # [actuators, 2]
+    speed_limits: np.ndarray  # infinite where none is stated
+
+    def constants(self) -> dict[str, np.ndarray]:
+        """Returns the gains. `kd` includes the joints' damping, which a real servo must give."""
+        return {
+            "kp": self.kp,
+            "kd": self.kd + self.joint_damping,
+            "model_damping": self.joint_damping,
+        }
 
 
 def driven_joints(model: mujoco.MjModel) -> np.ndarray:
@@ -85,7 +104,14 @@ def _reflect_to_joints(model: mujoco.MjModel, dofs: np.ndarray) -> None:
         values[:] = 0
 
 
-def _read_servos(model: mujoco.MjModel, joints: np.ndarray, stiffness: float) -> Servos:
+def _speed_limits(model: mujoco.MjModel, joints: np.ndarray) -> np.ndarray:
+    stated = {each.name: each.data[0] for each in map(model.numeric, range(model.nnumeric))}
+    return np.array([stated.get(SPEED_LIMIT + model.joint(each).name, np.inf) for each in joints])
+
+
+def _read_servos(
+    model: mujoco.MjModel, joints: np.ndarray, stiffness: Any, tuning: Tuning
+) -> Servos:
     """Reads the servos in joint units. A torque motor gets `stiffness` if it can bear it."""
     is_motor = _torque_motors(model)
     gear = model.actuator_gear[:, 0]
@@ -105,10 +131,10 @@ def _read_servos(model: mujoco.MjModel, joints: np.ndarray, stiffness: float) ->
     angles[is_ranged] = np.sort(controls * (gain / per_angle) + offset / per_angle)[is_ranged]
 
     dofs = model.jnt_dofadr[joints]
-    strongest = abs(torques).min(1) / SATURATION
+    strongest = abs(torques).min(1) / tuning.saturation
     stable = 1 / (model.dof_invweight0[dofs] * model.opt.timestep**2)
     derived = np.minimum(np.minimum(stiffness, strongest), stable)
-    lacking = np.maximum(derived * DAMPING_TIME - model.dof_damping[dofs], 0.0)
+    lacking = np.maximum(derived * tuning.damping_time - model.dof_damping[dofs], 0.0)
     has_dampers = not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_DAMPER
     return Servos(
         kp=np.where(is_motor, derived, spring * gear**2),
@@ -116,6 +142,7 @@ def _read_servos(model: mujoco.MjModel, joints: np.ndarray, stiffness: float) ->
         joint_damping=(model.dof_damping[dofs] + model.actuator_damping) * has_dampers,
         torque_limits=torques,
         target_limits=angles,
+        speed_limits=_speed_limits(model, joints),
     )
 
 
@@ -134,7 +161,9 @@ def _span(values: np.ndarray) -> str:
     return " to ".join(dict.fromkeys(f"{value:.3g}" for value in (values.min(), values.max())))
 
 
-def make_servos(model: mujoco.MjModel, stiffness: float, settings: WalkSettings) -> Servos:
+def make_servos(
+    model: mujoco.MjModel, stiffness: Any, settings: ServoSettings, tuning: Tuning = LEG_TUNING
+) -> Servos:
     """Turns the model's actuators into servos. A motor gets `stiffness`, unless `kp` is set."""
     joints = driven_joints(model)
     is_motor = _torque_motors(model)
@@ -145,17 +174,21 @@ def make_servos(model: mujoco.MjModel, stiffness: float, settings: WalkSettings)
         _reflect_to_joints(model, model.jnt_dofadr[joints])
     else:
         model.actuator_biasprm[:, 0] = 0
-    servos = _read_servos(model, joints, stiffness)
+    servos = _read_servos(model, joints, stiffness, tuning)
     if is_exact:
         low, high = servos.torque_limits.T
         is_one_way = is_motor & ((low >= 0) | (high <= 0))
         refuse_actuators(model, is_one_way, "cannot turn its joint both ways")
 
-    for name, given in (("kp", settings.kp), ("kd", settings.kd)):
+    for name, values in (
+        ("kp", servos.kp),
+        ("kd", servos.kd),
+        ("joint_speed", servos.speed_limits),
+    ):
+        given = getattr(settings, name)
         if len(given) not in (0, 1, model.nu):
             raise UserError(f"{name} must be one number, or {model.nu}: one for each actuator")
-        if given:
-            getattr(servos, name)[:] = given
+        values[:] = given or values
     _write_servos(model, servos)
 
     gains = f"kp {_span(servos.kp)}, kd {_span(servos.kd)}"

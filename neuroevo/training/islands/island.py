@@ -22,6 +22,7 @@ class Island:
     stagnation: Stagnation = field(default_factory=Stagnation)
     archive: Archive = field(default_factory=Archive)
     changed_settings: Mapping[str, Any] = field(default_factory=dict)  # by PBT
+    difficulty: float | None = None  # of its training episodes, if the task has a curriculum
     # Only in a snapshot, or once the island has retired. While it runs, the learner holds this.
     learner_state: State = field(default_factory=dict)
 
@@ -49,6 +50,8 @@ class Island:
         )
         if self.changed_settings:
             header["settings"] = dict(self.changed_settings)
+        if self.difficulty is not None:
+            header["difficulty"] = self.difficulty
         return Stored(arrays, header)
 
     def restored(self, stored: Stored[IslandHeader]) -> Self:
@@ -59,6 +62,7 @@ class Island:
             self.with_settings(changes) if changes else self,
             stagnation=Stagnation.from_header(stored.header["standing"]),
             archive=Archive.from_stored(stored),
+            difficulty=stored.header.get("difficulty", self.difficulty),
             learner_state={
                 name: torch.tensor(array)
                 for name, array in stored.arrays.items()

@@ -16,10 +16,11 @@ from neuroevo.kernels.transfer import download
 from neuroevo.runs.metrics import Row
 from neuroevo.system.user_code import short_name
 from neuroevo.system.versions import versions
+from neuroevo.tasks.curriculum import next_difficulty
 from neuroevo.training.islands.island import Island
 from neuroevo.training.islands.stagnation import NARROWING
 from neuroevo.training.learner import Learner, Migrants
-from neuroevo.training.reporting.reports import ValidationReport, best_of
+from neuroevo.training.reporting.reports import IslandReport, ValidationReport, best_of
 
 
 class Islands:
@@ -86,6 +87,25 @@ class Islands:
         ]
         self.running = [self.running[slot] for slot in slots]
         self.learner.keep(slots)
+
+    def with_difficulties(self, reports: list[IslandReport]) -> list[IslandReport]:
+        """Adds its difficulty to the diagnostics of each running island that has one."""
+        for island, report in zip(self.running, reports, strict=False):
+            if island.difficulty is not None:
+                report["diagnostics"]["difficulty"] = island.difficulty
+        return reports
+
+    def follow_curriculum(self, reports: Sequence[IslandReport]) -> None:
+        """Takes every running island's report, and makes its next episodes harder or easier."""
+        horizon = self.context.problem.task.cut_at(self.config.training_horizon).horizon
+        by_island = {report["island"]: report for report in reports}
+        for slot, island in enumerate(self.running):
+            if island.difficulty is not None:
+                report = by_island[island.index]
+                lasted = report["diagnostics"].get("episode_length", 0) / horizon
+                difficulty = next_difficulty(island.difficulty, lasted, report["env_steps"])
+                self._update(slot, difficulty=difficulty)
+                self.learner.islands[slot] = self.running[slot]
 
     def note_validation(self, reports: Sequence[ValidationReport], row: Row) -> None:
         """Takes every running island's report, and archives this rank's better candidates."""

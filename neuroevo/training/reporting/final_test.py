@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroevo.controllers.controller import Policy
-from neuroevo.evaluation.metrics import info_metrics, measures_text, metrics_of
+from neuroevo.evaluation.metrics import info_metrics, measures_text, metrics_of, warn_of_bounds
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.evaluation.scoring import score_policy
 from neuroevo.evaluation.simulator import Simulator
@@ -88,6 +88,7 @@ class FinalTest:
             self._compare(self._in_training_simulator().returns, real.returns, score)
         if measures_text(real.metrics):
             say(printable(f"in {self.place}: {measures_text(real.metrics)}"))
+        warn_of_bounds(self.task, real.metrics)
         return score
 
     def _announce(self, seconds: float) -> None:

@@ -172,8 +172,12 @@ def _train(
 
 def new_islands(context: RunContext) -> list[Island]:
     config = context.config
-    indices = range(config.islands)
-    return [Island(index, context.key(index), config.of_island(index)) for index in indices]
+    definition = context.simulator.task.definition
+    difficulty = 0.0 if definition and definition.has_curriculum else None
+    return [
+        Island(index, context.key(index), config.of_island(index), difficulty=difficulty)
+        for index in range(config.islands)
+    ]
 
 
 def make_learner(context: RunContext) -> Learner:

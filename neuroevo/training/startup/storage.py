@@ -22,6 +22,15 @@ from neuroevo.system.console import warn
 from neuroevo.system.files import write_atomically
 
 
+def _with_migrated_arguments(settings: Layer, checkpoint: Checkpoint | None) -> Layer:
+    """Adds a subclassed walker's `walk_defaults`, which only its checkpoint's migration knows."""
+    arguments = checkpoint.task["env_args"] if checkpoint and checkpoint.task else {}
+    if "walk_defaults" not in arguments:
+        return settings
+    migrated = {"walk_defaults": arguments["walk_defaults"]}
+    return settings | {"env_args": migrated | settings.get("env_args", {})}
+
+
 class _Found(TypedDict):
     """What a rank found on its disk."""
 
@@ -93,6 +102,7 @@ class Storage:
             try:
                 checkpoint = Checkpoint.load(self.path)
                 local["generation"] = checkpoint.generation if checkpoint else 0
+                local["settings"] = _with_migrated_arguments(local["settings"], checkpoint)
             except UserError as error:
                 local["generation"] = -1
                 local["damage"] = str(error)

@@ -1,0 +1,1 @@
+"""robot/reach, and the kinematics of the arm that it is for."""

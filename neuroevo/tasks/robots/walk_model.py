@@ -1,0 +1,69 @@
+"""Prepares a walker's model: its ground, and which collisions training keeps."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from neuroevo.errors import UserError
+from neuroevo.settings.fields import canonical_key
+from neuroevo.system.console import muted
+from neuroevo.tasks.robots.base import Base
+from neuroevo.tasks.robots.collisions import with_fewer_collisions
+from neuroevo.tasks.robots.ground.ground import Ground
+from neuroevo.tasks.robots.ground.terrain import Terrain
+from neuroevo.tasks.robots.legs import Legs
+from neuroevo.tasks.robots.loading import add_floor, compile_robot, read_robot
+from neuroevo.tasks.robots.pace import Pace
+from neuroevo.tasks.robots.settings import TERRAINS, WalkSettings
+
+
+def is_biped(arguments: Mapping[str, Any]) -> bool:
+    """Counts the feet that robot/walk finds with these arguments, for its preset."""
+    given = {canonical_key(key): value for key, value in arguments.items()}
+    # The task itself will report what it finds, or what is wrong.
+    with muted(True), suppress(UserError, TypeError):
+        base = Base(compile_robot(read_robot(given["model"])), given.get("base"))
+        return len(Legs(base, given.get("pose"), given.get("feet", ())).feet) == 2
+    return False
+
+
+def add_terrain(
+    spec: mujoco.MjSpec, floor: mujoco.MjsGeom, legs: Legs, settings: WalkSettings, seconds: float
+) -> Terrain:
+    """Replaces the floor with ground that is wide enough for episodes of so many seconds."""
+    if not Ground(legs, is_floor_only=False).is_level:
+        raise UserError(
+            f"terrain={settings.terrain} replaces a level floor, and this model has ground of its "
+            "own; leave out terrain to train on that, or use the robot's file without its scenery"
+        )
+    kinds = TERRAINS if settings.terrain == "rough" else [settings.terrain]
+    top_speed = float(np.linalg.norm(Pace.of(legs, settings, is_level=False).speeds[:2]))
+    terrain = Terrain(kinds, legs.height, settings.roughness, reach=top_speed * seconds)
+    terrain.replace_floor(spec, floor)
+    add_floor(spec, floor.pos[2] - legs.height).material = floor.material
+    return terrain
+
+
+def training_collisions(ground: Ground, has_terrain: bool, has_shins: bool) -> mujoco.MjModel:
+    """Returns a copy of the model with the collisions that a walker's training needs.
+
+    Height fields meet the feet alone, since any other geom on one costs as much as all the rest.
+    """
+    model, legs = ground.model, ground.legs
+    roles = np.full(model.ngeom, "scenery" if has_shins else "nothing", object)
+    roles[model.geom_type == mujoco.mjtGeom.mjGEOM_HFIELD] = "field" if has_shins else "nothing"
+    roles[ground.base.floor] = "nothing" if has_terrain else "floor"
+    roles[np.isin(model.geom_bodyid, ground.base.bodies)] = "part"
+    if has_shins:
+        ends = model.body_weldid[[foot.body for foot in legs.feet]]
+        roles[np.isin(model.body_weldid[model.geom_bodyid], ends)] = "shin"
+    roles[legs.soles] = "foot"
+    pairs = {("foot", each) for each in ("floor", "field", "scenery")}
+    pairs |= {("scenery", each) for each in ("floor", "field", "scenery", "part", "shin")}
+    pairs.add(("shin", "floor"))
+    if len(legs.feet) == 2:
+        pairs.add(("foot", "foot"))
+    return with_fewer_collisions(model, roles, lambda *pair: pair in pairs)
