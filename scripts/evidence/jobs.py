@@ -10,7 +10,7 @@ from typing import NamedTuple
 from evidence.toys import SPACES
 from neuroevo.settings import registry
 from neuroevo.settings.config import Config
-from neuroevo.settings.presets import read_preset, read_variant
+from neuroevo.settings.presets import read_kind, read_preset, read_variant
 
 SEEDS = range(3)
 RUNS = Path("runs/results")
@@ -79,10 +79,19 @@ SINGLE = {
     "brax-ant": Single("brax/ant"),
     "brax-halfcheetah": Single("brax/halfcheetah"),
 }
-ROBOTS = {"robot-walk": "robot/walk", "robot-hover": "robot/hover"}
+ROBOTS = {
+    "robot-walk": Single("robot/walk"),
+    "robot-rough": Single("robot/walk", "--env-args terrain=rough"),
+    "robot-humanoid": Single("robot/walk", "--env-args model=humanoid"),
+    "robot-reach": Single("robot/reach"),
+    "robot-hover": Single("robot/hover"),
+}
+ROBOTS_WITH_ALL_SEEDS = ("robot-walk", "robot-hover")
+ROBOT_LEARNERS = ("ppo", "openes")
+ROBOT_LEARNER_SECONDS = 60
 # Where each teacher's training stops.
 TEACHERS = {"pendulum": -170, "swimmer": 345, "hopper": 3100, "halfcheetah": 5000}
-TASKS = {name: task.env for name, task in (SCORED | SINGLE).items()} | CLASSIC | ROBOTS
+TASKS = {name: task.env for name, task in (SCORED | SINGLE | ROBOTS).items()} | CLASSIC
 
 ALGORITHMS = ("openes", "pgpe", "gp")
 ALGORITHM_TASKS = ("swimmer", "hopper", "halfcheetah")
@@ -183,6 +192,10 @@ class Job:
         return words[words.index(flag) + 1] if flag in words else None
 
     @property
+    def env_args(self) -> dict[str, str]:
+        return dict(word.split("=", 1) for word in self.flags.split() if "=" in word)
+
+    @property
     def fingerprint(self) -> int:
         """Of the command and the preset's part in it. When either changes, the run is repeated."""
         name = self.flag_value("--preset") or Config.preset
@@ -191,6 +204,7 @@ class Job:
         named_algorithm = "distill" if self.teacher else self.flag_value("--algo")
         algo = named_algorithm or (preset | variant).get("algo", Config.algo)
         own = preset | preset.get(algo, {}) | variant.get(algo, {})
+        own |= read_kind(self.env, self.env_args).get(algo, {})
         settings = {name: value for name, value in own.items() if name not in registry.ALGORITHMS}
         if named_algorithm:
             settings.pop("algo", None)
@@ -252,10 +266,16 @@ def _memory_jobs() -> list[Job]:
 
 
 def _robot_jobs() -> list[Job]:
-    walks, hovers = (
-        [Job(f"scores/{name}/network", seed, env) for seed in SEEDS] for name, env in ROBOTS.items()
-    )
-    return [*walks, Job("scores/robot-walk/formula", 0, walks[0].env, teacher=walks[0]), *hovers]
+    jobs = [
+        Job(f"scores/{name}/network", seed, *robot)
+        for name, robot in ROBOTS.items()
+        for seed in (SEEDS if name in ROBOTS_WITH_ALL_SEEDS else [0])
+    ]
+    jobs.append(Job("scores/robot-walk/formula", 0, jobs[0].env, teacher=jobs[0]))
+    for name, algo in itertools.product(ROBOTS, ROBOT_LEARNERS):
+        flags = f"{ROBOTS[name].flags} --algo {algo} --time-limit {ROBOT_LEARNER_SECONDS}"
+        jobs.append(Job(f"studies/robots/{name}/{algo}", 0, TASKS[name], flags))
+    return jobs
 
 
 def _distillation_jobs() -> list[Job]:

@@ -9,7 +9,6 @@ import numpy as np
 from gymnasium import spaces
 
 from neuroevo.system.console import say
-from neuroevo.system.resources import data_folder
 from neuroevo.tasks.measures import Measures
 from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.robots.collisions import without_collisions
@@ -44,7 +43,7 @@ class Hover(RobotTask):
 
     def __init__(self, model: Source | None = None, **others: Any) -> None:
         settings = HoverSettings.from_arguments(others)
-        spec = read_robot(model or data_folder("envs") / "robots/drone.xml")
+        spec = read_robot(model or "drone")
         super().__init__(compile_robot(spec), settings)
 
     def _fit(self, is_new_model: bool) -> None:

@@ -11,10 +11,13 @@ import numpy as np
 
 from neuroevo.errors import UserError
 from neuroevo.system.console import counted, say
+from neuroevo.system.resources import data_folder
 from neuroevo.tasks.robots.collisions import fixed_geoms, floor_of
 from neuroevo.tasks.robots.urdf import parse_urdf, spec_of_urdf
 
 Source: TypeAlias = mujoco.MjSpec | str | os.PathLike[str]
+
+SHIPPED = ("quadruped", "humanoid", "drone", "arm")  # names that stand for a file
 
 _PLANE = mujoco.mjtGeom.mjGEOM_PLANE
 _STEEPEST_FLOOR = 0.5  # the cosine of its slope
@@ -59,6 +62,8 @@ def _read(source: Source, has_free_base: bool) -> mujoco.MjSpec:
             return mujoco.MjSpec.from_string(source)
         return spec_of_urdf(robot, Path(), has_free_base)
     path = Path(source).expanduser()
+    if not path.is_file() and source in SHIPPED:
+        path = data_folder("envs") / f"robots/{source}.xml"
     if not path.is_file():
         raise UserError(f"there is no model file {source}")
     content = path.read_bytes()

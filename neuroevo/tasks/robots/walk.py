@@ -35,11 +35,12 @@ class Walk(Walker):
         data = posed(self.model, legs.qpos)
         one, other = (legs.place(foot, data) for foot in legs.feet[:2])
         self._between_feet = (one - other) @ data.xmat[base.body].reshape(3, 3) @ base.axes[:, 1]
+        leeway = 1 if self.ground.is_level else 2  # feet slide off edges, and shins graze them
         self.metric_bounds = {
             "falls": Bound(0.05, "the robot falls often; train for longer"),
-            "slip": Bound(0.1 * self.pace.factor, "the feet skate; raise penalties"),
+            "slip": Bound(leeway * 0.1 * self.pace.factor, "the feet skate; raise penalties"),
             "other_contacts": Bound(
-                0.01 if self.ground.is_level else 0.1,
+                leeway * 0.01,
                 "more than the feet touch; train with collisions=all",
             ),
             "power": Bound(
@@ -157,11 +158,13 @@ class Walk(Walker):
         return terms
 
     def _restlessness(self, xp: Any, data: Any, loaded: Array) -> Array:
-        """Is 0 under a command, and else the cost of stepping or of feet in the air."""
+        """Is 0 under a command, and else the cost of stepping, or of standing out of pose."""
         is_commanded = xp.any(xp.abs(self.command(xp, data)) > 0.0, 1)
         stepping = self.controller.stepping(xp, data.observation)[:, 0]
         in_the_air = 1.0 - loaded.sum(1) / len(self.legs.feet)
-        return xp.where(is_commanded, 0.0, 0.3 * stepping + in_the_air * (1.0 - stepping))
+        offsets = data.qpos[:, self.legs.addresses] - xp.asarray(self.legs.angles)
+        out_of_pose = in_the_air + 3.0 * xp.abs(offsets).sum(1) / self.model.nu
+        return xp.where(is_commanded, 0.0, 0.6 * stepping + out_of_pose * (1.0 - stepping))
 
     def _penalties(
         self, xp: Any, data: Any, action: Array, slip: Array, lift_errors: Array

@@ -10,7 +10,6 @@ from neuroevo.tasks.mujoco.mujoco_task import actuator_names
 from neuroevo.tasks.robots.gait import Gait
 from neuroevo.tasks.robots.legs import Legs
 from neuroevo.tasks.robots.onboard_task import Output
-from neuroevo.tasks.robots.robot_task import GYRO_NOISE
 from neuroevo.tasks.robots.servos import Servos
 
 JOINT_SPEED_NOISE = 1.5  # rad/s
@@ -19,7 +18,8 @@ SERVO_LAG = 0.03  # s
 LEAST_COMMAND = 0.02  # m/s or rad/s
 LEAST_SPEED = 0.2  # m/s, by its legs
 LEAST_TILT = 0.33  # its sine, beyond what a slope of 15 degrees and noise give
-LEAST_RATE = 0.3  # rad/s of a biped's tilting, beyond the gyro's noise
+LEAST_LEAN = 0.15  # of a biped's base from over its feet, as a share of its hips' height
+LEAST_RATE = 1.6  # rad/s of a biped's tilting
 STANDING_LAG = 0.25  # s, with which the targets follow while it stands
 CYCLES_TO_STOP = 2.0  # that end after the last reason to step, the present one included
 
@@ -48,6 +48,7 @@ class WalkController:
         self.pace = pace
         self.stands = stands
         self.history = history
+        self._height = legs.height
         self.is_biped = len(legs.feet) == 2
         self._keeps_targets = stands or np.isfinite(servos.speed_limits).any()
         self.in_legs = sorted(actuator for foot in legs.feet for actuator in foot.actuators)
@@ -115,6 +116,7 @@ class WalkController:
         base, gait = self.legs.base, self.gait
         easing = gait.frequency * dt
         command = memory.eased_command + (readings.command - memory.eased_command) * easing
+        angles = readings.joint_positions - xp.asarray(self.legs.angles)
         spin = base.along_axes(xp, readings.gyro)
         tilt = base.along_axes(xp, readings.gravity)[:, :2]
         stepping = xp.clip(memory.cycles_left, 0.0, 1.0) if self.stands else 1.0
@@ -123,8 +125,9 @@ class WalkController:
         speed = memory.odometry + (speed - memory.odometry) * 3 * easing
         extras = [memory.history] if self.history else []
         if self.stands:
-            rocking = spin * (1 - stepping)
-            must_step = self._must_step(xp, readings.command, speed, tilt, rocking, 3 * easing)
+            must_step = xp.any(xp.abs(readings.command) > LEAST_COMMAND, 1)
+            must_step = must_step | self._is_pushed(xp, speed, 3 * easing)
+            must_step = must_step | self._is_tipping(xp, angles, tilt, spin * (1 - stepping))
             extras.insert(0, xp.where(must_step[:, None], CYCLES_TO_STOP, memory.cycles_left))
             stepping = xp.clip(extras[0], 0.0, 1.0)
 
@@ -134,23 +137,21 @@ class WalkController:
         modulated = xp.concatenate([command, error, tilt], axis=1)
         parts = [command, error, swing, stride, xp.abs(swing), tilt, spin[:, :2]]
         parts += [spin[:, 2:] - command[:, 2:], swing * modulated, stride * modulated]
-        parts += [
-            readings.joint_positions - xp.asarray(self.legs.angles),
-            readings.joint_velocities,
-        ]
-        return xp.concatenate([*parts, *extras], axis=1)
+        return xp.concatenate([*parts, angles, readings.joint_velocities, *extras], axis=1)
 
-    def _must_step(
-        self, xp: Any, command: Array, speed: Array, tilt: Array, spin: Array, gain: float
-    ) -> Array:
-        """Tells a command or a push from the sensors' noise. `gain` is that of `speed`'s filter."""
+    def _is_pushed(self, xp: Any, speed: Array, gain: float) -> Array:
+        """Tells a push from the noise that is left in `speed`, whose filter has this gain."""
         noise = self.gait.odometry_noise(JOINT_SPEED_NOISE / 3**0.5) * (gain / (2 - gain)) ** 0.5
-        least_speed = max(LEAST_SPEED * self.pace, 5 * noise)
-        must = xp.any(xp.abs(command) > LEAST_COMMAND, 1) | xp.any(xp.abs(speed) > least_speed, 1)
-        must = must | xp.any(xp.abs(tilt) > LEAST_TILT, 1)
-        if self.is_biped:  # which tips about its feet, so that its legs do not show it
-            must = must | xp.any(xp.abs(spin[:, :2]) > GYRO_NOISE + LEAST_RATE / self.pace, 1)
-        return must
+        return xp.any(xp.abs(speed) > max(LEAST_SPEED * self.pace, 5 * noise), 1)
+
+    def _is_tipping(self, xp: Any, angles: Array, tilt: Array, spin: Array) -> Array:
+        """A biped must step sooner than others: once its base moves away from over its feet."""
+        if not self.is_biped:
+            return xp.any(xp.abs(tilt) > LEAST_TILT, 1)
+        turn = xp.stack([-tilt[:, 1], tilt[:, 0], xp.zeros_like(tilt[:, 0])], 1)
+        lean = self.gait.odometry(xp, 0.0 * tilt[:, :1], angles, turn)
+        is_leaning = xp.any(xp.abs(lean) > LEAST_LEAN * self._height, 1)
+        return is_leaning | xp.any(xp.abs(spin[:, :2]) > LEAST_RATE / self.pace, 1)
 
     def act(self, xp: Any, observation: Array, action: Array, memory: Any, dt: float) -> Output:
         command = observation[:, :3]

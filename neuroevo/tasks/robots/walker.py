@@ -10,7 +10,6 @@ from gymnasium import spaces
 
 from neuroevo.errors import UserError
 from neuroevo.system.console import say, warn
-from neuroevo.system.resources import data_folder
 from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.mujoco.mujoco_task import overridable_property
 from neuroevo.tasks.robots import strain
@@ -51,8 +50,7 @@ class Walker(RobotTask):
         self._given_pose = pose
         self._given_feet = feet
         self.terrain: Terrain | None = None
-        source = model or data_folder("envs") / "robots/quadruped.xml"
-        spec = read_robot(source, is_floor_under_scenery=self._is_derived)
+        spec = read_robot(model or "quadruped", is_floor_under_scenery=self._is_derived)
         legs = self._find_legs(Base(compile_robot(spec), settings.base))
         floor = next(geom for geom in spec.geoms if geom.id == legs.base.floor)
         if self._is_derived:

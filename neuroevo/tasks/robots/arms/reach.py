@@ -10,7 +10,6 @@ from gymnasium import spaces
 
 from neuroevo.errors import UserError
 from neuroevo.system.console import say
-from neuroevo.system.resources import data_folder
 from neuroevo.tasks.measures import Bound, Measures, mean_measures
 from neuroevo.tasks.mujoco.arrays import NUMPY, Array
 from neuroevo.tasks.robots import strain
@@ -42,7 +41,7 @@ class Reach(OnboardTask):
     def __init__(self, model: Source | None = None, **others: Any) -> None:
         settings = ReachSettings.from_arguments(others)
         spec = read_robot(
-            model or data_folder("envs") / "robots/arm.xml",
+            model or "arm",
             has_free_base=False,
             is_floor_under_scenery=True,
         )

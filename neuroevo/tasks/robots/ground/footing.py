@@ -13,9 +13,9 @@ from neuroevo.tasks.robots.strain import largest
 
 LOADED = 0.1  # of a foot's share of the weight
 TOUCHING = 1e-3  # of the weight
-_GEOM_ATTRIBUTES = """type pos quat alt size fromto contype conaffinity condim priority friction solmix
-    solref solimp margin gap adhesion surfacevel meshname fitscale material rgba group userdata
-    """.split()  # noqa: SIM905
+_GEOM_ATTRIBUTES = """type pos quat alt size fromto contype conaffinity condim priority friction
+    solmix solref solimp margin gap adhesion surfacevel meshname fitscale material rgba group
+    userdata""".split()  # noqa: SIM905
 
 
 def _keep_inertias(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:

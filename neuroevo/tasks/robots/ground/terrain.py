@@ -94,4 +94,7 @@ class Terrain:
         if random.random() < 0.2:  # so that easier ground is not forgotten
             difficulty *= random.random()
         row = 1 + difficulty * (EASING_TILES + 1) + random.uniform(-0.5, 0.5)
+        if difficulty == 1:
+            row += random.uniform(0, self.margin + START_TILES)
+        x *= 1 + self.margin / START_TILES
         return np.array([x, row - EASING_TILES - self.columns / 2]) * self.tile
