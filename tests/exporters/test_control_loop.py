@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import functools
 import json
 import runpy
 import subprocess
@@ -95,7 +96,12 @@ def some_policy(task, kind):
 @pytest.mark.parametrize("export", [python_export, c_export])
 @pytest.mark.parametrize(
     ("factory", "kind"),
-    [(neuroevo.Walk, "tree"), (WithHistory, "recurrent"), (neuroevo.Hover, "linear")],
+    [
+        (neuroevo.Walk, "tree"),
+        (WithHistory, "recurrent"),
+        (neuroevo.Hover, "linear"),
+        (neuroevo.Reach, "linear"),
+    ],
 )
 @pytest.mark.slow
 def test_control_gives_the_simulations_targets(factory, kind, export):
@@ -122,6 +128,36 @@ def test_a_broken_reading_does_not_spoil_later_steps(export, walker):
     low, high = walker.definition.servos.target_limits.T
     targets = control(**readings)
     assert ((targets > low) & (targets < high)).all()
+
+
+@pytest.mark.parametrize("export", [python_export, pytest.param(c_export, marks=pytest.mark.slow)])
+def test_joints_can_be_in_an_sdks_order(export, walker, monkeypatch):
+    policy = some_policy(walker, "linear")
+    order = np.random.default_rng(0).permutation(12)
+    names = [f"{walker.info.action_names[each]}_joint" for each in order]
+    monkeypatch.setattr(neuroevo, "export", functools.partial(neuroevo.export, joint_order=names))
+    reset, control = export(policy)
+    reset()
+    for readings, sent in simulated(walker, policy):
+        for name in ("joint_positions", "joint_velocities"):
+            readings[name] = readings[name][order]
+        np.testing.assert_allclose(control(**readings), sent[order], atol=2e-3)
+    pose = runpy.run_path(str(neuroevo.export(policy, "robot.py")))["DEFAULT_POSE"]
+    np.testing.assert_allclose(pose, walker.definition.legs.angles[order], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "order", "message"),
+    [
+        ("robot-walk", ["front_left_hip"], "lacks front_left_thigh, front_left_knee"),
+        ("robot-walk", ["front_left_hip,", "front_left_hip"], "names front_left_hip twice"),
+        ("robot-walk", ["front_left_hp"], "did you mean front_left_hip"),
+        ("hopper", ["thigh"], "Hopper-v5 has none"),
+    ],
+)
+def test_a_wrong_joint_order_is_refused(name, order, message, cli):
+    assert message in cli("export", name, "--out", "a.c", "--joint-order", *order, status=2).err
+    assert not Path("a.c").exists()
 
 
 def test_onnx_carries_the_loop_as_metadata(walker):

@@ -66,6 +66,20 @@ def test_a_saved_sweep_goes_on(folder, cli):
     assert saved_rows(Path("sweep", run))[:-1] == saved_rows(folder / run)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format*/walker*")), ids=sample_name)
+def test_a_saved_walker_replays_exports_and_resumes_as_it_was_trained(folder):
+    expected = json.loads((folder / "walked.json").read_text())
+    shutil.copytree(folder, "run")
+    # In format 2, a model whose masses varied went without mj_setConst.
+    returns = neuroevo.replay("run", episodes=2, max_episode_steps=60).returns
+    assert returns == pytest.approx(expected["returns"], rel=1e-3)
+    assert runpy.run_path(str(neuroevo.export("run", "walker.py")))["KD"][0] == pytest.approx(0.7)
+    for more in (1, 2):  # the second resumes what the first has saved
+        history = neuroevo.resume("run", generations=SAVED_GENERATIONS + more, quiet=True).history
+    assert history[-2]["return_mean"] == pytest.approx(expected["next_return_mean"], rel=1e-3)
+
+
 @pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format*/robot")), ids=sample_name)
 def test_a_saved_robot_keeps_its_control_loop(folder):
     control = runpy.run_path(str(neuroevo.export(folder, "drone.py")))["control"]

@@ -87,7 +87,7 @@ def test_a_walkers_fused_copy_and_export_follow_its_edits():
     for name in ("body_mass", "dof_damping", "actuator_biasprm", "dof_invweight0"):
         np.testing.assert_array_equal(getattr(task.fused_model, name), getattr(task.model, name))
     assert task.fused_model.opt.gravity[2] == -5
-    assert np.count_nonzero(task.fused_model.geom_conaffinity) == 4  # the feet
+    assert np.count_nonzero(task.fused_model.geom_conaffinity) == 8  # the feet and the shins
     assert task.speeds.tolist() == [0.5, 0, 0]
 
 

@@ -13,7 +13,7 @@ import neuroevo
 from benchmarks.robots import feet_only_file
 from neuroevo.evaluation.variation import Variation
 from neuroevo.physics.support.blockers import find_blockers
-from neuroevo.runs.formats import schema
+from neuroevo.runs.formats import migrations, schema
 from neuroevo.runs.formats.config_file import read_config
 from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.robots.settings import WalkSettings
@@ -135,7 +135,7 @@ def test_arguments_override_what_is_derived():
 
 
 def test_randomization_has_the_stated_ranges():
-    task = neuroevo.Walk()
+    task = neuroevo.Walk(payload=0)
     drawn = Variation(task).arrays(range(200))
     for name in ("body_mass", "actuator_gainprm"):
         original = getattr(task.model, name)
@@ -247,6 +247,9 @@ def test_simplified_actuators_are_direct_drives():
     assert neuroevo.Hover(weak, actuators="simplified").rotors.limits.tolist() == [[0, 5]] * 4
 
 
+FORMAT_2 = {"actuators": "simplified", **migrations._WALK_2}
+
+
 def test_a_run_of_format_2_keeps_its_simplified_actuators(cli, monkeypatch):
     motor = '<motor joint=JOINT gear="8" ctrlrange="-3 3" armature="1e-3" damping=".02"/>'
     Path("robot.xml").write_text(with_actuators(motor))
@@ -256,9 +259,7 @@ def test_a_run_of_format_2_keeps_its_simplified_actuators(cli, monkeypatch):
     read = WalkSettings.from_arguments
     with monkeypatch.context() as then:
         then.setattr(schema, "FORMAT_VERSION", 2)
-        then.setattr(
-            WalkSettings, "from_arguments", lambda given: read(given | {"actuators": "simplified"})
-        )
+        then.setattr(WalkSettings, "from_arguments", lambda given: read(given | FORMAT_2))
         cli(*train.split())
         figures = json.loads(cli(*replay).out)["figures"]
 
@@ -269,7 +270,7 @@ def test_a_run_of_format_2_keeps_its_simplified_actuators(cli, monkeypatch):
     assert neuroevo.load("run").task.env_args["actuators"] == "simplified"
 
 
-@pytest.mark.parametrize("name", ["robot--walk", "robot--hover", "Ant-v5"])
+@pytest.mark.parametrize("name", ["robot--walk", "robot--reach", "robot--hover", "Ant-v5"])
 def test_a_preset_is_a_config_with_no_warning(name, capfd):
     config = read_config(ROOT / f"envs/{name}.toml")
     new_config({"env": "mine.py:Mine"}, config, None)
@@ -336,7 +337,7 @@ WHEELED = QUADRUPED.replace(
         ("walk", FOOTLESS, [], "cannot find two feet"),
         ("walk", QUADRUPED.replace('"0.005"', '"1e-9"'), [], "must be at least 1e-06 s"),
         ("hover", DRONE.replace('"0.01"', '"1e-6"'), [], "whole number from 1 to 10,000"),
-        ("walk", URDF, [], "is a URDF"),
+        ("walk", URDF, [], "has no actuators"),
         ("walk", "<mujoco> <worldbody>", [], "MuJoCo cannot read the model"),
         ("walk", WHEELED, [], "actuator wheel must be a <motor> or a <position>"),
         ("walk", DRONE, [], "train robot/hover"),

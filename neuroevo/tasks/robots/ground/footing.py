@@ -44,7 +44,8 @@ def separate_shins(spec: mujoco.MjSpec, legs: Legs) -> None:
         _keep_inertias(spec, legs.model)
     for index, own in shins.items():
         body = bodies[index]
-        shin = body.add_body(name=f"neuroevo/shin{index}")
+        # A contact's softness depends on where its body's center of mass is.
+        shin = body.add_body(name=f"neuroevo/shin{index}", explicitinertial=True, ipos=body.ipos)
         for geom in map(geoms.__getitem__, own):
             moved = shin.add_geom(mass=0)
             for attribute in filter(lambda name: hasattr(moved, name), _GEOM_ATTRIBUTES):

@@ -1,0 +1,101 @@
+"""A URDF is read as it is."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import neuroevo
+from support.helpers import Contestants
+from support.one_step import task_of
+from support.urdfs import PUPPY, joint, link, write_puppy
+
+WORLD = '<link name="world"/>' + joint("fix", "world", "base_link", "0 0 0.3") + "</robot>"
+
+
+def test_it_gets_a_free_base_servos_and_its_meshes(capfd):
+    task = neuroevo.Walk(write_puppy())
+    assert task.base.mass == pytest.approx(3.52, abs=1e-3)
+    assert [foot.name for foot in task.legs.feet] == ["fl_foot", "fr_foot", "rl_foot", "rr_foot"]
+    assert task.model.actuator_forcerange.tolist() == [[-6, 6]] * 12
+    assert task.model.geom_aabb[:, 3:].max(1)[task.model.geom_type == 7].max() == pytest.approx(
+        0.12
+    )
+    assert "left out 1 of the meshes" in capfd.readouterr().err
+
+
+def test_the_gait_and_the_exported_targets_keep_to_the_velocity_limits():
+    task = neuroevo.Walk(write_puppy())
+    assert task.gait.joint_speeds(task.speeds).max() == pytest.approx(0.8 * 12, rel=0.02)
+    policy = Contestants(task_of(task), "linear", 3).policy(2)
+    control = runpy.run_path(str(neuroevo.export(policy, "puppy.py")))["control"]
+    readings = np.random.default_rng(0).normal(size=(30, 33))
+    targets = [control(*np.split(row, [12, 24, 27, 30])) for row in readings]
+    assert abs(np.diff(targets, axis=0)).max() == pytest.approx(12 * 0.02, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.replace("</robot>", WORLD),
+        lambda text: text.replace("package://puppy_description/", "../"),
+        lambda text: text.replace("package://", "file:///home/me/ws/src/"),
+        lambda text: text.replace("/meshes/", "\\meshes\\"),
+        lambda text: text.replace("leg.STL", "leg.dae"),
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: "\n" + text,
+    ],
+    ids=["fixed to world", "relative", "moved", "backslashes", "dae", "bom", "blank line"],
+)
+def test_other_ways_to_write_it_give_the_same_robot(change):
+    expected = neuroevo.Walk(write_puppy())
+    found = neuroevo.Walk(write_puppy(change(PUPPY), Path("other")))
+    assert (found.height, found.base.mass) == pytest.approx((expected.height, expected.base.mass))
+
+
+def test_limits_of_zero_are_no_limits():
+    text = PUPPY.replace('effort="6" velocity="12"', 'effort="0" velocity="0"')
+    servos = neuroevo.Walk(write_puppy(text)).servos
+    assert np.isinf(servos.speed_limits).all() and np.isinf(servos.torque_limits).all()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("leg.STL", "lost.stl", "fl_shin collides with the mesh .*lost.stl"),
+        ("</robot>", "", "the URDF is not valid XML"),
+        ('velocity="12"', 'velocity="fast"', "velocity of the joint fl_knee_joint is 'fast'"),
+        ('<child link="body"/>', '<child link="bdy"/>', "MuJoCo cannot read the model"),
+        (
+            '<robot name="puppy">',
+            '<robot xmlns:xacro="http://ros.org/wiki/xacro"> <xacro:include filename="a"/>',
+            "xacro template",
+        ),
+    ],
+)
+def test_a_fault_is_named(old, new, message):
+    with pytest.raises(neuroevo.UserError, match=message):
+        neuroevo.Walk(write_puppy(PUPPY.replace(old, new)))
+
+
+def test_an_arm_stays_fixed_and_a_mimic_joint_gets_no_motor():
+    rod = '<cylinder radius="0.01" length="0.1"/>'
+    names = ["stand", "turret", "upper", "lower", "jaw", "other_jaw"]
+    joints = [
+        joint("waist", "stand", "turret", "0 0 0.2", "0 0 1"),
+        joint("shoulder", "turret", "upper", "0 0 0.2", "0 1 0"),
+        joint("elbow", "upper", "lower", "0 0 0.2", "0 1 0", "0.5 2"),
+        joint("jaw", "lower", "jaw", "0.03 0 0.2", "0 1 0"),
+        joint("other", "lower", "other_jaw", "-0.03 0 0.2", "0 1 0").replace(
+            "<axis", '<mimic joint="jaw" multiplier="-1"/> <axis'
+        ),
+    ]
+    links = [link(name, 0.2, rod, 0.1) for name in names]
+    task = neuroevo.Reach(f'<robot name="arm"> {"".join(links + joints)} </robot>')
+    assert task.action_names == ["waist", "shoulder", "elbow"]
+    assert task.model.nv == 5
+
+
+def test_check_reads_it_too(cli):
+    assert "fuses" in cli("check", write_puppy(), "--states", 0).out
