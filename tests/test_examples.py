@@ -41,6 +41,13 @@ def test_pyribs_finds_many_gaits_and_draws_them(cli):
     assert len(Image.open("walker_gaits.png").getcolors(10**6)) > 50
 
 
+@pytest.mark.slow
+def test_the_arm_learns_to_get_hold_of_the_cube():
+    env = f"{EXAMPLES / 'lift_cube.py'}:LiftCube"
+    run = neuroevo.train(env, algo="ppo", gamma=0.97, generations=40, test_episodes=0, quiet=True)
+    assert run.last_row["reward/grip"] > 0.2
+
+
 def test_cross_entropy_solves_cartpole_and_resumes_exactly(cli):
     own = ("--algo", CROSS_ENTROPY, "--algo-args", "elite_share=0.2")
     cli("train", "CartPole-v1", *own, "--out", "solved")

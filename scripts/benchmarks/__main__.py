@@ -17,6 +17,7 @@ from benchmarks import (
     reports,
     robots,
     trees,
+    walkers,
 )
 from benchmarks.measure import machine, rounded
 
@@ -46,6 +47,8 @@ BENCHMARKS = {
         real_robots.real_robot_ptxas,
         real_robots.rough_ground,
         real_robots.grips,
+        walkers.standing,
+        walkers.cortex_m4,
         kernels.ptxas,
         kernels.low_rank,
         large_networks.low_rank_training,

@@ -15,6 +15,7 @@ from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.robots.walk import Walk
 
 CUBE = 0.02  # its half size
+AS_ON_A_PLANE: dict[str, Any] = {"frequency": 3.6, "step_height": 0.05, "history": 1}
 
 
 def with_cube(spec: mujoco.MjSpec, position: Any) -> mujoco.MjSpec:
@@ -129,8 +130,6 @@ def bumpy_quadruped(**settings: Any) -> Walk:
     spec.add_hfield(
         name="bumps", size=[10, 10, 0.03, 1], nrow=256, ncol=256, userdata=heights.ravel()
     )
-    spec.worldbody.add_geom(name="bumps", type=mujoco.mjtGeom.mjGEOM_HFIELD, hfieldname="bumps")
-    spec.geom("floor").pos = [0, 0, -0.002]
-    for foot in ("front_left", "front_right", "rear_left", "rear_right"):
-        spec.add_pair(geomname1="bumps", geomname2=foot)
-    return Walk(spec, **settings)
+    spec.geom("floor").type = mujoco.mjtGeom.mjGEOM_HFIELD
+    spec.geom("floor").hfieldname = "bumps"
+    return Walk(spec, **AS_ON_A_PLANE | settings)

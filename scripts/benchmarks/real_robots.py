@@ -28,6 +28,7 @@ STATES = 2000
 # A search that stays by a policy, so that every member behaves as that does.
 NEAR: Settings = {"algo": "openes", "sigma": 1e-3, "learning_rate": 1e-9, "episodes": 1}
 PPO: Settings = {"algo": "ppo", "hidden": (64, 64), "num_envs": 256, "gamma": 0.97}
+WALKING = PPO | {"sigma": 0.15, "epochs": 3, "rollout_steps": 32, "max_env_steps": 1_500_000}
 
 
 def menagerie() -> Path:
@@ -44,22 +45,20 @@ class Subject(NamedTuple):
 
 def subjects() -> dict[str, Subject]:
     def walk(robot: str, **arguments: str) -> Any:
-        return functools.partial(Walk, menagerie() / f"{robot}.xml", **arguments)
+        return functools.partial(Walk, menagerie() / f"{robot}.xml", timestep="model", **arguments)
 
-    linear = {"algo": "openes", "policy": "linear", "population": 64, "episodes": 4, "sigma": 0.012}
-    linear |= {"learning_rate": 0.003, "training_horizon": 200, "max_env_steps": 15_000_000}
     return {
         "Pusher": Subject("Pusher-v5", {}),
-        "Go1": Subject(walk("go1", collisions="all"), linear, walk("go1")),
+        "Go1": Subject(walk("go1", collisions="all"), WALKING, walk("go1")),
         "G1": Subject(
             walk("g1", collisions="all"),
-            PPO | {"sigma": 0.25, "max_env_steps": 5_000_000},
+            WALKING | {"max_env_steps": 7_000_000},
             walk("g1"),
         ),
         "Panda": Subject(
             functools.partial(Lift, menagerie() / "panda.xml"), PPO | {"max_env_steps": 2_000_000}
         ),
-        "bumps": Subject(bumpy_quadruped, linear),
+        "bumps": Subject(bumpy_quadruped, WALKING),
     }
 
 

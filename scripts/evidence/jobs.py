@@ -88,7 +88,7 @@ ROBOTS = {
 }
 ROBOTS_WITH_ALL_SEEDS = ("robot-walk", "robot-hover")
 ROBOT_LEARNERS = ("ppo", "openes")
-ROBOT_LEARNER_SECONDS = 60
+ROBOT_LEARNER_SECONDS = 40
 # Where each teacher's training stops.
 TEACHERS = {"pendulum": -170, "swimmer": 345, "hopper": 3100, "halfcheetah": 5000}
 TASKS = {name: task.env for name, task in (SCORED | SINGLE | ROBOTS).items()} | CLASSIC

@@ -189,16 +189,30 @@ def _others(groups: Groups) -> str:
     return table(("Task", "Policy", "Return", "Env steps", "Time"), rows)
 
 
+def _robot_task(robot: plan.Single) -> str:
+    return f"{robot.env} {robot.flags.removeprefix('--env-args ')}".strip()
+
+
+def _robot_learners(groups: Groups) -> str:
+    rows = []
+    for name, robot in plan.ROBOTS.items():
+        arms = (groups[f"studies/robots/{name}/{algo}"] for algo in plan.ROBOT_LEARNERS)
+        rows.append([_robot_task(robot), *map(_returns, arms)])
+    return table(("Task", "PPO", "OpenAI-ES, linear"), rows)
+
+
 def _robots(groups: Groups) -> str:
     rows = []
-    for name, env in plan.ROBOTS.items():
+    for name, robot in plan.ROBOTS.items():
         for kind in ("network", "formula"):
             for seed, run in enumerate(groups.get(f"scores/{name}/{kind}", [])):
                 if run:
                     figures = ", ".join(
                         f"{key} {value:g}" for key, value in run["measures"].items()
                     )
-                    rows.append([env, _method([run]), str(seed), figures, *_costs([run])])
+                    rows.append(
+                        [_robot_task(robot), _method([run]), str(seed), figures, *_costs([run])]
+                    )
     return table(("Task", "Policy", "Seed", "Figures", "Env steps", "Time"), rows)
 
 
@@ -272,6 +286,7 @@ def write_page(jobs: list[Job], records: dict[str, Record]) -> None:
         memory=_memory(groups),
         others=_others(groups),
         robots=_robots(groups),
+        robot_learners=_robot_learners(groups),
         distillation=_distillation(groups),
         algorithms=_study(groups, "algorithms", ("Task", "Algorithm")),
         racing=_study(groups, "racing", ("Task", "Search")),

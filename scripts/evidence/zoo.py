@@ -5,6 +5,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+import numpy as np
 from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont, ImageSequence
 
@@ -84,17 +85,23 @@ def _film(name: str) -> None:
     _save_clip(frames[-70:], CLIP, 30)
 
 
-def _film_robot() -> None:
-    """Two seconds of the quadruped's walk, once it is up to speed."""
+def _film_robots() -> None:
+    """Three seconds of the quadruped on stairs, and of the humanoid beside it."""
+    takes = (
+        ("robot-rough", "--seed=0", "--env-args", "terrain=stairs", "command=[0.6, 0, 0]"),
+        ("robot-humanoid", "--env-args", "command=[0.8, 0, 0]"),
+    )
+    films = []
     with tempfile.TemporaryDirectory() as folder:
         video = Path(folder, "walk.gif")
         sizes = ("--episodes=1", "--max-episode-steps=200", "--width=360")
-        command(
-            "replay", "robot-walk", "--env-args", "command=[1.0, 0, 0]", "--video", video, *sizes
-        )
-        film = Image.open(video)
-        frames = [frame.convert("RGB") for frame in ImageSequence.Iterator(film)]
-    _save_clip(frames[len(frames) // 2 :], ROBOT_CLIP, film.info["duration"])
+        for take in takes:
+            command("replay", *take, "--video", video, *sizes)
+            film = Image.open(video)
+            frames = [np.asarray(frame.convert("RGB")) for frame in ImageSequence.Iterator(film)]
+            films.append(frames[len(frames) // 4 :])
+    joined = [Image.fromarray(np.hstack(pair)) for pair in zip(*films, strict=True)]
+    _save_clip(joined, ROBOT_CLIP, film.info["duration"])
 
 
 def _save_clip(frames: list[Image.Image], path: Path, milliseconds: int) -> None:
@@ -119,12 +126,14 @@ def write_zoo(jobs: list[Job], records: dict[str, Record]) -> None:
     finished = [job for job in jobs if job.group.startswith("scores/") and job.name in records]
     finished.sort(key=lambda job: records[job.name]["mean"])
     best = {_shipped_name(job): job for job in finished}  # the last of each name stays
+    has_new_robot = False
     for name, job in best.items():
         changed = _ship(ZOO / f"{name}.safetensors", job, records[job.name])
         if name == "hopper-formula" and (changed or not CLIP.exists()):
             _film(name)
-        if name == "robot-walk" and (changed or not ROBOT_CLIP.exists()):
-            _film_robot()
+        has_new_robot |= changed and name in ("robot-rough", "robot-humanoid")
+    if has_new_robot:
+        _film_robots()
     paths = sorted(ZOO.glob("*.safetensors"), key=lambda path: path.stem)
     listing = table(("Name", "Is", "Return", "Made with"), map(_listed, paths))
     (ZOO / "README.md").write_text(f"{HEADING}{listing}\n")

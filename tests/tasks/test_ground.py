@@ -153,7 +153,7 @@ def test_a_curriculum_rises_in_training_alone_and_resumes_exactly(search, sim, m
 
 def test_slip_and_other_contacts_are_those_of_mujocos_own_contacts():
     thick_shins = QUADRUPED.replace(
-        'size="0.01" fromto="0 0 0 0 0 -0.2"', 'size="0.03" fromto="0 0 0 0 0 -0.195"'
+        'size="0.01" fromto="0 0 0 0 0 -0.2"', 'size="0.03" fromto="0 0 0 0 0 -0.191"'
     )
     walk = neuroevo.Walk(thick_shins, feet=FEET)
     model = walk.model

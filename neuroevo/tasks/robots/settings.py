@@ -158,6 +158,9 @@ class HoverSettings(RobotSettings):
 @dataclass(frozen=True)
 class ReachSettings(ServoSettings):
     payload: float = option(0.05, "the largest load, as a share of the mass", low=0, high=10)
+    collisions: str = option(
+        "all", "which collisions the fused engine has", choices=("reduced", "all")
+    )
     site: str | None = option(None, "the site, or else the body, that is taken to the point")
     point: tuple[float, ...] = option((), "one point for every episode, in the world's axes")
     spread: float = option(1.0, "rad by which the points' poses differ from home", above=0, high=4)

@@ -123,11 +123,15 @@ class Arm:
         self.home = self.qpos[self.addresses]
         data = posed(model, self.qpos)
         self._order = np.argsort(self.joints).tolist()  # of the actuators, from the base
+        wrist = model.jnt_bodyid[self.joints.max()]
+        self.hand = [body for body in range(model.nbody) if wrist in lineage(model, body)]
+        moved = np.flatnonzero(np.isin(model.body_weldid, model.jnt_bodyid[self.joints]))
+        self.links = np.setdiff1d(moved, self.hand).tolist()  # the other bodies that it moves
         self._anchors = data.xanchor[self.joints].copy()
         self._axes = data.xaxis[self.joints].round(12)
         self._home_tip = self.tip_in(data)
-        links = np.diff([*self._anchors[self._order], self._home_tip], axis=0)
-        self.length = float(np.linalg.norm(links, axis=1).sum()) or 1.0
+        spans = np.diff([*self._anchors[self._order], self._home_tip], axis=0)
+        self.length = float(np.linalg.norm(spans, axis=1).sum()) or 1.0
 
     def tip_in(self, data: mujoco.MjData) -> np.ndarray:
         body = self.tip.body

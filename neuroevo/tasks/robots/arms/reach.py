@@ -28,6 +28,7 @@ USUAL_JOINT_SPEED = 2.0  # rad/s, for a joint with no stated limit
 RAMP_SECONDS = 0.25  # from rest to a joint's top speed
 SERVO_FREQUENCY = 40.0  # rad/s, of a servo that is put on a torque motor
 ARM_TUNING = Tuning(saturation=0.02, damping_time=3 / SERVO_FREQUENCY)
+LEAST_FORCE = 0.01  # N, that counts as a contact
 _TRIES = 200  # for a pose that touches nothing
 
 
@@ -94,20 +95,14 @@ class Reach(OnboardTask):
             data.qpos[arm.addresses] = random.uniform(low, high)
             mujoco.mj_kinematics(model, data)
             mujoco.mj_collision(model, data)
-            if not np.isin(model.geom_bodyid[data.contact.geom], self._moving_bodies).any():
+            bodies = model.geom_bodyid[data.contact.geom]
+            is_grip = np.isin(bodies, arm.hand).all(1)
+            if not (np.isin(bodies, [*arm.links, *arm.hand]).any(1) & ~is_grip).any():
                 return data
         raise UserError(
             "the arm touches something in every pose near its home; give it a keyframe `home` "
             "that is clear, or exclude the bodies that overlap"
         )
-
-    @property
-    def _moving_bodies(self) -> list[int]:
-        """Those that the arm's own joints carry, apart from a gripper's fingers."""
-        model = self.model
-        return np.flatnonzero(
-            np.isin(model.body_weldid, model.jnt_bodyid[self.arm.joints])
-        ).tolist()
 
     def start(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         data = self._free_pose(np.random.default_rng(seed), 0.3 * self.settings.spread)
@@ -122,11 +117,9 @@ class Reach(OnboardTask):
     def vary_model(self, model: mujoco.MjModel, random: np.random.Generator) -> None:
         super().vary_model(model, random)
         if self.settings.payload:
-            hand = np.flatnonzero(model.body_weldid == model.body_weldid[self.arm.tip.body])
-            mass = (
-                random.uniform(0, self.settings.payload)
-                * self.model.body_mass[self._moving_bodies].sum()
-            )
+            hand = np.array(self.arm.hand)
+            moving_mass = self.model.body_mass[[*self.arm.links, *self.arm.hand]].sum()
+            mass = random.uniform(0, self.settings.payload) * moving_mass
             add_payload(model, int(hand[self.model.body_mass[hand].argmax()]), mass, np.zeros(3))
 
     def action_to_controls(self, xp: Any, data: Any, action: Array) -> Array:
@@ -148,8 +141,10 @@ class Reach(OnboardTask):
         return xp.linalg.norm(data.memory.point - tip, axis=1)
 
     def _touches(self, xp: Any, data: Any) -> Array:
-        forces = xp.abs(data.cfrc_ext[:, self._moving_bodies, 3:]).sum(2).sum(1)
-        return xp.where(forces > 0.0, 1.0, 0.0)
+        """Returns 1 where the arm touches anything. Forces within the hand cancel out."""
+        on_hand = data.cfrc_ext[:, self.arm.hand, 3:].sum(1)
+        forces = xp.abs(data.cfrc_ext[:, self.arm.links, 3:]).sum(1) + xp.abs(on_hand)
+        return xp.where(forces.sum(1) > LEAST_FORCE, 1.0, 0.0)
 
     def _speed_change(self, xp: Any, data: Any, action: Array) -> Array:
         """Returns the mean change of a target's speed, as a share of the most that is allowed."""
