@@ -40,6 +40,7 @@ class WalkController:
         pace: float,
         stands: bool,
         history: int,
+        is_level: bool,
     ) -> None:
         self.legs = legs
         self.gait = gait
@@ -50,6 +51,7 @@ class WalkController:
         self.history = history
         self._height = legs.height
         self.is_biped = len(legs.feet) == 2
+        self._stands_stiffly = is_level and not self.is_biped  # its pose alone holds it up
         self._keeps_targets = stands or np.isfinite(servos.speed_limits).any()
         self.in_legs = sorted(actuator for foot in legs.feet for actuator in foot.actuators)
         self._present = [
@@ -156,7 +158,8 @@ class WalkController:
     def act(self, xp: Any, observation: Array, action: Array, memory: Any, dt: float) -> Output:
         command = observation[:, :3]
         stepping = self.stepping(xp, observation)
-        targets = self.gait.targets(xp, memory.phase, command * stepping) + action
+        correction = action * stepping if self._stands_stiffly else action
+        targets = self.gait.targets(xp, memory.phase, command * stepping) + correction
         targets = xp.clip(targets, *map(xp.asarray, self.servos.target_limits.T))
         phase = memory.phase + self.gait.frequency * dt * stepping
         has_ended = phase >= 1.0

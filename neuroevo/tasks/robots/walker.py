@@ -124,7 +124,13 @@ class Walker(RobotTask):
         if history is None:
             history = 1 if self.ground.is_level else 3
         self.controller = controller = WalkController(
-            self.legs, self.gait, self.servos, self.pace.factor, settings.stand, history
+            self.legs,
+            self.gait,
+            self.servos,
+            self.pace.factor,
+            settings.stand,
+            history,
+            self.ground.is_level,
         )
         self.action_space = spaces.Box(-LARGEST_CORRECTION, LARGEST_CORRECTION, (self.model.nu,))
         self.observation_names = controller.names
