@@ -30,7 +30,7 @@ def stand(name: str, episodes: int = 100) -> Figures:
     assert isinstance(walk, neuroevo.Walk)
     env = single_env(task)
     feet = [foot.body for foot in walk.legs.feet]
-    moves, turns, lifting = [], [], 0
+    moves, drifts, turns, lifting = [], [], [], 0
     for seed in range(episodes):
         observation, _ = env.reset(seed=seed)
         policy.reset()
@@ -38,17 +38,21 @@ def stand(name: str, episodes: int = 100) -> Figures:
         has_lifted = False
         for step in range(STANDING_STEPS):
             observation, *_ = env.step(policy(observation))
+            if step == SETTLING_STEPS:
+                settled = env.worlds.qpos[0].copy()
             loads = env.worlds.data.cfrc_ext[0, feet, 5]
             has_lifted |= step >= SETTLING_STEPS and not loads.all()
         last = env.worlds.qpos[0]
         turn = np.zeros(3)
         mujoco.mju_subQuat(turn, *(each[walk.base.quaternion_in_qpos] for each in (last, first)))
         moves.append(np.linalg.norm((last - first)[walk.base.position_in_qpos][:2]))
+        drifts.append(np.linalg.norm((last - settled)[walk.base.position_in_qpos][:2]))
         turns.append(np.degrees(abs(turn @ walk.base.axes[:, 2])))
         lifting += has_lifted
     return {
         "mean_meters": float(np.mean(moves)),
         "most_meters": float(max(moves)),
+        "most_meters_after_2_s": float(max(drifts)),
         "most_degrees": float(max(turns)),
         "episodes_that_lift_a_foot": lifting,
     }
