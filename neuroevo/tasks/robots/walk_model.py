@@ -9,7 +9,7 @@ import numpy as np
 
 from neuroevo.errors import UserError
 from neuroevo.settings.fields import canonical_key
-from neuroevo.system.console import muted
+from neuroevo.system.console import each_message_once, muted
 from neuroevo.tasks.robots.base import Base
 from neuroevo.tasks.robots.collisions import with_fewer_collisions
 from neuroevo.tasks.robots.ground.ground import Ground
@@ -24,7 +24,7 @@ def is_biped(arguments: Mapping[str, Any]) -> bool:
     """Counts the feet that robot/walk finds with these arguments, for its preset."""
     given = {canonical_key(key): value for key, value in arguments.items()}
     # The task itself will report what it finds, or what is wrong.
-    with muted(True), suppress(UserError, TypeError):
+    with muted(True), each_message_once(), suppress(UserError, TypeError):
         base = Base(compile_robot(read_robot(given["model"])), given.get("base"))
         return len(Legs(base, given.get("pose"), given.get("feet", ())).feet) == 2
     return False
@@ -43,6 +43,7 @@ def add_terrain(
     top_speed = float(np.linalg.norm(Pace.of(legs, settings, is_level=False).speeds[:2]))
     terrain = Terrain(kinds, legs.height, settings.roughness, reach=top_speed * seconds)
     terrain.replace_floor(spec, floor)
+    spec.stat.extent = legs.model.stat.extent  # or a camera would clip all that is near it
     add_floor(spec, floor.pos[2] - legs.height).material = floor.material
     return terrain
 
