@@ -30,8 +30,18 @@ class Pace:
     step_height: float
 
     @classmethod
-    def of(cls, legs: Legs, settings: WalkSettings, is_level: bool, share: float = 1.0) -> Self:
-        """Scales whatever the settings leave open. A `share` below 1 slows that down."""
+    def of(
+        cls,
+        legs: Legs,
+        settings: WalkSettings,
+        is_level: bool,
+        kp: float = math.inf,
+        share: float = 1.0,
+    ) -> Self:
+        """Scales whatever the settings leave open. A `share` below 1 slows that down.
+
+        `kp` is the stiffness of the legs' servos.
+        """
         height = legs.height
         factor = round(math.sqrt(height / HEIGHT), 1)
         units = np.array([factor, factor, 1 / factor])
@@ -44,6 +54,8 @@ class Pace:
             if settings.biped_speed <= WalkSettings.biped_speed:
                 units[0] = min(units[0], BIPED_TOP_SPEED / SPEEDS[0])
             step_height /= 2
+        elif not is_level:  # a soft leg springs back more slowly from each edge that it meets
+            units[:2] *= min(round(math.sqrt(kp / (legs.base.weight * height)), 1), 1.0)
         return cls(
             factor=factor,
             units=units * share,

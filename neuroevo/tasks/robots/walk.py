@@ -35,7 +35,8 @@ class Walk(Walker):
         data = posed(self.model, legs.qpos)
         one, other = (legs.place(foot, data) for foot in legs.feet[:2])
         self._between_feet = (one - other) @ data.xmat[base.body].reshape(3, 3) @ base.axes[:, 1]
-        leeway = 1 if self.ground.is_level else 2  # feet slide off edges, and shins graze them
+        # Off level ground, feet slide off edges and shins graze them.
+        self._leeway = leeway = 1 if self.ground.is_level else 3
         self.metric_bounds = {
             "falls": Bound(0.05, "the robot falls often; train for longer"),
             "slip": Bound(leeway * 0.1 * self.pace.factor, "the feet skate; raise penalties"),
@@ -172,7 +173,7 @@ class Walk(Walker):
         factor = self.pace.factor
         feet = self.legs.feet
         terms = {
-            "slip": -5.0 * slip.sum(1) / (len(feet) * factor),
+            "slip": -5.0 * slip.sum(1) / (len(feet) * factor * self._leeway),
             "scuffing": -3.0 * xp.clip(-lift_errors - 0.15, 0.0, 1.0).sum(1) / len(feet),
             "power": -0.05 * self.strain.power(xp, data) / (self.base.weight * factor),
             "contacts": -self.footing.touches_otherwise(xp, data),

@@ -98,9 +98,10 @@ class Walker(RobotTask):
         """Scales the gait to the robot, and slows it down if its joints cannot keep up."""
         settings = self.settings
         speed_limits = self.servos.speed_limits
+        kp = self.servos.kp[self.legs.feet[0].actuators].mean()
         share = 1.0
         for _ in range(2):
-            self.pace = pace = Pace.of(self.legs, settings, self.ground.is_level, share)
+            self.pace = pace = Pace.of(self.legs, settings, self.ground.is_level, kp, share)
             self.gait = Gait(self.legs, self.servos.kp, pace.frequency, pace.step_height)
             needed = (self.gait.joint_speeds(pace.speeds) / speed_limits).max()
             if needed <= strain.FREE_SHARE:
