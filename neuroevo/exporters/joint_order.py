@@ -13,9 +13,10 @@ _BY_JOINT = ("joint_positions", "joint_velocities", "targets")
 
 
 def _actuators_in(order: Sequence[str], actuators: list[str]) -> list[int]:
-    """Returns the number of each name's actuator. Names may end in _joint, and share a word."""
+    """Returns the number of each name's actuator. Names may end in _joint, or be one text."""
     words = " ".join([order] if isinstance(order, str) else order).replace(",", " ")
-    names = list(order) if set(order) <= set(actuators) else words.split()
+    are_whole = {name.removesuffix("_joint") for name in order} <= set(actuators)
+    names = list(order) if are_whole else words.split()
     names = [name if name in actuators else name.removesuffix("_joint") for name in names]
     for name in names:
         if name not in actuators:

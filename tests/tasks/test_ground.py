@@ -57,7 +57,7 @@ def test_walking_downhill_is_no_fall():
 
 
 def test_terrain_is_refused_on_ground_of_the_models_own():
-    with pytest.raises(neuroevo.UserError, match="has ground of its own"):
+    with pytest.raises(neuroevo.UserError, match="has ground or objects of its own"):
         neuroevo.Walk(on(GROUNDS["platform"][0]), terrain="rough")
 
 
@@ -101,6 +101,11 @@ def test_episodes_start_clear_of_rough_ground_that_grows_with_the_difficulty():
         for level in (0.0, 1.0)
     )
     assert easy < hard / 3
+
+
+def test_no_toe_starts_inside_a_stair():
+    task = neuroevo.Walk("humanoid", terrain="stairs")
+    assert min(deepest(task.model, task.start(seed)[0]) for seed in range(40)) > -0.02
 
 
 @pytest.mark.parametrize(("lasted", "expected"), [(0.9, 0.6), (0.7, 0.5), (0.2, 0.4)])

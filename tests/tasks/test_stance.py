@@ -63,6 +63,23 @@ def test_forward_is_found_from_the_legs(robot, base, degrees, forward, capfd):
     assert f"forward {np.array(forward, float).tolist()}" in said
 
 
+def test_a_shin_without_a_foot_stands_on_its_end():
+    usual = neuroevo.Walk(without(QUADRUPED, "keyframe"))
+    text = re.sub(r'<geom name="\w+" class="foot"/>', "", without(QUADRUPED, "keyframe"))
+    task = neuroevo.Walk(text.replace('0 0 0 0 0 -0.2"', '0 0 0 0 0 -0.213"'))
+    np.testing.assert_allclose(task.legs.angles, usual.legs.angles, atol=0.1)
+
+
+def test_a_tail_is_no_leg():
+    tail = """<body pos="-0.2 0 0"> <joint name="a" axis="0 0 1"/> <joint name="b"/>
+        <geom size="0.01" fromto="0 0 0 -0.25 0 0"/> <body pos="-0.25 0 0"> <joint name="c"/>
+        <geom size="0.01" fromto="0 0 0 -0.25 0 0"/> </body> </body>"""
+    servos = "".join(f'<position joint="{name}" inheritrange="0"/>' for name in "abc")
+    text = without(QUADRUPED, "keyframe").replace("<freejoint/>", "<freejoint/>" + tail)
+    task = neuroevo.Walk(text.replace("</actuator>", servos + "</actuator>"))
+    assert [foot.name for foot in task.legs.feet] == FEET
+
+
 def test_a_wheel_is_refused_by_name():
     wheel = """<body pos="0 0 -0.213"> <joint name="axle"/>
         <geom type="cylinder" size="0.04 0.01" zaxis="0 1 0"/> </body>"""

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import neuroevo
+from neuroevo.tasks.mirror import task_mirrors
 from support.helpers import Contestants
 from support.one_step import task_of
 from support.urdfs import PUPPY, joint, link, write_puppy
@@ -45,17 +46,48 @@ def test_the_gait_and_the_exported_targets_keep_to_the_velocity_limits():
         lambda text: text.replace("leg.STL", "leg.dae"),
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: "\n" + text,
+        lambda text: text.replace(
+            'child link="body"/> <origin xyz="0 0 0"', 'child link="body"/> <origin xyz="0 0 0.28"'
+        ),
+        lambda text: text.replace(
+            'child link="body"/> <origin', 'child link="body"/> <origin rpy="-1.5707963 0 0"'
+        ),
+        lambda text: text.replace("_joint", "-joint 1"),
     ],
-    ids=["fixed to world", "relative", "moved", "backslashes", "dae", "bom", "blank line"],
+    ids=[
+        "fixed to world",
+        "relative",
+        "moved",
+        "backslashes",
+        "dae",
+        "bom",
+        "blank line",
+        "footprint",
+        "y up",
+        "names",
+    ],
 )
 def test_other_ways_to_write_it_give_the_same_robot(change):
     expected = neuroevo.Walk(write_puppy())
     found = neuroevo.Walk(write_puppy(change(PUPPY), Path("other")))
-    assert (found.height, found.base.mass) == pytest.approx((expected.height, expected.base.mass))
+    for name in ("height", "base_height"):
+        assert getattr(found, name) == pytest.approx(getattr(expected, name), abs=1e-4)
+    assert task_mirrors(task_of(found))
 
 
-def test_limits_of_zero_are_no_limits():
-    text = PUPPY.replace('effort="6" velocity="12"', 'effort="0" velocity="0"')
+def test_a_mimic_joint_in_a_leg_follows_in_the_pose():
+    ankle = """<joint name="fl_toe" type="revolute"> <limit lower="0" upper="2.5"/>
+      <mimic joint="fl_knee_joint" multiplier="-1"/>"""
+    task = neuroevo.Walk(write_puppy(PUPPY.replace('<joint name="fl_toe" type="fixed">', ankle)))
+    knee, toe = (
+        task.legs.qpos[task.model.joint(name).qposadr[0]] for name in ("fl_knee_joint", "fl_toe")
+    )
+    assert toe == -knee > 1
+
+
+@pytest.mark.parametrize("limit", [0, -1])
+def test_such_limits_are_none(limit):
+    text = PUPPY.replace('effort="6" velocity="12"', f'effort="{limit}" velocity="{limit}"')
     servos = neuroevo.Walk(write_puppy(text)).servos
     assert np.isinf(servos.speed_limits).all() and np.isinf(servos.torque_limits).all()
 

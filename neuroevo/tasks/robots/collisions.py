@@ -20,13 +20,14 @@ def fixed_geoms(model: mujoco.MjModel) -> np.ndarray:
 
 
 def floor_of(model: mujoco.MjModel) -> int:
-    """Returns the plane that faces up most, and of several such the first."""
+    """Returns the plane that faces up most, of those that collide if any does."""
     planes = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)
     if not len(planes):
         raise UserError("the task has replaced its model with one that has no floor; add a plane")
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
-    return int(planes[data.geom_xmat[planes, 8].argmax()])
+    collides = np.isin(planes, fixed_geoms(model))
+    return int(planes[(data.geom_xmat[planes, 8] + 2 * collides).argmax()])
 
 
 def collides_with(model: mujoco.MjModel, geom: int) -> np.ndarray:

@@ -37,6 +37,18 @@ def heights(base: Base, qpos: np.ndarray, geoms: Sequence[int]) -> np.ndarray:
     return np.array([mujoco.mj_geomDistance(model, data, base.floor, g, far, None) for g in geoms])
 
 
+def far_end(model: mujoco.MjModel, data: mujoco.MjData, geom: int, joint: np.ndarray) -> np.ndarray:
+    """Returns the center of a long geom's end that is away from a joint, in the geom's frame."""
+    center, halves = model.geom_aabb[geom].reshape(2, 3)
+    axis = halves.argmax()
+    outward = (data.geom_xpos[geom] - joint) @ data.geom_xmat[geom].reshape(3, 3)
+    if abs(outward[axis]) < 0.5 * np.linalg.norm(
+        outward
+    ):  # it lies across the limb, as a sole does
+        return np.zeros(3)
+    return center + np.eye(3)[axis] * np.sign(outward[axis]) * (halves[axis] - halves.min())
+
+
 def touching_geoms(base: Base) -> list[int]:
     """Lists the robot's geoms that can touch the ground."""
     model = base.model

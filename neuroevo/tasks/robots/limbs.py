@@ -8,11 +8,9 @@ import numpy as np
 
 from neuroevo.errors import UserError
 from neuroevo.tasks.robots.base import Base, posed
-from neuroevo.tasks.robots.feet import Foot, heights, lineage, touching_geoms
+from neuroevo.tasks.robots.feet import Foot, far_end, heights, lineage, touching_geoms
 
-ALIKE = (
-    0.2  # share of their length by which two legs may differ in length, or in their hips' height
-)
+ALIKE = 0.2  # share of their length by which two legs may differ, in that or in their hips' height
 
 
 @dataclass(frozen=True)
@@ -21,6 +19,7 @@ class Limb:
 
     tip: Foot
     hip: np.ndarray
+    place: np.ndarray  # of its tip
     length: float
 
     def is_like(self, other: "Limb") -> bool:
@@ -45,21 +44,25 @@ def find_limbs(base: Base, joints: np.ndarray) -> list[Limb]:
             continue
         anchors = data.xanchor[joints[actuators]]
         tip = max(geoms, key=lambda geom: np.linalg.norm(data.geom_xpos[geom] - anchors[-1]))
-        links = np.diff([*anchors, data.geom_xpos[tip]], axis=0)
+        offset = data.geom_xmat[tip].reshape(3, 3) @ far_end(model, data, tip, anchors[-1])
+        place = data.geom_xpos[tip] + offset
+        links = np.diff([*anchors, place], axis=0)
         foot = Foot("", int(model.geom_bodyid[tip]), [tip], list(map(int, actuators)))
-        limbs.append(Limb(foot, anchors[0], float(np.linalg.norm(links, axis=1).sum())))
+        limbs.append(Limb(foot, anchors[0], place, float(np.linalg.norm(links, axis=1).sum())))
     return limbs
 
 
 def carries(limb: Limb, feet: Sequence[Foot]) -> bool:
-    return any(set(limb.tip.actuators) <= set(foot.actuators) for foot in feet)
+    return any(set(limb.tip.actuators) & set(foot.actuators) for foot in feet)
 
 
 def legs_among(limbs: Sequence[Limb], feet: Sequence[Foot]) -> list[Limb]:
     """Picks the limbs that carry these feet, and those like them; or else the largest family."""
     standing = [limb for limb in limbs if carries(limb, feet)]
     if standing:
-        return [limb for limb in limbs if any(map(limb.is_like, standing))]
+        alike = [limb for limb in limbs if any(map(limb.is_like, standing))]
+        has_tail = len(alike) % 2 and not len(standing) % 2
+        return standing if has_tail else alike
     families = ([other for other in limbs if other.is_like(limb)] for limb in limbs)
     return max(families, key=lambda family: (len(family), -family[0].hip[2]), default=[])
 

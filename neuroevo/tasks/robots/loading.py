@@ -134,17 +134,18 @@ def add_floor(spec: mujoco.MjSpec, height: float) -> mujoco.MjsGeom:
     return floor
 
 
-def _floor(spec: mujoco.MjSpec, is_under_scenery: bool) -> mujoco.MjsGeom:
+def _floor(spec: mujoco.MjSpec, has_own_ground: bool) -> mujoco.MjsGeom:
     """Returns the model's own floor, or else adds one."""
     model = _compiled(spec)
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     is_plane = model.geom_type == _PLANE
-    if (data.geom_xmat[is_plane, 8] > _STEEPEST_FLOOR).any():
+    is_floor = is_plane & (data.geom_xmat[:, 8] > _STEEPEST_FLOOR)
+    if is_floor[fixed_geoms(model) if has_own_ground else is_plane].any():
         floor = floor_of(model)
         return next(geom for geom in spec.geoms if geom.id == floor)
     say("the model has no floor, so a flat one is added")
-    solids = [geom for geom in fixed_geoms(model) if is_under_scenery and not is_plane[geom]]
+    solids = [geom for geom in fixed_geoms(model) if has_own_ground and not is_plane[geom]]
     ups = data.geom_xmat[solids, 6:]
     centers, halves = np.hsplit(model.geom_aabb[solids], 2)
     bottoms = data.geom_xpos[solids, 2] + (ups * centers - abs(ups) * halves).sum(1)
@@ -193,12 +194,15 @@ def drop_missing_assets(spec: mujoco.MjSpec) -> None:
 
 
 def read_robot(
-    source: Source, has_free_base: bool = True, is_floor_under_scenery: bool = False
+    source: Source, has_free_base: bool = True, has_own_ground: bool = False
 ) -> mujoco.MjSpec:
-    """Reads a model, and gives it a floor and a light if it lacks them."""
+    """Reads a model, and gives it a floor and a light if it lacks them.
+
+    With `has_own_ground`, a floor must collide, and one that is added goes under all scenery.
+    """
     spec = read_model(source, has_free_base)
     _converge_solver(spec.option)
-    _add_scenery(spec, _floor(spec, is_floor_under_scenery))
+    _add_scenery(spec, _floor(spec, has_own_ground))
     return spec
 
 

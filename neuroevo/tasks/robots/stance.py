@@ -39,8 +39,8 @@ def find_forward(legs: Legs) -> list[float]:
     # A biped's knees point forward, and most others' back.
     anchors = [data.xanchor[each] for each in joints]
     bend = sum(
-        ((each - (each[0] + foot) / 2) @ forward).sum()
-        for each, foot in zip(anchors, feet, strict=True)
+        ((each - (hip + foot) / 2) @ forward).sum()
+        for each, hip, foot in zip(anchors, hips, feet, strict=True)
     )
     forward = (forward if (bend > 0) == (len(hips) == 2) else -forward) @ rotation
     return (forward.round() if abs(forward).max() > ALONG else forward).tolist()

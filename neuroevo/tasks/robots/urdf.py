@@ -1,7 +1,7 @@
 """Reads a URDF as a model with a motor on each joint."""
 
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -46,8 +46,7 @@ def _find_mesh(name: str, folder: Path) -> Path | None:
 
     A package's folder is often renamed. A file that MuJoCo cannot read may have an STL beside it.
     """
-    address = urlsplit(name.replace("\\", "/"))
-    path = Path(unquote(address.netloc + address.path))
+    path = Path(unquote(name.replace("\\", "/").rpartition("://")[2]))
     tails = [Path(*path.parts[first:]) for first in range(len(path.parts))]
     suffixes = [path.suffix] if path.suffix.lower() in _MESH_SUFFIXES else [".stl", ".STL", ".obj"]
     candidates = (
@@ -59,15 +58,25 @@ def _find_mesh(name: str, folder: Path) -> Path | None:
     return next((each for each in candidates if each.is_file()), None)
 
 
+def _is_readable(mesh: Path) -> bool:
+    spec = mujoco.MjSpec()
+    spec.add_mesh(name="mesh", file=str(mesh))
+    try:
+        spec.compile()
+    except ValueError:
+        return False
+    return True
+
+
 def _locate_meshes(robot: Element, folder: Path) -> None:
-    """Writes each mesh's full path, and leaves out those that are missing and only drawn."""
+    """Writes each mesh's full path, and leaves out those that are unusable and only drawn."""
     missing = 0
     for link in robot.findall("link"):
         for shape in [*link.findall("visual"), *link.findall("collision")]:
             for mesh in shape.findall("geometry/mesh"):
                 name = mesh.get("filename", "")
                 path = _find_mesh(name, folder)
-                if path:
+                if path and (shape.tag == "collision" or _is_readable(path)):
                     mesh.set("filename", str(path))
                 elif shape.tag == "visual":
                     link.remove(shape)
@@ -78,7 +87,7 @@ def _locate_meshes(robot: Element, folder: Path) -> None:
                         f"no such STL or OBJ file in or above {folder}"
                     )
     if missing:
-        say(f"left out {missing} of the meshes, which have no STL or OBJ file; they are only drawn")
+        say(f"left out {missing} of the meshes, which are only drawn and cannot be found or read")
 
 
 def _free_the_base(robot: Element) -> None:
@@ -110,7 +119,7 @@ def _number(joint: Element, tag: str, attribute: str, default: float = 0.0) -> f
 
 
 def _add_motors(spec: mujoco.MjSpec, robot: Element) -> None:
-    """A limit of 0, as CAD exporters write it, means that there is none."""
+    """A limit of 0 or -1, as CAD exporters and Gazebo write it, means that there is none."""
     for joint in robot.findall("joint"):
         name = joint.get("name", "")
         mimic = joint.find("mimic")
@@ -124,11 +133,12 @@ def _add_motors(spec: mujoco.MjSpec, robot: Element) -> None:
                 _number(joint, "mimic", "multiplier", 1),
             )
             continue
-        effort = abs(_number(joint, "limit", "effort"))
+        effort = max(_number(joint, "limit", "effort"), 0)
+        spec.joint(name).actfrcrange = [-effort, effort]  # MuJoCo reads -1 as a limit of 1
         spec.add_actuator(
             trntype=mujoco.mjtTrn.mjTRN_JOINT, target=name, ctrlrange=[-effort, effort]
         )
-        if velocity := abs(_number(joint, "limit", "velocity")):
+        if (velocity := _number(joint, "limit", "velocity")) > 0:
             spec.add_numeric(name=SPEED_LIMIT + name, size=1, data=[velocity])
 
 

@@ -11,6 +11,7 @@ from neuroevo.tasks.robots.gait import Gait
 from neuroevo.tasks.robots.legs import Legs
 from neuroevo.tasks.robots.onboard_task import Output
 from neuroevo.tasks.robots.servos import Servos
+from neuroevo.trees.text import variable_names
 
 JOINT_SPEED_NOISE = 1.5  # rad/s
 SERVO_LAG = 0.03  # s
@@ -27,6 +28,13 @@ COMMAND = ("command_forward", "command_left", "command_turn")
 _MODULATED = (*COMMAND, "error_forward", "error_left", "tilt_forward", "tilt_left")
 _RATES = ("rate_forward", "rate_left", "error_turn")
 _FLIPPED = {"command_left", "command_turn", "error_left", "error_turn", "tilt_left", "rate_forward"}
+
+
+def _as_variables(mirror: dict[str, str]) -> dict[str, str]:
+    """Spells the names as a task's are spelled once it is opened."""
+    spelled = dict(zip(mirror, variable_names(list(mirror), len(mirror)), strict=True))
+    spelled |= {f"-{name}": f"-{variable}" for name, variable in spelled.items()}
+    return {spelled[name]: spelled[image] for name, image in mirror.items()}
 
 
 class WalkController:
@@ -100,7 +108,8 @@ class WalkController:
             observations[name] = "-" * is_flipped + name
         for age in range(1, self.history + 1):
             observations |= {f"{name}_{age}": f"{observations[name]}_{age}" for name in _RATES}
-        return observations, dict(zip(self.joint_names, joints, strict=True))
+        actions = dict(zip(self.joint_names, joints, strict=True))
+        return _as_variables(observations), _as_variables(actions)
 
     def memory(self) -> dict[str, np.ndarray]:
         sizes = {"phase": 1, "eased_command": 3, "odometry": 2}

@@ -11,13 +11,21 @@ from neuroevo.errors import UserError
 from neuroevo.settings.fields import canonical_key
 from neuroevo.system.console import each_message_once, muted
 from neuroevo.tasks.robots.base import Base
+from neuroevo.tasks.robots.base_frame import right_base_frame
 from neuroevo.tasks.robots.collisions import with_fewer_collisions
 from neuroevo.tasks.robots.ground.ground import Ground
 from neuroevo.tasks.robots.ground.terrain import Terrain
 from neuroevo.tasks.robots.legs import Legs
-from neuroevo.tasks.robots.loading import add_floor, compile_robot, read_robot
+from neuroevo.tasks.robots.loading import Source, add_floor, compile_robot, read_robot
 from neuroevo.tasks.robots.pace import Pace
 from neuroevo.tasks.robots.settings import TERRAINS, WalkSettings
+
+
+def read_walker(source: Source, base: str | None, is_derived: bool = True) -> mujoco.MjSpec:
+    spec = read_robot(source, has_own_ground=is_derived)
+    if is_derived:
+        right_base_frame(spec, Base(compile_robot(spec), base))
+    return spec
 
 
 def is_biped(arguments: Mapping[str, Any]) -> bool:
@@ -25,7 +33,9 @@ def is_biped(arguments: Mapping[str, Any]) -> bool:
     given = {canonical_key(key): value for key, value in arguments.items()}
     # The task itself will report what it finds, or what is wrong.
     with muted(True), each_message_once(), suppress(UserError, TypeError):
-        base = Base(compile_robot(read_robot(given["model"])), given.get("base"))
+        base = Base(
+            compile_robot(read_walker(given["model"], given.get("base"))), given.get("base")
+        )
         return len(Legs(base, given.get("pose"), given.get("feet", ())).feet) == 2
     return False
 
@@ -34,10 +44,12 @@ def add_terrain(
     spec: mujoco.MjSpec, floor: mujoco.MjsGeom, legs: Legs, settings: WalkSettings, seconds: float
 ) -> Terrain:
     """Replaces the floor with ground that is wide enough for episodes of so many seconds."""
-    if not Ground(legs, is_floor_only=False).is_level:
+    has_objects = legs.model.ntree > 1
+    if has_objects or not Ground(legs, is_floor_only=False).is_level:
         raise UserError(
-            f"terrain={settings.terrain} replaces a level floor, and this model has ground of its "
-            "own; leave out terrain to train on that, or use the robot's file without its scenery"
+            f"terrain={settings.terrain} replaces a level floor, and this model has ground or "
+            "objects of its own; leave out terrain to train on that, or use the robot's file "
+            "without its scenery"
         )
     kinds = TERRAINS if settings.terrain == "rough" else [settings.terrain]
     top_speed = float(np.linalg.norm(Pace.of(legs, settings, is_level=False).speeds[:2]))

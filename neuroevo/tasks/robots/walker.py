@@ -19,7 +19,7 @@ from neuroevo.tasks.robots.ground.footing import Footing, separate_shins
 from neuroevo.tasks.robots.ground.ground import Ground
 from neuroevo.tasks.robots.ground.terrain import Terrain
 from neuroevo.tasks.robots.legs import Legs
-from neuroevo.tasks.robots.loading import Source, compile_robot, read_robot
+from neuroevo.tasks.robots.loading import Source, compile_robot
 from neuroevo.tasks.robots.onboard_task import Output
 from neuroevo.tasks.robots.pace import Pace
 from neuroevo.tasks.robots.robot_task import RobotTask
@@ -28,7 +28,7 @@ from neuroevo.tasks.robots.settings import WalkSettings
 from neuroevo.tasks.robots.stance import find_forward, mirrored_actuators
 from neuroevo.tasks.robots.timestep import fewest_steps
 from neuroevo.tasks.robots.walk_controller import SERVO_LAG, WalkController
-from neuroevo.tasks.robots.walk_model import add_terrain, training_collisions
+from neuroevo.tasks.robots.walk_model import add_terrain, read_walker, training_collisions
 
 LARGEST_CORRECTION = 0.5  # rad, by which the policy may change the gait's targets
 USUAL_JOINT_SPEED = 30.0  # rad/s at a pace of 1, for a joint with no stated limit
@@ -50,7 +50,7 @@ class Walker(RobotTask):
         self._given_pose = pose
         self._given_feet = feet
         self.terrain: Terrain | None = None
-        spec = read_robot(model or "quadruped", is_floor_under_scenery=self._is_derived)
+        spec = read_walker(model or "quadruped", settings.base, self._is_derived)
         legs = self._find_legs(Base(compile_robot(spec), settings.base))
         floor = next(geom for geom in spec.geoms if geom.id == legs.base.floor)
         if self._is_derived:
@@ -138,8 +138,7 @@ class Walker(RobotTask):
         mirror = mirrored_actuators(self.legs)
         hooks = (getattr(type(self), hook) for hook in _SYMMETRIC_HOOKS)
         is_plain = all(hook.__module__.startswith(__package__) for hook in hooks)
-        has_names = all(map(str.isidentifier, controller.names))
-        if mirror and is_plain and has_names and self.gait.swaps_groups(mirror[0]):
+        if mirror and is_plain and self.gait.swaps_groups(mirror[0]):
             self.observation_mirror, self.action_mirror = controller.mirrors(*mirror)
 
     def _check_timing(self) -> None:

@@ -33,6 +33,9 @@ class Tip(NamedTuple):
     body: int
     offset: np.ndarray  # in the body's frame
 
+    def place(self, data: mujoco.MjData) -> np.ndarray:
+        return data.xpos[self.body] + data.xmat[self.body].reshape(3, 3) @ self.offset
+
 
 def _hand(model: mujoco.MjModel) -> int:
     """Finds the end of the longest chain of driven joints, short of where it parts into fingers."""
@@ -50,7 +53,7 @@ def _hand(model: mujoco.MjModel) -> int:
 
 
 def find_tip(model: mujoco.MjModel, name: str | None) -> Tip:
-    """By default it is the hand's farthest site, or else the middle of its farthest geom."""
+    """By default it is the hand's farthest site, or else empty link such as tool0, or else geom."""
     sites = [model.site(index) for index in range(model.nsite)]
     if name is not None:
         bodies = (model.body(index) for index in range(1, model.nbody))
@@ -61,20 +64,32 @@ def find_tip(model: mujoco.MjModel, name: str | None) -> Tip:
         return known[name]
     hand = _hand(model)
     data = posed(model, model.qpos0)
-    for kind, count in (("site", model.nsite), ("geom", model.ngeom)):
-        elements = (getattr(model, kind)(index) for index in range(count))
-        own = [each for each in elements if model.body_weldid[each.bodyid[0]] == hand]
-        if own:
-            places = getattr(data, f"{kind}_xpos")
-            last = max(own, key=lambda each: np.linalg.norm(places[each.id] - data.xpos[hand]))
-            body = model.body(last.bodyid[0])
-            label = f"the {kind} {last.name}" if last.name else f"a {kind} of {body.name}"
-            return Tip(label, body.id, last.pos.copy())
+    welded = [body for body in map(model.body, range(model.nbody)) if body.weldid[0] == hand]
+    ids = [body.id for body in welded]
+    geoms = (model.geom(index) for index in range(model.ngeom))
+    marks = [body for body in welded if not body.geomnum[0] and body.id not in model.body_parentid]
+    for tips in (
+        [
+            Tip(f"the site {each.name}", each.bodyid[0], each.pos)
+            for each in sites
+            if each.bodyid[0] in ids
+        ],
+        [Tip(f"the body {each.name}", each.id, np.zeros(3)) for each in marks],
+        [
+            Tip(f"a geom of {model.body(each.bodyid[0]).name}", each.bodyid[0], each.pos)
+            for each in geoms
+            if each.bodyid[0] in ids
+        ],
+    ):
+        if tips:
+            return max(
+                tips, key=lambda tip: float(np.linalg.norm(tip.place(data) - data.xpos[hand]))
+            )
     return Tip(model.body(hand).name, hand, np.zeros(3))
 
 
 def hold_other_joints(spec: mujoco.MjSpec, model: mujoco.MjModel, tip: Tip) -> None:
-    """Removes the actuators that do not move the tip, and holds the robot's other joints at home.
+    """Removes the actuators that do not move the tip, and holds the robots' other joints at home.
 
     `model` must be what `spec` last compiled to.
     """
@@ -94,7 +109,9 @@ def hold_other_joints(spec: mujoco.MjSpec, model: mujoco.MjModel, tip: Tip) -> N
     if kept.all():
         return
     home = home_pose(model)
-    is_robots = model.body_rootid[model.jnt_bodyid] == model.body_rootid[tip.body]
+    roots = model.body_rootid[model.jnt_bodyid]
+    is_robots = np.isin(roots, roots[model.actuator_trnid[model.actuator_trntype == _JOINT, 0]])
+    is_robots &= np.isin(model.jnt_type, [int(_HINGE), int(_SLIDE)])
     held = [joint for joint in spec.joints if is_robots[joint.id] and not in_chain[joint.id]]
     for joint in held:
         address = model.jnt_qposadr[joint.id]
@@ -129,13 +146,9 @@ class Arm:
         self.links = np.setdiff1d(moved, self.hand).tolist()  # the other bodies that it moves
         self._anchors = data.xanchor[self.joints].copy()
         self._axes = data.xaxis[self.joints].round(12)
-        self._home_tip = self.tip_in(data)
+        self._home_tip = tip.place(data)
         spans = np.diff([*self._anchors[self._order], self._home_tip], axis=0)
         self.length = float(np.linalg.norm(spans, axis=1).sum()) or 1.0
-
-    def tip_in(self, data: mujoco.MjData) -> np.ndarray:
-        body = self.tip.body
-        return data.xpos[body] + data.xmat[body].reshape(3, 3) @ self.tip.offset
 
     def kinematics(self, xp: Any, angles: Array) -> tuple[Array, list[Array]]:
         """Returns the tip's position [worlds, 3], and its derivative by each actuator's angle.

@@ -44,7 +44,7 @@ class Reach(OnboardTask):
         spec = read_robot(
             model or "arm",
             has_free_base=False,
-            is_floor_under_scenery=True,
+            has_own_ground=True,
         )
         whole = compile_robot(spec)
         self._tip = find_tip(whole, settings.site)
@@ -97,11 +97,13 @@ class Reach(OnboardTask):
             mujoco.mj_collision(model, data)
             bodies = model.geom_bodyid[data.contact.geom]
             is_grip = np.isin(bodies, arm.hand).all(1)
-            if not (np.isin(bodies, [*arm.links, *arm.hand]).any(1) & ~is_grip).any():
+            touching = bodies[np.isin(bodies, [*arm.links, *arm.hand]).any(1) & ~is_grip]
+            if not len(touching):
                 return data
+        one, other = (model.body(body).name or f"body {body}" for body in touching[0])
         raise UserError(
-            "the arm touches something in every pose near its home; give it a keyframe `home` "
-            "that is clear, or exclude the bodies that overlap"
+            f"the arm touches something in every pose near its home, as {other} does {one}; give "
+            "it a keyframe `home` that is clear, or <exclude> bodies that always overlap"
         )
 
     def start(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -109,7 +111,7 @@ class Reach(OnboardTask):
         return data.qpos.copy(), np.zeros(self.model.nv)
 
     def start_memory(self, random: np.random.Generator) -> Mapping[str, Any]:
-        point = self.settings.point or self.arm.tip_in(
+        point = self.settings.point or self.arm.tip.place(
             self._free_pose(random, self.settings.spread)
         )
         return {**super().start_memory(random), "point": point}

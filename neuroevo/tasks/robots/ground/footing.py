@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from neuroevo.tasks.mujoco.arrays import Array
+from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
 from neuroevo.tasks.robots.base import posed
 from neuroevo.tasks.robots.ground.ground import Ground
 from neuroevo.tasks.robots.legs import Legs
@@ -39,7 +40,10 @@ def separate_shins(spec: mujoco.MjSpec, legs: Legs) -> None:
     geoms = {geom.id: geom for geom in spec.geoms}
     bodies = {body.id: body for body in spec.bodies}
     shins = {foot.body: legs.shin_geoms(foot) for foot in legs.feet}
-    shins = {body: own for body, own in shins.items() if own}
+    model = legs.model
+    touch_sites = model.sensor_objid[model.sensor_type == mujoco.mjtSensor.mjSENS_TOUCH]
+    feeling = model.site_bodyid[touch_sites]  # such a sensor feels only its own body's geoms
+    shins = {body: own for body, own in shins.items() if own and body not in feeling}
     if shins:
         _keep_inertias(spec, legs.model)
     for index, own in shins.items():
@@ -97,14 +101,19 @@ class Contacts(NamedTuple):
 class Footing:
     """It knows the ground's height only by the feet, and so serves any ground."""
 
-    fields = ("geom_xpos", "cfrc_ext", "cvel", "subtree_com")
+    fields = ("geom_xpos", "geom_xmat", "cfrc_ext", "cvel", "subtree_com")
 
     def __init__(self, ground: Ground) -> None:
         self.legs = legs = ground.legs
         self.base = legs.base
         self.is_level = ground.is_level
         model = legs.model
-        self._levels = posed(model, legs.qpos).geom_xpos[:, 2] - self.base.floor_height
+        self._ends = [legs.ends(foot) for foot in legs.feet]
+        standing = MujocoTask.as_batch(posed(model, legs.qpos), self.fields)
+        self._levels = [
+            self._end_heights(np, standing, index)[0] - self.base.floor_height
+            for index in range(len(legs.feet))
+        ]
         ties = _tied_bodies(model)
         self._feet = [_tied_to(set(model.geom_bodyid[foot.geoms]), ties) for foot in legs.feet]
         collides = (model.geom_contype | model.geom_conaffinity) > 0
@@ -122,6 +131,11 @@ class Footing:
         feet = [self._contact(xp, data, index) for index in range(len(self._feet))]
         return Contacts(*(xp.stack(column, 1) for column in zip(*feet, strict=True)))
 
+    def _end_heights(self, xp: Any, data: Any, index: int) -> Array:
+        geoms = self.legs.feet[index].geoms
+        offsets = data.geom_xmat[:, geoms, 6:] * xp.asarray(self._ends[index])
+        return data.geom_xpos[:, geoms, 2] + offsets.sum(2)
+
     def _contact(self, xp: Any, data: Any, index: int) -> tuple[Array, ...]:
         foot = self.legs.feet[index]
         wrench = data.cfrc_ext[:, self._feet[index]].sum(1)
@@ -129,7 +143,7 @@ class Footing:
         least = LOADED * self.base.weight / len(self._feet)
         is_loaded = force[:, 2] > least
 
-        soles = data.geom_xpos[:, foot.geoms, 2] - xp.asarray(self._levels[foot.geoms])
+        soles = self._end_heights(xp, data, index) - xp.asarray(self._levels[index])
         sole = -largest(xp, -soles)
         if self.is_level:
             foothold = xp.zeros_like(sole) + self.base.floor_height

@@ -1,14 +1,18 @@
 """The geoms that a robot may walk on, and how it is put down on them."""
 
+import itertools
+from collections.abc import Iterator
+
 import mujoco
 import numpy as np
 
 from neuroevo.tasks.robots.base import DOWN, posed
 from neuroevo.tasks.robots.collisions import fixed_geoms
-from neuroevo.tasks.robots.feet import heights
+from neuroevo.tasks.robots.feet import Foot, heights
 from neuroevo.tasks.robots.legs import Legs
 
 _PLANE = mujoco.mjtGeom.mjGEOM_PLANE
+_AROUND = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 _FAR = 1e3  # m, from which rays start
 _LEVEL = 1e-6  # a normal's largest part along an axis that it is square to
 
@@ -27,10 +31,22 @@ class Ground:
         is_floor_level = abs(data.geom_xmat[base.floor, 6:8]).max() < _LEVEL
         self.is_level = is_floor_only or (is_floor_level and set(self._surfaces) <= {base.floor})
 
-        # The lowest point under each geom of the soles, from the base.
-        self._soles = data.geom_xpos[legs.soles].copy()
-        self._soles[:, 2] = base.floor_height + heights(base, legs.qpos, legs.soles)
-        self._soles -= data.xpos[base.body]
+        points = [point for foot in legs.feet for point in self._underside(foot)]
+        self._soles = np.array(points) - data.xpos[base.body]
+
+    def _underside(self, foot: Foot) -> Iterator[list[float]]:
+        """Yields points at the level of a sole: under its end, and around the box of a flat one."""
+        level = self.base.floor_height + heights(self.base, self.legs.qpos, foot.geoms).min()
+        for geom, end in zip(foot.geoms, self.legs.ends(foot), strict=True):
+            center, halves = self.model.geom_aabb[geom].reshape(2, 3)
+            is_flat = not end.any() and self.model.geom_type[geom] != mujoco.mjtGeom.mjGEOM_SPHERE
+            points = center + _AROUND * halves if is_flat else end[None]
+            rotation = self._data.geom_xmat[geom].reshape(3, 3)
+            places = self._data.geom_xpos[geom] + points @ rotation.T
+            yield from (
+                [x, y, level]
+                for x, y in np.unique(places[:, :2].round(3) if is_flat else places[:, :2], axis=0)
+            )
 
     def _distance(self, geom: int, start: np.ndarray, direction: np.ndarray) -> float:
         """Returns how far a ray goes to a geom, or -1."""
