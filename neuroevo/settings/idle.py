@@ -15,7 +15,9 @@ _USUAL_IN_TABLES = {
 }
 
 
-def warn_of_idle_settings(config: Config, given: Layer) -> None:
+def warn_of_idle_settings(config: Config, given: Layer, file: Layer | None = None) -> None:
+    """What `file` sets above its tables may be meant for another algorithm that it has one for."""
+    file = file or {}
     values = config.flat()
     fields = {**RUN_FIELDS, **fields_of(type(config.algorithm))}
     # What differs by island has no one value, so any of its values may hold.
@@ -23,9 +25,11 @@ def warn_of_idle_settings(config: Config, given: Layer) -> None:
         (len(each) for each in config.island_settings.values() if isinstance(each, list)), default=1
     )
     islands = [values | config.of_island(index).algorithm.values() for index in range(turns)]
+    others = [values | file[algo] for algo in ALGORITHMS.keys() & file.keys() - {config.algo}]
     for name in [*given, *map(canonical_key, config.island_settings)]:
         conditions = fields[name].option.when if name in fields else ()
-        unmet = [each for each in conditions if not any(map(each.holds, islands))]
+        uses = islands + others if name in file else islands
+        unmet = [each for each in conditions if not any(map(each.holds, uses))]
         if unmet:
             warn(f"{flag(name)} has no effect {unmet[0].otherwise}")
 

@@ -276,7 +276,7 @@ def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -
     if "eval_every" not in chosen and "eval_early" not in chosen | tuned:
         config = replace(config, eval_early=True)
     warn_of_idle_tables(config.algo, file)
-    warn_of_idle_settings(config, _chosen_in(file, config, preset) | flags)
+    warn_of_idle_settings(config, _chosen_in(file, config, preset) | flags, file)
     return config
 
 

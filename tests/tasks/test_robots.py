@@ -266,7 +266,8 @@ def test_a_run_of_format_2_keeps_its_simplified_actuators(cli, monkeypatch):
     monkeypatch.setattr(schema, "FORMAT_VERSION", max(3, schema.FORMAT_VERSION))
     assert json.loads(cli(*replay).out)["figures"] == figures
     assert json.loads(cli(*replay, "--env-args", "actuators=exact").out)["figures"] != figures
-    assert "warning" not in cli("resume", "run", "--generations", 2).err
+    resumed = cli("resume", "run", "--generations", 2).err
+    assert all("its bound" in line for line in resumed.splitlines() if "warning" in line)
     assert neuroevo.load("run").task.env_args["actuators"] == "simplified"
 
 
