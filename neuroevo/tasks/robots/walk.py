@@ -13,9 +13,9 @@ from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.robots import strain
 from neuroevo.tasks.robots.base import posed
 from neuroevo.tasks.robots.ground.footing import Footing
+from neuroevo.tasks.robots.legged.walk_controller import JOINT_SPEED_NOISE
+from neuroevo.tasks.robots.legged.walker import Walker
 from neuroevo.tasks.robots.onboard_task import add_payload
-from neuroevo.tasks.robots.walk_controller import JOINT_SPEED_NOISE
-from neuroevo.tasks.robots.walker import Walker
 
 SETTLING_SECONDS = 2.0  # the miss is measured after these
 STANDING_SHARE = 0.1  # of the episodes, beyond those whose three commands happen to be 0

@@ -9,7 +9,7 @@ from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
 from neuroevo.tasks.robots.base import posed
 from neuroevo.tasks.robots.ground.ground import Ground
-from neuroevo.tasks.robots.legs import Legs
+from neuroevo.tasks.robots.legged.legs import Legs
 from neuroevo.tasks.robots.strain import largest
 
 LOADED = 0.1  # of a foot's share of the weight

@@ -9,7 +9,7 @@ import numpy as np
 from neuroevo.tasks.robots.base import DOWN, posed
 from neuroevo.tasks.robots.collisions import fixed_geoms
 from neuroevo.tasks.robots.feet import Foot, heights
-from neuroevo.tasks.robots.legs import Legs
+from neuroevo.tasks.robots.legged.legs import Legs
 
 _PLANE = mujoco.mjtGeom.mjGEOM_PLANE
 _AROUND = np.array(list(itertools.product((-1, 0, 1), repeat=3)))

@@ -7,8 +7,8 @@ import numpy as np
 
 from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.mujoco.mujoco_task import actuator_names
-from neuroevo.tasks.robots.gait import Gait
-from neuroevo.tasks.robots.legs import Legs
+from neuroevo.tasks.robots.legged.gait import Gait
+from neuroevo.tasks.robots.legged.legs import Legs
 from neuroevo.tasks.robots.onboard_task import Output
 from neuroevo.tasks.robots.servos import Servos
 from neuroevo.trees.text import variable_names

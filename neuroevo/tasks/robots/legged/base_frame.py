@@ -5,7 +5,7 @@ import numpy as np
 
 from neuroevo.system.console import say
 from neuroevo.tasks.robots.base import Base, posed
-from neuroevo.tasks.robots.limbs import Limb, find_limbs
+from neuroevo.tasks.robots.legged.limbs import Limb, find_limbs
 from neuroevo.tasks.robots.servos import driven_joints
 
 ASIDE = 0.3  # share of the robot's size, beyond which an origin is not in its trunk

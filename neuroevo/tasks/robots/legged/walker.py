@@ -14,21 +14,21 @@ from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.mujoco.mujoco_task import overridable_property
 from neuroevo.tasks.robots import strain
 from neuroevo.tasks.robots.base import Base
-from neuroevo.tasks.robots.gait import Gait
 from neuroevo.tasks.robots.ground.footing import Footing, separate_shins
 from neuroevo.tasks.robots.ground.ground import Ground
 from neuroevo.tasks.robots.ground.terrain import Terrain
-from neuroevo.tasks.robots.legs import Legs
+from neuroevo.tasks.robots.legged.gait import Gait
+from neuroevo.tasks.robots.legged.legs import Legs
+from neuroevo.tasks.robots.legged.pace import Pace
+from neuroevo.tasks.robots.legged.stance import find_forward, mirrored_actuators
+from neuroevo.tasks.robots.legged.timestep import fewest_steps
+from neuroevo.tasks.robots.legged.walk_controller import SERVO_LAG, WalkController
+from neuroevo.tasks.robots.legged.walk_model import add_terrain, read_walker, training_collisions
 from neuroevo.tasks.robots.loading import Source, compile_robot
 from neuroevo.tasks.robots.onboard_task import Output
-from neuroevo.tasks.robots.pace import Pace
 from neuroevo.tasks.robots.robot_task import RobotTask
 from neuroevo.tasks.robots.servos import make_servos
 from neuroevo.tasks.robots.settings import WalkSettings
-from neuroevo.tasks.robots.stance import find_forward, mirrored_actuators
-from neuroevo.tasks.robots.timestep import fewest_steps
-from neuroevo.tasks.robots.walk_controller import SERVO_LAG, WalkController
-from neuroevo.tasks.robots.walk_model import add_terrain, read_walker, training_collisions
 
 LARGEST_CORRECTION = 0.5  # rad, by which the policy may change the gait's targets
 USUAL_JOINT_SPEED = 30.0  # rad/s at a pace of 1, for a joint with no stated limit

@@ -8,10 +8,10 @@ from mujoco import minimize
 
 from neuroevo.tasks.robots.base import posed
 from neuroevo.tasks.robots.feet import Foot
-from neuroevo.tasks.robots.limbs import carries, find_limbs, legs_among
+from neuroevo.tasks.robots.legged.limbs import carries, find_limbs, legs_among
 
 if TYPE_CHECKING:
-    from neuroevo.tasks.robots.legs import Legs
+    from neuroevo.tasks.robots.legged.legs import Legs
 
 # A leg's straightness is the turn of a joint, in rad, that lifts its foot by a tenth of the height.
 TOO_STRAIGHT = 1.0

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from neuroevo.tasks.robots.legs import Legs
+from neuroevo.tasks.robots.legged.legs import Legs
 from neuroevo.tasks.robots.settings import WalkSettings
 
 # For hips at this height.

@@ -12,8 +12,8 @@ from neuroevo.tasks.mujoco.mujoco_task import limits_of
 from neuroevo.tasks.mujoco.task_data import element_id
 from neuroevo.tasks.robots.base import Base, posed
 from neuroevo.tasks.robots.feet import FOOT_LEVEL, Foot, far_end, find_feet, heights, touching_geoms
-from neuroevo.tasks.robots.limbs import refuse_wheels
-from neuroevo.tasks.robots.posing import bend, stand_up
+from neuroevo.tasks.robots.legged.limbs import refuse_wheels
+from neuroevo.tasks.robots.legged.posing import bend, stand_up
 from neuroevo.tasks.robots.servos import driven_joints
 
 STANDING_KEYFRAMES = ("home", "stand", "standing")  # in order of preference

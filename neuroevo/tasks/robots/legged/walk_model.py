@@ -11,13 +11,13 @@ from neuroevo.errors import UserError
 from neuroevo.settings.fields import canonical_key
 from neuroevo.system.console import each_message_once, muted
 from neuroevo.tasks.robots.base import Base
-from neuroevo.tasks.robots.base_frame import right_base_frame
 from neuroevo.tasks.robots.collisions import with_fewer_collisions
 from neuroevo.tasks.robots.ground.ground import Ground
 from neuroevo.tasks.robots.ground.terrain import Terrain
-from neuroevo.tasks.robots.legs import Legs
+from neuroevo.tasks.robots.legged.base_frame import right_base_frame
+from neuroevo.tasks.robots.legged.legs import Legs
+from neuroevo.tasks.robots.legged.pace import Pace
 from neuroevo.tasks.robots.loading import Source, add_floor, compile_robot, read_robot
-from neuroevo.tasks.robots.pace import Pace
 from neuroevo.tasks.robots.settings import TERRAINS, WalkSettings
 
 

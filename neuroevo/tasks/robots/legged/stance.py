@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 
 from neuroevo.tasks.robots.base import posed
-from neuroevo.tasks.robots.legs import Legs
+from neuroevo.tasks.robots.legged.legs import Legs
 
 SPRAWLING = 0.7  # a leg's reach to the side, over its height, from which it swings like an insect's
 CLEAR = 1.3  # ratio of two spreads that tells their directions apart

@@ -10,7 +10,7 @@ import numpy as np
 
 from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.robots.base import posed
-from neuroevo.tasks.robots.legs import Legs
+from neuroevo.tasks.robots.legged.legs import Legs
 
 
 def _phase_groups(places: np.ndarray) -> np.ndarray:
