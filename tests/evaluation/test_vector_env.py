@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import gymnasium as gym
+import mujoco
 import numpy as np
 import pytest
 import torch
@@ -17,7 +18,9 @@ from support.one_step import Reader
 
 ENVS = 11  # more than one register of lanes, and no multiple of one
 CRAWLER = f"{ROOT}/envs/crawler.py:make_crawler"
-NO_SLIP = (SLIDER % 1).replace("<option", '<option noslip_iterations="3"')
+NO_SLIP = mujoco.MjModel.from_xml_string(
+    (SLIDER % 1).replace("<option", '<option noslip_iterations="3"')
+)
 CLASSIC = ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
 MUJOCO = ["HalfCheetah-v5", "Hopper-v5", "Reacher-v5", "InvertedDoublePendulum-v5"]
 OTHER_MUJOCO = ["Ant-v5", "Walker2d-v5", "Swimmer-v5", "InvertedPendulum-v5"]

@@ -222,12 +222,14 @@ def test_the_exported_gains_walk_a_model_whose_joints_have_no_damping():
     mujoco.mj_resetDataKeyframe(model, data, 0)
     mujoco.mj_forward(model, data)
     walker.reset()
+    places = []
     while data.time < 5:
         down = -data.body("trunk").xmat[6:]
         assert down[2] < -0.95
         data.ctrl = walker.control(data.qpos[7:], data.qvel[6:], data.qvel[3:6], down, [1, 0, 0])
         mujoco.mj_step(model, data, round(walker.CONTROL_PERIOD / model.opt.timestep))
-    assert np.linalg.norm(data.qpos[:2]) == pytest.approx(4.8, abs=0.5)
+        places.append(data.qpos[:2].copy())
+    assert np.linalg.norm(places[-1] - places[-151]) / 3 == pytest.approx(1, abs=0.15)
 
 
 def test_the_shipped_walker_has_its_models_damping():

@@ -1,6 +1,7 @@
 """The fused backend: controller and dynamics in one kernel, whole episodes in one launch."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -60,7 +61,6 @@ class FusedSimulator(Simulator):
     def __init__(self, request: SimulatorRequest, dynamics: Dynamics) -> None:
         super().__init__(request)
         self.dynamics = dynamics
-        self.assets = dynamics.assets_on(self.device)
         self._critics_task: Task | None = None
         self.initial_states = InitialStates(dynamics, self.device)
         is_cheap = dynamics.step_cost < CHEAP_STEP
@@ -73,6 +73,10 @@ class FusedSimulator(Simulator):
         if self.interleaves:
             self.tuning += defines(interleaved=True)
         self.controller_source = request.kernel_source
+
+    @cached_property
+    def assets(self) -> torch.Tensor:
+        return self.dynamics.assets_on(self.device)
 
     @property
     def specialization(self) -> str:
