@@ -68,7 +68,7 @@ def onboard_header(task: MujocoTask | None) -> OnboardHeader | None:
     if not isinstance(task, OnboardTask):
         return None
     for hook in ("observe", "action_to_controls"):
-        if not getattr(type(task), hook).__module__.startswith(__package__):
+        if task.has_users_hook(hook):
             warn(f"the task has its own {hook}, so its exports will have no control loop")
             return None
     memory = {name: np.asarray(each, float) for name, each in task.onboard_memory().items()}

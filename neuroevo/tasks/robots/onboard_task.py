@@ -49,6 +49,11 @@ class OnboardTask(MujocoTask):
         self._unedited_model = copy.copy(self.model)
         self._fitted = dict(vars(self))
 
+    @classmethod
+    def has_users_hook(cls, name: str) -> bool:
+        """Says whether this method comes from a user's subclass, and not from a built-in robot."""
+        return not getattr(cls, name).__module__.startswith(__package__)
+
     def _fit(self, is_new_model: bool) -> None:
         """Works out from the model what the task needs. It runs again if the model is edited."""
         self.rest_controls = np.zeros(self.model.nu)  # until the first ones arrive

@@ -136,8 +136,7 @@ class Walker(RobotTask):
         self.action_space = spaces.Box(-LARGEST_CORRECTION, LARGEST_CORRECTION, (self.model.nu,))
         self.observation_names = controller.names
         mirror = mirrored_actuators(self.legs)
-        hooks = (getattr(type(self), hook) for hook in _SYMMETRIC_HOOKS)
-        is_plain = all(hook.__module__.startswith("neuroevo.") for hook in hooks)
+        is_plain = not any(map(self.has_users_hook, _SYMMETRIC_HOOKS))
         if mirror and is_plain and self.gait.swaps_groups(mirror[0]):
             self.observation_mirror, self.action_mirror = controller.mirrors(*mirror)
 
