@@ -37,11 +37,8 @@ def read_kind(env: str, env_args: Mapping[str, Any]) -> Layer:
     """What a kind of robot lays over its task's preset: a table for each algorithm, or nothing."""
     if env != "robot/walk" or "model" not in env_args:
         return {}
-    return (
-        read_variant(env, "biped")
-        if find("tasks.robots.legged.walk_model:is_biped")(env_args)
-        else {}
-    )
+    kind = find("tasks.robots.legged.walk_model:walker_kind")(env_args)
+    return read_variant(env, kind) if kind else {}
 
 
 def has_preset(env: str, preset: str) -> bool:

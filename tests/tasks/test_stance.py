@@ -172,6 +172,7 @@ def test_a_subclass_keeps_the_command_that_it_draws():
     [
         ({}, "ppo", 2000),
         ({"env_args": {"model": "humanoid"}}, "ppo", 3500),
+        ({"env_args": {"model": "humanoid", "terrain": "rough"}}, "ppo", 8000),
         ({"env_args": {"model": "gone.xml"}}, "ppo", 2000),
         ({"population": 32}, "openes", None),
         ({"policy": "recurrent"}, "openes", None),

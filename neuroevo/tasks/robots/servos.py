@@ -1,6 +1,6 @@
 """Makes every actuator of legs or an arm a position servo, whose control is its joint's angle."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import mujoco
@@ -162,9 +162,15 @@ def _span(values: np.ndarray) -> str:
 
 
 def make_servos(
-    model: mujoco.MjModel, stiffness: Any, settings: ServoSettings, tuning: Tuning = LEG_TUNING
+    model: mujoco.MjModel,
+    stiffness: Any,
+    settings: ServoSettings,
+    is_new_model: bool,
+    tuning: Tuning = LEG_TUNING,
 ) -> Servos:
     """Turns the model's actuators into servos. A motor gets `stiffness`, unless `kp` is set."""
+    if not is_new_model:  # it has the given gains already, and they may have been edited since
+        settings = replace(settings, kp=(), kd=())
     joints = driven_joints(model)
     is_motor = _torque_motors(model)
     is_exact = settings.actuators == "exact"

@@ -1,7 +1,6 @@
 """robot/reach: a fixed arm takes its tip to a commanded point, and holds it there."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import mujoco
@@ -53,12 +52,12 @@ class Reach(OnboardTask):
 
     def _fit(self, is_new_model: bool) -> None:
         model = self.model
-        settings = self.settings if is_new_model else replace(self.settings, kp=(), kd=())
+        settings = self.settings
         self.arm = arm = Arm(model, self._tip)
         self.bodies = np.flatnonzero(model.body_rootid == model.body_rootid[arm.tip.body])
         say(f"tip: {arm.tip.name}, on an arm of {model.nu} joints and {arm.length:.2f} m")
         stiffness = model.dof_M0[arm.dofs] * SERVO_FREQUENCY**2
-        self.servos = make_servos(model, stiffness, settings, ARM_TUNING)
+        self.servos = make_servos(model, stiffness, settings, is_new_model, ARM_TUNING)
         self.speed_limits = np.nan_to_num(self.servos.speed_limits, posinf=USUAL_JOINT_SPEED)
         self.strain = strain.Strain(self.servos, self.speed_limits)
         self.rest_controls = arm.home

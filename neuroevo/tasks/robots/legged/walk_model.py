@@ -28,16 +28,19 @@ def read_walker(source: Source, base: str | None, is_derived: bool = True) -> mu
     return spec
 
 
-def is_biped(arguments: Mapping[str, Any]) -> bool:
-    """Counts the feet that robot/walk finds with these arguments, for its preset."""
+def walker_kind(arguments: Mapping[str, Any]) -> str | None:
+    """Names the folder of envs/ whose preset suits robot/walk with these arguments, if one does."""
     given = {canonical_key(key): value for key, value in arguments.items()}
     # The task itself will report what it finds, or what is wrong.
     with muted(True), each_message_once(), suppress(UserError, TypeError):
-        base = Base(
-            compile_robot(read_walker(given["model"], given.get("base"))), given.get("base")
-        )
-        return len(Legs(base, given.get("pose"), given.get("feet", ())).feet) == 2
-    return False
+        spec = read_walker(given["model"], given.get("base"))
+        base = Base(compile_robot(spec), given.get("base"))
+        legs = Legs(base, given.get("pose"), given.get("feet", ()))
+        if len(legs.feet) == 2:
+            has_terrain = given.get("terrain", "model") != "model"
+            is_level = not has_terrain and Ground(legs, is_floor_only=False).is_level
+            return "biped" if is_level else "rough_biped"
+    return None
 
 
 def add_terrain(

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -67,9 +66,8 @@ class Walker(RobotTask):
         super()._fit(is_new_model)
         settings = self.settings
         self._fit_body()
-        if not is_new_model:  # it has the given gains already, and they may have been edited
-            settings = replace(settings, kp=(), kd=())
-        self.servos = make_servos(self.model, self.base.weight * self.height, settings)
+        stiffness = self.base.weight * self.height
+        self.servos = make_servos(self.model, stiffness, settings, is_new_model)
         self._fit_gait()
         self._fit_policy()
         if is_new_model and settings.collisions == "reduced":
