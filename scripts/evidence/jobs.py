@@ -86,7 +86,7 @@ ROBOTS = {
     "robot-reach": Single("robot/reach"),
     "robot-hover": Single("robot/hover"),
 }
-ROBOTS_WITH_ALL_SEEDS = ("robot-walk", "robot-hover")
+ROBOTS_WITH_ALL_SEEDS = ("robot-walk", "robot-rough", "robot-hover")
 ROBOT_LEARNERS = ("ppo", "openes")
 ROBOT_LEARNER_SECONDS = 40
 # Where each teacher's training stops.

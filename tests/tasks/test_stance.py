@@ -13,6 +13,7 @@ from neuroevo.settings.resolve import new_config
 from neuroevo.tasks.mirror import task_mirrors
 from neuroevo.tasks.mujoco.arrays import NUMPY
 from neuroevo.tasks.mujoco.hooks import Hooks
+from neuroevo.tasks.robots.legged.gait import holding_torques
 from support.helpers import ROOT
 from support.one_step import task_of
 from tasks.test_robots import FEET, QUADRUPED, held_pose, hexapod, without
@@ -182,3 +183,12 @@ def test_a_subclass_keeps_the_command_that_it_draws():
 def test_the_preset_follows_the_robot_and_the_settings(flags, algo, generations):
     config = new_config({"env": "robot/walk"} | flags, {}, settings_of)
     assert (config.algo, config.generations) == (algo, generations)
+
+
+def test_the_holding_torques_keep_a_robot_in_its_pose():
+    walk = neuroevo.Walk()
+    data = mujoco.MjData(walk.model)
+    data.qpos = walk.standing
+    data.ctrl = walk.legs.angles + holding_torques(walk.legs) / walk.servos.kp
+    mujoco.mj_step(walk.model, data, round(3 / walk.model.opt.timestep))
+    assert abs(data.qpos[walk.legs.addresses] - walk.legs.angles).max() < 0.002

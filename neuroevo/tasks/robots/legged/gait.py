@@ -6,6 +6,7 @@ around the standing pose, so it is a few small matrices. The policy corrects wha
 
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from neuroevo.tasks.mujoco.arrays import Array
@@ -22,6 +23,18 @@ def _phase_groups(places: np.ndarray) -> np.ndarray:
 def _without_tiny_entries(matrix: np.ndarray) -> np.ndarray:
     """Rounds tiny entries to zero, which costs nothing in a kernel or an export."""
     return np.where(abs(matrix) < 1e-4, 0.0, matrix)
+
+
+def holding_torques(legs: Legs) -> np.ndarray:
+    """Returns the actuators' torques that keep the robot still in its pose, on all of its feet."""
+    data = posed(legs.model, legs.qpos)
+    mujoco.mj_forward(legs.model, data)
+    arms = np.array([legs.place(foot, data) for foot in legs.feet])
+    arms -= data.subtree_com[legs.base.body]
+    balance = np.vstack([np.ones(len(arms)), arms[:, :2].T])  # of forces, and of their moments
+    forces = np.linalg.lstsq(balance, [legs.base.weight, 0, 0])[0]
+    lifting = np.array([legs.jacobian(foot)[2] for foot in legs.feet])
+    return data.qfrc_bias[legs.dofs] - forces @ lifting
 
 
 class Gait:

@@ -7,7 +7,7 @@ import numpy as np
 
 from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.mujoco.mujoco_task import actuator_names
-from neuroevo.tasks.robots.legged.gait import Gait
+from neuroevo.tasks.robots.legged.gait import Gait, holding_torques
 from neuroevo.tasks.robots.legged.legs import Legs
 from neuroevo.tasks.robots.onboard_task import Output
 from neuroevo.tasks.robots.servos import Servos
@@ -60,6 +60,8 @@ class WalkController:
         self._height = legs.height
         self.is_biped = len(legs.feet) == 2
         self._stands_stiffly = is_level and not self.is_biped  # its pose alone holds it up
+        # The gait's own rest leaves out the legs' weight, so the base would sag aside from there.
+        self._to_stand = legs.angles + holding_torques(legs) / servos.kp - gait.rest
         self._keeps_targets = stands or np.isfinite(servos.speed_limits).any()
         self.in_legs = sorted(actuator for foot in legs.feet for actuator in foot.actuators)
         self._present = [
@@ -167,7 +169,9 @@ class WalkController:
     def act(self, xp: Any, observation: Array, action: Array, memory: Any, dt: float) -> Output:
         command = observation[:, :3]
         stepping = self.stepping(xp, observation)
-        correction = action * stepping if self._stands_stiffly else action
+        correction = action
+        if self.stands and self._stands_stiffly:
+            correction = action * stepping + xp.asarray(self._to_stand) * (1.0 - stepping)
         targets = self.gait.targets(xp, memory.phase, command * stepping) + correction
         targets = xp.clip(targets, *map(xp.asarray, self.servos.target_limits.T))
         phase = memory.phase + self.gait.frequency * dt * stepping
