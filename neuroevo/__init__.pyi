@@ -18,6 +18,7 @@ from .run import Run as Run
 from .sweeps.sweep import sweep as sweep
 from .tasks.batched import BatchedTask as BatchedTask
 from .tasks.batched import uniform as uniform
+from .tasks.equations.numpy_task import NumpyTask as NumpyTask
 from .tasks.mujoco.mujoco_task import MujocoTask as MujocoTask
 from .tasks.robots.arms.reach import Reach as Reach
 from .tasks.robots.hover import Hover as Hover

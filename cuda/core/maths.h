@@ -118,11 +118,4 @@ NE_FUNCTION auto arctan2(A given_y, B given_x) {
   return select(y < 0.f, -angle, angle);
 }
 
-// The angle in [-pi, pi] that points the same way as x.
-template <class V>
-NE_FUNCTION V wrap_angle(V x) {
-  V turns = rint(x * 0.159154943f);
-  return fma(turns, 1.7484555e-07f, fma(turns, -6.2831855f, x));
-}
-
 }  // namespace ne

@@ -1,4 +1,4 @@
-// What a fused task provides. Each header in envs/ defines, in namespace ne:
+// What a fused task provides. evaluation/fused/tracing.py writes, in namespace ne:
 //
 //   struct Task {
 //     static constexpr int STATE;      floats that describe a world
@@ -39,7 +39,7 @@ NE_FUNCTION BitLane scrambled(BitLane x) {
 }
 
 // A task's random number, strictly inside (0, 1). The operands are whole numbers below 2^24.
-// The other engines get the same one from neuroevo/tasks/mujoco/arrays.py.
+// The other engines get the same one from neuroevo/tasks/keys.py.
 NE_FUNCTION Lane keyed_uniform(Lane key, Lane step, float index) {
   const BitLane of_step = scrambled(scrambled((BitLane)to_int(key)) + (BitLane)to_int(step));
   return (to_float((IntLane)(scrambled(of_step + unsigned(index)) >> 9)) + 0.5f) * (1.f / 8388608.f);

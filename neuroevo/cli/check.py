@@ -76,7 +76,7 @@ def _print_findings(findings: "Findings") -> None:
         print(f"{name} does not fuse. It has {counted(len(findings.blockers), 'blocker')}:")
     for blocker in findings.blockers:
         _print_blocker(blocker)
-    if findings.blockers:
+    if findings.blockers and findings.has_model:
         print("Any such change makes another model. --sim mujoco trains this one as it is.")
     if findings.agreement:
         _print_agreement(findings.agreement, findings.control_period)

@@ -24,6 +24,11 @@ def read(slot: Slot) -> Symbol:
     return Symbol(current_graph().append(Op.READ, slot, mask=slot.mask))
 
 
+def read_row(name: str, size: int) -> np.ndarray:
+    """Returns the elements of an input array."""
+    return np.array([read(Slot(name, index)) for index in range(size)], object)
+
+
 def assign(slot: Slot, value: Value) -> None:
     source = operand(value, slot.mask)
     op = Op.FILL if isinstance(source, float) else Op.ASSIGN

@@ -19,6 +19,7 @@ from neuroevo.codegen.passes import fuse_products
 from neuroevo.codegen.symbols import Symbol, Value, as_float, is_same, is_zero, operand, record
 
 _TINY = 2.0**-126  # the least float32 that has all its digits
+_WHOLE = 2.0**23
 
 
 def _in_order(a: Value, b: Value) -> tuple[Symbol, Value]:
@@ -106,6 +107,12 @@ def _log(x: Symbol) -> Value:
     return _where(in_range, record(Op.LOG, x), beyond)
 
 
+def _rint(x: Symbol) -> Value:
+    """Rounds by adding 2^23, from which on a float32 has no fraction."""
+    shift = _where(x < 0.0, -_WHOLE, _WHOLE)
+    return _where(abs(x) < _WHOLE, (x + shift) - shift, x)
+
+
 def _logical(op: Op, with_known: Callable[[Symbol, bool], Value]) -> Callable[..., Value]:
     """Makes the rule for a commutative operation on masks, given its result when one is known."""
 
@@ -138,6 +145,7 @@ _RULES: dict[Op, Callable[..., Value]] = {
     Op.WHERE: _where,
     Op.EXP: _exp,
     Op.LOG: _log,
+    Op.RINT: _rint,
     Op.LOGICAL_AND: _logical(Op.LOGICAL_AND, lambda mask, known: mask if known else False),
     Op.LOGICAL_OR: _logical(Op.LOGICAL_OR, lambda mask, known: True if known else mask),
     Op.LOGICAL_XOR: _logical(Op.LOGICAL_XOR, lambda mask, known: ~mask if known else mask),

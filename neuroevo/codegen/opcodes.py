@@ -69,12 +69,11 @@ class Op(enum.Enum):
     WHERE = OpInfo(Role.ELEMENTWISE, lambda mask, a, b: a if mask else b, arity=3, mask_operands=1)
 
     # On lanes these four hold only within the ranges to which the tree functions limit their
-    # operands. A folding graph extends the first two. The others have no `evaluate`, which keeps
-    # them out of a task's functions.
+    # operands. A folding graph extends the first three, and refuses the last.
     EXP = _number(1, np.exp)
     LOG = _number(1, np.log)
+    RINT = _number(1, np.rint)
     TAN = _number(1)
-    RINT = _number(1)
 
     LESS = _test(2, operator.lt)
     GREATER = _test(2, operator.gt)

@@ -19,13 +19,14 @@ from neuroevo.codegen.passes import remove_dead_code
 Program = list[list[Any]]
 
 _FUNCTIONS = {op.function_name: op for op in Op if op.info.role is Role.ELEMENTWISE}
+_IN_LIBRARIES = (Op.EXP, Op.LOG, Op.RINT)
 _LARGEST = 3.4e38  # of float32
 
 
 class PortableGraph(FoldingGraph):
-    """Folds as the kernels do, but leaves exp and log to each language's own library."""
+    """Folds as the kernels do, but leaves exp, log and rint to each language's own library."""
 
-    rules = {op: rule for op, rule in FoldingGraph.rules.items() if op not in (Op.EXP, Op.LOG)}  # noqa: RUF012
+    rules = {op: rule for op, rule in FoldingGraph.rules.items() if op not in _IN_LIBRARIES}  # noqa: RUF012
 
 
 def program_of(graph: PortableGraph) -> Program:

@@ -147,6 +147,13 @@ def as_float(value: Value) -> Value:
     return Symbol(operand(value)) if isinstance(value, Symbol) else float(value)  # type: ignore[arg-type]
 
 
+def as_truth(value: Value) -> Value:
+    """Turns a number into whether it differs from 0, and leaves a truth value as it is."""
+    if not isinstance(value, Symbol):
+        return bool(value)
+    return value if is_truth(value) else apply(Op.NOT_EQUAL, value, 0.0)
+
+
 def is_zero(value: Value) -> bool:
     """Returns whether the value is known to be zero while tracing."""
     return not isinstance(value, Symbol) and value == 0

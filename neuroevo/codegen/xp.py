@@ -1,21 +1,18 @@
-"""Stands in for NumPy, so that a function written against NumPy's names can be traced.
+"""The opcodes as functions, under NumPy's names, as in `xp.sqrt` and `xp.where`.
 
-Each elementwise opcode is here under its name, as in `xp.sqrt` and `xp.where`. They take known
-numbers, symbols, and arrays of either. With no symbol among its operands, a function computes.
+They take known numbers, symbols, and object arrays of either. With no symbol among its operands, a
+function computes. A task's own code gets the fuller likeness of NumPy in `traced`.
 """
 
-import builtins
 import functools
 import math
-from collections.abc import Callable, Sequence
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from neuroevo.codegen.graph import current_graph
 from neuroevo.codegen.opcodes import Op, Role, Table
-from neuroevo.codegen.symbols import Symbol, Value, apply, as_float, is_truth
+from neuroevo.codegen.symbols import Symbol, Value, apply
 
 _SCALARS = (Symbol, float, int, np.generic)
 
@@ -27,16 +24,16 @@ def _broadcasting(function: Callable[..., Value], arity: int) -> Callable[..., V
     def broadcast(*values: Value) -> Value:
         if len(values) != arity:
             raise TypeError(f"a function of {arity} operands was given {len(values)}")
-        if builtins.all(isinstance(value, _SCALARS) for value in values):
+        if all(isinstance(value, _SCALARS) for value in values):
             return function(*values)
         result = each(*(np.asarray(value, object) for value in values))
-        return np.asarray(result, object).view(Traced)
+        return np.asarray(result, object)
 
     return broadcast
 
 
 def _call(op: Op, *values: Value) -> Value:
-    if builtins.any(isinstance(value, Symbol) for value in values):
+    if any(isinstance(value, Symbol) for value in values):
         return apply(op, *values)
     if op.info.evaluate is None:
         raise TypeError(f"xp has no {op.function_name}")
@@ -50,65 +47,10 @@ _ELEMENTWISE = {
 }
 
 
-def _holds_truths(values: Value) -> bool:
-    return builtins.all(map(is_truth, np.asarray(values, object).flat))
-
-
-def _typed_like(result: Value, *operands: Value) -> Value:
-    """Gives an array NumPy's type: truth values if every operand holds those, or else numbers.
-
-    So the sum of two conditions is their `or`, and a condition stacked on a number counts as 1.
-    """
-    if not isinstance(result, np.ndarray):
-        return result
-    convert = _as_truths if builtins.all(map(_holds_truths, operands)) else _as_floats
-    return convert(result)
-
-
-def _keeping_truths(function: Callable[..., Value], skipped: int = 0) -> Callable[..., Value]:
-    """Applies `_typed_like` to a function. The first `skipped` operands do not count."""
-    return lambda *values: _typed_like(function(*values), *values[skipped:])
-
-
-_as_truths = _broadcasting(lambda x: x if is_truth(x) else _call(Op.NOT_EQUAL, x, 0.0), 1)
-_as_floats = _broadcasting(as_float, 1)
-_ELEMENTWISE["where"] = _keeping_truths(_ELEMENTWISE["where"], skipped=1)
-for _name in ("add", "multiply", "minimum", "maximum", "abs"):
-    _ELEMENTWISE[_name] = _keeping_truths(_ELEMENTWISE[_name])
-
-
 def __getattr__(name: str) -> Callable[..., Value]:
     if name not in _ELEMENTWISE:
         raise AttributeError(f"xp has no {name}")
     return _ELEMENTWISE[name]
-
-
-class Traced(np.ndarray):
-    """An array of symbols. NumPy's own comparisons would force each result to a bool."""
-
-    __lt__ = _ELEMENTWISE["less"]
-    __gt__ = _ELEMENTWISE["greater"]
-    __le__ = _ELEMENTWISE["less_equal"]
-    __ge__ = _ELEMENTWISE["greater_equal"]
-    __invert__ = _ELEMENTWISE["logical_not"]  # Python's own ~True is -2
-    __abs__ = _ELEMENTWISE["abs"]
-    __add__ = _keeping_truths(np.ndarray.__add__)
-    __radd__ = _keeping_truths(np.ndarray.__radd__)
-    __mul__ = _keeping_truths(np.ndarray.__mul__)
-    __rmul__ = _keeping_truths(np.ndarray.__rmul__)
-    __matmul__ = _keeping_truths(np.ndarray.__matmul__)
-
-    def __iadd__(self, other: Value) -> "Traced":  # type: ignore[misc]
-        self[...] = self + other
-        return self
-
-    def __imul__(self, other: Value) -> "Traced":  # type: ignore[misc]
-        self[...] = self * other
-        return self
-
-    def sum(self, *axes: Any, **options: Any) -> Value:
-        """Counts truth values, even where there is only one to add."""
-        return np.ndarray.sum(_as_floats(self), *axes, **options)
 
 
 def _clip(value: Value, low: Value, high: Value) -> Value:
@@ -121,39 +63,6 @@ def _clip(value: Value, low: Value, high: Value) -> Value:
 
 clip = _broadcasting(_clip, 3)
 square = _broadcasting(lambda value: value * value, 1)
-zeros_like = _keeping_truths(_broadcasting(lambda value: 0.0, 1))
-ones_like = _keeping_truths(_broadcasting(lambda value: 1.0, 1))
-sum = np.sum
-pi = np.pi
-
-
-def asarray(values: Value) -> Traced:
-    if getattr(values, "dtype", None) != np.dtype(object) and not _holds_truths(values):
-        values = np.asarray(values, np.float64)
-    return np.array(values, object).view(Traced)
-
-
-def concatenate(arrays: Sequence[np.ndarray], axis: int = 0) -> Traced:
-    return _typed_like(np.concatenate(arrays, axis), *arrays)
-
-
-def stack(arrays: Sequence[np.ndarray], axis: int = 0) -> Traced:
-    return _typed_like(np.stack(arrays, axis), *arrays)
-
-
-def all(masks: np.ndarray, axis: int) -> Value:
-    return functools.reduce(_ELEMENTWISE["logical_and"], np.moveaxis(masks, axis, 0))
-
-
-def any(masks: np.ndarray, axis: int) -> Value:
-    return functools.reduce(_ELEMENTWISE["logical_or"], np.moveaxis(masks, axis, 0))
-
-
-def _norm(x: np.ndarray, *, axis: int, keepdims: bool = False) -> Value:
-    return _ELEMENTWISE["sqrt"]((x * x).sum(axis, keepdims=keepdims))
-
-
-linalg = SimpleNamespace(norm=_norm)
 
 
 # In the functions below, one symbol stands for a whole [batch, n] tensor.

@@ -65,14 +65,14 @@ class Comparison:
 
     def figure(self) -> "Figure":
         """Returns the Matplotlib figure that `save` writes, for changes of your own."""
-        from neuroevo.comparison.drawing import styled
         from neuroevo.comparison.figure import main_figure
+        from neuroevo.system.plotting import styled
 
         with styled():
             return main_figure(self._scores, self._settings.axis, self._settings.metric)
 
     def _picture(self, kind: str, dpi: int = 200) -> bytes:
-        from neuroevo.comparison.drawing import rendered
+        from neuroevo.system.plotting import rendered
 
         return rendered(self.figure, kind, dpi)
 

@@ -11,13 +11,11 @@ from matplotlib.figure import Figure
 
 from neuroevo.comparison.drawing import (
     add_legend,
-    color,
     curve_of,
     draw_curves,
     label_axes,
     legend_inches,
     method_numbers,
-    rendered,
     shortened,
 )
 from neuroevo.comparison.groups import Group, by_task
@@ -25,6 +23,7 @@ from neuroevo.comparison.reading import Record, read_record
 from neuroevo.comparison.scores import Scores
 from neuroevo.system.console import printable
 from neuroevo.system.numbers import return_text
+from neuroevo.system.plotting import color, rendered
 from neuroevo.system.user_code import short_name
 
 COLUMNS = 3

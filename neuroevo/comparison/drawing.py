@@ -1,12 +1,8 @@
-"""What all of a comparison's plots share: the style, the colors and a panel of curves."""
+"""What all of a comparison's plots share: the methods' lines, and a panel of curves."""
 
-import io
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,6 +13,7 @@ from neuroevo.comparison.bootstrap import STATISTICS, Estimate, estimate
 from neuroevo.comparison.groups import Group
 from neuroevo.comparison.reading import Record
 from neuroevo.system.console import printable
+from neuroevo.system.plotting import COLORS, color
 
 MOST_LEGEND_ENTRIES = 24
 AXIS_LABELS = {"env_steps": "Env steps", "seconds": "Wall time (s)", "generation": "Generation"}
@@ -25,36 +22,7 @@ METRIC_LABELS = {
     "eval_return": "Validation return",
     "return_mean": "Population's mean return",
 }
-# Okabe and Ito's colors, which color-blind readers can tell apart, without their yellow.
-_SAFE_COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
-_COLORS = (*_SAFE_COLORS, "#882255", "#999933", "#999999")
 _DASHES = ("-", "--", ":", "-.")
-_STYLE: Any = {
-    "text.parse_math": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "neuroevo",
-    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
-    "font.size": 8,
-    "xtick.labelsize": 7,
-    "ytick.labelsize": 7,
-    "axes.titlesize": 9,
-    "axes.linewidth": 0.6,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "grid.color": "#e6e6e6",
-    "grid.linewidth": 0.5,
-    "legend.frameon": False,
-}
-# Matplotlib writes these unless they are set to None.
-_METADATA = {
-    "svg": ("Date", "Creator", "Format", "Type"),
-    "png": ("Software",),
-    "pdf": ("CreationDate",),
-}
-
 
 POINTS = 240  # per curve, however long its runs are
 RESAMPLES = 1000
@@ -78,13 +46,9 @@ def curve_of(record: Record, axis: str, metric: str) -> Curve:
     return Curve(record.series[axis][known], values[known])
 
 
-def color(index: int) -> str:
-    return _COLORS[index % len(_COLORS)]
-
-
 def _dashes(index: int) -> Any:
     """Tells apart the methods that share a color."""
-    return _DASHES[index // len(_COLORS) % len(_DASHES)]
+    return _DASHES[index // len(COLORS) % len(_DASHES)]
 
 
 def method_numbers(groups: Sequence[Group]) -> dict[str, int]:
@@ -95,29 +59,6 @@ def method_numbers(groups: Sequence[Group]) -> dict[str, int]:
 def shortened(text: str, length: int) -> str:
     """Replaces the start of a text with "..." if it is longer than `length`."""
     return text if len(text) <= length else "..." + text[3 - length :]
-
-
-@contextmanager
-def styled() -> Iterator[None]:
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        yield
-
-
-class StyledFigure(Figure):
-    """A figure that saves in the style, some of which Matplotlib reads only then."""
-
-    def savefig(self, *arguments: Any, **keywords: Any) -> None:
-        with styled():
-            super().savefig(*arguments, **keywords)
-
-
-def rendered(draw: Callable[[], Figure], kind: str, dpi: int = 200) -> bytes:
-    """Draws a figure in the style, and returns it as a png, svg or pdf file."""
-    file = io.BytesIO()
-    with styled():
-        draw().savefig(file, format=kind, dpi=dpi, metadata=dict.fromkeys(_METADATA[kind]))
-    return file.getvalue()
 
 
 def label_axes(axes: Axes, axis: str, metric: str) -> None:

@@ -10,9 +10,7 @@ from matplotlib.figure import Figure
 
 from neuroevo.comparison.bootstrap import STATISTIC_NAMES
 from neuroevo.comparison.drawing import (
-    StyledFigure,
     add_legend,
-    color,
     draw_curves,
     legend_inches,
     method_numbers,
@@ -20,6 +18,7 @@ from neuroevo.comparison.drawing import (
 )
 from neuroevo.comparison.groups import Group, by_task
 from neuroevo.comparison.scores import TEST, Aggregate, Scores
+from neuroevo.system.plotting import StyledFigure, color
 
 PAGE_INCHES = 7.0  # the width of a two-column page's text
 ROW_INCHES = 2.1

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 
 from neuroevo.comparison.details import details_figure
-from neuroevo.comparison.drawing import color, method_numbers, rendered
+from neuroevo.comparison.drawing import method_numbers
 from neuroevo.comparison.groups import Group, by_task
 from neuroevo.comparison.scores import Scores
 from neuroevo.comparison.tables import (
@@ -16,6 +16,7 @@ from neuroevo.comparison.tables import (
 )
 from neuroevo.system.console import printable
 from neuroevo.system.numbers import return_text
+from neuroevo.system.plotting import color, rendered
 
 _HEAD = """<!doctype html>
 <html lang="en">

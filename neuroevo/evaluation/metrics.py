@@ -7,10 +7,14 @@ from collections.abc import Mapping, Sequence
 from neuroevo.evaluation.results import Evaluation
 from neuroevo.kernels.transfer import download
 from neuroevo.system.console import printable, warn
-from neuroevo.tasks.measures import FINAL_OBSERVATION, REWARD_TERM, SURVIVAL_BONUS, mean_measures
+from neuroevo.tasks.measures import (
+    FINAL_OBSERVATION,
+    MEASURE,
+    REWARD_TERM,
+    SURVIVAL_BONUS,
+    mean_measures,
+)
 from neuroevo.tasks.task import Task
-
-MEASURE = "measure/"
 
 
 def info_metrics(episodes: Sequence[Mapping[str, float]]) -> dict[str, float]:
@@ -32,7 +36,7 @@ def metrics_of(task: Task, evaluation: Evaluation, member: int) -> dict[str, flo
     }
     terms = {name: measures.pop(name) for name in list(measures) if name.startswith(REWARD_TERM)}
     summary: Mapping[str, float] = mean_measures(measures)
-    if task.has_metrics:
+    if task.reference == "mujoco":
         lengths = download(evaluation.lengths[member])
         summary = task.mujoco_task.summarize_episodes(measures, lengths)
     metrics = mean_measures(terms)
@@ -43,7 +47,7 @@ def metrics_of(task: Task, evaluation: Evaluation, member: int) -> dict[str, flo
 
 
 def warn_of_bounds(task: Task, metrics: Mapping[str, float]) -> None:
-    bounds = task.mujoco_task.metric_bounds if task.has_metrics else {}
+    bounds = task.mujoco_task.metric_bounds if task.reference == "mujoco" else {}
     for name, (most, meaning) in bounds.items():
         value = metrics.get(f"{MEASURE}{name}", -math.inf)
         if value > most:

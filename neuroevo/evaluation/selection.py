@@ -18,7 +18,6 @@ from neuroevo.tasks.task import Task
 OPEN_ENDED_GENERATIONS = 300  # that --device auto assumes of work with no limit
 # A fused step, for --device auto. Both are rounded from docs/performance.md.
 _OPERATIONS_PER_DOF = 600  # in a step of MuJoCo's physics
-_CLASSIC_OPERATIONS = 100
 _CORE_SECONDS_PER_OPERATION = 1e-10
 
 
@@ -76,7 +75,7 @@ def _usable_gpu(wanted: int | None) -> int | None:
 
 def _fused_step_seconds(request: SimulatorRequest) -> float:
     definition = request.task.definition
-    operations = _CLASSIC_OPERATIONS
+    operations = request.task.operations
     if definition:
         operations = _OPERATIONS_PER_DOF * definition.model.nv * definition.frame_skip
     return _CORE_SECONDS_PER_OPERATION * (operations + request.controller.genes)

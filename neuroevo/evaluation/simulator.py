@@ -27,6 +27,11 @@ MAX_LAYER_WIDTH = 2**17  # a layer's values are on a thread's stack
 class Unsupported(Exception):
     """A simulator does not implement this very task. The text says what it lacks."""
 
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause} ({remedy})" if remedy else cause)
+        self.cause = cause
+        self.remedy = remedy
+
 
 @dataclass(frozen=True)
 class SimulatorRequest:

@@ -68,8 +68,6 @@ def inline_includes(text: str, seen: set[str] | None = None) -> str:
             return ""
         seen.add(name)
         path = data_folder("cuda") / name
-        if not path.exists():
-            path = data_folder("envs") / name
         header = path.read_text(encoding="utf-8").replace("#pragma once\n", "")
         return inline_includes(header, seen)
 

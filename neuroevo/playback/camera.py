@@ -27,7 +27,9 @@ def _render_camera(task: Task) -> tuple[Picture, float]:
     metadata = getattr(env, "metadata", {})
     if isinstance(env, gym.Env):
         if "rgb_array" not in metadata.get("render_modes", ()):
-            raise UserError(f"{name} cannot be drawn: it has no rgb_array render mode")
+            raise UserError(
+                f"{name} cannot be drawn: it has no rgb_array render mode; try --plot FILE.png"
+            )
         env.render_mode = "rgb_array"
     elif not hasattr(env, "render"):
         raise UserError(

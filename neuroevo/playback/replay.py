@@ -22,6 +22,7 @@ from neuroevo.system.resources import usable_cores
 from neuroevo.system.trust import require_trusted
 from neuroevo.tasks.catalog import canonical_name, name_of, open_task
 from neuroevo.tasks.episode import Episode, run_policy
+from neuroevo.tasks.gym_measures import episode_metrics, task_meter
 from neuroevo.tasks.makers import EnvFactory
 from neuroevo.tasks.task import Task
 
@@ -134,27 +135,28 @@ def _run_episodes(policy: Policy, task: Task, settings: ReplaySettings) -> Score
     in_reference = sim == task.reference and not on_gpu
     episodes: list[Episode] = []
     with closing(task):
-        if settings.video or settings.trajectories or settings.allows_window:
+        if settings.video or settings.trajectories or settings.plot or settings.allows_window:
             from neuroevo.playback.watch import watch
 
             if not in_reference:
-                if settings.trajectories:
-                    raise UserError(f"--trajectories come from --sim {task.reference} on the CPU")
+                if settings.trajectories or settings.plot:
+                    what = "--trajectories" if settings.trajectories else "the steps of --plot"
+                    raise UserError(f"{what} come from --sim {task.reference} on the CPU")
                 say(
                     f"the pictures come from --sim {task.reference}, "
                     f"and the scores from --sim {sim}"
                 )
             episodes = watch(policy, task, seeds, settings)
         if in_reference and sim == "gymnasium":
-            episodes += [
-                run_policy(policy, task.env, task.info, each) for each in seeds[len(episodes) :]
-            ]
+            meter = task_meter(task)
+            for seed in seeds[len(episodes) :]:
+                episodes.append(run_policy(policy, task.env, task.info, seed, meter=meter))
         has_all = in_reference and len(episodes) == len(seeds)
         returns = [episode.total for episode in episodes]
         lengths = [episode.length for episode in episodes]
-        if has_all and not task.has_metrics:
+        if has_all and sim != "mujoco":
             say(f"{task.info.env}: simulator {sim} on cpu")
-            return Scores(returns, lengths, sim)
+            return Scores(returns, lengths, sim, episode_metrics(episodes))
 
         from neuroevo.evaluation.metrics import warn_of_bounds  # these import torch
         from neuroevo.evaluation.scoring import score_policy

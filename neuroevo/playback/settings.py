@@ -37,6 +37,9 @@ class ReplaySettings(Settings):
     video_episodes: int = option(1, "episodes in the video", low=1)
     width: int = option(480, "width of MuJoCo's pictures, in pixels", low=16, high=4096)
     trajectories: str | None = option(None, "write every step to an .npz file", "FILE")
+    plot: str | None = option(
+        None, "draw observations, actions and reward against time: .png, .svg or .pdf", "FILE"
+    )
 
     def check(self) -> None:
         require_device_name(self.device)
@@ -52,10 +55,13 @@ class ReplaySettings(Settings):
             video = str(output_path(video, (".mp4", ".gif")))
         if trajectories is not None:
             trajectories = str(output_path(trajectories, (".npz",)))
+        plot = self.plot
+        if plot is not None:
+            plot = str(output_path(plot, (".png", ".svg", ".pdf")))
         window = self.window
-        if window is None and (video or trajectories or self.sim or not may_open_window):
+        if window is None and (video or trajectories or plot or self.sim or not may_open_window):
             window = False
-        return replace(self, video=video, trajectories=trajectories, window=window)
+        return replace(self, video=video, trajectories=trajectories, plot=plot, window=window)
 
     @property
     def allows_window(self) -> bool:

@@ -1,4 +1,4 @@
-"""Runs episodes step by step, for a window, a video or a file of trajectories."""
+"""Runs episodes step by step, for a window, a video, a plot or a file of trajectories."""
 
 import io
 from collections import defaultdict
@@ -18,7 +18,10 @@ from neuroevo.playback.settings import ReplaySettings
 from neuroevo.system.console import printable, say, warn
 from neuroevo.system.files import write_atomically
 from neuroevo.tasks.episode import Episode, run_policy
+from neuroevo.tasks.gym_measures import task_meter
 from neuroevo.tasks.task import Task
+
+PLOTTED_EPISODES = 4
 
 
 def _as_array(space: Space, value: Any) -> np.ndarray:
@@ -41,6 +44,7 @@ class _WatchedEnv:
         self.window: Window | None = None
         self.video: Video | None = None
         self.filming = False  # whether the current episode goes into the video
+        self.recording = False  # and whether its steps are kept
         self.recorded: dict[str, list[Any]] = defaultdict(list)  # by step
 
     def open_screens(self, stack: ExitStack) -> None:
@@ -62,7 +66,7 @@ class _WatchedEnv:
     def is_watched(self) -> bool:
         """Whether a recording, the video or an open window follows the current episode."""
         has_window = self.window is not None and self.window.is_open
-        return bool(self.settings.trajectories) or self.filming or has_window
+        return self.recording or self.filming or has_window
 
     def _observe(self, observation: Any) -> None:
         self.observation = _as_array(self.task.info.observations, observation)
@@ -82,7 +86,7 @@ class _WatchedEnv:
         action_copy = _as_array(self.task.info.actions, action)  # the env may change it in place
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._observe(observation)
-        if self.settings.trajectories:
+        if self.recording:
             self.recorded["seeds"].append(self.seed)
             self.recorded["observations"].append(previous_observation)
             self.recorded["actions"].append(action_copy)
@@ -104,17 +108,20 @@ class _WatchedEnv:
 def watch(policy: Policy, task: Task, seeds: range, settings: ReplaySettings) -> list[Episode]:
     """Runs an episode per seed in the task's reference simulator, and returns the finished ones.
 
-    It stops early once the video has its episodes and no window is open, unless trajectories are
-    being recorded.
+    It stops early once the video and the plot have their episodes and no window is open, unless
+    trajectories are being recorded.
     """
     watched = _WatchedEnv(task, settings)
+    meter = task_meter(task)
     episodes = []
     with ExitStack() as stack:
         if settings.video or settings.allows_window:
             watched.open_screens(stack)
         for index, seed in enumerate(seeds):
             watched.filming = watched.video is not None and index < settings.video_episodes
-            episode = run_policy(policy, watched, task.info, seed, watched.is_watched)
+            is_plotted = bool(settings.plot) and index < PLOTTED_EPISODES
+            watched.recording = bool(settings.trajectories) or is_plotted
+            episode = run_policy(policy, watched, task.info, seed, watched.is_watched, meter)
             if not watched.is_watched():
                 break
             episodes.append(episode)
@@ -124,4 +131,10 @@ def watch(policy: Policy, task: Task, seeds: range, settings: ReplaySettings) ->
     if settings.trajectories:
         watched.save_trajectories(Path(settings.trajectories))
         say(f"wrote {settings.trajectories}")
+    if settings.plot:
+        from neuroevo.playback.plot import save_plot
+
+        steps = {name: np.array(each) for name, each in watched.recorded.items()}
+        save_plot(Path(settings.plot), task, steps, seeds[:PLOTTED_EPISODES])
+        say(f"wrote {settings.plot}")
     return episodes

@@ -110,7 +110,7 @@ _JAX_ENV = GpuThreshold(worlds_per_thread=32, cpu_seconds=1, core_step_seconds=1
 # Fastest first. On a CPU, Warp and MJX are slower than MuJoCo itself.
 SIMULATORS = {
     "fused": SimulatorRow(
-        ("classic", "mujoco"),
+        ("numpy", "mujoco"),
         backend="evaluation.fused.backend:open_fused",
         gpu_threshold=GpuThreshold(worlds_per_thread=64, cpu_seconds=5),
     ),

@@ -84,15 +84,15 @@ def _is_known_by_value(definition: Any) -> bool:
     return file is not None and b"__main__" in file.read_bytes()
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
+def global_names(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+            yield from global_names(constant)
 
 
 def _function_parts(function: FunctionType) -> list[Any]:
-    names = _global_names(function.__code__)
+    names = global_names(function.__code__)
     referred = {name: function.__globals__[name] for name in names if name in function.__globals__}
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     for name, cell in cells:

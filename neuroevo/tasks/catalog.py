@@ -1,6 +1,7 @@
 """Opens the task that a user names."""
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +15,10 @@ from neuroevo.runs.formats.schema import OnboardHeader
 from neuroevo.settings.fields import value_text
 from neuroevo.system import user_code
 from neuroevo.tasks.classic import CLASSIC_TASKS
+from neuroevo.tasks.equations.env import EquationsEnv
+from neuroevo.tasks.equations.numpy_task import NumpyTask
+from neuroevo.tasks.equations.symbolic import count_operations
+from neuroevo.tasks.equations.trial import refuse_side_effects
 from neuroevo.tasks.gym_spaces import describe_space
 from neuroevo.tasks.makers import FAMILIES, ROBOT_TASKS, EnvFactory, Maker, find_maker, try_a_step
 from neuroevo.tasks.sources import env_layers, sources_of
@@ -44,6 +49,7 @@ class _Kind(NamedTuple):
     definition: "MujocoTask | None" = None
     lacks: tuple[str, ...] = ()
     side_effect: "SideEffect | None" = None
+    operations: int = Task.operations
 
 
 def canonical_name(env: str) -> str:
@@ -91,7 +97,7 @@ def _require_batched(name: str, env: Any) -> None:
     if not isinstance(env, BatchedTask) or isinstance(env, gym.vector.VectorEnv):
         raise UserError(
             f"{name} gave a {type(env).__name__}, "
-            "not a Gymnasium env, a batched task or a MujocoTask"
+            "not a Gymnasium env, a batched task, a MujocoTask or a NumpyTask"
         )
     actions = env.action_space
     is_continuous = isinstance(actions, gym.spaces.Box) and actions.dtype.kind == "f"
@@ -111,7 +117,7 @@ def _classify(name: str, env: Any, maker: Maker) -> _Kind:
         if definition:
             return _Kind(("gymnasium", "mujoco"), definition, definition.lacks)
         if maker.stock in CLASSIC_TASKS:
-            return _Kind(("gymnasium", "classic"))
+            return _Kind(("gymnasium", "numpy"))
         return _Kind(("gymnasium",))
     from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
 
@@ -133,7 +139,7 @@ def _classify(name: str, env: Any, maker: Maker) -> _Kind:
 
 
 def _declared_horizon(env: Any) -> int | None:
-    if not isinstance(env, gym.Env):
+    if isinstance(env, EquationsEnv) or not isinstance(env, gym.Env):
         return getattr(env, "max_episode_steps", None)
     limits = [each for each in env_layers(env) if isinstance(each, gym.wrappers.TimeLimit)]
     return min((limit._max_episode_steps for limit in limits), default=None)
@@ -201,10 +207,21 @@ def _as_user_errors(
         raise UserError(f"cannot make {name}{given}: {' '.join(cause.split())}") from None
 
 
+def _make_as_env(make: Callable[[], NumpyTask], horizon: int | None) -> EquationsEnv:
+    return EquationsEnv(make(), horizon)
+
+
 def _build_task(
     name: str, arguments: Mapping[str, Any], horizon: int | None, maker: Maker, env: Any
 ) -> Task:
-    kind = _classify(name, env, maker)
+    made = env
+    if isinstance(made, NumpyTask):
+        env = EquationsEnv(made, horizon)
+        maker = maker._replace(make=functools.partial(_make_as_env, maker.make, horizon))
+        kind = _Kind(("gymnasium", "numpy"), operations=count_operations(env.hooks))
+        refuse_side_effects(env.hooks)
+    else:
+        kind = _classify(name, env, maker)
     observation_space = describe_space(env.observation_space, "observation")
     action_space = describe_space(env.action_space, "action")
     inputs = build_space(observation_space).inputs
@@ -224,7 +241,7 @@ def _build_task(
         action_names=_names(getattr(named, "action_names", None), outputs, "action"),
         max_episode_steps=horizon or _declared_horizon(env),
         env_args=dict(arguments),
-        sources=sources_of(env, arguments, maker.origin),
+        sources=sources_of(made, arguments, maker.origin),
         onboard=_onboard(kind),
     )
     return Task(info, env, maker.make, maker.stock, **kind._asdict())

@@ -2,16 +2,23 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from neuroevo.errors import UserError
 from neuroevo.tasks.catalog import stock_definition
-from neuroevo.tasks.episode import Meter
-from neuroevo.tasks.measures import SURVIVAL_BONUS, declared_measures
+from neuroevo.tasks.episode import Episode, Meter
+from neuroevo.tasks.measures import (
+    MEASURE,
+    REWARD_TERM,
+    SURVIVAL_BONUS,
+    declared_measures,
+    mean_measures,
+)
 from neuroevo.tasks.mujoco.arrays import NUMPY
+from neuroevo.tasks.task import Task
 
 MOST_INFO_NAMES = 32  # of an episode; an env may make up a new name at every step
 _NUMBERS = (int, float)
@@ -76,3 +83,19 @@ def full_meter(env: Any, stock: str | None) -> Meter:
         return values
 
     return meter
+
+
+def task_meter(task: Task) -> Meter:
+    """Makes a meter of a NumpyTask's measures. For any other task, it measures nothing."""
+    is_measured = task.has_metrics and task.reference == "gymnasium"
+    return full_meter(task.env, task.stock) if is_measured else lambda action, info: {}
+
+
+def episode_metrics(episodes: Sequence[Episode]) -> dict[str, float]:
+    """Averages each reward term and measure over the steps, and then over the episodes."""
+    worked = [each for each in episodes if math.isfinite(each.total)]
+    measures = {}
+    for name in worked[0].sums if worked else ():
+        prefix = "" if name.startswith(REWARD_TERM) else MEASURE
+        measures[prefix + name] = np.array([each.sums[name] / each.length for each in worked])
+    return {name: mean for name, mean in mean_measures(measures).items() if math.isfinite(mean)}

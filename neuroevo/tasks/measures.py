@@ -16,6 +16,7 @@ from neuroevo.errors import UserError
 SURVIVAL_BONUS = "survival_bonus"
 FINAL_OBSERVATION = "final_observation"
 REWARD_TERM = "reward/"  # starts the name of a measure that is a named term of the reward
+MEASURE = "measure/"  # starts the name of any other among the metrics
 
 Measures = Mapping[str, Any]  # arrays of any library, with worlds along their first axis
 

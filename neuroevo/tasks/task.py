@@ -32,12 +32,13 @@ class Task:
     env: Any  # one instance, for the process that opened the task
     make: Callable[[], Any]  # makes another, in any process
     stock: str | None  # the entry point, if this is Gymnasium's own env with no wrappers added
-    # The forms in which it can be simulated: "gymnasium" for an env, "classic" for a header in
-    # envs/, "mujoco" for a MujocoTask, "torch" for a BatchedTask, "brax" or "playground".
+    # The forms in which it can be simulated: "gymnasium" for an env, "numpy" for a NumpyTask,
+    # "mujoco" for a MujocoTask, "torch" for a BatchedTask, "brax" or "playground".
     forms: tuple[str, ...]
     definition: "MujocoTask | None" = None
     lacks: tuple[str, ...] = ()  # what the env has and its definition does not honor
     side_effect: "SideEffect | None" = None  # of its definition, which only MuJoCo itself honors
+    operations: int = 100  # in a step of its "numpy" form
 
     @property
     def simulators(self) -> tuple[str, ...]:
@@ -51,8 +52,8 @@ class Task:
 
     @property
     def has_metrics(self) -> bool:
-        """Whether its measures and its reward's terms are logged, as a user's MujocoTask's are."""
-        return self.reference == "mujoco"
+        """Whether its measures and its reward's terms are logged, as a user's own task's are."""
+        return self.reference == "mujoco" or ("numpy" in self.forms and not self.stock)
 
     @property
     def mujoco_task(self) -> "MujocoTask":

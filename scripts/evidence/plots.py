@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from evidence.jobs import ALGORITHM_TASKS, NOISE_TASKS, RACING_ARMS, TASKS
 from evidence.records import CURVE_POINTS, Record
-from neuroevo.comparison.drawing import color
+from neuroevo.system.plotting import color
 
 
 def plot_studies(groups: dict[str, list[Record]], path: Path) -> None:

@@ -15,9 +15,9 @@ import neuroevo
 from benchmarks.measure import machine
 from evidence.jobs import Job
 from neuroevo.cli import main
-from neuroevo.evaluation.metrics import MEASURE
 from neuroevo.runs.metrics import Row, read_metrics
 from neuroevo.system.files import write_atomically
+from neuroevo.tasks.measures import MEASURE
 
 RECORDS = Path("results/runs.jsonl")
 EPISODES = 100

@@ -69,7 +69,7 @@ def test_a_mask_counts_as_one_or_zero():
     assert traced(FoldingGraph(), lambda a, b: (a < b) * 2) == "(((a < b) ? 1.0f : 0.0f) * 2.0f)"
 
 
-@pytest.mark.parametrize("name", ["tan", "rint", "isnan"])
+@pytest.mark.parametrize("name", ["tan", "isnan"])
 def test_a_folding_graph_refuses_what_it_could_get_wrong(name):
     with pytest.raises(TypeError, match=f"xp has no {name}"):
         traced(FoldingGraph(), lambda a, b: getattr(xp, name)(a), LANES)

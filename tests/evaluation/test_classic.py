@@ -46,6 +46,7 @@ def test_each_step_matches_gymnasium(env, arguments, device):
     states, actions, observations, rewards, endings = visited(task.env, 3000)
     if env == "Pendulum-v1":  # the kernel keeps its angle wrapped
         states[:, 0] = (states[:, 0] + np.pi) % (2 * np.pi) - np.pi
+    states = np.pad(states, [(0, 0), (0, len(fused_dynamics(task).start_ranges) - states.shape[1])])
     _, observed, rewarded, ended = fused_step(
         task,
         torch.tensor(states, dtype=torch.float32, device=device),
@@ -65,7 +66,8 @@ def test_starts_are_gymnasiums(env, device):
     (on_device,) = InitialStates(dynamics, device).of(np.array([seeds])).tolist()
     for seed, start, drawn in zip(seeds, dynamics.initial_states(seeds), on_device, strict=True):
         task.env.reset(seed=seed)
-        assert np.float32(task.env.unwrapped.state).tolist() == np.float32(start).tolist() == drawn
+        state = np.float32(task.env.unwrapped.state).tolist()
+        assert state == np.float32(start).tolist()[: len(state)] == drawn[: len(state)]
 
 
 @pytest.mark.parametrize("kind", KINDS)

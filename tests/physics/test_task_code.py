@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import neuroevo
-from support.one_step import Reader, stepped
+from codegen.test_traced import for_any_engine
+from support.one_step import Reader, mujoco_step, stepped
 
 BALL_ON_A_PAD = """<mujoco> <option timestep="0.01"/> <worldbody>
   <geom type="plane" size="9 9 1"/> <site name="pad" type="box" pos="3 0 0" size=".5 .5 .5"/>
@@ -69,3 +70,16 @@ def test_conditions_add_up_as_in_numpy():
     task = Conditions(mujoco.MjModel.from_xml_string(BALL_ON_A_PAD))
     found = stepped(task, qpos, 0 * qpos, np.zeros((4, 1))).observations
     assert found.tolist() == arithmetic_on_conditions(np, *qpos.T).tolist()
+
+
+def test_a_mujoco_task_has_the_functions_of_a_numpy_task():
+    class Functions(Reader):
+        def observe(self, xp, data):
+            return for_any_engine(xp, xp.concatenate([data.qpos, -0.5 * data.qpos[:, :1]], axis=1))
+
+    qpos = np.random.default_rng(0).uniform(0.2, 0.9, (20, 2))
+    task = Functions(mujoco.MjModel.from_xml_string(BALL_ON_A_PAD))
+    found = stepped(task, qpos, 0 * qpos, np.zeros((20, 1)))
+    x = np.array([mujoco_step(task.model, each, 0, 0).qpos for each in qpos])
+    expected = for_any_engine(np, np.hstack([x, -0.5 * x[:, :1]]))
+    np.testing.assert_allclose(found.observations, expected, rtol=1e-4, atol=1e-5)

@@ -43,6 +43,7 @@ class Findings:
     unreadable_sensors: list[Blocker] = field(default_factory=list)
     control_period: float | None = None
     agreement: Agreement | None = None
+    has_model: bool = True
 
     @property
     def fused(self) -> bool:
@@ -103,16 +104,18 @@ def check_task(task: Task, name: str, states: int) -> Findings:
             Blocker(f"a task that {task.side_effect.cause}", (), task.side_effect.remedy)
         )
     if "fused" not in task.simulators:
-        remedy = "write it as a MujocoTask; docs/tasks.md shows how"
-        return Findings(name, [Blocker("an env that is not on a MuJoCo model", (), remedy)])
+        remedy = "write it as a NumpyTask or a MujocoTask; see docs/equations.md and docs/tasks.md"
+        return Findings(
+            name, [Blocker("an env that is not on a MuJoCo model", (), remedy)], has_model=False
+        )
     try:
         dynamics = fused_dynamics(task)
     except Blocked as blocked:
         blockers += blocked.blockers
     except Unsupported as lack:
-        blockers.append(Blocker(str(lack), (), "leave it out of --env-args"))
+        blockers.append(Blocker(lack.cause, (), lack.remedy or "leave it out of --env-args"))
     if task.definition is None:
-        return Findings(name, blockers)
+        return Findings(name, blockers, has_model=False)
 
     model = task.definition.fused_model or task.definition.model
     sensors = [each for each in sensor_blockers(Model(model)) if each not in blockers]

@@ -11,13 +11,13 @@ from neuroevo.evaluation.collector import Collector
 from neuroevo.evaluation.fused.collector import FusedCollector
 from neuroevo.evaluation.fused.dynamics import CHEAP_STEP, Dynamics
 from neuroevo.evaluation.fused.initial_states import InitialStates
+from neuroevo.evaluation.fused.numpy_task import classic_dynamics, numpy_dynamics
 from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.evaluation.lockstep.backend import LockstepSimulator
 from neuroevo.evaluation.results import Evaluation
-from neuroevo.evaluation.simulator import Batch, Simulator, SimulatorRequest, Unsupported
+from neuroevo.evaluation.simulator import Batch, Simulator, SimulatorRequest
 from neuroevo.kernels import launch, ops
-from neuroevo.kernels.source import defines, include
-from neuroevo.tasks.classic import CLASSIC_TASKS
+from neuroevo.kernels.source import defines
 from neuroevo.tasks.measures import SURVIVAL_BONUS
 from neuroevo.tasks.task import Task
 
@@ -27,23 +27,7 @@ def fused_dynamics(task: Task) -> Dynamics:
         from neuroevo.evaluation.fused.mujoco_task import mujoco_dynamics
 
         return mujoco_dynamics(task.definition)
-    classic = CLASSIC_TASKS[task.stock or ""]
-    ignored = task.env.spec.kwargs.keys() - classic.arguments.keys()
-    if ignored:
-        raise Unsupported(f"the fused dynamics do not honor {min(ignored)}")
-    for name, value in classic.constants.items():
-        found = getattr(task.env.unwrapped, name, value)
-        if not np.array_equal(found, value):
-            raise Unsupported(f"the fused dynamics do not honor {name} = {found!r}")
-    constants = {
-        name: float(getattr(task.env.unwrapped, attribute))
-        for name, attribute in classic.arguments.items()
-    }
-    continuous = task.info.action_space["type"] == "Box"
-    source = defines(measures=0, **constants, continuous=continuous) + include(classic.header)
-    return Dynamics(
-        source, classic.initial_states, classic.step_cost, start_ranges=classic.start_ranges
-    )
+    return classic_dynamics(task) if task.stock else numpy_dynamics(task)
 
 
 def open_fused(request: SimulatorRequest) -> Simulator:

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import mujoco
 import numpy as np
 
-from neuroevo.codegen import xp
 from neuroevo.codegen.symbols import Value
+from neuroevo.codegen.traced.array import Traced
 from neuroevo.evaluation.variation import Variation
 from neuroevo.kernels.cpu import LARGE_STACK
 from neuroevo.kernels.source import defines
@@ -127,10 +127,10 @@ class MujocoStep:
     def traced_fields(self, after: After, names: Iterable[str]) -> SimpleNamespace:
         """Returns these fields of MjData after a step, as a batch of one world."""
 
-        def traced(name: str) -> np.ndarray:
-            return np.array(FIELDS[name](after), object).view(xp.Traced)
+        def field(name: str) -> Traced:
+            return Traced(np.array([FIELDS[name](after)], object))
 
-        return FieldShapes(self.task.model, names).batch(1, traced)
+        return FieldShapes(self.task.model, names).batch(1, field)
 
     def host_fields(
         self, qpos: np.ndarray, qvel: np.ndarray, varied: dict[str, np.ndarray], placed_only: bool

@@ -9,9 +9,11 @@ import numpy as np
 
 from neuroevo.codegen import xp
 from neuroevo.codegen.symbols import Value
+from neuroevo.codegen.traced.array import Traced, symbols_of
+from neuroevo.codegen.traced.errors import explain
 from neuroevo.evaluation.fused.dynamics import CHEAP_STEP, ContactCapacity, Dynamics
 from neuroevo.evaluation.fused.mujoco_step import MujocoStep
-from neuroevo.evaluation.fused.tracing import TracedStep, trace_step
+from neuroevo.evaluation.fused.tracing import TracedStep, ending_of_state, trace_step
 from neuroevo.evaluation.simulator import Unsupported
 from neuroevo.physics.constraints.slots import SlotCounts
 from neuroevo.physics.forward import State
@@ -54,7 +56,7 @@ class _State(NamedTuple):
     def for_hooks(self) -> TaskState:
         """Returns the task's state, as a batch of one world."""
         parts = (self.key, self.steps, self.memory[None], self.position, self.observation[None])
-        return TaskState(*(part.view(xp.Traced) for part in parts))
+        return TaskState(*map(Traced, parts))
 
 
 class _FusedTask:
@@ -74,7 +76,8 @@ class _FusedTask:
         def trace(slots: SlotCounts) -> tuple[str, MeasureLayout]:
             step = functools.partial(self._step, slots, may_overflow)
             outputs = self.task.action_space.shape[0]
-            source, measures = trace_step(step, sum(self.part_sizes), self.inputs, outputs)
+            observation = ending_of_state(self.inputs)
+            source, measures = trace_step(step, sum(self.part_sizes), outputs, observation)
             return physics.flags(slots) + source, measures
 
         source, measures = trace(slots)
@@ -102,15 +105,13 @@ class _FusedTask:
         physics = self.physics
         state = _State(*np.split(row, np.cumsum(self.part_sizes[:-1])))
         task_state = state.for_hooks()
-        qpos, qvel, actions = (
-            part[None].view(xp.Traced) for part in (state.qpos, state.qvel, action)
-        )
+        qpos, qvel, actions = (Traced(part[None]) for part in (state.qpos, state.qvel, action))
         drive = hooks.drive(TRACED, qpos, qvel, task_state, actions)
-        ctrl = np.asarray(drive.ctrl[0], object)
+        ctrl = symbols_of(drive.ctrl)[0]
 
         origin = state.qpos * physics.rebased
         integrator = physics.integrator(state.varied, ctrl, live, hooks.fields, slots)
-        pushed = np.asarray(drive.qvel[0], object)
+        pushed = symbols_of(drive.qvel)[0]
         stepped = integrator.advance(
             State(state.qpos - origin, pushed, state.act), physics.frame_skip
         )
@@ -122,7 +123,7 @@ class _FusedTask:
         data = fields(origin, hooks.fields)
         from_start = fields(np.zeros(task.model.nq), task.fields)
         from_end = fields(-stepped.qpos * physics.rebased, task.fields)
-        velocity = (hooks.position(TRACED, from_start, task_state) - state.position[0]) / task.dt
+        velocity = (hooks.position(TRACED, from_start, task_state) - task_state.position) / task.dt
         outcome = hooks.outcome(TRACED, data, task_state, actions, velocity)
         next_state = state._replace(
             qpos=stepped.qpos + origin,
@@ -134,9 +135,9 @@ class _FusedTask:
             observation=outcome.task_state.observation[0],
         )
         return TracedStep(
-            state=np.concatenate(next_state),
-            reward=xp.where(stepped.failed, np.nan, outcome.rewards[0]),
-            terminated=outcome.terminated[0],
+            state=np.concatenate(list(map(symbols_of, next_state))),
+            reward=xp.where(stepped.failed, np.nan, symbols_of(outcome.rewards)[0]),
+            terminated=symbols_of(outcome.terminated)[0],
             measures=outcome.measures,
             contact_overflow=stepped.overflow if may_overflow else None,
         )
@@ -170,11 +171,11 @@ def mujoco_dynamics(task: MujocoTask, slots: SlotCounts | None = None) -> Dynami
         dynamics = _FusedTask(hooks).dynamics(slots)
     except Unavailable:
         raise
-    except (TypeError, AttributeError) as error:
+    except (TypeError, AttributeError, ValueError) as error:
         if isinstance(task, StockTask):
             raise
-        feature = f"a way to trace the task's functions into a kernel ({error})"
-        remedy = "use only the functions of xp that docs/physics.md lists, and `xp.where` for `if`"
+        cause, remedy = explain(error, "xp")
+        feature = f"a way to trace the task's functions into a kernel ({cause})"
         raise Blocked([Blocker(feature, (), remedy)]) from None
     short = short_solver(model)
     if short:

@@ -1,6 +1,6 @@
 """Traces one step of a task, written in Python, into the C++ of cuda/rollout/task.h.
 
-It knows the state as a row of numbers that ends in the observation, and not what advances it.
+It knows the state as a row of numbers, and not what advances it.
 """
 
 from collections.abc import Callable
@@ -8,25 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuroevo.codegen.flow import assign, read
+from neuroevo.codegen.flow import assign, read, read_row
 from neuroevo.codegen.folding import FoldingGraph
 from neuroevo.codegen.languages import LANES
 from neuroevo.codegen.opcodes import Op, Slot
 from neuroevo.codegen.render import render_statements
 from neuroevo.codegen.symbols import Value
+from neuroevo.codegen.traced.array import symbols_of
 from neuroevo.kernels.source import defines, include
-from neuroevo.physics.vectors import vector
 from neuroevo.tasks.measures import MeasureLayout, Measures
 
-_TASK = """#define NE_STATE_ENDS_IN_OBSERVATION
-#include "rollout/task.h"
+_TASK = """#include "rollout/task.h"
 namespace ne {{
 struct Task {{
   static constexpr int STATE = {state};
-  static constexpr bool DISCRETE = false;
+  static constexpr bool DISCRETE = {discrete};
   static NE_FUNCTION void observe(const Lane* state, Lane* observation) {{
-    NE_UNROLL for (int i = 0; i < {inputs}; i++) observation[i] = state[STATE - {inputs} + i];
-  }}
+{observe}  }}
   static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask live, const int* assets) {{
     Outcome outcome;
 {body}    return outcome;
@@ -46,32 +44,58 @@ class TracedStep(NamedTuple):
     contact_overflow: Value | None = None  # None if the contacts always fit
 
 
+class Observation(NamedTuple):
+    """How the observation follows from the state."""
+
+    body: str
+    flags: str = ""
+
+
+def ending_of_state(inputs: int) -> Observation:
+    """Returns the observation of a state that has it as its last values."""
+    copy = f"observation[i] = state[STATE - {inputs} + i];"
+    body = f"NE_UNROLL for (int i = 0; i < {inputs}; i++) {copy}\n"
+    return Observation(body, defines(state_ends_in_observation=True))
+
+
+def trace_observation(observe: Callable[[np.ndarray], np.ndarray], state_size: int) -> Observation:
+    graph = FoldingGraph()
+    with graph.recording():
+        for index, value in enumerate(observe(read_row("state", state_size))):
+            assign(Slot("observation", index), value)
+    return Observation(render_statements(graph, LANES))
+
+
 def trace_step(
     step: Callable[[np.ndarray, np.ndarray, Value], TracedStep],
     state_size: int,
-    inputs: int,
-    outputs: int,
+    action_size: int,
+    observation: Observation,
+    is_discrete: bool = False,
 ) -> tuple[str, MeasureLayout]:
     """Calls `step(state, action, live)` on symbols. Returns the source and its measures."""
     graph = FoldingGraph()
     with graph.recording():
-        state = vector(*(read(Slot("state", index)) for index in range(state_size)))
-        action = vector(*(read(Slot("action", index)) for index in range(outputs)))
+        state, action = read_row("state", state_size), read_row("action", action_size)
         result = step(state, action, read(Slot("live", mask=True)))
         for index, value in enumerate(result.state):
             assign(Slot("state", index), value)
         assign(Slot("outcome.reward"), result.reward)
         assign(Slot("outcome.terminated", mask=True), result.terminated)
-        values = [value for each in result.measures.values() for value in np.ravel(each)]
+        values = [value for each in result.measures.values() for value in symbols_of(each).flat]
         for index, value in enumerate(values):
             assign(Slot("outcome.measures", index), value)
         if result.contact_overflow is not None:
             assign(Slot("outcome.contact_overflow"), result.contact_overflow)
-    flags = defines(measures=len(values))
+    flags = defines(measures=len(values)) + observation.flags
     if result.contact_overflow is not None:
         flags += defines(may_overflow=True)
     if any(node.op is Op.CALL for node in graph.nodes):
         flags += include("collision/calls.h")
-    body = render_statements(graph, LANES)
-    source = flags + _TASK.format(state=state_size, inputs=inputs, body=body)
+    source = flags + _TASK.format(
+        state=state_size,
+        discrete=int(is_discrete),
+        observe=observation.body,
+        body=render_statements(graph, LANES),
+    )
     return source, MeasureLayout.of(result.measures)

@@ -99,7 +99,7 @@ class FusedVectorEnv(gym.vector.VectorEnv):
                 f"env {first} has ended; reset it with options={{'reset_mask': mask}}"
             )
         worlds = self._worlds
-        worlds.actions.copy_(self._checked_actions(actions))
+        worlds.set_actions(self._checked_actions(actions))
         worlds.commands.fill_(Command.STEP)
         self._steps += 1
         if self.autoreset_mode == AutoresetMode.NEXT_STEP:
@@ -235,10 +235,11 @@ class FusedVectorEnv(gym.vector.VectorEnv):
             )
         space = self.single_action_space
         if isinstance(space, gym.spaces.Discrete):
-            valid = (actions >= 0) & (actions < int(space.n)) & (actions % 1 == 0)
+            first, last = int(space.start), int(space.start + space.n - 1)
+            valid = (actions >= first) & (actions <= last) & (actions % 1 == 0)
             if not valid.all():
-                raise UserError(f"each action must be a whole number from 0 to {space.n - 1}")
-        return actions.detach().reshape(self.num_envs, -1)
+                raise UserError(f"each action must be a whole number from {first} to {last}")
+        return actions.detach()
 
     def _reset_mask(self, options: Mapping[str, Any]) -> Tensor:
         others = options.keys() - {"reset_mask"}
@@ -275,8 +276,8 @@ def _dynamics_of(task: Task) -> Dynamics:
     try:
         if "fused" not in task.simulators:
             raise Unsupported(
-                "it is not a MujocoTask, nor one of Gymnasium's classic control or MuJoCo tasks "
-                "given by its name"
+                "it is not a MujocoTask or a NumpyTask, nor one of Gymnasium's classic control or "
+                "MuJoCo tasks given by its name"
             )
         require_honored("fused", task)
         return fused_dynamics(task)

@@ -88,8 +88,15 @@ class FusedWorlds:
         self.launch()
         return self.latest.observations
 
+    def set_actions(self, actions: Tensor) -> None:
+        """Takes them as the env does. The kernel counts a discrete action from 0."""
+        self.actions.copy_(actions.reshape(self.actions.shape))
+        (first,) = self.task.info.action_space.get("starts", [0])
+        if first:
+            self.actions -= first
+
     def step(self, actions: Tensor, live: Tensor) -> Step:
-        self.actions.copy_(actions.view_as(self.actions))
+        self.set_actions(actions)
         self.commands.copy_(live)
         self.launch()
         return self.latest

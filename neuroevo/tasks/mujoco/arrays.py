@@ -1,5 +1,6 @@
 """A MujocoTask's `xp` and `data`, made alike on every engine."""
 
+import functools
 from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import Any
@@ -7,11 +8,21 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from neuroevo.codegen import xp as traced
 from neuroevo.codegen.opcodes import Op
 from neuroevo.codegen.symbols import record
+from neuroevo.codegen.traced import stand_in
+from neuroevo.codegen.traced.array import symbols_of, traced
+from neuroevo.tasks.keys import as_share, low_word, scrambled
 
 Array = Any  # of NumPy, JAX or torch, with worlds along its first axis
+
+_TORCH_PAIRS = {
+    **{name: name for name in ("minimum", "maximum", "hypot", "arctan2", "copysign", "logaddexp")},
+    "power": "pow",
+    "mod": "remainder",
+    "dot": "matmul",
+    "equal": "eq",
+}
 
 
 class TaskMath:
@@ -42,9 +53,9 @@ class TaskMath:
 
     def keyed_uniform(self, key: Array, step: Array, indices: np.ndarray) -> Array:
         """Draws [worlds, indices] strictly inside (0, 1), as task.h does, for `data.random`."""
-        of_step = self._scrambled(self._scrambled(self._words(key)) + self._words(step))
-        bits = self._scrambled(of_step[:, None] + self._words(self.asarray(indices)))
-        return ((bits >> 9) + 0.5) / 2**23
+        scramble = functools.partial(scrambled, wrapped=self._wrapped)
+        of_step = scramble(scramble(self._words(key)) + self._words(step))
+        return as_share(scramble(of_step[:, None] + self._words(self.asarray(indices))))
 
     def _words(self, values: Array) -> Array:
         """Casts to unsigned integers of 32 bits."""
@@ -53,12 +64,6 @@ class TaskMath:
     def _wrapped(self, words: Array) -> Array:
         """Reduces modulo 2^32."""
         return words
-
-    def _scrambled(self, x: Array) -> Array:
-        x = self._wrapped(x)
-        x = self._wrapped((x ^ (x >> 16)) * 0x21F0AAAD)
-        x = self._wrapped((x ^ (x >> 15)) * 0x735A2D97)
-        return x ^ (x >> 15)
 
 
 class TorchMath(TaskMath):
@@ -75,17 +80,35 @@ class TorchMath(TaskMath):
             defaults["dtype"] = torch.float32
         return torch.asarray(values, **defaults | options)
 
+    def __getattr__(self, name: str) -> Any:
+        """Lets a function of two arrays take plain numbers, and knows it by NumPy's name."""
+        if name not in _TORCH_PAIRS:
+            return super().__getattr__(name)
+        function = getattr(self._module, _TORCH_PAIRS[name])
+        return lambda a, b: function(self.asarray(a), self.asarray(b))
+
+    def min(self, values: Array, axis: int, keepdims: bool = False) -> Array:
+        return values.amin(axis, keepdims)
+
+    def max(self, values: Array, axis: int, keepdims: bool = False) -> Array:
+        return values.amax(axis, keepdims)
+
+    def interp(self, x: Array, xp: Any, fp: Any) -> Array:
+        knots, values = (self.asarray(each, dtype=x.dtype) for each in (xp, fp))
+        shares = ((x[..., None] - knots[:-1]) / knots.diff()).nan_to_num(1.0).clip(0, 1)
+        return self._module.where(x.isnan(), x, values[0] + shares @ values.diff())
+
     def _words(self, values: Array) -> Array:
         return values.long()
 
     def _wrapped(self, words: Array) -> Array:
-        return words & 0xFFFFFFFF
+        return low_word(words)
 
 
 class _TracedMath(TaskMath):
     def keyed_uniform(self, key: Array, step: Array, indices: np.ndarray) -> Array:
-        draws = [record(Op.KEYED_UNIFORM, key[0], step[0], index) for index in indices]
-        return np.array([draws], object).view(traced.Traced)
+        (key,), (step,) = symbols_of(key), symbols_of(step)
+        return traced(np.array([[record(Op.KEYED_UNIFORM, key, step, each) for each in indices]]))
 
 
 def _components(values: Array) -> list[Any]:
@@ -106,7 +129,7 @@ def _rotated(scalar: Any, axis: list[Any], vector: list[Any]) -> list[Any]:
 
 
 NUMPY = TaskMath(np)
-TRACED = _TracedMath(traced)  # for a batch of one world
+TRACED = _TracedMath(stand_in.NUMPY)  # for a batch of one world
 
 
 class FieldShapes:

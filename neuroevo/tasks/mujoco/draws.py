@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from neuroevo.errors import UserError
+from neuroevo.tasks.keys import draw_indices
 from neuroevo.tasks.mujoco.arrays import Array
-
-MOST_DRAWS = 2**16  # by one hook in one step
 
 
 class Draws:
@@ -24,7 +22,7 @@ class Draws:
         self._xp = xp
         self._key = key
         self._step = step
-        self._first = stream * MOST_DRAWS
+        self._stream = stream
         self._drawn = 0
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = ()) -> Array:
@@ -42,9 +40,7 @@ class Draws:
 
     def _unit(self, size: Any) -> Array:
         shape = np.atleast_1d(size).astype(int).tolist()
-        indices = np.arange(self._drawn, self._drawn + math.prod(shape))
+        indices = np.array(draw_indices(self._stream, self._drawn, math.prod(shape)), int)
         self._drawn += len(indices)
-        if self._drawn > MOST_DRAWS:
-            raise UserError(f"a task's hook can draw at most {MOST_DRAWS:,} numbers in a step")
-        flat = self._xp.keyed_uniform(self._key, self._step, self._first + indices)
+        flat = self._xp.keyed_uniform(self._key, self._step, indices)
         return flat.reshape(len(flat), *shape)

@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from neuroevo.errors import UserError, unknown
+from neuroevo.tasks.keys import episode_key
 from neuroevo.tasks.measures import (
     REWARD_TERM,
     SURVIVAL_BONUS,
@@ -50,10 +51,8 @@ class Transition(NamedTuple):
 
 
 def _key(seed: Any) -> int:
-    """Spreads neighboring seeds. A stock task may get a generator, and draws nothing in a step."""
-    if isinstance(seed, np.random.Generator):
-        return 0
-    return (int(seed) + 1) * 0x9E3779B97F4A7C15 % 2**64 >> 40
+    """A stock task may get a generator, and draws nothing in a step."""
+    return 0 if isinstance(seed, np.random.Generator) else episode_key(seed)
 
 
 def _require_shape(hook: str, what: str, values: Any, shape: tuple[int, ...]) -> None:

@@ -11,12 +11,13 @@ from typing import Any, ClassVar
 import mujoco
 import numpy as np
 
-from neuroevo.tasks.classic import Seed
 from neuroevo.tasks.measures import Measures
 from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.mujoco.feet import Feet
 from neuroevo.tasks.mujoco.field_mirrors import field_mirror
 from neuroevo.tasks.mujoco.mujoco_task import MujocoTask
+
+Seed = int | np.random.Generator  # a generator goes on from its last draw
 
 _PLAIN_NAMES = {
     "rootx": "x",

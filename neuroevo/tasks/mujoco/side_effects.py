@@ -4,10 +4,7 @@ A kernel traces each hook once, and every engine calls one task object for all o
 """
 
 import copy
-import random
 import zlib
-from collections import deque
-from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -17,6 +14,7 @@ import numpy as np
 from neuroevo.errors import UserError
 from neuroevo.system.console import warn
 from neuroevo.system.generators import keeping_host_generators
+from neuroevo.tasks.contents import changed, contents, generator_states
 from neuroevo.tasks.mujoco.arrays import NUMPY, FieldShapes
 from neuroevo.tasks.mujoco.hooks import Hooks
 from neuroevo.tasks.mujoco.mujoco_task import MujocoTask, model_bytes
@@ -24,8 +22,6 @@ from neuroevo.tasks.mujoco.task_data import field_is_written, memory_is_written
 
 WORLDS = 3
 REPEATS = 12  # of one step, after which a short history has forgotten the others
-_DEEPEST = 4  # levels of containers and objects that are searched for changes
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _USE_MEMORY = "keep such values in data.memory, with the hooks start_memory and next_memory"
 
 
@@ -36,34 +32,8 @@ class SideEffect(NamedTuple):
     remedy: str
 
 
-def _fingerprint(value: Any, depth: int = 0) -> Any:
-    """Summarizes a value's contents for comparison. Generators and models are watched apart."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.shape, zlib.crc32(value.tobytes())
-    if isinstance(value, str | bytes | int | float | None):
-        return repr(value)
-    if depth == _DEEPEST or isinstance(value, _GENERATORS) or callable(value):
-        return None
-    if isinstance(value, list | tuple | deque):
-        return [_fingerprint(item, depth + 1) for item in value]
-    items = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-    return {str(name): _fingerprint(item, depth + 1) for name, item in items.items()}
-
-
-def _changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    return [name for name in after if before.get(name) != after[name]]
-
-
 def _model_checksum(model: mujoco.MjModel) -> int:
     return zlib.crc32(model_bytes(model))
-
-
-def _generator_states(task: MujocoTask) -> str:
-    states: list[Any] = [random.getstate(), _fingerprint(np.random.get_state())]
-    for value in vars(task).values():
-        if isinstance(value, np.random.Generator):
-            states.append(value.bit_generator.state)
-    return repr(states)
 
 
 def sample_step(hooks: Hooks, seed: int) -> tuple[SimpleNamespace, np.ndarray]:
@@ -92,7 +62,7 @@ class _Trial:
         self.steps = [sample_step(self.hooks, seed) for seed in range(2)]
 
     def run(self, step: int, hooks: Hooks | None = None) -> Any:
-        """Runs a step through the hooks, and returns a fingerprint of all that they give."""
+        """Runs a step through the hooks, and returns the contents of all that they give."""
         hooks = hooks or self.hooks
         all_fields, action = copy.deepcopy(self.steps[step])
         arrays = SimpleNamespace(**{name: getattr(all_fields, name) for name in hooks.fields})
@@ -100,12 +70,12 @@ class _Trial:
         memory = task_state.memory.copy()
         drive = hooks.drive(NUMPY, all_fields.qpos, all_fields.qvel, task_state, action)
         after = hooks.transition(NUMPY, arrays, task_state, action)
-        written = _changed(_fingerprint(self.steps[step][0]), _fingerprint(all_fields))
+        written = changed(contents(self.steps[step][0]), contents(all_fields))
         if written:
             raise field_is_written(written[0])
         if not np.array_equal(memory, task_state.memory, equal_nan=True):
             raise memory_is_written()
-        return _fingerprint([task_state, drive, after])
+        return contents([task_state, drive, after])
 
     def reads(self, attribute: str) -> bool:
         """Whether the hooks of a step need this attribute of the task."""
@@ -120,13 +90,13 @@ class _Trial:
 
     def check_start(self) -> None:
         task = self.task
-        first = _fingerprint(task.start(0))
-        attributes = _fingerprint(vars(task))
+        first = contents(task.start(0))
+        attributes = contents(vars(task))
         model = _model_checksum(task.model)
         shared = set()
         for seed in range(1, 5):
             task.start(seed)
-            shared.update(_changed(attributes, _fingerprint(vars(task))))
+            shared.update(changed(attributes, contents(vars(task))))
             if _model_checksum(task.model) != model:
                 raise UserError(
                     "the task changes its model in start, and all worlds share that model; "
@@ -138,17 +108,17 @@ class _Trial:
                 f"the task sets self.{needed[0]} in start, and all worlds would share the last; "
                 "give it from the hook start_memory, and read it in data.memory"
             )
-        if _fingerprint(task.start(0)) != first:
+        if contents(task.start(0)) != first:
             warn("the task's start does not depend on its seed alone, so runs will not repeat")
 
     def check_steps(self) -> SideEffect | None:
         task = self.task
         self.run(1)  # a hook may fill a cache on its first call
         model = _model_checksum(task.model)
-        attributes = _fingerprint(vars(task))
-        generators = _generator_states(task)
+        attributes = contents(vars(task))
+        generators = generator_states(vars(task).values())
         results = [self.run(0)]
-        kept = _changed(attributes, _fingerprint(vars(task)))
+        kept = changed(attributes, contents(vars(task)))
         if _model_checksum(task.model) != model:
             raise UserError(
                 "the task changes its model during a step, and all worlds share that model; "
@@ -157,7 +127,7 @@ class _Trial:
         results += [self.run(0) for _ in range(REPEATS)]
         is_pure = all(result == results[0] for result in results)
         has_settled = results[-1] == results[-2]
-        draws = _generator_states(task) != generators
+        draws = generator_states(vars(task).values()) != generators
 
         needed = list(filter(self.reads, kept))
         if needed and not is_pure:

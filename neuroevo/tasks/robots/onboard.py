@@ -5,10 +5,11 @@ from types import SimpleNamespace
 import mujoco
 import numpy as np
 
-from neuroevo.codegen import xp
-from neuroevo.codegen.flow import assign, read
+from neuroevo.codegen.flow import assign, read_row
 from neuroevo.codegen.opcodes import Slot
 from neuroevo.codegen.programs import PortableGraph, Program, program_of
+from neuroevo.codegen.traced.array import Traced, symbols_of
+from neuroevo.codegen.traced.errors import explain
 from neuroevo.errors import UserError
 from neuroevo.runs.formats.schema import OnboardHeader
 from neuroevo.system.console import warn
@@ -20,12 +21,12 @@ from neuroevo.tasks.mujoco.task_data import Memory, Unavailable
 from neuroevo.tasks.robots.onboard_task import OnboardTask, Output
 
 
-def _input(name: str, size: int) -> xp.Traced:
-    return np.array([[read(Slot(name, index)) for index in range(size)]], object).view(xp.Traced)
+def _input(name: str, size: int) -> Traced:
+    return Traced(read_row(name, size)[None])
 
 
 def _output(name: str, parts: list[np.ndarray]) -> None:
-    for index, value in enumerate(value for part in parts for value in np.ravel(part)):
+    for index, value in enumerate(value for part in parts for value in symbols_of(part).flat):
         assign(Slot(name, index), value)
 
 
@@ -80,9 +81,9 @@ def onboard_header(task: MujocoTask | None) -> OnboardHeader | None:
     except Unavailable as error:
         raise UserError(f"an onboard hook sees only what onboard_memory gives: {error}") from None
     except (TypeError, AttributeError) as error:
+        cause, remedy = explain(error, "xp")
         raise UserError(
-            f"the task's onboard hooks cannot be traced for an export ({error}); use only the "
-            "functions of xp that docs/physics.md lists, and `xp.where` for `if`"
+            f"the task's onboard hooks cannot be traced for an export: {cause}; {remedy}"
         ) from None
     return OnboardHeader(
         period=task.dt,

@@ -21,7 +21,7 @@ from neuroevo.system.console import counted, printable, say, warn
 from neuroevo.system.generators import keeping_global_generators
 from neuroevo.system.numbers import duration_text, return_text
 from neuroevo.tasks.episode import run_policy
-from neuroevo.tasks.gym_measures import InfoNumbers
+from neuroevo.tasks.gym_measures import InfoNumbers, episode_metrics, task_meter
 from neuroevo.training.pacing import Pacing
 
 # Without --test-episodes, the test takes about this share of the run's env steps, within limits.
@@ -60,6 +60,8 @@ class FinalTest:
         self.length: float = max(row.get("eval_length") or self.task.info.horizon, 1)
         self.episodes = config.test_episodes or self._usual_episodes()
         self.place = _PLACES.get(self.task.reference, f"--sim {self.task.reference}")
+        if self.task.reference == "gymnasium" and self.task.has_metrics:
+            self.place = "float64"
 
     def _usual_episodes(self) -> int:
         definition = self.task.definition
@@ -116,11 +118,12 @@ class FinalTest:
     def _in_gymnasium(self) -> _Episodes:
         episodes = []
         infos = []
+        meter = task_meter(self.task)
         began = time.perf_counter()
         with keeping_global_generators():
             for seed in range(self.episodes):
                 report_share(seed / self.episodes)
-                numbers = InfoNumbers()
+                numbers = InfoNumbers(meter)
                 episodes.append(
                     run_policy(self.policy, self.task.env, self.task.info, seed, meter=numbers)
                 )
@@ -130,7 +133,7 @@ class FinalTest:
         return _Episodes(
             np.array([episode.total for episode in episodes]),
             np.array([episode.length for episode in episodes]),
-            info_metrics(infos),
+            episode_metrics(episodes) if self.task.has_metrics else info_metrics(infos),
         )
 
     def _in_batched_reference(self) -> _Episodes:
