@@ -3,7 +3,8 @@
     python examples/crane.py
 
 It evolves a formula, and compares it with the linear-quadratic regulator (LQR) of the same cost.
-The regulator is optimal for small motions. It knows nothing of the motor's limit.
+The regulator is optimal for small motions. On long moves the motor is at its limit, which the
+regulator knows nothing of.
 """
 
 import argparse
@@ -18,6 +19,15 @@ EPISODES = 100
 NAMES = ("offset", "angle", "speed", "swing")
 STATE_COST = np.diag([1.0, 10.0, 0.1, 0.1])
 ACTION_COST = 0.1
+SETTINGS = {
+    "algo": "gp",
+    "functions": "add sub mul tanh abs",
+    "max_nodes": 25,
+    "family_size": 16,  # which tunes the constants
+    "episodes": 16,
+    "eval_episodes": 256,
+    "test_episodes": 0,  # the comparison is its test
+}
 
 
 class Crane(neuroevo.NumpyTask):
@@ -79,10 +89,10 @@ def regulator():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--generations", type=int, default=400)
+    parser.add_argument("--generations", type=int, default=600)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, help="the run's folder")
-    run = neuroevo.train(Crane, algo="gp", test_episodes=0, **vars(parser.parse_args()))
+    run = neuroevo.train(Crane, **SETTINGS, **vars(parser.parse_args()))
     for name, policy in (("LQR", regulator()), ("evolved", run.best)):
         scores = neuroevo.replay(policy, Crane, episodes=EPISODES)
         print(f"{name}: return {scores.mean:.2f} with {policy.formulas[0]}")

@@ -15,8 +15,17 @@ import numpy as np
 
 import neuroevo
 
-EPISODES = range(100)
+EPISODES = 100
 TUNING_EPISODES = range(1000, 1064)
+SETTINGS = {
+    "algo": "gp",
+    "functions": "add sub mul div tanh abs",
+    "max_nodes": 15,
+    "size_penalty": 0.1,
+    "episodes": 16,
+    "eval_episodes": 256,
+    "test_episodes": 0,  # the comparison is its test
+}
 
 
 class Reactor(neuroevo.NumpyTask):
@@ -34,6 +43,7 @@ class Reactor(neuroevo.NumpyTask):
             "feed_temperature": random.uniform(342, 358),  # which the controller is not told
             "error": 0.0,
             "integral": 0.0,
+            "steps_left": self.max_episode_steps,
         }
 
     def rates(self, x, feed_temperature, jacket_temperature):
@@ -56,7 +66,8 @@ class Reactor(neuroevo.NumpyTask):
         k4 = self.rates(x + dt * k3, *inputs)
         x = x + dt / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
         error = state.setpoint - x[1] + random.normal(0, 0.1)  # as the sensor gives it
-        return {"x": x, "error": error, "integral": state.integral + dt * error}
+        integral = state.integral + dt * error
+        return {"x": x, "error": error, "integral": integral, "steps_left": state.steps_left - 1}
 
     def observe(self, state, random):
         return {"error": state.error, "integral": state.integral}
@@ -68,7 +79,8 @@ class Reactor(neuroevo.NumpyTask):
         return {
             "tracking": -np.abs(state.x[1] - state.setpoint),
             "effort": -0.5 * action[0] ** 2,
-            "runaway": np.where(self.terminated(state), -2000, 0),
+            # More than the steps that it skips could cost, or a search would learn to run away.
+            "runaway": np.where(self.terminated(state), -100 * state.steps_left, 0),
         }
 
 
@@ -86,13 +98,12 @@ def tuned_pi():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--generations", type=int, default=300)
+    parser.add_argument("--generations", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, help="the run's folder")
-    arguments = parser.parse_args()
-    run = neuroevo.train(Reactor, algo="gp", episodes=16, **vars(arguments))
+    run = neuroevo.train(Reactor, **SETTINGS, **vars(parser.parse_args()))
     for name, policy in (("PI", tuned_pi()), ("evolved", run.best)):
-        scores = neuroevo.replay(policy, Reactor, episodes=len(EPISODES))
+        scores = neuroevo.replay(policy, Reactor, episodes=EPISODES)
         print(f"{name}: return {scores.mean:.1f} with {policy.formulas[0]}")
 
 

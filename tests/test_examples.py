@@ -42,6 +42,14 @@ def test_pyribs_finds_many_gaits_and_draws_them(cli):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["reactor.py", "crane.py"])
+def test_an_evolved_formula_beats_the_classical_controller(name):
+    out = run_example(name, "--generations", 200, "--seed", 100)
+    baseline, evolved = map(float, re.findall(r"return (\S+) with", out))
+    assert evolved > baseline
+
+
+@pytest.mark.slow
 def test_the_arm_learns_to_get_hold_of_the_cube():
     env = f"{EXAMPLES / 'lift_cube.py'}:LiftCube"
     run = neuroevo.train(env, algo="ppo", gamma=0.97, generations=40, test_episodes=0, quiet=True)

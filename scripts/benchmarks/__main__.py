@@ -4,6 +4,7 @@ from pathlib import Path
 
 from benchmarks import (
     classic,
+    equations,
     feynman,
     interfaces,
     islands,
@@ -30,6 +31,9 @@ BENCHMARKS = {
         classic.workers,
         classic.scaling,
         classic.scores,
+        equations.reactor,
+        equations.first_generation,
+        equations.baselines,
         mujoco_tasks.lockstep,
         mujoco_tasks.brax,
         mujoco_tasks.mjx,

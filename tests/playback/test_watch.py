@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import neuroevo
 from neuroevo.kernels import cpu
-from neuroevo.playback import scene
+from neuroevo.playback import plot, scene
 from neuroevo.tasks.catalog import open_task
 from support.helpers import ROOT, TOYS, Contestants
 from support.mujoco_envs import needs
@@ -202,3 +203,29 @@ def test_training_logs_a_clip_and_outlives_one_that_fails(train, capfd):
     assert image.encoded_image_string == (run.path / "clip.gif").read_bytes()
     assert neuroevo.load(train(f"{TOYS}:Toy", clip=True, threads=1).path)
     assert "there is no clip" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("policy", "titles"),
+    [
+        ("pendulum-formula", ["cos_angle", "angular_velocity", "action: torque", "Time", "seed 3"]),
+        ("cartpole-formula", ["pole_angle", "action: 0 push_left, 1 push_right", "reward"]),
+        ("robot-walk", ["command_forward", "reward"]),
+    ],
+)
+def test_a_plot_has_a_panel_for_each_name(policy, titles, cli):
+    cli("replay", policy, "--max-episode-steps", 20, "--episodes", 5, "--plot", "steps.svg")
+    texts = re.findall(r">([^<>]+)</text>", Path("steps.svg").read_text())
+    assert set(titles) <= set(texts) and "seed 4" not in texts
+
+
+def test_a_plot_shows_the_steps_of_the_episodes(cli, monkeypatch):
+    figures = []
+    monkeypatch.setattr(plot, "rendered", lambda draw, *_, **__: figures.append(draw()) or b"")
+    cli("replay", "pendulum-formula", "--episodes", 2, "--plot", "a.png", "--trajectories", "a.npz")
+    steps = np.load("a.npz")
+    columns = [*steps["observations"].T, steps["actions"][:, 0], steps["rewards"]]
+    for axes, column in zip(figures[0].axes, columns, strict=True):
+        times, values = axes.lines[1].get_data()
+        np.testing.assert_allclose(times, 0.05 * np.arange(200))
+        np.testing.assert_allclose(values, column[200:])

@@ -104,7 +104,8 @@ class Hooks:
         _require_attributes(task)
         self.task = task
         self.xp: Any = np
-        first = self._first_entries(0)
+        entries = self._first_entries(0).items()
+        first = {name: self._array(each, "start", name) for name, each in entries}
         self.layout = MeasureLayout({name: each.shape for name, each in first.items()})
         self.row_size = self.layout.width + 2
         self.action_size = math.prod(task.action_space.shape or ())
@@ -182,9 +183,8 @@ class Hooks:
             )
         return entries
 
-    def _first_entries(self, seed: int) -> dict[str, np.ndarray]:
-        entries = self._dict(self.task.start(np.random.default_rng(seed)), "start")
-        return {name: self._array(each, "start", name) for name, each in entries.items()}
+    def _first_entries(self, seed: int) -> Mapping[str, Any]:
+        return self._dict(self.task.start(np.random.default_rng(seed)), "start")
 
     def start(self, seed: int) -> World:
         entries = self._first_entries(seed)
@@ -245,8 +245,8 @@ class Hooks:
 
     def row(self, world: World) -> Any:
         """Lays a world's numbers side by side, as a kernel holds them."""
-        parts = [*world.entries.values(), world.key, world.steps]
-        return self.xp.concatenate([self.xp.ravel(part) for part in parts]).astype(float)
+        parts = [*world.entries.values(), [world.key, world.steps]]
+        return self.xp.concatenate(parts, axis=None).astype(float)
 
     def world(self, row: Any) -> World:
         """Undoes `row`."""
