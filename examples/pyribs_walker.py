@@ -19,6 +19,7 @@ from ribs.visualize import grid_archive_heatmap
 
 import neuroevo
 
+GENERATIONS = 500
 EMITTERS = 4
 MEMBERS_PER_EMITTER = 32
 SIGMA = 0.05  # each parameter's first deviation
@@ -63,7 +64,10 @@ def make_scheduler(center: np.ndarray, seed: int) -> Scheduler:
     return Scheduler(archive, emitters)
 
 
-def find_gaits(evaluator: neuroevo.Evaluator, generations: int, seed: int) -> GridArchive:
+def find_gaits(
+    evaluator: neuroevo.Evaluator, generations: int, seed: int
+) -> tuple[GridArchive, int]:
+    """Returns the map, and the env steps that it took."""
     center = evaluator.initial().cpu().numpy()
 
     # The normalizer learns from random policies once, and then stays fixed: after another update,
@@ -90,7 +94,7 @@ def find_gaits(evaluator: neuroevo.Evaluator, generations: int, seed: int) -> Gr
                 f"generation {generation}: {len(gaits)} of {gaits.cells} cells filled, "
                 f"best objective {gaits.stats.obj_max:.1f}, {env_steps:,} env steps"
             )
-    return gaits
+    return gaits, env_steps
 
 
 def save_heat_map(gaits: GridArchive, path: str) -> None:
@@ -106,14 +110,14 @@ def save_heat_map(gaits: GridArchive, path: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Map a walker's gaits with pyribs.")
-    parser.add_argument("--generations", type=int, default=500)
+    parser.add_argument("--generations", type=int, default=GENERATIONS)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", default="walker.safetensors", help="file for the best gait")
     parser.add_argument("--heat-map", default="walker_gaits.png", help="file for the picture")
     args = parser.parse_args()
 
     with neuroevo.Evaluator("Walker2d-v5", policy="linear") as evaluator:
-        gaits = find_gaits(evaluator, args.generations, args.seed)
+        gaits, _ = find_gaits(evaluator, args.generations, args.seed)
         best = gaits.best_elite["solution"]
         test_return = evaluator(best[None], seeds=TEST_SEEDS).returns.mean()
         evaluator.policy(best).save(args.out)

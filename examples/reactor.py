@@ -37,11 +37,12 @@ class Reactor(neuroevo.NumpyTask):
     dt = 0.02
 
     def start(self, random):
+        temperature, setpoint = random.uniform(340, 350), random.uniform(340, 355)
         return {
-            "x": np.array([random.uniform(0.4, 0.6), random.uniform(340, 350)]),
-            "setpoint": random.uniform(340, 355),
+            "x": np.array([random.uniform(0.4, 0.6), temperature]),
+            "setpoint": setpoint,
             "feed_temperature": random.uniform(342, 358),  # which the controller is not told
-            "error": 0.0,
+            "error": setpoint - temperature,
             "integral": 0.0,
             "steps_left": self.max_episode_steps,
         }

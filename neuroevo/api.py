@@ -91,7 +91,10 @@ def distill(
         )
     flags = read_layer(settings | {"algo": "distill", "teacher": name})
 
-    policy = load(name) if act is None and names_a_policy_file(name) else act
+    entry = (file | flags).get("entry")
+    if entry is not None and (act or not names_a_policy_file(name)):
+        raise UserError("--entry picks from a run's archive, and this teacher is no run")
+    policy = load(name, entry=entry) if act is None and names_a_policy_file(name) else act
     if isinstance(policy, Policy):
         file = _with_task_of(policy, env, file)
     elif not env and "env" not in file:

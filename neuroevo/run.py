@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from neuroevo.controllers.controller import Controller, Policy
-from neuroevo.controllers.policy_file import load
+from neuroevo.controllers.policy_file import load, restore_policy
 from neuroevo.errors import UserError
+from neuroevo.runs.archive import SavedArchive, read_archive
 from neuroevo.runs.folder import BEST, require_run
 from neuroevo.runs.formats.config_file import read_config
 from neuroevo.runs.metrics import Row, read_metrics
@@ -16,6 +17,30 @@ from neuroevo.settings.config import Config
 from neuroevo.settings.resolve import resumed_config
 from neuroevo.system.console import counted
 from neuroevo.system.numbers import count_text, duration_text, return_text
+
+
+class Entry:
+    """A policy of a run's archive, with its mean return and its measures by name."""
+
+    def __init__(self, archive: SavedArchive, number: int, controller: Controller | None) -> None:
+        self.number = number  # for --entry
+        self.eval_return = float(archive.returns[number])
+        self.measures = {
+            name: values[number] if values.ndim > 1 else float(values[number])
+            for name, values in archive.measures.items()
+        }
+        self._archive = archive
+        self._controller = controller
+
+    @functools.cached_property
+    def policy(self) -> Policy:
+        policy = restore_policy(self._archive.stored_policy(self.number))
+        if self._controller:
+            self._controller.equip(policy)
+        return policy
+
+    def __repr__(self) -> str:
+        return f"<entry {self.number}: return {return_text(self.eval_return)}, {self.measures}>"
 
 
 @dataclass(frozen=True)
@@ -67,6 +92,12 @@ class Run:
         return policy
 
     @functools.cached_property
+    def archive(self) -> list[Entry]:
+        """The policies worth keeping, from the highest return down: cells, a front, or the best."""
+        saved = read_archive(self.path)
+        return [Entry(saved, each, self._controller) for each in range(len(saved))] if saved else []
+
+    @functools.cached_property
     def history(self) -> list[Row]:
         """The rows of metrics.jsonl."""
         return read_metrics(self.path)
@@ -96,4 +127,6 @@ def closing_lines(run: Run) -> list[str]:
     if summary and summary["eval_return"] is not None:
         score = return_text(summary["eval_return"])
         lines.append(f"best validation return {score}, in generation {summary['best_generation']}")
+    if summary and "archive" in summary and (archive := read_archive(run.path)):
+        lines.append(f"archive: {archive.describe()}; --entry N picks one")
     return lines

@@ -47,6 +47,7 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
 
     Settings: ClassVar[Any]
     resumable = True
+    wants_measures = False
 
     def __init__(
         self, seed: int | Key, device: "torch.device", settings: Mapping[str, Any]
@@ -54,6 +55,7 @@ class Algorithm(abc.ABC, Generic[Genomes, S]):
         self.settings: S = self.Settings.from_keywords(settings)
         self.seed = seed if isinstance(seed, Key) else Key((int(seed),), device)
         self.generation = 0
+        self.measures: Mapping[str, Tensor] = {}  # of the members that `tell` is about
         self._asked: Genomes | None = None
 
     def key(self, purpose: str) -> Key:

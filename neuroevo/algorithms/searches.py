@@ -34,6 +34,7 @@ class Searches(abc.ABC):
     """
 
     sends_members = False
+    wants_measures = False
     resumable = True  # whether a snapshot holds all that the searches need to go on
 
     def note_observation_scaling(self, scaling: Tensor) -> None:  # noqa: B027
@@ -42,6 +43,9 @@ class Searches(abc.ABC):
     @abc.abstractmethod
     def ask(self) -> Groups:
         """Returns this generation's members, with a group for each island."""
+
+    def note_measures(self, measures: Mapping[str, Tensor]) -> None:  # noqa: B027
+        """Takes each member's measures before `tell`, if it `wants_measures`."""
 
     @abc.abstractmethod
     def tell(self, fitness: Tensor) -> None:
@@ -135,12 +139,18 @@ class LoopedSearches(Searches):
         ]
         self.sends_members = hasattr(self.algorithms[0], "emigrants")
         self.resumable = self.algorithms[0].resumable
+        self.wants_measures = self.algorithms[0].wants_measures
 
     def _grouped(self, genomes: Sequence[Any]) -> Groups:
         return Groups.of([self.problem.controller.population(part) for part in genomes])
 
     def ask(self) -> Groups:
         return self._grouped([algorithm.ask() for algorithm in self.algorithms])
+
+    def note_measures(self, measures: Mapping[str, Tensor]) -> None:
+        parts = {name: values.split(self.sizes) for name, values in measures.items()}
+        for slot, algorithm in enumerate(self.algorithms):
+            algorithm.measures = {name: each[slot] for name, each in parts.items()}
 
     def tell(self, fitness: Tensor) -> None:
         for algorithm, part in zip(self.algorithms, fitness.split(self.sizes), strict=True):

@@ -49,6 +49,15 @@ def find_user_class(reference: str) -> Any:
     return user_code.find_factory(reference, "--algo")
 
 
+def takes_measures(algorithm: Any) -> bool:
+    """Whether the `tell` of a class or an instance has `measures`, or needs a second argument."""
+    tell = getattr(algorithm, "tell", None)
+    if not inspect.isfunction(getattr(tell, "__func__", tell)):
+        return False
+    required = [name for name in user_code.required_parameters(tell) if name != "self"]
+    return len(required) > 1 or "measures" in inspect.signature(tell).parameters
+
+
 class UserAlgorithm(Algorithm[Tensor, UserSettings]):
     """Adapts a user's ask-and-tell class to `Algorithm`.
 
@@ -100,6 +109,7 @@ class UserAlgorithm(Algorithm[Tensor, UserSettings]):
                     f"{self.name} has no {method} method; "
                     "an algorithm needs ask(), tell(fitness) and champion"
                 )
+        self.wants_measures = takes_measures(self.instance)
         self.resumable = self._has("state_dict") and self._has("load_state_dict")
 
     def _has(self, method: str) -> bool:
@@ -126,7 +136,7 @@ class UserAlgorithm(Algorithm[Tensor, UserSettings]):
 
     def _update(self, population: Tensor, fitness: Tensor) -> None:
         with self._seeded(self.key("tell")):
-            self.instance.tell(with_failures_last(fitness).to(self._user_device))
+            self._tell(with_failures_last(fitness).to(self._user_device))
             if not hasattr(self.instance, "champion"):
                 raise UserError(
                     f"{self.name} has no champion after tell; "
@@ -135,6 +145,15 @@ class UserAlgorithm(Algorithm[Tensor, UserSettings]):
             self._champion = self._checked(self.instance.champion, "champion", 1)
         # Ranks that share an island compare their states, and so find out if they asked unalike.
         self._fingerprint = population.sum(dtype=torch.float64)
+
+    def _tell(self, fitness: Tensor) -> None:
+        measures = {name: each.to(fitness.device) for name, each in self.measures.items()}
+        if not self.wants_measures:
+            self.instance.tell(fitness)
+        elif "measures" in inspect.signature(self.instance.tell).parameters:
+            self.instance.tell(fitness, measures=measures)
+        else:
+            self.instance.tell(fitness, measures)
 
     @property
     def champion(self) -> Tensor:

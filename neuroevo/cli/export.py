@@ -1,10 +1,12 @@
 """Write a policy as Python, C, ONNX, LaTeX or SVG."""
 
+from typing import Any
+
 from neuroevo.cli.flags import Parser
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.usage = "neuroevo export POLICY --out FILE [--prefix NAME] [--joint-order NAME...]"
+    parser.usage = "neuroevo export POLICY --out FILE [options]"
     parser.add_argument(
         "name", metavar="POLICY", help="a policy file, a run folder, or a name from `neuroevo list`"
     )
@@ -22,9 +24,12 @@ def add_arguments(parser: Parser) -> None:
         metavar="NAME",
         help="a robot's joints, in the order of its readings and targets [the model's]",
     )
+    parser.add_argument(
+        "--entry", type=int, metavar="N", help="which entry of a run's archive [its best policy]"
+    )
 
 
-def run(name: str, out: str, prefix: str = "policy", joint_order: list[str] | None = None) -> None:
+def run(name: str, out: str, **options: Any) -> None:
     from neuroevo.exporters import export
 
-    print(f"wrote {export(name, out, prefix=prefix, joint_order=joint_order)}")
+    print(f"wrote {export(name, out, **options)}")

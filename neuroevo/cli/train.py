@@ -11,6 +11,7 @@ from neuroevo.cli.flags import Parser
 from neuroevo.cli.output import print_formulas
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.run import Run, closing_lines
+from neuroevo.runs.archive import ARCHIVE
 from neuroevo.runs.policies import FRONT, read_front
 from neuroevo.settings.layers import RUN_FIELDS, read_layer
 from neuroevo.system.numbers import return_text
@@ -56,7 +57,7 @@ def summarize(run: Run) -> None:
         raise TrainingError(str(error)) from None
     print_formulas(best)
     front = read_front(run.path)
-    if len(front) > 1:
+    if len(front) > 1 and not (run.path / ARCHIVE).exists():
         sizes = ", ".join(
             f"{entry['nodes']}: {return_text(entry['eval_return'])}" for entry in front
         )

@@ -20,6 +20,7 @@ class Graph:
 
     # A rule takes an opcode's operands and gives its result, in place of recording the opcode.
     rules: ClassVar[Mapping[Op, Callable[..., Any]]] = {}
+    has_tables: ClassVar[bool] = True  # whether its language can read an array by a lane's index
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []

@@ -62,6 +62,7 @@ LANES = Language(
         Op.MULTIPLY_SUBTRACT: "fma({}, {}, -{})",
         Op.SUBTRACT_PRODUCT: "fma(-{}, {}, {})",
         Op.LOAD: "splat<Lane>({}[{}])",
+        Op.GATHER: "gather({}, to_int(splat<Lane>({})))",
         Op.AS_NUMBER: "splat<Lane>(float({}))",
         Op.ITERATION: "{}",
         Op.LOAD_INDEX: "{}[{}]",

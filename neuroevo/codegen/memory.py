@@ -206,3 +206,18 @@ class IndexList:
         """Loops over the indices at run time."""
         for position in each(self.count.get()):
             yield self.indices[position]
+
+
+class KnownTable:
+    """Known numbers in memory, of which each lane may read another."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        words = np.append(values, np.nan).astype(np.float32).view(np.int32)
+        self._length = len(values)
+        self._words = current_graph().compute(Op.KNOWN_INDICES, *words.tolist())
+
+    def look_up(self, index: Value) -> Value:
+        """Returns NaN for an index that is out of range."""
+        is_inside = xp.logical_and(index >= 0, index < self._length)
+        place = operand(xp.where(is_inside, index, self._length))
+        return Symbol(current_graph().compute(Op.GATHER, self._words, place))

@@ -97,6 +97,7 @@ class Op(enum.Enum):
 
     READ = OpInfo(Role.INTERNAL)  # (slot)
     LOAD = OpInfo(Role.INTERNAL)  # (array, index)
+    GATHER = OpInfo(Role.INTERNAL)  # (array of the bits of numbers, each lane's own index)
     AS_NUMBER = OpInfo(Role.INTERNAL)  # (index)
     KEYED_UNIFORM = OpInfo(Role.INTERNAL)  # (key, step, known index); see cuda/rollout/task.h
     RECIPROCAL = OpInfo(Role.INTERNAL)

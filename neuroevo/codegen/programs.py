@@ -27,6 +27,7 @@ class PortableGraph(FoldingGraph):
     """Folds as the kernels do, but leaves exp, log and rint to each language's own library."""
 
     rules = {op: rule for op, rule in FoldingGraph.rules.items() if op not in _IN_LIBRARIES}  # noqa: RUF012
+    has_tables = False
 
 
 def program_of(graph: PortableGraph) -> Program:

@@ -60,7 +60,7 @@ def _island_runs(groups: Sequence[Group]) -> list[Record]:
     """Picks the runs whose islands get a panel: each group's first, then its second, and on."""
     runs = []
     for nth_runs in itertools.zip_longest(*(group.records for group in groups)):
-        runs += [record for record in nth_runs if record and record.settings["islands"] > 1]
+        runs += [record for record in nth_runs if record and "island0/eval_return" in record.series]
     return runs[:MOST_ISLAND_PANELS]
 
 

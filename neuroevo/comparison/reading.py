@@ -120,7 +120,7 @@ def read_record(path: Path, metrics: Sequence[str] = ()) -> Record:
     rows = read_metrics(path)
 
     names = ["generation", "env_steps", "seconds", "return_mean", "eval_return", *metrics]
-    if config.islands > 1:
+    if config.searches > 1:
         names += [f"island{index}/eval_return" for index in range(config.islands)]
     try:
         series = _series(rows, names)

@@ -114,6 +114,12 @@ class ForestPopulation(Population):
     def least_sizes(self) -> list[int]:
         return self.genomes.nodes.tolist()
 
+    def shortened(self) -> Self:
+        from neuroevo.trees.shortening import shortened
+        from neuroevo.trees.simplify import simplify
+
+        return type(self)(shortened(self.genomes, simplify)[0])
+
 
 @runtime_checkable
 class TreeLimits(Protocol):

@@ -21,7 +21,7 @@ def starting_policy(task: TaskInfo, config: Config, controller: Controller) -> P
     """Loads the policy of --init, and prepares the controller to start from it."""
     if not config.init:
         return None
-    start = load_for(config.init, task)
+    start = load_for(config.init, task, config.entry)
     if start.task.env == task.env and start.task.env_args != task.env_args:
         warn(
             f"{config.init} was trained with the env arguments {start.task.env_args}, "

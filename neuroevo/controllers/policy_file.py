@@ -4,10 +4,13 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.formula_file import is_formula_file, memory_in, read_formulas
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError, unknown
+from neuroevo.runs.archive import read_archive
 from neuroevo.runs.folder import BEST, CONFIG
 from neuroevo.runs.formats.container import MALFORMED, read_container
 from neuroevo.runs.formats.schema import PolicyHeader, Stored
@@ -59,15 +62,28 @@ def find_policy(name: str | os.PathLike[str]) -> Path:
     raise unknown("policy file, run folder or shipped policy", str(name), shipped)
 
 
-def load(policy: str | os.PathLike[str], module: Any = None) -> Policy:
+def _stored_entry(best: Path, entry: int) -> Stored[PolicyHeader]:
+    """Reads an entry of the run whose best policy is in this file."""
+    archive = read_archive(best.parent) if best.name == BEST else None
+    if archive is None:
+        raise UserError(f"--entry picks from a run's archive, and {best} is a single policy")
+    if not isinstance(entry, int | np.integer) or not 0 <= entry < len(archive):
+        raise UserError(
+            f"there is no entry {entry!r}: the archive of {best.parent} has the entries 0 to "
+            f"{len(archive) - 1}"
+        )
+    return archive.stored_policy(entry)
+
+
+def load(policy: str | os.PathLike[str], module: Any = None, *, entry: int | None = None) -> Policy:
     """Loads a policy file, a run folder's best policy, or a shipped policy by name.
 
-    The weights of an evolved torch module go into `module`.
+    `entry` picks a policy of a run's archive. The weights of a torch module go into `module`.
     """
     path = find_policy(policy)
     if path.suffix.lower() in _NOT_POLICIES:
         raise UserError(f"{path} is not a policy file; {_NOT_POLICIES[path.suffix.lower()]}")
-    stored = read_container(path, "policy")
+    stored = read_container(path, "policy") if entry is None else _stored_entry(path, entry)
     try:
         loaded = restore_policy(stored)
     except MALFORMED as error:
@@ -77,17 +93,17 @@ def load(policy: str | os.PathLike[str], module: Any = None) -> Policy:
     return loaded
 
 
-def load_for(name: str, task: TaskInfo) -> Policy:
+def load_for(name: str, task: TaskInfo, entry: int | None = None) -> Policy:
     """Loads a policy as `load` does, or else a text file of formulas for this task."""
-    if is_formula_file(name):
+    if is_formula_file(name) and entry is None:
         return read_formulas(find_policy(name), task)
-    return load(name)
+    return load(name, entry=entry)
 
 
-def settings_of(name: str) -> dict[str, Any]:
+def settings_of(name: str, entry: int | None = None) -> dict[str, Any]:
     """Returns the settings that give a run the controller of the policy that it starts from."""
     if is_formula_file(name):
         memory = memory_in(find_policy(name))
         return {"policy": "tree", "inputs": ()} | ({"memory": memory} if memory else {})
-    policy = load(name)
+    policy = load(name, entry=entry)
     return policy.settings() | (REFINING if policy.details.get("algo") == "ppo" else {})

@@ -34,6 +34,10 @@ class Population(abc.ABC):
         """Returns a lower bound on the `size` of each member's policy."""
         return [0] * len(self)
 
+    def shortened(self) -> Self:
+        """Returns the distinct members in the form in which they are saved."""
+        return self
+
     def __len__(self) -> int:
         return len(self.arrays[0])
 

@@ -264,7 +264,7 @@ def imitate(config: Config, simulator: Simulator, act: Act | None) -> Lesson:
     """Fits formulas to the teacher `act`, or else to the one that the settings name."""
     assert isinstance(config.algorithm, DistillSettings)
     task = simulator.task.info
-    act = act or find_teacher(config.algorithm.teacher, task)
+    act = act or find_teacher(config.algorithm.teacher, task, config.entry)
     if isinstance(act, Policy):
         require_fit(act.task, task)
         if act.task == task and "eval_return" in act.details:

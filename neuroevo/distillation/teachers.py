@@ -40,7 +40,7 @@ def teacher_name(name: str) -> str:
     return str(find_policy(name).resolve())
 
 
-def find_teacher(name: str | None, task: TaskInfo) -> Act:
+def find_teacher(name: str | None, task: TaskInfo, entry: int | None = None) -> Act:
     if not name or name == user_code.UNNAMED:
         raise UserError(
             "there is no teacher by name; start with `neuroevo distill POLICY` or neuroevo.distill"
@@ -51,7 +51,7 @@ def find_teacher(name: str | None, task: TaskInfo) -> Act:
         from neuroevo.distillation.onnx_teacher import OnnxTeacher
 
         return OnnxTeacher(name, task)
-    policy = load_for(name, task)
+    policy = load_for(name, task, entry)
     policy.build()
     return policy
 

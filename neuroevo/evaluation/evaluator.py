@@ -59,7 +59,7 @@ class Evaluator:
     with the same defaults and presets:
 
     - task: env_args, max_episode_steps, preset
-    - policy: policy, hidden, activation, memory, normalize, init, seed
+    - policy: policy, hidden, activation, memory, normalize, init, entry, seed
     - simulator: sim, device, threads
 
     Use it in a `with` block, or call `close`, to end the worker processes that it may start.
@@ -149,7 +149,7 @@ class Evaluator:
             simulator = self._fitted_simulator(len(members) * len(checked_seeds))
             require_memory_for_batch(simulator, len(members), len(checked_seeds))
             result = simulator.evaluate_one_group(members, self._normalizer.scaling, checked_seeds)
-        return replace(result, normalizer=self._normalizer)
+        return replace(result, measures=result.all_measures, normalizer=self._normalizer)
 
     def update_normalizer(self, result: Evaluation) -> None:
         """Takes in the observations of a result's episodes, except those of members that failed.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.tasks.measures import FINAL_OBSERVATION, SURVIVAL_BONUS
+from neuroevo.tasks.measures import ACTION_EFFORT, EFFORT, FINAL_OBSERVATION, SURVIVAL_BONUS
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Evaluation:
     infos: Sequence[Sequence[Mapping[str, float]]] = field(default=(), repr=False)
     # The cause and the remedy, if any episode failed because its contacts did not fit.
     contact_overflow: str | None = field(default=None, repr=False)
+    # Float64 [members, episodes], if measures were wanted. `all_measures` has it by its name.
+    effort: Tensor | None = field(default=None, repr=False)
 
     @classmethod
     def from_sums(
@@ -52,7 +54,8 @@ class Evaluation:
             measures[SURVIVAL_BONUS] = torch.zeros_like(returns)
         if final_observations is not None:
             measures[FINAL_OBSERVATION] = final_observations
-        return cls(returns, lengths, terminated, measures, moments, **more)
+        effort = measures.pop(ACTION_EFFORT, None)
+        return cls(returns, lengths, terminated, measures, moments, effort=effort, **more)
 
     @classmethod
     def joined(cls, parts: Sequence["Evaluation"], episodes: int) -> "Evaluation":
@@ -72,6 +75,17 @@ class Evaluation:
             moments=whole(part.moments for part in parts),
             infos=[[info for each in own for info in each][:episodes] for own in by_member],
         )
+
+    @property
+    def all_measures(self) -> dict[str, Tensor]:
+        """The measures with the effort, which is not among a run's metrics."""
+        return self.measures if self.effort is None else {EFFORT: self.effort} | self.measures
+
+    def mean_measures(self) -> dict[str, Tensor]:
+        """Each member's mean over its episodes of `all_measures`, as float64 [members, ...]."""
+        episodes = self.returns.shape[1]
+        measures = self.all_measures.items()
+        return {name: sum_over_episodes(each.double()) / episodes for name, each in measures}
 
     @property
     def truncated(self) -> Tensor:

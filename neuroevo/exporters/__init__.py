@@ -57,15 +57,18 @@ def export(
     *,
     prefix: str = "policy",
     joint_order: Sequence[str] | None = None,
+    entry: int | None = None,
 ) -> Path:
     """Writes `out` in the format of its suffix: .py, .c, .h, .onnx, .tex or .svg.
 
     `prefix` starts each name in C. `joint_order` has a robot's joints in the order that its
-    control loop is to take them in.
+    control loop is to take them in. `entry` picks a policy of a run's archive.
     """
     path = output_path(out, FORMATS)
     if not isinstance(policy, Policy):
-        policy = load(policy)
+        policy = load(policy, entry=entry)
+    elif entry is not None:
+        raise UserError("entry picks from a run's archive, and this is a single policy")
     content = _content(policy, path.suffix.lower(), prefix, joint_order)
     write_atomically(path, content.encode() if isinstance(content, str) else content)
     return path

@@ -82,10 +82,12 @@ def open_policy(
 ) -> tuple[Policy, Task]:
     """Loads a policy and opens its task. A `factory` makes the env in place of its name."""
     if isinstance(given, Policy):
+        if settings.entry is not None:
+            raise UserError("entry picks from a run's archive, and this is a single policy")
         return given, _task_for(given, settings, factory)
     name = os.fspath(given)
-    if not is_formula_file(name):
-        policy = load(name)
+    if not is_formula_file(name) or settings.entry is not None:
+        policy = load(name, entry=settings.entry)
         policy.build(settings.policy)
         return policy, _task_for(policy, settings, factory)
     if settings.env is None:
@@ -109,7 +111,7 @@ def replay(
     given = {name: value for name, value in settings.items() if value is not None}
     chosen = ReplaySettings.from_keywords(given | {"env": name_of(env) if env else None})
     chosen = chosen.with_outputs_checked(may_open_window=False)
-    if not isinstance(policy, str | Policy) and chosen.policy is None:
+    if not isinstance(policy, str | Policy) and chosen.policy is None and chosen.entry is None:
         best = getattr(policy, "best", None)  # of a Run, which may hold the module that it trained
         policy = best if best and best.is_built else policy
     return evaluate(*open_policy(policy, chosen, env if callable(env) else None), chosen)

@@ -18,6 +18,9 @@ class ReplaySettings(Settings):
     policy: str | None = option(
         None, "what makes the module, for the weights of a torch module", "MODULE:FACTORY"
     )
+    entry: int | None = option(
+        None, "which entry of a run's archive, and not its best policy", low=0
+    )
     episodes: int = option(10, "episodes to run", low=1, high=10**7)
     seed: int = option(0, "episode i starts from seed + i", low=0, high=2**62)
     sim: str | None = option(

@@ -9,6 +9,7 @@ import msgspec
 
 from neuroevo.runs.folder import BEST, LAST
 from neuroevo.runs.formats.container import MALFORMED
+from neuroevo.runs.formats.schema import Arrays, PolicyHeader, Stored
 from neuroevo.system.console import warn
 from neuroevo.system.files import write_atomically
 
@@ -26,14 +27,19 @@ class RecordedPolicy(Protocol):
     @property
     def named_formulas(self) -> dict[str, str]: ...
 
+    def arrays(self) -> Arrays: ...
+
+    def stored(self) -> Stored[PolicyHeader]: ...
+
     def save(self, path: Path) -> Path: ...
 
 
 class FrontEntry(TypedDict):
-    """A line of front.json, which also has the name of the `policy` file."""
+    """A line of front.json."""
 
     nodes: int
     eval_return: float
+    policy: str  # its file
     formulas: list[str]
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
 
+from neuroevo.runs.archive import SavedArchive, read_archive
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.clip import film_best
 from neuroevo.runs.folder import RunFolder
@@ -130,6 +131,21 @@ class Recorder:
     def save_policies(self, archive: Sequence[RecordedPolicy], last: RecordedPolicy) -> None:
         self.run_folder.require_in_place()
         save_policies(self.folder, archive, last)
+
+    def save_archive(self, archive: SavedArchive | None) -> None:
+        if archive:
+            self.run_folder.require_in_place()
+            archive.save(self.folder)
+
+    def log_archive(self, row: Row) -> None:
+        """Sends the dashboards the heat map or the front, if the run has several answers."""
+        archive = read_archive(self.folder) if self.loggers else None
+        if archive and len(archive) > 1:
+            from neuroevo.runs.archive_plot import archive_picture
+
+            picture = archive_picture(archive)
+            for logger in self.loggers:
+                logger.log_picture("archive", picture, row)
 
     def finish(self, row: Row, best: RecordedPolicy | None) -> None:
         """Records the last row again, with the evaluation that the stop may have added."""

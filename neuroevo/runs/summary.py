@@ -33,6 +33,7 @@ class Summary(FinalScore):
     env_steps: int
     seconds: float
     stop_reason: str
+    archive: NotRequired[dict[str, float]]  # the metrics of one that was scored again
 
 
 UNTESTED = FinalScore(
@@ -60,14 +61,14 @@ def read_summary(folder: Path, generation: int) -> Summary | None:
         return None
 
 
-def scalars_of(score: FinalScore) -> dict[str, float]:
+def scalars_of(score: Summary) -> dict[str, float]:
     """Returns the numbers of a test that the dashboards get."""
     basic = {
         "return": score["test_return"],
         "std": score["test_std"],
         "length": score["test_length"],
     }
-    scalars = basic | score.get("test_figures", {})
+    scalars = basic | score.get("test_figures", {}) | score.get("archive", {})
     return {f"test_{name}": value for name, value in scalars.items() if value is not None}
 
 

@@ -12,6 +12,7 @@ from neuroevo.system.console import counted
 @dataclass(frozen=True)
 class AlgorithmSettings(Settings):
     SAME_ON_ALL_ISLANDS: ClassVar[tuple[str, ...]] = ()
+    SHARES_AN_ARCHIVE: ClassVar[bool] = False  # so that its islands are parts of one search
     REFUSES: ClassVar[Mapping[str, str]] = {}  # settings of the run that it cannot take, and why
     PERTURBED: ClassVar[tuple[str, ...]] = ()  # by population-based training, if it has that
     # If it has any, it starts from these settings of the run, and not from those that a preset has

@@ -30,7 +30,8 @@ def _is_formulas(values: Mapping[str, Any]) -> bool:
 
 ISLANDS = Condition(lambda values: values["islands"] > 1, "on a single island; add --islands N")
 EVOLUTION = Condition(lambda values: "population" in values, "with a gradient learner such as ppo")
-MIGRATION = (EVOLUTION, ISLANDS, above_zero("migration_every"))
+SEPARATE = Condition(lambda values: "retest_share" not in values, "when islands share an archive")
+MIGRATION = (EVOLUTION, SEPARATE, ISLANDS, above_zero("migration_every"))
 BREEDING = Condition(_breeds, "on a search distribution, whose migrant is its center")
 DISTRIBUTION = Condition(lambda values: not _breeds(values), "on an algorithm that breeds")
 NO_FIXED_RESTARTS = Condition(lambda values: not values["restart_after"], "with --restart-after")
@@ -40,7 +41,9 @@ RANKS = Condition(
 )
 WANDB = Condition(lambda values: "wandb" in values["logger"], "without --logger wandb")
 DASHBOARD = Condition(lambda values: set(values["logger"]) != {"none"}, "under --logger none")
-FORMULAS = Condition(_is_formulas, "on a network; --policy recurrent has a memory of its own")
+FORMULAS = Condition(_is_formulas, "on a network; add --policy tree")
+REMEMBERS = Condition(_is_formulas, "on a network; --policy recurrent has a memory of its own")
+NETWORKS = Condition(lambda values: not _is_formulas(values), "on formulas")
 USES_SCALES = Condition(
     lambda values: not _is_formulas(values) or values.get("family_size", 1) > 1,
     "on formulas, which read raw observations",

@@ -14,12 +14,13 @@ from neuroevo.settings.conditions import (
     DASHBOARD,
     DISTRIBUTION,
     EVOLUTION,
-    FORMULAS,
     HIDDEN_LAYERS,
     ISLANDS,
     MIGRATION,
     NO_FIXED_RESTARTS,
     RANKS,
+    REMEMBERS,
+    SEPARATE,
     USES_SCALES,
     WANDB,
     above_zero,
@@ -87,9 +88,12 @@ class PolicySettings(Settings):
         "values that formulas carry from step to step, each with a formula of its own",
         low=0,
         high=MOST_MEMORY,
-        when=[FORMULAS],
+        when=[REMEMBERS],
     )
     init: str | None = option(None, "a policy, or a .txt file of formulas, to start from", "POLICY")
+    entry: int | None = option(
+        None, "which entry of that run's archive to take, and not its best policy", low=0
+    )
     normalize: bool = option(
         True,
         "scale a network's observations by their running mean and deviation; with --family-size, "
@@ -184,7 +188,7 @@ class IslandSettings(Settings):
         20,
         "generations between migrations; 0 for none, as in a race",
         low=0,
-        when=[EVOLUTION, ISLANDS],
+        when=[EVOLUTION, SEPARATE, ISLANDS],
     )
     migrants: int = option(
         1,
@@ -365,14 +369,16 @@ class Config(  # a dataclass lists the fields of its last base first
                 "through --migration-every"
             )
         controller = controller_row(self.policy)
-        if algorithm_row(self.algo).genome != controller.genome:
+        if algorithm_row(self.algo).genome not in (controller.genome, "either"):
             raise UserError(
                 f"--algo {self.algo} cannot evolve --policy {self.policy}: "
-                "trees and --algo gp or distill go together"
+                "trees and --algo gp, distill, map-elites or nsga2 go together"
             )
         for name, reason in self.algorithm.REFUSES.items():
             if getattr(self, name):
                 raise UserError(reason)
+        if self.entry is not None and not self.init and self.algo != "distill":
+            raise UserError("--entry picks from the archive of the run that --init names")
         if controller.uses_hidden and not self.hidden:
             raise UserError(f"--policy {self.policy} needs at least one --hidden width")
         if len(self.hidden) > MAX_HIDDEN_LAYERS:
@@ -389,6 +395,11 @@ class Config(  # a dataclass lists the fields of its last base first
                     f"--migrants {self.migrants} is more than an island has room for; "
                     f"use {room} or fewer"
                 )
+
+    @property
+    def searches(self) -> int:
+        """The islands that the trainer keeps apart. Those that share an archive count as one."""
+        return 1 if self.algorithm.SHARES_AN_ARCHIVE else self.islands
 
     def migrates_after(self, generation: int, running_islands: int) -> bool:
         every = self.migration_every

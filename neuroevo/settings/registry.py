@@ -19,7 +19,7 @@ class AlgorithmRow:
 
     implementation: str  # a subclass of Algorithm, which has ask and tell, or of Learner
     settings_apart: str = ""  # its settings, if its own module needs torch
-    genome: Genome = "vector"
+    genome: Genome | Literal["either"] = "vector"
 
     @property
     def settings(self) -> type[AlgorithmSettings]:
@@ -42,6 +42,16 @@ ALGORITHMS = {
     "cmaes": AlgorithmRow("algorithms.es.cmaes:CMAES"),
     "sep-cmaes": AlgorithmRow("algorithms.es.sep_cmaes:SepCMAES"),
     "ga": AlgorithmRow("algorithms.genetic.ga:GeneticAlgorithm"),
+    "map-elites": AlgorithmRow(
+        "training.archives.learner:MapElitesLearner",
+        "algorithms.archives.settings:MapElitesSettings",
+        "either",
+    ),
+    "nsga2": AlgorithmRow(
+        "training.archives.learner:NSGA2Learner",
+        "algorithms.archives.settings:NSGA2Settings",
+        "either",
+    ),
     "ppo": AlgorithmRow("training.ppo:PPOLearner", "algorithms.ppo.settings:PPOSettings"),
     "distill": AlgorithmRow(
         "training.distillation:DistillationLearner",

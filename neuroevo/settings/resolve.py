@@ -22,6 +22,8 @@ from neuroevo.settings.registry import ALGORITHMS, CONTROLLERS, algorithm_row, c
 from neuroevo.system.console import printable, say, warn
 from neuroevo.system.user_code import UNNAMED, short_name
 
+SettingsOf = Callable[[str, int | None], Layer]
+
 STOP_RULES = tuple(fields_of(StopRules))
 HIDDEN_LAYER_SETTINGS = ("hidden", "activation")
 TABLES = ("env_args", "algo_args")  # a layer adds to these, and does not replace them
@@ -43,6 +45,10 @@ RESUME_SETTINGS = (
 
 def _evolves_trees(algo: str) -> bool:
     return algorithm_row(algo).genome == "trees"
+
+
+def _can_evolve(algo: str, policy: str) -> bool:
+    return algorithm_row(algo).genome in (controller_row(policy).genome, "either")
 
 
 def _is_trees(policy: str) -> bool:
@@ -72,7 +78,7 @@ def _choose_algorithm(layers: list[Layer]) -> str:
             algo = "openes"
         elif "policy" in layer and not _is_trees(layer["policy"]):
             algo = last_network_algo
-        elif "policy" in layer and not _evolves_trees(algo):
+        elif "policy" in layer and not _can_evolve(algo, layer["policy"]):
             algo = "gp"
 
         if not _evolves_trees(algo):
@@ -116,7 +122,7 @@ def _merged(algo: str, preset: Layer, file: Layer, flags: Layer) -> Layer:
     for layer, gives_way in ((preset, True), (file, flags_choose), (flags, False)):
         inherited = values["policy"]
         values = _overlaid(values, layer)
-        if gives_way and _is_trees(values["policy"]) != _evolves_trees(algo):
+        if gives_way and not _can_evolve(algo, values["policy"]):
             values["policy"] = inherited
     return values
 
@@ -260,15 +266,17 @@ def chosen_algorithm(flags: Layer, file: Layer) -> str:
     return _choose_algorithm([_preset(file, flags), file, flags])
 
 
-def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -> Config:
+def new_config(flags: Layer, file: Layer, settings_of: SettingsOf) -> Config:
     """The settings of a new run. The layers' `env` must be the task's exact name.
 
-    `settings_of(init)` gives the settings that make the controller of the policy to start from.
+    `settings_of(init, entry)` gives the settings that make the starting policy's controller.
     """
     file = _without_another_tasks_limit(file, flags)
     given = file | flags
     if given.get("init"):
-        file = _with_controller_of(given["init"], settings_of(given["init"]), file, flags)
+        file = _with_controller_of(
+            given["init"], settings_of(given["init"], given.get("entry")), file, flags
+        )
     preset = _preset(file, flags)
     config = combine(preset, file, flags)
     chosen = given | file.get(config.algo, {})
@@ -280,9 +288,7 @@ def new_config(flags: Layer, file: Layer, settings_of: Callable[[str], Layer]) -
     return config
 
 
-def evaluator_config(
-    env: str, keywords: Mapping[str, Any], settings_of: Callable[[str], Layer]
-) -> Config:
+def evaluator_config(env: str, keywords: Mapping[str, Any], settings_of: SettingsOf) -> Config:
     """As for a run that is given only these settings of its task, policy and simulator."""
     flags = read_layer(keywords)
     known = [*fields_of(TaskSettings), *fields_of(PolicySettings), *fields_of(SimulatorSettings)]

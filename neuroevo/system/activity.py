@@ -21,3 +21,9 @@ def report_share(done: float) -> None:
     listener = _listener.get()
     if listener:
         listener(done)
+
+
+def part_of_the_work(start: float, length: float) -> AbstractContextManager[None]:
+    """Makes the shares that a block reports those of a part of the whole."""
+    listener = _listener.get()
+    return listening(lambda share: listener and listener(min(start + share * length, 1)))

@@ -71,7 +71,7 @@ def name_of(env: str | EnvFactory) -> str:
     if not callable(env):
         raise UserError(
             "env must be a task's name or a function that makes the env, "
-            f"not a {type(env).__name__}"
+            f"not a {type(env).__name__}; pass a class itself, and its arguments as env_args"
         )
     return user_code.reference_to(env)
 

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from neuroevo.controllers.spaces import Space
 from neuroevo.errors import UserError
 from neuroevo.tasks.catalog import stock_definition
+from neuroevo.tasks.effort import EffortMeter
 from neuroevo.tasks.episode import Episode, Meter
 from neuroevo.tasks.measures import (
+    ACTION_EFFORT,
     MEASURE,
     REWARD_TERM,
     SURVIVAL_BONUS,
@@ -83,6 +86,11 @@ def full_meter(env: Any, stock: str | None) -> Meter:
         return values
 
     return meter
+
+
+def with_effort(meter: Meter, actions: Space) -> Meter:
+    effort = EffortMeter(actions)
+    return lambda action, info: {**meter(action, info), ACTION_EFFORT: effort(action)}
 
 
 def task_meter(task: Task) -> Meter:

@@ -15,6 +15,8 @@ from neuroevo.errors import UserError
 
 SURVIVAL_BONUS = "survival_bonus"
 FINAL_OBSERVATION = "final_observation"
+EFFORT = "effort"  # which every task has, unless it declares its own
+ACTION_EFFORT = "effort/"  # the former's name among a step's measures
 REWARD_TERM = "reward/"  # starts the name of a measure that is a named term of the reward
 MEASURE = "measure/"  # starts the name of any other among the metrics
 
@@ -71,6 +73,6 @@ class MeasureLayout:
         start = 0
         for name, shape in self.shapes.items():
             end = start + math.prod(shape)
-            views[name] = rows[..., start:end].reshape(*rows.shape[:-1], *shape)
+            views[name] = rows[..., start:end].reshape((*rows.shape[:-1], *shape))
             start = end
         return views

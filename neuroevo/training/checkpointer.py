@@ -54,6 +54,7 @@ class Checkpointer:
                     settings=settings_to_save(self.context.config),
                 )
                 self.recorder.save(checkpoint, self.archive.policies, last)
+                self.recorder.save_archive(self.islands.saved_archive(self.row))
 
     def save_policies(self, row: Row) -> None:
         """Saves the policies alone, after a validation that must stay out of the checkpoint."""

@@ -48,6 +48,7 @@ class EvolutionLearner(Learner):
         self.searches.note_observation_scaling(self.normalizers.scaling)
         shard = self.scorer.local_shard(self.searches.ask())
         local_scores = []
+        measures = {}
         overflow = None
         if shard:
             evaluation = simulator.evaluate(
@@ -55,14 +56,17 @@ class EvolutionLearner(Learner):
                 self.normalizers.scaling,
                 self._training_seeds(generation),
                 horizon=self.context.config.training_horizon,
-                measured=False,
+                measured=self.searches.wants_measures,
             )
             local_scores = self.scorer.score_members(shard, evaluation)
             overflow = evaluation.contact_overflow
+            measures = evaluation.mean_measures() if self.searches.wants_measures else {}
         fitness, chunk_totals = exchange.all_gather_shards(local_scores)
         totals = self.scorer.island_totals(chunk_totals)
 
         before = self.searches.location()
+        if self.searches.wants_measures:
+            self.searches.note_measures(exchange.all_gather_named(measures))
         self.searches.tell(fitness)
         if simulator.request.tracks_moments:
             self.normalizers = self.normalizers.updated(totals)

@@ -1,6 +1,6 @@
 """Gathers values by island across the ranks of a run. With one rank, nothing is sent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -28,6 +28,13 @@ class Exchange:
         if not self.layout.sharded:
             return local
         return self._concatenate(local, self.layout.holders(self.layout.held[0]))
+
+    def all_gather_named(self, local: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Does what `all_gather_shards` does, for tensors by name. A rank may have none."""
+        if not self.layout.sharded:
+            return dict(local)
+        names = max(self.group.all_gather(list(local)), key=len)
+        return dict(zip(names, self.all_gather_shards(list(local.values())), strict=True))
 
     def all_gather_tensors(self, local: Sequence[Tensor]) -> Sequence[Tensor]:
         """Concatenates each tensor over the leaders, so that it covers every running island."""

@@ -10,6 +10,7 @@ from torch import Tensor
 from neuroevo.algorithms.base import State
 from neuroevo.controllers.groups import Groups
 from neuroevo.kernels.random import Key
+from neuroevo.runs.archive import SavedArchive
 from neuroevo.training.context import RunContext
 from neuroevo.training.islands.island import Island
 from neuroevo.training.normalizers import Normalizers
@@ -61,7 +62,7 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def snapshot(self) -> Callable[[], list[State]]:
-        """Returns a call that gives each island's state as it is now, whatever happens later.
+        """Returns a call that gives each island's state as it is now, even after the next `step`.
 
         The trainer takes one after every iteration, and seldom calls it. Copy the tensors that an
         update writes into, such as an optimizer's. Those that it replaces need no copy.
@@ -101,6 +102,13 @@ class Learner(abc.ABC):
     def inherit(self, slot: int, island: Island, leaders: State) -> None:
         """Has a slot go on from a leader's state, as `island` with its new settings."""
         raise NotImplementedError
+
+    def saved_archive(self, rescores: bool) -> SavedArchive | None:
+        """Returns the archive that its islands share, if it has one.
+
+        If it `rescores` the entries on new episodes, every rank must call it.
+        """
+        return None
 
     def view(self, slot: int) -> Any:
         """Returns what a callback sees of an island: copies of its state's tensors, by name."""

@@ -106,7 +106,7 @@ class Trainer:
         islands.follow_curriculum(report["islands"])
         self.watchdog.check(report["islands"], generation, islands.best_return)
 
-        row = generation_row(previous, report, by_island=config.islands > 1)
+        row = generation_row(previous, report, by_island=config.searches > 1)
         row = self._note_validation(with_initial_validation(row, initial), report)
         if self.learner.migrates and config.migrates_after(generation, len(report["islands"])):
             env_steps, row["migrations"] = Migration(islands, generation, report["islands"]).run()

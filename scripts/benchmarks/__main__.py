@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 from benchmarks import (
+    archives,
     classic,
     equations,
     feynman,
@@ -53,6 +54,11 @@ BENCHMARKS = {
         real_robots.grips,
         walkers.standing,
         walkers.cortex_m4,
+        archives.gaits,
+        archives.long_gaits,
+        archives.trade_off,
+        archives.archive_rate,
+        archives.archive_size,
         kernels.ptxas,
         kernels.low_rank,
         large_networks.low_rank_training,

@@ -102,6 +102,10 @@ def test_an_elementwise_function_is_numpys(name, at_the_edges):
 GAINS = np.array([[1.0, -2.0, 0.5], [0.0, 3.0, 1.0]])
 
 
+PARTS = {"gravity": np.array([0, 0, -9.8]), "gears": np.array([3, 1, 2])}
+WEATHER = np.sin(np.arange(2000.0))
+
+
 def assigned(v):
     out = np.zeros(4)
     out[0] = v[0]
@@ -150,6 +154,30 @@ def assigned_by_index(v):
     return out
 
 
+def changed_through_aliases(v):
+    def floor(values):
+        values = np.asarray(values, dtype=float)
+        values[values < 0] = 0
+
+    def push(forces):
+        forces += v[:3]
+
+    forces = PARTS["gravity"].copy()
+    push(forces)
+    floor(v)
+    return np.r_[forces, v]
+
+
+def scattered(v):
+    out = np.zeros(3)
+    out[np.array([index_of(v), 1])] = v[1:3]
+    return out
+
+
+def hour(v):
+    return np.floor(100 * v[0]).astype(int)
+
+
 def matrix(v):
     return v[:9].reshape(3, 3) + np.eye(3)[::-1] * 5
 
@@ -181,6 +209,16 @@ ARRAYS = {
     "indexing": lambda v: [v[1:4][index_of(v)], np.take([5, 6, 7], index_of(v) - 3), *v[[4, 2]]],
     "table": lambda v: GAINS.T[index_of(v)],
     "indexed_assignment": assigned_by_index,
+    "in_place": changed_through_aliases,
+    "scatter": scattered,
+    "whole_table": lambda v: [PARTS["gears"][index_of(v)], *v[PARTS["gears"][:2]]],
+    "map": lambda v: [matrix(v)[index_of(v), index_of(v[1:]) - 3], *GAINS.T[index_of(v), :1]],
+    "long_table": lambda v: np.r_[
+        WEATHER[hour(np.rint(v)) + np.arange(3)], WEATHER.reshape(-1, 2)[hour(np.rint(v))]
+    ],
+    "long_interp": lambda v: np.interp(v, np.linspace(-1, 1.5, 41), WEATHER[:41]),
+    "bins": lambda v: [np.digitize(v[0], np.arange(-32, 30) / 16), *np.gradient(v, 0.5)],
+    "cholesky": lambda v: np.linalg.cholesky(matrix(v) @ matrix(v).T),
     "choose": lambda v: np.choose(index_of(v), [v[1], 2.0, v[3]]),
     "products": lambda v: [np.dot(v[:3], v[3:6]), *(GAINS @ v[:3]), *v[:2].dot(GAINS), v @ v],
     "cross": lambda v: np.cross(v[:3], v[3:6]) + np.cross([0, 0, 1.0], v[:3]),

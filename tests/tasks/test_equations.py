@@ -1,5 +1,6 @@
 """A NumpyTask, from its class to a run."""
 
+import collections
 import dataclasses
 import math
 
@@ -57,7 +58,7 @@ class Cart(neuroevo.NumpyTask):
             "position": state["position"] + self.dt * speed,
             "speed": speed,
             "phase": (state.phase + 1) % 3,
-            "was_hit": state.was_hit | (random.random() < 0.05),
+            "was_hit": state.was_hit | (random.poisson(0.1 * state.mass) + random.poisson(0.1) > 1),
             "time": state.time + self.dt,
         }
 
@@ -247,6 +248,15 @@ class DrawingItsMass(Drift):
         return super().start(random)
 
 
+class Delaying(Drift):
+    def __init__(self):
+        self.queue = collections.deque([0.0] * 3, maxlen=3)
+
+    def next_state(self, state, action, random):
+        self.queue.append(action[0])
+        return {"x": state.x + self.queue[0] + self.queue[1]}
+
+
 LOG = []
 
 
@@ -269,6 +279,7 @@ def write_in_place(self, state, action, random):
     [
         (Remembering, "changes self.last"),
         (DrawingItsMass, "changes self.mass"),
+        (Delaying, "from one step to the next outside its state"),
         (moving(logging), "changes LOG"),
         (moving(lambda x, _: x + np.random.normal()), "draws from np.random"),
         (moving(lambda x, _: x + np.random.default_rng().normal()), "other results from the same"),
@@ -324,9 +335,33 @@ class FarFromZero(Drift):
         return -abs(state.x - 1e7)
 
 
+class Pressurized(Drift):
+    def start(self, random):
+        return {"x": 0.0, "pascals": 0.0}
+
+    def next_state(self, state, action, random):
+        pascals = state.pascals + 0.1 * (2e7 - state.pascals)
+        return {"x": np.log(1 + np.exp(state.pascals / 1e5)), "pascals": pascals}
+
+
+class PaidAtTheEnd(Drift):
+    max_episode_steps = 600
+
+    def start(self, random):
+        return {"x": 0.1, "step": 0}
+
+    def next_state(self, state, action, random):
+        return {"step": state.step + 1}
+
+    def reward(self, state, action):
+        return np.where(state.step == 600, (4e7 + state.x) - 4e7, 0)
+
+
 @pytest.mark.parametrize(
     "task",
     [
+        Pressurized,
+        PaidAtTheEnd,
         FarFromZero,
         moving(lambda x, _: x + 1e42 * np.exp(-100 - x / 10)),
         moving(lambda x, _: x - 1e7 * (np.sqrt(1 + 1e-7 * x) - 1)),

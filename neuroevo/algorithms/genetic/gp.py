@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from neuroevo.algorithms.base import Problem
 from neuroevo.algorithms.batched import OneIsland
 from neuroevo.algorithms.genetic.families import Families
-from neuroevo.algorithms.genetic.gp_settings import GPSettings, TreeSettings
+from neuroevo.algorithms.genetic.gp_settings import GPSettings, VariationSettings
 from neuroevo.algorithms.genetic.populations import Populations, RankedMembers
 from neuroevo.algorithms.genetic.probes import Probes, probe_count
 from neuroevo.algorithms.genetic.selection import Parentage
@@ -38,6 +38,7 @@ from neuroevo.trees.text import chosen_variables, variable_names
 from neuroevo.trees.tree import Tree
 
 Start = Sequence[Sequence[Tree]]  # members that a search begins from
+V = TypeVar("V", bound=VariationSettings)
 
 
 def names_of(variables: int | Sequence[str]) -> tuple[str, ...]:
@@ -45,12 +46,19 @@ def names_of(variables: int | Sequence[str]) -> tuple[str, ...]:
     return variable_names(None, variables) if isinstance(variables, int) else tuple(variables)
 
 
-def grammar_for(names: Sequence[str], settings: TreeSettings, device: torch.device) -> Grammar:
+def grammar_for(names: Sequence[str], settings: VariationSettings, device: torch.device) -> Grammar:
     """Makes a grammar over those of the inputs `names` that the settings allow."""
     allowed = chosen_variables(names, settings.inputs)
     return Grammar(
         allowed, settings.functions, settings.constant_range, settings.constant_sigma, device
     )
+
+
+def variation_of(
+    names: Sequence[str], settings: VariationSettings, device: torch.device
+) -> Variation:
+    grammar = grammar_for(names, settings, device)
+    return Variation(grammar, settings.crossover, mutation_shares(settings.mutations))
 
 
 def node_limit(problem: Problem) -> int:
@@ -59,14 +67,25 @@ def node_limit(problem: Problem) -> int:
     return problem.controller.node_limit
 
 
-def _with_start(
-    forest: Forest, start: Start, settings: GPSettings, variation: Variation, key: Key
-) -> Forest:
+def for_problem(problem: Problem, settings: Sequence[V]) -> tuple[tuple[str, ...], list[V]]:
+    """Returns the variables' names, and each island's settings with the memory and node limit."""
+    memory = problem.controller.memory
+    remembered = memory_names(problem.task, memory)
+    limited = {
+        each: replace(
+            each, max_nodes=node_limit(problem), inputs=each.inputs and each.inputs + remembered
+        )
+        for each in set(settings)
+    }
+    return variable_names_of(problem.task, memory), [limited[each] for each in settings]
+
+
+def _with_start(forest: Forest, start: Start, variation: Variation, key: Key) -> Forest:
     """Replaces the first members by `start`, then by its mutants up to half of the population."""
     if not start:
         return forest
-    size = settings.bred
-    given = Forest.from_trees(start, settings.max_nodes).to(key.device)[:size]
+    size = len(forest)
+    given = Forest.from_trees(start, forest.capacity).to(key.device)[:size]
     forbidden = used_variables(given) - set(variation.grammar.variables.tolist())
     if forbidden:
         raise UserError(
@@ -77,26 +96,32 @@ def _with_start(
     return Forest.concatenate([seeded, forest[len(seeded) :]])
 
 
-def _random_members(
-    outputs: int, memory: int, settings: GPSettings, grammar: Grammar, key: Key
+def first_forest(
+    members: int,
+    outputs: int,
+    memory: int,
+    start: Start,
+    settings: VariationSettings,
+    variation: Variation,
+    key: Key,
 ) -> Forest:
     """Grows a first population. Each of the last `memory` trees only delays a random variable.
 
     A random formula that reads its own memory mostly overflows or goes flat.
     """
-    shape = (settings.population, outputs, settings.max_nodes)
+    grammar = variation.grammar
+    shape = (members, outputs, settings.max_nodes)
     forest = random_forest(grammar, key / 0 / "first", *shape, settings.depth, settings.growth)
-    if not memory:
-        return forest
-    variables = grammar.variables
-    draws = (key / 0 / "delays").uniform(len(forest), memory)
-    kinds, values, sizes = (array.clone() for array in forest.arrays)
-    for array in (kinds, values, sizes):
-        array[:, -memory:] = 0
-    kinds[:, -memory:, 0] = VARIABLE
-    values[:, -memory:, 0] = variables[(draws * len(variables)).long()]
-    sizes[:, -memory:, 0] = 1
-    return Forest(kinds, values, sizes)
+    if memory:
+        draws = (key / 0 / "delays").uniform(members, memory)
+        kinds, values, sizes = (array.clone() for array in forest.arrays)
+        for array in (kinds, values, sizes):
+            array[:, -memory:] = 0
+        kinds[:, -memory:, 0] = VARIABLE
+        values[:, -memory:, 0] = grammar.variables[(draws * len(grammar.variables)).long()]
+        sizes[:, -memory:, 0] = 1
+        forest = Forest(kinds, values, sizes)
+    return _with_start(forest, start, variation, key)
 
 
 class GPSearches(Populations[GPSettings]):
@@ -116,31 +141,25 @@ class GPSearches(Populations[GPSettings]):
         """Makes the first populations. `names` and `outputs` include the `memory` values."""
         super().__init__(keys, settings)
         self.inputs = len(names)
-        variations = {
-            config: Variation(
-                grammar_for(names, config, self.device),
-                config.crossover,
-                mutation_shares(config.mutations),
-            )
-            for config in dict.fromkeys(settings)
-        }
+        variations = {each: variation_of(names, each, self.device) for each in set(settings)}
         islands = list(zip(keys, settings, strict=True))
         self.families = None
         if settings[0].has_families:
             grammars = [variations[config].grammar for config in settings]
             self.families = Families(settings, grammars, self.grouping, self.inputs)
             centers = self.families.random_centers(outputs, self.draw_keys("first terms"))
-            forests = [centers[place] for place in self.grouping.places]
+            forests = [
+                _with_start(centers[place], start, variations[config], key)
+                for place, (key, config) in zip(self.grouping.places, islands, strict=True)
+            ]
         else:
             forests = [
-                _random_members(outputs, memory, config, variations[config].grammar, key)
+                first_forest(
+                    config.population, outputs, memory, start, config, variations[config], key
+                )
                 for key, config in islands
             ]
-        first = [
-            _with_start(forest, start, config, variations[config], key).arrays
-            for forest, (key, config) in zip(forests, islands, strict=True)
-        ]
-        self._populate(joined(first))
+        self._populate(joined([forest.arrays for forest in forests]))
         self.breeding = Breeding([variations[config] for config in settings], self.grouping.firsts)
         penalties = self.setting_values("size_penalty")
         self.penalties = None  # per node, for each member
@@ -155,23 +174,9 @@ class GPSearches(Populations[GPSettings]):
     ) -> Self:
         first = problem.first_genome(keys[0])
         memory = problem.controller.memory
-        remembered = memory_names(problem.task, memory)
-        limited = {
-            config: replace(
-                config,
-                max_nodes=node_limit(problem),
-                inputs=config.inputs and config.inputs + remembered,
-            )
-            for config in set(settings)
-        }
-        return cls(
-            variable_names_of(problem.task, memory),
-            problem.controller.outputs + memory,
-            [first] if first else [],
-            keys,
-            [limited[config] for config in settings],
-            memory,
-        )
+        names, limited = for_problem(problem, settings)
+        outputs = problem.controller.outputs + memory
+        return cls(names, outputs, [first] if first else [], keys, limited, memory)
 
     def _rank_members(self, fitness: Tensor) -> RankedMembers:
         _, _, sizes = self.members

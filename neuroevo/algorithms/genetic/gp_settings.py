@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 from neuroevo.algorithms.genetic.settings import GeneticSettings
 from neuroevo.errors import UserError
-from neuroevo.settings.conditions import above_zero, below_one
+from neuroevo.settings.algorithm import AlgorithmSettings
+from neuroevo.settings.conditions import FORMULAS, above_zero, below_one
 from neuroevo.settings.fields import Condition, fields_of, option
 from neuroevo.trees.functions import allows_sums
 from neuroevo.trees.tree import MAX_NODES
@@ -16,14 +17,17 @@ NO_FAMILIES = Condition(lambda values: values.get("family_size", 1) == 1, "with 
 
 
 @dataclass(frozen=True)
-class TreeSettings(GeneticSettings):
+class VariationSettings(AlgorithmSettings):
+    """How trees are grown and changed."""
+
     SAME_ON_ALL_ISLANDS: ClassVar[tuple[str, ...]] = ("max_nodes",)
 
-    max_nodes: int = option(31, "most nodes per tree", low=1, high=MAX_NODES)
+    max_nodes: int = option(31, "most nodes per tree", low=1, high=MAX_NODES, when=[FORMULAS])
     functions: tuple[str, ...] = option(
         ("add", "sub", "mul", "div", "sin", "cos", "tanh"),
         "functions that formulas may use, as NAME or NAME:WEIGHT",
         "NAME",
+        when=[FORMULAS],
     )
     inputs: tuple[str, ...] = option(
         (), "observations that formulas may read; all if none is named", "NAME"
@@ -32,32 +36,36 @@ class TreeSettings(GeneticSettings):
         "ramped",
         "how the first generation's trees are grown",
         choices=("ramped", "grow", "full"),
-        when=[NO_FAMILIES],
+        when=[FORMULAS, NO_FAMILIES],
     )
     depth: int = option(
-        4, "depth of the deepest first trees; in families, of the deepest new terms", low=0, high=30
+        4,
+        "depth of the deepest first trees; in families, of the deepest new terms",
+        low=0,
+        high=30,
+        when=[FORMULAS],
     )
-    constant_range: float = option(2.0, "new constants lie within plus and minus this", above=0)
+    constant_range: float = option(
+        2.0, "new constants lie within plus and minus this", above=0, when=[FORMULAS]
+    )
     crossover: str = option(
         "one-point",
         "how two parents' trees swap a subtree",
         choices=("one-point", "leaf-biased", "diversity"),
-        when=[above_zero("crossover_rate")],
+        when=[FORMULAS, above_zero("crossover_rate")],
     )
     mutations: tuple[str, ...] = option(
         ("subtree:0.15", "point:0.1", "constant:0.4", "insert:0.1", "delete:0.1"),
         "mutations, each with the share of children that it changes",
         "NAME:SHARE",
+        when=[FORMULAS],
     )
-    constant_sigma: float = option(0.3, "relative size of a constant's mutation", above=0)
-    tuning_share: float = option(
-        0.0,
-        "share of the members that tune the champion's constants",
-        low=0,
-        high=0.9,
-        when=[NO_FAMILIES],
+    constant_sigma: float = option(
+        0.3, "relative size of a constant's mutation", above=0, when=[FORMULAS]
     )
-    size_penalty: float = option(0.0, "fitness lost per node; reported returns stay raw", low=0)
+    crossover_rate: float = option(
+        0.5, "share of children that have two parents", low=0, high=1, when=[FORMULAS]
+    )
 
     def search_capacity(self, limit: int) -> int:
         """Returns the nodes that a tree may have in the search, if it may end with `limit`."""
@@ -66,6 +74,18 @@ class TreeSettings(GeneticSettings):
     @property
     def needs_input_scales(self) -> bool:
         return False
+
+
+@dataclass(frozen=True)
+class TreeSettings(GeneticSettings, VariationSettings):
+    tuning_share: float = option(
+        0.0,
+        "share of the members that tune the champion's constants",
+        low=0,
+        high=0.9,
+        when=[NO_FAMILIES],
+    )
+    size_penalty: float = option(0.0, "fitness lost per node; reported returns stay raw", low=0)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from neuroevo.codegen.graph import current_graph
 from neuroevo.codegen.symbols import Symbol, Value, is_truth
 from neuroevo.codegen.traced import functions, ufuncs
-from neuroevo.codegen.traced.errors import BRANCH, CONVERSION, LISTED, TraceError
+from neuroevo.codegen.traced.errors import BRANCH, CONVERSION, HANDING, INDEXING, LISTED, TraceError
 from neuroevo.codegen.traced.functions import cast, has_symbols, objects
+from neuroevo.errors import UserError
 
 # An ndarray's methods that are NumPy's functions of the same name.
 _METHODS = {
@@ -18,6 +20,7 @@ _METHODS = {
     *("cumsum", "cumprod", "clip", "round", "dot", "trace", "take", "diagonal"),
     *("copy", "ravel", "squeeze", "swapaxes", "repeat"),
 }
+_ALIASING = (np.asarray, np.asanyarray, np.ascontiguousarray)
 
 
 def _mapped(function: Callable[["Traced"], Any], value: Any) -> Any:
@@ -32,7 +35,12 @@ def _mapped(function: Callable[["Traced"], Any], value: Any) -> Any:
 
 
 def _as_objects(value: Any) -> Any:
-    return _mapped(lambda array: array.values if array.ndim else array.values[()], value)
+    def unwrap(array: Traced) -> Any:
+        if array.dtype == int:
+            return np.asarray(array)
+        return array.values if array.ndim else array.values[()]
+
+    return _mapped(unwrap, value)
 
 
 def _as_known(value: Any) -> Any:
@@ -62,14 +70,21 @@ def traced(value: Any) -> Any:
 
 def call(function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
     """Calls one of NumPy's functions on operands that may be traced."""
+    if function in _ALIASING and _is_already(*operands, **options):
+        return operands[0]
     arguments, keywords = _as_objects(operands), _as_objects(options)
     if function in functions.REARRANGING and "dtype" not in options:
         return traced(function(*arguments, **keywords))
     out = options.get("out")
     keywords.pop("out", None)
     if has_symbols([arguments, *keywords.values()]):
+        if current_graph(None) is None:  # so the symbols are left from an earlier trace
+            raise UserError(
+                "the task keeps a value from one step to the next outside its state; "
+                "return it from start and next_state"
+            )
         dtype = keywords.pop("dtype", None)
-        if function in (np.array, np.asarray) and len(arguments) == 2:
+        if function in (np.array, *_ALIASING) and len(arguments) == 2:
             *arguments, dtype = arguments
         result = _definition(function)(*arguments, **keywords)
         result = traced(objects(result) if dtype is None else cast(result, dtype))
@@ -77,6 +92,11 @@ def call(function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
         known = {name: each for name, each in _as_known(options).items() if name != "out"}
         result = traced(function(*_as_known(operands), **known))
     return result if out is None else _written(out, result)
+
+
+def _is_already(value: Any, dtype: Any = None, **options: Any) -> bool:
+    """Whether np.asarray would return this very array, which may then be changed in place."""
+    return isinstance(value, Traced) and (dtype is None or np.dtype(dtype) == value.dtype)
 
 
 def _definition(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -93,11 +113,12 @@ def _definition(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _written(out: Any, result: Any) -> Any:
-    """Ends `x += y`. A scalar cannot change, nor an ndarray take symbols, so those are replaced."""
+    """Ends `x += y`. A scalar cannot change, so it is replaced."""
     (out,) = out if isinstance(out, tuple) else (out,)
-    can_take = out.ndim if isinstance(out, Traced) else not has_symbols(_as_objects(result))
-    if not can_take:
+    if not out.ndim:
         return result
+    if not isinstance(out, Traced) and has_symbols(_as_objects(result)):
+        raise TraceError("changes a constant array in place", "make a copy with np.array first")
     out[...] = result
     return out
 
@@ -108,10 +129,11 @@ class Traced(NDArrayOperatorsMixin):
     Without axes it stands for a NumPy scalar. While all of it is known, any library may read it.
     """
 
-    def __init__(self, values: np.ndarray) -> None:
+    def __init__(self, values: np.ndarray, is_whole: bool = False) -> None:
+        """Only a known table `is_whole`, so that a value that varies can index it."""
         kinds = set(map(is_truth, values.flat))
         self.values = cast(values, float) if len(kinds) > 1 else values  # which may be a view
-        self.dtype = np.dtype(bool if kinds == {True} else float)
+        self.dtype = np.dtype(int if is_whole else bool if kinds == {True} else float)
         self.shape = values.shape
         self.ndim = values.ndim
         self.size = values.size
@@ -138,22 +160,43 @@ class Traced(NDArrayOperatorsMixin):
 
     def __getitem__(self, index: Any) -> Any:
         if not has_symbols(_as_objects(index)):
-            return traced(objects(self.values[_as_known(index)]))
-        first, *rest = index if isinstance(index, tuple) else (index,)
-        if has_symbols(_as_objects(rest)) or first.dtype == bool:
-            raise TraceError(
-                "picks elements by values that differ between worlds", "write np.where(mask, a, b)"
+            return (
+                traced(objects(self.values[_as_known(index)]))
+                if self.dtype != int
+                else np.asarray(self)[_as_known(index)]
             )
-        return np.take(self[(slice(None), *rest)], first, axis=0)
+        parts = list(index) if isinstance(index, tuple) else [index]
+        rest = []
+        while not has_symbols(_as_objects(parts[-1])) and isinstance(parts[-1], slice | int):
+            rest.insert(0, parts.pop())
+        if any(
+            isinstance(each, slice)
+            or each is None
+            or np.result_type(getattr(each, "dtype", int)).kind == "b"
+            for each in parts
+        ):
+            raise TraceError(
+                "picks elements by values that differ between worlds",
+                "write np.where(mask, a, b), or index the first axes by whole numbers",
+            )
+        table = self.values[(*[slice(None)] * len(parts), *rest)]
+        flat = 0
+        for length, part in zip(self.shape, parts, strict=False):
+            flat = flat * length + call(np.where, part < 0, part + length, part)
+        rows = table.reshape(-1, *table.shape[len(parts) :])
+        return traced(functions.take(rows, symbols_of(flat), axis=0))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         values = cast(symbols_of(value), self.dtype)
         if not has_symbols(_as_objects(index)):
             self.values[_as_known(index)] = values if values.ndim else values[()]
-            return
-        mask = index if index.dtype == bool else np.arange(len(self)) == index % len(self)
-        mask = symbols_of(mask)[(..., *[None] * (self.ndim - mask.ndim))]
-        self.values[...] = functions.where(mask, values, self.values)
+        elif index.dtype == bool:
+            mask = symbols_of(index)[(..., *[None] * (self.ndim - index.ndim))]
+            self.values[...] = functions.where(mask, values, self.values)
+        else:
+            values = np.broadcast_to(values, (*index.shape, *self.shape[1:]))
+            for place in np.ndindex(index.shape):
+                self[np.arange(len(self)) == index[place] % len(self)] = values[place]
 
     def __len__(self) -> int:
         return len(self.values)
@@ -200,8 +243,7 @@ class Traced(NDArrayOperatorsMixin):
         return self.values.astype(self.dtype)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        cause = "hands a value that differs between worlds to code that cannot be traced"
-        return np.asarray(self._known(cause, LISTED), dtype)
+        return np.asarray(self._known(HANDING, LISTED), dtype)
 
     def __bool__(self) -> bool:
         return bool(self._known(BRANCH, "write np.where(condition, a, b)"))
@@ -213,8 +255,7 @@ class Traced(NDArrayOperatorsMixin):
         return int(float(self))
 
     def __index__(self) -> int:
-        cause = "indexes or counts by a value that differs between worlds"
-        return self._known(cause, "write np.take(table, index), or fix the count").__index__()
+        return self._known(INDEXING, "write np.take(table, index), or fix the count").__index__()
 
     def __format__(self, specification: str) -> str:
         cause = "prints a value that differs between worlds"

@@ -26,6 +26,8 @@ class Untraceable(NamedTuple):
 
 BRANCH = "branches on a value that differs between worlds"
 CONVERSION = "makes a Python number of a value that differs between worlds"
+HANDING = "hands a value that differs between worlds to code that cannot be traced"
+INDEXING = "indexes or counts by a value that differs between worlds"
 
 # By the cause, the remedies for what a line may hold. The first that matches is given.
 _REMEDIES = {
@@ -41,8 +43,15 @@ _REMEDIES = {
         (r"\bmath\.", "write np. in place of math., and np.arctan2 for atan2"),
         (r"\bfloat\d*\(", "leave out float()"),
         (r"\bint\(", "write np.trunc(x) or np.floor(x) in place of int(x)"),
-        (r"\]\s*[-+*/]?=[^=]", "make the array that it assigns to with np.zeros or np.array"),
+        (r"\]\s*[-+*/]?=[^=]", "assign to an array of floats, from np.zeros or np.array"),
     ),
+    HANDING: (
+        (r"\b(float|int|bool_?)\d*\(", "leave out the conversion, or write x.astype(int)"),
+        (r"\barray\(", "import NumPy at the top of the file"),
+        (r"\]\s*[-+*/]?=[^=]", "assign to an array of floats, from np.zeros or np.array"),
+        (r"[\w)\]]\[", "write np.take(table, index) in place of table[index]"),
+    ),
+    INDEXING: ((r"\[[^\]]*:", "write table[start + np.arange(3)] in place of a slice"),),
 }
 
 

@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 
 from neuroevo.codegen import xp
+from neuroevo.codegen.graph import current_graph
+from neuroevo.codegen.memory import KnownTable
 from neuroevo.codegen.symbols import Symbol, Value, as_float, as_truth, is_truth, is_zero
 from neuroevo.codegen.traced import ufuncs
 from neuroevo.codegen.traced.errors import LISTED, TraceError
 
 Function = Callable[..., Any]
+
+MOST_COMPARED = 16  # rows of a table
 
 _as_floats = np.frompyfunc(lambda value: as_float(ufuncs.plain(value)), 1, 1)
 _as_truths = np.frompyfunc(as_truth, 1, 1)
@@ -69,10 +73,22 @@ def take(a: Any, indices: Any, axis: int | None = None) -> Any:
         raise TraceError("picks by a value that varies along a later axis", "use the first axis")
     rows = objects(a).ravel() if axis is None else objects(a)
     index = numbers(indices)[(..., *[None] * (rows.ndim - 1))]
-    return _choose(where(ufuncs.less(index, 0), index + len(rows), index), rows)
+    index = where(ufuncs.less(index, 0), index + len(rows), index)
+    if not _is_long_table(rows):
+        return _choose(index, rows)
+    columns = np.empty(rows.shape[1:], object)
+    for place in np.ndindex(columns.shape):
+        columns[place] = KnownTable(rows[(slice(None), *place)])
+    return np.frompyfunc(KnownTable.look_up, 2, 1)(columns, index)
 
 
-def _choose(index: Any, choices: Sequence[Any]) -> Any:
+def _is_long_table(rows: np.ndarray) -> bool:
+    """Whether it is better read from memory than compared row by row."""
+    is_long = len(rows) > MOST_COMPARED and current_graph().has_tables
+    return is_long and not has_symbols(rows) and not holds_truths(rows)
+
+
+def _choose(index: Any, choices: Any) -> Any:
     matches = [ufuncs.equal(index, place) for place in range(len(choices))]
     return _choose_by(matches, choices, False if all(map(holds_truths, choices)) else math.nan)
 
@@ -92,17 +108,26 @@ def _clip_value(value: Value, low: Value, high: Value) -> Value:
 
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, knots, values = numbers(x), numbers(xp), numbers(fp)
-    result = where(ufuncs.isnan(x), x, values[0] if left is None else left)
-    slopes = ufuncs.divide(np.diff(values), np.diff(knots))
-    for knot, value, slope in zip(knots, values, slopes, strict=False):
-        result = where(ufuncs.greater_equal(x, knot), value + (x - knot) * slope, result)
-    result = where(ufuncs.greater_equal(x, knots[-1]), values[-1], result)
+    slopes = np.append(ufuncs.divide(np.diff(values), np.diff(knots)), 0.0)
+    inside = _clip(x, knots[0], knots[-1])
+    piece = ufuncs.maximum(_searchsorted(knots, inside, "right") - 1, 0)
+    result = take(values, piece) + (inside - take(knots, piece)) * take(slopes, piece)
+    if left is not None:
+        result = where(ufuncs.less(x, knots[0]), left, result)
     return result if right is None else where(ufuncs.greater(x, knots[-1]), right, result)
 
 
 def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     is_before = ufuncs.less if side == "left" else ufuncs.less_equal
-    return _sum(is_before.outer(numbers(a), numbers(v)), 0)
+    a, v = numbers(a), numbers(v)
+    if not _is_long_table(a):
+        return _sum(is_before.outer(a, v), 0)
+    padded = np.append(a, np.full(len(a), math.nan))  # which is before nothing
+    before = numbers(np.zeros(v.shape))
+    for power in reversed(range(len(a).bit_length())):  # by bisection
+        further = before + 2**power
+        before = where(is_before(take(padded, further - 1), v), further, before)
+    return before
 
 
 def _round(a: Any, decimals: int = 0) -> Any:
@@ -128,6 +153,13 @@ def _sinc(x: Any) -> Any:
 def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
     shares = numbers(np.linspace(0, 1, num, endpoint))
     return numbers(start) + np.multiply.outer(shares, numbers(stop) - numbers(start))
+
+
+def _gradient(f: Any, spacing: Any = 1.0) -> Any:
+    if np.ndim(f) != 1 or np.ndim(spacing):
+        raise TraceError("takes a gradient on more than one even axis", "write it with np.diff")
+    steps = np.diff(numbers(f))
+    return ufuncs.divide(np.r_[steps[:1], (steps[1:] + steps[:-1]) * 0.5, steps[-1:]], spacing)
 
 
 def _full_like(a: Any, fill_value: Any, shape: Any = None) -> Any:
@@ -245,6 +277,14 @@ def _solve(a: Any, b: Any) -> Any:
     return solve_each(numbers(a), b[:, None])[..., 0] if b.ndim == 1 else solve_each(numbers(a), b)
 
 
+def _cholesky(a: Any) -> Any:
+    lower = np.tril(numbers(a))
+    for column in range(len(lower)):
+        rest = lower[column:, column] - lower[column:, :column] @ lower[column, :column]
+        lower[column:, column] = ufuncs.divide(rest, ufuncs.sqrt(rest[:1]))
+    return lower
+
+
 def _bilinear(function: Function) -> Function:
     """Lets NumPy's own code multiply and add the symbols."""
 
@@ -279,7 +319,7 @@ FUNCTIONS: dict[Function, Function] = {
     **{each: _on_numbers(each) for each in (np.cumsum, np.cumprod, np.diff, np.trace, np.insert)},
     np.trapezoid: _on_numbers(np.trapezoid),
     np.array: lambda object, ndmin=0, copy=True: np.array(object, "O", ndmin=ndmin),
-    np.asarray: objects,
+    **dict.fromkeys([np.asarray, np.asanyarray, np.ascontiguousarray], objects),
     np.full: lambda shape, fill_value: np.full(shape, objects(fill_value), object),
     np.full_like: _full_like,
     np.zeros_like: functools.partial(_full_like, fill_value=0),
@@ -293,6 +333,8 @@ FUNCTIONS: dict[Function, Function] = {
     np.clip: _clip,
     np.interp: _interp,
     np.searchsorted: _searchsorted,
+    np.digitize: lambda x, bins, right=False: _searchsorted(bins, x, "left" if right else "right"),
+    np.gradient: _gradient,
     np.round: _round,
     np.around: _round,
     np.nan_to_num: _nan_to_num,
@@ -317,6 +359,7 @@ FUNCTIONS: dict[Function, Function] = {
     np.sort: _sort,
     np.median: _median,
     np.linalg.norm: _norm,
+    np.linalg.cholesky: _cholesky,
     np.linalg.solve: _solve,
     np.linalg.inv: lambda a: _solve(a, np.eye(np.shape(a)[-1])),
     np.linalg.det: lambda a: np.vectorize(_determinant, [object], signature="(n,n)->()")(

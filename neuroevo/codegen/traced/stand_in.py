@@ -24,7 +24,7 @@ class _Function:
         if current_graph(None) is None:
             return self._function(*operands, **options)
         if self._function is np.divmod:
-            return divmod(*operands)
+            return divmod(operands[0], operands[1])
         with np.errstate(all="ignore"):
             return call(self._function, *operands, **options)
 

@@ -11,6 +11,7 @@ from neuroevo.codegen import xp
 from neuroevo.codegen.symbols import Value
 from neuroevo.codegen.traced.array import Traced, symbols_of
 from neuroevo.codegen.traced.errors import explain
+from neuroevo.controllers.spaces import build_space
 from neuroevo.evaluation.fused.dynamics import CHEAP_STEP, ContactCapacity, Dynamics
 from neuroevo.evaluation.fused.mujoco_step import MujocoStep
 from neuroevo.evaluation.fused.tracing import TracedStep, ending_of_state, trace_step
@@ -21,6 +22,7 @@ from neuroevo.physics.sensors.fields import After
 from neuroevo.physics.support.blockers import find_blockers, short_solver
 from neuroevo.physics.support.naming import Blocker
 from neuroevo.system.console import say
+from neuroevo.tasks.gym_spaces import describe_space
 from neuroevo.tasks.measures import MeasureLayout
 from neuroevo.tasks.mujoco.arrays import NUMPY, TRACED
 from neuroevo.tasks.mujoco.hooks import Hooks, TaskState
@@ -75,9 +77,9 @@ class _FusedTask:
 
         def trace(slots: SlotCounts) -> tuple[str, MeasureLayout]:
             step = functools.partial(self._step, slots, may_overflow)
-            outputs = self.task.action_space.shape[0]
+            actions = build_space(describe_space(self.task.action_space, "action"))
             observation = ending_of_state(self.inputs)
-            source, measures = trace_step(step, sum(self.part_sizes), outputs, observation)
+            source, measures = trace_step(step, sum(self.part_sizes), actions, observation)
             return physics.flags(slots) + source, measures
 
         source, measures = trace(slots)

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
-import gymnasium as gym
 import numpy as np
 
 from neuroevo.codegen.symbols import Value
 from neuroevo.codegen.traced.errors import explain
+from neuroevo.controllers.spaces import build_space
 from neuroevo.evaluation.fused.dynamics import Dynamics
 from neuroevo.evaluation.fused.precision import require_precision
 from neuroevo.evaluation.fused.tracing import TracedStep, trace_observation, trace_step
@@ -16,6 +16,7 @@ from neuroevo.evaluation.simulator import Unsupported
 from neuroevo.tasks.classic import CLASSIC_TASKS
 from neuroevo.tasks.equations.hooks import Hooks
 from neuroevo.tasks.equations.symbolic import symbolic_observation, symbolic_step
+from neuroevo.tasks.gym_spaces import describe_space
 from neuroevo.tasks.task import Task
 
 
@@ -29,9 +30,9 @@ def traced_dynamics(hooks: Hooks) -> Dynamics:
         batched = {name: each[None] for name, each in measures.items()}
         return TracedStep(row, reward, terminated, batched)
 
-    is_discrete = isinstance(hooks.task.action_space, gym.spaces.Discrete)
+    actions = build_space(describe_space(hooks.task.action_space, "action"))
     observation = trace_observation(functools.partial(symbolic_observation, hooks), hooks.row_size)
-    source, measures = trace_step(step, hooks.row_size, hooks.action_size, observation, is_discrete)
+    source, measures = trace_step(step, hooks.row_size, actions, observation)
     initial_states = functools.partial(_initial_states, hooks)
     return Dynamics(source, initial_states, source.count("\n"), measures, takes_generators=False)
 

@@ -18,6 +18,8 @@ from neuroevo.tasks.equations.hooks import Hooks
 from neuroevo.tasks.equations.trial import Visit, visit
 from neuroevo.tasks.task import Task
 
+# One whole episode is tried, and then so many steps of shorter ones.
+LONGEST_EPISODE = 10_000
 MOST_STEPS = 1000
 LEAST_STEPS = 100
 OPERATIONS = 10**6  # in all steps together, between those two counts
@@ -83,7 +85,8 @@ def require_precision(task: Task, dynamics: Dynamics) -> None:
     hooks: Hooks = task.env.hooks
     count = int(np.clip(OPERATIONS / dynamics.step_cost, LEAST_STEPS, MOST_STEPS))
     with keeping_host_generators():
-        steps = list(visit(hooks, count, min(task.info.horizon, count // 3)))
+        whole = min(task.info.horizon, LONGEST_EPISODE)
+        steps = [*visit(hooks, whole, whole), *visit(hooks, count, min(whole, count // 3), seed=1)]
     expected = np.array([_outputs(hooks, step) for step in steps])
     worked = np.isfinite(expected).all(1)  # an episode that breaks down fails in both
     if not worked.any():
@@ -97,7 +100,9 @@ def require_precision(task: Task, dynamics: Dynamics) -> None:
     for index in np.flatnonzero(is_wrong.any(1)):
         is_wrong[index] &= not _is_tie(hooks, steps[index], tolerances[index])
     wrong_steps = is_wrong.any(1).sum()
-    if wrong_steps <= WRONG_SHARE * len(steps):
+    reward_errors = abs(found - expected)[is_wrong[:, -2], -2]
+    is_return_right = reward_errors.sum() <= TOLERANCE * abs(expected[:, -2]).sum()
+    if wrong_steps <= WRONG_SHARE * len(steps) and is_return_right:  # it may come from a few steps
         return
     column = is_wrong.sum(0).argmax()
     first = is_wrong[:, column].argmax()
@@ -105,5 +110,6 @@ def require_precision(task: Task, dynamics: Dynamics) -> None:
         f"the fused steps, in float32, differ from float64 in {wrong_steps} of {len(steps)} "
         f"trials: {_output_names(task)[column]} is {found[first, column]:.6g} where it should be "
         f"{expected[first, column]:.6g}",
-        "scale the state and the constants to be near 1, or take shorter steps",
+        "choose units that keep the state and the constants near 1, let an entry that barely "
+        "changes hold its deviation from a fixed value, and start entries as floats",
     )

@@ -15,8 +15,10 @@ from neuroevo.codegen.opcodes import Op, Slot
 from neuroevo.codegen.render import render_statements
 from neuroevo.codegen.symbols import Value
 from neuroevo.codegen.traced.array import symbols_of
+from neuroevo.controllers.spaces import Choices, Space
 from neuroevo.kernels.source import defines, include
-from neuroevo.tasks.measures import MeasureLayout, Measures
+from neuroevo.tasks.effort import effort_scaling
+from neuroevo.tasks.measures import ACTION_EFFORT, MeasureLayout, Measures
 
 _TASK = """#include "rollout/task.h"
 namespace ne {{
@@ -69,20 +71,24 @@ def trace_observation(observe: Callable[[np.ndarray], np.ndarray], state_size: i
 def trace_step(
     step: Callable[[np.ndarray, np.ndarray, Value], TracedStep],
     state_size: int,
-    action_size: int,
+    actions: Space,
     observation: Observation,
-    is_discrete: bool = False,
 ) -> tuple[str, MeasureLayout]:
     """Calls `step(state, action, live)` on symbols. Returns the source and its measures."""
+    is_discrete = isinstance(actions, Choices)
+    middle, scale = effort_scaling(actions)
+    first = actions.starts if isinstance(actions, Choices) else 0  # a kernel counts from 0
     graph = FoldingGraph()
     with graph.recording():
-        state, action = read_row("state", state_size), read_row("action", action_size)
+        state, action = read_row("state", state_size), read_row("action", len(middle))
         result = step(state, action, read(Slot("live", mask=True)))
         for index, value in enumerate(result.state):
             assign(Slot("state", index), value)
         assign(Slot("outcome.reward"), result.reward)
         assign(Slot("outcome.terminated", mask=True), result.terminated)
-        values = [value for each in result.measures.values() for value in symbols_of(each).flat]
+        scaled = (action + (first - middle)) * scale
+        measures = {**result.measures, ACTION_EFFORT: np.array([scaled @ scaled / len(scaled)])}
+        values = [value for each in measures.values() for value in symbols_of(each).flat]
         for index, value in enumerate(values):
             assign(Slot("outcome.measures", index), value)
         if result.contact_overflow is not None:
@@ -98,4 +104,4 @@ def trace_step(
         observe=observation.body,
         body=render_statements(graph, LANES),
     )
-    return source, MeasureLayout.of(result.measures)
+    return source, MeasureLayout.of(measures)

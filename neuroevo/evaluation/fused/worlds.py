@@ -10,7 +10,7 @@ from neuroevo.kernels import ops
 from neuroevo.kernels.launch import prepared
 from neuroevo.kernels.source import defines
 from neuroevo.kernels.status import Command
-from neuroevo.tasks.measures import SURVIVAL_BONUS
+from neuroevo.tasks.measures import ACTION_EFFORT, SURVIVAL_BONUS
 from neuroevo.tasks.task import Task
 
 
@@ -42,6 +42,7 @@ class FusedWorlds:
             zeros(count),  # the contact overflow
         ]
         measures = self.dynamics.measures.split(rows)
+        del measures[ACTION_EFFORT]  # whoever gives the actions can work that out
         if not self.measured:
             measures = {name: each for name, each in measures.items() if name == SURVIVAL_BONUS}
         self.latest = Step(observations, rewards, terminated, measures)

@@ -5,6 +5,7 @@ little beyond the simulator's own work.
 """
 
 import copy
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -19,10 +20,12 @@ from neuroevo.evaluation.stepped_collector import SteppedCollector
 from neuroevo.kernels import cpu, ops
 from neuroevo.kernels.launch import prepared, torch_threads
 from neuroevo.kernels.status import Status
+from neuroevo.kernels.transfer import upload
 from neuroevo.settings.registry import SIMULATORS
 from neuroevo.system import activity
 from neuroevo.system.lazy import find
-from neuroevo.tasks.measures import MeasureLayout
+from neuroevo.tasks.effort import effort_scaling
+from neuroevo.tasks.measures import ACTION_EFFORT, MeasureLayout
 from neuroevo.tasks.task import Task, endless_episode
 
 GPU_CHECK_INTERVAL = 32  # steps; asking whether any world is live makes the host wait for the GPU
@@ -114,6 +117,15 @@ class LockstepSimulator(Simulator):
 
         return act, moments
 
+    @functools.cached_property
+    def _effort_scaling(self) -> list[Tensor]:
+        return [upload(each, self.device) for each in effort_scaling(self.task.info.actions)]
+
+    def _effort(self, actions: Tensor) -> Tensor:
+        middle, scale = self._effort_scaling
+        scaled = (actions.reshape(len(actions), -1) - middle) * scale
+        return scaled.square().cumsum(1)[:, -1] / len(scale)  # cumsum adds in one order
+
     def _roll_out(self, batch: Batch) -> Evaluation:
         task = self.task.info.cut_at(batch.horizon)
         seeds = torch.tensor(batch.seeds, device=self.device)[batch.group_index].flatten()
@@ -128,9 +140,13 @@ class LockstepSimulator(Simulator):
         any_live = live.any if on_gpu else live.numpy().any
         check_interval = GPU_CHECK_INTERVAL if on_gpu else 1
 
+        measures_effort = self.request.measured and batch.measured
         contact_overflow = None
         for count in range(task.horizon):
-            step = self.worlds.step(act(), live)
+            actions = act()
+            effort = {ACTION_EFFORT: self._effort(actions)} if measures_effort else {}
+            step = self.worlds.step(actions, live)
+            step = step._replace(measures={**step.measures, **effort})
             observations.copy_(step.observations)
             if finals is not None:
                 torch.where(live[:, None], flat_observations, finals, out=finals)

@@ -34,7 +34,7 @@ from neuroevo.tasks.episode import (
     first_observation,
     run_episode,
 )
-from neuroevo.tasks.gym_measures import InfoNumbers, bonus_only, full_meter
+from neuroevo.tasks.gym_measures import InfoNumbers, bonus_only, full_meter, with_effort
 from neuroevo.tasks.task import close_env
 
 
@@ -91,7 +91,9 @@ class EpisodeRunner:
         self.env = env
         self.kept_envs: dict[tuple[int, int], Any] = {}  # by collector and world
         self.next_seeds: dict[tuple[int, int], int] = {}  # of the global generators
-        self.meter: Meter = full_meter(self.env, setup.stock) if setup.measured else bonus_only
+        self.meter: Meter = bonus_only
+        if setup.measured:
+            self.meter = with_effort(full_meter(self.env, setup.stock), self.task.actions)
         controller = setup.controller
         self.kernel = Kernel("act", controller.kernel_source(setup.tracks_moments))
         self.inputs = np.zeros(controller.inputs, np.float32)

@@ -1,4 +1,4 @@
-"""The safetensors file that holds a policy or a checkpoint."""
+"""The safetensors file that holds a policy, a checkpoint or an archive."""
 
 import json
 import zlib
@@ -18,7 +18,11 @@ from neuroevo.runs.formats.schema import Stored
 from neuroevo.system.files import write_atomically
 
 METADATA_KEY = "neuroevo"
-_HEADERS = {"policy": schema.PolicyHeader, "checkpoint": schema.CheckpointHeader}
+_HEADERS = {
+    "policy": schema.PolicyHeader,
+    "checkpoint": schema.CheckpointHeader,
+    "archive": schema.ArchiveHeader,
+}
 # What reading an unexpected header raises.
 MALFORMED = (
     LookupError,
@@ -50,7 +54,7 @@ def _file_checksum(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) 
 
 
 def write_container(path: Path, kind: Kind, content: Stored[Any]) -> None:
-    """Writes a policy or a checkpoint. The same content always gives the same bytes."""
+    """Writes a file. The same content always gives the same bytes."""
     arrays = {name: np.asarray(array, order="C") for name, array in content.arrays.items()}
     header = {"kind": kind, "format_version": schema.FORMAT_VERSION} | content.header
     metadata = {METADATA_KEY: json.dumps(header | {"crc32": _file_checksum(header, arrays)})}

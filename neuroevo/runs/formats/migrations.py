@@ -12,7 +12,7 @@ from neuroevo.errors import UserError
 from neuroevo.runs.formats import schema
 from neuroevo.runs.formats.schema import Stored
 
-Kind = Literal["policy", "checkpoint", "config"]
+Kind = Literal["policy", "checkpoint", "config", "archive"]
 Content = Stored[dict[str, Any]]  # a config is a header with no arrays
 
 

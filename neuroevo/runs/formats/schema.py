@@ -127,6 +127,24 @@ class PolicyHeader(TypedDict):
     details: Details
 
 
+class LayoutHeader(TypedDict):
+    """How an archive keeps its entries: in cells, or on a Pareto front."""
+
+    measures: list[str]  # the descriptors, or the objectives beside the return
+    reference: list[float]  # from which the QD score or the hypervolume counts
+    cells: NotRequired[list[Int]]  # along each descriptor, or the one count of Voronoi cells
+    bounds: NotRequired[list[list[float]]]  # each descriptor's low and high
+    maximized: NotRequired[list[bool]]  # for each objective
+
+
+class ArchiveHeader(TypedDict):
+    """An archive file. Its arrays `returns`, `measures/*` and `policy/*` have a row per entry."""
+
+    policy: PolicyHeader
+    layout: LayoutHeader
+    episodes: Int  # new ones that the scores are from; 0 if they are those of the search
+
+
 class StagnationHeader(TypedDict):
     """An island's progress, for restarts. None is a return that has not been measured."""
 

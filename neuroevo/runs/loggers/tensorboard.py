@@ -1,12 +1,13 @@
 """Writes TensorBoard events from the training thread, so that a failed write is seen."""
 
+import io
 import re
-import struct
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
@@ -89,15 +90,15 @@ class TensorBoardLogger:
         if lines:
             self.events.write(step=row["generation"], summary=text_pb("formulas", "\n".join(lines)))
 
-    def log_clip(self, gif: Path, row: Row) -> None:
-        content = gif.read_bytes()
-        width, height = struct.unpack_from("<HH", content, 6)
-        image = Summary.Image(
-            width=width, height=height, colorspace=3, encoded_image_string=content
-        )
+    def log_picture(self, name: str, png: bytes, row: Row) -> None:
+        width, height = Image.open(io.BytesIO(png)).size
+        image = Summary.Image(width=width, height=height, colorspace=3, encoded_image_string=png)
         self.events.write(
-            step=row["generation"], summary=Summary(value=[Summary.Value(tag="clip", image=image)])
+            step=row["generation"], summary=Summary(value=[Summary.Value(tag=name, image=image)])
         )
+
+    def log_clip(self, gif: Path, row: Row) -> None:
+        self.log_picture("clip", gif.read_bytes(), row)  # TensorBoard takes either format
 
     def close(self, finished: bool) -> None:
         self.events.file.close()

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import glob
 import hashlib
+import io
 import json
 import os
 import shlex
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from PIL import Image
 
 from neuroevo.runs.folder import BEST
 from neuroevo.runs.metrics import Row
@@ -215,6 +217,11 @@ class WandbLogger:
     @_guarded
     def log_summary(self, summary: Summary) -> None:
         self.run.summary.update(scalars_of(summary))
+
+    @_guarded
+    def log_picture(self, name: str, png: bytes, row: Row) -> None:
+        image = self.wandb.Image(Image.open(io.BytesIO(png)))
+        self.run.log({name: image, "env_steps": row["env_steps"]})
 
     @_guarded
     def log_clip(self, gif: Path, row: Row) -> None:

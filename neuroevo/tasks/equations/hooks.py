@@ -156,7 +156,7 @@ class Hooks:
         return array.reshape(()).astype(float)[()]
 
     def _entry(self, hook: str, name: str, value: Any) -> Any:
-        """A truth value stays one. A single whole number stays whole, to serve as an index."""
+        """A truth value stays one. Whole numbers stay whole, to serve as indices."""
         shapes = self.layout.shapes
         if name not in shapes:
             stranger = unknown("entry", name, shapes)
@@ -172,7 +172,7 @@ class Hooks:
                     f"and the first state has {shape}"
                 )
             array = array.reshape(shape)
-        is_whole = not shape and array.dtype.kind in "iu"
+        is_whole = array.dtype.kind in "iu" and not isinstance(value, list | tuple)
         return array.astype(bool if name in self.truths else int if is_whole else float)[()]
 
     def _dict(self, entries: Any, hook: str) -> Mapping[str, Any]:

@@ -9,10 +9,12 @@ from neuroevo.codegen.opcodes import Op
 from neuroevo.codegen.symbols import record
 from neuroevo.codegen.traced.array import symbols_of, traced
 from neuroevo.codegen.traced.errors import TraceError
+from neuroevo.codegen.traced.functions import has_symbols
 from neuroevo.tasks.keys import as_share, draw_indices, scrambled
 
+MOST_EVENTS = 64
 _TRACEABLE = (
-    "draw with uniform, normal, integers, choice, binomial, exponential, laplace or lognormal"
+    "draw with uniform, normal, integers, choice, binomial, poisson, exponential or lognormal"
 )
 
 
@@ -85,6 +87,18 @@ class StepRandom:
 
     def binomial(self, n: int, p: Any, size: Any = None) -> Any:
         return np.sum(self.random((n, *self._shape(size, p))) < p, axis=0)
+
+    def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
+        """Inverts the distribution. In a kernel, a rate that varies gives at most `MOST_EVENTS`."""
+        xp = self._xp
+        rates = xp.expand_dims(xp.maximum(lam, 1e-30), -1)
+        is_known = not has_symbols(symbols_of(rates))
+        counts = np.arange(
+            int(rates.max() + 8 * rates.max() ** 0.5 + 12) if is_known else MOST_EVENTS
+        )
+        log_factorials = np.log(counts.clip(1)).cumsum()
+        below = xp.cumsum(xp.exp(counts * xp.log(rates) - rates - log_factorials), -1)
+        return xp.sum(below < xp.expand_dims(self.random(self._shape(size, lam)), -1), -1)
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
         xp = self._xp

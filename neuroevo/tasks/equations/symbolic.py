@@ -21,7 +21,7 @@ from neuroevo.tasks.equations.variables import variables_of
 
 MOST_OPERATIONS = 50_000  # in a step
 MOST_CASES = 32  # discrete actions that are traced one by one
-_LARGEST_TABLE = 10_000  # numbers in a constant array that a task may assign to a copy of
+_LARGEST_TABLE = 100_000  # numbers in a constant array that a task may index by its state
 
 
 class SymbolicStep(NamedTuple):
@@ -37,7 +37,11 @@ class _TooLarge(BaseException):
 
 def _traceable(value: Any) -> Any:
     if type(value) is np.ndarray and value.ndim and value.size <= _LARGEST_TABLE:
-        return traced(value)
+        return (
+            Traced(value.astype(object), is_whole=True)
+            if value.dtype.kind in "iu"
+            else traced(value)
+        )
     return stand_in.stand_in_for(value)
 
 
@@ -72,12 +76,13 @@ def _step_by_cases(hooks: Hooks, row: np.ndarray, index: Value, actions: Any) ->
     for place, action in enumerate(actions[1:], 1):
         case = _step(hooks, row, action)
         is_taken = index == place
-        parts = (where(is_taken, *pair)[()] for pair in zip(case[:3], result[:3], strict=True))
+        pairs = zip(case[:3], result[:3], strict=True)
+        next_row, reward, terminated = (where(is_taken, *pair)[()] for pair in pairs)
         measures = {
             name: where(is_taken, each, result.measures[name])
             for name, each in case.measures.items()
         }
-        result = SymbolicStep(*parts, measures)  # type: ignore[call-arg]
+        result = SymbolicStep(next_row, reward, terminated, measures)
     return result
 
 

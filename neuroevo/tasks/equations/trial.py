@@ -15,7 +15,8 @@ from neuroevo.tasks.equations.variables import variables_of
 
 STEPS = 12  # in which to look for side effects
 _HOLDS = (1, 30, 5)  # mean steps for which an episode keeps a random action
-_RUNAWAY = 1e4  # times the start's size; a plant that has gone so far is started again
+_EARLY_STEPS = 10
+_RUNAWAY = 1e4  # times its size in the early steps, at which a plant is started again
 
 
 class Visit(NamedTuple):
@@ -36,15 +37,14 @@ def _random_action(space: gym.spaces.Space[Any], generator: np.random.Generator)
     return action.astype(np.float32).astype(float)[()]
 
 
-def visit(hooks: Hooks, steps: int, longest: int) -> Iterator[Visit]:
+def visit(hooks: Hooks, steps: int, longest: int, seed: int = 0) -> Iterator[Visit]:
     """Takes steps under random actions, in episodes of at most `longest` steps."""
-    generator = np.random.default_rng(0)
-    seed = 0
+    generator = np.random.default_rng(seed)
     while steps:
         world = hooks.start(seed)
-        bound = _RUNAWAY * (1 + abs(hooks.row(world)[:-2]).max())
         hold = _HOLDS[seed % len(_HOLDS)]
         seed += 1
+        early_size = 1.0
         for step in range(min(steps, longest)):
             if not step or generator.random() < 1 / hold:
                 action = _random_action(hooks.task.action_space, generator)
@@ -52,7 +52,9 @@ def visit(hooks: Hooks, steps: int, longest: int) -> Iterator[Visit]:
             yield Visit(world, action, after, hooks.observe(after.world))
             steps -= 1
             world = after.world
-            if after.terminated or not abs(hooks.row(world)[:-2]).max() < bound:
+            size = abs(hooks.row(world)[:-2]).max()
+            early_size = max(early_size, size) if step < _EARLY_STEPS else early_size
+            if after.terminated or not size < _RUNAWAY * early_size:
                 break
 
 
@@ -60,7 +62,7 @@ def refuse_side_effects(hooks: Hooks) -> None:
     """A kernel traces each method once, and one task object serves all episodes."""
 
     def snapshot() -> tuple[dict[str, Any], str]:
-        values = {each.name: each.value for each in variables_of(hooks.task)}
+        values = {each.name: each.value for each in variables_of(hooks.task) if each.name}
         data = {name: each for name, each in values.items() if not isinstance(each, ModuleType)}
         return contents(data), generator_states(values.values())
 

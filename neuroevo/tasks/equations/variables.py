@@ -4,8 +4,10 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from neuroevo.system.digests import global_names
 from neuroevo.system.user_code import is_user_code
@@ -17,7 +19,7 @@ _LONGEST = 100  # of a list or a dict that is searched for functions and objects
 
 
 class Variable(NamedTuple):
-    name: str  # about as the task's code spells it
+    name: str  # about as the task's code spells it; empty for an array in a list or a dict
     value: Any
     assign: Callable[[Any], None]
 
@@ -37,10 +39,9 @@ class _Search:
         self.modules = {each.__module__ for each in type(task).__mro__ if each is not object}
 
     def is_own(self, definition: Any) -> bool:
+        file = getattr(inspect.getmodule(definition), "__file__", None)
         if inspect.isfunction(definition):
             file = definition.__code__.co_filename
-        else:
-            file = getattr(inspect.getmodule(definition), "__file__", None)
         is_beside_task = getattr(definition, "__module__", None) in self.modules
         return is_beside_task or bool(file and is_user_code(Path(file)))
 
@@ -65,7 +66,13 @@ class _Search:
                 if inspect.isfunction(value) or not name.startswith(("__", "_abc_")):
                     assign = functools.partial(setattr, item, name)
                     yield Variable(f"{item.__name__}.{name}", value, assign)
-        elif hasattr(item, "__dict__") and self.is_own(type(item)):
+        elif type(item) in (list, dict) and len(item) <= _LONGEST:
+            for key, value in item.items() if isinstance(item, dict) else enumerate(item):
+                if isinstance(value, np.ndarray):
+                    yield Variable("", value, functools.partial(item.__setitem__, key))
+        elif isinstance(item, SimpleNamespace) or (
+            hasattr(item, "__dict__") and self.is_own(type(item))
+        ):
             owner = "self" if item is self.task else type(item).__name__
             yield from _in_namespace(vars(item), vars(item), f"{owner}.")
 

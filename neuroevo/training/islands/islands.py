@@ -13,6 +13,7 @@ from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.population import Population
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.transfer import download
+from neuroevo.runs.archive import SavedArchive
 from neuroevo.runs.metrics import Row
 from neuroevo.system.user_code import short_name
 from neuroevo.system.versions import versions
@@ -203,10 +204,18 @@ class Islands:
         row: Row,
         validation_return: float | None = None,
     ) -> Policy:
-        details: dict[str, Any] = {}
-        if validation_return is not None:
-            details["eval_return"] = validation_return
-        details |= {
+        details = {} if validation_return is None else {"eval_return": validation_return}
+        problem = self.context.problem
+        details |= self._details(island, row)
+        return problem.controller.policy(problem.task, member, scaling.copy(), details)
+
+    def saved_archive(self, row: Row, rescores: bool = False) -> SavedArchive | None:
+        """Returns the archive that the learner's islands share, if they do."""
+        archive = self.learner.saved_archive(rescores)
+        return archive and archive.with_details(self._details(self.running[0], row))
+
+    def _details(self, island: Island, row: Row) -> dict[str, Any]:
+        return {
             "generation": row["generation"],
             "env_steps": row["env_steps"],
             "algo": short_name(self.config.algo),
@@ -216,5 +225,3 @@ class Islands:
             "versions": versions(),
             **self.learner.policy_details,
         }
-        problem = self.context.problem
-        return problem.controller.policy(problem.task, member, scaling.copy(), details)

@@ -8,10 +8,12 @@ from neuroevo.runs.formats.container import MALFORMED
 from neuroevo.runs.metrics import Row, first_row, has_learned, read_metrics
 from neuroevo.runs.recorder import Recorder
 from neuroevo.runs.summary import UNTESTED, FinalScore, Summary
+from neuroevo.system.activity import listening
 from neuroevo.system.console import is_quiet, say
 from neuroevo.training.context import RunContext
 from neuroevo.training.islands.archive import validation_return
-from neuroevo.training.learner import Learner
+from neuroevo.training.islands.islands import Islands
+from neuroevo.training.pacing import Pacing
 from neuroevo.training.reporting.diagnosis import diagnosis
 from neuroevo.training.reporting.final_test import FinalTest
 
@@ -30,14 +32,19 @@ def _advise(context: RunContext, folder: Path, last: Row, best_return: float) ->
 
 
 def finalize(
-    learner: Learner, best: Policy | None, row: Row, stop_reason: str, recorder: Recorder | None
+    islands: Islands, best: Policy | None, row: Row, stop_reason: str, recorder: Recorder | None
 ) -> None:
-    """Tests the best policy on rank 0, and writes the summary. Every rank calls this."""
-    context = learner.context
+    """Scores any archive again, tests the best policy and writes the summary. All ranks call it."""
+    context = islands.context
     group = context.exchange.group
+    show = recorder.progress.update_within if recorder else None
+    with listening(Pacing("scoring the archive", show)):
+        archive = islands.saved_archive(row, rescores=True)
+    if recorder:
+        recorder.save_archive(archive)
+        recorder.log_archive(row)
     tested = UNTESTED
     if group.rank == 0 and best and context.config.test_episodes != 0:
-        show = recorder.progress.update_within if recorder else None
         tested = FinalTest(best, context.simulator, context.config, row).run(show)
     score: FinalScore = group.broadcast(tested)
     if not recorder:
@@ -51,6 +58,8 @@ def finalize(
         "seconds": row["seconds"],
         "stop_reason": stop_reason,
     }
+    if archive:
+        summary["archive"] = archive.metrics
     recorder.finalize(summary)
-    if best and learner.starts_untrained:
+    if best and islands.learner.starts_untrained:
         _advise(context, recorder.folder, row, validation_return(best))

@@ -135,7 +135,7 @@ def with_validation(row: Row, reports: Sequence[ValidationReport], config: Confi
     if _known(bests):
         row["eval_return"] = max(_known(bests))
         row |= reports[bests.index(row["eval_return"])]["metrics"]
-    if config.islands > 1:
+    if config.searches > 1:
         for report, best in zip(reports, bests, strict=True):
             if best is not None:
                 row[f"island{report['island']}/eval_return"] = best

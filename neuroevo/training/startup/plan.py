@@ -1,12 +1,14 @@
 """Turns settings into a run that can start, or says why not, before anything is written."""
 
 import importlib.util
+import inspect
 import math
 from dataclasses import replace
 
 import torch
 
 from neuroevo.algorithms.base import Problem
+from neuroevo.algorithms.user import find_user_class, takes_measures
 from neuroevo.controllers.controller import Controller, Policy
 from neuroevo.controllers.making import make_controller, starting_policy
 from neuroevo.controllers.policy_file import find_policy
@@ -18,7 +20,7 @@ from neuroevo.kernels import cpu
 from neuroevo.parallel.layout import Layout
 from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.settings.config import Config
-from neuroevo.settings.registry import LOGGERS
+from neuroevo.settings.registry import ALGORITHMS, LOGGERS
 from neuroevo.system.console import counted
 from neuroevo.system.user_code import short_name
 from neuroevo.tasks.task import Task
@@ -57,12 +59,12 @@ def _held_members(config: Config, layout: Layout) -> int:
     members = 0
     for index in range(config.islands):
         own = config.of_island(index).algorithm
-        holders = len(layout.holders(index))
+        holders = len(layout.holders(index % config.searches))
         if holders > own.population and "population" in own.values():
             raise UserError(
                 f"{holders} ranks cannot share {own.population} members; raise --population"
             )
-        if index in held:
+        if index % config.searches in held:
             members += own.population
     return members
 
@@ -103,8 +105,15 @@ def _require_loggers(config: Config) -> None:
             raise missing_extra(f"--logger {name}", library)
 
 
+def _wants_measures(config: Config, objects: OwnObjects) -> bool:
+    if config.algo in ALGORITHMS:
+        return config.algorithm.SHARES_AN_ARCHIVE
+    own = objects.algorithm or find_user_class(config.algo)
+    return not inspect.isclass(own) or takes_measures(own)  # a function may make any class
+
+
 def _simulator_request(
-    config: Config, task: Task, controller: Controller, ranks: int
+    config: Config, task: Task, controller: Controller, ranks: int, selects_on_measures: bool
 ) -> SimulatorRequest:
     """Returns the same on every rank, so that all choose alike."""
     worlds = -(-config.algorithm.worlds(config.episodes) * config.islands // ranks)
@@ -118,7 +127,7 @@ def _simulator_request(
         worlds,
         config.sim,
         config.device,
-        measured=True if task.stock is None else None,
+        measured=True if task.stock is None or selects_on_measures else None,
         tracks_moments=config.normalize and controller.uses_normalizer,
         total_steps=min(steps, (config.max_env_steps or math.inf) / ranks),
         time_limit=config.time_limit or math.inf,
@@ -139,7 +148,7 @@ def plan_run(
     controller = make_controller(task.info, config, objects.module)
     if config.algorithm.factor_rank:
         controller = controller.with_noise_rank(config.algorithm.factor_rank)
-    layout = Layout(config.islands, group.size, group.rank)
+    layout = Layout(config.searches, group.size, group.rank)
     members = _held_members(config, layout)
     _require_loggers(config)
     start = saved_start
@@ -150,7 +159,10 @@ def plan_run(
         start = starting_policy(task.info, config, controller)
         init = str(find_policy(init).resolve())
 
-    simulator = open_for_rank(_simulator_request(config, task, controller, group.size), group)
+    request = _simulator_request(
+        config, task, controller, group.size, _wants_measures(config, objects)
+    )
+    simulator = open_for_rank(request, group)
     _require_memory(config, simulator, members, len(layout.held))
     device = simulator.device
     resolved = replace(

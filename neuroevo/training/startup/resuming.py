@@ -63,7 +63,7 @@ def saved_run(checkpoint: Checkpoint, config: Config, request: Request, file: La
     done = checkpoint.generation
     if request.changes.get("generations", math.inf) < done:
         raise UserError(f"--generations is the run's total, and it has done {done} already")
-    if len(checkpoint.islands) != config.islands:
+    if len(checkpoint.islands) != config.searches:
         raise UserError(
             f"the checkpoint has {len(checkpoint.islands)} islands, "
             "which does not fit these settings"
@@ -126,7 +126,12 @@ def _forget_returns(
         local = [policy for policy in rescored if policy.details["island"] == island.index]
         stagnation = island.stagnation.rescored(row["generation"])
         archive = Archive().with_policies(local)
-        forgetful.append(replace(island, stagnation=stagnation, archive=archive))
+        state = dict(island.learner_state)
+        if "archive/episodes" in state:  # so that its entries' next episodes replace the old ones
+            state["archive/episodes"] = 0 * state["archive/episodes"]
+        forgetful.append(
+            replace(island, stagnation=stagnation, archive=archive, learner_state=state)
+        )
     outdated = ("eval_return", "eval_episodes", "rescored_return")
     row = {name: value for name, value in row.items() if name not in outdated} | {"rescored": 1}
     if rescored:

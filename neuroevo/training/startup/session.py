@@ -159,7 +159,7 @@ def _train(
                 recording.callback(recorder.close)
             trainer = Trainer(islands, recorder, row)
             stop_reason, row = trainer.run(callbacks, stop_reason)
-            finalize(learner, trainer.checkpointer.archive.best, row, stop_reason, recorder)
+            finalize(islands, trainer.checkpointer.archive.best, row, stop_reason, recorder)
     except BaseException as error:
         has_trained = storage.saved_settings or (trainer and trainer.checkpointer.row["generation"])
         if isinstance(error, UserError) and not has_trained:
@@ -173,10 +173,12 @@ def _train(
 def new_islands(context: RunContext) -> list[Island]:
     config = context.config
     definition = context.simulator.task.definition
-    difficulty = 0.0 if definition and definition.has_curriculum else None
+    # An archive's scores must all be of one difficulty.
+    is_graded = definition and definition.has_curriculum and not config.algorithm.SHARES_AN_ARCHIVE
+    difficulty = 0.0 if is_graded else None
     return [
         Island(index, context.key(index), config.of_island(index), difficulty=difficulty)
-        for index in range(config.islands)
+        for index in range(config.searches)
     ]
 
 

@@ -1,0 +1,124 @@
+"""The container of NSGA-II (Deb, Pratap, Agarwal and Meyarivan, 2002): Pareto fronts."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import moocore
+import numpy as np
+import torch
+
+from neuroevo.algorithms.archives.archive import Container, Scores, rounded_outwards
+from neuroevo.algorithms.base import State
+from neuroevo.errors import UserError
+from neuroevo.kernels.transfer import download
+from neuroevo.runs.formats.schema import LayoutHeader
+from neuroevo.system.console import printable, say
+
+
+def crowding_distances(costs: np.ndarray, fronts: np.ndarray) -> np.ndarray:
+    """Averages over the objectives how far apart a point's neighbors on its front are.
+
+    The ends of a front get infinity. An objective in which a front does not vary adds nothing.
+    """
+    distances = np.zeros(len(costs))
+    sizes = np.bincount(fronts)
+    lasts = np.cumsum(sizes) - 1
+    firsts = lasts - sizes + 1
+    for cost in costs.T:
+        order = np.lexsort((cost, fronts))
+        values = cost[order]
+        gaps = np.roll(values, -1) - np.roll(values, 1)
+        gaps[firsts] = gaps[lasts] = math.inf
+        spans = np.repeat(values[lasts] - values[firsts], sizes)
+        distances[order] += np.divide(gaps, spans, np.zeros_like(gaps), where=spans > 0)
+    return np.where(sizes[fronts] <= 2, math.inf, distances / costs.shape[1])
+
+
+def crowded_order(costs: np.ndarray) -> np.ndarray:
+    """Sorts points [points, objectives] by their front, and within it the least crowded first."""
+    if not len(costs):
+        return np.zeros(0, np.int64)
+    fronts = moocore.pareto_rank(costs)
+    return np.lexsort((-crowding_distances(costs, fronts), fronts))
+
+
+@dataclass(frozen=True)
+class Fronts(Container):
+    """Keeps the `size` best of the trusted entries, and any others that are among the best."""
+
+    names: tuple[str, ...]  # of the objectives beside the return
+    columns: tuple[int, ...]  # where all are among the means, the return first
+    signs: np.ndarray  # which make costs of them
+    size: int
+    reference: np.ndarray  # the point from which the hypervolume counts; NaN until it is found
+
+    @classmethod
+    def of(
+        cls,
+        minimized: Mapping[str, int],
+        maximized: Mapping[str, int],
+        size: int,
+        reference: list[float],
+    ) -> Self:
+        for name in minimized.keys() & maximized.keys():
+            raise UserError(printable(f"{name} cannot be both minimized and maximized"))
+        names = (*minimized, *maximized)
+        if len(reference) != 1 + len(names):
+            raise UserError(
+                printable(f"--reference takes a number for each of return, {', '.join(names)}")
+            )
+        signs = np.array([-1] + [1] * len(minimized) + [-1] * len(maximized))
+        columns = (0, *minimized.values(), *maximized.values())
+        return cls(names, columns, signs, size, np.array(reference))
+
+    @property
+    def capacity(self) -> int:  # type: ignore[override]
+        return 2 * self.size
+
+    def _costs(self, means: np.ndarray) -> np.ndarray:
+        return means[:, self.columns] * self.signs
+
+    def fitted(self, means: np.ndarray) -> Self:
+        if not np.isnan(self.reference).any():
+            return self
+        costs = self._costs(means)
+        worst = np.array(list(map(rounded_outwards, costs.min(0), costs.max(0))))[:, 1]
+        worst[0] = max(worst[0], 0)
+        reference = np.where(np.isnan(self.reference), worst * self.signs, self.reference) + 0.0
+        values = zip(("return", *self.names), reference, strict=True)
+        point = ", ".join(f"{name} {value:g}" for name, value in values)
+        say(printable(f"the hypervolume counts from {point}"))
+        return replace(self, reference=reference)
+
+    def select(self, scores: Scores, trust: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray]:
+        costs = self._costs(scores.means)
+        is_trusted = trust == trust.max(initial=0)
+        elites = np.flatnonzero(is_trusted)[crowded_order(costs[is_trusted])[: self.size]]
+        pool = np.concatenate([elites, np.flatnonzero(~is_trusted)])
+        best = pool[crowded_order(costs[pool])[: self.size]]
+        return elites, best[~is_trusted[best]]
+
+    def parents(self, means: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+        """Each is the better of two."""
+        order = crowded_order(self._costs(means))[: self.size]
+        return order[random.integers(len(order), size=(2, count)).min(0)]
+
+    def reported(self, means: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(moocore.is_nondominated(self._costs(means)))
+
+    def header(self) -> LayoutHeader:
+        return LayoutHeader(
+            measures=list(self.names),
+            reference=self.reference.tolist(),
+            maximized=(self.signs[1:] < 0).tolist(),
+        )
+
+    def state(self) -> State:
+        return {"reference": torch.tensor(self.reference)}
+
+    def restored(self, state: State) -> Self:
+        if state["reference"].shape != self.reference.shape:
+            raise UserError("the saved archive does not fit these settings")
+        return replace(self, reference=download(state["reference"]))

@@ -1,0 +1,1 @@
+"""The learner of MAP-Elites and NSGA-II."""
