@@ -61,3 +61,29 @@ def half_width(values: Sequence[float]) -> float:
     series = np.polyval([1.59, 2.556, 2.823, 2.372, 1.96], 1 / (count - 1))
     quantile = {2: 12.706, 3: 4.303, 4: 3.182}.get(count, series)
     return float(quantile * np.std(values, ddof=1) / math.sqrt(count))
+
+
+def probability_of_improvement(
+    ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray], resamples: int = RESAMPLES
+) -> Estimate:
+    """Averages over the tasks the chance that a run of ours beats one of theirs. A tie is half.
+
+    Each side has an array of its runs' scores for each task.
+    """
+    generator = np.random.default_rng(0)
+    values, samples = [], []
+    for mine, other in zip(ours, theirs, strict=True):
+        wins = (1 + np.sign(mine[:, None] - other)) / 2
+        rows, columns = (
+            generator.multinomial(runs, np.full(runs, 1 / runs), resamples) / runs
+            for runs in wins.shape
+        )
+        values.append(wins.mean())
+        samples.append((rows @ wins * columns).sum(1))
+    return Estimate(np.mean(values), *np.percentile(np.mean(samples, 0), [2.5, 97.5]))
+
+
+def performance_profile(strata: Sequence[np.ndarray], thresholds: np.ndarray) -> Estimate:
+    """Averages over the tasks the share of their runs that score above each threshold."""
+    weighted = [(runs > thresholds[:, None]) / (len(runs) * len(strata)) for runs in strata]
+    return estimate(weighted, lambda shares: shares.sum(-1), resamples=1000)

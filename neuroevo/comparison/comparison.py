@@ -8,9 +8,15 @@ from typing import TYPE_CHECKING, Any
 from neuroevo.comparison.cautions import cautions
 from neuroevo.comparison.groups import by_task, group_records
 from neuroevo.comparison.reading import read_records
-from neuroevo.comparison.scores import Aggregate, GroupSummary, Scores
+from neuroevo.comparison.scores import Aggregate, GroupSummary, Improvement, Profile, Scores
 from neuroevo.comparison.settings import FORMATS, CompareSettings
-from neuroevo.comparison.tables import aggregate_table, csv_text, settings_table, summary_table
+from neuroevo.comparison.tables import (
+    aggregate_table,
+    csv_text,
+    improvement_table,
+    settings_table,
+    summary_table,
+)
 from neuroevo.errors import UserError
 from neuroevo.system.console import say, table_text, warn
 from neuroevo.system.files import PathLike, output_path, write_atomically
@@ -22,7 +28,7 @@ if TYPE_CHECKING:
 class Comparison:
     """The result of `compare`. It prints as tables, and displays as a figure in a notebook.
 
-    `groups`, `aggregate`, `score` and `warnings` are as in the output of `compare --json`.
+    Its attributes are as in the output of `compare --json`.
     Matplotlib is imported only for a picture.
     """
 
@@ -47,12 +53,22 @@ class Comparison:
     def aggregate(self) -> list[Aggregate]:
         return self._scores.aggregates
 
+    @property
+    def probability_of_improvement(self) -> list[Improvement]:
+        return self._scores.improvements
+
+    @property
+    def performance_profiles(self) -> list[Profile]:
+        return self._scores.profiles
+
     def as_dict(self) -> dict[str, Any]:
         return {
             "score": self.score,
             "statistic": self._settings.statistic,
             "groups": self.groups,
             "aggregate": self.aggregate,
+            "probability_of_improvement": self.probability_of_improvement,
+            "performance_profiles": self.performance_profiles,
             "normalization": {task: each._asdict() for task, each in self._scores.scales.items()},
             "warnings": self.warnings,
         }
@@ -61,6 +77,7 @@ class Comparison:
         scores = self._scores
         tables = [summary_table(scores), aggregate_table(scores)]
         tables += [settings_table(*each) for each in by_task(scores.groups).items()]
+        tables.append(improvement_table(scores))
         return "\n\n".join([*(table_text(table) for table in tables if table), scores.explanation])
 
     def figure(self) -> "Figure":

@@ -10,12 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from neuroevo.comparison.drawing import (
+    Styles,
     add_legend,
     curve_of,
     draw_curves,
+    draw_improvements,
+    draw_profiles,
     label_axes,
     legend_inches,
-    method_numbers,
+    method_styles,
     shortened,
 )
 from neuroevo.comparison.groups import Group, by_task
@@ -34,9 +37,9 @@ MOST_ISLANDS_IN_LEGEND = 8
 DIAGNOSTICS = ("return_std", "episode_length", "sigma", "step_length", "nodes_mean", "kl")
 
 
-def _draw_fronts(axes: Axes, on_task: Sequence[Group], numbers: dict[str, int]) -> None:
+def _draw_fronts(axes: Axes, on_task: Sequence[Group], styles: Styles) -> None:
     for group in on_task:
-        shade = color(numbers[group.method])
+        shade = styles[group.method].color
         for record in group.records:
             nodes = [entry["nodes"] for entry in record.front]
             returns = [entry["eval_return"] for entry in record.front]
@@ -67,11 +70,12 @@ def _island_runs(groups: Sequence[Group]) -> list[Record]:
 def details_figure(scores: Scores) -> Figure:
     """Draws a row of panels for each task, then one for the islands."""
     tasks = by_task(scores.groups)
-    numbers = method_numbers(scores.groups)
+    styles = method_styles(scores.groups)
     island_runs = _island_runs(scores.groups)
-    rows = len(tasks) + math.ceil(len(island_runs) / COLUMNS)
+    has_statistics = bool(scores.improvements) and not scores.aggregates  # or the main figure has
+    rows = len(tasks) + math.ceil(len(island_runs) / COLUMNS) + has_statistics
     figure = Figure(
-        figsize=(WIDTH, 2.3 * rows + legend_inches(numbers, WIDTH)), layout="constrained"
+        figsize=(WIDTH, 2.3 * rows + legend_inches(styles, WIDTH)), layout="constrained"
     )
     places = figure.add_gridspec(rows, COLUMNS)
 
@@ -81,13 +85,16 @@ def details_figure(scores: Scores) -> Figure:
             [("seconds", "best"), ("env_steps", "return_mean")]
         ):
             axes = figure.add_subplot(places[row, column], title=title)
-            draw_curves(axes, on_task, numbers, axis, metric, scores.statistic)
+            draw_curves(axes, on_task, styles, axis, metric, scores.statistic)
         if any(record.front for group in on_task for record in group.records):
             axes = figure.add_subplot(places[row, 2], title=f"{title}: Pareto fronts")
-            _draw_fronts(axes, on_task, numbers)
+            _draw_fronts(axes, on_task, styles)
     for column, record in enumerate(island_runs):
         _draw_islands(figure.add_subplot(places[len(tasks), column]), record)
-    add_legend(figure, numbers)
+    if has_statistics:
+        draw_profiles(figure.add_subplot(places[-1, 0]), scores, styles)
+        draw_improvements(figure.add_subplot(places[-1, 1]), scores, styles)
+    add_legend(figure, styles)
     return figure
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
@@ -12,10 +13,12 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from neuroevo.comparison.bootstrap import STATISTICS, Estimate, estimate
 from neuroevo.comparison.groups import Group
 from neuroevo.comparison.reading import Record
+from neuroevo.comparison.scores import THRESHOLDS, Scores
 from neuroevo.system.console import printable
 from neuroevo.system.plotting import COLORS, color
 
 MOST_LEGEND_ENTRIES = 24
+MOST_METHODS_WITH_SEEDS = 4  # for which each run gets a thin line
 AXIS_LABELS = {"env_steps": "Env steps", "seconds": "Wall time (s)", "generation": "Generation"}
 METRIC_LABELS = {
     "best": "Best validation return",
@@ -46,14 +49,35 @@ def curve_of(record: Record, axis: str, metric: str) -> Curve:
     return Curve(record.series[axis][known], values[known])
 
 
-def _dashes(index: int) -> Any:
-    """Tells apart the methods that share a color."""
-    return _DASHES[index // len(COLORS) % len(_DASHES)]
+class Style(NamedTuple):
+    color: Any
+    dashes: Any
 
 
-def method_numbers(groups: Sequence[Group]) -> dict[str, int]:
-    """Numbers the methods, so that each has one color on every task."""
-    return {method: index for index, method in enumerate(dict.fromkeys(g.method for g in groups))}
+Styles = dict[str, Style]  # by method
+
+
+def method_styles(groups: Sequence[Group]) -> Styles:
+    """Gives each method one look on every task.
+
+    The methods of one algorithm share its color, and differ in dashes, and past four in shade. With
+    only one algorithm, each has a color of its own.
+    """
+    algos = {group.method: group.settings.get("algo") for group in groups}
+    kinds = list(dict.fromkeys(algos.values()))
+    if len(kinds) == 1:
+        return {
+            method: Style(color(index), _DASHES[index // len(COLORS) % len(_DASHES)])
+            for index, method in enumerate(algos)
+        }
+    styles = {}
+    for number, kind in enumerate(kinds):
+        own = [method for method, algo in algos.items() if algo == kind]
+        for index, method in enumerate(own):
+            shade = np.array(to_rgb(color(number)))
+            lighter = to_hex(shade + (1 - shade) * 0.4 * (index // len(_DASHES) % 2))
+            styles[method] = Style(lighter, _DASHES[index % len(_DASHES)])
+    return styles
 
 
 def shortened(text: str, length: int) -> str:
@@ -85,7 +109,7 @@ def _summary_curve(curves: list[Curve], are_finished: bool, statistic: str) -> t
 def draw_curves(
     axes: Axes,
     on_task: Sequence[Group],
-    numbers: dict[str, int],
+    styles: Styles,
     axis: str,
     metric: str,
     statistic: str,
@@ -97,37 +121,74 @@ def draw_curves(
         finished = [curve for state, curve in by_state if len(curve.x) and state == "finished"]
         if not runs:
             continue
-        shade = color(numbers[group.method])
+        shade, dashes = styles[group.method]
         x, (middle, low, high) = _summary_curve(finished or runs, bool(finished), statistic)
-        axes.fill_between(x, low, high, color=shade, alpha=0.13, linewidth=0)
-        for run in runs:
+        axes.fill_between(
+            x,
+            low,
+            high,
+            color=shade,
+            alpha=0.13 if len(styles) <= MOST_METHODS_WITH_SEEDS else 0.07,
+            linewidth=0,
+        )
+        for run in runs if len(styles) <= MOST_METHODS_WITH_SEEDS else ():
             axes.plot(*run.thinned(), color=shade, linewidth=0.45, alpha=0.55)
-        dashes = _dashes(numbers[group.method])
         marker = "." if x[0] == x[-1] else ""  # one point makes no line
         axes.plot(x, middle, color=shade, linestyle=dashes, linewidth=1.6, marker=marker, zorder=3)
     label_axes(axes, axis, metric)
 
 
-def add_legend(figure: Figure, numbers: dict[str, int]) -> None:
-    shown = list(numbers)[:MOST_LEGEND_ENTRIES]
+def add_legend(figure: Figure, styles: Styles) -> None:
+    shown = list(styles)[:MOST_LEGEND_ENTRIES]
     lines = [
-        Line2D(
-            [], [], color=color(numbers[method]), linestyle=_dashes(numbers[method]), linewidth=2
-        )
+        Line2D([], [], color=styles[method].color, linestyle=styles[method].dashes, linewidth=1.6)
         for method in shown
     ]
-    title = f"The first {len(shown)} methods" if len(shown) < len(numbers) else None
+    title = f"The first {len(shown)} methods" if len(shown) < len(styles) else None
     labels = [shortened(method, 44) for method in shown]
-    columns = legend_columns(numbers, figure.get_figwidth())
-    figure.legend(lines, labels, loc="outside upper center", ncols=columns, title=title)
+    columns = legend_columns(styles, figure.get_figwidth())
+    figure.legend(
+        lines, labels, loc="outside upper center", ncols=columns, title=title, handlelength=2.6
+    )
 
 
-def legend_columns(numbers: dict[str, int], inches: float) -> int:
-    entry_inches = 0.55 + 0.065 * min(max(map(len, numbers)), 44)
-    return max(min(int(inches / entry_inches), len(numbers)), 1)
+def legend_columns(styles: Styles, inches: float) -> int:
+    entry_inches = 0.55 + 0.065 * min(max(map(len, styles)), 44)
+    return max(min(int(inches / entry_inches), len(styles)), 1)
 
 
-def legend_inches(numbers: dict[str, int], width: float) -> float:
+def legend_inches(styles: Styles, width: float) -> float:
     """Returns the legend's height in a figure of this width."""
-    rows = -(-min(len(numbers), MOST_LEGEND_ENTRIES) // legend_columns(numbers, width))
+    rows = -(-min(len(styles), MOST_LEGEND_ENTRIES) // legend_columns(styles, width))
     return 0.12 + 0.17 * rows
+
+
+def draw_profiles(axes: Axes, scores: Scores, styles: Styles) -> None:
+    for profile in scores.profiles:
+        shade, dashes = styles[profile["method"]]
+        x = profile["scores"]
+        low, high = profile["interval"]
+        axes.fill_between(x, low, high, step="post", color=shade, alpha=0.07, linewidth=0)
+        axes.step(x, profile["shares"], where="post", color=shade, linestyle=dashes, linewidth=1.3)
+    first_drop = min(np.argmax(np.array(each["shares"]) < 0.999) for each in scores.profiles)
+    start = max(THRESHOLDS[first_drop] - 0.1, 0)
+    axes.set(xlabel="Normalized score", ylabel="Share of runs above it", xlim=(start, 1))
+    axes.set_title("Performance profiles")
+
+
+def draw_improvements(axes: Axes, scores: Scores, styles: Styles) -> None:
+    """Draws the chance that the leading method beats each other one, with its interval."""
+    leader = scores.improvements[0]["method"]
+    shown = [each for each in scores.improvements if each["method"] == leader]
+    for place, each in enumerate(shown):
+        shade = styles[each["over"]].color
+        low, high = each["interval"]
+        axes.barh(place, high - low, 0.5, left=low, color=shade, alpha=0.3)
+        axes.plot(
+            [each["probability"]] * 2, [place - 0.25, place + 0.25], color=shade, linewidth=1.6
+        )
+    axes.axvline(0.5, color="#666666", linewidth=0.6)
+    axes.set_yticks(range(len(shown)), [shortened(each["over"], 24) for each in shown])
+    axes.set(xlabel="Probability", xlim=(-0.03, 1.03), ylim=(len(shown) - 0.4, -0.6))
+    axes.grid(False, axis="y")
+    axes.set_title(f"{shortened(leader, 24)} beats", loc="right")

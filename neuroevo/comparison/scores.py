@@ -1,6 +1,7 @@
 """Each run's score, and what the scores come to for a group and for a method on all tasks."""
 
 import functools
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from neuroevo.comparison.bootstrap import (
     estimate,
     half_width,
     interquartile_mean,
+    performance_profile,
+    probability_of_improvement,
 )
 from neuroevo.comparison.groups import Group, by_task, differing
 from neuroevo.comparison.reading import Record
@@ -23,6 +26,8 @@ from neuroevo.system.numbers import median, without_nan
 
 TEST = "test return"
 VALIDATION = "best validation return"
+THRESHOLDS = np.arange(101) / 100  # of a performance profile
+MOST_PAIRS = 28  # of methods, which is all pairs of eight
 
 
 class RunSummary(TypedDict):
@@ -67,6 +72,24 @@ class Aggregate(TypedDict):
     iqm: float
     interval: list[float]
     runs: int
+
+
+class Improvement(TypedDict):
+    """The chance that a run of one method beats a run of another, averaged over the tasks."""
+
+    method: str
+    over: str
+    probability: float
+    interval: list[float]
+
+
+class Profile(TypedDict):
+    """A method's performance profile: the share of its runs above each normalized score."""
+
+    method: str
+    scores: list[float]
+    shares: list[float]
+    interval: list[list[float]]  # the low ends, and the high
 
 
 class Scale(NamedTuple):
@@ -141,22 +164,55 @@ class Scores:
         return scales
 
     @functools.cached_property
+    def _normalized(self) -> dict[str, list[np.ndarray]]:
+        """The scores by task of each method that has some on all tasks."""
+        strata: dict[str, list[np.ndarray]] = {}
+        for task, groups in by_task(self.groups).items():
+            for group in groups:
+                normalized = list(map(self.scales[task].normalized, self.of_group(group)))
+                if normalized:
+                    strata.setdefault(group.method, []).append(np.array(normalized))
+        return {method: each for method, each in strata.items() if len(each) == len(self.scales)}
+
+    @functools.cached_property
     def aggregates(self) -> list[Aggregate]:
         """The aggregate of each method that has scores on all of several tasks."""
-        strata: dict[str, list[np.ndarray]] = {}
-        for group in self.groups:
-            normalized = list(map(self.scales[group.task].normalized, self.of_group(group)))
-            if normalized:
-                strata.setdefault(group.method, []).append(np.array(normalized))
         aggregates = []
-        for method, by_each_task in strata.items():
-            if len(by_each_task) == len(self.scales) > 1:
-                value, low, high = map(float, estimate(by_each_task, interquartile_mean))
-                runs = sum(map(len, by_each_task))
-                aggregates.append(
-                    Aggregate(method=method, iqm=value, interval=[low, high], runs=runs)
-                )
+        for method, strata in self._normalized.items() if len(self.scales) > 1 else ():
+            value, low, high = map(float, estimate(strata, interquartile_mean))
+            runs = sum(map(len, strata))
+            aggregates.append(Aggregate(method=method, iqm=value, interval=[low, high], runs=runs))
         return aggregates
+
+    @functools.cached_property
+    def _repeated(self) -> dict[str, list[np.ndarray]]:
+        """Those of `_normalized` that have more than one run, the highest mean score first."""
+        methods = [each for each in self._normalized.items() if sum(map(len, each[1])) > 1]
+        return dict(sorted(methods, key=lambda each: -np.mean([runs.mean() for runs in each[1]])))
+
+    @functools.cached_property
+    def improvements(self) -> list[Improvement]:
+        """Of each method over each lower one. Of many methods, only the first is compared."""
+        pairs = list(itertools.combinations(self._repeated, 2))
+        found = []
+        for method, over in pairs[: len(self._repeated) - 1 if len(pairs) > MOST_PAIRS else None]:
+            sides = (self._repeated[method], self._repeated[over])
+            value, *interval = map(float, probability_of_improvement(*sides, resamples=2000))
+            found.append(
+                Improvement(method=method, over=over, probability=value, interval=interval)
+            )
+        return found
+
+    @functools.cached_property
+    def profiles(self) -> list[Profile]:
+        profiles = []
+        for method, strata in self._repeated.items():
+            shares, low, high = (each.tolist() for each in performance_profile(strata, THRESHOLDS))
+            thresholds = THRESHOLDS.tolist()
+            profiles.append(
+                Profile(method=method, scores=thresholds, shares=shares, interval=[low, high])
+            )
+        return profiles
 
     def _run_summary(self, group: Group, record: Record) -> RunSummary:
         return RunSummary(

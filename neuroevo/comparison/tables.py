@@ -83,6 +83,22 @@ def aggregate_table(scores: Scores) -> Table:
     return _table(rows)
 
 
+def improvement_table(scores: Scores, of_all_pairs: bool = False) -> Table:
+    """Makes a table of the chance that the leading method, or each, beats each lower one."""
+    two_places = "{:.2f}".format
+    rows = [
+        {
+            "a run of": each["method"],
+            "beats one of": each["over"],
+            "with probability": two_places(each["probability"]),
+            "95% interval": _interval(two_places, each["interval"]),
+        }
+        for each in scores.improvements
+        if of_all_pairs or each["method"] == scores.improvements[0]["method"]
+    ]
+    return _table(rows)
+
+
 def _setting_cell(value: object) -> str:
     return _MISSING if value is None else printable(value_text(value))
 

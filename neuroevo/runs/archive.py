@@ -47,7 +47,7 @@ def _stacked(policies: Sequence[Arrays]) -> Arrays:
         shape = np.max([each[name].shape for each in policies], 0).astype(int)
         arrays[name] = np.zeros((len(policies), *shape), first.dtype)
         for index, each in enumerate(policies):
-            arrays[name][(index, *map(slice, each[name].shape))] = each[name]
+            arrays[name][index, ...][tuple(map(slice, each[name].shape))] = each[name]
     return arrays
 
 
@@ -69,7 +69,9 @@ class SavedArchive:
         )
 
     def with_details(self, details: Mapping[str, Any]) -> Self:
-        return replace(self, policy=self.policy | {"details": self.policy["details"] | details})
+        policy = self.policy.copy()
+        policy["details"] = {**policy["details"], **details}
+        return replace(self, policy=policy)
 
     def __len__(self) -> int:
         return len(self.returns)

@@ -2,7 +2,6 @@
 
 import math
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -14,6 +13,10 @@ from neuroevo.system.plotting import color, rendered
 
 MOST_SIDE = 24  # cells along a side of the heat map, for which their numbers still fit
 LEAST_GAP = 0.045  # between two numbers on a front, as a share of the axes
+
+
+def _shares(values: np.ndarray) -> np.ndarray:
+    return (values - values.min()) / (np.ptp(values) or 1)
 
 
 def _cell_places(archive: SavedArchive) -> tuple[np.ndarray, list[int]]:
@@ -32,22 +35,21 @@ def _draw_cells(axes: Axes, archive: SavedArchive) -> None:
     squares, entries = np.unique(places, axis=0, return_index=True)  # the first is the best
     grid = np.full(sides[::-1], math.nan)
     grid[squares[:, 1], squares[:, 0]] = archive.returns[entries]
-    x, y = (
-        np.linspace(*ends, side + 1)
-        for ends, side in zip(archive.layout["bounds"], sides, strict=False)
-    )
+    (left, right), (bottom, top), *_ = archive.layout["bounds"]
+    x, y = np.linspace(left, right, sides[0] + 1), np.linspace(bottom, top, sides[1] + 1)
     mesh = axes.pcolormesh(x, y, grid, cmap="viridis", rasterized=max(sides) > MOST_SIDE)
     label = "Return" if len(names) == 2 else "Best return over the other descriptors"
     axes.figure.colorbar(mesh, ax=axes, label=label)
     axes.set(xlabel=printable(names[0]), ylabel=printable(names[1]))
     axes.grid(False)
-    for (column, row), entry in (
-        zip(squares, entries, strict=True) if max(sides) <= MOST_SIDE else ()
-    ):
-        shade = "white" if mesh.norm(archive.returns[entry]) < 0.6 else "black"
+    if max(sides) > MOST_SIDE:
+        return
+    brightness = _shares(archive.returns[entries])
+    for (column, row), entry, is_dark in zip(squares, entries, brightness < 0.6, strict=True):
         middle = (x[column : column + 2].mean(), y[row : row + 2].mean())
+        shade = "white" if is_dark else "black"
         axes.text(
-            *middle, str(entry), color=shade, fontsize=5, ha="center", va="center", in_layout=False
+            *middle, str(entry), color=shade, size=5, ha="center", va="center", in_layout=False
         )
 
 
@@ -62,10 +64,10 @@ def _draw_points(axes: Axes, archive: SavedArchive) -> None:
         order = np.argsort(first)
         axes.plot(first[order], returns[order], ".-", color=color(0), linewidth=0.6, markersize=5)
     axes.set(xlabel=printable(names[0]), ylabel="Return")
-    shares = mpl.colors.Normalize()(first) + 1j * mpl.colors.Normalize()(returns)
+    shares = np.column_stack([_shares(first), _shares(returns)])
     numbered: list[int] = []
     for entry in range(len(archive)):
-        if all(abs(shares[entry] - shares[other]) > LEAST_GAP for other in numbered):
+        if (np.linalg.norm(shares[numbered] - shares[entry], axis=1) > LEAST_GAP).all():
             numbered.append(entry)
             axes.annotate(
                 str(entry),

@@ -1,6 +1,7 @@
 """Several methods on several tasks, from made-up runs whose scores are known."""
 
 import csv
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 import scipy.stats
 
 import neuroevo
-from neuroevo.comparison.bootstrap import estimate, interquartile_mean
+from neuroevo.comparison.bootstrap import estimate, interquartile_mean, probability_of_improvement
 from neuroevo.runs.formats.config_file import config_text
 from neuroevo.settings.layers import read_layer
 from neuroevo.settings.resolve import new_config
@@ -200,3 +201,54 @@ def test_released_runs_are_compared_by_validation_returns_and_it_says_so(cli):
     assert [group["score"] for group in mixed["groups"]] == [
         group["best_median"] for group in mixed["groups"]
     ]
+
+
+def test_the_probability_of_improvement_is_mann_and_whitneys(study):
+    def chance(ours, theirs):
+        wins = scipy.stats.mannwhitneyu(ours, theirs, axis=-1).statistic
+        return wins / (ours.shape[-1] * theirs.shape[-1])
+
+    found = neuroevo.compare("study").probability_of_improvement
+    pairs = [(each["method"], each["over"]) for each in found]
+    assert pairs == [("sep-cmaes", "pgpe"), ("sep-cmaes", "openes"), ("pgpe", "openes")]
+    for (method, over), each in zip(pairs, found, strict=True):
+        assert each["probability"] == pytest.approx(chance(study[method], study[over]).mean())
+    interval = scipys_interval(
+        (*study["sep-cmaes"], *study["pgpe"]),
+        lambda a, b, c, d, axis: (chance(a, c) + chance(b, d)) / 2,
+    )
+    assert found[0]["interval"] == pytest.approx(interval, abs=0.03)
+
+
+def test_a_tie_is_half_an_improvement():
+    ours, theirs = np.array([1.0, 2]), np.array([1.0, 1, 3])
+    assert probability_of_improvement([ours], [theirs]).value == pytest.approx(3 / 6)
+
+
+def test_a_profile_has_the_share_of_runs_above_each_score(study, cli):
+    highest = np.max(list(study.values()), (0, 2))[:, None]
+    for profile in json.loads(cli("compare", "study", "--json").out)["performance_profiles"]:
+        normalized = study[profile["method"]] / highest
+        shares = [(normalized > score).mean() for score in profile["scores"]]
+        assert profile["shares"] == pytest.approx(shares)
+        low, high = np.array(profile["interval"])
+        assert (low - 1e-9 <= shares).all() and (shares <= high + 1e-9).all() and (low < high).any()
+
+
+def test_the_methods_of_a_grid_share_a_color_by_algorithm():
+    for algo, sigma, seed in itertools.product(("pgpe", "openes"), (0.1, 0.2, 0.4), range(2)):
+        make_run(
+            f"grid/{algo}{sigma}/seed{seed}",
+            [sigma, 1 + seed],
+            1,
+            algo=algo,
+            sigma=sigma,
+            seed=seed,
+        )
+    legend = neuroevo.compare("grid").figure().legends[0]
+    looks = {
+        text.get_text(): (line.get_color(), line.get_linestyle())
+        for text, line in zip(legend.texts, legend.legend_handles, strict=True)
+    }
+    assert len(set(looks.values())) == 6
+    assert len({(method.split()[0], color) for method, (color, _) in looks.items()}) == 2

@@ -94,6 +94,10 @@ def call(function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
     return result if out is None else _written(out, result)
 
 
+def _is_mask(index: Any) -> bool:
+    return getattr(index, "dtype", None) == np.dtype(bool)
+
+
 def _is_already(value: Any, dtype: Any = None, **options: Any) -> bool:
     """Whether np.asarray would return this very array, which may then be changed in place."""
     return isinstance(value, Traced) and (dtype is None or np.dtype(dtype) == value.dtype)
@@ -159,30 +163,29 @@ class Traced(NDArrayOperatorsMixin):
     # Elements
 
     def __getitem__(self, index: Any) -> Any:
-        if not has_symbols(_as_objects(index)):
-            return (
-                traced(objects(self.values[_as_known(index)]))
-                if self.dtype != int
-                else np.asarray(self)[_as_known(index)]
-            )
-        parts = list(index) if isinstance(index, tuple) else [index]
-        rest = []
-        while not has_symbols(_as_objects(parts[-1])) and isinstance(parts[-1], slice | int):
-            rest.insert(0, parts.pop())
-        if any(
-            isinstance(each, slice)
-            or each is None
-            or np.result_type(getattr(each, "dtype", int)).kind == "b"
+        if has_symbols(_as_objects(index)):
+            return self._picked(list(index) if isinstance(index, tuple) else [index])
+        if self.dtype == int:
+            return np.asarray(self)[_as_known(index)]
+        return traced(objects(self.values[_as_known(index)]))
+
+    def _picked(self, parts: list[Any]) -> Any:
+        """Indexes the first axes by whole numbers that vary. Known indices may follow those."""
+        known: list[Any] = []
+        while isinstance(parts[-1], slice | int):
+            known.insert(0, parts.pop())
+        if not all(
+            isinstance(each, Traced | int | np.integer | np.ndarray) and not _is_mask(each)
             for each in parts
         ):
             raise TraceError(
                 "picks elements by values that differ between worlds",
                 "write np.where(mask, a, b), or index the first axes by whole numbers",
             )
-        table = self.values[(*[slice(None)] * len(parts), *rest)]
         flat = 0
         for length, part in zip(self.shape, parts, strict=False):
             flat = flat * length + call(np.where, part < 0, part + length, part)
+        table = self.values[(*[slice(None)] * len(parts), *known)]
         rows = table.reshape(-1, *table.shape[len(parts) :])
         return traced(functions.take(rows, symbols_of(flat), axis=0))
 
@@ -190,7 +193,7 @@ class Traced(NDArrayOperatorsMixin):
         values = cast(symbols_of(value), self.dtype)
         if not has_symbols(_as_objects(index)):
             self.values[_as_known(index)] = values if values.ndim else values[()]
-        elif index.dtype == bool:
+        elif _is_mask(index):
             mask = symbols_of(index)[(..., *[None] * (self.ndim - index.ndim))]
             self.values[...] = functions.where(mask, values, self.values)
         else:

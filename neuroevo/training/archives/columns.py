@@ -13,15 +13,15 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 
 def _measure_of(given: str, shapes: Shapes) -> tuple[str, int | None]:
-    """Reads NAME, or NAME/i or NAME[i] for one element of a measure that is an array."""
+    """Reads NAME, or NAME/i for one element of a measure that is an array."""
     if given in shapes:
         return given, None
-    element = re.fullmatch(r"(.+?)(?:/(\d+)|\[(\d+)\])", given)
+    element = re.fullmatch(r"(.+)/(\d+)", given)
     if not element or element[1] not in shapes:
         sizes = {name: int(np.prod(shape)) for name, shape in shapes.items()}
         listed = [f"{name} ({size} values)" if size > 1 else name for name, size in sizes.items()]
         raise UserError(printable(f"unknown measure {given!r}; this task has {', '.join(listed)}"))
-    name, index = element[1], int(element[2] or element[3])
+    name, index = element[1], int(element[2])
     size = int(np.prod(shapes[name]))
     if index >= size:
         raise UserError(printable(f"there is no {given}: {name} has the elements 0 to {size - 1}"))
