@@ -51,7 +51,7 @@ def find_user_class(reference: str) -> Any:
 
 def takes_measures(algorithm: Any) -> bool:
     """Whether the `tell` of a class or an instance has `measures`, or needs a second argument."""
-    tell = getattr(algorithm, "tell", None)
+    tell: Any = getattr(algorithm, "tell", None)
     if not inspect.isfunction(getattr(tell, "__func__", tell)):
         return False
     required = [name for name in user_code.required_parameters(tell) if name != "self"]

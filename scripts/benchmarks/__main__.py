@@ -55,7 +55,6 @@ BENCHMARKS = {
         walkers.standing,
         walkers.cortex_m4,
         archives.gaits,
-        archives.long_gaits,
         archives.trade_off,
         archives.archive_rate,
         archives.archive_size,

@@ -102,26 +102,17 @@ def gaits(device: str) -> Figures:
     theirs = list(map(pyribs_gaits, SEEDS))
     ours = []
     for seed, peer in zip(SEEDS, theirs, strict=True):
-        stop = _within(peer["env_steps"], SIDE**2 + 50)
-        with trained("Walker2d-v5", seed=seed, generations=10**6, callbacks=stop, **GAITS) as run:
-            scores = score_gaits([entry.policy for entry in run.archive])
-            ours.append(scores | {"reported_coverage": run.summary["archive"]["coverage"]})
-    return {"neuroevo": _medians(ours), "pyribs": _medians(theirs)}
-
-
-def long_gaits(device: str) -> Figures:
-    """The same map with the preset's own budget, on one thread; the medians of 3 seeds."""
-    runs = []
-    for seed in SEEDS:
+        stop = _within(peer["env_steps"], 2 * SIDE**2 + 50)
+        limits = {"generations": 10**6, "callbacks": stop, "threads": 1}
         began = time.process_time()
-        with trained("Walker2d-v5", seed=seed, threads=1, **GAITS) as run:
-            cost = {"core_seconds": time.process_time() - began}
-            cost["reported_coverage"] = run.summary["archive"]["coverage"]
-            runs.append(score_gaits([entry.policy for entry in run.archive]) | cost)
-    return _medians(runs)
+        with trained("Walker2d-v5", seed=seed, **limits, **GAITS) as run:
+            reported = {"core_seconds": time.process_time() - began}
+            reported["reported_coverage"] = run.summary["archive"]["coverage"]
+            ours.append(score_gaits([entry.policy for entry in run.archive]) | reported)
+    return {"neuroevo": _medians(ours), "pyribs": _medians(theirs), "by_seed": [ours, theirs]}
 
 
-def pymoo_front(seed: int, steps: int, episodes: int = 4, bound: float = 1.0) -> list[Policy]:
+def pymoo_front(seed: int, steps: int) -> list[Policy]:
     """pymoo's NSGA-II with its own operators, on linear policies with a fixed normalizer."""
     from pymoo.algorithms.moo.nsga2 import NSGA2
     from pymoo.core.problem import Problem
@@ -131,10 +122,10 @@ def pymoo_front(seed: int, steps: int, episodes: int = 4, bound: float = 1.0) ->
         warm_up = evaluator(np.random.default_rng(seed).normal(0, 0.1, (256, size)))
         evaluator.update_normalizer(warm_up)
         steps -= int(warm_up.lengths.sum())
-        search = NSGA2(pop_size=128).setup(Problem(size, 2, xl=-bound, xu=bound), seed=seed)
+        search = NSGA2(pop_size=128).setup(Problem(size, 2, xl=-1.0, xu=1.0), seed=seed)
         while steps > 0:
             members = search.ask()
-            played = evaluator(members.get("X"), range(episodes))
+            played = evaluator(members.get("X"), range(4))
             costs = np.column_stack([-played.fitness, played.measures["effort"].mean(1)])
             search.tell(members.set("F", np.nan_to_num(costs, posinf=1e9)))
             steps -= int(played.lengths.sum())
@@ -149,7 +140,7 @@ def trade_off(device: str, steps: int = 100_000_000) -> Figures:
         with trained("Hopper-v5", seed=seed, generations=10**6, callbacks=stop, **TRADE_OFF) as run:
             ours = hypervolume([entry.policy for entry in run.archive])
         runs.append({"neuroevo": ours, "pymoo": hypervolume(pymoo_front(seed, steps))})
-    return _medians(runs)
+    return _medians(runs) | {"by_seed": runs}
 
 
 def _rate_pair(env: str, generations: int, **settings: Any) -> Pair:

@@ -75,6 +75,22 @@ def download(device, *tensors):
     return [tensor.cpu().numpy() for tensor in tensors]
 
 
+@pytest.mark.parametrize("policy", ["linear", "tree"])
+@pytest.mark.parametrize(
+    "search",
+    [{"algo": "map-elites", "descriptors": "effort"}, {"algo": "nsga2", "minimize": "effort"}],
+    ids=["cells", "front"],
+)
+def test_an_archive_stays_on_the_gpu(search, policy, train):
+    def scenario(device):
+        run = neuroevo.resume(
+            train(device=device, policy=policy, population=64, **search), generations=7
+        )
+        return [(entry.eval_return, entry.policy.arrays()) for entry in run.archive]
+
+    compare_devices(scenario)
+
+
 @every_search
 def test_a_run_resumes_on_the_gpu_on_the_cpu_and_on_the_gpu_again(search, train):
     expected = outcome(train(device="cpu", generations=8, **search))

@@ -38,6 +38,7 @@ def test_a_saved_run_loads_replays_and_resumes(folder, cli):
     np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
     for file in [Path("run/last.safetensors"), *Path("run").glob("front/*")]:
         assert neuroevo.load(file).task.env == "Pendulum-v1"
+    assert all(entry.policy.kind == policy.kind for entry in neuroevo.Run("run").archive)
     assert np.isfinite(json.loads(cli("replay", "run", "--episodes", 1, "--json").out)["mean"])
     (group,) = json.loads(cli("compare", "run", "--json").out)["groups"]
     assert group["best_median"] == policy.details["eval_return"]

@@ -20,7 +20,10 @@ from neuroevo.trees.grammar import Grammar, random_forest
 
 ROOT = Path(__file__).parents[2]
 CPU = torch.device("cpu")
-SEARCHES = [algo for algo in ALGORITHMS if algo not in ("distill", "ppo")]  # with ask and tell
+# Those with ask and tell.
+SEARCHES = [
+    algo for algo, row in ALGORITHMS.items() if row.implementation.startswith("algorithms.")
+]
 VECTOR_SEARCHES = [algo for algo in SEARCHES if ALGORITHMS[algo].genome == "vector"]
 TOYS = "support.toy_envs"
 

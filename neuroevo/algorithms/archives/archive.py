@@ -53,30 +53,52 @@ class Scores(NamedTuple):
         return np.sqrt((self.squares - self.means**2).clip(0))
 
 
+class Selection(NamedTuple):
+    """The places of the policies that an archive keeps."""
+
+    elites: np.ndarray
+    challengers: np.ndarray  # which all play in the next generation
+    others: np.ndarray
+
+
 class Container(abc.ABC):
     """The rule by which an archive keeps entries: cells, or a Pareto front. It never changes."""
 
     names: tuple[str, ...]  # of the measures that it goes by
-    capacity: int  # entries, apart from one challenger for each retest
+
+    @property
+    @abc.abstractmethod
+    def capacity(self) -> int:
+        """The most entries that it keeps, apart from the challengers."""
 
     @abc.abstractmethod
     def fitted(self, means: np.ndarray) -> Self:
         """Returns it with any bounds that it must find, given a generation's scores."""
 
     @abc.abstractmethod
-    def select(self, scores: Scores, trust: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the places of the elites, and of their challengers with the most urgent first.
+    def select(self, scores: Scores, trust: np.ndarray, room: int) -> Selection:
+        """Chooses the entries, with at most `room` challengers.
 
         `trust` is 1 for an entry that has played enough episodes, and else its share of those.
-        Only `room` challengers can play in a generation.
         """
 
     @abc.abstractmethod
-    def parents(self, means: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-        """Draws places among these entries."""
+    def parents(
+        self, means: np.ndarray, elites: int, count: int, random: np.random.Generator
+    ) -> np.ndarray:
+        """Draws places among these entries, of which the first are the `elites`."""
 
     @abc.abstractmethod
-    def reported(self, means: np.ndarray) -> np.ndarray:
+    def steer(
+        self, scores: Scores, fitness: np.ndarray, emitters: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns what emitters should raise: each member's merit, and the niche that it is in.
+
+        `emitters` has each member's emitter. A niche is below `capacity`, or -1 for its own.
+        """
+
+    @abc.abstractmethod
+    def reported(self, scores: Scores) -> np.ndarray:
         """Returns the places of the entries that are the answer, if these scores are final."""
 
     @abc.abstractmethod
@@ -108,9 +130,13 @@ class Archive:
         self.device = like[0].device
         rows = container.capacity + self.room + len(like[0])
         self.store = [array.new_empty(rows, *array.shape[1:]) for array in like]
-        self.rows = np.zeros(0, np.int64)  # of the store: the elites', then the challengers'
+        self.rows = np.zeros(0, np.int64)  # of the store: in the order of a `Selection`
         self.scores = Scores(self.rows, np.zeros((0, 0)), np.zeros((0, 0)))
-        self.elites = 0
+        self.counts = (0, 0)  # of the elites and the challengers
+
+    @property
+    def elites(self) -> int:
+        return self.counts[0]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -121,10 +147,16 @@ class Archive:
         return [array.index_select(0, rows) for array in self.store]
 
     def to_retest(self, count: int) -> np.ndarray:
-        """Returns the places of the challengers, and then of the elites that have played least."""
-        challengers = np.arange(self.elites, len(self))
-        elites = np.argsort(self.scores.episodes[: self.elites], kind="stable")
-        return np.concatenate([challengers[: self.room], elites, challengers[self.room :]])[:count]
+        """Returns the places of the challengers, and then of elites and of the others in turn.
+
+        Of those, the ones that have played least come first.
+        """
+        elites, challengers, others = np.split(np.arange(len(self)), np.cumsum(self.counts))
+        queues = [
+            each[np.argsort(self.scores.episodes[each], kind="stable")] for each in (elites, others)
+        ]
+        turns = np.argsort(np.concatenate([np.arange(len(each)) for each in queues]), kind="stable")
+        return np.concatenate([challengers, np.concatenate(queues)[turns]])[:count]
 
     def add(self, members: Sequence[Tensor], played: Scores, places: np.ndarray) -> None:
         """Takes a generation. `places` has each member's place if it is an entry, and else -1."""
@@ -138,24 +170,25 @@ class Archive:
         rows = np.concatenate([self.rows, free_rows[is_new]])
         scores = Scores.joined([self.scores, played.at(is_new)]) if len(self) else played
         retested = places[~is_new]
-        for array, values in zip(
+        for column, merged in zip(
             scores, scores.at(retested).merged(played.at(~is_new)), strict=True
         ):
-            array[retested] = values
+            column[retested] = merged
         rows, scores = rows[scores.worked], scores.at(scores.worked)  # a failure ends an entry
 
         # Without retests, no entry would ever be trusted.
         trust = np.minimum(scores.episodes / (self.entry_episodes if self.room else 1), 1)
-        elites, challengers = self.container.select(scores, trust, self.room)
-        kept = np.concatenate([elites, challengers])
-        self.rows, self.scores, self.elites = rows[kept], scores.at(kept), len(elites)
+        selection = self.container.select(scores, trust, self.room)
+        kept = np.concatenate(selection)
+        self.rows, self.scores = rows[kept], scores.at(kept)
+        self.counts = (len(selection.elites), len(selection.challengers))
 
     def state(self) -> State:
         arrays = self.policies(np.arange(len(self)))
         return {
             **{f"store{index}": array for index, array in enumerate(arrays)},
             **{name: torch.from_numpy(array) for name, array in self.scores._asdict().items()},
-            "elites": torch.tensor(self.elites),
+            "counts": torch.tensor(self.counts),
             **prefixed("container/", self.container.state()),
         }
 
@@ -168,7 +201,7 @@ class Archive:
             array[:count] = saved.to(self.device)
         self.rows = np.arange(count)
         self.scores = Scores(*(download(state[name]) for name in Scores._fields))
-        self.elites = int(state["elites"])
+        self.counts = (int(state["counts"][0]), int(state["counts"][1]))
         self.container = self.container.restored(under("container/", state))
 
     def snapshot(self) -> Self:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from neuroevo.algorithms.archives.archive import Container, Scores, rounded_outwards
+from neuroevo.algorithms.archives.archive import Container, Scores, Selection, rounded_outwards
 from neuroevo.algorithms.archives.settings import MOST_AXES, MapElitesSettings
 from neuroevo.algorithms.base import State
 from neuroevo.errors import UserError
@@ -17,7 +17,7 @@ from neuroevo.runs.formats.schema import LayoutHeader
 from neuroevo.system.console import printable, say
 
 OUTLIERS = 0.02  # share of a generation that may lie beyond a bound before that is moved
-POWER = 1
+GREEDY_EVERY = 4  # of so many emitters, one raises the fitness alone, wherever that takes it
 JUDGED_EPISODES = 12  # whose mean should put an elite in its cell
 _DISTANCES = 2**22  # that are worked out at a time
 
@@ -70,8 +70,12 @@ class Cells(Container):
         return cls(names, tuple(columns.values()), shape, not settings.bounds, bounds, reference)
 
     @property
-    def capacity(self) -> int:  # type: ignore[override]
+    def count(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def capacity(self) -> int:
+        return 2 * self.count
 
     def fitted(self, means: np.ndarray) -> Self:
         fitted = self
@@ -108,8 +112,8 @@ class Cells(Container):
         shares = ((scores.means[:, self.columns] - low) / (high - low)).clip(0, 1)
         errors = scores.deviations[:, self.columns] / (high - low) / JUDGED_EPISODES**0.5 + 1e-12
         if len(self.names) > MOST_AXES:
-            centers = _centers(self.capacity, len(self.names))
-            parts = torch.from_numpy(shares).split(max(_DISTANCES // self.capacity, 1))
+            centers = _centers(self.count, len(self.names))
+            parts = torch.from_numpy(shares).split(max(_DISTANCES // self.count, 1))
             two = [
                 torch.cdist(each, centers).topk(min(2, len(centers)), largest=False)
                 for each in parts
@@ -124,15 +128,15 @@ class Cells(Container):
         chances = _normal_cdf(below / errors) + _normal_cdf(above / errors) - 1
         return np.ravel_multi_index(places.T, self.shape), chances.prod(1)
 
-    def merits(self, returns: np.ndarray, chances: np.ndarray) -> np.ndarray:
-        """Discounts a return by the chance that its policy does not belong in its cell."""
-        heights = returns - self.reference
-        return heights - abs(heights) * (1 - chances**POWER)
+    def select(self, scores: Scores, trust: np.ndarray, room: int) -> Selection:
+        """A cell's elite is the best of its most trusted entries. Its challengers seem better.
 
-    def select(self, scores: Scores, trust: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray]:
-        """A cell's elite is the best of its most trusted entries. Its challengers seem better."""
+        A return is discounted by the chance that its policy does not belong in the cell, and the
+        cell keeps the surest of the rest as a spare.
+        """
         cells, chances = self.locate(scores)
-        merits = self.merits(scores.means[:, 0], chances)
+        heights = scores.means[:, 0] - self.reference
+        merits = heights - abs(heights) * (1 - chances**2)
         order = np.lexsort((-merits, -trust, cells))
         is_elite = _firsts(cells[order])
         elites = order[is_elite]
@@ -140,15 +144,25 @@ class Cells(Container):
         is_challenger = _firsts(cells[order], trust[order]) & (gains > 0)
         challengers = order[is_challenger]
         urgency = np.lexsort((-gains[is_challenger], -trust[challengers]))
-        return elites, challengers[urgency[:room]]
+        challengers = challengers[urgency[:room]]
+        rest = np.delete(np.arange(len(cells)), np.concatenate([elites, challengers]))
+        sureness = chances[rest] * (1 + trust[rest])
+        rest = rest[np.lexsort((-sureness, cells[rest]))]
+        return Selection(elites, challengers, rest[_firsts(cells[rest])])
 
-    def parents(self, means: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-        return random.integers(len(means), size=count)
+    def parents(
+        self, means: np.ndarray, elites: int, count: int, random: np.random.Generator
+    ) -> np.ndarray:
+        return random.integers(elites, size=count)
 
-    def reported(self, means: np.ndarray) -> np.ndarray:
-        cells, _ = self.locate(Scores(np.ones(len(means)), means, means**2))
-        order = np.lexsort((-means[:, 0], cells))
-        return order[_firsts(cells[order])]
+    def steer(
+        self, scores: Scores, fitness: np.ndarray, emitters: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        cells, _ = self.locate(scores)
+        return fitness - self.reference, np.where(emitters % GREEDY_EVERY == 0, -1, cells)
+
+    def reported(self, scores: Scores) -> np.ndarray:
+        return self.select(scores, np.ones(len(scores.means)), 0).elites
 
     def header(self) -> LayoutHeader:
         return LayoutHeader(

@@ -1,7 +1,7 @@
-"""Evolution strategies that feed MAP-Elites, in the manner of CMA-MAE.
+"""Evolution strategies that feed an archive, in the manner of CMA-MAE.
 
-Each ranks its members by how far they exceed the thresholds of their cells. A threshold creeps
-towards the fitness of those who exceed it, which drives a strategy on to other cells once it has
+Each ranks its members by how far they exceed the thresholds of their niches. A threshold creeps
+towards the merit of those who exceed it, which drives a strategy on to other cells once it has
 done well in one (Fontaine and Nikolaidis, 2023).
 """
 
@@ -13,9 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.algorithms.archives.archive import Scores
-from neuroevo.algorithms.archives.cells import Cells
-from neuroevo.algorithms.archives.settings import MapElitesSettings
+from neuroevo.algorithms.archives.archive import Container, Scores
+from neuroevo.algorithms.archives.settings import ArchiveSettings
 from neuroevo.algorithms.base import Problem, State, require_fit
 from neuroevo.algorithms.es.distribution import DistributionSettings
 from neuroevo.algorithms.es.sep_cmaes import SepCMASearches
@@ -25,16 +24,13 @@ from neuroevo.runs.formats.schema import prefixed, under
 
 THRESHOLD_RATE = 0.02
 PATIENCE = 20  # generations in which a strategy may gain nothing, before it restarts from an elite
-STEADY = 0
-LIFETIME = 10**9
-GREEDY_EVERY = 4  # of so many strategies, one ranks by fitness alone
 
 
 class Emitters:
     """All islands' strategies. Like a search, it replaces its arrays and never writes into them."""
 
     def __init__(
-        self, problem: Problem, islands: Sequence[MapElitesSettings], cells: int, key: Key
+        self, problem: Problem, islands: Sequence[ArchiveSettings], niches: int, key: Key
     ) -> None:
         settings = [
             DistributionSettings(population=island.emitter_size, sigma=island.sigma)
@@ -45,20 +41,19 @@ class Emitters:
         centers = problem.first_genome(key).repeat(len(keys), 1)
         self.searches = SepCMASearches(centers, keys, settings)
         self.grouping = self.searches.grouping
-        self.thresholds = np.zeros(cells)  # above the cells' reference
+        self.thresholds = np.zeros(niches + len(keys))  # the last are each emitter's own
         self.idle = np.zeros(len(keys), np.int64)  # generations
-        self._is_greedy = np.repeat(np.arange(len(keys)) % GREEDY_EVERY == 0, self.grouping.sizes)
 
     def ask(self) -> Tensor:
         return self.searches.ask().population.genomes
 
-    def tell(self, cells: Cells, scores: Scores, fitness: np.ndarray) -> None:
-        worked = scores.worked
-        places, chances = cells.locate(Scores(*map(np.nan_to_num, scores)))
-        merits = cells.merits(fitness, chances if STEADY else 1)
-        gains = np.where(worked, merits - self.thresholds[places], -np.inf)
-        ranked = np.where(self._is_greedy & worked, fitness, gains)
-        self.searches.tell(upload(ranked, self.searches.device))
+    def tell(self, container: Container, scores: Scores, fitness: np.ndarray) -> None:
+        emitters = np.repeat(np.arange(len(self.idle)), self.grouping.sizes)
+        finite = Scores(*map(np.nan_to_num, scores))
+        merits, niches = container.steer(finite, np.nan_to_num(fitness), emitters)
+        places = np.where(niches < 0, -1 - emitters, niches) % len(self.thresholds)
+        gains = np.where(scores.worked, merits - self.thresholds[places], -np.inf)
+        self.searches.tell(upload(gains, self.searches.device))
 
         raised, where, counts = np.unique(
             places[gains > 0], return_inverse=True, return_counts=True
@@ -70,10 +65,10 @@ class Emitters:
         self.idle = np.where(has_gained, 0, self.idle + 1)
 
     def restart_idle(self, draw_elites: Callable[[int], Tensor]) -> None:
-        is_old = (self.searches.steps >= LIFETIME) & ~self._is_greedy[self.grouping.firsts]
-        slots = np.flatnonzero((self.idle >= PATIENCE) | is_old)
+        slots = np.flatnonzero(self.idle >= PATIENCE)
         if len(slots):
             self.searches.move_to(slots.tolist(), draw_elites(len(slots)))
+            self.thresholds[-1 - slots] = 0  # `tell` has just made this array
             self.idle = np.where(self.idle >= PATIENCE, 0, self.idle)
 
     def snapshot(self) -> Self:

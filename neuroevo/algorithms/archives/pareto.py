@@ -9,12 +9,14 @@ import moocore
 import numpy as np
 import torch
 
-from neuroevo.algorithms.archives.archive import Container, Scores, rounded_outwards
+from neuroevo.algorithms.archives.archive import Container, Scores, Selection, rounded_outwards
 from neuroevo.algorithms.base import State
 from neuroevo.errors import UserError
 from neuroevo.kernels.transfer import download
 from neuroevo.runs.formats.schema import LayoutHeader
 from neuroevo.system.console import printable, say
+
+EMITTER_POWERS = (1, 0, 4, 2)
 
 
 def crowding_distances(costs: np.ndarray, fronts: np.ndarray) -> np.ndarray:
@@ -74,7 +76,7 @@ class Fronts(Container):
         return cls(names, columns, signs, size, np.array(reference))
 
     @property
-    def capacity(self) -> int:  # type: ignore[override]
+    def capacity(self) -> int:
         return 2 * self.size
 
     def _costs(self, means: np.ndarray) -> np.ndarray:
@@ -92,21 +94,37 @@ class Fronts(Container):
         say(printable(f"the hypervolume counts from {point}"))
         return replace(self, reference=reference)
 
-    def select(self, scores: Scores, trust: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray]:
+    def select(self, scores: Scores, trust: np.ndarray, room: int) -> Selection:
         costs = self._costs(scores.means)
         is_trusted = trust == trust.max(initial=0)
         elites = np.flatnonzero(is_trusted)[crowded_order(costs[is_trusted])[: self.size]]
         pool = np.concatenate([elites, np.flatnonzero(~is_trusted)])
         best = pool[crowded_order(costs[pool])[: self.size]]
-        return elites, best[~is_trusted[best]]
+        untrusted = best[~is_trusted[best]]
+        untrusted = untrusted[np.argsort(-trust[untrusted], kind="stable")]
+        return Selection(elites, untrusted[:room], untrusted[room:])
 
-    def parents(self, means: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    def parents(
+        self, means: np.ndarray, elites: int, count: int, random: np.random.Generator
+    ) -> np.ndarray:
         """Each is the better of two."""
         order = crowded_order(self._costs(means))[: self.size]
         return order[random.integers(len(order), size=(2, count)).min(0)]
 
-    def reported(self, means: np.ndarray) -> np.ndarray:
-        return np.flatnonzero(moocore.is_nondominated(self._costs(means)))
+    def steer(
+        self, scores: Scores, fitness: np.ndarray, emitters: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each emitter raises a member's own hypervolume, with its own weight on the measures."""
+        margins = self.reference * self.signs - self._costs(scores.means)
+        shares = margins[:, 1:].clip(1e-9).prod(1) ** (1 / len(self.names))
+        heights = fitness - self.reference[0]
+        weights = shares ** np.take(EMITTER_POWERS, emitters, mode="wrap")
+        return np.where(heights > 0, heights * weights, heights / weights), np.full(
+            len(fitness), -1
+        )
+
+    def reported(self, scores: Scores) -> np.ndarray:
+        return np.flatnonzero(moocore.is_nondominated(self._costs(scores.means)))
 
     def header(self) -> LayoutHeader:
         return LayoutHeader(

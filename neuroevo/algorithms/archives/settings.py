@@ -16,12 +16,13 @@ MOST_AXES = 3  # of a grid
 @dataclass(frozen=True)
 class ArchiveSettings(VariationSettings):
     SHARES_AN_ARCHIVE = True
-    SAME_ON_ALL_ISLANDS = ("max_nodes", "entry_episodes", "reference")
+    SAME_ON_ALL_ISLANDS: ClassVar[tuple[str, ...]] = ("max_nodes", "entry_episodes", "reference")
     REFUSES: ClassVar[Mapping[str, str]] = {
         name: f"{flag(name)} cannot be used with an archive, which all islands share and keep"
         for name in ("restart_after", "auto_restart", "race_every")
     }
     RUN_DEFAULTS: ClassVar[Mapping[str, Any]] = {
+        "episodes": 1,  # the entries that matter play again
         "eval_every": 25,
         "eval_episodes": 32,
         "generations": 1000,
@@ -37,14 +38,22 @@ class ArchiveSettings(VariationSettings):
         low=0,
         when=[NETWORKS],
     )
+    emitter_share: float = option(
+        0.7,
+        "share of the members that come from evolution strategies",
+        low=0,
+        high=1,
+        when=[NETWORKS],
+    )
+    emitter_size: int = option(32, "members of each evolution strategy", low=4, when=[NETWORKS])
     retest_share: float = option(
-        0.3,
+        0.22,
         "share of the members that are entries of the archive, on new episodes",
         low=0,
         high=0.9,
     )
     entry_episodes: int = option(
-        12, "episodes that a policy must have played before it can displace such another", low=1
+        8, "episodes that a policy must have played before it can displace such another", low=1
     )
     reference: tuple[float, ...] = option(
         (),
@@ -61,9 +70,14 @@ class ArchiveSettings(VariationSettings):
         return int(self.retest_share * self.population)
 
     @property
+    def emitters(self) -> int:
+        """How many evolution strategies an island has, if the genomes are vectors."""
+        room = self.population - self.retests - 1  # one at least is a child
+        return min(int(self.emitter_share * self.population), room) // self.emitter_size
+
+    @property
     def emitted_members(self) -> int:
-        """How many members come from evolution strategies, if the genomes are vectors."""
-        return 0
+        return self.emitters * self.emitter_size
 
     def check_policy(self, policy: str) -> None:
         if NODES in self.measures(policy) and policy != "tree":
@@ -105,26 +119,9 @@ class MapElitesSettings(ArchiveSettings):
     bounds: tuple[float, ...] = option(
         (), "low and high of each descriptor, or of all; by default they are found", "X"
     )
-    emitter_share: float = option(
-        0.5,
-        "share of the members that come from evolution strategies",
-        low=0,
-        high=1,
-        when=[NETWORKS],
-    )
-    emitter_size: int = option(32, "members of each evolution strategy", low=4, when=[NETWORKS])
 
     def measures(self, policy: str) -> tuple[str, ...]:
         return self.descriptors
-
-    @property
-    def emitters(self) -> int:
-        room = self.population - self.retests - 1  # one at least is a child
-        return min(int(self.emitter_share * self.population), room) // self.emitter_size
-
-    @property
-    def emitted_members(self) -> int:
-        return self.emitters * self.emitter_size
 
     def check(self) -> None:
         if not self.descriptors:

@@ -110,7 +110,9 @@ class ArchiveLearner(Learner):
         arrays = list(self.first_children)
         if len(archive):
             count = 2 * self.children.total
-            parents = self._entries(archive.container.parents(archive.scores.means, count, random))
+            parents = self._entries(
+                archive.container.parents(archive.scores.means, archive.elites, count, random)
+            )
             arrays = list(self.variation.children(parents, self.key / generation / "noise", random))
         if self.emitters:
             arrays = [torch.cat([self.emitters.ask(), *arrays])]
@@ -150,13 +152,12 @@ class ArchiveLearner(Learner):
         self.normalizers = Normalizers.of([normalizer], self.context.device)
 
     def _tell_emitters(self, played: Played, random: np.random.Generator) -> None:
-        cells = self.archive.container
-        if not self.emitters or not isinstance(cells, Cells):
+        if not self.emitters:
             return
         own = slice(sum(self.emitted))
         unpaid = 1 - self.context.config.survival_scale
         fitness = played.scores.means[own, 0] - unpaid * played.bonuses[own]
-        self.emitters.tell(cells, played.scores.at(own), fitness)
+        self.emitters.tell(self.archive.container, played.scores.at(own), fitness)
         elites = self.archive.elites
         self.emitters.restart_idle(
             lambda count: self._entries(random.integers(elites, size=count))[0]
