@@ -257,7 +257,7 @@ class Policy(abc.ABC):
 
     @property
     def size(self) -> int:
-        """The complexity that an archive weighs against return. It keeps one policy per size."""
+        """The complexity that a front weighs against return. It keeps one policy per size."""
         return 0
 
     @property

@@ -43,14 +43,14 @@ class FrontEntry(TypedDict):
     formulas: list[str]
 
 
-def save_policies(folder: Path, archive: Sequence[RecordedPolicy], last: RecordedPolicy) -> None:
-    """Saves the last policy, the best and any Pareto front. `archive` has the best last."""
+def save_policies(folder: Path, front: Sequence[RecordedPolicy], last: RecordedPolicy) -> None:
+    """Saves the last policy, the best and for formulas the `front`, which has the best last."""
     last.save(folder / LAST)
-    if not archive:
+    if not front:
         return
-    archive[-1].save(folder / BEST)
-    if archive[-1].named_formulas:
-        _save_front(folder, archive)
+    front[-1].save(folder / BEST)
+    if front[-1].named_formulas:
+        _save_front(folder, front)
 
 
 def _save_front(folder: Path, front: Sequence[RecordedPolicy]) -> None:

@@ -120,17 +120,17 @@ class Recorder:
         return time.monotonic() - self.saved_at >= self.config.checkpoint_every
 
     def save(
-        self, checkpoint: Checkpoint, archive: Sequence[RecordedPolicy], last: RecordedPolicy
+        self, checkpoint: Checkpoint, front: Sequence[RecordedPolicy], last: RecordedPolicy
     ) -> None:
         self.metrics.sync()  # the checkpoint must never be ahead of the metrics
         self.run_folder.require_in_place()
         checkpoint.save(self.folder)
-        self.save_policies(archive, last)
+        self.save_policies(front, last)
         self.saved_at = time.monotonic()
 
-    def save_policies(self, archive: Sequence[RecordedPolicy], last: RecordedPolicy) -> None:
+    def save_policies(self, front: Sequence[RecordedPolicy], last: RecordedPolicy) -> None:
         self.run_folder.require_in_place()
-        save_policies(self.folder, archive, last)
+        save_policies(self.folder, front, last)
 
     def save_archive(self, archive: SavedArchive | None) -> None:
         if archive:

@@ -9,7 +9,7 @@ from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.policy_file import restore_policy
 from neuroevo.errors import UserError
 from neuroevo.runs.metrics import Row
-from neuroevo.training.islands.archive import Archive
+from neuroevo.training.islands.front import Front
 from neuroevo.training.islands.islands import Islands
 from neuroevo.training.reporting.reports import OCCASIONAL_METRICS
 
@@ -76,7 +76,7 @@ class GenerationRow(dict[str, Any]):
     def best(self) -> Policy | None:
         """The policy with the highest validation return so far, or None before there is one."""
         islands = self._live_islands()
-        best = Archive.merged(each.archive for each in islands.running + islands.retired).best
+        best = Front.merged(each.front for each in islands.running + islands.retired).best
         return self._usable(best) if best else None
 
     @property

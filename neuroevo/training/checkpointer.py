@@ -11,7 +11,7 @@ from neuroevo.runs.metrics import Row
 from neuroevo.runs.recorder import Recorder
 from neuroevo.system.console import warn
 from neuroevo.system.signals import holding_signals
-from neuroevo.training.islands.archive import Archive
+from neuroevo.training.islands.front import Front
 from neuroevo.training.islands.islands import Islands
 
 
@@ -23,7 +23,7 @@ class Checkpointer:
         self.context = islands.context
         self.exchange = islands.context.exchange
         self.recorder = recorder
-        self.archive = Archive()  # of the whole run, as of the last save
+        self.front = Front()  # of the whole run, as of the last save
         self.mark(row)
 
     def mark(self, row: Row) -> None:
@@ -53,7 +53,7 @@ class Checkpointer:
                     task=problem.task.header(),
                     settings=settings_to_save(self.context.config),
                 )
-                self.recorder.save(checkpoint, self.archive.policies, last)
+                self.recorder.save(checkpoint, self.front.policies, last)
                 self.recorder.save_archive(self.islands.saved_archive(self.row))
 
     def save_policies(self, row: Row) -> None:
@@ -61,7 +61,7 @@ class Checkpointer:
         self._gather_islands(row)
         last = self._gather_champion(row)
         if self.recorder:
-            self.recorder.save_policies(self.archive.policies, last)
+            self.recorder.save_policies(self.front.policies, last)
 
     def save_after(self, error: BaseException) -> None:
         """Tells the other ranks, undoes the generation that was cut short, and saves."""
@@ -77,19 +77,19 @@ class Checkpointer:
             group.told = True
 
     def _gather_islands(self, row: Row) -> list[Stored[IslandHeader]]:
-        """Returns every island of the run, and merges their archives into `archive`."""
+        """Returns every island of the run, and merges their fronts into `front`."""
         islands = self.islands.snapshot()()
         stored = [island.stored() for island in islands]
-        archives = [island.archive for island in islands]
+        fronts = [island.front for island in islands]
         layout = self.exchange.layout
         if layout.ranks > 1:
             self._require_in_step(row, checksum(stored[0].arrays) if layout.sharded else 0)
         if layout.ranks > 1 and layout.islands > 1:
             stored = [Stored(*island) for island in self.exchange.all_gather_by_island(stored)]
-            archives = list(map(Archive.from_stored, stored))
-        self.archive = Archive.merged(archives)
+            fronts = list(map(Front.from_stored, stored))
+        self.front = Front.merged(fronts)
         # A rank that was sent the env's function cannot tell which files that came from.
-        for policy in self.archive.policies:
+        for policy in self.front.policies:
             policy.task = self.context.problem.task
         return stored
 

@@ -168,5 +168,5 @@ class Trainer:
                 row = self._note_validation(row | {"seconds": report["seconds"]}, report)
                 self.checkpointer.save_policies(row)
         if self.recorder:
-            self.recorder.finish(row, self.checkpointer.archive.best)
+            self.recorder.finish(row, self.checkpointer.front.best)
         return row

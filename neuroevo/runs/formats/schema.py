@@ -164,7 +164,7 @@ class IslandHeader(TypedDict):
     standing: StagnationHeader
     settings: NotRequired[dict[str, float]]  # those that population-based training has changed
     difficulty: NotRequired[float]  # from 0 to 1, if the task has a curriculum
-    policies: list[PolicyHeader]  # its archive, the best last
+    policies: list[PolicyHeader]  # its front, the best last
 
 
 class CheckpointHeader(TypedDict):

@@ -10,7 +10,7 @@ from neuroevo.algorithms.base import State
 from neuroevo.kernels.random import Key
 from neuroevo.runs.formats.schema import Arrays, IslandHeader, Stored, prefixed
 from neuroevo.settings.config import IslandConfig
-from neuroevo.training.islands.archive import Archive
+from neuroevo.training.islands.front import Front
 from neuroevo.training.islands.stagnation import Stagnation
 
 
@@ -20,7 +20,7 @@ class Island:
     key: Key
     settings: IslandConfig
     stagnation: Stagnation = field(default_factory=Stagnation)
-    archive: Archive = field(default_factory=Archive)
+    front: Front = field(default_factory=Front)
     changed_settings: Mapping[str, Any] = field(default_factory=dict)  # by PBT
     difficulty: float | None = None  # of its training episodes, if the task has a curriculum
     # Only in a snapshot, or once the island has retired. While it runs, the learner holds this.
@@ -42,7 +42,7 @@ class Island:
 
     def stored(self) -> Stored[IslandHeader]:
         arrays = self.stored_learner_state()
-        policies = [policy.stored() for policy in self.archive.policies]
+        policies = [policy.stored() for policy in self.front.policies]
         for index, policy in enumerate(policies):
             arrays |= prefixed(f"policy{index}/", policy.arrays)
         header = IslandHeader(
@@ -61,7 +61,7 @@ class Island:
         return replace(
             self.with_settings(changes) if changes else self,
             stagnation=Stagnation.from_header(stored.header["standing"]),
-            archive=Archive.from_stored(stored),
+            front=Front.from_stored(stored),
             difficulty=stored.header.get("difficulty", self.difficulty),
             learner_state={
                 name: torch.tensor(array)

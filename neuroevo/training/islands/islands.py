@@ -35,7 +35,7 @@ class Islands:
         self.learner = learner
         self.context = learner.context
         self.config = learner.context.config
-        self.best_returns = [island.archive.best_return for island in islands]  # of the whole run
+        self.best_returns = [island.front.best_return for island in islands]  # of the whole run
         self.load([islands[index] for index in self.context.exchange.layout.held])
 
     @property
@@ -109,7 +109,7 @@ class Islands:
                 self.learner.islands[slot] = self.running[slot]
 
     def note_validation(self, reports: Sequence[ValidationReport], row: Row) -> None:
-        """Takes every running island's report, and archives this rank's better candidates."""
+        """Takes every running island's report, and keeps this rank's better candidates."""
         by_island = {report["island"]: report for report in reports}
         for index, report in by_island.items():
             finite = filter(math.isfinite, report["returns"])
@@ -130,7 +130,7 @@ class Islands:
             policies = [
                 self._policy(island, members[member : member + 1], scaling[slot], row, score)
                 for member, score in enumerate(returns, place.start)
-                if math.isfinite(score) and island.archive.may_keep(sizes[member], score)
+                if math.isfinite(score) and island.front.may_keep(sizes[member], score)
             ]
             error = report["deviations"][returns.index(latest)] / math.sqrt(report["episodes"])
             self._update(
@@ -138,7 +138,7 @@ class Islands:
                 stagnation=island.stagnation.validated(
                     latest, error, row["generation"], self.config
                 ),
-                archive=island.archive.with_policies(policies),
+                front=island.front.with_policies(policies),
             )
             self.learner.note_validation(slot, returns)
 

@@ -11,7 +11,7 @@ from neuroevo.runs.summary import UNTESTED, FinalScore, Summary
 from neuroevo.system.activity import listening
 from neuroevo.system.console import is_quiet, say
 from neuroevo.training.context import RunContext
-from neuroevo.training.islands.archive import validation_return
+from neuroevo.training.islands.front import validation_return
 from neuroevo.training.islands.islands import Islands
 from neuroevo.training.pacing import Pacing
 from neuroevo.training.reporting.diagnosis import diagnosis

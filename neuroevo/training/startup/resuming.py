@@ -24,7 +24,7 @@ from neuroevo.system.console import printable, say, warn
 from neuroevo.system.numbers import return_text
 from neuroevo.system.trust import require_trusted
 from neuroevo.training.context import RunContext
-from neuroevo.training.islands.archive import Archive, validation_return
+from neuroevo.training.islands.front import Front, validation_return
 from neuroevo.training.islands.island import Island
 from neuroevo.training.islands.validation import validation_seeds
 from neuroevo.training.startup.request import Request
@@ -125,13 +125,11 @@ def _forget_returns(
     for island in islands:
         local = [policy for policy in rescored if policy.details["island"] == island.index]
         stagnation = island.stagnation.rescored(row["generation"])
-        archive = Archive().with_policies(local)
+        front = Front().with_policies(local)
         state = dict(island.learner_state)
         if "archive/episodes" in state:  # so that its entries' next episodes replace the old ones
             state["archive/episodes"] = 0 * state["archive/episodes"]
-        forgetful.append(
-            replace(island, stagnation=stagnation, archive=archive, learner_state=state)
-        )
+        forgetful.append(replace(island, stagnation=stagnation, front=front, learner_state=state))
     outdated = ("eval_return", "eval_episodes", "rescored_return")
     row = {name: value for name, value in row.items() if name not in outdated} | {"rescored": 1}
     if rescored:
@@ -164,14 +162,14 @@ def restore_islands(
     with _reading_checkpoint():
         islands = list(map(Island.restored, new, saved.checkpoint.islands))
     for island in islands:
-        for policy in island.archive.policies:
+        for policy in island.front.policies:
             policy.task = task
     change = group.broadcast(_task_change(saved, task, env_has_changed))
     if not change:
         return islands, row
 
     news = printable(change)
-    policies = Archive.merged(island.archive for island in islands).policies
+    policies = Front.merged(island.front for island in islands).policies
     before = list(map(validation_return, policies))
     scores = group.broadcast([_score_again(policy, context) for policy in policies])
     if row is None or all(map(math.isclose, before, scores)):
@@ -205,7 +203,7 @@ def keep_what_would_be_lost(
     if recorded > done:
         copies.append(folder.keep_copy(METRICS, recorded))
     if (folder.location / BEST).exists():
-        kept = Archive.merged(island.archive for island in islands).best
+        kept = Front.merged(island.front for island in islands).best
         try:
             details = load(folder.location / BEST).details
         except UserError:

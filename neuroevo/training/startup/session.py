@@ -159,7 +159,7 @@ def _train(
                 recording.callback(recorder.close)
             trainer = Trainer(islands, recorder, row)
             stop_reason, row = trainer.run(callbacks, stop_reason)
-            finalize(islands, trainer.checkpointer.archive.best, row, stop_reason, recorder)
+            finalize(islands, trainer.checkpointer.front.best, row, stop_reason, recorder)
     except BaseException as error:
         has_trained = storage.saved_settings or (trainer and trainer.checkpointer.row["generation"])
         if isinstance(error, UserError) and not has_trained:

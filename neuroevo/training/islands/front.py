@@ -1,4 +1,4 @@
-"""The policies that are worth keeping."""
+"""The best of an island's validated policies, for each size."""
 
 import math
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ def validation_return(policy: Policy) -> float:
 
 
 @dataclass(frozen=True)
-class Archive:
+class Front:
     """Keeps each policy that no smaller or equal one matches in validation return.
 
     For formulas that is a front of return against nodes. A run's networks all have one size, so
@@ -32,13 +32,13 @@ class Archive:
         return validation_return(self.policies[-1]) if self.policies else -math.inf
 
     def may_keep(self, least_size: int, score: float) -> bool:
-        """Whether a policy of at least this size, with this score, could enter the archive."""
+        """Whether a policy of at least this size, with this score, could enter the front."""
         return not any(
             policy.size <= least_size and validation_return(policy) >= score
             for policy in self.policies
         )
 
-    def with_policies(self, new: Iterable[Policy]) -> "Archive":
+    def with_policies(self, new: Iterable[Policy]) -> "Front":
         """Adds the new policies that are worth keeping. Of equals, the earlier one stays."""
         candidates = [*self.policies, *new]
         candidates.sort(key=lambda policy: (policy.size, -validation_return(policy)))
@@ -46,17 +46,17 @@ class Archive:
         for policy in candidates:
             if not front or validation_return(policy) > validation_return(front[-1]):
                 front.append(policy)
-        return Archive(tuple(front))
+        return Front(tuple(front))
 
     @classmethod
-    def merged(cls, archives: Iterable["Archive"]) -> "Archive":
-        """Combines archives. Of equal policies, the one from the earliest generation stays."""
-        policies = [policy for archive in archives for policy in archive.policies]
+    def merged(cls, fronts: Iterable["Front"]) -> "Front":
+        """Combines fronts. Of equal policies, the one from the earliest generation stays."""
+        policies = [policy for front in fronts for policy in front.policies]
         policies.sort(key=lambda policy: policy.details["generation"])
         return cls().with_policies(policies)
 
     @classmethod
-    def from_stored(cls, island: Stored[IslandHeader]) -> "Archive":
+    def from_stored(cls, island: Stored[IslandHeader]) -> "Front":
         policies = [
             restore_policy(Stored(under(f"policy{index}/", island.arrays), header))
             for index, header in enumerate(island.header["policies"])
