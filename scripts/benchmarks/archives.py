@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import moocore
 import numpy as np
 import torch
@@ -75,7 +76,7 @@ def hypervolume(policies: Sequence[Policy]) -> float:
 
 
 @contextmanager
-def trained(env: str, **settings: Any) -> Iterator[neuroevo.Run]:
+def trained(env: Any, **settings: Any) -> Iterator[neuroevo.Run]:
     with tempfile.TemporaryDirectory() as folder:
         yield neuroevo.train(env, out=Path(folder, "run"), quiet=True, test_episodes=0, **settings)
 
@@ -181,17 +182,37 @@ def archive_rate(device: str) -> Figures:
     return figures
 
 
+class _Dials(neuroevo.NumpyTask):
+    """Has Walker2d's spaces and costs next to nothing, so that the archive's own cost shows."""
+
+    action_space = gym.spaces.Box(-1, 1, (6,))
+    max_episode_steps = 10
+
+    def start(self, random: Any) -> Any:
+        return {"x": random.normal(size=17)}
+
+    def next_state(self, state: Any, action: Any, random: Any) -> Any:
+        return {}
+
+    def observe(self, state: Any, random: Any) -> Any:
+        return np.ones(17)
+
+    def reward(self, state: Any, action: Any) -> Any:
+        return 1 - action[5] ** 2
+
+    def measures(self, state: Any, action: Any) -> Any:
+        return {"plane": action[:2], "all": action[:4]}
+
+
 def archive_size(device: str) -> Figures:
-    """Networks of 32 units on Walker2d, in 1,024 and 10,000 cells: seconds, entries and MB."""
+    """Networks of 32 units in 1,000 and 10,000 cells that all get filled: seconds and MB."""
     figures = {}
-    for side in (32, 100):
+    for kind, cells in (("plane", (40, 25)), ("plane", (100, 100)), ("all", 1000), ("all", 10_000)):
         began = time.perf_counter()
-        settings = GAITS | {"cells": side, "policy": "mlp", "hidden": 32, "sigma": 0.3}
-        with trained("Walker2d-v5", generations=400, **settings) as run:
-            figures[str(side**2)] = {
+        search = {"algo": "map-elites", "descriptors": kind, "cells": cells, "bounds": (-1, 1)}
+        with trained(_Dials, generations=400, hidden=32, **search) as run:
+            figures[f"{kind} {np.prod(cells)}"] = {
                 "seconds": time.perf_counter() - began,
-                "training_seconds": run.last_row["seconds"],
-                "searched_coverage": run.last_row["coverage"],
                 "entries": len(run.archive),
                 **{name: (run.path / name).stat().st_size / 1e6 for name in (ARCHIVE, CHECKPOINT)},
             }

@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,13 +19,14 @@ from neuroevo.system.console import printable, say
 OUTLIERS = 0.02  # share of a generation that may lie beyond a bound before that is moved
 GREEDY_EVERY = 4  # of so many emitters, one raises the fitness alone, wherever that takes it
 JUDGED_EPISODES = 12  # whose mean should put an elite in its cell
-_DISTANCES = 2**22  # that are worked out at a time
 
 
 @functools.cache
-def _centers(cells: int, dimensions: int) -> torch.Tensor:
-    """Spreads the centers of Voronoi cells evenly over the unit cube, by Sobol's sequence."""
-    return torch.quasirandom.SobolEngine(dimensions).draw(cells, dtype=torch.float64)
+def _centers(cells: int, dimensions: int) -> Any:
+    """Spreads the centers of Voronoi cells evenly over the unit cube, as a tree for searching."""
+    from scipy.spatial import KDTree  # which takes long to import
+
+    return KDTree(torch.quasirandom.SobolEngine(dimensions).draw(cells, dtype=torch.float64))
 
 
 def _normal_cdf(z: np.ndarray) -> np.ndarray:
@@ -112,13 +113,7 @@ class Cells(Container):
         shares = ((scores.means[:, self.columns] - low) / (high - low)).clip(0, 1)
         errors = scores.deviations[:, self.columns] / (high - low) / JUDGED_EPISODES**0.5 + 1e-12
         if len(self.names) > MOST_AXES:
-            centers = _centers(self.count, len(self.names))
-            parts = torch.from_numpy(shares).split(max(_DISTANCES // self.count, 1))
-            two = [
-                torch.cdist(each, centers).topk(min(2, len(centers)), largest=False)
-                for each in parts
-            ]
-            distances, nearest = (torch.cat(each).numpy() for each in zip(*two, strict=True))
+            distances, nearest = _centers(self.count, len(self.names)).query(shares, k=2)
             margins = (distances[:, -1] - distances[:, 0]) / 2
             return nearest[:, 0], _normal_cdf(margins / errors.mean(1))
         sides = np.array(self.shape)
