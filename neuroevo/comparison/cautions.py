@@ -103,6 +103,17 @@ def _unequal_tests(task: str, on_task: Sequence[Group]) -> list[str]:
     ]
 
 
+def _unlike_archives(task: str, on_task: Sequence[Group]) -> list[str]:
+    layouts = [record.archive_layout for group in on_task for record in group.records]
+    present = [layout for layout in layouts if layout is not None]
+    if all(layout == present[0] for layout in present):
+        return []
+    return [
+        f"on {task} the archives are laid out differently, so their metrics do not compare; "
+        "give all runs the same --reference, --bounds and --cells"
+    ]
+
+
 def _within(group: Group) -> list[str]:
     if group.mixed:
         return [f"{group.label} mixes runs that differ in {', '.join(group.mixed)}"]
@@ -145,6 +156,7 @@ def cautions(groups: Sequence[Group]) -> list[str]:
         found += _confounders(task, on_task)
         found += _unequal_budgets(task, on_task)
         found += _unequal_tests(task, on_task)
+        found += _unlike_archives(task, on_task)
         is_unknown = task == UNNAMED and "env_code" not in on_task[0].settings  # formats 1 and 2
         if is_unknown and len(on_task) > 1:
             found.append("these runs' envs have no name, so they are taken to be the same task")

@@ -15,6 +15,7 @@ from neuroevo.runs.fingerprint import Fingerprint, read_fingerprint
 from neuroevo.runs.folder import CONFIG, LAST, is_in_use, require_run
 from neuroevo.runs.formats.config_file import read_config
 from neuroevo.runs.formats.container import read_container
+from neuroevo.runs.formats.schema import LayoutHeader
 from neuroevo.runs.metrics import Row, before_training, best_return_after, has_learned, read_metrics
 from neuroevo.runs.policies import FrontEntry, read_front
 from neuroevo.runs.summary import caveats_of, read_summary
@@ -39,6 +40,8 @@ class Record:
     test_episodes: int
     caveats: list[str]  # about its test return
     front: list[FrontEntry]
+    archive: dict[str, float]  # the metrics of one that was scored again
+    archive_layout: LayoutHeader | None
     budget: float = math.inf  # env steps after which its generations are left out
 
     @property
@@ -148,6 +151,8 @@ def read_record(path: Path, metrics: Sequence[str] = ()) -> Record:
         test_episodes=summary["test_episodes"] if summary else 0,
         caveats=caveats_of(summary) if summary else [],
         front=read_front(path),
+        archive=summary.get("archive", {}) if summary else {},
+        archive_layout=summary.get("archive_layout") if summary else None,
     )
 
 

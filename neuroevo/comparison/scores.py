@@ -62,6 +62,7 @@ class GroupSummary(TypedDict):
     reached: int  # how many runs reached the target
     env_steps_to_target: float
     seconds_to_target: float
+    archive: dict[str, float]  # the median of each metric of its runs' archives, if they have any
     runs: list[RunSummary]
 
 
@@ -251,6 +252,10 @@ class Scores:
             reached=sum(map(math.isfinite, seconds_to_target)),
             env_steps_to_target=median(steps_to_target),
             seconds_to_target=median(seconds_to_target),
+            archive={
+                name: median(record.archive.get(name, math.nan) for record in group.records)
+                for name in dict.fromkeys(name for each in group.records for name in each.archive)
+            },
             runs=runs,
         )
 

@@ -49,6 +49,8 @@ def _summary_row(summary: GroupSummary, scores: Scores) -> Cells:
     }
     if scores.kind == TEST:
         row["best validation"] = _cell(return_text, summary["best_median"])
+    for name in dict.fromkeys(name for each in scores.summaries for name in each["archive"]):
+        row[name] = _cell("{:.4g}".format, summary["archive"].get(name, math.nan))
     reached = f"{summary['reached']}/{len(summary['runs'])}"
     cost = _MISSING
     if math.isfinite(summary["seconds_to_target"]):

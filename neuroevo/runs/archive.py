@@ -21,10 +21,12 @@ from neuroevo.runs.formats.schema import (
     under,
 )
 from neuroevo.runs.policies import RecordedPolicy, read_front
+from neuroevo.settings.registry import ALGORITHMS
 from neuroevo.system.console import counted
 from neuroevo.system.numbers import return_text
 
 ARCHIVE = "archive.safetensors"
+MOST_EXACT_OBJECTIVES = 4  # of a hypervolume, whose cost grows exponentially with them
 
 
 def archive_metrics(layout: LayoutHeader, values: np.ndarray) -> dict[str, float]:
@@ -34,10 +36,19 @@ def archive_metrics(layout: LayoutHeader, values: np.ndarray) -> dict[str, float
             "coverage": len(values) / math.prod(layout["cells"]),
             "qd_score": float((values[:, 0] - layout["reference"][0]).clip(0).sum()),
         }
+    signs = np.where([True, *layout["maximized"]], -1, 1)
+    return {"hypervolume": _volume_below_zero((values - layout["reference"]) * signs)}
+
+
+def _volume_below_zero(costs: np.ndarray) -> float:
     import moocore
 
-    maximized = [True, *layout["maximized"]]
-    return {"hypervolume": moocore.hypervolume(values, layout["reference"], maximise=maximized)}
+    origin = np.zeros(costs.shape[1])
+    sides = -costs.min(0)
+    if len(origin) <= MOST_EXACT_OBJECTIVES or (sides <= 0).any():
+        return moocore.hypervolume(costs, origin)
+    # The estimate samples directions, so it is accurate only where all sides are alike.
+    return moocore.hv_approx(costs / sides, origin, nsamples=2**12) * float(sides.prod())
 
 
 def _stacked(policies: Sequence[Arrays]) -> Arrays:
@@ -142,14 +153,20 @@ def read_archive(folder: Path) -> SavedArchive | None:
     """Reads a run's archive. Most algorithms keep a front of return against nodes, or the best."""
     file = folder / ARCHIVE
     if file.exists():
-        arrays, header = read_container(file, "archive")
         try:
+            arrays, header = read_container(file, "archive")
             parts = (under("policy/", arrays), arrays["returns"], under("measures/", arrays))
             archive = SavedArchive(header["policy"], *parts, header["layout"], header["episodes"])
             archive.stored_policy(len(archive.values) - 1)  # only to check its arrays
         except MALFORMED as error:
-            raise UserError(f"{file} is not a valid archive: {error}") from None
+            raise UserError(
+                f"cannot read the archive ({error}); `neuroevo resume` writes it again"
+            ) from None
         return archive
+    if (folder / BEST).exists():
+        algo = read_container(folder / BEST, "policy").header["details"].get("algo")
+        if algo in ALGORITHMS and ALGORITHMS[algo].settings.SHARES_AN_ARCHIVE:
+            raise UserError(f"{file} is missing; `neuroevo resume` writes it again")
     front = read_front(folder)[::-1]
     if front:
         nodes = np.array([entry["nodes"] for entry in front], float)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NotRequired, TypedDict
 
 from neuroevo.runs.formats.container import MALFORMED
+from neuroevo.runs.formats.schema import LayoutHeader
 from neuroevo.system.console import counted, warn
 from neuroevo.system.files import write_atomically
 from neuroevo.system.numbers import return_text
@@ -34,6 +35,7 @@ class Summary(FinalScore):
     seconds: float
     stop_reason: str
     archive: NotRequired[dict[str, float]]  # the metrics of one that was scored again
+    archive_layout: NotRequired[LayoutHeader]  # which those depend on
 
 
 UNTESTED = FinalScore(

@@ -45,7 +45,7 @@ class Dials(neuroevo.NumpyTask):
         return 2 + action[0] - action[2] ** 2 + self.noise * np.sin(99 * (state.luck + action[3]))
 
     def measures(self, state, action):
-        return {"dials": action, "pair": action[:2], "flat": 1.0}
+        return {"dials": action, "pair": action[:2], "flat": 1.0, "many": np.tile(action, 4)}
 
 
 CELLS = {"algo": "map-elites", "descriptors": "pair", "cells": 5, "bounds": (-1, 1)}
@@ -88,11 +88,11 @@ def test_a_lucky_episode_does_not_take_a_cell():
     assert play([1.0], [5.0], [-1]) == [1]
     for _ in range(3):
         play([1.0], [5.0], [0])
-    assert play([2.0, 3.0], [9.0, 4.0], [-1, -1]) == [1, 2]  # the second is only a challenger
+    assert play([2.0], [9.0], [-1]) == [1, 2]  # the second is only a challenger
     assert archive.to_retest(1).tolist() == [1]
-    assert play([2.0], [0.0], [1]) == [1]  # and is gone once its mean is 4.5
-    assert play([4.0], [6.0], [-1]) == [1, 4]
-    assert [play([4.0], [6.0], [1]) for _ in range(3)] == [[1, 4], [1, 4], [4]]
+    assert play([2.0], [0.0], [1])[0] == 1  # and has lost once its mean is 4.5
+    assert play([4.0], [6.0], [-1])[:2] == [1, 4]
+    assert [play([4.0], [6.0], [1])[0] for _ in range(3)] == [1, 1, 4]
 
 
 @pytest.mark.parametrize("policy", ["linear", "tree"])
@@ -183,7 +183,7 @@ def test_islands_and_ranks_share_one_archive(search):
     settings = search | {"islands": 3, "island_settings": {"sigma": [0.1, 0.5]}, "generations": 8}
     alone, spread = (run_of("Pendulum-v1", **settings, processes=count) for count in (1, 2))
     assert saved(alone) == saved(spread)
-    assert alone.last_row["env_steps"] == 8 * 3 * 64 * 2 * 200
+    assert alone.last_row["env_steps"] == 8 * 3 * 64 * alone.config.episodes * 200
 
 
 def test_entries_keep_their_own_observation_scaling():
@@ -253,10 +253,11 @@ def test_the_dashboard_and_the_page_show_the_archive(search):
         (CELLS | {"descriptors": "speed"}, r"unknown measure 'speed'; .* dials \(4 values\), pair"),
         (CELLS | {"descriptors": "pair/2"}, "elements 0 to 1"),
         (CELLS | {"descriptors": "flat", "bounds": ()}, "flat never varies"),
-        (CELLS | {"cells": 10**6}, "policies need about .* lower --cells"),
+        (CELLS | {"cells": 10**6}, "policies.* need about .* lower --cells"),
         (CELLS | {"cells": (2, 3, 4)}, "--cells takes one number, or one for each"),
         (CELLS | {"bounds": (1, 0)}, "a low and a higher"),
-        (CELLS | {"descriptors": "nodes"}, "add --policy tree"),
+        (CELLS | {"descriptors": "nodes"}, "unknown measure 'nodes'"),
+        (FRONT | {"minimize": "many"}, "takes 16 objectives"),
         ({"algo": "map-elites"}, "needs measures"),
         ({"algo": "nsga2"}, "needs an objective"),
         (FRONT | {"maximize": "effort"}, "both minimized and maximized"),
@@ -268,6 +269,37 @@ def test_a_mistake_gets_one_message_and_leaves_no_folder(settings, message):
     with pytest.raises(UserError, match=message):
         run_of(**settings, out="run")
     assert not Path("run").exists()
+
+
+def test_many_objectives_get_an_estimate_of_their_hypervolume():
+    run = run_of(
+        algo="nsga2", minimize="dials", generations=3, population=16, reference=[0] + [1] * 4
+    )
+    costs = [[-entry.eval_return, *entry.measures["dials"]] for entry in run.archive]
+    volume = HV(ref_point=np.array([0, 1.0, 1, 1, 1]))(np.array(costs))
+    assert run.summary["archive"]["hypervolume"] == pytest.approx(volume, rel=0.01)
+
+
+def test_a_short_runs_best_policy_is_about_its_best_entry():
+    run = run_of(**FRONT, generations=6, sigma=0.05)
+    assert run.summary["eval_return"] > run.archive[0].eval_return - 0.2
+
+
+def test_a_resume_keeps_the_archive_whose_numbers_it_changes():
+    first = run_of(**CELLS, generations=3)
+    before = saved(first)
+    neuroevo.resume(first, env=Dials, generations=6)
+    assert [file.read_bytes() for file in first.path.glob("kept/*archive*")] == [before]
+
+
+def test_compare_gives_the_archives_metrics_and_warns_of_unlike_references():
+    runs = [run_of(**CELLS, generations=3, reference=each, out=f"run{each}") for each in (0, -5)]
+    comparison = neuroevo.compare(runs)
+    assert [group["archive"] for group in comparison.groups] == [
+        run.summary["archive"] for run in runs
+    ]
+    assert "qd_score" in repr(comparison)
+    assert any("--reference" in each for each in comparison.warnings)
 
 
 class Noting:

@@ -16,6 +16,8 @@ from neuroevo.kernels.transfer import download
 from neuroevo.runs.formats.schema import LayoutHeader
 from neuroevo.system.console import printable, say
 
+USUAL_SIDES = {1: 20, 2: 20, 3: 10}  # by the number of descriptors
+USUAL_VORONOI_CELLS = 1000
 OUTLIERS = 0.02  # share of a generation that may lie beyond a bound before that is moved
 GREEDY_EVERY = 4  # of so many emitters, one raises the fitness alone, wherever that takes it
 JUDGED_EPISODES = 12  # whose mean should put an elite in its cell
@@ -57,7 +59,7 @@ class Cells(Container):
         count = len(names)
         listed = printable(", ".join(names))
         axes = count if count <= MOST_AXES else 1
-        cells = settings.cells or (20 if count < MOST_AXES else 10 if axes > 1 else 1000,)
+        cells = settings.cells or (USUAL_SIDES.get(count, USUAL_VORONOI_CELLS),)
         if len(cells) not in (1, axes):
             each = f", or one for each of {listed}" if axes > 1 else ""
             raise UserError(f"--cells takes one number{each}")
@@ -104,7 +106,8 @@ class Cells(Container):
             lows, highs = np.minimum(lows, low), np.maximum(highs, high)
         bounds = np.array(list(map(rounded_outwards, lows, highs))).T
         ranges = zip(self.names, *bounds, strict=True)
-        say(printable(f"bounds: {', '.join(f'{name} {a:g} to {b:g}' for name, a, b in ranges)}"))
+        listed = ", ".join(f"{name} {low:.12g} to {high:.12g}" for name, low, high in ranges)
+        say(printable(f"bounds: {listed}"))
         return replace(self, bounds=bounds)
 
     def locate(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
@@ -124,24 +127,26 @@ class Cells(Container):
         return np.ravel_multi_index(places.T, self.shape), chances.prod(1)
 
     def select(self, scores: Scores, trust: np.ndarray, room: int) -> Selection:
-        """A cell's elite is the best of its most trusted entries. Its challengers seem better.
+        """A cell's elite is the best of its most trusted entries, and its challengers seem better.
 
-        A return is discounted by the chance that its policy does not belong in the cell, and the
-        cell keeps the surest of the rest as a spare.
+        The cell also keeps a spare, in case the elite turns out to belong in another.
         """
         cells, chances = self.locate(scores)
         heights = scores.means[:, 0] - self.reference
+        # The square gave more cells that new episodes confirm, and no less return.
         merits = heights - abs(heights) * (1 - chances**2)
         order = np.lexsort((-merits, -trust, cells))
         is_elite = _firsts(cells[order])
         elites = order[is_elite]
-        gains = merits[order] - merits[elites][np.cumsum(is_elite) - 1]
-        is_challenger = _firsts(cells[order], trust[order]) & (gains > 0)
-        challengers = order[is_challenger]
-        urgency = np.lexsort((-gains[is_challenger], -trust[challengers]))
-        challengers = challengers[urgency[:room]]
+
+        gains = np.empty_like(merits)
+        gains[order] = merits[order] - merits[elites][np.cumsum(is_elite) - 1]
+        leaders = order[_firsts(cells[order], trust[order])]  # of each cell and level of trust
+        hopeful = leaders[gains[leaders] > 0]
+        challengers = hopeful[np.lexsort((-gains[hopeful], -trust[hopeful]))][:room]
+
         rest = np.delete(np.arange(len(cells)), np.concatenate([elites, challengers]))
-        sureness = chances[rest] * (1 + trust[rest])
+        sureness = chances[rest] * (1 + trust[rest])  # a chance from few episodes counts half
         rest = rest[np.lexsort((-sureness, cells[rest]))]
         return Selection(elites, challengers, rest[_firsts(cells[rest])])
 

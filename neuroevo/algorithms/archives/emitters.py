@@ -41,7 +41,8 @@ class Emitters:
         centers = problem.first_genome(key).repeat(len(keys), 1)
         self.searches = SepCMASearches(centers, keys, settings)
         self.grouping = self.searches.grouping
-        self.thresholds = np.zeros(niches + len(keys))  # the last are each emitter's own
+        self.thresholds = np.zeros(niches + len(keys))
+        self.own_niches = niches + np.arange(len(keys))
         self.idle = np.zeros(len(keys), np.int64)  # generations
 
     def ask(self) -> Tensor:
@@ -51,7 +52,7 @@ class Emitters:
         emitters = np.repeat(np.arange(len(self.idle)), self.grouping.sizes)
         finite = Scores(*map(np.nan_to_num, scores))
         merits, niches = container.steer(finite, np.nan_to_num(fitness), emitters)
-        places = np.where(niches < 0, -1 - emitters, niches) % len(self.thresholds)
+        places = np.where(niches < 0, self.own_niches[emitters], niches)
         gains = np.where(scores.worked, merits - self.thresholds[places], -np.inf)
         self.searches.tell(upload(gains, self.searches.device))
 
@@ -68,7 +69,7 @@ class Emitters:
         slots = np.flatnonzero(self.idle >= PATIENCE)
         if len(slots):
             self.searches.move_to(slots.tolist(), draw_elites(len(slots)))
-            self.thresholds[-1 - slots] = 0  # `tell` has just made this array
+            self.thresholds[self.own_niches[slots]] = 0  # `tell` has just made this array
             self.idle = np.where(self.idle >= PATIENCE, 0, self.idle)
 
     def snapshot(self) -> Self:

@@ -1,7 +1,7 @@
 """The container of NSGA-II (Deb, Pratap, Agarwal and Meyarivan, 2002): Pareto fronts."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,9 +14,10 @@ from neuroevo.algorithms.base import State
 from neuroevo.errors import UserError
 from neuroevo.kernels.transfer import download
 from neuroevo.runs.formats.schema import LayoutHeader
-from neuroevo.system.console import printable, say
+from neuroevo.system.console import printable, say, warn
 
-EMITTER_POWERS = (1, 0, 4, 2)
+MOST_OBJECTIVES = 16
+EMITTER_POWERS = (1, 0, 4, 2)  # each emitter's weight on the measures, in turn
 
 
 def crowding_distances(costs: np.ndarray, fronts: np.ndarray) -> np.ndarray:
@@ -55,6 +56,7 @@ class Fronts(Container):
     signs: np.ndarray  # which make costs of them
     size: int
     reference: np.ndarray  # the point from which the hypervolume counts; NaN until it is found
+    least_reference: np.ndarray  # the lowest costs that may be found for it
 
     @classmethod
     def of(
@@ -62,18 +64,31 @@ class Fronts(Container):
         minimized: Mapping[str, int],
         maximized: Mapping[str, int],
         size: int,
-        reference: list[float],
+        reference: Sequence[float],
+        known_worst: Mapping[str, float],
     ) -> Self:
-        for name in minimized.keys() & maximized.keys():
-            raise UserError(printable(f"{name} cannot be both minimized and maximized"))
+        """`known_worst` has the worst usual value of any objective to minimize that has one."""
         names = (*minimized, *maximized)
-        if len(reference) != 1 + len(names):
+        if both := minimized.keys() & maximized.keys():
+            raise UserError(printable(f"{min(both)} cannot be both minimized and maximized"))
+        if len(names) >= MOST_OBJECTIVES:
+            raise UserError(
+                f"these measures have {len(names)} numbers, and NSGA-II takes {MOST_OBJECTIVES} "
+                "objectives with the return; name single elements, as in final_observation/0"
+            )
+        if len(reference) not in (0, 1 + len(names)):
             raise UserError(
                 printable(f"--reference takes a number for each of return, {', '.join(names)}")
             )
-        signs = np.array([-1] + [1] * len(minimized) + [-1] * len(maximized))
-        columns = (0, *minimized.values(), *maximized.values())
-        return cls(names, columns, signs, size, np.array(reference))
+        known = [0.0, *(known_worst.get(name, -math.inf) for name in minimized)]
+        return cls(
+            names=names,
+            columns=(0, *minimized.values(), *maximized.values()),
+            signs=np.array([-1] + [1] * len(minimized) + [-1] * len(maximized)),
+            size=size,
+            reference=np.array(reference or [math.nan] * (1 + len(names))),
+            least_reference=np.array(known + [-math.inf] * len(maximized)),
+        )
 
     @property
     def capacity(self) -> int:
@@ -86,11 +101,13 @@ class Fronts(Container):
         if not np.isnan(self.reference).any():
             return self
         costs = self._costs(means)
+        for name, cost in zip(self.names, costs.T[1:], strict=True):
+            if not np.ptp(cost):
+                warn(printable(f"the objective {name} is the same for all members so far"))
         worst = np.array(list(map(rounded_outwards, costs.min(0), costs.max(0))))[:, 1]
-        worst[0] = max(worst[0], 0)
-        reference = np.where(np.isnan(self.reference), worst * self.signs, self.reference) + 0.0
+        reference = np.maximum(worst, self.least_reference) * self.signs + 0.0
         values = zip(("return", *self.names), reference, strict=True)
-        point = ", ".join(f"{name} {value:g}" for name, value in values)
+        point = ", ".join(f"{name} {value:.12g}" for name, value in values)
         say(printable(f"the hypervolume counts from {point}"))
         return replace(self, reference=reference)
 

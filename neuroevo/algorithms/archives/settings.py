@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from neuroevo.algorithms.genetic.gp_settings import VariationSettings
 from neuroevo.errors import UserError
-from neuroevo.settings.conditions import NETWORKS
+from neuroevo.settings.conditions import NETWORKS, above_zero
 from neuroevo.settings.fields import flag, option
 
 NODES = "nodes"  # the measure that every formula has
@@ -53,7 +53,10 @@ class ArchiveSettings(VariationSettings):
         high=0.9,
     )
     entry_episodes: int = option(
-        8, "episodes that a policy must have played before it can displace such another", low=1
+        8,
+        "episodes that a policy must have played before it can displace such another",
+        low=1,
+        when=[above_zero("retest_share")],
     )
     reference: tuple[float, ...] = option(
         (),
@@ -79,10 +82,6 @@ class ArchiveSettings(VariationSettings):
     def emitted_members(self) -> int:
         return self.emitters * self.emitter_size
 
-    def check_policy(self, policy: str) -> None:
-        if NODES in self.measures(policy) and policy != "tree":
-            raise UserError(f"{NODES} is a measure of formulas; add --policy tree")
-
 
 @dataclass(frozen=True)
 class NSGA2Settings(ArchiveSettings):
@@ -98,7 +97,6 @@ class NSGA2Settings(ArchiveSettings):
         return named or ((NODES,) if policy == "tree" else ())
 
     def check_policy(self, policy: str) -> None:
-        super().check_policy(policy)
         if not self.measures(policy):
             raise UserError(
                 "--algo nsga2 needs an objective beside the return, as in --minimize effort"

@@ -1,7 +1,6 @@
 """The learner of MAP-Elites and NSGA-II: breed from the archive, roll out, add to the archive."""
 
 import abc
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,7 +25,7 @@ from neuroevo.evaluation.seeds import TRAINING_SEEDS, episode_seeds
 from neuroevo.kernels.transfer import download, upload
 from neuroevo.runs.archive import SavedArchive, archive_metrics
 from neuroevo.runs.formats.schema import prefixed, under
-from neuroevo.system.console import say
+from neuroevo.system.console import say, warn
 from neuroevo.tasks.measures import EFFORT
 from neuroevo.training.archives.columns import Columns
 from neuroevo.training.archives.report import reported_archive
@@ -37,7 +36,7 @@ from neuroevo.training.learner import Learner
 from neuroevo.training.normalizers import Normalizers
 from neuroevo.training.reporting.reports import IslandReport
 
-CANDIDATES = 4  # the entries with the highest returns, from which validation picks the best policy
+CANDIDATES = 2  # validation gets so many of the best elites, and again of the best of all entries
 
 
 class ArchiveLearner(Learner):
@@ -88,7 +87,7 @@ class ArchiveLearner(Learner):
         require_memory(
             4 * container.capacity * entry_bytes,  # saving makes copies
             context.device,
-            f"an archive's {container.capacity:,} policies",
+            f"the archive's {container.capacity:,} policies, two for each place,",
             f"lower --cells, --population or {context.problem.controller.size_flag}",
         )
         entry_episodes = self.settings[0].entry_episodes
@@ -189,8 +188,9 @@ class ArchiveLearner(Learner):
     def candidates(self) -> Groups:
         if not len(self.archive):
             return Groups.of([self.kind.from_arrays(self.first_children)[:1]])
-        best = np.argsort(-self.archive.scores.means[: self.archive.elites, 0], kind="stable")
-        return Groups.of([self.kind.from_arrays(self._entries(best[:CANDIDATES])).shortened()])
+        order = np.argsort(-self.archive.scores.means[:, 0], kind="stable")
+        best = np.concatenate([order[order < self.archive.elites][:CANDIDATES], order[:CANDIDATES]])
+        return Groups.of([self.kind.from_arrays(self._entries(best)).shortened()])
 
     def saved_archive(self, rescores: bool) -> SavedArchive | None:
         if not len(self.archive):
@@ -198,7 +198,10 @@ class ArchiveLearner(Learner):
         if rescores:
             episodes = self.context.config.eval_episodes
             say(f"scoring the archive's {len(self.archive):,} policies on {episodes} new episodes")
-        return reported_archive(self.archive, self.kind, self.scorer, rescores)
+        reported = reported_archive(self.archive, self.kind, self.scorer, rescores)
+        if reported is None:
+            warn("every entry failed on a new episode, so the archive keeps the search's scores")
+        return reported
 
     def snapshot(self) -> Callable[[], list[State]]:
         archive = self.archive.snapshot()
@@ -238,8 +241,5 @@ class NSGA2Learner(ArchiveLearner):
         minimized = columns.find(settings.minimize or (() if maximized else (NODES,)))
         trees = self.context.problem.controller.outputs + self.context.problem.controller.memory
         worst = {EFFORT: 1.0, NODES: trees * settings.max_nodes + 1.0}
-        unknown = [worst.get(name, math.nan) for name in minimized] + [math.nan] * len(maximized)
         size = sum(each.population for each in self.settings)
-        return Fronts.of(
-            minimized, maximized, size, list(settings.reference) or [math.nan, *unknown]
-        )
+        return Fronts.of(minimized, maximized, size, settings.reference, worst)

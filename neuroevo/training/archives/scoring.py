@@ -33,6 +33,7 @@ class MemberScorer:
     def __init__(self, context: RunContext, named: Iterable[str], sample: Population) -> None:
         """Takes one step of the `sample` member, to learn which measures the task has."""
         self.context = context
+        self.contact_overflow: str | None = None  # of the latest batch
         controller = context.problem.controller
         scaling = controller.first_normalizer(None).scaling
         size = context.problem.controller.policy(context.problem.task, sample, scaling, {}).size
@@ -88,5 +89,7 @@ class MemberScorer:
         flat = download(torch.cat([table.flatten(), moments.flatten()]))  # the only wait
         rows = flat[: table.numel()].reshape(table.shape)
         sums = flat[table.numel() :].reshape(moments.shape)
-        scores = Scores(np.full(len(rows), len(seeds)), *np.hsplit(rows[:, :-2].copy(), 2))
-        return Played(scores, rows[:, -2], rows[:, -1], sums)
+        width = 1 + self.columns.layout.width
+        means, squares, bonuses, steps = np.hsplit(rows, [width, 2 * width, 2 * width + 1])
+        scores = Scores(np.full(len(rows), len(seeds)), means.copy(), squares.copy())
+        return Played(scores, bonuses[:, 0], steps[:, 0], sums)

@@ -60,6 +60,7 @@ def finalize(
     }
     if archive:
         summary["archive"] = archive.metrics
+        summary["archive_layout"] = archive.layout
     recorder.finalize(summary)
     if best and islands.learner.starts_untrained:
         _advise(context, recorder.folder, row, validation_return(best))

@@ -11,6 +11,7 @@ from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.policy_file import load, restore_policy
 from neuroevo.controllers.task_info import TaskInfo, space_change
 from neuroevo.errors import UserError
+from neuroevo.runs.archive import ARCHIVE
 from neuroevo.runs.checkpoint import Checkpoint
 from neuroevo.runs.folder import BEST, CHECKPOINT, CONFIG, RunFolder
 from neuroevo.runs.formats.container import MALFORMED
@@ -126,10 +127,7 @@ def _forget_returns(
         local = [policy for policy in rescored if policy.details["island"] == island.index]
         stagnation = island.stagnation.rescored(row["generation"])
         front = Front().with_policies(local)
-        state = dict(island.learner_state)
-        if "archive/episodes" in state:  # so that its entries' next episodes replace the old ones
-            state["archive/episodes"] = 0 * state["archive/episodes"]
-        forgetful.append(replace(island, stagnation=stagnation, front=front, learner_state=state))
+        forgetful.append(replace(island, stagnation=stagnation, front=front))
     outdated = ("eval_return", "eval_episodes", "rescored_return")
     row = {name: value for name, value in row.items() if name not in outdated} | {"rescored": 1}
     if rescored:
@@ -168,6 +166,9 @@ def restore_islands(
     if not change:
         return islands, row
 
+    for island in islands:
+        if "archive/episodes" in island.learner_state:  # so that new episodes replace the old ones
+            island.learner_state["archive/episodes"].zero_()
     news = printable(change)
     policies = Front.merged(island.front for island in islands).policies
     before = list(map(validation_return, policies))
@@ -213,6 +214,9 @@ def keep_what_would_be_lost(
     if is_rescored and (folder.location / SUMMARY).exists():
         copies.append(folder.keep_copy(SUMMARY, done))
         (folder.location / SUMMARY).unlink()
+    has_final_archive = "archive" in (read_summary(folder.location, done) or ())
+    if has_final_archive and (folder.location / ARCHIVE).exists():
+        copies.append(folder.keep_copy(ARCHIVE, done))  # whose entries' numbers are about to change
     if copies:
         say(f"kept {' and '.join(map(str, copies))}, which the checkpoint does not have")
 
