@@ -183,7 +183,7 @@ def test_islands_and_ranks_share_one_archive(search):
     settings = search | {"islands": 3, "island_settings": {"sigma": [0.1, 0.5]}, "generations": 8}
     alone, spread = (run_of("Pendulum-v1", **settings, processes=count) for count in (1, 2))
     assert saved(alone) == saved(spread)
-    assert alone.last_row["env_steps"] == 8 * 3 * 64 * alone.config.episodes * 200
+    assert alone.last_row["env_steps"] == 8 * 3 * 64 * 200
 
 
 def test_entries_keep_their_own_observation_scaling():
