@@ -24,6 +24,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 torch.set_num_threads(1)
 
+if os.name == "nt":  # these files name signals that Windows lacks, or imitate it
+    collect_ignore = [
+        "parallel/test_ranks.py",
+        "runs/test_leaks.py",
+        "runs/test_survival.py",
+        "test_windows.py",
+    ]
+
 
 def pytest_addoption(parser):
     parser.addoption(

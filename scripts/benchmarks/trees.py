@@ -4,7 +4,6 @@ GPops/s is nodes x rows / seconds, with leaves counted and padding not.
 """
 
 import functools
-import resource
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -124,6 +123,8 @@ def generation(device: str) -> Figures:
         search = GeneticProgramming(10, device=device, population=population, max_nodes=64, depth=6)
         trials = [_timed_generation(search, x, y) for _ in range(6)]
         figures[str(population)] = _medians(trials[1:])
+    import resource  # which Windows lacks, and the tests import this file
+
     return figures | {"peak_gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}
 
 

@@ -1,7 +1,6 @@
 import json
 import math
 import os
-import pty
 import shlex
 import subprocess
 import sys
@@ -150,7 +149,7 @@ def test_doctor_runs_a_kernel_and_reports_a_broken_compiler(cli, monkeypatch):
 
 @pytest.mark.slow
 def test_progress_is_one_live_line_at_a_terminal():
-    reader, writer = pty.openpty()
+    reader, writer = os.openpty()
     command = [sys.executable, "-m", "neuroevo", "train", "Pendulum-v1", "--time-limit", "2"]
     process = subprocess.Popen(
         command, stderr=writer, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"}

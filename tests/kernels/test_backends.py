@@ -13,6 +13,7 @@ from neuroevo.kernels import cpu, gpu, nvrtc, ops
 from neuroevo.kernels.compiler import bundled_compiler
 from neuroevo.kernels.source import Kernel, defines
 from neuroevo.kernels.status import Command
+from support.arm import emulate_arm
 from support.emulator import KernelFault, emulate_cuda
 from support.helpers import ROOT, few_in_ci
 from support.workloads import CLASSIC, WORKLOADS, kernels_of, rollout, transition
@@ -21,7 +22,6 @@ ARCHITECTURES = ["sm_75", "sm_80", "sm_90", "sm_120"]
 TARGETS = {
     "aarch64-macos": b"\xcf\xfa\xed\xfe",
     "x86_64-windows-gnu": b"MZ",
-    "aarch64-linux-gnu": b"\x7fELF",
 }
 needs_nvrtc = pytest.mark.skipif(
     not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings")),
@@ -172,6 +172,15 @@ def test_every_kernel_cross_compiles(target, monkeypatch, request):
     for kernel in in_turn(kernels, list(TARGETS).index(target), len(TARGETS), request):
         library = bundled_compiler().build(kernel.source, target)
         assert library.startswith(TARGETS[target]) and b"kernel\0" in library
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_an_arm_processor_gives_the_same_bits(name, monkeypatch):
+    expected = WORKLOADS[name]()
+    launched = emulate_arm(monkeypatch)
+    assert_identical(WORKLOADS[name](), expected)
+    assert launched
 
 
 @pytest.mark.slow

@@ -53,6 +53,26 @@ def build_program(source, sanitizer):
     return path
 
 
+def run_saved_launch(command, header, packed, values, trailer=b""):
+    """Sends a program a launch's packed arguments and its tensors, and takes the tensors back."""
+    arrays = [
+        (getattr(type(packed), name).offset, getattr(packed, name) or 0, value.nbytes)
+        for name, value in values.items()
+        if isinstance(value, torch.Tensor)
+    ]
+    message = header + struct.pack("q", ctypes.sizeof(packed)) + bytes(packed)
+    message += struct.pack("q", len(arrays))
+    for offset, address, size in arrays:
+        message += struct.pack("2q", offset, size) + ctypes.string_at(address, size)
+    result = subprocess.run(command, input=message + trailer, capture_output=True, timeout=300)
+    if result.returncode or result.stderr:
+        raise KernelFault(result.stderr.decode()[:3000])
+    position = 0
+    for _, address, size in arrays:
+        ctypes.memmove(address, result.stdout[position : position + size], size)
+        position += size
+
+
 class Driver:
     constants = b""
 
@@ -104,31 +124,14 @@ class Driver:
         assert 0 < blocks < 2**31 and threads in (nvrtc.BLOCK, nvrtc.BARRIER_BLOCK)
         arguments, count = (ctypes.c_void_p * 2).from_address(parameters)
         layout, values = self.calls[arguments]
-        received = layout.from_address(arguments)
-        arrays = [
-            (getattr(layout, name).offset, getattr(received, name) or 0, value.nbytes)
-            for name, value in values.items()
-            if isinstance(value, torch.Tensor)
-        ]
-        message = struct.pack(
-            "4q", blocks, threads, ctypes.c_int64.from_address(count).value, ctypes.sizeof(layout)
-        )
-        message += bytes(received) + struct.pack("q", len(arrays))
-        for offset, address, size in arrays:
-            message += struct.pack("2q", offset, size) + ctypes.string_at(address, size)
-        message += self.constants
+        header = struct.pack("3q", blocks, threads, ctypes.c_int64.from_address(count).value)
         # ThreadSanitizer cannot map its shadow memory under the address randomization of recent
         # kernels.
         prefix = []
         if self.sanitizer and shutil.which("setarch"):
             prefix = ["setarch", platform.machine(), "-R"]
-        result = subprocess.run([*prefix, program], input=message, capture_output=True, timeout=300)
-        if result.returncode or result.stderr:
-            raise KernelFault(result.stderr.decode()[:3000])
-        position = 0
-        for _, address, size in arrays:
-            ctypes.memmove(address, result.stdout[position : position + size], size)
-            position += size
+        received = layout.from_address(arguments)
+        run_saved_launch([*prefix, program], header, received, values, self.constants)
         return (OK,)
 
 
