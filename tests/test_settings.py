@@ -161,12 +161,17 @@ def test_env_arguments_are_toml_or_else_text():
         read_layer({"env_args": {"a": object()}})
 
 
+def naming(algo):
+    """The flags that an algorithm cannot go without."""
+    measures = {"map-elites": {"descriptors": ("effort",)}, "nsga2": {"minimize": ("effort",)}}
+    return {"algo": algo} | measures.get(algo, {})
+
+
 @pytest.mark.parametrize("task", presets())
 def test_every_preset_is_valid_and_survives_being_saved(task):
     for algo in ALGORITHMS:
-        config = new_config(
-            {"env": task, "algo": algo, "env_args": {'"odd"\nkey': "'''\\"}}, {}, settings_of
-        )
+        flags = {"env": task, "env_args": {'"odd"\nkey': "'''\\"}}
+        config = new_config(flags | naming(algo), {}, settings_of)
         assert config_from(config_text(config)) == config
 
 
@@ -216,13 +221,13 @@ def test_the_gpu_preset_enlarges_only_what_was_measured(task, capfd):
     measured = read_variant(task, "gpu")
     assert not measured or measured["algo"] in measured
     for algo in ALGORITHMS:
-        config = gpu_config(task, algo=algo)
+        config = gpu_config(task, **naming(algo))
         err = capfd.readouterr().err
         if algo in measured:
             assert config.algorithm.population == measured[algo]["population"]
             assert config.generations and not err
         else:
-            on_cpu = new_config({"env": task, "algo": algo}, {}, settings_of)
+            on_cpu = new_config({"env": task} | naming(algo), {}, settings_of)
             assert config.flat() == on_cpu.flat() | {"preset": "gpu"}
             assert f"no settings for {algo} on {task}" in err
 

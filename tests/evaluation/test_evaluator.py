@@ -41,15 +41,23 @@ def feet_on_the_floor(env):
     return [{floor, model.geom(name).id} in pairs for name in FEET.get(env.spec.id, ())]
 
 
+def effort(space, action):
+    if isinstance(space, gym.spaces.Discrete):
+        return (2 * action / (space.n - 1) - 1) ** 2
+    return np.mean((action / space.high) ** 2)
+
+
 def stock_episode(name, policy, seed, horizon):
     env = gym.make(name, max_episode_steps=horizon)
     observation, _ = env.reset(seed=seed)
     policy.reset()
     steps = []
     while not steps or not steps[-1]["over"]:
-        observation, reward, terminated, truncated, info = env.step(policy(observation))
+        action = policy(observation)
+        observation, reward, terminated, truncated, info = env.step(action)
         steps.append(
             {
+                "effort": effort(env.action_space, action),
                 "reward": reward,
                 "bonus": info.get("reward_survive", 0),
                 "feet": feet_on_the_floor(env) if name in FEET else [],
@@ -62,14 +70,15 @@ def stock_episode(name, policy, seed, horizon):
         "survival_bonus": sum(step["bonus"] for step in steps),
         "foot_contact": np.mean([step["feet"] for step in steps], 0),
         "final_observation": observation,
+        "effort": np.mean([step["effort"] for step in steps]),
     }
 
 
 def assert_as_in_gymnasium(name, evaluator, population, horizon):
     result = evaluator(population, SEEDS)
     assert result.returns.shape == result.lengths.shape == (len(population), len(SEEDS))
-    names = {"survival_bonus", "final_observation"} | ({"foot_contact"} if name in FEET else set())
-    assert result.measures.keys() == names
+    names = {"survival_bonus", "final_observation", "effort"}
+    assert result.measures.keys() == names | ({"foot_contact"} if name in FEET else set())
     for member in range(len(population)):
         policy = evaluator.policy(population[member])
         for episode, seed in enumerate(SEEDS):

@@ -208,7 +208,7 @@ def test_an_env_that_breaks_down_is_truncated_and_marked(capsys):
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("FrozenLake-v1", {}, "cannot be fused: it is not a MujocoTask, nor one of Gymnasium's"),
+        ("FrozenLake-v1", {}, "cannot be fused: it is not a MujocoTask or a NumpyTask"),
         (lambda: gym.make("Pendulum-v1"), {}, "cannot be fused: .* given by its name"),
         (lambda: Reader(NO_SLIP), {}, "cannot be fused: fused MuJoCo lacks <option noslip"),
         ("CartPole-v1", {"render_mode": "rgb_array"}, "does not honor render_mode"),

@@ -270,11 +270,11 @@ def test_the_solvers_line_search_agrees_and_running_out_of_turns_fails(monkeypat
 def test_a_reward_that_cannot_be_traced_goes_to_mujoco(capsys):
     class Fancy(neuroevo.MujocoTask):
         def reward(self, xp, data, action, velocity):
-            return xp.sinh(velocity)
+            return xp.i0(velocity)
 
     neuroevo.train(lambda: Fancy(SLIDER % 1), generations=1, max_episode_steps=2)
     err = capsys.readouterr().err
-    assert "xp has no sinh" in err.partition("so this runs on --sim mujoco")[0]
+    assert "calls np.i0, which cannot be traced" in err.partition("so this runs on --sim mujoco")[0]
     assert "simulator mujoco" in err
 
 

@@ -51,7 +51,7 @@ def test_a_rollout_goes_on_with_more_slots_and_gives_the_same_bits(capsys, monke
     err = capsys.readouterr().err
     assert "3 of 12 worlds needed over 8 contact slots" in err
     assert 'geom "peg9" with geom "ball"; running them again with 16' in err
-    assert set(result.measures) == {"survival_bonus", "final_observation"}
+    assert set(result.measures) == {"survival_bonus", "final_observation", "effort"}
     assert torch.allclose(result.returns, play("mujoco").returns, atol=1e-4)
 
     roomy = functools.partial(mujoco_task.mujoco_dynamics, slots=SlotCounts(16, 16))

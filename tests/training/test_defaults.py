@@ -70,4 +70,4 @@ def test_a_presets_inputs_give_way_to_another_model_and_to_a_starting_policy():
     assert len(new_config(flags, {}, dict).algorithm.inputs) == 27
     assert not new_config(flags | {"env_args": {"xml_file": "a.xml"}}, {}, dict).algorithm.inputs
     start = neuroevo.load("ant-formula").settings()
-    assert not new_config(flags | {"init": "ant-formula"}, {}, lambda name: start).algorithm.inputs
+    assert not new_config(flags | {"init": "ant-formula"}, {}, lambda *_: start).algorithm.inputs

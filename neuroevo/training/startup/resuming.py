@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from neuroevo.controllers.controller import Policy
 from neuroevo.controllers.policy_file import load, restore_policy
 from neuroevo.controllers.task_info import TaskInfo, space_change
@@ -173,7 +175,7 @@ def restore_islands(
     policies = Front.merged(island.front for island in islands).policies
     before = list(map(validation_return, policies))
     scores = group.broadcast([_score_again(policy, context) for policy in policies])
-    if row is None or all(map(math.isclose, before, scores)):
+    if row is None or np.allclose(scores, before, rtol=1e-5, atol=0):  # versions round differently
         say(f"{news}; its best policy scores as before" if policies else news)
         return islands, row
     warn(
