@@ -123,15 +123,10 @@ def draw_curves(
             continue
         shade, dashes = styles[group.method]
         x, (middle, low, high) = _summary_curve(finished or runs, bool(finished), statistic)
-        axes.fill_between(
-            x,
-            low,
-            high,
-            color=shade,
-            alpha=0.13 if len(styles) <= MOST_METHODS_WITH_SEEDS else 0.07,
-            linewidth=0,
-        )
-        for run in runs if len(styles) <= MOST_METHODS_WITH_SEEDS else ():
+        shows_seeds = len(styles) <= MOST_METHODS_WITH_SEEDS
+        opacity = 0.13 if shows_seeds else 0.07
+        axes.fill_between(x, low, high, color=shade, alpha=opacity, linewidth=0)
+        for run in runs if shows_seeds else ():
             axes.plot(*run.thinned(), color=shade, linewidth=0.45, alpha=0.55)
         marker = "." if x[0] == x[-1] else ""  # one point makes no line
         axes.plot(x, middle, color=shade, linestyle=dashes, linewidth=1.6, marker=marker, zorder=3)
@@ -176,17 +171,22 @@ def draw_profiles(axes: Axes, scores: Scores, styles: Styles) -> None:
     axes.set_title("Performance profiles")
 
 
+def draw_interval(
+    axes: Axes, row: int, value: float, interval: Sequence[float], shade: Any
+) -> None:
+    """Draws an interval as a bar, with a mark at the value."""
+    low, high = interval
+    axes.barh(row, high - low, 0.5, left=low, color=shade, alpha=0.3)
+    axes.plot([value, value], [row - 0.25, row + 0.25], color=shade, linewidth=1.6)
+
+
 def draw_improvements(axes: Axes, scores: Scores, styles: Styles) -> None:
     """Draws the chance that the leading method beats each other one, with its interval."""
     leader = scores.improvements[0]["method"]
     shown = [each for each in scores.improvements if each["method"] == leader]
     for place, each in enumerate(shown):
         shade = styles[each["over"]].color
-        low, high = each["interval"]
-        axes.barh(place, high - low, 0.5, left=low, color=shade, alpha=0.3)
-        axes.plot(
-            [each["probability"]] * 2, [place - 0.25, place + 0.25], color=shade, linewidth=1.6
-        )
+        draw_interval(axes, place, each["probability"], each["interval"], shade)
     axes.axvline(0.5, color="#666666", linewidth=0.6)
     axes.set_yticks(range(len(shown)), [shortened(each["over"], 24) for each in shown])
     axes.set(xlabel="Probability", xlim=(-0.03, 1.03), ylim=(len(shown) - 0.4, -0.6))

@@ -15,6 +15,7 @@ from neuroevo.comparison.drawing import (
     add_legend,
     draw_curves,
     draw_improvements,
+    draw_interval,
     draw_profiles,
     legend_inches,
     method_styles,
@@ -50,9 +51,7 @@ def _draw_scores(axes: Axes, on_task: Sequence[Group], styles: Styles, scores: S
 def _draw_aggregates(axes: Axes, aggregates: list[Aggregate], styles: Styles) -> None:
     for place, aggregate in enumerate(aggregates):
         shade = styles[aggregate["method"]].color
-        low, high = aggregate["interval"]
-        axes.barh(place, high - low, 0.5, left=low, color=shade, alpha=0.3)
-        axes.plot([aggregate["iqm"]] * 2, [place - 0.25, place + 0.25], color=shade, linewidth=1.6)
+        draw_interval(axes, place, aggregate["iqm"], aggregate["interval"], shade)
     names = [shortened(aggregate["method"], 24) for aggregate in aggregates]
     axes.use_sticky_edges = False
     axes.set_yticks(np.arange(len(names)), names)

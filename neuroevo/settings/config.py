@@ -31,7 +31,7 @@ from neuroevo.settings.registry import (
     CONTROLLERS,
     LOGGERS,
     SIMULATORS,
-    algorithm_row,
+    can_evolve,
     controller_row,
 )
 
@@ -369,7 +369,7 @@ class Config(  # a dataclass lists the fields of its last base first
                 "through --migration-every"
             )
         controller = controller_row(self.policy)
-        if algorithm_row(self.algo).genome not in (controller.genome, "either"):
+        if not can_evolve(self.algo, self.policy):
             raise UserError(
                 f"--algo {self.algo} cannot evolve --policy {self.policy}: "
                 "trees and --algo gp, distill, map-elites or nsga2 go together"

@@ -175,3 +175,7 @@ LOGGERS = {
     "tensorboard": LoggerRow("runs.loggers.tensorboard:TensorBoardLogger"),
     "wandb": LoggerRow("runs.loggers.wandb:WandbLogger", "wandb", once_per_run=True),
 }
+
+
+def can_evolve(algo: str, policy: str) -> bool:
+    return algorithm_row(algo).genome in (controller_row(policy).genome, "either")

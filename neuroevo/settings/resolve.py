@@ -18,7 +18,13 @@ from neuroevo.settings.fields import canonical_key, fields_of, flag
 from neuroevo.settings.idle import warn_of_idle_settings, warn_of_idle_tables
 from neuroevo.settings.layers import RUN_FIELDS, Layer, algorithm_fields, read_layer
 from neuroevo.settings.presets import has_preset, read_kind, read_preset, read_variant
-from neuroevo.settings.registry import ALGORITHMS, CONTROLLERS, algorithm_row, controller_row
+from neuroevo.settings.registry import (
+    ALGORITHMS,
+    CONTROLLERS,
+    algorithm_row,
+    can_evolve,
+    controller_row,
+)
 from neuroevo.system.console import printable, say, warn
 from neuroevo.system.user_code import UNNAMED, short_name
 
@@ -45,10 +51,6 @@ RESUME_SETTINGS = (
 
 def _evolves_trees(algo: str) -> bool:
     return algorithm_row(algo).genome == "trees"
-
-
-def _can_evolve(algo: str, policy: str) -> bool:
-    return algorithm_row(algo).genome in (controller_row(policy).genome, "either")
 
 
 def _is_trees(policy: str) -> bool:
@@ -78,7 +80,7 @@ def _choose_algorithm(layers: list[Layer]) -> str:
             algo = "openes"
         elif "policy" in layer and not _is_trees(layer["policy"]):
             algo = last_network_algo
-        elif "policy" in layer and not _can_evolve(algo, layer["policy"]):
+        elif "policy" in layer and not can_evolve(algo, layer["policy"]):
             algo = "gp"
 
         if not _evolves_trees(algo):
@@ -122,7 +124,7 @@ def _merged(algo: str, preset: Layer, file: Layer, flags: Layer) -> Layer:
     for layer, gives_way in ((preset, True), (file, flags_choose), (flags, False)):
         inherited = values["policy"]
         values = _overlaid(values, layer)
-        if gives_way and not _can_evolve(algo, values["policy"]):
+        if gives_way and not can_evolve(algo, values["policy"]):
             values["policy"] = inherited
     return values
 

@@ -68,6 +68,7 @@ def traced(value: Any) -> Any:
     return Traced(objects(value))
 
 
+@np.errstate(all="ignore")
 def call(function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
     """Calls one of NumPy's functions on operands that may be traced."""
     if function in _ALIASING and _is_already(*operands, **options):
@@ -145,13 +146,11 @@ class Traced(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if ufunc is np.divmod:
             return np.floor_divide(*operands), np.remainder(*operands)
-        with np.errstate(all="ignore"):
-            function = ufunc if method == "__call__" else getattr(ufunc, method)
-            return call(function, *operands, **options)
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return call(function, *operands, **options)
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
-        with np.errstate(all="ignore"):
-            return call(function, *operands, **options)
+        return call(function, *operands, **options)
 
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS:

@@ -25,8 +25,7 @@ class _Function:
             return self._function(*operands, **options)
         if self._function is np.divmod:
             return divmod(operands[0], operands[1])
-        with np.errstate(all="ignore"):
-            return call(self._function, *operands, **options)
+        return call(self._function, *operands, **options)
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._function, name)

@@ -36,7 +36,7 @@ class MemberScorer:
         self.contact_overflow: str | None = None  # of the latest batch
         controller = context.problem.controller
         scaling = controller.first_normalizer(None).scaling
-        size = context.problem.controller.policy(context.problem.task, sample, scaling, {}).size
+        size = controller.policy(context.problem.task, sample, scaling, {}).size
         self._unseen_nodes = size - sample.least_sizes()[0]  # which scale a saved formula
         step = context.simulator.evaluate_one_group(sample, scaling, [0], horizon=1)
         shapes = {
@@ -46,8 +46,9 @@ class MemberScorer:
 
     def _measures(self, members: Population, evaluation: Evaluation) -> dict[str, Tensor]:
         measures = dict(evaluation.all_measures)
-        if NODES in members.statistics():
-            nodes = members.statistics()[NODES] + self._unseen_nodes
+        statistics = members.statistics()
+        if NODES in statistics:
+            nodes = statistics[NODES] + self._unseen_nodes
             measures[NODES] = nodes[:, None].expand_as(evaluation.returns)
         return measures
 
