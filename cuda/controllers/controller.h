@@ -2,6 +2,7 @@
 // `Controllers`, for a pack of worlds.
 #pragma once
 #include "core/maths.h"
+#include "core/storage.h"
 
 namespace ne {
 
@@ -18,31 +19,7 @@ constexpr int GENE_STRIDE = SIDE_BY_SIDE;
 constexpr int GENE_STRIDE = 1;
 #endif
 
-// On CUDA, the floats of global memory that the controller of each world in a rollout may use.
-#ifdef NE_CUDA
-constexpr int WORKSPACE = NE_WORKSPACE;
-#else
-constexpr int WORKSPACE = 0;
-#endif
-
-// Loops over more inputs than this are not unrolled, since they would not fit in registers anyway.
-// neuroevo/kernels/ops/episodes.py has the same number.
-constexpr bool WIDE = INPUTS > 64;
-
-// Calls step(0) to step(COUNT - 1).
-template <int COUNT, bool UNROLL, class Step>
-NE_FUNCTION void repeat(Step step) {
-  if constexpr (UNROLL) {
-    NE_UNROLL for (int i = 0; i < COUNT; i++) step(i);
-  } else {
-    NE_ROLLED for (int i = 0; i < COUNT; i++) step(i);
-  }
-}
-
-// In an array of [rows / stride, width, stride].
-NE_FUNCTION Index row_start(Index row, int width, int stride) {
-  return (row - row % stride) * width + row % stride;
-}
+constexpr bool WIDE = INPUTS > MOST_UNROLLED_INPUTS;
 
 // All that a member's controller reads, apart from the world.
 struct Member {
@@ -85,10 +62,6 @@ struct Cohorts {
 // What is stored for the next step. neuroevo/controllers/memory.py has the same rule.
 template <class V>
 NE_FUNCTION V remembered(V value) { return select(abs(value) < NE_MEMORY_LIMIT, value, 0.f); }
-
-// Stays zero while every x is finite, and is NaN ever after one is not.
-template <class V>
-NE_FUNCTION V taint(V so_far, V x) { return fma(x, 0.f, so_far); }
 
 // `bounds` is [4, OUTPUTS]: scale, offset, low, high.
 template <class V>

@@ -28,36 +28,30 @@ NE_FUNCTION void control(Member member, const float* observation, float* memory,
   for (int i = 0; i < MEMORY; i++) memory[i] = remembered(next_memory[i]);
 }
 
-struct WorkspaceSlots {
-  float* first;
-
-  NE_FUNCTION float& operator[](int index) const { return first[index * SIDE_BY_SIDE]; }
-};
-
 // The controllers of a pack of worlds. Each distinct member is interpreted once, for all of its lanes.
 struct Controllers {
   const float* genomes[LANES] = {};
   Cohorts distinct;
-  float* workspace = nullptr;
+  // A program picks its variables at run time, so they go in slots, and the trees' values follow them.
+#if defined(NE_CUDA) && NE_WORKSPACE
+  Strided slots;
 
-  NE_FUNCTION void assign(int lane, Member member, float* lane_workspace) {
-    genomes[lane] = member.genome;
-    workspace = lane_workspace;
-  }
+  NE_FUNCTION Controllers(Workspace& workspace) : slots(workspace.take(VARIABLES + TREES)) {}
+#else
+  Scratch<Lane, VARIABLES + TREES, Controllers> slots;
+
+  NE_FUNCTION Controllers(Workspace&) {}
+#endif
+
+  NE_FUNCTION void assign(int lane, Member member) { genomes[lane] = member.genome; }
 
   NE_FUNCTION void regroup(Mask live) {
     distinct.sort(live, [&](int lane) { return genomes[lane]; });
   }
 
-  NE_FUNCTION void act(Mask live, const Lane* observation, Lane* memory, Lane* outputs) {
-    // A program picks its variables at run time, so they go in slots, and the trees' values follow them.
-#if defined(NE_CUDA) && NE_WORKSPACE
-    if (!live) return;  // a thread without a world has no workspace
-    const WorkspaceSlots slots{workspace};
-#else
-    Scratch<Lane, VARIABLES + TREES, Controllers> slots;
-#endif
-    NE_UNROLL for (int i = 0; i < INPUTS; i++) slots[i] = observation[i];
+  template <class Observation>
+  NE_FUNCTION void act(Mask, Observation observation, Lane* memory, Lane* outputs) {
+    repeat<INPUTS, !WIDE>([&](int i) __attribute__((always_inline)) { slots[i] = observation[i]; });
     NE_UNROLL for (int i = 0; i < MEMORY; i++) slots[INPUTS + i] = memory[i];
     NE_UNROLL for (int i = 0; i < TREES; i++) slots[VARIABLES + i] = Lane{};
     for (int group = 0; group < LANES && group < distinct.count; group++) {

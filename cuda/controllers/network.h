@@ -20,8 +20,8 @@ NE_FUNCTION void layers(P parameters, Inputs x, V* memory, V* outputs) {
 }
 
 // `normalizer` is [2, INPUTS]: each input's mean, then 1 / its deviation.
-template <class V>
-NE_FUNCTION V normalized(const V* normalizer, const V* observation, int i) {
+template <class V, class Observation>
+NE_FUNCTION V normalized(const V* normalizer, Observation observation, int i) {
   return clip((observation[i] - normalizer[i]) * normalizer[INPUTS + i], -NE_INPUT_CLIP, NE_INPUT_CLIP);
 }
 
@@ -35,9 +35,10 @@ NE_FUNCTION void forward(P parameters, const V* normalizer, const V* observation
 }
 
 // The first layer's inputs, each computed anew whenever it is read.
+template <class Observation>
 struct StreamedInputs {
   const float* normalizer;
-  const float* observation;
+  Observation observation;
   const float* memory;
 
   NE_FUNCTION float operator[](int i) const {
@@ -68,9 +69,10 @@ NE_FUNCTION auto parameters_of(Member member) {
   else return Parameters<Genes, Genes>{genes, genes};
 }
 
-NE_FUNCTION void control(Member member, const float* observation, float* memory, float* outputs) {
+template <class Observation>
+NE_FUNCTION void control(Member member, Observation observation, float* memory, float* outputs) {
   if constexpr (STREAMS_INPUTS) {
-    const StreamedInputs x{member.normalizer, observation, memory};
+    const StreamedInputs<Observation> x{member.normalizer, observation, memory};
     layers<MEMORY, NE_WIDTHS>(parameters_of(member), x, memory, outputs);
   } else {
     forward(parameters_of(member), member.normalizer, observation, memory, outputs);
@@ -85,14 +87,18 @@ struct Controllers {
   // A small network is copied across the lanes. A large one would leave the first-level cache that
   // way, so it runs one world at a time with SIMD across its neurons. Under low-rank noise only the
   // factors are copied, and each shared weight is read once for all lanes. The limit is then the stack.
-  static constexpr bool FITS = RANK ? (GENES + TOTAL<NE_WIDTHS>) * sizeof(Lane) <= 512 * 1024 : GENES * sizeof(Lane) <= 24 * 1024;
+  // So it is for a linear policy, whose few outputs would not fill the SIMD units.
+  static constexpr bool IS_LINEAR = TOTAL<NE_WIDTHS> == INPUTS + OUTPUTS;
+  static constexpr bool FITS = RANK || IS_LINEAR ? (GENES + TOTAL<NE_WIDTHS>) * sizeof(Lane) <= 512 * 1024 : GENES * sizeof(Lane) <= 24 * 1024;
   static constexpr bool ACROSS_LANES = LANES > 1 && FITS;
 
   Member members[LANES] = {};
   Lane packed[ACROSS_LANES ? GENES + 2 * INPUTS : 1] = {};  // the genomes, then the scaling
   Cohorts groups;
 
-  NE_FUNCTION void assign(int lane, Member member, float*) {
+  NE_FUNCTION Controllers(Workspace&) {}
+
+  NE_FUNCTION void assign(int lane, Member member) {
     if (ACROSS_LANES && member.genome != members[lane].genome) {
       for (int i = 0; i < GENES; i++) set(packed[i], lane, member.genome[i]);
       for (int i = 0; i < 2 * INPUTS; i++) set(packed[GENES + i], lane, member.normalizer[i]);
@@ -104,8 +110,11 @@ struct Controllers {
     if constexpr (ACROSS_LANES && RANK > 0) groups.sort(live, [&](int lane) { return members[lane].shared; });
   }
 
-  NE_FUNCTION void act(Mask live, const Lane* observation, Lane* memory, Lane* outputs) {
-    if constexpr (!ACROSS_LANES) {
+  template <class Observation>
+  NE_FUNCTION void act(Mask live, Observation observation, Lane* memory, Lane* outputs) {
+    if constexpr (HAS_WORKSPACE && WIDE) {
+      if (any(live)) control(members[0], observation, memory, outputs);
+    } else if constexpr (!ACROSS_LANES) {
       act_by_world(live, observation, memory, outputs);
     } else if constexpr (RANK > 0) {
       act_by_group(observation, memory, outputs);

@@ -114,6 +114,15 @@ NE_FUNCTION auto select(M mask, A a, B b) {
   else return mask ? splat<V>(a) : splat<V>(b);
 }
 
+// Returns a value that is about to be stored. Clang would turn the store of a `select` into a masked
+// store, which takes AMD's processors over twenty cycles.
+NE_FUNCTION Lane whole(Lane x) {
+#if NE_LANES == 8 && defined(__AVX2__)
+  asm("" : "+x"(x));
+#endif
+  return x;
+}
+
 // A NaN in the first operand passes through min, max and clip.
 template <class A, class B>
 NE_FUNCTION auto min(A a, B b) { return select(b < a, b, a); }
@@ -123,6 +132,10 @@ template <class V, class A, class B>
 NE_FUNCTION V clip(V x, A low, B high) { return min(max(x, low), high); }
 template <class V>
 NE_FUNCTION V abs(V x) { return from_bits(bits(x) & 0x7fffffff); }
+
+// Stays zero while every x is finite, and is NaN ever after one is not.
+template <class V>
+NE_FUNCTION V taint(V so_far, V x) { return fma(x, 0.f, so_far); }
 
 // Each lane's element of an array of floats that are held as their bits.
 NE_FUNCTION Lane gather(const int* words, IntLane index) {

@@ -4,6 +4,7 @@
 // A lane runs one world for all of the segment. A world whose episode has ended restarts from a random
 // row of `initial_states`. After a time limit it first idles for one row, which holds its last observation.
 #include "rollout/exploration.h"
+#include "rollout/worlds.h"
 
 namespace ne {
 
@@ -23,6 +24,7 @@ struct Arguments {
   float* rewards;               // [steps, worlds]
   unsigned char* events;        // [steps, worlds]
   float* contact_overflow;      // [worlds]; see Outcome
+  float* workspace;             // see core/storage.h
   Index key;
   Index restart_key;
   int initial_count;
@@ -31,27 +33,6 @@ struct Arguments {
   int horizon;
   const int* assets;  // see rollout/task.h
 };
-
-constexpr int OBSERVED = NE_OBSERVED;  // the policy's INPUTS, then those that only the critic sees
-
-struct Pack {
-  Lane state[Task::STATE];
-#ifdef NE_STATE_ENDS_IN_OBSERVATION
-  NE_FUNCTION const Lane* observe() { return state + Task::STATE - OBSERVED; }
-#else
-  Lane observation[OBSERVED];
-  NE_FUNCTION const Lane* observe() { return Task::observe(state, observation), observation; }
-#endif
-
-  NE_FUNCTION void load(int lane, const float* row) {
-    repeat<Task::STATE, !WIDE>([&](int i) __attribute__((always_inline)) { set(state[i], lane, row[i]); });
-  }
-};
-
-template <int WIDTH>
-NE_FUNCTION void write_row(float* rows, Index row, const Lane* values, int lane) {
-  repeat<WIDTH, !WIDE>([&](int i) __attribute__((always_inline)) { rows[row * WIDTH + i] = get(values[i], lane); });
-}
 
 NE_FUNCTION void to_actions(const float* bounds, const Lane* sample, Lane* action) {
   if constexpr (Task::DISCRETE) {
@@ -64,7 +45,8 @@ NE_FUNCTION void to_actions(const float* bounds, const Lane* sample, Lane* actio
 
 // Runs the first `count` lanes. Under barriers a thread with no world comes along too.
 NE_FUNCTION void collect(const Arguments& a, IntLane world, int count) {
-  Pack pack{};
+  Workspace workspace(a.workspace, Worlds::WIDTH);
+  Worlds pack(workspace);
   IntLane length = IntLane{} + a.horizon;
   Lane overflow{};
   for (int lane = 0; lane < count; lane++) {
@@ -73,7 +55,7 @@ NE_FUNCTION void collect(const Arguments& a, IntLane world, int count) {
   }
   NE_ROLLED for (int step = 0; step <= a.steps; step++) {
     const Index first_row = Index(step) * a.worlds;
-    const Lane* observation = pack.observe();
+    const Row observation = pack.observe();
     for (int lane = 0; lane < count; lane++) write_row<OBSERVED>(a.observations, first_row + get(world, lane), observation, lane);
     if (step == a.steps) break;
 
@@ -81,10 +63,8 @@ NE_FUNCTION void collect(const Arguments& a, IntLane world, int count) {
     Lane sample[OUTPUTS], action[OUTPUTS];
     const Lane log_probability = explore(a, observation, world, step, sample);
     to_actions(a.bounds, sample, action);
-    const Outcome outcome = Task::step(pack.state, action, live, a.assets);
-    Lane reward = taint(taint(outcome.reward, outcome.reward), log_probability);
-    observation = pack.observe();
-    repeat<OBSERVED, !WIDE>([&](int i) __attribute__((always_inline)) { reward = taint(reward, observation[i]); });
+    const Outcome outcome = pack.step(action, live, a.assets);
+    const Lane reward = tainted_by(pack.observe(), taint(taint(outcome.reward, outcome.reward), log_probability));
     if constexpr (MAY_OVERFLOW) overflow = select(live, max(overflow, outcome.contact_overflow), overflow);
 
     for (int lane = 0; lane < count; lane++) {
@@ -103,7 +83,7 @@ NE_FUNCTION void collect(const Arguments& a, IntLane world, int count) {
     }
   }
   for (int lane = 0; lane < count; lane++) {
-    write_row<Task::STATE>(a.new_states, get(world, lane), pack.state, lane);
+    write_row<Task::STATE>(a.new_states, get(world, lane), pack.state.values, lane);
     a.new_lengths[get(world, lane)] = get(length, lane);
     a.contact_overflow[get(world, lane)] = get(overflow, lane);
   }

@@ -43,21 +43,21 @@ NE_FUNCTION V sample_from(const V* outputs, const float* log_std, Draw draw, V* 
 }
 
 // The first layer's inputs, each computed anew whenever it is read.
-template <class V>
+template <class Observation>
 struct Standardized {
   const float* scaling;  // [2, INPUTS]: the mean, and 1 / std
-  const V* observation;
+  Observation observation;
 
-  NE_FUNCTION V operator[](int i) const {
+  NE_FUNCTION Lane operator[](int i) const {
     return clip((observation[i] - scaling[i]) * scaling[INPUTS + i], -NE_INPUT_CLIP, NE_INPUT_CLIP);
   }
 };
 
 // `a` has the policy and the key. Returns the log-probability, which is NaN if the network diverged.
-template <class Arguments>
-NE_FUNCTION Lane explore(const Arguments& a, const Lane* observation, IntLane world, int step, Lane* sample) {
+template <class Arguments, class Observation>
+NE_FUNCTION Lane explore(const Arguments& a, Observation observation, IntLane world, int step, Lane* sample) {
   const Parameters<const float*, const float*> weights{a.genome, a.genome};
-  const Standardized<Lane> inputs{a.scaling, observation};
+  const Standardized<Observation> inputs{a.scaling, observation};
   Lane outputs[OUTPUTS], *no_memory = nullptr;
   if constexpr (STREAMS_INPUTS) {
     layers<0, NE_WIDTHS>(weights, inputs, no_memory, outputs);

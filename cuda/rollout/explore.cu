@@ -17,17 +17,28 @@ struct Arguments {
   int step;
 };
 
+// Samples for the first `count` lanes. A single lane reads its observation in place.
+NE_FUNCTION Lane explore_rows(const Arguments& a, IntLane worlds, int count, Lane* sample) {
+#if NE_LANES == 1
+  const float* observation = a.observations + Index(worlds) * a.observed;
+#else
+  Lane observation[INPUTS] = {};
+  for (int lane = 0; lane < count; lane++) {
+    const float* row = a.observations + Index(get(worlds, lane)) * a.observed;
+    for (int i = 0; i < INPUTS; i++) set(observation[i], lane, row[i]);
+  }
+#endif
+  return explore(a, observation, worlds, a.step, sample);
+}
+
 NE_FUNCTION void run(const Arguments& a, Work& work) {
   for (bool more = true; more;) {
     IntLane worlds{};
-    Lane observation[INPUTS] = {}, sample[OUTPUTS];
     int count = 0;
-    for (Index world; count < LANES && (more = work.next(world)); count++) {
-      set(worlds, count, int(world));
-      for (int i = 0; i < INPUTS; i++) set(observation[i], count, a.observations[world * a.observed + i]);
-    }
+    for (Index world; count < LANES && (more = work.next(world)); count++) set(worlds, count, int(world));
     if (!count) return;
-    const Lane log_probability = explore(a, observation, worlds, a.step, sample);
+    Lane sample[OUTPUTS];
+    const Lane log_probability = explore_rows(a, worlds, count, sample);
     for (int lane = 0; lane < count; lane++) {
       const Index world = get(worlds, lane);
       const float result = a.log_probabilities[world] = get(log_probability, lane);

@@ -5,6 +5,7 @@
 // next from the queue, so lanes stay full however uneven the episodes are. No operation mixes lanes:
 // a world's result is the same in any lane, beside any neighbors, on any thread.
 #include "rollout/moments.h"
+#include "rollout/worlds.h"
 
 namespace ne {
 
@@ -13,7 +14,7 @@ struct Arguments {
   const float* genomes;      // [members, GENES], or interleaved; see controllers/controller.h
   const int* groups;         // [members]: which shared genome, normalizer and start states
   const float* shared;       // [groups, SHARED_GENES]
-  const float* scaling;  // [groups, 2, INPUTS]
+  const float* scaling;      // [groups, 2, INPUTS]
   const float* bounds;       // [4, OUTPUTS]
   const float* initial_states;  // [groups, episodes, Task::STATE]
   double* returns;           // [worlds]; NaN where the world failed
@@ -23,49 +24,31 @@ struct Arguments {
   double* measures;          // [worlds, MEASURES]: their sums over the steps
   double* moments;           // [worlds, 2, INPUTS]: sums of (x - mean) and of its square
   float* finals;             // [worlds, INPUTS]: the observation after the last step; or null
-  float* workspace;          // [worlds / SIDE_BY_SIDE rounded up, ALL_WORKSPACE, SIDE_BY_SIDE]
+  float* workspace;          // see core/storage.h
   const int* assets;         // see rollout/task.h
   int episodes;
   int horizon;
 };
 
-constexpr int ALL_WORKSPACE = WORKSPACE + MOMENTS_WORKSPACE;
-
-// A wide observation that the state holds is read in place, and the state is then in memory.
-#ifdef NE_STATE_ENDS_IN_OBSERVATION
-constexpr bool IN_PLACE = WIDE;
-#else
-constexpr bool IN_PLACE = false;
-#endif
-
-struct Observation {
-  Lane copy[IN_PLACE ? 1 : INPUTS];
-
-  NE_FUNCTION const Lane* of(const Lane* state) {
-    if constexpr (IN_PLACE) return state + Task::STATE - INPUTS;
-    Task::observe(state, copy);
-    return copy;
-  }
-};
-
 struct Pack {
-  Lane state[Task::STATE], memory[MEMORY + 1];
+  Worlds worlds;
   Moments moments;
-  Lane total, compensation, measures[MEASURES + 1];
-  Lane contact_overflow;  // of the last step, since an overflow ends the episode
-  IntLane length;
-  Mask terminated;
+  Lane memory[MEMORY + 1] = {};
+  Lane total{}, compensation{}, measures[MEASURES + 1] = {};
+  Lane contact_overflow{};  // of the last step, since an overflow ends the episode
+  IntLane length{};
+  Mask terminated{};
+
+  NE_FUNCTION Pack(Workspace& workspace) : worlds(workspace), moments(workspace) {}
 };
 
 NE_FUNCTION void begin(const Arguments& a, Index world, Pack& pack, Controllers& controllers, int lane) {
   const Member member = find_member(a, world / a.episodes);
   const Index group = a.groups[world / a.episodes];
-  const float* start = a.initial_states + (group * a.episodes + world % a.episodes) * Task::STATE;
-  float* workspace = ALL_WORKSPACE ? a.workspace + row_start(world, ALL_WORKSPACE, SIDE_BY_SIDE) : nullptr;
-  controllers.assign(lane, member, workspace);
-  repeat<Task::STATE, !IN_PLACE>([&](int i) __attribute__((always_inline)) { set(pack.state[i], lane, start[i]); });
+  controllers.assign(lane, member);
+  pack.worlds.load(lane, a.initial_states + (group * a.episodes + world % a.episodes) * Task::STATE);
   for (int i = 0; i < MEMORY; i++) set(pack.memory[i], lane, 0.f);
-  pack.moments.begin(lane, member.normalizer, workspace + WORKSPACE * SIDE_BY_SIDE);
+  pack.moments.begin(lane, member.normalizer);
   NE_UNROLL for (int i = 0; i < MEASURES; i++) set(pack.measures[i], lane, 0.f);
   set(pack.total, lane, 0.f);
   set(pack.compensation, lane, 0.f);
@@ -82,23 +65,18 @@ NE_FUNCTION void finish(const Arguments& a, Index world, const Pack& pack, int l
   pack.moments.write(lane, a.moments + world * 2 * TRACKED);
 }
 
-NE_FUNCTION void observe_ends(const Arguments& a, const Index* worlds, const Pack& pack, Mask over) {
-  Observation storage;
-  const Lane* observation = storage.of(pack.state);
+NE_FUNCTION void observe_ends(const Arguments& a, const Index* worlds, Pack& pack, Mask over) {
+  const Row observation = pack.worlds.observe();
   for (int lane = 0; lane < LANES; lane++) {
-    if (!get(over, lane)) continue;
-    float* finals = a.finals + worlds[lane] * INPUTS;
-    repeat<INPUTS, !IN_PLACE>([&](int i) __attribute__((always_inline)) { finals[i] = get(observation[i], lane); });
+    if (get(over, lane)) write_row<INPUTS>(a.finals, worlds[lane], observation, lane);
   }
 }
 
 // One env step. Returns the lanes whose episodes are over.
 NE_FUNCTION Mask advance(const Arguments& a, Pack& pack, Controllers& controllers, Mask live) {
-  Observation storage;
-  const Lane* observation = storage.of(pack.state);
-  Lane outputs[OUTPUTS] = {}, tainted{};
-  repeat<INPUTS, !IN_PLACE>([&](int i) __attribute__((always_inline)) { tainted = taint(tainted, observation[i]); });
-  pack.moments.add(observation, live);
+  const Row observation = pack.worlds.observe();
+  Lane outputs[OUTPUTS] = {}, tainted = tainted_by(observation, Lane{});
+  pack.moments.add(observation);
 
   controllers.act(live, observation, pack.memory, outputs);
   NE_UNROLL for (int i = 0; i < OUTPUTS; i++) tainted = taint(tainted, outputs[i]);
@@ -113,7 +91,7 @@ NE_FUNCTION Mask advance(const Arguments& a, Pack& pack, Controllers& controller
     NE_UNROLL for (int i = 0; i < OUTPUTS; i++) outputs[i] = to_action(outputs[i], a.bounds, i);
   }
 
-  const Outcome outcome = Task::step(pack.state, outputs, live, a.assets);
+  const Outcome outcome = pack.worlds.step(outputs, live, a.assets);
   // Kahan's summation keeps the return of a long episode accurate in float32.
   const Lane addend = (outcome.reward + tainted) - pack.compensation;
   const Lane total = pack.total + addend;
@@ -127,8 +105,9 @@ NE_FUNCTION Mask advance(const Arguments& a, Pack& pack, Controllers& controller
 }
 
 NE_FUNCTION void run(const Arguments& a, Work& work) {
-  Pack pack{};
-  Controllers controllers;
+  Workspace workspace(a.workspace, Worlds::WIDTH + Moments::WIDTH + HAS_WORKSPACE * NE_WORKSPACE);
+  Pack pack(workspace);
+  Controllers controllers(workspace);
   Index worlds[LANES];
   Mask live{}, over{};
   for (bool more = true;;) {

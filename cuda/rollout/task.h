@@ -3,11 +3,11 @@
 //   struct Task {
 //     static constexpr int STATE;      floats that describe a world
 //     static constexpr bool DISCRETE;  whether the action is one index (as a float) or a vector
-//     static void observe(const Lane* state, Lane* observation);
-//     static Outcome step(Lane* state, const Lane* action, Mask live, const int* assets);
+//     static void observe(Row state, Row observation);
+//     static Outcome step(Row state, const Lane* action, Mask live, const int* assets);
 //   };
 //
-// NE_MEASURES, defined before it, is how many numbers its measures have in all.
+// NE_OBSERVED and NE_MEASURES, defined before it, are how many numbers its observation and its measures have.
 // NE_STATE_ENDS_IN_OBSERVATION says that `observe` only copies the state's last values.
 // `assets` are a MuJoCo model's hulls and heights, for the functions of collision/calls.h.
 // An action may lie outside its space, and then acts as it does in the reference env.
@@ -15,8 +15,13 @@
 // A step may call `barrier`, if it does so equally often for every world, live or not.
 #pragma once
 #include "core/maths.h"
+#include "core/storage.h"
 
 namespace ne {
+
+constexpr int OBSERVED = NE_OBSERVED;  // under PPO: the policy's INPUTS, then those that only the critic sees
+constexpr bool WIDE_WORLD = OBSERVED > MOST_UNROLLED_INPUTS;
+using Row = Storage<1, HAS_WORKSPACE && WIDE_WORLD>::Pointer;
 
 constexpr int MEASURES = NE_MEASURES;
 #ifdef NE_MAY_OVERFLOW

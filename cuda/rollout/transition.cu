@@ -3,6 +3,7 @@
 //
 // A world that is only observed keeps its state, and has no reward, ending or measures. The results
 // of a world that is skipped stay as they were.
+#include "rollout/worlds.h"
 
 namespace ne {
 
@@ -10,11 +11,12 @@ struct Arguments {
   float* states;                  // [worlds, Task::STATE], stepped in place
   const float* actions;           // [worlds, NE_ACTIONS]
   const unsigned char* commands;  // [worlds]
-  float* observations;            // [worlds, NE_INPUTS], after the step
+  float* observations;            // [worlds, OBSERVED], after the step
   float* rewards;                 // [worlds]
   bool* terminated;               // [worlds]
   float* measures;                // [worlds, MEASURES]
   float* contact_overflow;        // [worlds]; see Outcome
+  float* workspace;               // see core/storage.h
   const int* assets;  // see rollout/task.h
 };
 
@@ -25,34 +27,32 @@ NE_FUNCTION bool next_world(const Arguments& a, Work& work, Index& world) {
   return false;
 }
 
-NE_FUNCTION void load(const Arguments& a, Index world, Lane* state, int lane) {
-  NE_UNROLL for (int i = 0; i < Task::STATE; i++) set(state[i], lane, a.states[world * Task::STATE + i]);
-}
-
 NE_FUNCTION void run(const Arguments& a, Work& work) {
+  Workspace workspace(a.workspace, Worlds::WIDTH);
+  Worlds pack(workspace);
   for (bool more = true; more;) {
-    Lane state[Task::STATE] = {}, action[NE_ACTIONS] = {}, observation[NE_INPUTS];
+    Lane action[NE_ACTIONS] = {};
     Index worlds[LANES];
     Mask taken{}, live{};
     for (int lane = 0; lane < LANES && (more = next_world(a, work, worlds[lane])); lane++) {
       set(taken, lane, true);
       set(live, lane, a.commands[worlds[lane]] == STEP);
-      load(a, worlds[lane], state, lane);
+      pack.load(lane, a.states + worlds[lane] * Task::STATE);
       NE_UNROLL for (int i = 0; i < NE_ACTIONS; i++) set(action[i], lane, a.actions[worlds[lane] * NE_ACTIONS + i]);
     }
     if (!any(taken)) return;
 
     Outcome outcome{};
-    if (any(live)) outcome = Task::step(state, action, live, a.assets);
+    if (any(live)) outcome = pack.step(action, live, a.assets);
     for (int lane = 0; lane < LANES && get(taken, lane); lane++) {
-      if (!get(live, lane)) load(a, worlds[lane], state, lane);  // the step has left anything there
+      if (!get(live, lane)) pack.load(lane, a.states + worlds[lane] * Task::STATE);  // the step has left anything there
     }
-    Task::observe(state, observation);
+    const Row observation = pack.observe();
     for (int lane = 0; lane < LANES && get(taken, lane); lane++) {
       const Index world = worlds[lane];
       const bool stepped = get(live, lane);
-      NE_UNROLL for (int i = 0; i < Task::STATE; i++) a.states[world * Task::STATE + i] = get(state[i], lane);
-      NE_UNROLL for (int i = 0; i < NE_INPUTS; i++) a.observations[world * NE_INPUTS + i] = get(observation[i], lane);
+      write_row<Task::STATE>(a.states, world, pack.state.values, lane);
+      write_row<OBSERVED>(a.observations, world, observation, lane);
       NE_UNROLL for (int i = 0; i < MEASURES; i++) {
         a.measures[world * MEASURES + i] = stepped ? get(outcome.measures[i], lane) : 0.f;
       }

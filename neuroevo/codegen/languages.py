@@ -71,7 +71,7 @@ LANES = Language(
         Op.INDICES: "int {name}[{list}];",
         Op.KNOWN_NUMBERS: "static const float {name}[] = {{{list}}};",
         Op.KNOWN_INDICES: "static const int {name}[] = {{{list}}};",
-        Op.STORE: "{}[{}] = splat<Lane>({});",
+        Op.STORE: "{}[{}] = whole(splat<Lane>({}));",
         Op.STORE_INDEX: "{}[{}] = {};",
         Op.CALL: "{2}(assets, {1}, {0}, {3});",
         Op.ASSIGN: "{} = {};",

@@ -138,7 +138,7 @@ class Controller(abc.ABC):
 
     @property
     def workspace(self) -> int:
-        """The floats of global memory that each world needs in a fused rollout on CUDA."""
+        """The floats of global memory that each thread needs in a fused rollout on CUDA."""
         return 0
 
     @property

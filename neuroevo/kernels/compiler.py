@@ -25,6 +25,7 @@ FLAGS = (
     "-O2",
     "-ffp-contract=off",
     "-fno-math-errno",
+    "-fno-builtin",  # or a loop that clears a few vectors becomes a call of memset
     "-fno-strict-aliasing",
     "-fno-exceptions",
     "-fno-rtti",

@@ -11,7 +11,6 @@ from neuroevo.codegen import xp
 from neuroevo.codegen.flow import Cell, Cells
 from neuroevo.codegen.symbols import Value
 from neuroevo.physics.actuators import Actuator, actuate, actuator_force
-from neuroevo.physics.articulated import System
 from neuroevo.physics.collision.pairs import PairsByKind
 from neuroevo.physics.collision.scene import Scene
 from neuroevo.physics.constraints.contacts import Contact
@@ -20,10 +19,13 @@ from neuroevo.physics.constraints.fixed_contacts import FixedContacts
 from neuroevo.physics.constraints.joints import JointConstraints
 from neuroevo.physics.constraints.moving_contacts import MovingContacts
 from neuroevo.physics.constraints.plane_contacts import PlaneContacts
-from neuroevo.physics.constraints.rows import ConstraintGroup, StepState
+from neuroevo.physics.constraints.rows import ConstraintGroup, StepState, count_couplings
 from neuroevo.physics.constraints.slots import SlotCounts
 from neuroevo.physics.dynamics import bias_force, world_inertias
 from neuroevo.physics.kinematics import Motion, Pose
+from neuroevo.physics.linear.articulated import ArticulatedSystem
+from neuroevo.physics.linear.choice import system_for
+from neuroevo.physics.linear.system import System
 from neuroevo.physics.links import Inertia, Mechanism
 from neuroevo.physics.passive import passive_force
 from neuroevo.physics.solver import constrained_acceleration
@@ -52,6 +54,7 @@ class Forward:
     pose: Pose
     motions: dict[int, Motion]
     inertias: list[Inertia]
+    system: System
     tendons: list[Transmission]
     actuators: list[Actuator]
     joints: JointConstraints
@@ -66,8 +69,9 @@ class Forward:
 
     def constraint_force(self) -> np.ndarray:
         """Computes qfrc_constraint."""
-        couplings = sum(group.couplings for group in self.groups)
-        system = System(self.pose, self.inertias, zeros(len(self.qvel)), couplings)
+        system = ArticulatedSystem(self.pose, self.inertias)
+        nothing = zeros(len(self.qvel))
+        system.reset(nothing, nothing, count_couplings(self.groups))
         for group in self.groups:
             group.add_to(system, is_final=True)
         return system.joint_forces()
@@ -117,14 +121,7 @@ class Pipeline:
         qpos, qvel, act = start
         pose = Pose(self.mechanism, qpos)
         motions = pose.motions(qvel)
-        inertias = world_inertias(pose)
         tendons = tendon_paths(pose)
-        actuators = actuate(pose, tendons, qvel, act, self.controls)
-        force = (
-            actuator_force(pose, actuators)
-            + passive_force(pose, motions, tendons, qvel)
-            - bias_force(pose, inertias, motions)
-        )
 
         # mj_collision and mj_makeConstraint, which run together, a contact at a time.
         state = StepState(
@@ -142,7 +139,16 @@ class Pipeline:
         if equalities.constraints:
             groups.append(equalities)
 
-        qacc, unconverged = constrained_acceleration(pose, inertias, force, groups, self.live)
+        # This comes last, since a compiler would scatter it among the constraints' branches.
+        inertias = world_inertias(pose)
+        actuators = actuate(pose, tendons, qvel, act, self.controls)
+        force = (
+            actuator_force(pose, actuators)
+            + passive_force(pose, motions, tendons, qvel)
+            - bias_force(pose, inertias, motions)
+        )
+        system = system_for(pose, inertias, count_couplings(groups))
+        qacc, unconverged = constrained_acceleration(system, force, groups, self.live)
         self.last_qacc.set(qacc)
         # The comparison is negated so that NaN fails too.
         self.diverged.set(self.diverged.get() | unconverged | ~(qacc @ qacc < MAX_VALUE**2))
@@ -152,6 +158,7 @@ class Pipeline:
             pose,
             motions,
             inertias,
+            system,
             tendons,
             actuators,
             self.joints,

@@ -13,7 +13,6 @@ import numpy as np
 from neuroevo.codegen import xp
 from neuroevo.codegen.symbols import Value, is_zero
 from neuroevo.physics.actuators import actuator_force
-from neuroevo.physics.articulated import System
 from neuroevo.physics.forward import Forward
 from neuroevo.physics.links import Mechanism
 from neuroevo.physics.model import Flag
@@ -112,7 +111,8 @@ def implicit_acceleration(forward: Forward) -> np.ndarray:
     # a' = a - (M + h B)^-1 h B a
     dampers = list(_dampers(forward, is_fast))
     couplings = sum(len(nonzero(damper.moment)) > 1 for damper in dampers)
-    system = System(pose, forward.inertias, zeros(model.nv), couplings)
+    system = forward.system
+    system.reset(zeros(model.nv), zeros(model.nv), couplings)
     for damping, moment in dampers:
         system.add_along(moment, damping, damping * (moment @ forward.qacc))
     if not is_fast:
@@ -123,8 +123,7 @@ def implicit_acceleration(forward: Forward) -> np.ndarray:
         fluid[drag.link] += drag.damping * model.opt.timestep
     accelerations = pose.link_motions(forward.qacc)
     for link, damping in enumerate(fluid):
-        system.inertias[link] = system.inertias[link] + damping
-        system.wrenches[link] = damping @ accelerations[link]
+        system.add_on_link(link, damping, damping @ accelerations[link])
     loss = system.solve().joints
     for dofs in _lone_bodies(pose.mechanism):
         loss[dofs] = _lone_body_loss(forward, dofs, dampers, fluid[dofs[-1]])

@@ -18,13 +18,11 @@ import numpy as np
 from neuroevo.codegen import xp
 from neuroevo.codegen.flow import Cell, Cells, break_unless_any, loop, when
 from neuroevo.codegen.symbols import Value
-from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.collision.pairs import colliding_pairs
 from neuroevo.physics.constraints.contacts import contact_parameters, is_elliptic
 from neuroevo.physics.constraints.equalities import active_equalities, equality_softness
-from neuroevo.physics.constraints.rows import Constraint, ConstraintGroup
-from neuroevo.physics.kinematics import Pose
-from neuroevo.physics.links import Inertia
+from neuroevo.physics.constraints.rows import Constraint, ConstraintGroup, count_couplings
+from neuroevo.physics.linear.system import Solution, System
 from neuroevo.physics.model import Model
 from neuroevo.physics.vectors import where, zeros
 
@@ -107,32 +105,22 @@ def _line_search(
 
 class _Solver:
     def __init__(
-        self,
-        pose: Pose,
-        inertias: list[Inertia],
-        force: np.ndarray,
-        groups: Sequence[ConstraintGroup],
+        self, system: System, force: np.ndarray, groups: Sequence[ConstraintGroup]
     ) -> None:
-        model = pose.mechanism.model
-        self.pose = pose
-        self.inertias = inertias
+        self.system = system
         self.force = force
         self.groups = groups
-        self.armature = model.dof_armature
         self.qacc = Cells(zeros(len(force)))
         # Each iteration then solves for the change of qacc, which corrects the last one's error.
-        self.refines = _is_stiff(model.compiled)
+        self.refines = _is_stiff(system.pose.mechanism.model.compiled)
 
-    def _system(self, base: np.ndarray) -> System:
-        """Builds the cost's Hessian and minus its gradient at `base`, to solve for qacc - base."""
-        couplings = sum(group.couplings for group in self.groups)
-        system = System(self.pose, self.inertias, self.force - self.armature * base, couplings)
-        accelerations = self.pose.link_motions(base)
-        for link, inertia in enumerate(system.inertias):
-            system.wrenches[link] = -(inertia @ accelerations[link])
-        for group in self.groups:
-            group.add_to(system)
-        return system
+    def _newton_step(self, base: np.ndarray) -> Solution:
+        """Solves for qacc - base, with the cost's Hessian and minus its gradient at `base`."""
+        self.system.reset(self.force, base, count_couplings(self.groups))
+        # The groups without couplings come last, so that no loop parts their sums from the solve.
+        for group in sorted(self.groups, key=lambda group: not group.couplings):
+            group.add_to(self.system)
+        return self.system.solve()
 
     def _move(self, constraint: Constraint, residual: np.ndarray, point: np.ndarray) -> None:
         constraint.vectors.points.write(constraint.index, point)
@@ -158,9 +146,10 @@ class _Solver:
         self, step: np.ndarray, pivots: np.ndarray, lanes: Value, negligible: Value
     ) -> Value:
         """Goes back to where the cost is least. Returns the lanes whose step was not rounding."""
-        motions = self.pose.link_motions(step)
-        inertia = (self.armature * step) @ step
-        for link, link_inertia in enumerate(self.inertias):
+        pose = self.system.pose
+        motions = pose.link_motions(step)
+        inertia = (pose.mechanism.model.dof_armature * step) @ step
+        for link, link_inertia in enumerate(self.system.link_inertias):
             inertia += motions[link] @ (link_inertia.matrix @ motions[link])
         qacc = self.qacc.get()
         total_work = (qacc * pivots) @ qacc + (self.force * (1 / pivots)) @ self.force
@@ -182,7 +171,7 @@ class _Solver:
             active = unconverged.get()
             before = self.qacc.get()
             base = before if self.refines else zeros(len(before))
-            solution = self._system(base).solve()
+            solution = self._newton_step(base)
             wrong = self._take_full_step(
                 solution, active, xp.less(iteration, full_step_iterations - 1.5)
             )
@@ -199,15 +188,12 @@ class _Solver:
 
 
 def constrained_acceleration(
-    pose: Pose,
-    inertias: list[Inertia],
-    force: np.ndarray,
-    groups: Sequence[ConstraintGroup],
-    live: Value,
+    system: System, force: np.ndarray, groups: Sequence[ConstraintGroup], live: Value
 ) -> tuple[np.ndarray, Value]:
     """Returns qacc, and the lanes in which the solver did not converge."""
     if not groups:
-        return System(pose, inertias, force).solve().joints, False
-    solver = _Solver(pose, inertias, force, groups)
+        system.reset(force, zeros(len(force)), couplings=0)
+        return system.solve().joints, False
+    solver = _Solver(system, force, groups)
     unconverged = solver.solve(live)
     return solver.qacc.get(), unconverged

@@ -54,7 +54,7 @@ def staggered(sim, horizon):
     if sim != "fused":
         return contestants.roll_out(sim, range(3))
     dynamics = Dynamics(
-        defines(measures=0) + STAGGERED,
+        defines(measures=0, observed=2) + STAGGERED,
         lambda seeds: np.array([[(3, 5, 9)[seed % 3]] for seed in seeds]),
         10,
     )

@@ -101,7 +101,7 @@ struct Task {
 def test_the_sanitizers_catch_planted_faults(sanitizer, state, barrier, report, monkeypatch):
     emulate_cuda(monkeypatch, sanitizer)
     values = torch.arange(64.0)
-    source = defines(measures=0) + PLANTED % (state, barrier)
+    source = defines(measures=0, observed=1) + PLANTED % (state, barrier)
     commands = torch.full((64,), Command.STEP, dtype=torch.uint8)
     flags = torch.zeros(64, dtype=torch.bool)
     results = [torch.zeros(64, 1), torch.zeros(64), flags, torch.zeros(64, 0), torch.zeros(64)]

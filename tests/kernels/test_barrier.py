@@ -71,7 +71,8 @@ struct Task {
 )
 def test_the_emulator_catches_a_divergent_barrier(meeting, diverges, monkeypatch):
     setup = Contestants(open_task("Pendulum-v1", {}, None), "linear", 1).request
-    source = defines(barriers=True, measures=0) + COUNTDOWN % meeting + setup.kernel_source
+    task = defines(barriers=True, measures=0, observed=3) + COUNTDOWN % meeting
+    source = task + setup.kernel_source
     steps = 1 + torch.arange(256) % 5
 
     def lengths():

@@ -22,8 +22,8 @@ pytestmark = pytest.mark.slow
         ("Pendulum-v1", "mlp 16", 21_000, 0, 0),
         ("HalfCheetah-v5", "linear", 96_000, 1450, 500),
         ("HalfCheetah-v5", "mlp 64x64, rank 1", 138_000, 1950, 500),
-        ("Ant-v5", "linear", 190_000, 7500, 2000),
-        pytest.param("Humanoid-v5", "linear", 370_000, 17_000, 6200, marks=pytest.mark.exhaustive),
+        ("Ant-v5", "linear", 172_000, 5700, 2100),
+        pytest.param("Humanoid-v5", "linear", 370_000, 11_800, 6200, marks=pytest.mark.exhaustive),
     ],
 )
 def test_a_rollout_stays_small(env, controller, code, stack, spills):
@@ -57,10 +57,10 @@ namespace ne {
 struct Task {
   static constexpr int STATE = 1;
   static constexpr bool DISCRETE = false;
-  static NE_FUNCTION void observe(const Lane* state, Lane* observation) {
-    NE_UNROLL for (int i = 0; i < %d; i++) observation[i] = state[0] * float(i);
+  static NE_FUNCTION void observe(Row state, Row observation) {
+    NE_UNROLL for (int i = 0; i < OBSERVED; i++) observation[i] = state[0] * float(i);
   }
-  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask, const int*) {
+  static NE_FUNCTION Outcome step(Row state, const Lane* action, Mask, const int*) {
     state[0] += action[0];
     return {action[1]};
   }
@@ -72,15 +72,25 @@ struct Task {
 def wide_trees(inputs):
     """The controller, and the rollout's specialization."""
     trees = CONTROLLERS["trees"](inputs, 2)
-    task = defines(barriers=True, measures=0) + WIDE_TASK % inputs
+    task = defines(barriers=True, measures=0, observed=inputs) + WIDE_TASK
     return trees, task + trees.kernel_source(tracks_moments=False)
 
 
 def test_fused_trees_keep_a_wide_observation_off_the_stack_and_out_of_shared_memory():
-    """A world of more values than a thread has registers spills, whatever its controller."""
-    fitting, wide = (footprint(Kernel("rollout", wide_trees(inputs)[1])) for inputs in (22, 200))
+    fitting, wide = (footprint(Kernel("rollout", wide_trees(inputs)[1])) for inputs in (22, 1000))
     assert wide.stack_bytes == fitting.stack_bytes == 0
     assert wide.shared_bytes < fitting.shared_bytes
+
+
+@pytest.mark.parametrize("kernel", ["rollout", "collect", "transition", "explore"])
+def test_no_stack_grows_with_the_observation(kernel):
+    def stack_bytes(inputs):
+        source = defines(barriers=True, measures=0, observed=inputs, actions=2) + WIDE_TASK
+        if kernel != "transition":
+            source += CONTROLLERS["mlp 64x64"](inputs, 2).kernel_source(tracks_moments=True)
+        return footprint(Kernel(kernel, source)).stack_bytes
+
+    assert stack_bytes(2000) <= stack_bytes(200) < 4 * 200
 
 
 def test_fused_trees_give_the_cpus_bits_from_a_workspace(monkeypatch):

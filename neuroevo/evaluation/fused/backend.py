@@ -101,7 +101,7 @@ class FusedSimulator(Simulator):
                 self.dynamics.step_cost,
                 min(batch.episodes, self.grain),  # those taken together share a member's program
                 batch.shared,
-                self.controller.workspace if on_cuda else 0,
+                self.controller.workspace,
             )
             results[:] = outputs
             return ops.RolloutResult(*outputs).contact_overflow

@@ -25,9 +25,9 @@ namespace ne {{
 struct Task {{
   static constexpr int STATE = {state};
   static constexpr bool DISCRETE = {discrete};
-  static NE_FUNCTION void observe(const Lane* state, Lane* observation) {{
+  static NE_FUNCTION void observe(Row state, Row observation) {{
 {observe}  }}
-  static NE_FUNCTION Outcome step(Lane* state, const Lane* action, Mask live, const int* assets) {{
+  static NE_FUNCTION Outcome step(Row state, const Lane* action, Mask live, const int* assets) {{
     Outcome outcome;
 {body}    return outcome;
   }}
@@ -50,22 +50,23 @@ class Observation(NamedTuple):
     """How the observation follows from the state."""
 
     body: str
-    flags: str = ""
+    flags: str
 
 
 def ending_of_state(inputs: int) -> Observation:
     """Returns the observation of a state that has it as its last values."""
     copy = f"observation[i] = state[STATE - {inputs} + i];"
     body = f"NE_UNROLL for (int i = 0; i < {inputs}; i++) {copy}\n"
-    return Observation(body, defines(state_ends_in_observation=True))
+    return Observation(body, defines(observed=inputs, state_ends_in_observation=True))
 
 
 def trace_observation(observe: Callable[[np.ndarray], np.ndarray], state_size: int) -> Observation:
     graph = FoldingGraph()
     with graph.recording():
-        for index, value in enumerate(observe(read_row("state", state_size))):
+        values = observe(read_row("state", state_size))
+        for index, value in enumerate(values):
             assign(Slot("observation", index), value)
-    return Observation(render_statements(graph, LANES))
+    return Observation(render_statements(graph, LANES), defines(observed=len(values)))
 
 
 def trace_step(

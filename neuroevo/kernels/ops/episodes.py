@@ -8,6 +8,7 @@ from torch import Tensor
 
 from neuroevo.kernels import launch as launcher
 from neuroevo.kernels.launch import launch, operator
+from neuroevo.kernels.nvrtc import BARRIER_BLOCK
 from neuroevo.kernels.source import Kernel, defines
 
 SIDE_BY_SIDE = 32  # rows; as in cuda/core/platform.h
@@ -21,6 +22,13 @@ def _or_nothing(shared: Tensor | None, genomes: Tensor) -> Tensor:
 
 def _interleaved_rows(like: Tensor, rows: int, width: int) -> Tensor:
     return launcher.uninitialized(like, math.ceil(rows / SIDE_BY_SIDE), width, SIDE_BY_SIDE)
+
+
+def new_workspace(states: Tensor, threads: int, observed: int, more: int = 0) -> Tensor:
+    """Allocates what cuda/core/storage.h hands out: a wide world's arrays, and `more` floats."""
+    width = more + (states.shape[-1] + observed if observed > WIDE else 0)
+    launched = math.ceil(threads / BARRIER_BLOCK) * BARRIER_BLOCK
+    return _interleaved_rows(states, launched, width if launcher.uses_cuda(states.device) else 0)
 
 
 @operator()
@@ -78,9 +86,8 @@ def rollout(
     )
     moments = launcher.uninitialized(genomes, members, episodes, 2, tracked, dtype=torch.float64)
     finals = launcher.uninitialized(genomes, members, episodes, final_width)
-    if tracked > WIDE and launcher.uses_cuda(genomes.device):
-        workspace_width += 2 * tracked  # see cuda/rollout/moments.h
-    workspace = _interleaved_rows(genomes, members * episodes, workspace_width)
+    more = workspace_width + (3 * tracked if tracked > WIDE else 0)  # see cuda/rollout/moments.h
+    workspace = new_workspace(initial_states, members * episodes, scaling.shape[2], more)
     launch(
         Kernel("rollout", specialization),
         locals() | {"finals": finals if wants_finals else None},
@@ -103,7 +110,8 @@ def transition(
 ) -> None:
     """Steps the states in place, and fills in the results of the worlds that are not skipped."""
     observations, rewards, terminated, measures, contact_overflow = results
-    shape = defines(inputs=observations.shape[1], actions=actions.shape[1])
+    workspace = new_workspace(states, len(states), observations.shape[1])
+    shape = defines(actions=actions.shape[1])
     launch(Kernel("transition", shape + specialization), locals(), len(states), step_cost)
 
 

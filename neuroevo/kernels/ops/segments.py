@@ -5,6 +5,7 @@ from torch import Tensor
 
 from neuroevo.kernels import launch as launcher
 from neuroevo.kernels.launch import launch, operator
+from neuroevo.kernels.ops.episodes import new_workspace
 from neuroevo.kernels.source import Kernel, defines
 
 _PACK = 16  # worlds that a thread takes at a time, which fill the widest SIMD register
@@ -38,7 +39,8 @@ def collect(
     new_states = launcher.uninitialized(states, *states.shape)
     new_lengths = launcher.uninitialized(states, worlds, dtype=torch.int32)
     contact_overflow = launcher.uninitialized(states, worlds)
-    kernel = Kernel("collect", defines(observed=observed) + specialization)
+    workspace = new_workspace(states, worlds, observed)
+    kernel = Kernel("collect", specialization)
     launch(kernel, locals(), worlds, steps * (step_cost + len(genome)), _PACK)
     segment = [observations, samples, log_probabilities, rewards, events]
     return [*segment, new_states, new_lengths, contact_overflow]

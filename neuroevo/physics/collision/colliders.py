@@ -87,7 +87,9 @@ COLLIDERS = {
     (SPHERE, CAPSULE): _closed_form(rounded.sphere_capsule, 1, rounded.sphere_overlaps_capsule),
     (SPHERE, CYLINDER): _closed_form(rounded.sphere_cylinder, 1, _NEAR),
     (SPHERE, BOX): _closed_form(boxes.sphere_box, 1, _NEAR),
-    (CAPSULE, CAPSULE): _closed_form(rounded.capsule_capsule, 2, rounded.capsules_overlap),
+    (CAPSULE, CAPSULE): _closed_form(
+        rounded.capsule_capsule, 2, rounded.shadows_overlap, rounded.capsules_overlap
+    ),
     (CAPSULE, BOX): _closed_form(boxes.capsule_box, 2, boxes.capsule_may_touch_box),
     (BOX, BOX): _closed_form(box_box.box_box, 13, _NEAR, box_box.boxes_overlap),
 }

@@ -105,6 +105,15 @@ def _crossing(first: Shape, second: Shape) -> Value:
     return xp.clip(place, -first.size[1], first.size[1])
 
 
+def shadows_overlap(first: Shape, second: Shape, margin: Value) -> Value:
+    """Returns whether two capsules overlap along the line through their centers."""
+    between = second.center - first.center
+    squared = between @ between
+    ends = sum(abs(shape.axis @ between) * shape.size[1] for shape in (first, second))
+    apart = xp.maximum(squared - ends, 0.0)  # their axes' distance, times that of the centers
+    return apart * apart <= xp.square(first.size[0] + second.size[0] + margin) * squared
+
+
 def capsules_overlap(first: Shape, second: Shape, margin: Value) -> Value:
     return _within(first, second, margin, _closest_points(first, second, _crossing(first, second)))
 

@@ -7,12 +7,12 @@ import mujoco
 import numpy as np
 
 from neuroevo.codegen import xp
-from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.constraints.contacts import MAX_STIFFNESS, inverse_mass_at
 from neuroevo.physics.constraints.penalties import Quadratic
 from neuroevo.physics.constraints.rows import Constraint, SolverVectors, StepState
 from neuroevo.physics.constraints.softness import Softness, softness_of
 from neuroevo.physics.kinematics import Pose
+from neuroevo.physics.linear.system import Solution, System
 from neuroevo.physics.links import Mechanism, Placement
 from neuroevo.physics.model import Model
 from neuroevo.physics.rotations import matrix_quaternion

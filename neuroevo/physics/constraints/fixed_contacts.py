@@ -19,6 +19,7 @@ from neuroevo.physics.constraints.link_contacts import LinkContacts
 from neuroevo.physics.constraints.rows import Constraint, StepState
 from neuroevo.physics.constraints.slots import Item, Slots
 from neuroevo.physics.kinematics import Pose
+from neuroevo.physics.linear.system import TouchedLinks
 from neuroevo.physics.links import WORLD, Mechanism
 from neuroevo.physics.spatial import motion_at
 
@@ -45,7 +46,7 @@ class FixedContacts(LinkContacts):
 
     def make_constraints(self, pose: Pose, scene: Scene, state: StepState) -> None:
         """Gives each point that touches at this pose a slot, and turns it into a constraint."""
-        self._begin_pass()
+        self.touched = TouchedLinks(self.links)
         self.slots.count.set(0.0)
         self.used = Counter()
         self.run = Cell(-1.0)
@@ -67,7 +68,7 @@ class FixedContacts(LinkContacts):
             velocity = axes @ motion_at(rates[link], arm)
             spring = self.slots.springs.read(slot)
             residual = initial_residual(self.slots.cone(slot), velocity, spring)
-            self._mark_touching(link)
+            self.touched.mark(link)
             self.arms.write(slot, arm)
             self.vectors.begin(
                 slot, residual, residual + axes @ motion_at(accelerations[link], arm)

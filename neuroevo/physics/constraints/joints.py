@@ -9,10 +9,10 @@ import numpy as np
 from neuroevo.codegen import xp
 from neuroevo.codegen.flow import Cell, when
 from neuroevo.codegen.symbols import Value
-from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.constraints.penalties import DryFriction, Pyramid
 from neuroevo.physics.constraints.rows import Constraint, SolverVectors, StepState
 from neuroevo.physics.constraints.softness import Softness, softness_of
+from neuroevo.physics.linear.system import Solution, System
 from neuroevo.physics.model import Model
 from neuroevo.physics.rotations import rotation_vector
 from neuroevo.physics.vectors import nonzero, norm, unit, vector, where, zeros

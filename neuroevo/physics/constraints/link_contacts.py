@@ -8,14 +8,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from neuroevo.codegen.flow import each, when
-from neuroevo.codegen.memory import Array, Counter, Indices, Length, Table
-from neuroevo.codegen.symbols import Position, as_number
-from neuroevo.physics.articulated import Solution, System
+from neuroevo.codegen.memory import Array, Length, Table
+from neuroevo.codegen.symbols import Position
 from neuroevo.physics.constraints.contacts import Contact, ContactGeometry
 from neuroevo.physics.constraints.rows import Constraint, SolverVectors
-from neuroevo.physics.spatial import inertia_from, motion_at, wrench_from
-from neuroevo.physics.vectors import symmetric, zeros
+from neuroevo.physics.linear.system import PointTerm, Solution, System, TouchedLinks
+from neuroevo.physics.spatial import motion_at
+from neuroevo.physics.vectors import symmetric
 
 
 class LinkContacts(ABC):
@@ -25,6 +24,7 @@ class LinkContacts(ABC):
     """
 
     couplings = 0
+    touched: TouchedLinks  # at the latest pose
 
     def __init__(self, links: Sequence[int], count: Length, size: int) -> None:
         self.links = sorted(set(links))
@@ -46,34 +46,20 @@ class LinkContacts(ABC):
     def _axes(self, index: Position) -> np.ndarray:
         """Returns the map from the motion of the link's point at a contact to its rows."""
 
-    def _begin_pass(self) -> None:
-        # Where `add_to` sums each link's contacts. The links that have none share index 0.
-        self.sum_count = Counter(1)
-        self.sum_indices = Indices(len(self.links))
-        for position in range(len(self.links)):
-            self.sum_indices[position] = 0
-
-    def _mark_touching(self, link: Position) -> None:
-        with when(as_number(self.sum_indices[link]) < 0.5):
-            self.sum_indices[link] = self.sum_count.take()
+    def _terms(self, is_final: bool) -> Iterator[PointTerm]:
+        for constraint in self:
+            index = constraint.index
+            axes = self._axes(index)
+            yield PointTerm(
+                self._link(index),
+                self.geometry.positions.read(index),
+                self.arms.read(index),
+                stiffness=symmetric(axes.T @ (constraint.stiffness @ axes)),
+                wrench=constraint.force(is_final) @ axes,
+            )
 
     def add_to(self, system: System, is_final: bool = False) -> None:
-        stiffnesses = Array(len(self.links) + 1, 6, 6)
-        wrenches = Array(len(self.links) + 1, 6)
-        for position in each(self.sum_count.get()):
-            stiffnesses.write(position, zeros(6, 6))
-            wrenches.write(position, zeros(6))
-        for constraint in self:
-            position = self.sum_indices[self._link(constraint.index)]
-            axes = self._axes(constraint.index)
-            arm = self.arms.read(constraint.index)
-            stiffness = symmetric(axes.T @ (constraint.stiffness @ axes))
-            stiffnesses.add(position, inertia_from(stiffness, arm))
-            wrenches.add(position, wrench_from(constraint.force(is_final) @ axes, arm))
-        for index, link in enumerate(self.links):
-            position = self.sum_indices[index]
-            system.inertias[link] = symmetric(system.inertias[link] + stiffnesses.read(position))
-            system.wrenches[link] = system.wrenches[link] + wrenches.read(position)
+        system.add_at_points(self.touched, self._terms(is_final))
 
     def jacobian_products(self, step: Solution) -> Iterator[tuple[Constraint, np.ndarray]]:
         motions = Table([step.links[link] for link in self.links])

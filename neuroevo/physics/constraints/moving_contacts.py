@@ -8,7 +8,6 @@ from neuroevo.codegen import xp
 from neuroevo.codegen.flow import each, when
 from neuroevo.codegen.memory import Array, Counter, Table
 from neuroevo.codegen.symbols import Position, Value, as_number
-from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.collision.pairs import Pair
 from neuroevo.physics.collision.scene import Hit, Scene, point_count
 from neuroevo.physics.constraints.contacts import (
@@ -21,6 +20,7 @@ from neuroevo.physics.constraints.contacts import (
 from neuroevo.physics.constraints.rows import Constraint, SolverVectors, StepState
 from neuroevo.physics.constraints.slots import Item, Slots
 from neuroevo.physics.kinematics import Pose
+from neuroevo.physics.linear.system import Solution, System
 from neuroevo.physics.links import Mechanism
 from neuroevo.physics.spatial import motion_at, wrench_from
 from neuroevo.physics.vectors import zeros

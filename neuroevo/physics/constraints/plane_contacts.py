@@ -27,6 +27,7 @@ from neuroevo.physics.constraints.contacts import (
 from neuroevo.physics.constraints.link_contacts import LinkContacts
 from neuroevo.physics.constraints.rows import Constraint, StepState
 from neuroevo.physics.kinematics import Pose
+from neuroevo.physics.linear.system import TouchedLinks
 from neuroevo.physics.links import Mechanism
 from neuroevo.physics.spatial import motion_at
 
@@ -65,7 +66,7 @@ class PlaneContacts(LinkContacts):
         anchors = Table([pose.anchor(link, pose.mechanism.origin) for link in self.links])
         rates = Table([state.motions[link].rate for link in self.links])
         self.touching = IndexList(len(self.points))
-        self._begin_pass()
+        self.touched = TouchedLinks(self.links)
 
         for hit in scene.hits(self.pairs, state.live):
             index = hit.number
@@ -80,7 +81,7 @@ class PlaneContacts(LinkContacts):
             guess = warm_start(residual, is_known, self.vectors.points.load(index))
 
             self.touching.append(index)
-            self._mark_touching(link)
+            self.touched.mark(link)
             self.geometry.write(index, hit, parameters.efc_D(hit))
             self.arms.write(index, arm)
             self.vectors.begin(index, residual, guess)

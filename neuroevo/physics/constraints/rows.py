@@ -1,6 +1,6 @@
 """What the solver needs of the constraints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from neuroevo.codegen.memory import Array, Length
 from neuroevo.codegen.symbols import Position, Value
-from neuroevo.physics.articulated import Solution, System
 from neuroevo.physics.constraints.penalties import Penalty
 from neuroevo.physics.kinematics import Motion
+from neuroevo.physics.linear.system import Solution, System
 from neuroevo.physics.tendons import Transmission
 
 
@@ -84,3 +84,7 @@ class ConstraintGroup(Protocol):
 
     def jacobian_products(self, step: Solution) -> Iterator[tuple[Constraint, np.ndarray]]:
         """Yields each constraint with J step. It may skip those that no lane has."""
+
+
+def count_couplings(groups: Iterable[ConstraintGroup]) -> int:
+    return sum(group.couplings for group in groups)
