@@ -12,7 +12,7 @@ def program() -> NoReturn:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, leave_imports_at_once)
     # The collector would spend half a second on torch's objects, as they come and as they go.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     from neuroevo.cli import main
 
     status = main()

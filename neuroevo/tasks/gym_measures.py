@@ -20,7 +20,6 @@ from neuroevo.tasks.measures import (
     declared_measures,
     mean_measures,
 )
-from neuroevo.tasks.mujoco.arrays import NUMPY
 from neuroevo.tasks.task import Task
 
 MOST_INFO_NAMES = 32  # of an episode; an env may make up a new name at every step
@@ -80,6 +79,8 @@ def full_meter(env: Any, stock: str | None) -> Meter:
                 raise UserError(f"the env has {name!r} in measure_names, but not in a step's info")
             values[name] = np.asarray(info[name], np.float64)
         if definition:
+            from neuroevo.tasks.mujoco.arrays import NUMPY  # which imports MuJoCo
+
             data = definition.as_batch(env.unwrapped.data, definition.measure_fields)
             for name, value in definition.measures(NUMPY, data, action[None]).items():
                 values[name] = value[0]

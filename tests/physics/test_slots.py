@@ -9,7 +9,7 @@ import torch
 
 import neuroevo
 from neuroevo.evaluation.check.checking import check_model
-from neuroevo.evaluation.fused import dynamics, mujoco_task
+from neuroevo.evaluation.fused import mujoco_task
 from neuroevo.evaluation.fused.worlds import FusedWorlds
 from neuroevo.physics.constraints.slots import SlotCounts
 from support.helpers import CPU, outcome
@@ -75,14 +75,14 @@ def test_ppo_collects_again_with_more_slots_and_gives_the_same_bits(capsys, monk
 
 
 def test_at_the_limit_such_a_world_fails_alone(capsys, monkeypatch):
-    monkeypatch.setattr(dynamics, "MAX_SLOTS", SlotCounts(8, 8))
+    monkeypatch.setattr(mujoco_task, "MAX_SLOTS", SlotCounts(8, 8))
     assert play("fused").returns.isnan().tolist() == [[True, False, False, False]] * 3
     assert "warning: 3 of 12 worlds needed over 8 contact slots" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("policy", ["linear", torch.nn.Linear(4, 1)], ids=["kernel", "module"])
 def test_a_run_that_fails_for_lack_of_slots_is_told_so(policy, monkeypatch):
-    monkeypatch.setattr(dynamics, "MAX_SLOTS", SlotCounts(8, 8))
+    monkeypatch.setattr(mujoco_task, "MAX_SLOTS", SlotCounts(8, 8))
     monkeypatch.setattr(Ring, "start", lambda self, seed: (np.zeros(2), np.zeros(2)))
     monkeypatch.setattr(Ring, "action_to_controls", lambda self, xp, data, action: 0 * action)
     with pytest.raises(neuroevo.TrainingError, match=r"8 contact slots.*--sim mujoco") as failure:
@@ -99,7 +99,7 @@ def test_a_run_that_fails_for_lack_of_mujocos_memory_is_told_so(monkeypatch):
 
 
 def test_check_names_a_lack_of_slots(monkeypatch):
-    monkeypatch.setattr(dynamics, "MAX_SLOTS", SlotCounts(8, 8))
+    monkeypatch.setattr(mujoco_task, "MAX_SLOTS", SlotCounts(8, 8))
     (blocker,) = check_model(Ring().model, "ring", 300).blockers
     assert "over 8 contact slots" in blocker.remedy
 

@@ -4,15 +4,17 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from neuroevo.physics.constraints.slots import MAX_SLOTS, SlotCounts
 from neuroevo.system.console import say, warn
 from neuroevo.tasks.measures import MeasureLayout
+
+if TYPE_CHECKING:  # a task without MuJoCo starts sooner for not importing it
+    from neuroevo.physics.constraints.slots import SlotCounts
 
 CHEAP_STEP = 1000  # operations; below this, a step's cost is mostly the controller's
 
@@ -20,9 +22,10 @@ CHEAP_STEP = 1000  # operations; below this, a step's cost is mostly the control
 class ContactCapacity(NamedTuple):
     """The slots that each world has for its contacts, in a task that could need more."""
 
-    slots: SlotCounts
+    slots: "SlotCounts"
+    most: "SlotCounts"
     pair_of: Callable[[int], tuple[str, str]]  # from its code: its field of `slots`, and its name
-    source_for: Callable[[SlotCounts], str]  # traces the task again
+    source_for: Callable[["SlotCounts"], str]  # traces the task again
 
 
 @dataclass
@@ -56,12 +59,10 @@ class Dynamics:
         """
         codes = launch()
         while self.capacity and codes.any():
-            slots, pair_of, source_for = self.capacity
+            slots, most, pair_of, source_for = self.capacity
             found = Counter(codes[codes > 0].int().tolist()).most_common()
             pairs = [pair_of(code) for code, _ in found]
-            can_grow = [
-                pair for pair in pairs if getattr(slots, pair[0]) < getattr(MAX_SLOTS, pair[0])
-            ]
+            can_grow = [pair for pair in pairs if getattr(slots, pair[0]) < getattr(most, pair[0])]
             kind, name = (can_grow or pairs)[0]
             count = getattr(slots, kind)
             worlds = sum(each for code, each in found if pair_of(code)[0] == kind)

@@ -16,7 +16,7 @@ from neuroevo.evaluation.fused.dynamics import CHEAP_STEP, ContactCapacity, Dyna
 from neuroevo.evaluation.fused.mujoco_step import MujocoStep
 from neuroevo.evaluation.fused.tracing import TracedStep, ending_of_state, trace_step
 from neuroevo.evaluation.simulator import Unsupported
-from neuroevo.physics.constraints.slots import SlotCounts
+from neuroevo.physics.constraints.slots import MAX_SLOTS, SlotCounts
 from neuroevo.physics.forward import State
 from neuroevo.physics.sensors.fields import After
 from neuroevo.physics.support.blockers import find_blockers, short_solver
@@ -83,7 +83,7 @@ class _FusedTask:
             return physics.flags(slots) + source, measures
 
         source, measures = trace(slots)
-        capacity = ContactCapacity(slots, physics.pair_of, lambda slots: trace(slots)[0])
+        capacity = ContactCapacity(slots, MAX_SLOTS, physics.pair_of, lambda slots: trace(slots)[0])
         return Dynamics(
             source,
             self.initial_states,

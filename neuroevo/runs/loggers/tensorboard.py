@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
@@ -91,6 +90,8 @@ class TensorBoardLogger:
             self.events.write(step=row["generation"], summary=text_pb("formulas", "\n".join(lines)))
 
     def log_picture(self, name: str, png: bytes, row: Row) -> None:
+        from PIL import Image
+
         width, height = Image.open(io.BytesIO(png)).size
         image = Summary.Image(width=width, height=height, colorspace=3, encoded_image_string=png)
         self.events.write(
