@@ -100,6 +100,8 @@ class Simulator(abc.ABC):
     only on its genome, observation scaling and seeds.
     """
 
+    suits_ppo = True  # whether a run may try PPO without being asked to
+
     def __init__(self, request: SimulatorRequest) -> None:
         self.request = request
         self.task = request.task

@@ -30,6 +30,9 @@ def _is_formulas(values: Mapping[str, Any]) -> bool:
 
 ISLANDS = Condition(lambda values: values["islands"] > 1, "on a single island; add --islands N")
 EVOLUTION = Condition(lambda values: "population" in values, "with a gradient learner such as ppo")
+HAS_MEMBERS = Condition(
+    lambda values: EVOLUTION.holds(values) or values.get("refine_after", 0) > 0, EVOLUTION.otherwise
+)
 SEPARATE = Condition(lambda values: "retest_share" not in values, "when islands share an archive")
 MIGRATION = (EVOLUTION, SEPARATE, ISLANDS, above_zero("migration_every"))
 BREEDING = Condition(_breeds, "on a search distribution, whose migrant is its center")

@@ -14,6 +14,7 @@ from neuroevo.settings.conditions import (
     DASHBOARD,
     DISTRIBUTION,
     EVOLUTION,
+    HAS_MEMBERS,
     HIDDEN_LAYERS,
     ISLANDS,
     MIGRATION,
@@ -112,7 +113,7 @@ class SearchSettings(Settings):
         "NAME",
     )
     episodes: int = option(
-        2, "training episodes per member per generation", low=1, when=[EVOLUTION]
+        2, "training episodes per member per generation", low=1, when=[HAS_MEMBERS]
     )
     training_horizon: int = option(
         0, "steps at which training episodes are cut; 0 for never", low=0, high=MOST_STEPS
@@ -121,6 +122,13 @@ class SearchSettings(Settings):
         1.0,
         "share of the task's reward for staying alive that counts when members are ranked",
         low=0,
+        when=[HAS_MEMBERS],
+    )
+    try_ppo: str = option(
+        "never",
+        "whether PPO gets a turn after evolution's first generations, and the better goes on; "
+        "auto, as for a task without a preset, tries it where it may pay",
+        choices=("never", "auto", "always"),
         when=[EVOLUTION],
     )
     eval_every: int = option(5, "generations between validations", low=1)
@@ -368,6 +376,8 @@ class Config(  # a dataclass lists the fields of its last base first
                 f"--pbt-every needs --algo ppo; islands of {self.algo} share their progress "
                 "through --migration-every"
             )
+        if self.pbt_every and self.algorithm.values().get("refine_after"):
+            raise UserError("--pbt-every and --refine-after do not go together; use --race-every")
         controller = controller_row(self.policy)
         if not can_evolve(self.algo, self.policy):
             raise UserError(

@@ -34,6 +34,7 @@ STOP_RULES = tuple(fields_of(StopRules))
 HIDDEN_LAYER_SETTINGS = ("hidden", "activation")
 TABLES = ("env_args", "algo_args")  # a layer adds to these, and does not replace them
 VARIANTS = ("long", "gpu")  # of --preset
+EVOLUTION_SETTINGS = ("population", "sigma", "episodes", "survival_scale", "algo_args")
 DEFAULT_STOP = {"generations": 300}
 RESUME_SETTINGS = (
     *STOP_RULES,
@@ -189,12 +190,14 @@ def _without_another_tasks_limit(file: Layer, flags: Layer) -> Layer:
 
 
 def _general_preset_for(given: Layer, general: Layer) -> Layer:
-    """It gives way to PGPE for a setting that only PGPE has, since that asks for PGPE."""
+    """A setting that only PGPE has asks for PGPE, and one of any evolution keeps PPO out."""
     algo = general["algo"]
     names = {*given, *map(canonical_key, given.get("island_settings", ()))}
     only_pgpe = fields_of(ALGORITHMS["pgpe"].settings).keys() - fields_of(ALGORITHMS[algo].settings)
     if names & {"pgpe", *only_pgpe}:
         general = general | {"algo": "pgpe"}
+    if not names & {"algo", algo, *EVOLUTION_SETTINGS}:
+        general = general | {algo: general[algo] | {"try_ppo": "auto"}}
     if given.get("policy") == "recurrent":  # whose memory relu would not bound
         general = general | {algo: general[algo] | {"activation": "tanh"}}
     return general

@@ -85,6 +85,17 @@ class Learner(abc.ABC):
         self.start([self.islands[slot] for slot in slots])
         self.load([states[slot] for slot in slots])
 
+    def note_island(self, slot: int, island: Island) -> None:
+        """Takes a slot's island again, after its difficulty has changed."""
+        self.islands[slot] = island
+
+    def hand_over(self, generation: int, islands: Sequence[Island]) -> bool:
+        """May change to another way of learning after this generation, and returns whether it has.
+
+        Every rank calls it, with its running islands as they are now.
+        """
+        return False
+
     def scale_sigma(self, slots: Sequence[int], factor: float) -> None:  # noqa: B027
         """Scales the exploration noise of these islands, if it is part of their state."""
 

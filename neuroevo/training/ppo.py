@@ -9,7 +9,7 @@ from torch import Tensor
 
 from neuroevo.algorithms.base import State, require_fit
 from neuroevo.algorithms.ppo.networks import Networks
-from neuroevo.algorithms.ppo.settings import PPOSettings
+from neuroevo.algorithms.ppo.settings import ACTION_SPACES, PPOSettings
 from neuroevo.algorithms.ppo.symmetry import Symmetry
 from neuroevo.algorithms.ppo.update import PPO, Agent
 from neuroevo.controllers.groups import Groups
@@ -207,7 +207,7 @@ def _settings(island: Island) -> PPOSettings:
 
 def _require_action_space(task: TaskInfo) -> None:
     kind = task.action_space["type"]
-    if kind not in ("Box", "Discrete", "MultiDiscrete"):
+    if kind not in ACTION_SPACES:
         raise UserError(
             f"--algo ppo acts in a Box, Discrete or MultiDiscrete, and {task.env} has a {kind}; "
             "use an evolution strategy, or a wrapper that flattens the actions"

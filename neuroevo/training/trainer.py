@@ -94,6 +94,7 @@ class Trainer:
         config = self.config
         islands = self.islands
         generation = previous["generation"] + 1
+        islands.hand_over(previous["generation"])
         islands.help_stalled(previous["generation"])
         initial = validate_untrained(islands, self.timer) if generation == 1 else []
 

@@ -6,13 +6,21 @@ from typing import Any, ClassVar
 
 from neuroevo.errors import UserError
 from neuroevo.settings.algorithm import AlgorithmSettings
+from neuroevo.settings.conditions import above_zero
 from neuroevo.settings.fields import fields_of, option
 from neuroevo.system.console import counted
+
+ACTION_SPACES = ("Box", "Discrete", "MultiDiscrete")
 
 
 @dataclass(frozen=True)
 class PPOSettings(AlgorithmSettings):
-    SAME_ON_ALL_ISLANDS = ("critic_hidden", "critic_inputs", "mirror")
+    SAME_ON_ALL_ISLANDS = (
+        "critic_hidden",
+        "critic_inputs",
+        "mirror",
+        *("refine_after", "refine_population", "refine_sigma"),
+    )
     PERTURBED = ("learning_rate", "target_kl", "entropy_coef", "clip_range", "gamma", "gae_lambda")
     RUN_DEFAULTS: ClassVar[Mapping[str, Any]] = {
         "policy": "mlp",
@@ -55,8 +63,22 @@ class PPOSettings(AlgorithmSettings):
     )
     critic_inputs: bool = option(True, "give the critic the task's inputs for it, if it has any")
     mirror: bool = option(True, "keep the policy symmetric, if the task has a mirror symmetry")
+    refine_after: int = option(
+        0, "generations after which OpenAI-ES goes on from the best policy; 0 for never", low=0
+    )
+    refine_population: int = option(
+        128, "members of that search", low=2, when=[above_zero("refine_after")]
+    )
+    refine_sigma: float = option(
+        0.01,
+        "size of its noise, and ten times its step size",
+        above=0,
+        when=[above_zero("refine_after")],
+    )
 
     def check(self) -> None:
+        if self.refine_population % 2:
+            raise UserError(f"--refine-population {self.refine_population} must be even")
         if self.minibatches > self.batch_size:
             raise UserError(
                 f"--minibatches {self.minibatches} is more than the {self.batch_size} steps of "

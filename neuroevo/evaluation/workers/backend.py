@@ -80,6 +80,8 @@ def _wait_for(futures: Collection[Future[None]], reports: list[Report | None]) -
 class WorkerSimulator(Simulator):
     """Takes any Gymnasium env, and any controller."""
 
+    suits_ppo = False  # it would make 64 instances of an env that may allow only one in a process
+
     def __init__(self, request: SimulatorRequest) -> None:
         super().__init__(request)
         setup = WorkerSetup(

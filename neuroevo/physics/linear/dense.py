@@ -158,8 +158,8 @@ class DenseSystem(System):
             ancestors_by_depth.append(Table(ancestors))
         for term in terms:
             motions = []
-            for depth, ancestors in enumerate(ancestors_by_depth):
-                place, exists = ancestors[term.link]
+            for depth, table in enumerate(ancestors_by_depth):
+                place, exists = table[term.link]
                 axis, anchor = self.joints_by_depth[depth][place]
                 motions.append(motion_at(axis * exists, term.position - anchor))
                 reaction = term.stiffness @ motions[-1]

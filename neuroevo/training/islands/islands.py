@@ -106,7 +106,7 @@ class Islands:
                 lasted = report["diagnostics"].get("episode_length", 0) / horizon
                 difficulty = next_difficulty(island.difficulty, lasted, report["env_steps"])
                 self._update(slot, difficulty=difficulty)
-                self.learner.islands[slot] = self.running[slot]
+                self.learner.note_island(slot, self.running[slot])
 
     def note_validation(self, reports: Sequence[ValidationReport], row: Row) -> None:
         """Takes every running island's report, and keeps this rank's better candidates."""
@@ -141,6 +141,13 @@ class Islands:
                 front=island.front.with_policies(policies),
             )
             self.learner.note_validation(slot, returns)
+
+    def hand_over(self, generation: int) -> None:
+        """Lets the learner change its method. The new one's progress is then judged on its own."""
+        if self.learner.hand_over(generation, self.running):
+            for slot, island in enumerate(self.running):
+                stagnation = replace(island.stagnation.rescored(generation), started_in=generation)
+                self._update(slot, stagnation=replace(stagnation, latest=island.stagnation.latest))
 
     def help_stalled(self, generation: int) -> None:
         """Narrows or restarts each search that has stalled. The best of several never restarts."""

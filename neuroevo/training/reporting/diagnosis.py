@@ -114,7 +114,7 @@ def _likely_cause_for_ppo(rows: Sequence[Row], config: Config) -> str:
 def diagnosis(rows: Sequence[Row], best_return: float, config: Config, parameters: int) -> str:
     """For a run that has not learned. `parameters` is the size of a genome."""
     start = return_text(rows[0]["initial_eval_return"])
-    is_ppo = config.algo == "ppo"
+    is_ppo = "kl" in rows[-1]
     cause = (
         _likely_cause_for_ppo(rows, config) if is_ppo else _likely_cause(rows, config, parameters)
     )

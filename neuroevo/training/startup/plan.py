@@ -8,6 +8,7 @@ from dataclasses import replace
 import torch
 
 from neuroevo.algorithms.base import Problem
+from neuroevo.algorithms.ppo.settings import ACTION_SPACES
 from neuroevo.algorithms.user import find_user_class, takes_measures
 from neuroevo.controllers.controller import Controller, Policy
 from neuroevo.controllers.making import make_controller, starting_policy
@@ -134,6 +135,27 @@ def _simulator_request(
     )
 
 
+def _ppo_trial(config: Config, simulator: Simulator) -> str:
+    """Returns --try-ppo as it applies to this run, and refuses `always` where PPO cannot run."""
+    if config.try_ppo == "never" or config.algo == "ppo":
+        return "never"
+    actions = simulator.task.info.action_space["type"]
+    obstacles = {
+        f"--policy {short_name(config.policy)}": config.policy not in ("linear", "mlp"),
+        "--islands": config.islands > 1,
+        "--init": bool(config.init),
+        "--noise-rank": bool(config.algorithm.factor_rank),
+        f"--algo {config.algo}": config.algorithm.SHARES_AN_ARCHIVE,
+        f"actions in a {actions}": actions not in ACTION_SPACES,
+    }
+    obstacle = next((name for name, applies in obstacles.items() if applies), None)
+    if config.try_ppo == "always" and obstacle:
+        raise UserError(f"--try-ppo always does not go with {obstacle}")
+    if config.try_ppo == "auto" and (obstacle or not simulator.suits_ppo):
+        return "never"
+    return config.try_ppo
+
+
 def plan_run(
     config: Config,
     task: Task,
@@ -171,6 +193,7 @@ def plan_run(
         device=str(device) if group.size == 1 else device.type,
         max_episode_steps=task.info.max_episode_steps,
         init=init,
+        try_ppo=_ppo_trial(config, simulator),
     )
     problem = Problem(task.info, controller, start)
     return RunContext(resolved, problem, simulator, Exchange(group, layout, device), objects)

@@ -183,6 +183,15 @@ def new_islands(context: RunContext) -> list[Island]:
 
 
 def make_learner(context: RunContext) -> Learner:
+    """Makes the run's learner, which may hand over to a second."""
+    config = context.config
+    if config.algorithm.values().get("refine_after"):
+        return find("training.relay:Refinement")(context)
+    learner = _named_learner(context)
+    return learner if config.try_ppo == "never" else find("training.relay:PPOTrial")(learner)
+
+
+def _named_learner(context: RunContext) -> Learner:
     """Makes the learner that --algo names, or an EvolutionLearner if it names a search."""
     algo = context.config.algo
     if algo not in ALGORITHMS:

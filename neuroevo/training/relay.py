@@ -1,0 +1,290 @@
+"""Learners that pass one network between evolution and PPO.
+
+PPOTrial      --try-ppo: evolution, then PPO from new weights, then whichever got further
+Refinement    --refine-after: PPO, then OpenAI-ES from PPO's best policy
+"""
+
+import abc
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+import torch
+
+from neuroevo.algorithms.base import State
+from neuroevo.algorithms.es.openes import OpenESSearches, OpenESSettings
+from neuroevo.algorithms.ppo.settings import PPOSettings
+from neuroevo.controllers.groups import Groups
+from neuroevo.controllers.normalizer import Normalizer
+from neuroevo.kernels.transfer import download
+from neuroevo.runs.formats.schema import prefixed, under
+from neuroevo.settings.algorithm import AlgorithmSettings
+from neuroevo.system.console import say
+from neuroevo.system.numbers import return_text
+from neuroevo.training.context import RunContext
+from neuroevo.training.evolution import EvolutionLearner
+from neuroevo.training.islands.island import Island
+from neuroevo.training.learner import Learner, Migrants
+from neuroevo.training.normalizers import Normalizers
+from neuroevo.training.ppo import PPOLearner
+from neuroevo.training.reporting.reports import IslandReport, best_of
+
+# Evolution hands over to PPO after this many generations or env steps, whichever come first.
+TRIAL_GENERATIONS = 100
+TRIAL_STEPS = 5_000_000
+TRIAL_SETTINGS = PPOSettings(critic_hidden=(64, 64))
+
+
+class Relay(Learner):
+    """Trains with one of two learners at a time. The second has `settings` of its own."""
+
+    def __init__(self, first: Learner, algo: str, settings: AlgorithmSettings) -> None:
+        super().__init__(first.context)
+        self.first = first
+        self.is_second_active = False
+        config = replace(
+            self.context.config, algo=algo, algorithm=settings, island_settings={}, try_ppo="never"
+        )
+        self.second_context = replace(self.context, config=config)
+
+    @abc.abstractmethod
+    def _make_second(self, context: RunContext) -> Learner: ...
+
+    @functools.cached_property
+    def second(self) -> Learner:
+        return self._make_second(self.second_context)
+
+    @property
+    def active(self) -> Learner:
+        return self.second if self.is_second_active else self.first
+
+    @property
+    def normalizers(self) -> Normalizers:  # type: ignore[override]
+        return self.active.normalizers
+
+    def _for_second(self, island: Island) -> Island:
+        algorithm = self.second_context.config.algorithm
+        return replace(island, settings=island.settings._replace(algorithm=algorithm))
+
+    def _for_active(self, island: Island) -> Island:
+        return self._for_second(island) if self.is_second_active else island
+
+    def start(self, islands: Sequence[Island]) -> None:
+        self.is_second_active = False
+        self.first.start(islands)
+
+    def step(self, generation: int) -> list[IslandReport]:
+        return self.active.step(generation)
+
+    def candidates(self) -> Groups:
+        return self.active.candidates()
+
+    def restart(self, islands: Sequence[Island], slots: Sequence[int]) -> None:
+        self.active.restart(list(map(self._for_active, islands)), slots)
+
+    def keep(self, slots: Sequence[int]) -> None:
+        self.active.keep(slots)
+
+    def note_island(self, slot: int, island: Island) -> None:
+        self.active.note_island(slot, self._for_active(island))
+
+    def scale_sigma(self, slots: Sequence[int], factor: float) -> None:
+        self.active.scale_sigma(slots, factor)
+
+    def _load_second(self, states: Sequence[State]) -> None:
+        self.second.start(list(map(self._for_second, self.first.islands)))
+        self.second.load(states)
+
+
+class Refinement(Relay):
+    """Evolution then improves the undiscounted return, of a policy that acts without noise."""
+
+    second: EvolutionLearner
+
+    def __init__(self, context: RunContext) -> None:
+        ppo = cast(PPOSettings, context.config.algorithm)
+        settings = OpenESSettings(
+            population=ppo.refine_population,
+            sigma=ppo.refine_sigma,
+            learning_rate=ppo.refine_sigma / 10,
+            weight_decay=0.0,
+        )
+        super().__init__(PPOLearner(context), "openes", settings)
+        self.refine_after = ppo.refine_after
+
+    def _make_second(self, context: RunContext) -> Learner:
+        return EvolutionLearner(context, OpenESSearches.for_islands)
+
+    def hand_over(self, generation: int, islands: Sequence[Island]) -> bool:
+        if self.is_second_active or generation < self.refine_after:
+            return False
+        say(f"after generation {generation}, OpenAI-ES refines PPO's best policy")
+        if islands:
+            starts = self._best_policies(islands)
+            self.second.start(list(map(self._for_second, islands)))
+            self.second.immigrate(range(len(islands)), starts, keys=())
+        else:
+            self.second.keep([])
+        self.is_second_active = True
+        return True
+
+    def restart(self, islands: Sequence[Island], slots: Sequence[int]) -> None:
+        """Once it refines, a stalled island goes back to its best policy, not to new weights."""
+        if not self.is_second_active:
+            super().restart(islands, slots)
+            return
+        (genomes,), normalizers = self._best_policies(islands)
+        super().restart(islands, slots)
+        self.second.immigrate(slots, Migrants([genomes[list(slots)]], normalizers.at(slots)), ())
+
+    def _best_policies(self, islands: Sequence[Island]) -> Migrants:
+        """Returns each one's best policy, or else its latest, with a frozen scaling."""
+        device = self.context.device
+        candidates = self.candidates()
+        genomes = candidates.population.genes()[[place.start for place in candidates.places]]
+        scalings = download(self.normalizers.scaling).copy()
+        for slot, island in enumerate(islands):
+            if best := island.front.best:
+                genomes[slot] = best.member(device).genes()[0]
+                scalings[slot] = best.observation_scaling
+        frozen = [Normalizer.from_scaling(scaling, 1).frozen() for scaling in scalings]
+        return Migrants([genomes], Normalizers.of(frozen, device))
+
+    def snapshot(self) -> Callable[[], list[State]]:
+        return self.active.snapshot()
+
+    def load(self, states: Sequence[State]) -> None:
+        refined = [state for state in states if "search/center" in state]
+        self.is_second_active = bool(refined)
+        if refined:  # the others dropped out of a race as PPO, and will not run again
+            self._load_second([each if "search/center" in each else refined[0] for each in states])
+        else:
+            self.first.load(states)
+
+    def view(self, slot: int) -> Any:
+        return self.active.view(slot)
+
+
+class _Trial(NamedTuple):
+    """How far a `PPOTrial` has got. A checkpoint holds these numbers in this order."""
+
+    evolution_steps: float = 0  # env steps before the trial
+    began_after: float = 0  # the generation, or 0 while evolution has not handed over
+    is_decided: float = 0
+    evolution_return: float = -math.inf  # the best validation return of each, until it is decided
+    ppo_return: float = -math.inf
+
+    @property
+    def ppo_leads(self) -> bool:
+        return bool(self.began_after) and (
+            not self.is_decided or self.ppo_return > self.evolution_return
+        )
+
+    @property
+    def ppo_iterations(self) -> int:
+        """In a generation. They have half of evolution's steps, since updates take time too."""
+        steps = self.evolution_steps / self.began_after / 2
+        return round(steps / TRIAL_SETTINGS.batch_size)
+
+
+class PPOTrial(Relay):
+    """Gives PPO as many generations as evolution has had, on a run of one island."""
+
+    def __init__(self, evolution: Learner) -> None:
+        super().__init__(evolution, "ppo", TRIAL_SETTINGS)
+
+    def _make_second(self, context: RunContext) -> Learner:
+        return PPOLearner(context)
+
+    def start(self, islands: Sequence[Island]) -> None:
+        super().start(islands)
+        self.trial = _Trial()
+        self.resumable = self.first.resumable
+
+    def step(self, generation: int) -> list[IslandReport]:
+        if self.is_second_active:
+            return self._step_ppo(generation)
+        reports = self.first.step(generation)
+        if not self.trial.began_after:
+            group = self.context.exchange.group  # of which only the leader has a report
+            steps = group.broadcast(sum(report["env_steps"] for report in reports))
+            self.trial = self.trial._replace(evolution_steps=self.trial.evolution_steps + steps)
+        return reports
+
+    def _step_ppo(self, generation: int) -> list[IslandReport]:
+        count = max(self.trial.ppo_iterations, 1)
+        first = (generation - 1 - int(self.trial.began_after)) * count + 1
+        reports = [self.second.step(first + each)[0] for each in range(count)]
+        last = reports[-1]
+        last["env_steps"] = sum(report["env_steps"] for report in reports)
+        last["failed"] = sum(report["failed"] for report in reports)
+        return [last]
+
+    def note_validation(self, slot: int, returns: Sequence[float]) -> None:
+        self.active.note_validation(slot, returns)
+        if not self.trial.is_decided:
+            name = "ppo_return" if self.is_second_active else "evolution_return"
+            best = best_of([*returns, getattr(self.trial, name)])
+            self.trial = self.trial._replace(**{name: -math.inf if best is None else best})
+
+    def hand_over(self, generation: int, islands: Sequence[Island]) -> bool:
+        trial = self.trial
+        if trial.is_decided or not (generation and self.context.config.validates_after(generation)):
+            return False
+        if not trial.began_after:
+            if generation >= TRIAL_GENERATIONS or trial.evolution_steps >= TRIAL_STEPS:
+                self._begin(generation, islands)
+        elif generation >= 2 * trial.began_after:
+            self._decide()
+        was_second_active = self.is_second_active
+        self.is_second_active = self.trial.ppo_leads
+        if was_second_active and not self.is_second_active:
+            states = self.first.snapshot()()  # for the island as it is now, as after a resume
+            self.first.start(islands)
+            self.first.load(states)
+        return self.is_second_active != was_second_active
+
+    def _begin(self, generation: int, islands: Sequence[Island]) -> None:
+        self.trial = self.trial._replace(began_after=generation)
+        if not self.trial.ppo_iterations and self.context.config.try_ppo != "always":
+            self.trial = self.trial._replace(is_decided=1)  # one iteration would cost far more
+            return
+        say(f"after generation {generation}, PPO gets as many; --try-ppo never turns this off")
+        self.second.start(list(map(self._for_second, islands)))
+
+    def _decide(self) -> None:
+        self.trial = trial = self.trial._replace(is_decided=1)
+        winner = "PPO" if trial.ppo_leads else self.context.config.algo
+        say(
+            f"evolution reached {return_text(trial.evolution_return)} and PPO "
+            f"{return_text(trial.ppo_return)}, so {winner} goes on"
+        )
+
+    def snapshot(self) -> Callable[[], list[State]]:
+        trial = self.trial
+        evolution = self.first.snapshot()
+        ppo = self.second.snapshot() if self.is_second_active else lambda: [{}]
+        return lambda: [
+            evolution()[0]
+            | prefixed("ppo/", ppo()[0])
+            | {"trial": torch.tensor(trial, dtype=torch.float64)}
+        ]
+
+    def load(self, states: Sequence[State]) -> None:
+        (state,) = states
+        self.first.load(states)
+        self.resumable = self.first.resumable
+        self.trial = _Trial(*state["trial"].tolist()) if "trial" in state else _Trial()
+        self.is_second_active = self.trial.ppo_leads
+        if self.is_second_active:
+            self._load_second([under("ppo/", state)])
+
+    def view(self, slot: int) -> Any:
+        """Shows the search, for which a callback was written, even while it waits."""
+        return self.first.view(slot)
+
+    @property
+    def policy_details(self) -> dict[str, Any]:
+        return {"algo": "ppo"} if self.is_second_active else self.first.policy_details
