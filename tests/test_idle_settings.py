@@ -38,7 +38,7 @@ OTHER_VALUES = {
 # These do not show in a short run's metrics, and have tests of their own.
 ELSEWHERE = (
     "env preset init entry algo sim device threads processes out clip checkpoint_every log_every "
-    "logger restart_after auto_restart test_episodes pbt_every"
+    "logger restart_after auto_restart test_episodes pbt_every try_ppo"
 )
 
 

@@ -185,22 +185,20 @@ def gpu_config(env, **flags):
     return new_config({"env": env, "preset": "gpu"} | flags, {}, settings_of)
 
 
-def test_the_gpu_preset_has_the_measured_settings_and_its_own_stop_rule(capfd):
-    config = gpu_config("HalfCheetah-v5")
-    search = config.algorithm
-    assert (config.algo, config.policy, config.hidden) == ("openes", "mlp", (32,))
-    assert (search.population, search.sigma, search.learning_rate) == (8192, 0.05, 0.03)
-    assert (config.episodes, config.training_horizon) == (1, 200)
-    assert (config.generations, config.target, config.max_env_steps) == (1000, None, None)
-    assert gpu_config("Ant-v5").policy == "linear"
-    assert capfd.readouterr().err == ""
-
-
-def test_the_gpu_preset_lies_between_the_cpus_and_the_flags():
-    config = gpu_config("Hopper-v5", policy="tree", episodes=3, time_limit=5)
-    assert (config.algo, config.algorithm.population) == ("gp", 16384)
-    assert config.algorithm.functions == ("add", "sub", "mul")
-    assert (config.episodes, config.time_limit, config.generations) == (3, 5, None)
+@pytest.mark.parametrize(
+    ("flags", "population", "steps"),
+    [
+        ({}, 8192, 64 * 399_000_000),
+        ({"episodes": 3}, 4096, 32 * 399_000_000),
+        ({"islands": 16}, 512, 4 * 399_000_000),
+        ({"population": 100}, 100, 399_000_000),
+        ({"max_env_steps": 1000}, 8192, 1000),
+        ({"time_limit": 5}, 8192, None),
+    ],
+)
+def test_the_gpu_preset_scales_what_the_user_has_left_to_it(flags, population, steps):
+    config = gpu_config("Hopper-v5", **flags)
+    assert (config.algorithm.population, config.max_env_steps) == (population, steps)
 
 
 @pytest.mark.parametrize("task", [task for task in presets() if read_variant(task, "long")])
@@ -217,19 +215,15 @@ def test_a_long_preset_is_used_as_it_stands(task, capsys):
 
 
 @pytest.mark.parametrize("task", [*presets(), "Blackjack-v1"])
-def test_the_gpu_preset_enlarges_only_what_was_measured(task, capfd):
-    measured = read_variant(task, "gpu")
-    assert not measured or measured["algo"] in measured
+def test_the_gpu_preset_changes_only_the_width_of_every_learner(task, capfd):
     for algo in ALGORITHMS:
         config = gpu_config(task, **naming(algo))
-        err = capfd.readouterr().err
-        if algo in measured:
-            assert config.algorithm.population == measured[algo]["population"]
-            assert config.generations and not err
-        else:
-            on_cpu = new_config({"env": task} | naming(algo), {}, settings_of)
-            assert config.flat() == on_cpu.flat() | {"preset": "gpu"}
-            assert f"no settings for {algo} on {task}" in err
+        assert 8192 <= config.islands * config.algorithm.worlds(config.episodes) < 2 * 8192
+        wide = config.flat()
+        usual = new_config({"env": task} | naming(algo), {}, settings_of).flat()
+        changed = {name for name in wide if wide[name] != usual[name]}
+        assert changed <= {"preset", "max_env_steps", *config.algorithm.WIDTHS}
+    assert capfd.readouterr().err == ""
 
 
 def test_a_run_with_the_first_gpu_presets_sizes_resumes_with_them(train):

@@ -76,7 +76,8 @@ NE_FUNCTION void neurons(P parameters, const V* projections, Inputs x, Outputs y
 // V is the type of the values: a float, or a lane.
 template <int IN, int OUT, bool HIDDEN, class V, class P, class Inputs, class Outputs>
 NE_FUNCTION void layer(P parameters, Inputs x, Outputs y) {
-  constexpr int BLOCK = sizeof(V) == sizeof(float) ? 32 : 8;  // as many sums as fit in registers
+  // As many sums as fit in registers. A narrow layer is better off with equal blocks.
+  constexpr int BLOCK = sizeof(V) == sizeof(float) ? 32 : OUT >= 64 ? 13 : 8;
   V projections[RANK + 1];
   NE_ROLLED for (int k = 0; k < RANK; k++) projections[k] = dot<IN, V>(parameters.factors + k * IN, x);
   repeat<OUT / BLOCK, UNROLLED<IN * OUT>>([&](int block) __attribute__((always_inline)) {

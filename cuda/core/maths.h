@@ -42,6 +42,22 @@ NE_FUNCTION V cos(V x) {
   return cosine;
 }
 
+// The sine, or with `QUARTER_TURN` the cosine, where the other is not wanted. It takes half of sincos's work.
+template <bool QUARTER_TURN, class V>
+NE_FUNCTION V wave(V x) {
+#if defined(NE_CUDA) || defined(NE_HAS_FMA)
+  // x = k pi + r, where k is a whole number for the sine, and a half less for the cosine.
+  const V rounded = QUARTER_TURN ? fma(x, 0.318309886f, 0.5f) + ROUNDER : fma(x, 0.318309886f, ROUNDER);
+  const V k = QUARTER_TURN ? (rounded - ROUNDER) - 0.5f : rounded - ROUNDER;
+  const V r = fma(k, 3.430249e-15f, fma(k, 8.742278e-08f, fma(k, -3.14159274f, x)));
+  const V r2 = r * r;
+  const V series = fma(fma(fma(r2, 2.6057614e-06f, -0.00019809572f), r2, 0.008333065f), r2, -0.1666666f);
+  return from_bits(bits(fma(r * r2, series, r)) ^ ((bits(rounded) & 1) << 31));
+#else
+  return QUARTER_TURN ? cos(x) : sin(x);
+#endif
+}
+
 template <class V>
 NE_FUNCTION V tan(V x) {
   V sine, cosine;

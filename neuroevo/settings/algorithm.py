@@ -15,6 +15,7 @@ class AlgorithmSettings(Settings):
     SHARES_AN_ARCHIVE: ClassVar[bool] = False  # so that its islands are parts of one search
     REFUSES: ClassVar[Mapping[str, str]] = {}  # settings of the run that it cannot take, and why
     PERTURBED: ClassVar[tuple[str, ...]] = ()  # by population-based training, if it has that
+    WIDTHS: ClassVar[tuple[str, ...]] = ("population",)  # which --preset gpu multiplies
     # If it has any, it starts from these settings of the run, and not from those that a preset has
     # for evolution.
     RUN_DEFAULTS: ClassVar[Mapping[str, Any]] = {}

@@ -62,7 +62,7 @@ class TaskSettings(Settings):
     preset: str = option(
         "cpu",
         "which tuned settings to start from: cpu is quick, long aims at the highest return, "
-        "gpu has large populations, and none takes those for a task without a preset",
+        "gpu widens cpu's to fill a card, and none takes those for a task without a preset",
         choices=("cpu", "long", "gpu", "none"),
     )
 

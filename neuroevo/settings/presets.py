@@ -1,9 +1,11 @@
 """The settings that tasks come with, in envs/, and those for a task that has none."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from neuroevo.settings.config import Config
 from neuroevo.settings.layers import Layer, read_layer, read_toml
 from neuroevo.system.lazy import find
 from neuroevo.system.resources import data_folder
@@ -15,6 +17,8 @@ GENERAL: Layer = {
     # With a shorter view or fewer episodes, a policy that sometimes falls is taken for the best.
     "ppo": {"gamma": 0.995, "eval_episodes": 50},
 }
+
+GPU_WORLDS = 8192  # with fewer in a generation, a large card is mostly idle
 
 
 def _files_by_task(folder: Path) -> dict[str, Path]:
@@ -46,9 +50,29 @@ def has_preset(env: str, preset: str) -> bool:
 
 
 def read_variant(env: str, preset: str) -> Layer:
-    """What --preset long or gpu lays over the task's preset. Empty if the task has no such file.
+    """What --preset long lays over the task's preset. Empty if the task has no such file.
 
     It has the default `algo`, and a table for each algorithm that was tuned for the purpose.
     """
     path = _files_by_task(data_folder("envs") / preset).get(env)
     return read_toml(path) if path else {}
+
+
+def widened_for_gpu(config: Config, chosen: Layer) -> Config:
+    """Doubles a generation's worlds until they fill a GPU, unless the user has `chosen` the width.
+
+    The preset's limit of env steps grows alike, so that the run has as many generations.
+    """
+    algorithm = config.algorithm
+    if algorithm.WIDTHS[0] in {*chosen, *config.island_settings}:
+        return config
+    factor = 1
+    while factor * config.islands * algorithm.worlds(config.episodes) < GPU_WORLDS:
+        factor *= 2
+    widths = {
+        name: factor * getattr(algorithm, name) for name in algorithm.WIDTHS if name not in chosen
+    }
+    config = replace(config, algorithm=replace(algorithm, **widths))
+    if config.max_env_steps and "max_env_steps" not in chosen:
+        config = replace(config, max_env_steps=factor * config.max_env_steps)
+    return config

@@ -17,7 +17,13 @@ from neuroevo.settings.config import (
 from neuroevo.settings.fields import canonical_key, fields_of, flag
 from neuroevo.settings.idle import warn_of_idle_settings, warn_of_idle_tables
 from neuroevo.settings.layers import RUN_FIELDS, Layer, algorithm_fields, read_layer
-from neuroevo.settings.presets import has_preset, read_kind, read_preset, read_variant
+from neuroevo.settings.presets import (
+    has_preset,
+    read_kind,
+    read_preset,
+    read_variant,
+    widened_for_gpu,
+)
 from neuroevo.settings.registry import (
     ALGORITHMS,
     CONTROLLERS,
@@ -33,7 +39,6 @@ SettingsOf = Callable[[str, int | None], Layer]
 STOP_RULES = tuple(fields_of(StopRules))
 HIDDEN_LAYER_SETTINGS = ("hidden", "activation")
 TABLES = ("env_args", "algo_args")  # a layer adds to these, and does not replace them
-VARIANTS = ("long", "gpu")  # of --preset
 EVOLUTION_SETTINGS = ("population", "sigma", "episodes", "survival_scale", "algo_args")
 DEFAULT_STOP = {"generations": 300}
 RESUME_SETTINGS = (
@@ -216,7 +221,7 @@ def _with_run_defaults(preset: Layer, algo: str) -> Layer:
 
 
 def _preset(file: Layer, flags: Layer) -> Layer:
-    """A variant's table goes over the usual preset of its algorithm, and has its own stop rules."""
+    """A long preset's table goes over its algorithm's usual preset, and has its own stop rules."""
     given = file | flags
     env = given.get("env", "")
     name = given.get("preset", Config.preset)
@@ -226,10 +231,10 @@ def _preset(file: Layer, flags: Layer) -> Layer:
     else:
         kind = read_kind(env, file.get("env_args", {}) | flags.get("env_args", {}))
         preset |= {algo: preset[algo] | table for algo, table in kind.items()}
-    variant = read_variant(env, name) if name in VARIANTS else {}
+    variant = read_variant(env, name) if name == "long" else {}
     algo = _choose_algorithm([preset, variant, file, flags])
     preset = _with_run_defaults(preset, algo)
-    if name not in VARIANTS:
+    if name != "long":
         return preset
     if algo not in variant:
         tuned = [each for each in ALGORITHMS if each in variant]
@@ -288,6 +293,8 @@ def new_config(flags: Layer, file: Layer, settings_of: SettingsOf) -> Config:
     tuned = preset | preset.get(config.algo, {})
     if "eval_every" not in chosen and "eval_early" not in chosen | tuned:
         config = replace(config, eval_early=True)
+    if config.preset == "gpu":
+        config = widened_for_gpu(config, chosen)
     warn_of_idle_tables(config.algo, file)
     warn_of_idle_settings(config, _chosen_in(file, config, preset) | flags, file)
     return config

@@ -31,10 +31,10 @@ from neuroevo.training.normalizers import Normalizers
 from neuroevo.training.ppo import PPOLearner
 from neuroevo.training.reporting.reports import IslandReport, best_of
 
-# Evolution hands over to PPO after this many generations or env steps, whichever come first.
+# Evolution hands over to PPO after this many generations, or env steps for each of its worlds.
 TRIAL_GENERATIONS = 100
-TRIAL_STEPS = 5_000_000
-TRIAL_SETTINGS = PPOSettings(critic_hidden=(64, 64))
+TRIAL_STEPS = 40_000
+USUAL_HORIZON = 1000  # a task's limit may be far above its episodes' lengths
 
 
 class Relay(Learner):
@@ -172,6 +172,7 @@ class _Trial(NamedTuple):
 
     evolution_steps: float = 0  # env steps before the trial
     began_after: float = 0  # the generation, or 0 while evolution has not handed over
+    ppo_iterations: float = 0
     is_decided: float = 0
     evolution_return: float = -math.inf  # the best validation return of each, until it is decided
     ppo_return: float = -math.inf
@@ -182,18 +183,28 @@ class _Trial(NamedTuple):
             not self.is_decided or self.ppo_return > self.evolution_return
         )
 
-    @property
-    def ppo_iterations(self) -> int:
-        """In a generation. They have half of evolution's steps, since updates take time too."""
-        steps = self.evolution_steps / self.began_after / 2
-        return round(steps / TRIAL_SETTINGS.batch_size)
-
 
 class PPOTrial(Relay):
     """Gives PPO as many generations as evolution has had, on a run of one island."""
 
     def __init__(self, evolution: Learner) -> None:
-        super().__init__(evolution, "ppo", TRIAL_SETTINGS)
+        config = evolution.context.config
+        self.worlds = config.algorithm.worlds(config.episodes)
+        envs = max(self.worlds // 2, PPOSettings.num_envs)
+        self.settings = PPOSettings(num_envs=envs, critic_hidden=(64, 64))
+        super().__init__(evolution, "ppo", self.settings)
+
+    @property
+    def iterations(self) -> int:
+        """Of PPO in a generation. They take half of evolution's steps, as updates cost time too.
+
+        Once PPO has won, that is half of what evolution would take if no episode ended early.
+        """
+        steps = self.trial.evolution_steps / self.trial.began_after
+        if self.trial.is_decided:
+            horizon = self.context.problem.task.cut_at(self.context.config.training_horizon).horizon
+            steps = max(steps, self.worlds * min(horizon, USUAL_HORIZON))
+        return round(steps / 2 / self.settings.batch_size)
 
     def _make_second(self, context: RunContext) -> Learner:
         return PPOLearner(context)
@@ -205,7 +216,7 @@ class PPOTrial(Relay):
 
     def step(self, generation: int) -> list[IslandReport]:
         if self.is_second_active:
-            return self._step_ppo(generation)
+            return self._step_ppo()
         reports = self.first.step(generation)
         if not self.trial.began_after:
             group = self.context.exchange.group  # of which only the leader has a report
@@ -213,10 +224,11 @@ class PPOTrial(Relay):
             self.trial = self.trial._replace(evolution_steps=self.trial.evolution_steps + steps)
         return reports
 
-    def _step_ppo(self, generation: int) -> list[IslandReport]:
-        count = max(self.trial.ppo_iterations, 1)
-        first = (generation - 1 - int(self.trial.began_after)) * count + 1
-        reports = [self.second.step(first + each)[0] for each in range(count)]
+    def _step_ppo(self) -> list[IslandReport]:
+        count = max(self.iterations, 1)
+        done = int(self.trial.ppo_iterations)
+        reports = [self.second.step(done + 1 + each)[0] for each in range(count)]
+        self.trial = self.trial._replace(ppo_iterations=done + count)
         last = reports[-1]
         last["env_steps"] = sum(report["env_steps"] for report in reports)
         last["failed"] = sum(report["failed"] for report in reports)
@@ -234,7 +246,10 @@ class PPOTrial(Relay):
         if trial.is_decided or not (generation and self.context.config.validates_after(generation)):
             return False
         if not trial.began_after:
-            if generation >= TRIAL_GENERATIONS or trial.evolution_steps >= TRIAL_STEPS:
+            if (
+                generation >= TRIAL_GENERATIONS
+                or trial.evolution_steps >= self.worlds * TRIAL_STEPS
+            ):
                 self._begin(generation, islands)
         elif generation >= 2 * trial.began_after:
             self._decide()
@@ -248,7 +263,7 @@ class PPOTrial(Relay):
 
     def _begin(self, generation: int, islands: Sequence[Island]) -> None:
         self.trial = self.trial._replace(began_after=generation)
-        if not self.trial.ppo_iterations and self.context.config.try_ppo != "always":
+        if not self.iterations and self.context.config.try_ppo != "always":
             self.trial = self.trial._replace(is_decided=1)  # one iteration would cost far more
             return
         say(f"after generation {generation}, PPO gets as many; --try-ppo never turns this off")

@@ -8,14 +8,14 @@ overflow aside.
 import functools
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from neuroevo.codegen import xp as traced_xp
 from neuroevo.codegen.flow import read
 from neuroevo.codegen.graph import Graph
 from neuroevo.codegen.languages import LANES, Language
-from neuroevo.codegen.opcodes import Slot
+from neuroevo.codegen.opcodes import Op, Slot
 from neuroevo.codegen.render import render_expression
 from neuroevo.errors import UserError, unknown
 
@@ -157,6 +157,12 @@ def allows_sums(functions: Iterable[str]) -> bool:
     return {"add", "mul"} <= {function.name for function in weighted_functions(functions)}
 
 
+# A tree never shares the work of a sine with a cosine, as the physics does.
+_TREE_LANES = replace(
+    LANES, spellings={**LANES.spellings, Op.SIN: "wave<false>({})", Op.COS: "wave<true>({})"}
+)
+
+
 @functools.cache
 def kernel_table(kinds: frozenset[int] = EVERY_KIND) -> str:
     """Writes the NE_FUNCTIONS macro that cuda/trees/tree.h expands, for these kinds."""
@@ -164,5 +170,7 @@ def kernel_table(kinds: frozenset[int] = EVERY_KIND) -> str:
     lines = ["#define NE_FUNCTIONS(UNARY, BINARY, TERNARY)"]
     for function in FUNCTIONS:
         if function.kind in kinds:
-            lines.append(f"{macros[function.arity]}({function.kind}, {function.spelled(LANES)})")
+            lines.append(
+                f"{macros[function.arity]}({function.kind}, {function.spelled(_TREE_LANES)})"
+            )
     return " \\\n  ".join(lines) + "\n"

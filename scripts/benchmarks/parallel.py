@@ -23,8 +23,8 @@ def _ratio(changed: Settings, **common: Any) -> Figures:
     """The median of three pairs of runs, one with the changed settings and one without."""
     ratios = []
     for _ in range(3):
-        plain = history("HalfCheetah-v5", algo="pgpe", **common)
-        other = history("HalfCheetah-v5", algo="pgpe", **common | changed)
+        plain = history("HalfCheetah-v5", **{"algo": "pgpe"} | common)
+        other = history("HalfCheetah-v5", **{"algo": "pgpe"} | common | changed)
         ratios.append(steady_rate(other) / steady_rate(plain))
     return {
         "ratio": statistics.median(ratios),
@@ -38,6 +38,8 @@ def ranks(device: str) -> Figures:
     return {
         "4 islands": _ratio({"processes": 2}, islands=4, population=96, **common),
         "1 island": _ratio({"processes": 2}, population=384, **common),
+        "gp, 2 islands": _ratio({"processes": 2}, algo="gp", islands=2, **common),
+        "gp, 1 island": _ratio({"processes": 2}, algo="gp", **common),
     }
 
 

@@ -22,6 +22,7 @@ class PPOSettings(AlgorithmSettings):
         *("refine_after", "refine_population", "refine_sigma"),
     )
     PERTURBED = ("learning_rate", "target_kl", "entropy_coef", "clip_range", "gamma", "gae_lambda")
+    WIDTHS = ("num_envs", "refine_population")
     RUN_DEFAULTS: ClassVar[Mapping[str, Any]] = {
         "policy": "mlp",
         "hidden": (64, 64),

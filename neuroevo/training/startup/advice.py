@@ -2,7 +2,9 @@
 
 from contextlib import suppress
 
+from neuroevo.settings.config import Config
 from neuroevo.settings.presets import presets
+from neuroevo.settings.registry import SIMULATORS
 from neuroevo.system.console import say, warn
 from neuroevo.system.generators import keeping_global_generators
 from neuroevo.system.user_code import short_name
@@ -30,10 +32,12 @@ def _warn_if_unseeded(task: Task) -> None:
             )
 
 
-def advise_on_task(task: Task, is_new: bool) -> None:
+def advise_on_task(task: Task, config: Config, is_new: bool) -> None:
     """`is_new` is false for a run that is resumed."""
     if is_new and task.info.env not in presets():
         say(f"{short_name(task.info.env)} has no preset, so it starts from the general defaults")
+    if is_new and config.preset == "gpu" and SIMULATORS[config.sim].gpu_threshold is None:
+        warn(f"--preset gpu makes each generation slow on --sim {config.sim}, which has no GPU")
     if is_new and _is_image(task):
         say(
             f"the observation is an image of {task.info.observations.inputs:,} values, which is a "

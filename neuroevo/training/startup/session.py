@@ -110,7 +110,7 @@ def _open_context(
     stack.callback(context.simulator.close)
     _require_agreement(context.config, group)
     say(describe_run(context))
-    advise_on_task(task, is_new=not storage.saved_settings)
+    advise_on_task(task, context.config, is_new=not storage.saved_settings)
     return context
 
 
