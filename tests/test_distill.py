@@ -195,6 +195,28 @@ def test_pruning_drops_a_redundant_term_and_its_twin_makes_up_for_it():
     np.testing.assert_allclose(evaluate(pruned, x), 3 * x[:, 0] + 0.4 * x[:, 1], atol=0.1)
 
 
+def test_regrowing_adds_weighted_terms_and_keeps_the_values():
+    x = np.random.default_rng(0).normal(size=(500, 3)).astype(np.float32)
+    tree = parse_tree("x0 * x1 - 2 * x0")
+    search = PruningSearch(DistillSettings(), x, 21, key(0))
+    search.start([tree])
+    search.regrow([[variable(0), variable(2), parse_tree("x1 * x2")]])  # the last has no room
+    (grown,) = search.within(21)
+    assert format_tree(grown).count("x2") == 1 and len(terms_of(grown)) == 4
+    np.testing.assert_allclose(evaluate(grown, x), evaluate(tree, x), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_run_that_regrows_keeps_to_its_limit_and_resumes_exactly():
+    settings = {"max_nodes": 9, "population": 16, "regrow_every": 6, "prune_every": 1}
+    settings |= {"imitation_rounds": 1, "test_episodes": 0, "quiet": True}
+    whole = neuroevo.distill("pendulum", generations=16, **settings)
+    sizes = [row["nodes_mean"] for row in whole.history]
+    assert sizes[12] > sizes[11] + 4 and max(map(len, whole.best.trees)) <= 9
+    stopped = neuroevo.distill("pendulum", generations=13, **settings)
+    assert outcome(neuroevo.resume(stopped.path, generations=16, quiet=True)) == outcome(whole)
+
+
 class Baselines:
     """Answers as a model of Stable-Baselines3 does."""
 

@@ -6,6 +6,7 @@ a weight being zero is Optimal Brain Surgeon (Hassibi and Stork, 1993): weight^2
 cost, and the other weights make up for it.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -19,8 +20,8 @@ from neuroevo.distillation.settings import DistillSettings
 from neuroevo.kernels.random import Key
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import CONSTANT
-from neuroevo.trees.sums import terms_of, total
-from neuroevo.trees.tree import Tree, constants_of, with_constants
+from neuroevo.trees.sums import terms_of, total, weighted_terms
+from neuroevo.trees.tree import Tree, apply, constant, constants_of, with_constants
 from neuroevo.trees.tuning import sensitivities
 
 WIDEST = 3.0  # times --sigma
@@ -77,7 +78,9 @@ class PruningSearch:
         self.template = Forest.from_trees([trees], self.capacity)
         self.places = (self.template.kinds == CONSTANT).flatten().nonzero()[:, 0]
 
-    def start(self, trees: Sequence[Tree], covariance: Tensor | None = None) -> None:
+    def start(
+        self, trees: Sequence[Tree], covariance: Tensor | None = None, change: float = 0.0
+    ) -> None:
         self._set_shape(trees)
         center = self.template.values.flatten()[self.places]
         blocks = []
@@ -92,7 +95,7 @@ class PruningSearch:
         if covariance is None:
             damping = 0.02 * self.metric.diagonal() + 1e-4 / (center.abs() + 1).square()
             inverse = torch.linalg.inv(self.metric + damping.diag())
-            covariance = inverse * self.settings.sigma**2 / len(center)
+            covariance = inverse * (change or self.settings.sigma) ** 2 / len(center)
         self.search.move_to(center)
         self.search.set_covariance(covariance)
 
@@ -126,6 +129,24 @@ class PruningSearch:
         """Drops up to this many terms from each tree that is over the limit, and searches on."""
         belief = self._pruned(limit, terms)
         self.start(self._filled(belief.trees, belief.mean), belief.covariance)
+
+    def regrow(self, features: Sequence[Sequence[Tree]]) -> None:
+        """Gives each tree those of its new features that fit, with no weight, and searches on."""
+        search = self.search
+        change = float(search.sigma * (self.metric * search.covariance).sum().sqrt())
+        trees = []
+        for tree, new in zip(self._filled(self.shape, search.center), features, strict=True):
+            weights: defaultdict[Tree, float] = defaultdict(float)
+            for weight, feature in [(0.0, ()), *weighted_terms(tree), *((0.0, f) for f in new)]:
+                weights[feature] += weight
+            terms = [
+                apply("mul", constant(weight), feature) if feature else constant(weight)
+                for feature, weight in weights.items()
+            ]
+            while len(total(terms)) > self.capacity and len(terms) > 1:
+                terms.pop()
+            trees.append(total(terms))
+        self.start(trees, change=max(change, self.settings.sigma))
 
     def ask(self) -> Forest:
         probes = self.template[torch.zeros(self.settings.probes, dtype=torch.int64)]

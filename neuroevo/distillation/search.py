@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,9 +28,11 @@ from neuroevo.trees.functions import BY_NAME, CONSTANT, allows_sums
 from neuroevo.trees.shortening import shortened
 from neuroevo.trees.simplify import simplify
 from neuroevo.trees.sums import merge_terms
-from neuroevo.trees.tree import Node, Tree
+from neuroevo.trees.text import chosen_variables
+from neuroevo.trees.tree import Node, Tree, apply, variable
 
 MARGIN = 0.02  # share of its validation return by which another shape must beat the leader
+NEW_FACTORS = (1, 1, 1, 1, 2)  # the inputs in each term that a regrowth adds to a formula
 _SIGNS = (BY_NAME["add"].kind, BY_NAME["sub"].kind)  # a weight's sign decides between these
 
 
@@ -48,6 +51,7 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         keywords = settings.values() | {"max_nodes": node_limit(problem)}
         super().__init__(key, key.device, keywords)
         self.lesson = lesson
+        self.inputs = chosen_variables(problem.task.observation_names, self.settings.inputs)
         self.limit = self.settings.max_nodes
         self.capacity = self.settings.search_capacity(self.limit)
         host_key = Key((int(key / "constants"),), torch.device("cpu"))
@@ -101,8 +105,26 @@ class Distillation(Algorithm[Forest, DistillSettings]):
         if not self.leader.fits(self.limit) and (self.generation + 1) % settings.prune_every == 0:
             terms = math.ceil(self.limit / 32)  # about ten prunings, whatever the limit
             self.leader.prune(self.limit, terms)
+        elif self._regrows:
+            self.leader.regrow(self._new_features())
         self._leader_changed()
         self.genetic.immigrate(self._champion.arrays, "worst", self.key("leader"))
+
+    @property
+    def _regrows(self) -> bool:
+        every = self.settings.regrow_every
+        is_due = every > 0 and (self.generation + 1) % every == 0
+        return is_due and self.leader.fits(self.limit) and allows_sums(self.settings.functions)
+
+    def _new_features(self) -> list[list[Tree]]:
+        """Draws a few inputs and products of two inputs for each output."""
+        generator = np.random.default_rng(int(self.key("features")) % 2**63)
+
+        def draw(factors: int) -> Tree:
+            chosen = sorted(generator.choice(self.inputs, factors).tolist())
+            return apply("mul", *map(variable, chosen)) if factors > 1 else variable(chosen[0])
+
+        return [list(map(draw, NEW_FACTORS)) for _ in self.leader.shape]
 
     def note_validation(self, returns: Sequence[float]) -> None:
         """Makes a candidate of another shape the leader, if it is clearly ahead."""

@@ -35,6 +35,12 @@ class DistillSettings(TreeSettings):
     sigma: float = option(0.1, "how much tuning changes the actions at first", above=0)
     min_sigma: float = option(0.02, "smallest change of the actions that tuning tries", low=0)
     prune_every: int = option(8, "generations between prunings, of which there are about 10", low=1)
+    regrow_every: int = option(
+        0,
+        "generations between times that the pruned leader gets new terms, and is pruned again; "
+        "0 for never",
+        low=0,
+    )
 
     @property
     def probes(self) -> int:

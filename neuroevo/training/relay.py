@@ -34,6 +34,10 @@ from neuroevo.training.reporting.reports import IslandReport, best_of
 # Evolution hands over to PPO after this many generations, or env steps for each of its worlds.
 TRIAL_GENERATIONS = 100
 TRIAL_STEPS = 40_000
+# A symmetric policy cannot find a gait that favors one leg.
+TRIAL_SETTINGS = PPOSettings(
+    epochs=4, entropy_coef=0.005, sigma=0.5, critic_hidden=(64, 64), mirror=False
+)
 USUAL_HORIZON = 1000  # a task's limit may be far above its episodes' lengths
 
 
@@ -191,7 +195,7 @@ class PPOTrial(Relay):
         config = evolution.context.config
         self.worlds = config.algorithm.worlds(config.episodes)
         envs = max(self.worlds // 2, PPOSettings.num_envs)
-        self.settings = PPOSettings(num_envs=envs, critic_hidden=(64, 64))
+        self.settings = replace(TRIAL_SETTINGS, num_envs=envs)
         super().__init__(evolution, "ppo", self.settings)
 
     @property

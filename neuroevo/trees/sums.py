@@ -37,7 +37,7 @@ def terms_of(tree: Tree) -> list[Tree]:
     return terms
 
 
-def _weighted_terms(tree: Tree) -> Iterator[tuple[float, Tree]]:
+def weighted_terms(tree: Tree) -> Iterator[tuple[float, Tree]]:
     """Yields each term's weight and feature, from left to right. A constant's feature is empty."""
     sizes = subtree_sizes(tree)
     pending = [(0, 1.0)]  # where a subtree starts, and its sign in the whole
@@ -67,7 +67,7 @@ def merge_terms(tree: Tree) -> Tree:
     """
     tree = simplify(tree)
     weights: defaultdict[Tree, float] = defaultdict(float)
-    for weight, feature in _weighted_terms(tree):
+    for weight, feature in weighted_terms(tree):
         weights[feature] += weight
     if max(map(abs, weights.values())) > 1e38:  # at the end of float32's range
         return tree

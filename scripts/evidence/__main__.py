@@ -36,7 +36,7 @@ def work(waiting: list[Job], processes: int) -> bool:
     ):
         while waiting or running:
             unfinished = [*waiting, *running.values()]
-            ready = [job for job in waiting if job.source not in unfinished]
+            ready = [job for job in waiting if job.teacher not in unfinished]
             for job in ready[: processes - len(running)]:
                 waiting.remove(job)
                 running[pool.submit(run_job, job)] = job

@@ -25,6 +25,14 @@ class Scored(NamedTuple):
     formula_goal: float
 
 
+class Long(NamedTuple):
+    """Returns to reach with --preset long, and the flags that train the formula's teacher."""
+
+    network_goal: float
+    formula_goal: float
+    teacher: str
+
+
 class Goal(NamedTuple):
     budget: float  # env steps
     score: float
@@ -48,13 +56,13 @@ SCORED = {
     "ant": Scored("Ant-v5", 100e6, 4000, 3000),
     "humanoid": Scored("Humanoid-v5", 100e6, 6000, 3000),
 }
-LONG = {  # with --preset long
-    "halfcheetah": Scored("HalfCheetah-v5", 3e9, 9000, 7000),
-    "walker2d": Scored("Walker2d-v5", 1.5e9, 6500, 5000),
-    "ant": Scored("Ant-v5", 400e6, 5000, 4200),
+LONG = {
+    "humanoid": Long(10_500, 6000, "--preset long --algo ars"),
+    "ant": Long(7600, 5000, "--algo ppo --policy linear"),
+    "halfcheetah": Long(10_500, 7000, ""),
+    "walker2d": Long(7400, 5500, "--preset long --policy linear"),
+    "hopper": Long(4000, 3700, ""),
 }
-LONG_SINGLE = {"humanoid": Goal(500e6, 8000)}  # one seed, and no formula
-LONG_FORMULA_BUDGET = 200e6
 FROM_SCRATCH = {
     "swimmer": Goal(300e6, 340),
     "hopper": Goal(400e6, 3300),
@@ -96,24 +104,6 @@ TASKS = {name: task.env for name, task in (SCORED | SINGLE | ROBOTS).items()} | 
 ALGORITHMS = ("openes", "pgpe", "gp")
 ALGORITHM_TASKS = ("swimmer", "hopper", "halfcheetah")
 ALGORITHM_STEPS = "15e6"
-_CHEETAH_SEARCH = (
-    "--algo pgpe --hidden 32 --population 64 --sigma 0.06 --training-horizon 400 --eval-episodes 32"
-)
-_ALONE = "--migration-every 0 --restart-after 0"
-_PRESET_ARMS = {"preset": "", "preset without restarts": "--restart-after 0"}
-RACING_ARMS = {
-    "halfcheetah": _PRESET_ARMS
-    | {
-        "racing": f"{_CHEETAH_SEARCH} {_ALONE} --islands 20 --race-every 75",
-        "one of the racers": f"{_CHEETAH_SEARCH} {_ALONE}",
-    },
-    "walker2d": _PRESET_ARMS
-    | {
-        "racing": f"--population 128 --eval-episodes 32 {_ALONE} "
-        "--islands 9 --race-every 100 --race-share 0.67"
-    },
-}
-RACING_STEPS = "150e6"
 NOISE_TASKS = ("halfcheetah", "hopper")
 NOISE_ARMS = {"full noise": 0, "rank 1": 1}
 NOISE_SETTINGS = (
@@ -130,17 +120,10 @@ DEFAULTS_TASKS = (
     "walker2d",
     "ant",
 )
-DEFAULTS_ARMS = {"defaults": "", "pgpe": "--algo pgpe"}
-DEFAULTS_SETTINGS = "--preset none --max-env-steps 30e6"
+TOY_ARMS = {"defaults": "", "pgpe": "--algo pgpe"}
 TOY = "scripts/evidence/toys.py:Cued"
-GP_POPULATIONS = (256, 1024, 4096)
-GP_BUDGETS = {"100 generations": "--generations 100", "30 M env steps": "--max-env-steps 30e6"}
 
 PPO_GOALS = {"humanoid": 9000, "ant": 6700, "halfcheetah": 7500, "walker2d": 6000}
-PPO_DEFAULTS_TASKS = (
-    *(TASKS[name] for name in ("cartpole", "pendulum", "acrobot", "reacher", "hopper")),
-    "LunarLander-v3",
-)
 PPO_STUDY_TASKS = ("halfcheetah", "walker2d")
 _ONE_PPO = "--algo ppo --islands 1 --race-every 0 --anneal-generations 0"
 PPO_ISLAND_SECONDS = 40
@@ -149,8 +132,6 @@ PPO_ISLAND_ARMS = {
     "PBT": "--algo ppo --islands 4 --race-every 0 --pbt-every 30 --anneal-generations 0",
     "race": "--algo ppo --islands 4 --race-every 60 --anneal-generations 0",
 }
-REFINING_SECONDS = 20
-REFINING = "--algo openes --preset none --population 64 --episodes 1 --eval-episodes 32"
 # The task, the flag that turns the offer off, and the env steps.
 OFFERS = {
     "critic inputs": [("robot-walk", "--no-critic-inputs", "3e6")],
@@ -165,12 +146,6 @@ class Job:
     env: str
     flags: str = ""
     teacher: "Job | None" = None
-    init: "Job | None" = None
-
-    @property
-    def source(self) -> "Job | None":
-        """The job whose policy this one needs."""
-        return self.teacher or self.init
 
     @property
     def name(self) -> str:
@@ -183,8 +158,6 @@ class Job:
     @property
     def command(self) -> str:
         start = f"distill {self.teacher.folder.as_posix()}" if self.teacher else f"train {self.env}"
-        if self.init:
-            start += f" --init {self.init.folder.as_posix()}"
         return " ".join(f"{start} {self.flags} --seed {self.seed}".split())
 
     def flag_value(self, flag: str) -> str | None:
@@ -208,7 +181,7 @@ class Job:
         settings = {name: value for name, value in own.items() if name not in registry.ALGORITHMS}
         if named_algorithm:
             settings.pop("algo", None)
-        parts = [self.command, settings, self.source.fingerprint if self.source else None]
+        parts = [self.command, settings, self.teacher.fingerprint if self.teacher else None]
         return zlib.crc32(json.dumps(parts, sort_keys=True).encode())
 
 
@@ -234,26 +207,22 @@ def _score_jobs() -> list[Job]:
 def _long_jobs() -> list[Job]:
     jobs = []
     flags = "--preset long"
-    for name, task in LONG.items():
-        for seed in SEEDS:
-            network = Job(f"scores/{name}-long/network", seed, task.env, flags)
-            jobs += [network, Job(f"scores/{name}-long/formula", seed, task.env, flags, network)]
-    return jobs + [
-        Job(f"scores/{name}-long/network", 0, TASKS[name], flags) for name in LONG_SINGLE
-    ]
+    for (name, task), seed in itertools.product(LONG.items(), SEEDS):
+        network = Job(f"scores/{name}-long/network", seed, TASKS[name], flags)
+        group = f"teachers/{name}" if task.teacher else f"scores/{name}/network"
+        teacher = Job(group, seed, TASKS[name], task.teacher)
+        jobs += [teacher] if task.teacher else []
+        jobs += [network, Job(f"scores/{name}-long/formula", seed, TASKS[name], flags, teacher)]
+    return jobs
 
 
 def _defaults_jobs() -> list[Job]:
-    jobs = []
-    for arm, flags in DEFAULTS_ARMS.items():
-        for name in DEFAULTS_TASKS:
-            group = f"studies/defaults/{arm}/{name}"
-            jobs += [
-                Job(group, seed, TASKS[name], f"{flags} {DEFAULTS_SETTINGS}") for seed in range(5)
-            ]
-        for space in SPACES:
-            group = f"toys/{arm}/{space}"
-            jobs += [Job(group, seed, TOY, f"{flags} --env-args space={space}") for seed in SEEDS]
+    jobs = [
+        Job(f"studies/defaults/{name}", seed, TASKS[name], "--preset none")
+        for name, seed in itertools.product(DEFAULTS_TASKS, SEEDS)
+    ]
+    for (arm, flags), space, seed in itertools.product(TOY_ARMS.items(), SPACES, SEEDS):
+        jobs.append(Job(f"toys/{arm}/{space}", seed, TOY, f"{flags} --env-args space={space}"))
     return jobs
 
 
@@ -296,26 +265,7 @@ def _study_jobs() -> list[Job]:
             jobs += [
                 Job(f"studies/algorithms/{name}/{algo}", seed, TASKS[name], flags) for seed in SEEDS
             ]
-    for budget, limit in GP_BUDGETS.items():
-        for size in GP_POPULATIONS:
-            group = f"studies/population/{budget}/{size}"
-            flags = f"--algo gp --population {size} {limit}"
-            jobs += [Job(group, seed, "HalfCheetah-v5", flags) for seed in SEEDS]
     return jobs
-
-
-def _racing_jobs() -> list[Job]:
-    return [
-        Job(
-            f"studies/racing/{name}/{arm}",
-            seed,
-            TASKS[name],
-            f"{flags} --max-env-steps {RACING_STEPS}",
-        )
-        for name, arms in RACING_ARMS.items()
-        for arm, flags in arms.items()
-        for seed in range(5)
-    ]
 
 
 def _noise_jobs() -> list[Job]:
@@ -334,8 +284,6 @@ def _noise_jobs() -> list[Job]:
 
 def _ppo_jobs() -> list[Job]:
     groups = {f"scores/{name}-ppo/network": (TASKS[name], "--algo ppo") for name in PPO_GOALS}
-    for env in PPO_DEFAULTS_TASKS:
-        groups[f"ppo-defaults/{env}"] = (env, "--algo ppo --preset none")
     for offer, cases in OFFERS.items():
         for name, off, steps in cases:
             for arm, flag in {"with": off.replace("no-", ""), "without": off}.items():
@@ -344,26 +292,16 @@ def _ppo_jobs() -> list[Job]:
     return [Job(group, seed, *case) for group, case in groups.items() for seed in SEEDS]
 
 
-def _equal_time_jobs() -> list[Job]:
-    jobs = []
-    for name, seed in itertools.product(PPO_STUDY_TASKS, SEEDS):
-        limit = f"--time-limit {PPO_ISLAND_SECONDS}"
-        learners = [
-            Job(f"studies/pbt/{name}/{arm}", seed, TASKS[name], f"{flags} {limit}")
-            for arm, flags in PPO_ISLAND_ARMS.items()
-        ]
-        longer = f"{_ONE_PPO} --time-limit {PPO_ISLAND_SECONDS + REFINING_SECONDS}"
-        refining = f"{REFINING} --time-limit {REFINING_SECONDS}"
-        group = f"studies/refining/{name}"
-        jobs += [
-            *learners,
-            Job(f"{group}/more PPO", seed, TASKS[name], longer),
-            Job(f"{group}/OpenAI-ES", seed, TASKS[name], refining, init=learners[0]),
-        ]
-    return jobs
+def _ppo_island_jobs() -> list[Job]:
+    limit = f"--time-limit {PPO_ISLAND_SECONDS}"
+    return [
+        Job(f"studies/pbt/{name}/{arm}", seed, TASKS[name], f"{flags} {limit}")
+        for name, seed in itertools.product(PPO_STUDY_TASKS, SEEDS)
+        for arm, flags in PPO_ISLAND_ARMS.items()
+    ]
 
 
 def all_jobs() -> list[Job]:
     scores = _score_jobs() + _long_jobs() + _memory_jobs() + _robot_jobs()
-    studies = _defaults_jobs() + _study_jobs() + _racing_jobs() + _noise_jobs()
-    return scores + _distillation_jobs() + studies + _ppo_jobs() + _equal_time_jobs()
+    studies = _defaults_jobs() + _study_jobs() + _noise_jobs()
+    return scores + _distillation_jobs() + studies + _ppo_jobs() + _ppo_island_jobs()

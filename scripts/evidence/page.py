@@ -17,6 +17,7 @@ from neuroevo.system.numbers import count_text, duration_text
 SPEED = Path("results/speed.json")
 TEMPLATE = Path(__file__).with_name("page.md")
 SCORE_HEADING = ("Task", "Policy", "Goal", "Median", "Seeds 0, 1, 2", "Budget", "Env steps", "Time")
+UNBUDGETED_HEADING = [column for column in SCORE_HEADING if column != "Budget"]
 
 
 class Peer(NamedTuple):
@@ -106,18 +107,26 @@ def _scores(groups: Groups) -> str:
     return table(SCORE_HEADING, rows)
 
 
+def _unbudgeted_row(env: str, runs: Runs, goal: float) -> list[str]:
+    return [env, _method(runs), _verdict(runs, goal), *_summary(runs), *_costs(runs)]
+
+
 def _long(groups: Groups) -> str:
     rows = []
     for name, task in plan.LONG.items():
-        goals = {
-            "network": Goal(task.budget, task.network_goal),
-            "formula": Goal(plan.LONG_FORMULA_BUDGET, task.formula_goal),
-        }
-        for kind, goal in goals.items():
-            rows.append(_score_row(task.env, groups[f"scores/{name}-long/{kind}"], goal))
-    for name, goal in plan.LONG_SINGLE.items():
-        rows.append(_score_row(plan.TASKS[name], groups[f"scores/{name}-long/network"], goal))
-    return table(SCORE_HEADING, rows)
+        for kind, goal in {"network": task.network_goal, "formula": task.formula_goal}.items():
+            runs = groups[f"scores/{name}-long/{kind}"]
+            rows.append(_unbudgeted_row(plan.TASKS[name], runs, goal))
+    return table(UNBUDGETED_HEADING, rows)
+
+
+def _teachers(groups: Groups) -> str:
+    rows = []
+    for name, task in plan.LONG.items():
+        runs = groups[f"teachers/{name}" if task.teacher else f"scores/{name}/network"]
+        command = f"neuroevo train {plan.TASKS[name]} {task.teacher}".strip()
+        rows.append([f"`{command}`", _returns(runs), _costs(runs)[1]])
+    return table(("Teacher", "Seeds 0, 1, 2", "Time"), rows)
 
 
 def _defaults(groups: Groups) -> str:
@@ -125,48 +134,29 @@ def _defaults(groups: Groups) -> str:
     rows = []
     for name in plan.DEFAULTS_TASKS:
         env = plan.TASKS[name]
-        arms = [groups[f"studies/defaults/{arm}/{name}"] for arm in plan.DEFAULTS_ARMS]
-        preset = _median(groups[f"scores/{name}/network"])
-        if preset is None or not any(map(any, arms)):
+        runs = groups[f"studies/defaults/{name}"]
+        median, preset = _median(runs), _median(groups[f"scores/{name}/network"])
+        if preset is None or median is None:
             continue
-        row = [env, number(random_returns([env])[env]), number(preset)]
-        for runs in arms:
-            median = _median(runs)
-            share = "-" if median is None else _share(env, median, preset)
-            row += [share, _returns(runs)]
-        rows.append(row)
-    heading = ("Task", "Random", "Preset", "Defaults", "Seeds 0 to 4", "PGPE", "Seeds 0 to 4")
-    return table(heading, rows)
+        winners = ", ".join(run["algo"] for run in runs if run)
+        ends = [number(random_returns([env])[env]), number(preset)]
+        share = _share(env, median, preset)
+        rows.append([env, *ends, share, _returns(runs), winners, _costs(runs)[1]])
+    return table(("Task", "Random", "Preset", "Defaults", "Seeds 0, 1, 2", "From", "Time"), rows)
 
 
 def _ppo(groups: Groups) -> str:
-    rows = []
-    for name, goal in plan.PPO_GOALS.items():
-        runs = groups[f"scores/{name}-ppo/network"]
-        rows.append(
-            [plan.TASKS[name], _method(runs), _verdict(runs, goal), *_summary(runs), *_costs(runs)]
-        )
-    return table([column for column in SCORE_HEADING if column != "Budget"], rows)
-
-
-def _ppo_defaults(groups: Groups) -> str:
-    presets = {
-        env: _median(groups.get(f"scores/{name}/network", [None]))
-        for name, env in plan.TASKS.items()
-    }
-    rows = []
-    for env in plan.PPO_DEFAULTS_TASKS:
-        runs = groups[f"ppo-defaults/{env}"]
-        median, preset = _median(runs), presets.get(env)
-        share = "-" if median is None or preset is None else _share(env, median, preset)
-        rows.append([env, *_summary(runs), share, _costs(runs)[1]])
-    return table(("Task", "Median", "Seeds 0, 1, 2", "Of the way", "Time"), rows)
+    rows = [
+        _unbudgeted_row(plan.TASKS[name], groups[f"scores/{name}-ppo/network"], goal)
+        for name, goal in plan.PPO_GOALS.items()
+    ]
+    return table(UNBUDGETED_HEADING, rows)
 
 
 def _toys(groups: Groups) -> str:
     rows = []
     for space in SPACES:
-        medians = [_median(groups[f"toys/{arm}/{space}"]) for arm in plan.DEFAULTS_ARMS]
+        medians = [_median(groups[f"toys/{arm}/{space}"]) for arm in plan.TOY_ARMS]
         rows.append([space, *("-" if each is None else f"{abs(each):.0%}" for each in medians)])
     return table(("Action space", "Defaults", "PGPE"), rows)
 
@@ -279,9 +269,9 @@ def write_page(jobs: list[Job], records: dict[str, Record]) -> None:
     page = TEMPLATE.read_text().format(
         scores=_scores(groups),
         long=_long(groups),
+        teachers=_teachers(groups),
         ppo=_ppo(groups),
         defaults=_defaults(groups),
-        ppo_defaults=_ppo_defaults(groups),
         toys=_toys(groups),
         memory=_memory(groups),
         others=_others(groups),
@@ -289,11 +279,8 @@ def write_page(jobs: list[Job], records: dict[str, Record]) -> None:
         robot_learners=_robot_learners(groups),
         distillation=_distillation(groups),
         algorithms=_study(groups, "algorithms", ("Task", "Algorithm")),
-        racing=_study(groups, "racing", ("Task", "Search")),
         noise=_study(groups, "noise", ("Task", "Noise")),
-        population=_study(groups, "population", ("Budget", "Population")),
         pbt=_study(groups, "pbt", ("Task", "Learners")),
-        refining=_study(groups, "refining", ("Task", "Then")),
         offers=_study(groups, "offers", ("Task", "Offer", "Run")),
         peers=_peers(),
         machines=_machines(records.values()),

@@ -5,24 +5,20 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from evidence.jobs import ALGORITHM_TASKS, NOISE_TASKS, RACING_ARMS, TASKS
+from evidence.jobs import ALGORITHM_TASKS, NOISE_TASKS, TASKS
 from evidence.records import CURVE_POINTS, Record
 from neuroevo.system.plotting import color
 
 
 def plot_studies(groups: dict[str, list[Record]], path: Path) -> None:
     panels = {f"studies/algorithms/{name}/": TASKS[name] for name in ALGORITHM_TASKS}
-    panels |= {
-        "studies/population/30 M env steps/": "HalfCheetah-v5, GP by population",
-    }
-    panels |= {f"studies/racing/{name}/": f"{TASKS[name]}, racing" for name in RACING_ARMS}
     panels |= {f"studies/noise/{name}/": f"{TASKS[name]}, MLP 64x64" for name in NOISE_TASKS}
-    figure = Figure(figsize=(12, 9.6), layout="constrained")
+    figure = Figure(figsize=(12, 6.4), layout="constrained")
     figure.suptitle(
         "Best validation return so far: the median over seeds, and their range", fontsize=11
     )
     for index, (prefix, title) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(3, 3, index, title=title, xlabel="million env steps")
+        axes = figure.add_subplot(2, 3, index, title=title, xlabel="million env steps")
         arms = {
             group.removeprefix(prefix): runs
             for group, runs in groups.items()

@@ -94,8 +94,8 @@ def _curve(rows: list[Row]) -> list[float | None]:
 
 
 def run_job(job: Job) -> Record:
-    if job.source:
-        _train(job.source)  # only if its folder is gone
+    if job.teacher:
+        _train(job.teacher)  # only if its folder is gone
     _train(job)
     where = ("--sim", "fused") if job.group.startswith("studies") else ()
     scores = json.loads(

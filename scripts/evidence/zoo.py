@@ -39,7 +39,7 @@ def _made_with(job: Job) -> str:
 
 
 def _ship(path: Path, job: Job, record: Record) -> bool:
-    """Says whether the file changed. A policy gives way only to a better one of its kind."""
+    """Says whether the file changed. A policy gives way only to a better one."""
     notes = {
         "command": _made_with(job),
         "score": record["mean"],
@@ -48,10 +48,8 @@ def _ship(path: Path, job: Job, record: Record) -> bool:
     if not (job.folder / BEST).exists():
         return False
     policy = neuroevo.load(job.folder)
-    if path.exists():
-        shipped = neuroevo.load(path)
-        if shipped.details["score"] >= record["mean"] or shipped.kind != policy.kind:
-            return False
+    if path.exists() and neuroevo.load(path).details["score"] >= record["mean"]:
+        return False
     policy.details |= notes
     policy.save(path)
     return True

@@ -1,6 +1,7 @@
 """Models that mix every supported feature, against MuJoCo."""
 
 import copy
+import functools
 
 import mujoco
 import numpy as np
@@ -10,6 +11,9 @@ import torch
 from neuroevo.evaluation.check.agreement import visit
 from neuroevo.evaluation.check.checking import check_model
 from neuroevo.evaluation.variation import Variation
+from neuroevo.physics import forward
+from neuroevo.physics.linear.articulated import ArticulatedSystem
+from neuroevo.physics.linear.dense import DenseSystem
 from neuroevo.physics.model import GEOM_SHAPES, VARIABLE_FIELDS
 from neuroevo.physics.sensors.fields import FIELDS
 from neuroevo.physics.sensors.readers import SENSORS
@@ -32,6 +36,15 @@ def test_a_step_agrees_with_mujoco(seed):
     assert agreement.failed == 0
     assert agreement.median_error < 1e-4
     assert agreement.error_at_99_percent < 1e-2
+
+
+@pytest.mark.parametrize("seed", seeds([3], FIRST_SEARCHED_SEED))
+@pytest.mark.parametrize(
+    "system", [ArticulatedSystem, functools.partial(DenseSystem, sums_couplings=False)]
+)
+def test_either_way_of_solving_suits_any_model(seed, system, monkeypatch):
+    monkeypatch.setattr(forward, "system_for", lambda pose, inertias, _: system(pose, inertias))
+    test_a_step_agrees_with_mujoco(seed)
 
 
 @pytest.mark.parametrize("seed", seeds([20, 29], ROUGH_SEEDS.stop, FIRST_SEARCHED_SEED))
