@@ -198,10 +198,10 @@ def test_pruning_drops_a_redundant_term_and_its_twin_makes_up_for_it():
 def test_regrowing_adds_weighted_terms_and_keeps_the_values():
     x = np.random.default_rng(0).normal(size=(500, 3)).astype(np.float32)
     tree = parse_tree("x0 * x1 - 2 * x0")
-    search = PruningSearch(DistillSettings(), x, 21, key(0))
+    search = PruningSearch(DistillSettings(), x, 19, key(0))
     search.start([tree])
     search.regrow([[variable(0), variable(2), parse_tree("x1 * x2")]])  # the last has no room
-    (grown,) = search.within(21)
+    (grown,) = search.within(19)
     assert format_tree(grown).count("x2") == 1 and len(terms_of(grown)) == 4
     np.testing.assert_allclose(evaluate(grown, x), evaluate(tree, x), atol=1e-5)
 

@@ -1,10 +1,14 @@
 """The fused classic control tasks and the worker backend."""
 
+import functools
 import json
 import multiprocessing
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -60,15 +64,26 @@ def gp(device: str) -> Figures:
     }
 
 
+def _seconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
 def solve(device: str) -> Figures:
-    """Seconds for a whole process to solve CartPole with a warm cache, the median of 3."""
-    times = []
+    """Seconds for a whole process to solve CartPole with a warm cache, and for one to import torch.
+
+    Each is the median of 3.
+    """
+    importing = functools.partial(subprocess.run, [sys.executable, "-c", "import torch"])
+    pairs = []
     with tempfile.TemporaryDirectory() as folder:
         for run in range(4):
-            start = time.perf_counter()
-            command("train", "CartPole-v1", "--device", device, "--out", Path(folder, str(run)))
-            times.append(time.perf_counter() - start)
-    return {"seconds": statistics.median(times[1:])}
+            flags = ("--device", device, "--out", Path(folder, str(run)))
+            solving = functools.partial(command, "train", "CartPole-v1", *flags)
+            pairs.append((_seconds(solving), _seconds(importing)))
+    seconds, import_seconds = map(statistics.median, zip(*pairs[1:], strict=True))
+    return {"seconds": seconds, "import_seconds": import_seconds}
 
 
 def _trained_score(env: str, algo: str, seed: str, device: str) -> float:

@@ -23,6 +23,7 @@ LINEAR: Settings = {"algo": "pgpe", "policy": "linear", "episodes": 1}
 PLANAR = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
 OTHER_FUSED = (
     "Ant-v5",
+    "Humanoid-v5",
     "Swimmer-v5",
     "Reacher-v5",
     "InvertedPendulum-v5",
@@ -141,7 +142,7 @@ def fused(device: str) -> Figures:
     """Fused MuJoCo against --sim mujoco, with 128 members and a linear policy."""
     figures = {}
     settings = LINEAR | {"population": 128}
-    shortened = {"Reacher-v5": None, "Ant-v5": 60}  # None keeps the task's own limit
+    shortened = {"Reacher-v5": None, "Ant-v5": 60, "Humanoid-v5": 60}  # None keeps the limit
     for env in (*PLANAR, *OTHER_FUSED):
         ours = training_rate(env, 3, sim="fused", device=device, **settings)
         steps = shortened.get(env, 200)

@@ -50,6 +50,7 @@ def subjects() -> dict[str, Subject]:
     return {
         "Pusher": Subject("Pusher-v5", {}),
         "Go1": Subject(walk("go1", collisions="all"), WALKING, walk("go1")),
+        "Go2": Subject(walk("go2", collisions="all"), WALKING, walk("go2")),
         "G1": Subject(
             walk("g1", collisions="all"),
             WALKING | {"max_env_steps": 7_000_000},
