@@ -30,8 +30,6 @@ def blocks(page, language):
 )
 def test_samples_run(page, cli, tmp_path):
     """Blocks marked `sh` are quick. Long or many-machine commands are in blocks marked `bash`."""
-    for folder in ("envs", "examples"):
-        (tmp_path / folder).symlink_to(ROOT / folder, target_is_directory=True)
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("neuroevo "):
             assert cli(*shlex.split(line, comments=True)[1:]).out
@@ -43,6 +41,22 @@ def test_samples_run(page, cli, tmp_path):
             [sys.executable, "-c", "\n".join(samples)], capture_output=True, text=True
         )
         assert result.returncode == 0, result.stderr
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@every_page
+def test_links_to_headings_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
+    missing = [
+        (file, anchor)
+        for file, anchor in links
+        if anchor not in anchors(page.parent / (file or page.name))
+    ]
+    assert missing == []
 
 
 @every_page

@@ -10,7 +10,7 @@ VERSION = "0.1.0"
 ON_WINDOWS = sys.platform == "win32"
 
 
-def data_folder(name: Literal["cuda", "envs", "policies"]) -> Path:
+def data_folder(name: Literal["cuda", "envs", "examples", "policies"]) -> Path:
     """Finds a folder that sits beside the package in a checkout and inside it in an install."""
     package = Path(__file__).parents[1]
     installed = package / "data" / name
@@ -18,8 +18,8 @@ def data_folder(name: Literal["cuda", "envs", "policies"]) -> Path:
 
 
 def shipped_file(path: Path) -> Path:
-    """Returns the path, or the installed package's copy if only that has this envs/NAME."""
-    if path.parts[:1] != ("envs",) or path.exists():
+    """Returns the path, or the installed package's copy if only that has this example file."""
+    if path.parts[:1] not in (("envs",), ("examples",)) or path.exists():
         return path
     shipped = data_folder("envs").parent / path
     return shipped if shipped.is_file() else path

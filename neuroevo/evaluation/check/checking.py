@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -21,6 +22,7 @@ from neuroevo.physics.support.blockers import (
     short_solver,
 )
 from neuroevo.physics.support.naming import Blocker
+from neuroevo.system.resources import shipped_file
 from neuroevo.tasks.catalog import name_of, open_task
 from neuroevo.tasks.mujoco.arrays import Array
 from neuroevo.tasks.mujoco.keyframe import with_mocap_of_key
@@ -158,4 +160,4 @@ def check(name: str, env_args: Mapping[str, Any], states: int) -> Findings:
             return check_task(task, name, states)
     if env_args:
         raise UserError("--env-args are for a task, and a model file takes none")
-    return check_model(_load_model(name), name, states)
+    return check_model(_load_model(str(shipped_file(Path(name)))), name, states)
