@@ -64,6 +64,9 @@ def test_an_install_trains_and_replays_without_a_compiler(route, tmp_path):
     )
     run(venv / "bin/neuroevo", "train", "CartPole-v1", "--out", "run", **options)
     run(venv / "bin/neuroevo", "train", "Blackjack-v1", "--algo=gp", "--generations=1", **options)
+    example = ("examples/reactor.py:Reactor", "--generations=1", "--test-episodes=0", "--out=tank")
+    run(venv / "bin/neuroevo", "train", *example, **options)
+    run(venv / "bin/neuroevo", "replay", "tank", "--episodes=1", **options)
     for policy in ("run", "cartpole"):
         scores = json.loads(run(venv / "bin/neuroevo", "replay", policy, "--json", **options))
         assert scores["mean"] >= 475

@@ -30,7 +30,8 @@ _CLASSES_ONLY = ("gymnasium", "gym", "mujoco", "neuroevo", "torch")
 def _is_user_file(file: str | None) -> bool:
     if file is None:
         return False
-    is_example = Path(file).resolve().is_relative_to(data_folder("envs").resolve())
+    shipped = (data_folder("envs").resolve(), data_folder("examples").resolve())
+    is_example = any(map(Path(file).resolve().is_relative_to, shipped))
     return is_example or user_code.is_user_code(Path(file))
 
 

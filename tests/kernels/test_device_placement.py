@@ -91,6 +91,29 @@ def test_an_archive_stays_on_the_gpu(search, policy, train):
     compare_devices(scenario)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"algo": "ppo", "num_envs": 8, "refine_after": 2, "refine_population": 8},
+        {"try_ppo": "always"},
+    ],
+    ids=["refinement", "trial"],
+)
+def test_a_network_is_handed_over_on_the_gpu(settings, monkeypatch):
+    monkeypatch.setattr("neuroevo.training.relay.TRIAL_GENERATIONS", 2)
+    small = {"eval_every": 2, "eval_episodes": 2, "test_episodes": 0, "quiet": True}
+    with on_the_gpu():
+        half = neuroevo.train("Pendulum-v1", device=GPU, generations=3, **small | settings)
+        rows = neuroevo.resume(half, generations=6, quiet=True).history
+    assert ("kl" in rows[1]) != ("kl" in rows[2])
+
+
+def test_stuck_outputs_are_freed_on_the_gpu(train, monkeypatch):
+    monkeypatch.setattr("neuroevo.training.evolution.CHECK_EVERY", 2)
+    monkeypatch.setattr("neuroevo.training.stuck_outputs.STUCK_SHARE", 0)
+    compare_devices(lambda device: outcome(train(device=device, generations=6))[0])
+
+
 @every_search
 def test_a_run_resumes_on_the_gpu_on_the_cpu_and_on_the_gpu_again(search, train):
     expected = outcome(train(device="cpu", generations=8, **search))

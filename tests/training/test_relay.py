@@ -80,6 +80,12 @@ def test_a_generation_that_is_far_smaller_than_ppos_gets_no_trial():
     assert not ppo_generations(run)
 
 
+def test_two_ranks_hold_a_trial_as_one_does(monkeypatch):
+    monkeypatch.setattr(relay, "TRIAL_GENERATIONS", 100)  # as the other process has it
+    one, two = (trial(PPO_WINS, 104, processes=count) for count in (1, 2))
+    assert ppo_generations(two) and outcome(two.path) == outcome(one.path)
+
+
 def test_a_trial_that_cannot_run_is_refused():
     with pytest.raises(UserError, match="--try-ppo always does not go with --islands"):
         trial(PPO_WINS, islands=2)
