@@ -6,7 +6,6 @@ a weight being zero is Optimal Brain Surgeon (Hassibi and Stork, 1993): weight^2
 cost, and the other weights make up for it.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from neuroevo.distillation.settings import DistillSettings
 from neuroevo.kernels.random import Key
 from neuroevo.trees.forest import Forest
 from neuroevo.trees.functions import CONSTANT
-from neuroevo.trees.sums import terms_of, total, weighted_terms
+from neuroevo.trees.sums import feature_weights, terms_of, total
 from neuroevo.trees.tree import Tree, apply, constant, constants_of, with_constants
 from neuroevo.trees.tuning import sensitivities
 
@@ -136,9 +135,9 @@ class PruningSearch:
         change = float(search.sigma * (self.metric * search.covariance).sum().sqrt())
         trees = []
         for tree, new in zip(self._filled(self.shape, search.center), features, strict=True):
-            weights: defaultdict[Tree, float] = defaultdict(float)
-            for weight, feature in [(0.0, ()), *weighted_terms(tree), *((0.0, f) for f in new)]:
-                weights[feature] += weight
+            weights: dict[Tree, float] = {(): 0.0, **feature_weights(tree)}
+            for feature in new:
+                weights.setdefault(feature, 0.0)
             terms = [
                 apply("mul", constant(weight), feature) if feature else constant(weight)
                 for feature, weight in weights.items()

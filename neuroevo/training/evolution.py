@@ -90,10 +90,11 @@ class EvolutionLearner(Learner):
 
     def _free_stuck_outputs(self, generation: int) -> dict[int, int]:
         """Now and then finds each center's `constants` anew. Returns its env steps, by slot."""
-        if generation % CHECK_EVERY or not can_get_stuck(self.context):
+        is_built_in = self.context.config.algo in ALGORITHMS
+        if generation % CHECK_EVERY or not (is_built_in and can_get_stuck(self.context)):
             return {}
         centers = self.searches.location().centers
-        if centers is None or self.context.config.algo not in ALGORITHMS:
+        if centers is None:
             return {}
         scalings = download(self.normalizers.scaling)
         seeds = self._training_seeds(generation)

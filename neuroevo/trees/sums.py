@@ -37,7 +37,7 @@ def terms_of(tree: Tree) -> list[Tree]:
     return terms
 
 
-def weighted_terms(tree: Tree) -> Iterator[tuple[float, Tree]]:
+def _weighted_terms(tree: Tree) -> Iterator[tuple[float, Tree]]:
     """Yields each term's weight and feature, from left to right. A constant's feature is empty."""
     sizes = subtree_sizes(tree)
     pending = [(0, 1.0)]  # where a subtree starts, and its sign in the whole
@@ -60,15 +60,21 @@ def weighted_terms(tree: Tree) -> Iterator[tuple[float, Tree]]:
             yield sign, term
 
 
+def feature_weights(tree: Tree) -> dict[Tree, float]:
+    """Returns the total weight of each feature of a sum. A constant's feature is empty."""
+    weights: defaultdict[Tree, float] = defaultdict(float)
+    for weight, feature in _weighted_terms(tree):
+        weights[feature] += weight
+    return weights
+
+
 def merge_terms(tree: Tree) -> Tree:
     """Simplifies a tree, and adds up its like terms if that is shorter.
 
     This regroups arithmetic, so the result may round differently.
     """
     tree = simplify(tree)
-    weights: defaultdict[Tree, float] = defaultdict(float)
-    for weight, feature in weighted_terms(tree):
-        weights[feature] += weight
+    weights = feature_weights(tree)
     if max(map(abs, weights.values())) > 1e38:  # at the end of float32's range
         return tree
 
