@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from neuroevo.codegen.graph import Graph, current_graph
 from neuroevo.codegen.opcodes import Node, Op, Operand, Role
-from neuroevo.codegen.passes import fuse_products
+from neuroevo.codegen.passes import fuse_products, share_arrays
 from neuroevo.codegen.symbols import Symbol, Value, as_float, is_same, is_zero, operand, record
 
 _TINY = 2.0**-126  # the least float32 that has all its digits
@@ -171,4 +171,4 @@ class FoldingGraph(Graph):
         return node
 
     def optimized(self) -> list[Node]:
-        return fuse_products(super().optimized())
+        return share_arrays(fuse_products(super().optimized()))

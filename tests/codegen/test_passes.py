@@ -4,8 +4,9 @@ import pytest
 
 from neuroevo.codegen.flow import assign, loop, read, when
 from neuroevo.codegen.graph import Graph
+from neuroevo.codegen.memory import Array
 from neuroevo.codegen.opcodes import Op, Slot
-from neuroevo.codegen.passes import fuse_products, remove_dead_code
+from neuroevo.codegen.passes import fuse_products, remove_dead_code, share_arrays
 
 
 @pytest.fixture
@@ -76,3 +77,40 @@ def test_a_product_does_not_move_into_a_loop(graph):
         total = product + turn
     assert product.node in fuse_products(graph.nodes)
     assert total.node.op is Op.ADD
+
+
+def use(array):
+    array.write(0, read(Slot("a")))
+    assign(Slot("y"), array.load(1))
+
+
+def lengths(graph):
+    return [node.operands[0] for node in share_arrays(graph.nodes) if node.op is Op.NUMBERS]
+
+
+def test_an_array_takes_the_memory_of_a_dead_one(graph):
+    first = Array(3)
+    use(first)
+    with loop(2):
+        use(Array(5))
+    assert lengths(graph) == [5]
+    stores = [node for node in graph.nodes if node.op is Op.STORE]
+    assert [store.operands[0] for store in stores] == [first.columns[0].node] * 2
+
+
+def test_an_array_lives_until_the_end_of_a_loop_that_uses_it(graph):
+    carried = Array(3)
+    with loop(2):
+        use(carried)
+        use(Array(5))
+    assert lengths(graph) == [3, 5]
+
+
+def test_an_array_does_not_take_memory_that_is_out_of_scope_or_taken(graph):
+    with loop(2):
+        use(Array(2))
+    use(Array(3))
+    both = Array(4), Array(5)
+    for array in both:
+        use(array)
+    assert lengths(graph) == [2, 4, 5]

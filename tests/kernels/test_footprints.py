@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
         ("HalfCheetah-v5", "linear", 96_000, 1450, 500),
         ("HalfCheetah-v5", "mlp 64x64, rank 1", 138_000, 1950, 500),
         ("Ant-v5", "linear", 172_000, 5700, 2100),
-        pytest.param("Humanoid-v5", "linear", 370_000, 11_800, 6200, marks=pytest.mark.exhaustive),
+        pytest.param("Humanoid-v5", "linear", 370_000, 10_700, 6200, marks=pytest.mark.exhaustive),
     ],
 )
 def test_a_rollout_stays_small(env, controller, code, stack, spills):
