@@ -52,7 +52,7 @@ NE_FUNCTION V dot(Factors left, Inputs x) {
 }
 
 // Neurons [first, first + COUNT) of a layer, accumulated side by side. `projections` holds each left[k] . x.
-template <int IN, int OUT, int COUNT, bool HIDDEN, class V, class P, class Inputs, class Outputs>
+template <int IN, int OUT, int COUNT, bool ACTIVATES, class V, class P, class Inputs, class Outputs>
 NE_FUNCTION void neurons(P parameters, const V* projections, Inputs x, Outputs y, int first) {
   const auto weights = parameters.weights + first;
   V sums[COUNT];
@@ -69,21 +69,27 @@ NE_FUNCTION void neurons(P parameters, const V* projections, Inputs x, Outputs y
       NE_UNROLL for (int j = 0; j < COUNT; j++) sums[j] = fma(right[k * OUT + j], projections[k], sums[j]);
     }
   }
-  if constexpr (HIDDEN) NE_ACTIVATION<COUNT>(sums);
+  if constexpr (ACTIVATES) NE_ACTIVATION<COUNT>(sums);
   NE_UNROLL for (int j = 0; j < COUNT; j++) y[first + j] = sums[j];
 }
 
 // V is the type of the values: a float, or a lane.
 template <int IN, int OUT, bool HIDDEN, class V, class P, class Inputs, class Outputs>
 NE_FUNCTION void layer(P parameters, Inputs x, Outputs y) {
-  // As many sums as fit in registers. A narrow layer is better off with equal blocks.
-  constexpr int BLOCK = sizeof(V) == sizeof(float) ? 32 : OUT >= 64 ? 13 : 8;
+  // A wide layer of lanes fills the registers with sums, so its activation gets a pass of its own.
+  constexpr bool FILLS_REGISTERS = sizeof(V) > sizeof(float) && OUT >= 64;
+  constexpr int BLOCK = sizeof(V) == sizeof(float) ? 32 : FILLS_REGISTERS ? 12 : 8;
+  constexpr bool ACTIVATES = HIDDEN && !FILLS_REGISTERS;
   V projections[RANK + 1];
   NE_ROLLED for (int k = 0; k < RANK; k++) projections[k] = dot<IN, V>(parameters.factors + k * IN, x);
   repeat<OUT / BLOCK, UNROLLED<IN * OUT>>([&](int block) __attribute__((always_inline)) {
-    neurons<IN, OUT, BLOCK, HIDDEN>(parameters, projections, x, y, block * BLOCK);
+    neurons<IN, OUT, BLOCK, ACTIVATES>(parameters, projections, x, y, block * BLOCK);
   });
-  if constexpr (OUT % BLOCK != 0) neurons<IN, OUT, OUT % BLOCK, HIDDEN>(parameters, projections, x, y, OUT - OUT % BLOCK);
+  if constexpr (OUT % BLOCK != 0) neurons<IN, OUT, OUT % BLOCK, ACTIVATES>(parameters, projections, x, y, OUT - OUT % BLOCK);
+  if constexpr (HIDDEN && FILLS_REGISTERS) {
+    NE_ROLLED for (int j = 0; j + 8 <= OUT; j += 8) NE_ACTIVATION<8>(y + j);
+    NE_ROLLED for (int j = OUT - OUT % 8; j < OUT; j++) NE_ACTIVATION<1>(y + j);
+  }
 }
 
 }  // namespace ne
