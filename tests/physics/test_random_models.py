@@ -1,7 +1,6 @@
 """Models that mix every supported feature, against MuJoCo."""
 
 import copy
-import functools
 
 import mujoco
 import numpy as np
@@ -39,9 +38,7 @@ def test_a_step_agrees_with_mujoco(seed):
 
 
 @pytest.mark.parametrize("seed", seeds([3], FIRST_SEARCHED_SEED))
-@pytest.mark.parametrize(
-    "system", [ArticulatedSystem, functools.partial(DenseSystem, sums_couplings=False)]
-)
+@pytest.mark.parametrize("system", [ArticulatedSystem, DenseSystem])
 def test_either_way_of_solving_suits_any_model(seed, system, monkeypatch):
     monkeypatch.setattr(forward, "system_for", lambda pose, inertias, _: system(pose, inertias))
     test_a_step_agrees_with_mujoco(seed)

@@ -2,7 +2,7 @@
 
 from neuroevo.physics.kinematics import Pose
 from neuroevo.physics.linear.articulated import ArticulatedSystem
-from neuroevo.physics.linear.dense import DenseSystem
+from neuroevo.physics.linear.dense import CoupledDenseSystem, DenseSystem
 from neuroevo.physics.linear.system import System
 from neuroevo.physics.links import Inertia
 
@@ -19,9 +19,9 @@ def system_for(pose: Pose, inertias: list[Inertia], couplings: int) -> System:
         return ArticulatedSystem(pose, inertias)
     # Loose objects and closed loops keep many couplings in use.
     if (model.ntree > 1 or model.eq_active0.any()) and couplings > FEW_COUPLINGS:
-        return DenseSystem(pose, inertias, sums_couplings=True)
+        return CoupledDenseSystem(pose, inertias)
     # A model without a quaternion may be planar, which makes the articulated solve very cheap.
     depth = max(len(mechanism.ancestry(link)) for link in range(model.nv))
     if mechanism.quaternions and depth <= MAX_DENSE_DEPTH:
-        return DenseSystem(pose, inertias, sums_couplings=False)
+        return DenseSystem(pose, inertias)
     return ArticulatedSystem(pose, inertias)

@@ -86,12 +86,11 @@ class _Factors:
 
 
 class DenseSystem(System):
-    """With `sums_couplings` the couplings go into H too, and fill in its zeros."""
+    """Keeps the tree's zeros in H, and corrects the solution for the couplings."""
 
-    def __init__(self, pose: Pose, inertias: list[Inertia], sums_couplings: bool) -> None:
+    def __init__(self, pose: Pose, inertias: list[Inertia]) -> None:
         super().__init__(pose, inertias)
         mechanism = pose.mechanism
-        self.sums_couplings = sums_couplings
         self.axes, self.basis = world_spins(pose, mechanism.quaternions)
         self.mass = _mass_matrix(pose, inertias, self.axes)
 
@@ -115,15 +114,6 @@ class DenseSystem(System):
             Array(len(dofs), depth + 2) for depth, dofs in enumerate(self.dofs_by_depth)
         ]
         self.in_memory: set[int] = set()
-        self.summed = SummedCouplings(len(forces))
-        if self.sums_couplings:
-            self._couplings = None
-
-    def _add_coupling(self, jacobian: np.ndarray, stiffness: np.ndarray) -> None:
-        if self.sums_couplings:
-            self.summed.add(jacobian @ self.basis.T, stiffness)
-        else:
-            super()._add_coupling(jacobian, stiffness)
 
     def add_on_link(self, link: int, stiffness: np.ndarray, wrench: np.ndarray) -> None:
         assert not self.in_memory
@@ -174,11 +164,27 @@ class DenseSystem(System):
                 matrix[spins] = self.basis[spins] @ matrix[spins] @ self.basis[spins].T
         return matrix
 
+    def _whole_matrix(self) -> np.ndarray:
+        return self.matrix + self._diagonal_matrix()
+
     def _factor(self) -> _Factors:
         for dof in sorted(self.in_memory):
             depth, place = self._place(dof)
             row = self.rows_by_depth[depth].read(place)
             self.matrix[dof, self.paths[dof]] = row[:-1]
             self.link_forces[dof] = row[-1]
-        lower = self.matrix + self._diagonal_matrix() + self.summed.matrix()
+        lower = self._whole_matrix()
         return _Factors(self, lower, self.link_forces + self.basis @ self.direct_forces())
+
+
+class CoupledDenseSystem(DenseSystem):
+    """Adds the couplings to H, where they fill in its zeros."""
+
+    def _reset_couplings(self, rows: int, size: int) -> None:
+        self.summed = SummedCouplings(size)
+
+    def _add_coupling(self, jacobian: np.ndarray, stiffness: np.ndarray) -> None:
+        self.summed.add(jacobian @ self.basis.T, stiffness)
+
+    def _whole_matrix(self) -> np.ndarray:
+        return super()._whole_matrix() + self.summed.matrix()

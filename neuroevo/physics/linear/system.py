@@ -74,6 +74,7 @@ class System(ABC):
     def __init__(self, pose: Pose, inertias: list[Inertia]) -> None:
         self.pose = pose
         self.link_inertias = inertias
+        self._couplings: RankOneCouplings | None = None
 
     def reset(self, forces: np.ndarray, base: np.ndarray, couplings: int) -> None:
         """Sets H to the mass matrix M, and f to forces - M base.
@@ -83,7 +84,10 @@ class System(ABC):
         self.diagonal = vector(*self.pose.mechanism.model.dof_armature)
         self.forces = forces - self.diagonal * base
         self._coupled_forces = Cells(zeros(len(forces) if couplings else 0))
-        self._couplings = RankOneCouplings(couplings, len(forces)) if couplings else None
+        self._reset_couplings(couplings, len(forces))
+
+    def _reset_couplings(self, rows: int, size: int) -> None:
+        self._couplings = RankOneCouplings(rows, size) if rows else None
 
     @abstractmethod
     def add_on_link(self, link: int, stiffness: np.ndarray, wrench: np.ndarray) -> None:
