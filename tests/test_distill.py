@@ -200,10 +200,19 @@ def test_regrowing_adds_weighted_terms_and_keeps_the_values():
     tree = parse_tree("x0 * x1 - 2 * x0")
     search = PruningSearch(DistillSettings(), x, 19, key(0))
     search.start([tree])
-    search.regrow([[variable(0), variable(2), parse_tree("x1 * x2")]])  # the last has no room
+    search.regrow([[variable(0), variable(2), parse_tree("x1 * x2")]], 19)  # the last has no room
     (grown,) = search.within(19)
     assert format_tree(grown).count("x2") == 1 and len(terms_of(grown)) == 4
     np.testing.assert_allclose(evaluate(grown, x), evaluate(tree, x), atol=1e-5)
+
+
+def test_regrowing_leaves_a_formula_whose_one_term_fills_the_limit():
+    x = np.random.default_rng(0).normal(size=(500, 3)).astype(np.float32)
+    tree = parse_tree("(x0 + x1) * x2")
+    search = PruningSearch(DistillSettings(), x, 19, key(0))
+    search.start([tree])
+    search.regrow([[variable(0)]], len(tree))
+    assert search.within(len(tree)) == [tree]
 
 
 @pytest.mark.slow

@@ -61,6 +61,25 @@ def _without_a_term(belief: Belief, output: int) -> Belief:
     return Belief(trees, mean[kept], covariance[kept][:, kept])
 
 
+def _with_features(tree: Tree, features: Sequence[Tree], capacity: int, limit: int) -> Tree:
+    """Returns the tree as a weighted sum of up to `capacity` nodes, with new terms of weight 0.
+
+    It stays as it is if one of its own terms would exceed the limit, since pruning would drop that.
+    """
+
+    def term(feature: Tree, weight: float) -> Tree:
+        return apply("mul", constant(weight), feature) if feature else constant(weight)
+
+    weights: dict[Tree, float] = {(): 0.0, **feature_weights(tree)}
+    terms = [term(feature, weight) for feature, weight in weights.items()]
+    if max(map(len, terms)) > limit:
+        return tree
+    terms += [term(feature, 0.0) for feature in dict.fromkeys(features) if feature not in weights]
+    while len(total(terms)) > capacity and len(terms) > 1:
+        terms.pop()
+    return total(terms)
+
+
 class PruningSearch:
     """CMA-ES with pruning, on the host. It measures the actions at `states` [rows, inputs]."""
 
@@ -129,22 +148,14 @@ class PruningSearch:
         belief = self._pruned(limit, terms)
         self.start(self._filled(belief.trees, belief.mean), belief.covariance)
 
-    def regrow(self, features: Sequence[Sequence[Tree]]) -> None:
+    def regrow(self, features: Sequence[Sequence[Tree]], limit: int) -> None:
         """Gives each tree those of its new features that fit, with no weight, and searches on."""
         search = self.search
         change = float(search.sigma * (self.metric * search.covariance).sum().sqrt())
-        trees = []
-        for tree, new in zip(self._filled(self.shape, search.center), features, strict=True):
-            weights: dict[Tree, float] = {(): 0.0, **feature_weights(tree)}
-            for feature in new:
-                weights.setdefault(feature, 0.0)
-            terms = [
-                apply("mul", constant(weight), feature) if feature else constant(weight)
-                for feature, weight in weights.items()
-            ]
-            while len(total(terms)) > self.capacity and len(terms) > 1:
-                terms.pop()
-            trees.append(total(terms))
+        trees = [
+            _with_features(tree, new, self.capacity, limit)
+            for tree, new in zip(self._filled(self.shape, search.center), features, strict=True)
+        ]
         self.start(trees, change=max(change, self.settings.sigma))
 
     def ask(self) -> Forest:

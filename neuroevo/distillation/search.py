@@ -106,7 +106,7 @@ class Distillation(Algorithm[Forest, DistillSettings]):
             terms = math.ceil(self.limit / 32)  # about ten prunings, whatever the limit
             self.leader.prune(self.limit, terms)
         elif self._regrows:
-            self.leader.regrow(self._new_features())
+            self.leader.regrow(self._new_features(), self.limit)
         self._leader_changed()
         self.genetic.immigrate(self._champion.arrays, "worst", self.key("leader"))
 
