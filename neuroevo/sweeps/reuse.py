@@ -75,7 +75,7 @@ def require_same_code(jobs: Sequence[Job]) -> None:
         if not (job.folder / CONFIG).exists():
             continue
         # A run fills in these where its sweep left them open.
-        filled = {"sim", "max_episode_steps", "init"}
+        filled = {"sim", "max_episode_steps", "init", "try_ppo"}
         edited = set(changed_settings(read_config(job.folder / CONFIG), job.config.flat())) - filled
         if edited:
             _refuse(job, f"another {flag(min(edited))}")

@@ -137,6 +137,14 @@ def test_a_sweep_tells_functions_apart_and_redoes_a_deleted_run():
     assert neuroevo.replay(runs[1], heavy).mean == pytest.approx(runs[1].summary["test_return"])
 
 
+@pytest.mark.slow
+def test_a_sweep_counts_its_runs_for_which_ppo_was_left_out(cli):
+    small = ("--preset", "none", "--policy", "recurrent", "--generations", 1, "--seeds", 1)
+    cli("sweep", "CartPole-v1", *small, "--out", "study")
+    assert states(cli("sweep", "CartPole-v1", *small, "--out", "study")) == ["skipped"]
+
+
+@pytest.mark.slow
 def test_a_begun_sweep_keeps_its_settings_when_a_preset_changes(cli):
     shutil.copytree(ROOT / "tests/fixtures/format1/sweep", "sweep")
     runs = Path("sweep/Pendulum-v1/ars")
