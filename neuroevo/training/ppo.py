@@ -10,6 +10,7 @@ from torch import Tensor
 from neuroevo.algorithms.base import State, require_fit
 from neuroevo.algorithms.ppo.networks import Networks
 from neuroevo.algorithms.ppo.settings import ACTION_SPACES, PPOSettings
+from neuroevo.algorithms.ppo.sparsity import MOST_INPUTS
 from neuroevo.algorithms.ppo.symmetry import Symmetry
 from neuroevo.algorithms.ppo.update import PPO, Agent
 from neuroevo.controllers.groups import Groups
@@ -56,9 +57,14 @@ class PPOLearner(Learner):
             controller, task.info.actions, observed, settings.critic_hidden, context.device
         )
         self._require_memory(networks)
+        if settings.max_inputs and networks.actor[0] > MOST_INPUTS:
+            raise UserError(
+                f"--max-inputs chooses from at most {MOST_INPUTS:,} inputs, and the policy has "
+                f"{networks.actor[0]:,}; name fewer with --inputs"
+            )
         start = context.problem.start
         self.first_genome = start.member(context.device).genomes[0] if start else None
-        symmetry = self._symmetry(networks) if settings.mirror else None
+        symmetry = self._symmetry(networks) if settings.mirror and not settings.max_inputs else None
         self.ppo = PPO(networks, symmetry, warms_up=start is not None)
         self.collectors: dict[int, Collector] = {}  # by island, for as long as the run lasts
         if context.exchange.layout.sharded:
@@ -163,7 +169,10 @@ class PPOLearner(Learner):
             )
 
     def candidates(self) -> Groups:
-        genomes = [self.ppo.networks.genome(state.agent.parameters) for state in self.states]
+        genomes = [
+            self.ppo.genome(state.agent, _settings(island))
+            for state, island in zip(self.states, self.islands, strict=True)
+        ]
         return Groups.singles(DensePopulation(torch.stack(genomes)))
 
     def snapshot(self) -> Callable[[], list[State]]:
@@ -173,6 +182,11 @@ class PPOLearner(Learner):
             agent._asdict() | prefixed("worlds/", worlds | {"counts": counts})
             for agent, worlds, counts in states
         ]
+
+    @staticmethod
+    def has_saved(state: State) -> bool:
+        """Returns whether an island's state is one of PPO's snapshots."""
+        return state.keys() >= set(Agent._fields)
 
     def load(self, states: Sequence[State]) -> None:
         for slot, saved in enumerate(states):

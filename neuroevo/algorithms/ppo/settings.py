@@ -1,5 +1,6 @@
 """The settings of PPO, by the names that other libraries give them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -7,10 +8,11 @@ from typing import Any, ClassVar
 from neuroevo.errors import UserError
 from neuroevo.settings.algorithm import AlgorithmSettings
 from neuroevo.settings.conditions import above_zero
-from neuroevo.settings.fields import fields_of, option
+from neuroevo.settings.fields import Condition, fields_of, option
 from neuroevo.system.console import counted
 
 ACTION_SPACES = ("Box", "Discrete", "MultiDiscrete")
+UNPRUNED = Condition(lambda values: not values["max_inputs"], "with --max-inputs")
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class PPOSettings(AlgorithmSettings):
         "critic_hidden",
         "critic_inputs",
         "mirror",
+        *("max_inputs", "pruning_generations"),
         *("refine_after", "refine_population", "refine_sigma"),
     )
     PERTURBED = ("learning_rate", "target_kl", "entropy_coef", "clip_range", "gamma", "gae_lambda")
@@ -63,7 +66,15 @@ class PPOSettings(AlgorithmSettings):
         (), "widths of the critic's hidden layers; by default the policy's, or else 64 64", low=1
     )
     critic_inputs: bool = option(True, "give the critic the task's inputs for it, if it has any")
-    mirror: bool = option(True, "keep the policy symmetric, if the task has a mirror symmetry")
+    mirror: bool = option(
+        True, "keep the policy symmetric, if the task has a mirror symmetry", when=[UNPRUNED]
+    )
+    max_inputs: int = option(
+        0, "inputs that each action of a linear policy reads once it is pruned; 0 for all", low=0
+    )
+    pruning_generations: int = option(
+        500, "generations by which that pruning has ended", low=1, when=[above_zero("max_inputs")]
+    )
     refine_after: int = option(
         0, "generations after which OpenAI-ES goes on from the best policy; 0 for never", low=0
     )
@@ -80,6 +91,10 @@ class PPOSettings(AlgorithmSettings):
     def check(self) -> None:
         if self.refine_population % 2:
             raise UserError(f"--refine-population {self.refine_population} must be even")
+        if self.max_inputs and self.refine_after:
+            raise UserError(
+                "--refine-after would undo the pruning of --max-inputs; `distill` the run instead"
+            )
         if self.minibatches > self.batch_size:
             raise UserError(
                 f"--minibatches {self.minibatches} is more than the {self.batch_size} steps of "
@@ -90,6 +105,8 @@ class PPOSettings(AlgorithmSettings):
         if policy not in ("linear", "mlp"):
             remedy = "; train an mlp and `distill` it" if policy == "tree" else ""
             raise UserError(f"--algo ppo trains --policy mlp or linear, not {policy}{remedy}")
+        if self.max_inputs and policy != "linear":
+            raise UserError("--max-inputs prunes a linear policy; add --policy linear")
 
     @property
     def batch_size(self) -> int:
@@ -109,6 +126,11 @@ class PPOSettings(AlgorithmSettings):
         if not self.anneal_generations:
             return 1.0
         return min(1.0, 0.1 + 2 * max(1 - generation / self.anneal_generations, 0))
+
+    def input_limit(self, inputs: int, generation: int) -> int:
+        """Returns how many inputs an action may read: all for a third of the way, then fewer."""
+        share = min(max(1.5 * generation / self.pruning_generations - 0.5, 0), 1)
+        return math.ceil(self.max_inputs * (inputs / self.max_inputs) ** (1 - share))
 
     def perturbed(self, draws: Sequence[float]) -> dict[str, Any]:
         """Changes about half of the settings by a factor of 0.7 to 1.4."""

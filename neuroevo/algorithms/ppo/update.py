@@ -1,4 +1,4 @@
-"""PPO's update (Schulman et al., 2017). It never waits for the device, and replaces its state."""
+"""PPO's update (Schulman et al., 2017). It replaces its state, and waits only to prune."""
 
 import math
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from torch import Tensor
 from neuroevo.algorithms.ppo.gradients import LossGradient, Samples, estimate_values
 from neuroevo.algorithms.ppo.networks import Networks
 from neuroevo.algorithms.ppo.settings import PPOSettings
+from neuroevo.algorithms.ppo.sparsity import pruned, unpruned, with_largest_weights
 from neuroevo.algorithms.ppo.symmetry import Symmetry
 from neuroevo.controllers.normalizer import INPUT_CLIP, Normalizer
 from neuroevo.controllers.segment import Segment, StochasticPolicy
@@ -85,6 +86,13 @@ class PPO:
             networks.genome(agent.parameters), networks.log_std(agent.parameters), scaling
         )
 
+    def genome(self, agent: Agent, settings: PPOSettings) -> Tensor:
+        """Returns the actor as a network. Until pruning ends, that has only its largest weights."""
+        parameters = agent.parameters
+        if settings.max_inputs:
+            parameters = with_largest_weights(self.networks, parameters, settings.max_inputs)
+        return self.networks.genome(parameters)
+
     def update(
         self, agent: Agent, segment: Segment, settings: PPOSettings, key: Key, normalizes: bool
     ) -> tuple[Agent, dict[str, Tensor]]:
@@ -94,6 +102,8 @@ class PPO:
         features, moments = self._features(agent, segment)
         agent, samples, explained = self._estimate(agent, segment, features, counts, settings)
         agent, statistics = self._descend(agent, samples, settings, key)
+        if settings.max_inputs:
+            agent = self._prune(agent, features, settings)
         statistics = statistics * (counts.numel() / count.clamp(min=1))
         metrics = {name: statistics[place] for name, place in STATISTICS.items()}
         metrics |= {"explained_variance": explained, "learning_rate": agent.learning_rate}
@@ -185,17 +195,30 @@ class PPO:
             math.log(settings.sigma),
         )
         statistics = torch.zeros_like(latest)
+        mask = unpruned(networks, agent.parameters) if settings.max_inputs else None
         for step, rows in enumerate(_shuffled_rows(samples.events.numel(), key, settings)):
             gradient.compute(rows)
             if step >= len(numbers) - settings.minibatches:
                 statistics += latest
             if self.symmetry:
                 self.symmetry.symmetrize(slopes)
+            if mask is not None:
+                slopes *= mask
             for part, norm in parts:
                 torch.linalg.vector_norm(part, out=norm)
             rates.copy_(schedule[step])
             take_step()
         return agent, statistics / settings.minibatches
+
+    def _prune(self, agent: Agent, features: Tensor, settings: PPOSettings) -> Agent:
+        inputs = self.networks.actor[0]
+        generation = int(agent.progress[0])
+        limit = settings.input_limit(inputs, generation)
+        if limit == settings.input_limit(inputs, generation - 1):
+            return agent
+        parameters = pruned(self.networks, agent.parameters, features, limit)
+        moments = agent.moments * unpruned(self.networks, parameters)
+        return agent._replace(parameters=parameters, moments=moments)
 
     def _adapt_rate(self, agent: Agent, kl: Tensor, settings: PPOSettings) -> Agent:
         """Moves the learning rate a step toward the one that would have met the target KL."""
