@@ -101,6 +101,7 @@ class Simulator(abc.ABC):
     """
 
     suits_ppo = True  # whether a run may try PPO without being asked to
+    has_cheap_steps = False  # whether PPO's update takes far longer than its env steps
 
     def __init__(self, request: SimulatorRequest) -> None:
         self.request = request

@@ -2,28 +2,24 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-import torch
 
-from neuroevo.algorithms.base import State, require_fit
+from neuroevo.algorithms.base import State
 from neuroevo.algorithms.searches import MakeSearches, Searches
 from neuroevo.controllers.groups import Groups
-from neuroevo.controllers.network import Network
-from neuroevo.controllers.population import DensePopulation
 from neuroevo.evaluation.seeds import TRAINING_SEEDS, seeds_from
 from neuroevo.kernels.random import Key, generation_keys
-from neuroevo.kernels.transfer import download, upload
+from neuroevo.kernels.transfer import download
 from neuroevo.runs.formats.schema import prefixed, under
-from neuroevo.settings.registry import ALGORITHMS
 from neuroevo.tasks.curriculum import seed_offset
 from neuroevo.training.context import RunContext
 from neuroevo.training.fitness import Scorer
 from neuroevo.training.islands.island import Island
 from neuroevo.training.learner import Learner, Migrants
 from neuroevo.training.reporting.reports import IslandReport
-from neuroevo.training.stuck_outputs import CHECK_EVERY, LineSearch, can_get_stuck, with_constants
+from neuroevo.training.stuck_outputs import LineSearch, OutputConstants, is_due
 
 
 class EvolutionLearner(Learner):
@@ -42,8 +38,7 @@ class EvolutionLearner(Learner):
         self.scorer = Scorer(islands, self.context)
         self.resumable = self.searches.resumable
         self.migrates = "members" if self.searches.sends_members else "center"
-        # The best constant for each of a center's stuck outputs, and NaN for the others.
-        self.constants = np.full((len(islands), self.context.problem.controller.outputs), np.nan)
+        self.constants = OutputConstants.none(len(islands), self.context.problem.controller.outputs)
 
     def step(self, generation: int) -> list[IslandReport]:
         """Asks, rolls out and tells. The device has all of that to do before the host waits."""
@@ -84,33 +79,26 @@ class EvolutionLearner(Learner):
             return []
         simulator.prefetch(lambda: self._training_seeds(generation + 1))
         reports = self.scorer.reports(totals, before, self.searches.location())
-        for slot, steps in searched_steps.items():
-            reports[slot]["env_steps"] += steps
+        for report, steps in zip(reports, searched_steps, strict=True):
+            report["env_steps"] += steps
         return [report | {"contact_overflow": overflow} for report in reports]
 
-    def _free_stuck_outputs(self, generation: int) -> dict[int, int]:
-        """Now and then finds each center's `constants` anew. Returns its env steps, by slot."""
-        is_built_in = self.context.config.algo in ALGORITHMS
-        if generation % CHECK_EVERY or not (is_built_in and can_get_stuck(self.context)):
-            return {}
-        centers = self.searches.location().centers
+    def _free_stuck_outputs(self, generation: int) -> list[int]:
+        """Now and then finds the constants anew. Returns the env steps of each island for that."""
+        centers = self.searches.location().centers if is_due(self.context, generation) else None
         if centers is None:
-            return {}
+            return [0] * len(self.islands)
         scalings = download(self.normalizers.scaling)
         seeds = self._training_seeds(generation)
-        constants = []
-        steps = {}
+        found = []
+        steps = []
         for slot, island in enumerate(self.islands):
             members = island.settings.algorithm.population
             search = LineSearch(self.context, centers[slot], scalings[slot], members)
-            constants.append(search.best_constants(island.key / generation / "stuck", seeds[slot]))
-            steps[slot] = search.steps
-        self.constants = np.array(constants)
+            found.append(search.best_constants(island.key / generation / "stuck", seeds[slot]))
+            steps.append(search.steps)
+        self.constants = OutputConstants(np.array(found))
         return steps
-
-    def _forget_constants(self, slots: Sequence[int]) -> None:
-        self.constants = self.constants.copy()  # which a snapshot may hold
-        self.constants[list(slots)] = np.nan
 
     def _training_seeds(self, generation: int) -> np.ndarray:
         """Returns [islands, episodes]. All members of an island start from the same states."""
@@ -125,18 +113,7 @@ class EvolutionLearner(Learner):
         return self.make_searches(self.context.problem, keys, settings)
 
     def candidates(self) -> Groups:
-        """A center that has stuck outputs is followed by itself with their constants."""
-        candidates = self.searches.candidates()
-        has_constants = ~np.isnan(self.constants).all(1)
-        if not has_constants.any():
-            return candidates
-        counts = 1 + has_constants
-        slots = np.repeat(np.arange(len(counts)), counts)
-        constants = self.constants[slots]
-        constants[counts.cumsum() - counts] = np.nan
-        centers = candidates.population.genes()[upload(slots, self.context.device)]
-        genomes = with_constants(cast(Network, self.context.problem.controller), centers, constants)
-        return Groups(DensePopulation(genomes), tuple(counts.tolist()))
+        return self.constants.added_to(self.searches.candidates(), self.context)
 
     def snapshot(self) -> Callable[[], list[State]]:
         """Copies nothing, since an update replaces the tensors of searches and normalizers."""
@@ -144,11 +121,9 @@ class EvolutionLearner(Learner):
         normalizers = self.normalizers
         constants = self.constants
         return lambda: [
-            prefixed("search/", search)
-            | {"normalizer": normalizer}
-            | ({} if np.isnan(own).all() else {"constants": torch.tensor(own)})
-            for search, normalizer, own in zip(
-                searches(), normalizers.states.cpu(), constants, strict=True
+            prefixed("search/", search) | {"normalizer": normalizer} | constants.state(slot)
+            for slot, (search, normalizer) in enumerate(
+                zip(searches(), normalizers.states.cpu(), strict=True)
             )
         ]
 
@@ -156,11 +131,7 @@ class EvolutionLearner(Learner):
         self.normalizers = self.normalizers.restored(states)
         self.searches.load({slot: under("search/", state) for slot, state in enumerate(states)})
         self.resumable = self.searches.resumable
-        self._forget_constants(range(len(states)))
-        for slot, state in enumerate(states):
-            if "constants" in state:
-                like = {"constants": torch.tensor(self.constants[slot])}
-                self.constants[slot] = require_fit(state, like)["constants"].numpy()
+        self.constants = self.constants.restored(states)
 
     # These two move searches as they are, since a user's algorithm may have no state to load.
 
@@ -169,7 +140,7 @@ class EvolutionLearner(Learner):
         fresh = self._new_searches([islands[slot] for slot in slots])
         self.searches.take(fresh, {slot: theirs for theirs, slot in enumerate(slots)})
         self.normalizers = self.normalizers.replaced(slots, self._first_normalizers(len(slots)))
-        self._forget_constants(slots)
+        self.constants = self.constants.without(slots)
 
     def keep(self, slots: Sequence[int]) -> None:
         if not slots:
@@ -181,7 +152,7 @@ class EvolutionLearner(Learner):
         self.start([self.islands[slot] for slot in slots])
         self.searches.take(searches, dict(enumerate(slots)))
         self.normalizers = normalizers.at(slots)
-        self.constants = constants[list(slots)]
+        self.constants = constants.at(slots)
 
     def scale_sigma(self, slots: Sequence[int], factor: float) -> None:
         self.searches.scale_sigma(slots, factor)
@@ -202,7 +173,7 @@ class EvolutionLearner(Learner):
         if self.migrates == "center":
             self.searches.move_to(slots, *arrivals.genomes)
             self.normalizers = self.normalizers.replaced(slots, arrivals.normalizers)
-            self._forget_constants(slots)
+            self.constants = self.constants.without(slots)
             return
         members = self.context.problem.controller.renormalized(
             self.searches.ask().population.from_arrays(arrivals.genomes),

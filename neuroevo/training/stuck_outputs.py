@@ -6,15 +6,22 @@ nothing leads the search back. A line search on that output alone does.
 """
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from neuroevo.algorithms.base import State, require_fit
+from neuroevo.controllers.groups import Groups
 from neuroevo.controllers.network import Network
 from neuroevo.controllers.population import DensePopulation
 from neuroevo.controllers.spaces import UNBOUNDED, Box
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.transfer import download, upload
+from neuroevo.settings.registry import ALGORITHMS
 from neuroevo.training.context import RunContext
 
 CHECK_EVERY = 25  # generations
@@ -24,14 +31,17 @@ LEAST_POINTS = 4  # that each round tries for an output
 PRECISION = 0.005  # of a constant, where 1 is half of the action's range
 
 
-def can_get_stuck(context: RunContext) -> bool:
+def is_due(context: RunContext, generation: int) -> bool:
+    """Returns whether to look for stuck outputs after this generation."""
+    if generation % CHECK_EVERY or context.config.algo not in ALGORITHMS:
+        return False
     network = context.problem.controller
     actions = context.problem.task.actions
     is_dense_network = isinstance(network, Network) and not network.noise_rank
     return is_dense_network and type(actions) is Box and not actions.whole
 
 
-def with_constants(network: Network, genomes: Tensor, constants: np.ndarray) -> Tensor:
+def _with_constants(network: Network, genomes: Tensor, constants: np.ndarray) -> Tensor:
     """Gives each genome's outputs these constants [genomes, outputs]. NaN leaves one as it is."""
     values = upload(constants.astype(np.float32), genomes.device)
     genomes = genomes.clone()
@@ -40,6 +50,47 @@ def with_constants(network: Network, genomes: Tensor, constants: np.ndarray) -> 
     last_layers[:, :-1] *= values.isnan()[:, None]
     last_layers[:, -1] = last_layers[:, -1].where(values.isnan(), values)
     return genomes
+
+
+@dataclass(frozen=True)
+class OutputConstants:
+    """The best constant for each stuck output of each island's center."""
+
+    values: np.ndarray  # [islands, outputs]; NaN for an output that has none
+
+    @classmethod
+    def none(cls, islands: int, outputs: int) -> "OutputConstants":
+        return cls(np.full((islands, outputs), math.nan))
+
+    def at(self, slots: Sequence[int]) -> "OutputConstants":
+        return OutputConstants(self.values[list(slots)])
+
+    def without(self, slots: Sequence[int]) -> "OutputConstants":
+        values = self.values.copy()
+        values[list(slots)] = math.nan
+        return OutputConstants(values)
+
+    def added_to(self, centers: Groups, context: RunContext) -> Groups:
+        """Follows each center that has constants by itself with those constants."""
+        has_constants = ~np.isnan(self.values).all(1)
+        if not has_constants.any():
+            return centers
+        counts = 1 + has_constants
+        slots = np.repeat(np.arange(len(counts)), counts)
+        constants = self.values[slots]
+        constants[counts.cumsum() - counts] = math.nan
+        genomes = centers.population.genes()[upload(slots, context.device)]
+        genomes = _with_constants(cast(Network, context.problem.controller), genomes, constants)
+        return Groups(DensePopulation(genomes), tuple(counts.tolist()))
+
+    def state(self, slot: int) -> State:
+        values = self.values[slot]
+        return {} if np.isnan(values).all() else {"constants": torch.tensor(values)}
+
+    def restored(self, states: Sequence[State]) -> "OutputConstants":
+        none = {"constants": torch.full(self.values.shape[1:], math.nan, dtype=torch.float64)}
+        rows = [require_fit(none | state, none)["constants"].numpy() for state in states]
+        return OutputConstants(np.array(rows))
 
 
 class LineSearch:
@@ -91,7 +142,7 @@ class LineSearch:
         return constants
 
     def _returns(self, constants: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        genomes = with_constants(self.network, self.center.expand(len(constants), -1), constants)
+        genomes = _with_constants(self.network, self.center.expand(len(constants), -1), constants)
         evaluation = self.context.simulator.evaluate_one_group(
             DensePopulation(genomes),
             self.scaling,

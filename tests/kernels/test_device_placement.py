@@ -100,7 +100,7 @@ def test_an_archive_stays_on_the_gpu(search, policy, train):
     ids=["refinement", "trial"],
 )
 def test_a_network_is_handed_over_on_the_gpu(settings, monkeypatch):
-    monkeypatch.setattr("neuroevo.training.relay.TRIAL_GENERATIONS", 2)
+    monkeypatch.setattr("neuroevo.training.relays.ppo_trial.TRIAL_GENERATIONS", 2)
     small = {"eval_every": 2, "eval_episodes": 2, "test_episodes": 0, "quiet": True}
     with on_the_gpu():
         half = neuroevo.train("Pendulum-v1", device=GPU, generations=3, **small | settings)
@@ -108,8 +108,16 @@ def test_a_network_is_handed_over_on_the_gpu(settings, monkeypatch):
     assert ("kl" in rows[1]) != ("kl" in rows[2])
 
 
+def test_ppo_prunes_on_the_gpu():
+    settings = {"algo": "ppo", "policy": "linear", "max_inputs": 1, "pruning_generations": 3}
+    small = {"num_envs": 4, "generations": 4, "test_episodes": 0, "quiet": True}
+    with on_the_gpu():
+        run = neuroevo.train("Pendulum-v1", device=GPU, **settings, **small)
+    assert run.best.member("cpu").genes()[0, :-1].count_nonzero() == 1
+
+
 def test_stuck_outputs_are_freed_on_the_gpu(train, monkeypatch):
-    monkeypatch.setattr("neuroevo.training.evolution.CHECK_EVERY", 2)
+    monkeypatch.setattr("neuroevo.training.stuck_outputs.CHECK_EVERY", 2)
     monkeypatch.setattr("neuroevo.training.stuck_outputs.STUCK_SHARE", 0)
     compare_devices(lambda device: outcome(train(device=device, generations=6))[0])
 

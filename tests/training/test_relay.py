@@ -5,7 +5,7 @@ import pytest
 
 import neuroevo
 from neuroevo.errors import UserError
-from neuroevo.training import relay
+from neuroevo.training.relays import ppo_trial
 from support.helpers import outcome
 
 pytestmark = pytest.mark.slow
@@ -19,7 +19,7 @@ REFINED = {"algo": "ppo", "num_envs": 16, "refine_after": 4, "refine_population"
 
 @pytest.fixture(autouse=True)
 def early_trial(monkeypatch):
-    monkeypatch.setattr(relay, "TRIAL_GENERATIONS", 6)
+    monkeypatch.setattr(ppo_trial, "TRIAL_GENERATIONS", 6)
 
 
 def trial(case, generations=16, **more):
@@ -67,7 +67,7 @@ def test_a_trial_resumes_exactly(case, stop):
         ("Hopper-v5", {"islands": 2}, "never"),
         ("Hopper-v5", {"policy": "recurrent"}, "never"),
         ("Hopper-v5", {"sim": "gymnasium"}, "never"),
-        ("Pendulum-v1", {}, "never"),
+        ("Pendulum-v1", {}, "auto"),
     ],
 )
 def test_the_defaults_try_ppo_only_where_it_may_pay(env, settings, tries):
@@ -81,7 +81,7 @@ def test_a_generation_that_is_far_smaller_than_ppos_gets_no_trial():
 
 
 def test_two_ranks_hold_a_trial_as_one_does(monkeypatch):
-    monkeypatch.setattr(relay, "TRIAL_GENERATIONS", 100)  # as the other process has it
+    monkeypatch.setattr(ppo_trial, "TRIAL_GENERATIONS", 100)  # as the other process has it
     one, two = (trial(PPO_WINS, 104, processes=count) for count in (1, 2))
     assert ppo_generations(two) and outcome(two.path) == outcome(one.path)
 

@@ -48,7 +48,7 @@ class FusedSimulator(Simulator):
         self._critics_task: Task | None = None
         self.initial_states = InitialStates(dynamics, self.device)
         is_cheap = dynamics.step_cost < CHEAP_STEP
-        self.suits_ppo = not is_cheap  # or PPO's updates would cost a hundred times the steps
+        self.has_cheap_steps = is_cheap
         self.grain = 16 if is_cheap else 1
         # A cheap step is left alone: its code fits the cache, and its weights often fit registers.
         self.interleaves = self.controller.interleaves and not is_cheap

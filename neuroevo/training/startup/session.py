@@ -186,9 +186,11 @@ def make_learner(context: RunContext) -> Learner:
     """Makes the run's learner, which may hand over to a second."""
     config = context.config
     if config.algorithm.values().get("refine_after"):
-        return find("training.relay:Refinement")(context)
+        return find("training.relays.refinement:Refinement")(context)
     learner = _named_learner(context)
-    return learner if config.try_ppo == "never" else find("training.relay:PPOTrial")(learner)
+    if config.try_ppo == "never":
+        return learner
+    return find("training.relays.ppo_trial:PPOTrial")(learner)
 
 
 def _named_learner(context: RunContext) -> Learner:

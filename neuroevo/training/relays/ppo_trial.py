@@ -1,174 +1,35 @@
-"""Learners that pass one network between evolution and PPO.
+"""--try-ppo: evolution, then PPO from new weights, then whichever got further."""
 
-PPOTrial      --try-ppo: evolution, then PPO from new weights, then whichever got further
-Refinement    --refine-after: PPO, then OpenAI-ES from PPO's best policy
-"""
-
-import abc
-import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import torch
 
 from neuroevo.algorithms.base import State
-from neuroevo.algorithms.es.openes import OpenESSearches, OpenESSettings
 from neuroevo.algorithms.ppo.settings import PPOSettings
-from neuroevo.controllers.groups import Groups
-from neuroevo.controllers.normalizer import Normalizer
-from neuroevo.kernels.transfer import download
 from neuroevo.runs.formats.schema import prefixed, under
-from neuroevo.settings.algorithm import AlgorithmSettings
 from neuroevo.system.console import say
 from neuroevo.system.numbers import return_text
 from neuroevo.training.context import RunContext
-from neuroevo.training.evolution import EvolutionLearner
 from neuroevo.training.islands.island import Island
-from neuroevo.training.learner import Learner, Migrants
-from neuroevo.training.normalizers import Normalizers
+from neuroevo.training.learner import Learner
 from neuroevo.training.ppo import PPOLearner
+from neuroevo.training.relays.relay import Relay
 from neuroevo.training.reporting.reports import IslandReport, best_of
 
 # Evolution hands over to PPO after this many generations, or env steps for each of its worlds.
 TRIAL_GENERATIONS = 100
 TRIAL_STEPS = 40_000
+# PPO gets this share of evolution's env steps, since its updates take time too.
+STEP_SHARE = 1 / 2
+CHEAP_STEP_SHARE = 1 / 8
 # A symmetric policy cannot find a gait that favors one leg.
 TRIAL_SETTINGS = PPOSettings(
     epochs=4, entropy_coef=0.005, sigma=0.5, critic_hidden=(64, 64), mirror=False
 )
 USUAL_HORIZON = 1000  # a task's limit may be far above its episodes' lengths
-
-
-class Relay(Learner):
-    """Trains with one of two learners at a time. The second has `settings` of its own."""
-
-    def __init__(self, first: Learner, algo: str, settings: AlgorithmSettings) -> None:
-        super().__init__(first.context)
-        self.first = first
-        self.is_second_active = False
-        config = replace(
-            self.context.config, algo=algo, algorithm=settings, island_settings={}, try_ppo="never"
-        )
-        self.second_context = replace(self.context, config=config)
-
-    @abc.abstractmethod
-    def _make_second(self, context: RunContext) -> Learner: ...
-
-    @functools.cached_property
-    def second(self) -> Learner:
-        return self._make_second(self.second_context)
-
-    @property
-    def active(self) -> Learner:
-        return self.second if self.is_second_active else self.first
-
-    @property
-    def normalizers(self) -> Normalizers:  # type: ignore[override]
-        return self.active.normalizers
-
-    def _for_second(self, island: Island) -> Island:
-        algorithm = self.second_context.config.algorithm
-        return replace(island, settings=island.settings._replace(algorithm=algorithm))
-
-    def _for_active(self, island: Island) -> Island:
-        return self._for_second(island) if self.is_second_active else island
-
-    def start(self, islands: Sequence[Island]) -> None:
-        self.is_second_active = False
-        self.first.start(islands)
-
-    def step(self, generation: int) -> list[IslandReport]:
-        return self.active.step(generation)
-
-    def candidates(self) -> Groups:
-        return self.active.candidates()
-
-    def restart(self, islands: Sequence[Island], slots: Sequence[int]) -> None:
-        self.active.restart(list(map(self._for_active, islands)), slots)
-
-    def keep(self, slots: Sequence[int]) -> None:
-        self.active.keep(slots)
-
-    def note_island(self, slot: int, island: Island) -> None:
-        self.active.note_island(slot, self._for_active(island))
-
-    def scale_sigma(self, slots: Sequence[int], factor: float) -> None:
-        self.active.scale_sigma(slots, factor)
-
-    def _load_second(self, states: Sequence[State]) -> None:
-        self.second.start(list(map(self._for_second, self.first.islands)))
-        self.second.load(states)
-
-
-class Refinement(Relay):
-    """Evolution then improves the undiscounted return, of a policy that acts without noise."""
-
-    second: EvolutionLearner
-
-    def __init__(self, context: RunContext) -> None:
-        ppo = cast(PPOSettings, context.config.algorithm)
-        settings = OpenESSettings(
-            population=ppo.refine_population,
-            sigma=ppo.refine_sigma,
-            learning_rate=ppo.refine_sigma / 10,
-            weight_decay=0.0,
-        )
-        super().__init__(PPOLearner(context), "openes", settings)
-        self.refine_after = ppo.refine_after
-
-    def _make_second(self, context: RunContext) -> Learner:
-        return EvolutionLearner(context, OpenESSearches.for_islands)
-
-    def hand_over(self, generation: int, islands: Sequence[Island]) -> bool:
-        if self.is_second_active or generation < self.refine_after:
-            return False
-        say(f"after generation {generation}, OpenAI-ES refines PPO's best policy")
-        if islands:
-            starts = self._best_policies(islands)
-            self.second.start(list(map(self._for_second, islands)))
-            self.second.immigrate(range(len(islands)), starts, keys=())
-        else:
-            self.second.keep([])
-        self.is_second_active = True
-        return True
-
-    def restart(self, islands: Sequence[Island], slots: Sequence[int]) -> None:
-        """Once it refines, a stalled island goes back to its best policy, not to new weights."""
-        if not self.is_second_active:
-            super().restart(islands, slots)
-            return
-        (genomes,), normalizers = self._best_policies(islands)
-        super().restart(islands, slots)
-        self.second.immigrate(slots, Migrants([genomes[list(slots)]], normalizers.at(slots)), ())
-
-    def _best_policies(self, islands: Sequence[Island]) -> Migrants:
-        """Returns each one's best policy, or else its latest, with a frozen scaling."""
-        device = self.context.device
-        candidates = self.candidates()
-        genomes = candidates.population.genes()[[place.start for place in candidates.places]]
-        scalings = download(self.normalizers.scaling).copy()
-        for slot, island in enumerate(islands):
-            if best := island.front.best:
-                genomes[slot] = best.member(device).genes()[0]
-                scalings[slot] = best.observation_scaling
-        frozen = [Normalizer.from_scaling(scaling, 1).frozen() for scaling in scalings]
-        return Migrants([genomes], Normalizers.of(frozen, device))
-
-    def snapshot(self) -> Callable[[], list[State]]:
-        return self.active.snapshot()
-
-    def load(self, states: Sequence[State]) -> None:
-        refined = [state for state in states if "search/center" in state]
-        self.is_second_active = bool(refined)
-        if refined:  # the others dropped out of a race as PPO, and will not run again
-            self._load_second([each if "search/center" in each else refined[0] for each in states])
-        else:
-            self.first.load(states)
-
-    def view(self, slot: int) -> Any:
-        return self.active.view(slot)
 
 
 class _Trial(NamedTuple):
@@ -200,15 +61,16 @@ class PPOTrial(Relay):
 
     @property
     def iterations(self) -> int:
-        """Of PPO in a generation. They take half of evolution's steps, as updates cost time too.
+        """PPO's iterations in a generation, which take a share of evolution's env steps.
 
-        Once PPO has won, that is half of what evolution would take if no episode ended early.
+        Once PPO has won, the share is of what evolution would take if no episode ended early.
         """
         steps = self.trial.evolution_steps / self.trial.began_after
         if self.trial.is_decided:
             horizon = self.context.problem.task.cut_at(self.context.config.training_horizon).horizon
             steps = max(steps, self.worlds * min(horizon, USUAL_HORIZON))
-        return round(steps / 2 / self.settings.batch_size)
+        share = CHEAP_STEP_SHARE if self.context.simulator.has_cheap_steps else STEP_SHARE
+        return round(steps * share / self.settings.batch_size)
 
     def _make_second(self, context: RunContext) -> Learner:
         return PPOLearner(context)

@@ -1,0 +1,1 @@
+"""Learners that pass one network between evolution and PPO."""
