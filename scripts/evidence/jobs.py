@@ -56,9 +56,18 @@ SCORED = {
     "ant": Scored("Ant-v5", 100e6, 4000, 3000),
     "humanoid": Scored("Humanoid-v5", 100e6, 6000, 3000),
 }
+_SPARSE_PPO = "--algo ppo --policy linear --max-inputs 6"
+_SPARSE_HUMANOID = (
+    f"{_SPARSE_PPO} --pruning-generations 2100 --generations 2500 --anneal-generations 2500 "
+    "--gamma 0.995 --sigma 0.4"
+)
+_SPARSE_ANT = (
+    f"{_SPARSE_PPO} --pruning-generations 1000 --generations 1400 --anneal-generations 1400 "
+    "--gamma 0.99 --entropy-coef 0.006 --islands 3"
+)
 LONG = {
-    "humanoid": Long(10_500, 6000, "--preset long --algo ars"),
-    "ant": Long(7600, 5000, "--algo ppo --policy linear"),
+    "humanoid": Long(10_500, 6000, _SPARSE_HUMANOID),
+    "ant": Long(7600, 5000, _SPARSE_ANT),
     "halfcheetah": Long(10_500, 7000, ""),
     "walker2d": Long(7400, 5500, "--preset long --policy linear"),
     "hopper": Long(4000, 3700, ""),
