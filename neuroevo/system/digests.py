@@ -14,7 +14,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -91,15 +91,17 @@ def global_names(code: CodeType) -> Iterator[str]:
             yield from global_names(constant)
 
 
+def assigned_cells(function: FunctionType) -> Iterator[tuple[str, CellType]]:
+    """Yields the variables of a function's closure that have a value, with their names."""
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        if cell != CellType():
+            yield name, cell
+
+
 def _function_parts(function: FunctionType) -> list[Any]:
     names = global_names(function.__code__)
     referred = {name: function.__globals__[name] for name in names if name in function.__globals__}
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    for name, cell in cells:
-        try:
-            referred[name] = cell.cell_contents
-        except ValueError:  # the variable has not been assigned yet
-            continue
+    referred |= {name: cell.cell_contents for name, cell in assigned_cells(function)}
     referred.pop("__name__", None)
     defaults = [function.__defaults__, function.__kwdefaults__]
     return [function.__code__, *defaults, dict(sorted(referred.items()))]

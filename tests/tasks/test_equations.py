@@ -304,6 +304,18 @@ def test_a_mistake_gets_one_message(task, message):
         task_of(task)
 
 
+def test_a_closure_may_have_a_variable_with_no_value():
+    noisy = False
+    if noisy:
+        noise = 0.1
+
+    class Quiet(Drift):
+        def reward(self, state, action):
+            return noise if noisy else -abs(action[0])
+
+    assert fused_dynamics(task_of(Quiet)).step_cost > 0
+
+
 def test_a_cache_is_no_side_effect():
     class Caching(Drift):
         def reward(self, state, action):

@@ -10,7 +10,7 @@ import torch
 
 from neuroevo.algorithms.archives.archive import Container, Scores, Selection, rounded_outwards
 from neuroevo.algorithms.archives.settings import MOST_AXES, MapElitesSettings
-from neuroevo.algorithms.base import State
+from neuroevo.algorithms.base import State, require_fit
 from neuroevo.errors import UserError
 from neuroevo.kernels.transfer import download
 from neuroevo.runs.formats.schema import LayoutHeader
@@ -179,7 +179,6 @@ class Cells(Container):
         }
 
     def restored(self, state: State) -> Self:
-        if state["bounds"].shape != self.bounds.shape:
-            raise UserError("the saved archive does not fit these settings")
+        state = require_fit(state, self.state())
         bounds = download(state["bounds"]) if self.finds_bounds else self.bounds
         return replace(self, bounds=bounds, reference=float(state["reference"]))

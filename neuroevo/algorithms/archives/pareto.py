@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from neuroevo.algorithms.archives.archive import Container, Scores, Selection, rounded_outwards
-from neuroevo.algorithms.base import State
+from neuroevo.algorithms.base import State, require_fit
 from neuroevo.errors import UserError
 from neuroevo.kernels.transfer import download
 from neuroevo.runs.formats.schema import LayoutHeader
@@ -154,6 +154,5 @@ class Fronts(Container):
         return {"reference": torch.tensor(self.reference)}
 
     def restored(self, state: State) -> Self:
-        if state["reference"].shape != self.reference.shape:
-            raise UserError("the saved archive does not fit these settings")
+        state = require_fit(state, self.state())
         return replace(self, reference=download(state["reference"]))

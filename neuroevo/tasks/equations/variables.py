@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroevo.system.digests import global_names
+from neuroevo.system.digests import assigned_cells, global_names
 from neuroevo.system.user_code import is_user_code
 from neuroevo.tasks.equations.numpy_task import NumpyTask
 
@@ -48,9 +48,7 @@ class _Search:
     def of_function(self, function: FunctionType) -> Iterator[Variable]:
         names = set(global_names(function.__code__))
         found = list(_in_namespace(function.__globals__, names))
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
+        for name, cell in assigned_cells(function):
             assign = functools.partial(setattr, cell, "cell_contents")
             found.append(Variable(name, cell.cell_contents, assign))
         for variable in found:
