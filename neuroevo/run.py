@@ -126,7 +126,9 @@ def closing_lines(run: Run) -> list[str]:
     )
     if summary and summary["eval_return"] is not None:
         score = return_text(summary["eval_return"])
-        lines.append(f"best validation return {score}, in generation {summary['best_generation']}")
+        maker = " of PPO" if summary.get("best_algo") == "ppo" else ""
+        generation = summary["best_generation"]
+        lines.append(f"best validation return {score}, in generation {generation}{maker}")
     if summary and "archive" in summary and (archive := read_archive(run.path)):
         lines.append(f"archive: {archive.describe()}; --entry N picks one")
     return lines

@@ -192,6 +192,7 @@ def gpu_config(env, **flags):
         ({"episodes": 3}, 4096, 32 * 399_000_000),
         ({"islands": 16}, 512, 4 * 399_000_000),
         ({"population": 100}, 100, 399_000_000),
+        ({"algo_args": {"population": 32}}, 32, 399_000_000),
         ({"max_env_steps": 1000}, 8192, 1000),
         ({"time_limit": 5}, 8192, None),
     ],
@@ -201,12 +202,25 @@ def test_the_gpu_preset_scales_what_the_user_has_left_to_it(flags, population, s
     assert (config.algorithm.population, config.max_env_steps) == (population, steps)
 
 
+def test_the_gpu_preset_widens_a_saved_run_once():
+    saved = read_layer(new_config({"env": "Hopper-v5"}, {}, settings_of).flat())
+    wide = new_config({"preset": "gpu"}, saved, settings_of)
+    assert (wide.algorithm.population, wide.max_env_steps) == (8192, 64 * 399_000_000)
+    assert new_config({}, read_layer(wide.flat()), settings_of) == wide
+
+
+def test_another_algorithm_does_not_inherit_a_saved_runs_trial_of_ppo():
+    saved = read_layer(new_config({"env": "Own-v0"}, {}, settings_of).flat())
+    assert new_config({"seed": 1}, saved, settings_of).try_ppo == "auto"
+    assert new_config({"algo": "pgpe"}, saved, settings_of).try_ppo == "never"
+
+
 @pytest.mark.parametrize("task", [task for task in presets() if read_variant(task, "long")])
 def test_a_long_preset_is_used_as_it_stands(task, capsys):
     tables = dict(read_variant(task, "long"))
     usual = tables.pop("algo")
     assert usual in tables
-    assert "distill" in tables or task == "Humanoid-v5"
+    assert "distill" in tables
     assert new_config({"env": task, "preset": "long"}, {}, dict).algo == usual
     for algo, table in tables.items():
         config = new_config({"env": task, "preset": "long", "algo": algo}, {}, dict)

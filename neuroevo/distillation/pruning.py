@@ -97,7 +97,7 @@ class PruningSearch:
         self.places = (self.template.kinds == CONSTANT).flatten().nonzero()[:, 0]
 
     def start(
-        self, trees: Sequence[Tree], covariance: Tensor | None = None, change: float = 0.0
+        self, trees: Sequence[Tree], covariance: Tensor | None = None, least_change: float = 0.0
     ) -> None:
         self._set_shape(trees)
         center = self.template.values.flatten()[self.places]
@@ -113,9 +113,14 @@ class PruningSearch:
         if covariance is None:
             damping = 0.02 * self.metric.diagonal() + 1e-4 / (center.abs() + 1).square()
             inverse = torch.linalg.inv(self.metric + damping.diag())
-            covariance = inverse * (change or self.settings.sigma) ** 2 / len(center)
+            covariance = inverse * max(least_change, self.settings.sigma) ** 2 / len(center)
         self.search.move_to(center)
         self.search.set_covariance(covariance)
+
+    @property
+    def _change_per_sigma(self) -> Tensor:
+        """How much the search's members change the actions, as a root mean square."""
+        return (self.metric * self.search.covariance).sum().sqrt()
 
     def _filled(self, trees: Sequence[Tree], constants: Tensor) -> list[Tree]:
         if not len(self.places):
@@ -150,13 +155,12 @@ class PruningSearch:
 
     def regrow(self, features: Sequence[Sequence[Tree]], limit: int) -> None:
         """Gives each tree those of its new features that fit, with no weight, and searches on."""
-        search = self.search
-        change = float(search.sigma * (self.metric * search.covariance).sum().sqrt())
+        present = self._filled(self.shape, self.search.center)
         trees = [
             _with_features(tree, new, self.capacity, limit)
-            for tree, new in zip(self._filled(self.shape, search.center), features, strict=True)
+            for tree, new in zip(present, features, strict=True)
         ]
-        self.start(trees, change=max(change, self.settings.sigma))
+        self.start(trees, least_change=float(self.search.sigma * self._change_per_sigma))
 
     def ask(self) -> Forest:
         probes = self.template[torch.zeros(self.settings.probes, dtype=torch.int64)]
@@ -172,7 +176,7 @@ class PruningSearch:
         search = self.search
         search.tell(fitness)
         state = search.state_dict()
-        change = state["sigma"] * (self.metric * search.covariance).sum().sqrt()
+        change = state["sigma"] * self._change_per_sigma
         if change > 0:
             bounded = change.clamp(self.settings.min_sigma, WIDEST * self.settings.sigma)
             search.load_state_dict(state | {"sigma": state["sigma"] * bounded / change})

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from neuroevo.algorithms.genetic.gp_settings import TreeSettings
-from neuroevo.settings.fields import option
+from neuroevo.settings.fields import Condition, option
+from neuroevo.trees.functions import allows_sums
 from neuroevo.trees.tree import MAX_NODES
+
+SUMS = Condition(lambda values: allows_sums(values["functions"]), "without add and mul")
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class DistillSettings(TreeSettings):
         "generations between times that the pruned leader gets new terms, and is pruned again; "
         "0 for never",
         low=0,
+        when=[SUMS],
     )
 
     @property

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -72,6 +72,11 @@ def best_return_after(rows: Iterable[Row], best: float = math.nan) -> float:
         if "eval_return" in row and not best >= row["eval_return"]:
             best = row["eval_return"]
     return best
+
+
+def is_from_ppo(metrics: Mapping[str, Any]) -> bool:
+    """Returns whether a row, or an island's diagnostics, are of a generation of PPO."""
+    return "clip_fraction" in metrics
 
 
 def has_learned(first: Row, last: Row, best_return: float, episodes: int) -> bool:

@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 
-from neuroevo.runs.metrics import Row, simulated_steps
+from neuroevo.runs.metrics import Row, is_from_ppo, simulated_steps
 from neuroevo.settings.config import StopRules
 from neuroevo.system.console import Redraw, say
 from neuroevo.system.numbers import count_text, duration_text, return_text
@@ -70,7 +70,7 @@ class Progress:
         total = f"/{self.rules.generations}" if self.rules.generations else ""
         parts = [
             f"generation {row['generation']}{total}",
-            f"{'training' if 'kl' in row else 'population'} {return_text(row['return_mean'])}",
+            f"{'training' if is_from_ppo(row) else 'population'} {return_text(row['return_mean'])}",
         ]
         if best_return > -math.inf:
             parts.append(f"best validation {return_text(best_return)}")

@@ -30,6 +30,7 @@ class FinalScore(TypedDict):
 class Summary(FinalScore):
     eval_return: float | None  # the best policy's validation return, by which it was chosen
     best_generation: int | None
+    best_algo: NotRequired[str | None]  # which made the best policy
     generation: int
     env_steps: int
     seconds: float

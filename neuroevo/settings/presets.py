@@ -58,13 +58,13 @@ def read_variant(env: str, preset: str) -> Layer:
     return read_toml(path) if path else {}
 
 
-def widened_for_gpu(config: Config, chosen: Layer) -> Config:
+def widened_for_gpu(config: Config, chosen: set[str]) -> Config:
     """Doubles a generation's worlds until they fill a GPU, unless the user has `chosen` the width.
 
     The preset's limit of env steps grows alike, so that the run has as many generations.
     """
     algorithm = config.algorithm
-    if algorithm.WIDTHS[0] in {*chosen, *config.island_settings}:
+    if algorithm.WIDTHS[0] in chosen:
         return config
     factor = 1
     while factor * config.islands * algorithm.worlds(config.episodes) < GPU_WORLDS:

@@ -194,6 +194,13 @@ def _without_another_tasks_limit(file: Layer, flags: Layer) -> Layer:
     return {name: value for name, value in file.items() if name != "max_episode_steps"}
 
 
+def _without_another_algorithms_trial(file: Layer, flags: Layer) -> Layer:
+    """Drops the --try-ppo that a saved run had by default, if the flags name another algorithm."""
+    if file.get("try_ppo") != "auto" or flags.get("algo", file.get("algo")) == file.get("algo"):
+        return file
+    return {name: value for name, value in file.items() if name != "try_ppo"}
+
+
 def _general_preset_for(given: Layer, general: Layer) -> Layer:
     """A setting that only PGPE has asks for PGPE, and one of any evolution keeps PPO out."""
     algo = general["algo"]
@@ -271,6 +278,15 @@ def _chosen_in(file: Layer, config: Config, preset: Layer) -> Layer:
     return {name: value for name, value in own.items() if value != usual.get(name)}
 
 
+def _chosen_for_gpu(config: Config, preset: Layer, file: Layer, flags: Layer) -> set[str]:
+    """Returns the settings that --preset gpu must leave as they are."""
+    own = file | file.get(config.algo, {})
+    if own.get("preset", "gpu") != "gpu":  # as in a saved run's config, which names every setting
+        own = _chosen_in(file, config, preset)
+    tables = [layer.get("algo_args", {}) for layer in (own, flags)] + [config.island_settings]
+    return {*own, *flags, *(canonical_key(key) for table in tables for key in table)}
+
+
 def chosen_algorithm(flags: Layer, file: Layer) -> str:
     """That of a new run with these layers."""
     return _choose_algorithm([_preset(file, flags), file, flags])
@@ -281,7 +297,7 @@ def new_config(flags: Layer, file: Layer, settings_of: SettingsOf) -> Config:
 
     `settings_of(init, entry)` gives the settings that make the starting policy's controller.
     """
-    file = _without_another_tasks_limit(file, flags)
+    file = _without_another_algorithms_trial(_without_another_tasks_limit(file, flags), flags)
     given = file | flags
     if given.get("init"):
         file = _with_controller_of(
@@ -294,7 +310,7 @@ def new_config(flags: Layer, file: Layer, settings_of: SettingsOf) -> Config:
     if "eval_every" not in chosen and "eval_early" not in chosen | tuned:
         config = replace(config, eval_early=True)
     if config.preset == "gpu":
-        config = widened_for_gpu(config, chosen)
+        config = widened_for_gpu(config, _chosen_for_gpu(config, preset, file, flags))
     warn_of_idle_tables(config.algo, file)
     warn_of_idle_settings(config, _chosen_in(file, config, preset) | flags, file)
     return config

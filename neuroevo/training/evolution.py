@@ -46,6 +46,7 @@ class EvolutionLearner(Learner):
         exchange = self.context.exchange
         if not self.islands:
             exchange.all_gather_shards([])
+            self._free_stuck_outputs(generation)  # for its exchange
             return []
 
         self.searches.note_observation_scaling(self.normalizers.scaling)
@@ -84,20 +85,25 @@ class EvolutionLearner(Learner):
         return [report | {"contact_overflow": overflow} for report in reports]
 
     def _free_stuck_outputs(self, generation: int) -> list[int]:
-        """Now and then finds the constants anew. Returns the env steps of each island for that."""
-        centers = self.searches.location().centers if is_due(self.context, generation) else None
-        if centers is None:
-            return [0] * len(self.islands)
-        scalings = download(self.normalizers.scaling)
-        seeds = self._training_seeds(generation)
-        found = []
-        steps = []
-        for slot, island in enumerate(self.islands):
-            members = island.settings.algorithm.population
-            search = LineSearch(self.context, centers[slot], scalings[slot], members)
-            found.append(search.best_constants(island.key / generation / "stuck", seeds[slot]))
-            steps.append(search.steps)
-        self.constants = OutputConstants(np.array(found))
+        """Now and then finds the constants anew. Returns the env steps of each island for that.
+
+        Only an island's leader searches, since an env need not answer alike twice.
+        """
+        exchange = self.context.exchange
+        steps = [0] * len(self.islands)
+        if not is_due(self.context, generation):
+            return steps
+        values = self.constants.values.copy()
+        centers = self.searches.location().centers if self.islands else None
+        if exchange.is_leader and centers is not None:
+            scalings = download(self.normalizers.scaling)
+            seeds = self._training_seeds(generation)
+            for slot, island in enumerate(self.islands):
+                members = island.settings.algorithm.population
+                search = LineSearch(self.context, centers[slot], scalings[slot], members)
+                values[slot] = search.best_constants(island.key / generation / "stuck", seeds[slot])
+                steps[slot] = search.steps
+        self.constants = OutputConstants(exchange.from_leader(values))
         return steps
 
     def _training_seeds(self, generation: int) -> np.ndarray:

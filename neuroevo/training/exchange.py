@@ -1,7 +1,7 @@
 """Gathers values by island across the ranks of a run. With one rank, nothing is sent."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
@@ -35,6 +35,13 @@ class Exchange:
             return dict(local)
         names = max(self.group.all_gather(list(local)), key=len)
         return dict(zip(names, self.all_gather_shards(list(local.values())), strict=True))
+
+    def from_leader(self, local: Item) -> Item:
+        """Returns what the leader of this rank's island has passed. The others' is not sent."""
+        if not self.layout.sharded:
+            return local
+        leader = self.layout.holders(self.layout.held[0]).start
+        return cast(Item, self.group.all_gather(local if self.is_leader else None)[leader])
 
     def all_gather_tensors(self, local: Sequence[Tensor]) -> Sequence[Tensor]:
         """Concatenates each tensor over the leaders, so that it covers every running island."""

@@ -68,7 +68,7 @@ class PPOLearner(Learner):
         self.ppo = PPO(networks, symmetry, warms_up=start is not None)
         self.collectors: dict[int, Collector] = {}  # by island, for as long as the run lasts
         if context.exchange.layout.sharded:
-            say("ranks that share an island of PPO each do all of its work; give each an island")
+            say("only one of the ranks that share an island of PPO does its work")
 
     def _require_memory(self, networks: Networks) -> None:
         config = self.context.config
@@ -120,12 +120,24 @@ class PPOLearner(Learner):
         self._note_normalizers()
 
     def step(self, generation: int) -> list[IslandReport]:
+        exchange = self.context.exchange
         reports = []
-        for slot in range(len(self.islands)):
+        for slot in range(len(self.islands) if exchange.is_leader else 0):
             activity.report_share(slot / len(self.islands))
             reports.append(self._step_island(slot, generation))
+        if exchange.layout.sharded:
+            self._follow_leader()
         self._note_normalizers()
         return reports
+
+    def _follow_leader(self) -> None:
+        """Copies the leader's state to the other ranks of its island, so that any can save it."""
+        exchange = self.context.exchange
+        states = exchange.from_leader(
+            [{name: download(each) for name, each in state.items()} for state in self.snapshot()()]
+        )
+        if not exchange.is_leader:
+            self.load([{name: torch.tensor(each) for name, each in one.items()} for one in states])
 
     def _step_island(self, slot: int, generation: int) -> IslandReport:
         island = self.islands[slot]

@@ -78,7 +78,8 @@ class OutputConstants:
         counts = 1 + has_constants
         slots = np.repeat(np.arange(len(counts)), counts)
         constants = self.values[slots]
-        constants[counts.cumsum() - counts] = math.nan
+        plain_rows = counts.cumsum() - counts
+        constants[plain_rows] = math.nan
         genomes = centers.population.genes()[upload(slots, context.device)]
         genomes = _with_constants(cast(Network, context.problem.controller), genomes, constants)
         return Groups(DensePopulation(genomes), tuple(counts.tolist()))

@@ -30,7 +30,8 @@ def test_a_pruned_input_is_made_up_for_by_one_that_moves_with_it():
 
 @pytest.mark.slow
 def test_it_learns_to_balance_on_two_inputs_for_each_action():
-    run = neuroevo.train("CartPole-v1", **SPARSE, pruning_generations=60, generations=80)
+    run = neuroevo.train("CartPole-v1", **SPARSE, generations=80)
+    assert "pruning_generations = 60" in (run.path / "config.toml").read_text()
     weights = run.best.member("cpu").genes().view(5, 2)[:-1]
     assert weights.count_nonzero(0).tolist() == [2, 2]
     assert run.history[-1]["return_mean"] > 200

@@ -38,6 +38,13 @@ class Toy(gym.Env):
         return self.state, reward, self.steps >= self.length, False, {}
 
 
+class Unseeded(Toy):
+    """Pays most for an action near its limit, with noise that no seed repeats."""
+
+    def reward(self, action):
+        return -(float(action[0] - 0.9) ** 2) + 1e-3 * np.random.default_rng().normal()
+
+
 class Fragile(Toy):
     """Pays -1 a step, and breaks once the action passes a limit."""
 

@@ -5,8 +5,10 @@ import pytest
 
 import neuroevo
 from neuroevo.errors import UserError
+from neuroevo.tasks.catalog import open_task
 from neuroevo.training.relays import ppo_trial
-from support.helpers import outcome
+from support.helpers import ROOT, outcome
+from support.toy_envs import Unseeded
 
 pytestmark = pytest.mark.slow
 
@@ -37,7 +39,7 @@ def ppo_generations(run):
 def test_ppo_gets_as_many_generations_and_the_better_learner_goes_on(case, last, winner):
     run = trial(case)
     assert ppo_generations(run) == list(range(7, last + 1))
-    assert run.best.details["algo"] == winner
+    assert run.best.details["algo"] == run.summary["best_algo"] == winner
 
 
 def test_evolution_goes_on_from_where_it_waited():
@@ -84,6 +86,52 @@ def test_two_ranks_hold_a_trial_as_one_does(monkeypatch):
     monkeypatch.setattr(ppo_trial, "TRIAL_GENERATIONS", 100)  # as the other process has it
     one, two = (trial(PPO_WINS, 104, processes=count) for count in (1, 2))
     assert ppo_generations(two) and outcome(two.path) == outcome(one.path)
+
+
+def test_evolution_goes_on_if_the_env_cannot_be_made_again(capfd):
+    class Single(open_task(f"{ROOT}/envs/point_mass.py:PointMass", {}, None).env.__class__):
+        made = 0
+
+        def __init__(self):
+            super().__init__()
+            Single.made += 1
+            if Single.made > 1:
+                raise RuntimeError("the device is in use")
+
+    run = neuroevo.train(Single, generations=8, **SHORT)
+    assert run.last_row["generation"] == 8 and not ppo_generations(run)
+    assert "PPO could not start" in capfd.readouterr().err
+
+
+def test_a_search_that_cannot_be_saved_goes_on_after_it_wins():
+    class Counting:
+        def __init__(self, center, *, seed, population):
+            self.members = center.expand(population, -1)
+            self.told = 0
+
+        def ask(self):
+            return self.members.clone()
+
+        def tell(self, fitness):
+            self.told += 1
+            told.append(self.told)
+
+    told = []
+    neuroevo.train("MountainCar-v0", algo=Counting, try_ppo="always", generations=15, **SHORT)
+    assert told == list(range(1, 10))
+
+
+def test_ppos_episodes_are_not_taken_for_members_that_tie(capfd):
+    neuroevo.train(f"{ROOT}/envs/point_mass.py:PointMass", generations=10, **SHORT)
+    assert "every member scored" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "settings", [{"algo": "pgpe", "sigma": 1.0}, {"algo": "ppo", "num_envs": 2, "rollout_steps": 8}]
+)
+def test_ranks_that_share_an_island_agree_on_an_env_that_never_repeats(settings):
+    run = neuroevo.train(Unseeded, processes=2, generations=51, **SHORT | settings)
+    assert neuroevo.resume(run, env=Unseeded, generations=52, quiet=True).last_row["generation"] == 52
 
 
 def test_a_trial_that_cannot_run_is_refused():

@@ -12,6 +12,7 @@ from neuroevo.settings.fields import Condition, fields_of, option
 from neuroevo.system.console import counted
 
 ACTION_SPACES = ("Box", "Discrete", "MultiDiscrete")
+BATCH_SETTINGS = ("num_envs", "rollout_steps")
 UNPRUNED = Condition(lambda values: not values["max_inputs"], "with --max-inputs")
 
 
@@ -73,7 +74,10 @@ class PPOSettings(AlgorithmSettings):
         0, "inputs that each action of a linear policy reads once it is pruned; 0 for all", low=0
     )
     pruning_generations: int = option(
-        500, "generations by which that pruning has ended", low=1, when=[above_zero("max_inputs")]
+        500,
+        "generations by which that pruning has ended; by default three quarters of the run's",
+        low=1,
+        when=[above_zero("max_inputs")],
     )
     refine_after: int = option(
         0, "generations after which OpenAI-ES goes on from the best policy; 0 for never", low=0
@@ -87,6 +91,19 @@ class PPOSettings(AlgorithmSettings):
         above=0,
         when=[above_zero("refine_after")],
     )
+
+    @classmethod
+    def fitted_preset(cls, preset: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """Has pruning end well before the run does, if the stop rules say when that is."""
+        values = preset | dict(given)
+        batch = math.prod(values.get(name, getattr(cls, name)) for name in BATCH_SETTINGS)
+        generations = min(
+            values.get("generations") or math.inf,
+            (values.get("max_env_steps") or math.inf) / (batch * values.get("islands", 1)),
+        )
+        if not values.get("max_inputs") or generations == math.inf:
+            return preset
+        return {"pruning_generations": math.ceil(0.75 * generations)} | preset
 
     def check(self) -> None:
         if self.refine_population % 2:

@@ -146,8 +146,7 @@ class Islands:
         """Lets the learner change its method. The new one's progress is then judged on its own."""
         if self.learner.hand_over(generation, self.running):
             for slot, island in enumerate(self.running):
-                stagnation = replace(island.stagnation.rescored(generation), started_in=generation)
-                self._update(slot, stagnation=replace(stagnation, latest=island.stagnation.latest))
+                self._update(slot, stagnation=island.stagnation.handed_over(generation))
 
     def help_stalled(self, generation: int) -> None:
         """Narrows or restarts each search that has stalled. The best of several never restarts."""

@@ -72,6 +72,10 @@ class Stagnation:
             self.restarts, started_in=self.started_in, improved_in=generation, retired=self.retired
         )
 
+    def handed_over(self, generation: int) -> Self:
+        """Starts to judge another learner's progress on its own."""
+        return replace(self.rescored(generation), started_in=generation, latest=self.latest)
+
     def narrowed(self) -> Self:
         return replace(self, narrowings=self.narrowings + 1)
 

@@ -1,6 +1,6 @@
 """--try-ppo: evolution, then PPO from new weights, then whichever got further."""
 
-import math
+import enum
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,14 +10,13 @@ import torch
 from neuroevo.algorithms.base import State
 from neuroevo.algorithms.ppo.settings import PPOSettings
 from neuroevo.runs.formats.schema import prefixed, under
-from neuroevo.system.console import say
-from neuroevo.system.numbers import return_text
+from neuroevo.system.console import printable, say, warn
 from neuroevo.training.context import RunContext
 from neuroevo.training.islands.island import Island
 from neuroevo.training.learner import Learner
 from neuroevo.training.ppo import PPOLearner
 from neuroevo.training.relays.relay import Relay
-from neuroevo.training.reporting.reports import IslandReport, best_of
+from neuroevo.training.reporting.reports import IslandReport
 
 # Evolution hands over to PPO after this many generations, or env steps for each of its worlds.
 TRIAL_GENERATIONS = 100
@@ -32,21 +31,24 @@ TRIAL_SETTINGS = PPOSettings(
 USUAL_HORIZON = 1000  # a task's limit may be far above its episodes' lengths
 
 
+class Phase(enum.IntEnum):
+    EVOLVING = 0
+    TRYING_PPO = 1
+    PPO_WON = 2
+    EVOLUTION_WON = 3
+
+
 class _Trial(NamedTuple):
     """How far a `PPOTrial` has got. A checkpoint holds these numbers in this order."""
 
-    evolution_steps: float = 0  # env steps before the trial
-    began_after: float = 0  # the generation, or 0 while evolution has not handed over
-    ppo_iterations: float = 0
-    is_decided: float = 0
-    evolution_return: float = -math.inf  # the best validation return of each, until it is decided
-    ppo_return: float = -math.inf
+    phase: int = Phase.EVOLVING
+    evolution_steps: int = 0  # env steps before the trial
+    began_after: int = 0  # a generation
+    ppo_iterations: int = 0
 
     @property
-    def ppo_leads(self) -> bool:
-        return bool(self.began_after) and (
-            not self.is_decided or self.ppo_return > self.evolution_return
-        )
+    def runs_ppo(self) -> bool:
+        return self.phase in (Phase.TRYING_PPO, Phase.PPO_WON)
 
 
 class PPOTrial(Relay):
@@ -66,7 +68,7 @@ class PPOTrial(Relay):
         Once PPO has won, the share is of what evolution would take if no episode ended early.
         """
         steps = self.trial.evolution_steps / self.trial.began_after
-        if self.trial.is_decided:
+        if self.trial.phase == Phase.PPO_WON:
             horizon = self.context.problem.task.cut_at(self.context.config.training_horizon).horizon
             steps = max(steps, self.worlds * min(horizon, USUAL_HORIZON))
         share = CHEAP_STEP_SHARE if self.context.simulator.has_cheap_steps else STEP_SHARE
@@ -84,7 +86,7 @@ class PPOTrial(Relay):
         if self.is_second_active:
             return self._step_ppo()
         reports = self.first.step(generation)
-        if not self.trial.began_after:
+        if self.trial.phase == Phase.EVOLVING:
             group = self.context.exchange.group  # of which only the leader has a report
             steps = group.broadcast(sum(report["env_steps"] for report in reports))
             self.trial = self.trial._replace(evolution_steps=self.trial.evolution_steps + steps)
@@ -92,65 +94,68 @@ class PPOTrial(Relay):
 
     def _step_ppo(self) -> list[IslandReport]:
         count = max(self.iterations, 1)
-        done = int(self.trial.ppo_iterations)
-        reports = [self.second.step(done + 1 + each)[0] for each in range(count)]
+        done = self.trial.ppo_iterations
+        reports = [report for each in range(count) for report in self.second.step(done + 1 + each)]
         self.trial = self.trial._replace(ppo_iterations=done + count)
-        last = reports[-1]
-        last["env_steps"] = sum(report["env_steps"] for report in reports)
-        last["failed"] = sum(report["failed"] for report in reports)
-        return [last]
+        if reports:  # which only the leader has
+            reports[-1]["env_steps"] = sum(report["env_steps"] for report in reports)
+            reports[-1]["failed"] = sum(report["failed"] for report in reports)
+        return reports[-1:]
 
     def note_validation(self, slot: int, returns: Sequence[float]) -> None:
         self.active.note_validation(slot, returns)
-        if not self.trial.is_decided:
-            name = "ppo_return" if self.is_second_active else "evolution_return"
-            best = best_of([*returns, getattr(self.trial, name)])
-            self.trial = self.trial._replace(**{name: -math.inf if best is None else best})
 
     def hand_over(self, generation: int, islands: Sequence[Island]) -> bool:
         trial = self.trial
-        if trial.is_decided or not (generation and self.context.config.validates_after(generation)):
+        if not (generation and self.context.config.validates_after(generation)):
             return False
-        if not trial.began_after:
-            if (
-                generation >= TRIAL_GENERATIONS
-                or trial.evolution_steps >= self.worlds * TRIAL_STEPS
-            ):
-                self._begin(generation, islands)
-        elif generation >= 2 * trial.began_after:
-            self._decide()
-        was_second_active = self.is_second_active
-        self.is_second_active = self.trial.ppo_leads
-        if was_second_active and not self.is_second_active:
-            states = self.first.snapshot()()  # for the island as it is now, as after a resume
+        has_had_its_turn = (
+            generation >= TRIAL_GENERATIONS or trial.evolution_steps >= self.worlds * TRIAL_STEPS
+        )
+        if trial.phase == Phase.EVOLVING and has_had_its_turn:
+            self.trial = trial._replace(began_after=generation)
+            self.trial = self.trial._replace(phase=self._start_ppo(islands))
+        elif trial.phase == Phase.TRYING_PPO and generation >= 2 * trial.began_after:
+            self.trial = trial._replace(phase=self._choose_winner(islands))
+        self.is_second_active = self.trial.runs_ppo
+        return self.trial.runs_ppo != trial.runs_ppo
+
+    def _start_ppo(self, islands: Sequence[Island]) -> Phase:
+        """Returns the next phase. Unless the user has asked for PPO, the run can do without it."""
+        is_optional = self.context.config.try_ppo == "auto"
+        if is_optional and not self.iterations:  # one would cost far more than a generation
+            return Phase.EVOLUTION_WON
+        try:
+            self.second.start(list(map(self._for_second, islands)))
+        except Exception as error:  # such as from an env that allows only one instance
+            if not is_optional:
+                raise
+            warn(printable(f"evolution goes on, since PPO could not start: {error}"))
+            return Phase.EVOLUTION_WON
+        say(
+            f"after generation {self.trial.began_after}, PPO gets as many; "
+            "--try-ppo never starts a run without this"
+        )
+        return Phase.TRYING_PPO
+
+    def _choose_winner(self, islands: Sequence[Island]) -> Phase:
+        best = islands[0].front.best
+        if best and best.details["algo"] == "ppo":
+            say("PPO has made the best policy so far, and goes on")
+            return Phase.PPO_WON
+        say("evolution has made the best policy so far, and goes on")
+        if self.first.resumable:  # a restart has changed the island's key, which a resume would use
+            states = self.first.snapshot()()
             self.first.start(islands)
             self.first.load(states)
-        return self.is_second_active != was_second_active
-
-    def _begin(self, generation: int, islands: Sequence[Island]) -> None:
-        self.trial = self.trial._replace(began_after=generation)
-        if not self.iterations and self.context.config.try_ppo != "always":
-            self.trial = self.trial._replace(is_decided=1)  # one iteration would cost far more
-            return
-        say(f"after generation {generation}, PPO gets as many; --try-ppo never turns this off")
-        self.second.start(list(map(self._for_second, islands)))
-
-    def _decide(self) -> None:
-        self.trial = trial = self.trial._replace(is_decided=1)
-        winner = "PPO" if trial.ppo_leads else self.context.config.algo
-        say(
-            f"evolution reached {return_text(trial.evolution_return)} and PPO "
-            f"{return_text(trial.ppo_return)}, so {winner} goes on"
-        )
+        return Phase.EVOLUTION_WON
 
     def snapshot(self) -> Callable[[], list[State]]:
         trial = self.trial
         evolution = self.first.snapshot()
         ppo = self.second.snapshot() if self.is_second_active else lambda: [{}]
         return lambda: [
-            evolution()[0]
-            | prefixed("ppo/", ppo()[0])
-            | {"trial": torch.tensor(trial, dtype=torch.float64)}
+            evolution()[0] | prefixed("ppo/", ppo()[0]) | {"trial": torch.tensor(trial)}
         ]
 
     def load(self, states: Sequence[State]) -> None:
@@ -158,7 +163,7 @@ class PPOTrial(Relay):
         self.first.load(states)
         self.resumable = self.first.resumable
         self.trial = _Trial(*state["trial"].tolist()) if "trial" in state else _Trial()
-        self.is_second_active = self.trial.ppo_leads
+        self.is_second_active = self.trial.runs_ppo
         if self.is_second_active:
             self._load_second([under("ppo/", state)])
 

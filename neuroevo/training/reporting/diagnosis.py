@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from neuroevo.runs.metrics import Row
+from neuroevo.runs.metrics import Row, is_from_ppo
 from neuroevo.settings.config import Config
 from neuroevo.system.console import counted
 from neuroevo.system.numbers import return_text
@@ -114,7 +114,8 @@ def _likely_cause_for_ppo(rows: Sequence[Row], config: Config) -> str:
 def diagnosis(rows: Sequence[Row], best_return: float, config: Config, parameters: int) -> str:
     """For a run that has not learned. `parameters` is the size of a genome."""
     start = return_text(rows[0]["initial_eval_return"])
-    is_ppo = "kl" in rows[-1]
+    is_ppo = config.algo == "ppo"
+    rows = [row for row in rows if is_from_ppo(row) == is_ppo] or rows  # those that its flags steer
     cause = (
         _likely_cause_for_ppo(rows, config) if is_ppo else _likely_cause(rows, config, parameters)
     )

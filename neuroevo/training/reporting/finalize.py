@@ -53,6 +53,7 @@ def finalize(
         **score,
         "eval_return": validation_return(best) if best else None,
         "best_generation": best.details["generation"] if best else None,
+        "best_algo": best.details["algo"] if best else None,
         "generation": row["generation"],
         "env_steps": row["env_steps"],
         "seconds": row["seconds"],

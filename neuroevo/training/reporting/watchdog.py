@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from neuroevo.errors import TrainingError
+from neuroevo.runs.metrics import is_from_ppo
 from neuroevo.settings.config import Config
 from neuroevo.system.console import warn
 from neuroevo.training.reporting.reports import IslandReport
@@ -12,20 +13,20 @@ from neuroevo.training.reporting.reports import IslandReport
 class Watchdog:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.has_members = "population" in config.flat()
         self.warned_of_ties = False
 
     def check(self, reports: Sequence[IslandReport], generation: int, best_return: float) -> None:
         """`best_return` is the best validation return so far."""
+        has_members = not any(is_from_ppo(report["diagnostics"]) for report in reports)
         if all(report["return_mean"] is None for report in reports):
             members = sum(report["failed"] for report in reports)
             cause = reports[0].get("contact_overflow") or (
                 "each met a NaN, an infinity or a simulator error. "
                 "Check the env, or lower --sigma and --learning-rate."
             )
-            what = "members" if self.has_members else "episodes"
+            what = "members" if has_members else "episodes"
             raise TrainingError(f"all {members} {what} failed in generation {generation}: {cause}")
-        if not self.has_members:  # the rest is about selecting members
+        if not has_members:  # the rest is about selecting members
             return
         is_paid = any(report.get("paid_for_survival") for report in reports)
         if generation == 1 and self.config.survival_scale != 1 and not is_paid:
