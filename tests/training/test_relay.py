@@ -107,6 +107,7 @@ def test_a_search_that_cannot_be_saved_goes_on_after_it_wins():
     class Counting:
         def __init__(self, center, *, seed, population):
             self.members = center.expand(population, -1)
+            self.champion = center[None]
             self.told = 0
 
         def ask(self):
@@ -117,7 +118,8 @@ def test_a_search_that_cannot_be_saved_goes_on_after_it_wins():
             told.append(self.told)
 
     told = []
-    neuroevo.train("MountainCar-v0", algo=Counting, try_ppo="always", generations=15, **SHORT)
+    hopeless = {"env": "MountainCar-v0", "max_episode_steps": 20}  # so PPO can only tie
+    trial(hopeless, generations=15, algo=Counting)
     assert told == list(range(1, 10))
 
 
