@@ -18,9 +18,11 @@ from neuroevo.parallel.process_group import ProcessGroup
 from neuroevo.run import Run, closing_lines
 from neuroevo.runs.folder import CONFIG, require_run
 from neuroevo.runs.formats.config_file import read_config, read_user_config
-from neuroevo.settings.config import Config, RankSettings
+from neuroevo.settings.config import Config
+from neuroevo.settings.groups import RankSettings
 from neuroevo.settings.layers import Layer, read_layer
-from neuroevo.settings.resolve import new_config, rank_settings, require_resumable_with
+from neuroevo.settings.resolve import new_config
+from neuroevo.settings.saved import rank_settings, require_resumable_with
 from neuroevo.system import user_code
 from neuroevo.system.console import say_result
 from neuroevo.system.files import PathLike

@@ -14,7 +14,7 @@ from neuroevo.runs.formats.config_file import read_config
 from neuroevo.runs.metrics import Row, read_metrics
 from neuroevo.runs.summary import Summary, read_summary, score_text
 from neuroevo.settings.config import Config
-from neuroevo.settings.resolve import resumed_config
+from neuroevo.settings.saved import resumed_config
 from neuroevo.system.console import counted
 from neuroevo.system.numbers import count_text, duration_text, return_text
 

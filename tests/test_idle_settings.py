@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from neuroevo.settings.config import GROUPS
 from neuroevo.settings.fields import fields_of, flag
+from neuroevo.settings.groups import GROUPS
 from neuroevo.settings.registry import ALGORITHMS
 from support.helpers import SEARCHES, untimed
 

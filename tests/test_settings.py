@@ -13,7 +13,8 @@ from neuroevo.settings.fields import option
 from neuroevo.settings.layers import algorithm_fields, read_layer
 from neuroevo.settings.presets import presets, read_variant
 from neuroevo.settings.registry import ALGORITHMS
-from neuroevo.settings.resolve import combine, new_config, resumed_config
+from neuroevo.settings.resolve import combine, new_config
+from neuroevo.settings.saved import resumed_config
 
 CLEAN = """env = "Pendulum-v1"
 algo = "pgpe"

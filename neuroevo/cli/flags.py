@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from neuroevo.errors import UserError, unknown
-from neuroevo.settings.config import GROUPS
 from neuroevo.settings.fields import Field, canonical_key, fields_of, flag, value_text
+from neuroevo.settings.groups import GROUPS
 from neuroevo.settings.layers import RUN_FIELDS, algorithm_fields
 
 

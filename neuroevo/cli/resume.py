@@ -5,7 +5,7 @@ from typing import Any
 from neuroevo.cli.flags import Parser
 from neuroevo.cli.train import summarize
 from neuroevo.settings.layers import RUN_FIELDS
-from neuroevo.settings.resolve import RESUME_SETTINGS
+from neuroevo.settings.saved import RESUME_SETTINGS
 
 
 def add_arguments(parser: Parser) -> None:

@@ -19,7 +19,7 @@ from neuroevo.runs.formats.schema import LayoutHeader
 from neuroevo.runs.metrics import Row, before_training, best_return_after, has_learned, read_metrics
 from neuroevo.runs.policies import FrontEntry, read_front
 from neuroevo.runs.summary import caveats_of, read_summary
-from neuroevo.settings.resolve import resumed_config
+from neuroevo.settings.saved import resumed_config
 from neuroevo.system.console import printable, warn
 from neuroevo.system.digests import bytes_digest
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from neuroevo.controllers.formulas import TreePolicy, tree_names_of, variable_names_of
 from neuroevo.controllers.task_info import TaskInfo
 from neuroevo.errors import UserError, unknown
-from neuroevo.settings.config import MOST_MEMORY
+from neuroevo.settings.groups import MOST_MEMORY
 from neuroevo.system.files import read_text
 from neuroevo.trees.text import parse_tree
 from neuroevo.trees.tree import Tree

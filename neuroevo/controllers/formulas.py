@@ -22,7 +22,8 @@ from neuroevo.errors import UserError
 from neuroevo.kernels.random import Key
 from neuroevo.kernels.source import include
 from neuroevo.runs.formats.schema import ControllerHeader, PolicyHeader, Stored
-from neuroevo.settings.config import MOST_MEMORY, Config
+from neuroevo.settings.config import Config
+from neuroevo.settings.groups import MOST_MEMORY
 from neuroevo.system.lazy import Tensor, torch
 from neuroevo.trees.functions import kernel_table
 from neuroevo.trees.latex import latex_lines

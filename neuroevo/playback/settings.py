@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from neuroevo.settings.config import MOST_STEPS, SIMULATOR_CHOICES, require_device_name
 from neuroevo.settings.fields import Settings, option
+from neuroevo.settings.groups import MOST_STEPS, SIMULATOR_CHOICES, require_device_name
 from neuroevo.system.files import output_path
 
 

@@ -11,7 +11,7 @@ from neuroevo.algorithms.genetic.gp_settings import GPSettings
 from neuroevo.errors import UserError
 from neuroevo.evaluation.selection import named_device
 from neuroevo.kernels import cards
-from neuroevo.settings.config import require_device_name
+from neuroevo.settings.groups import require_device_name
 from neuroevo.system import clock
 from neuroevo.system.resources import usable_memory
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from neuroevo.settings.config import Config
-from neuroevo.settings.resolve import named_code
+from neuroevo.settings.saved import named_code
 from neuroevo.system.console import say, warn
 
 CLIP = "clip.gif"

@@ -5,7 +5,7 @@ import time
 from collections import deque
 
 from neuroevo.runs.metrics import Row, is_from_ppo, simulated_steps
-from neuroevo.settings.config import StopRules
+from neuroevo.settings.groups import StopRules
 from neuroevo.system.console import Redraw, say
 from neuroevo.system.numbers import count_text, duration_text, return_text
 

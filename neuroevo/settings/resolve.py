@@ -1,20 +1,18 @@
 """Builds a Config from its layers: the defaults, the task's preset, a config file, then flags."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from neuroevo.errors import UserError
-from neuroevo.settings.config import (
-    Config,
+from neuroevo.settings.config import Config
+from neuroevo.settings.fields import canonical_key, fields_of, flag
+from neuroevo.settings.groups import (
     PolicySettings,
-    RankSettings,
     SimulatorSettings,
     StopRules,
     TaskSettings,
 )
-from neuroevo.settings.fields import canonical_key, fields_of, flag
 from neuroevo.settings.idle import warn_of_idle_settings, warn_of_idle_tables
 from neuroevo.settings.layers import RUN_FIELDS, Layer, algorithm_fields, read_layer
 from neuroevo.settings.presets import (
@@ -41,18 +39,6 @@ HIDDEN_LAYER_SETTINGS = ("hidden", "activation")
 TABLES = ("env_args", "algo_args")  # a layer adds to these, and does not replace them
 EVOLUTION_SETTINGS = ("population", "sigma", "episodes", "survival_scale", "algo_args")
 DEFAULT_STOP = {"generations": 300}
-RESUME_SETTINGS = (
-    *STOP_RULES,
-    "threads",
-    "processes",
-    "rank_timeout",
-    "device",
-    "logger",
-    "log_every",
-    "clip",
-    "test_episodes",
-    "checkpoint_every",
-)
 
 
 def _evolves_trees(algo: str) -> bool:
@@ -119,7 +105,7 @@ def _for_algorithm(layer: Layer, algo: str) -> Layer:
     return layer | read_layer(taken, algo)
 
 
-def _without_stop_rules(layer: Layer) -> Layer:
+def without_stop_rules(layer: Layer) -> Layer:
     return {name: value for name, value in layer.items() if name not in STOP_RULES}
 
 
@@ -168,7 +154,7 @@ def combine(preset: Layer, file: Layer, flags: Layer) -> Config:
     file = _for_algorithm(file, algo)
     flags = _for_algorithm(flags, algo)
     if (file | flags).keys() & STOP_RULES:
-        preset = _without_stop_rules(preset)
+        preset = without_stop_rules(preset)
     if any("xml_file" in layer.get("env_args", ()) for layer in (file, flags)):
         preset.pop("inputs", None)  # another model's observations have other names
     _warn_of_unused(algo, file, flags)
@@ -222,7 +208,7 @@ def _with_run_defaults(preset: Layer, algo: str) -> Layer:
         return preset
     table = preset.get(algo, {})
     if table.keys() & STOP_RULES:
-        defaults = _without_stop_rules(defaults)
+        defaults = without_stop_rules(defaults)
     of_task = {name: preset[name] for name in preset.keys() & {"algo", *fields_of(TaskSettings)}}
     return of_task | defaults | {algo: table}
 
@@ -251,7 +237,7 @@ def _preset(file: Layer, flags: Layer) -> Layer:
             "so this keeps the usual preset"
         )
         return preset
-    below = _without_stop_rules(_for_algorithm(preset, algo))
+    below = without_stop_rules(_for_algorithm(preset, algo))
     return below | {"algo": algo, algo: variant[algo]}
 
 
@@ -327,68 +313,3 @@ def evaluator_config(env: str, keywords: Mapping[str, Any], settings_of: Setting
             f"it takes {', '.join(known)}"
         )
     return new_config(flags | {"env": env}, {}, settings_of)
-
-
-def resumed_config(saved: Layer, flags: Layer) -> Config:
-    """A run's own settings, whatever its preset says by now. New stop rules replace all the old."""
-    if flags.keys() & STOP_RULES:
-        saved = _without_stop_rules(saved)
-    return combine({}, saved, flags)
-
-
-def require_resumable_with(saved: Layer, changes: Layer, path: str) -> None:
-    """Refuses changes that would make it another run. The user's files may have moved."""
-    advice = f"start a new one with --init {path}"
-    fixed = changes.keys() - {*RESUME_SETTINGS, "env", "env_args", "algo", "policy"}
-    if fixed:
-        raise UserError(f"{flag(min(fixed))} cannot change in a resumed run; {advice}")
-    for key, value in changes.get("env_args", {}).items():
-        before = saved.get("env_args", {}).get(key)
-        if not saved or value == before:  # a new node has no saved settings yet
-            continue
-        if not isinstance(before, str) or not isinstance(value, str):
-            raise UserError(
-                f"--env-args {key} cannot change in a resumed run, as only a file's place can; "
-                f"{advice}"
-            )
-        if not os.path.exists(value):  # noqa: PTH110 - Path raises for a long text
-            raise UserError(f"--env-args {key} can only name a moved file, and {value} is none")
-    for name, verb in (("env", "is on"), ("algo", "uses"), ("policy", "evolves")):
-        was = short_name(saved.get(name, UNNAMED))
-        now = short_name(changes.get(name, UNNAMED))
-        if UNNAMED not in (was, now) and was != now:
-            raise UserError(f"the run in {path} {verb} {was}, not {now}; {advice}")
-
-
-def named_code(config: Config, names: Sequence[str]) -> dict[str, str]:
-    """Names a run's own code to another process, which would not take a file's word for it."""
-    references = {name: getattr(config, name) for name in names}
-    return {
-        name: reference
-        for name, reference in references.items()
-        if ":" in reference and not reference.startswith(UNNAMED)
-    }
-
-
-def rank_settings(layer: Layer) -> RankSettings:
-    """The settings that are needed to meet the other ranks, who may hold the rest."""
-    return RankSettings(**{name: layer[name] for name in layer.keys() & fields_of(RankSettings)})
-
-
-def changed_settings(one: Layer, other: Layer) -> list[str]:
-    """The settings that differ and that a resume could not change.
-
-    A setting that is newer than a saved file has its default there. The files of an env and of an
-    algorithm may have moved.
-    """
-
-    def fixed(layer: Layer) -> Layer:
-        values = resumed_config(read_layer(layer), {}).flat()
-        values["algo"] = short_name(values["algo"])
-        values["policy"] = short_name(values["policy"])
-        free = (*RESUME_SETTINGS, "env", "out")
-        return {name: value for name, value in values.items() if name not in free}
-
-    first = fixed(one)
-    second = fixed(other)
-    return sorted(name for name in first | second if first.get(name) != second.get(name))

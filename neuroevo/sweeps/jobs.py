@@ -12,14 +12,8 @@ from neuroevo.settings.config import Config
 from neuroevo.settings.fields import fields_of, flag
 from neuroevo.settings.layers import RUN_FIELDS, Layer, read_layer
 from neuroevo.settings.registry import algorithm_row
-from neuroevo.settings.resolve import (
-    RESUME_SETTINGS,
-    STOP_RULES,
-    changed_settings,
-    chosen_algorithm,
-    new_config,
-    resumed_config,
-)
+from neuroevo.settings.resolve import STOP_RULES, chosen_algorithm, new_config
+from neuroevo.settings.saved import RESUME_SETTINGS, changed_settings, resumed_config
 from neuroevo.sweeps.grid import Point, point_name, with_point
 from neuroevo.system.console import warn
 from neuroevo.system.files import write_atomically

@@ -11,7 +11,7 @@ from neuroevo.runs.folder import CONFIG, LAST
 from neuroevo.runs.formats.config_file import read_config
 from neuroevo.runs.metrics import last_generation
 from neuroevo.settings.fields import flag
-from neuroevo.settings.resolve import changed_settings
+from neuroevo.settings.saved import changed_settings
 from neuroevo.sweeps.jobs import Job
 from neuroevo.system.console import printable, quietly
 from neuroevo.tasks.catalog import open_task

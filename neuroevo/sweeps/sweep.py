@@ -10,8 +10,8 @@ from typing import Any
 from neuroevo.errors import TrainingError, UserError
 from neuroevo.run import Run
 from neuroevo.runs.formats.config_file import read_user_config
-from neuroevo.settings.config import require_device_name
 from neuroevo.settings.fields import flag
+from neuroevo.settings.groups import require_device_name
 from neuroevo.settings.layers import Layer, read_layer
 from neuroevo.sweeps.board import Board
 from neuroevo.sweeps.grid import MOST_RUNS, Grid, points_of, read_grid, read_seeds

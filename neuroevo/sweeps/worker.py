@@ -9,7 +9,8 @@ from neuroevo.errors import TrainingError, UserError
 from neuroevo.runs.folder import CONFIG
 from neuroevo.runs.formats.config_file import read_config
 from neuroevo.settings.layers import Layer
-from neuroevo.settings.resolve import STOP_RULES, named_code
+from neuroevo.settings.resolve import STOP_RULES
+from neuroevo.settings.saved import named_code
 from neuroevo.sweeps.jobs import Job
 from neuroevo.system.processes import Parent, terminate_main_thread
 from neuroevo.system.signals import stopping_on_signals

@@ -6,7 +6,7 @@ from contextlib import suppress
 from neuroevo.errors import TrainingError
 from neuroevo.runs.metrics import Row
 from neuroevo.runs.recorder import Recorder
-from neuroevo.settings.config import TIME_LIMIT_REACHED
+from neuroevo.settings.groups import TIME_LIMIT_REACHED
 from neuroevo.system.console import say
 from neuroevo.training.callbacks import Callback, run_callbacks
 from neuroevo.training.checkpointer import Checkpointer

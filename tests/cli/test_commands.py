@@ -14,7 +14,7 @@ import neuroevo
 from neuroevo.cli import COMMANDS
 from neuroevo.controllers.policy_file import shipped_policies
 from neuroevo.runs import progress
-from neuroevo.settings.config import StopRules
+from neuroevo.settings.groups import StopRules
 from support.helpers import outcome
 
 

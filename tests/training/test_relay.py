@@ -133,7 +133,9 @@ def test_ppos_episodes_are_not_taken_for_members_that_tie(capfd):
 )
 def test_ranks_that_share_an_island_agree_on_an_env_that_never_repeats(settings):
     run = neuroevo.train(Unseeded, processes=2, generations=51, **SHORT | settings)
-    assert neuroevo.resume(run, env=Unseeded, generations=52, quiet=True).last_row["generation"] == 52
+    assert (
+        neuroevo.resume(run, env=Unseeded, generations=52, quiet=True).last_row["generation"] == 52
+    )
 
 
 def test_a_trial_that_cannot_run_is_refused():

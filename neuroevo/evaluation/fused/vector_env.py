@@ -25,7 +25,7 @@ from neuroevo.evaluation.selection import named_device, require_honored
 from neuroevo.evaluation.simulator import Unsupported
 from neuroevo.kernels import cpu
 from neuroevo.kernels.status import Command
-from neuroevo.settings.config import VectorEnvSettings
+from neuroevo.settings.groups import VectorEnvSettings
 from neuroevo.system.console import warn
 from neuroevo.system.resources import usable_cores
 from neuroevo.tasks.catalog import name_of, open_task

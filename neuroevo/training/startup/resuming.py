@@ -22,7 +22,8 @@ from neuroevo.runs.summary import SUMMARY, read_summary
 from neuroevo.settings.config import Config
 from neuroevo.settings.fields import flag
 from neuroevo.settings.layers import Layer
-from neuroevo.settings.resolve import STOP_RULES, changed_settings
+from neuroevo.settings.resolve import STOP_RULES
+from neuroevo.settings.saved import changed_settings
 from neuroevo.system.console import printable, say, warn
 from neuroevo.system.numbers import return_text
 from neuroevo.system.trust import require_trusted

@@ -22,7 +22,7 @@ from neuroevo.settings.config import Config
 from neuroevo.settings.fields import flag
 from neuroevo.settings.idle import warn_of_idle_settings
 from neuroevo.settings.registry import ALGORITHMS, LOGGERS
-from neuroevo.settings.resolve import resumed_config
+from neuroevo.settings.saved import resumed_config
 from neuroevo.system import clock
 from neuroevo.system.console import muted, quietly, say
 from neuroevo.system.lazy import find

@@ -17,7 +17,7 @@ from neuroevo.runs.formats.schema import Stored
 from neuroevo.runs.metrics import METRICS
 from neuroevo.settings.config import Config
 from neuroevo.settings.layers import Layer, read_layer
-from neuroevo.settings.resolve import changed_settings
+from neuroevo.settings.saved import changed_settings
 from neuroevo.system.console import warn
 from neuroevo.system.files import write_atomically
 
