@@ -13,11 +13,13 @@ from neuroevo.training.reporting.reports import IslandReport
 class Watchdog:
     def __init__(self, config: Config) -> None:
         self.config = config
+        self.evolves = "population" in config.flat()
         self.warned_of_ties = False
 
     def check(self, reports: Sequence[IslandReport], generation: int, best_return: float) -> None:
         """`best_return` is the best validation return so far."""
-        has_members = not any(is_from_ppo(report["diagnostics"]) for report in reports)
+        is_ppos_turn = any(is_from_ppo(report["diagnostics"]) for report in reports)
+        has_members = self.evolves and not is_ppos_turn
         if all(report["return_mean"] is None for report in reports):
             members = sum(report["failed"] for report in reports)
             cause = reports[0].get("contact_overflow") or (
