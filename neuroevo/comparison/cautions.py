@@ -7,7 +7,7 @@ from neuroevo.comparison.groups import FINGERPRINT_NAMES, UNEQUAL_BUDGETS, Group
 from neuroevo.settings.fields import fields_of, flag, value_text
 from neuroevo.settings.layers import RUN_FIELDS
 from neuroevo.settings.registry import algorithm_row, controller_row
-from neuroevo.system.console import printable
+from neuroevo.system.console import counted, printable
 from neuroevo.system.numbers import count_text, median
 from neuroevo.system.user_code import UNNAMED, short_name
 
@@ -122,6 +122,17 @@ def _within(group: Group) -> list[str]:
     return []
 
 
+def _won_by_ppo(group: Group) -> list[str]:
+    """Warns where --try-ppo has made a method's score that of another algorithm."""
+    won = [run for run in group.records if run.best_algo == "ppo" != run.settings["algo"]]
+    if not won:
+        return []
+    return [
+        f"in {len(won)} of {counted(len(group.records), 'run')} of {group.label}, PPO made the "
+        f"best policy; train with --algo {won[0].settings['algo']} to compare that algorithm alone"
+    ]
+
+
 def _versions(groups: Sequence[Group]) -> list[str]:
     """Says why runs of the same settings are not in one group."""
     found = []
@@ -166,6 +177,6 @@ def cautions(groups: Sequence[Group]) -> list[str]:
                 f"on {task} the runs used different simulators: {', '.join(sorted(simulators))}"
             )
     for group in groups:
-        found += _within(group)
+        found += _within(group) + _won_by_ppo(group)
         found += [f"{run.path}: {caveat}" for run in group.records for caveat in run.caveats]
     return [printable(caution) for caution in found]

@@ -39,6 +39,7 @@ class Record:
     test_return: float  # NaN if it has none
     test_episodes: int
     caveats: list[str]  # about its test return
+    best_algo: str | None  # which made its best policy, once the run has finished
     front: list[FrontEntry]
     archive: dict[str, float]  # the metrics of one that was scored again
     archive_layout: LayoutHeader | None
@@ -150,6 +151,7 @@ def read_record(path: Path, metrics: Sequence[str] = ()) -> Record:
         test_return=math.nan if tested is None else tested,
         test_episodes=summary["test_episodes"] if summary else 0,
         caveats=caveats_of(summary) if summary else [],
+        best_algo=summary.get("best_algo") if summary else None,
         front=read_front(path),
         archive=summary.get("archive", {}) if summary else {},
         archive_layout=summary.get("archive_layout") if summary else None,

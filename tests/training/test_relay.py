@@ -40,6 +40,8 @@ def test_ppo_gets_as_many_generations_and_the_better_learner_goes_on(case, last,
     run = trial(case)
     assert ppo_generations(run) == list(range(7, last + 1))
     assert run.best.details["algo"] == run.summary["best_algo"] == winner
+    warnings = neuroevo.compare([run.path]).warnings
+    assert any("PPO made the best policy" in each for each in warnings) == (winner == "ppo")
 
 
 def test_evolution_goes_on_from_where_it_waited():
