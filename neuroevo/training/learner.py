@@ -72,6 +72,9 @@ class Learner(abc.ABC):
     def load(self, states: Sequence[State]) -> None:
         """Restores each island's state. The tensors may be on any device."""
 
+    def outdate_returns(self, state: State) -> None:  # noqa: B027
+        """Marks any returns in an island's saved state as those of a task that has changed."""
+
     def restart(self, islands: Sequence[Island], slots: Sequence[int]) -> None:
         """Begins anew in these slots. `islands` has every slot's island, as it is now."""
         states = self.snapshot()()

@@ -1,5 +1,6 @@
 """MAP-Elites and NSGA-II, from their rules to a run's archive."""
 
+import inspect
 import json
 import re
 from pathlib import Path
@@ -290,6 +291,16 @@ def test_a_resume_keeps_the_archive_whose_numbers_it_changes():
     before = saved(first)
     neuroevo.resume(first, env=Dials, generations=6)
     assert [file.read_bytes() for file in first.path.glob("kept/*archive*")] == [before]
+
+
+def test_a_changed_task_replaces_the_returns_of_the_entries():
+    source = f"import gymnasium as gym, numpy as np, neuroevo\n{inspect.getsource(Dials)}"
+    Path("dials.py").write_text(source)
+    first = run_of("dials.py:Dials", **CELLS, reference=0)
+    assert first.history[-1]["qd_score"] > 25
+    Path("dials.py").write_text(source.replace("return 2 +", "return -1.5 +"))
+    resumed = neuroevo.resume(first.path, generations=30, quiet=True)
+    assert resumed.history[-1]["qd_score"] == 0
 
 
 def test_compare_gives_the_archives_metrics_and_warns_of_unlike_references():

@@ -220,6 +220,10 @@ class ArchiveLearner(Learner):
         if self.emitters:
             self.emitters.load(under("emitters/", state))
 
+    def outdate_returns(self, state: State) -> None:
+        if state:
+            state["archive/episodes"].zero_()  # so that new episodes replace the old ones
+
     @property
     def policy_details(self) -> dict[str, Any]:
         return {} if self.kind is DensePopulation else {"origin": "evolved"}

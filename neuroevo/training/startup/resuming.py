@@ -31,6 +31,7 @@ from neuroevo.training.context import RunContext
 from neuroevo.training.islands.front import Front, validation_return
 from neuroevo.training.islands.island import Island
 from neuroevo.training.islands.validation import validation_seeds
+from neuroevo.training.learner import Learner
 from neuroevo.training.startup.request import Request
 
 
@@ -154,9 +155,10 @@ def _task_change(saved: SavedRun, task: TaskInfo, env_has_changed: bool) -> str 
 
 
 def restore_islands(
-    new: Sequence[Island], saved: SavedRun, context: RunContext, env_has_changed: bool
+    new: Sequence[Island], saved: SavedRun, learner: Learner, env_has_changed: bool
 ) -> tuple[list[Island], Row | None]:
     """Returns the run's islands and its last row. A changed task scores their policies again."""
+    context = learner.context
     group = context.exchange.group
     task = context.problem.task
     row = saved.checkpoint.row
@@ -170,8 +172,7 @@ def restore_islands(
         return islands, row
 
     for island in islands:
-        if "archive/episodes" in island.learner_state:  # so that new episodes replace the old ones
-            island.learner_state["archive/episodes"].zero_()
+        learner.outdate_returns(island.learner_state)
     news = printable(change)
     policies = Front.merged(island.front for island in islands).policies
     before = list(map(validation_return, policies))

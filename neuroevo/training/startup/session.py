@@ -126,15 +126,15 @@ def _train(
     group = storage.group
     fingerprint = group.broadcast(_fingerprint(context, storage, saved) if group.rank == 0 else {})
     states = new_islands(context)
+    began = clock.now()
+    learner = make_learner(context)
     row = None
     if saved:
         earlier = storage.saved_fingerprint or fingerprint
         env_has_changed = fingerprint.get("env") != earlier.get("env")
-        states, row = resuming.restore_islands(states, saved, context, env_has_changed)
+        states, row = resuming.restore_islands(states, saved, learner, env_has_changed)
     is_rescored = saved is not None and row is not saved.checkpoint.row
 
-    began = clock.now()
-    learner = make_learner(context)
     env_steps = learner.prepare(states[0].learner_state or None)
     seconds = group.broadcast(clock.now() - began)
     row = row or {"generation": 0, "env_steps": env_steps, "seconds": seconds}
