@@ -13,6 +13,7 @@ from neuroevo.settings.config import Config
 from neuroevo.settings.presets import read_kind, read_preset, read_variant
 
 SEEDS = range(3)
+LATER_SEEDS = range(3, 6)  # for settings that were chosen with a result of `SEEDS` in view
 RUNS = Path("runs/results")
 
 
@@ -31,6 +32,7 @@ class Long(NamedTuple):
     network_goal: float
     formula_goal: float
     teacher: str
+    formula_seeds: range = SEEDS
 
 
 class Goal(NamedTuple):
@@ -66,9 +68,9 @@ _SPARSE_ANT = (
     "--gamma 0.99 --entropy-coef 0.006 --islands 3"
 )
 LONG = {
-    "humanoid": Long(10_500, 6000, _SPARSE_HUMANOID),
+    "humanoid": Long(10_500, 6000, _SPARSE_HUMANOID, LATER_SEEDS),
     "ant": Long(7600, 5000, _SPARSE_ANT),
-    "halfcheetah": Long(10_500, 7000, ""),
+    "halfcheetah": Long(10_500, 7000, "", LATER_SEEDS),
     "walker2d": Long(7400, 5500, "--preset long --policy linear"),
     "hopper": Long(4000, 3700, ""),
 }
@@ -213,15 +215,21 @@ def _score_jobs() -> list[Job]:
     return jobs
 
 
+def teacher_group(name: str) -> str:
+    """Names the runs that teach a task's long formulas, which may be its usual networks."""
+    is_usual = not LONG[name].teacher and LONG[name].formula_seeds == SEEDS
+    return f"scores/{name}/network" if is_usual else f"teachers/{name}"
+
+
 def _long_jobs() -> list[Job]:
     jobs = []
     flags = "--preset long"
-    for (name, task), seed in itertools.product(LONG.items(), SEEDS):
-        network = Job(f"scores/{name}-long/network", seed, TASKS[name], flags)
-        group = f"teachers/{name}" if task.teacher else f"scores/{name}/network"
-        teacher = Job(group, seed, TASKS[name], task.teacher)
-        jobs += [teacher] if task.teacher else []
-        jobs += [network, Job(f"scores/{name}-long/formula", seed, TASKS[name], flags, teacher)]
+    for name, task in LONG.items():
+        env = TASKS[name]
+        jobs += [Job(f"scores/{name}-long/network", seed, env, flags) for seed in SEEDS]
+        for seed in task.formula_seeds:
+            teacher = Job(teacher_group(name), seed, env, task.teacher)
+            jobs += [teacher, Job(f"scores/{name}-long/formula", seed, env, flags, teacher)]
     return jobs
 
 
@@ -313,4 +321,5 @@ def _ppo_island_jobs() -> list[Job]:
 def all_jobs() -> list[Job]:
     scores = _score_jobs() + _long_jobs() + _memory_jobs() + _robot_jobs()
     studies = _defaults_jobs() + _study_jobs() + _noise_jobs()
-    return scores + _distillation_jobs() + studies + _ppo_jobs() + _ppo_island_jobs()
+    jobs = scores + _distillation_jobs() + studies + _ppo_jobs() + _ppo_island_jobs()
+    return list(dict.fromkeys(jobs))

@@ -16,7 +16,7 @@ from neuroevo.system.numbers import count_text, duration_text
 
 SPEED = Path("results/speed.json")
 TEMPLATE = Path(__file__).with_name("page.md")
-SCORE_HEADING = ("Task", "Policy", "Goal", "Median", "Seeds 0, 1, 2", "Budget", "Env steps", "Time")
+SCORE_HEADING = ("Task", "Policy", "Goal", "Median", "Each seed", "Budget", "Env steps", "Time")
 UNBUDGETED_HEADING = [column for column in SCORE_HEADING if column != "Budget"]
 
 
@@ -123,10 +123,11 @@ def _long(groups: Groups) -> str:
 def _teachers(groups: Groups) -> str:
     rows = []
     for name, task in plan.LONG.items():
-        runs = groups[f"teachers/{name}" if task.teacher else f"scores/{name}/network"]
+        runs = groups[plan.teacher_group(name)]
         command = f"neuroevo train {plan.TASKS[name]} {task.teacher}".strip()
-        rows.append([f"`{command}`", _returns(runs), _costs(runs)[1]])
-    return table(("Teacher", "Seeds 0, 1, 2", "Time"), rows)
+        seeds = ", ".join(map(str, task.formula_seeds))
+        rows.append([f"`{command}`", seeds, _returns(runs), _costs(runs)[1]])
+    return table(("Teacher", "Seeds", "Each seed", "Time"), rows)
 
 
 def _defaults(groups: Groups) -> str:
@@ -142,7 +143,7 @@ def _defaults(groups: Groups) -> str:
         ends = [number(random_returns([env])[env]), number(preset)]
         share = _share(env, median, preset)
         rows.append([env, *ends, share, _returns(runs), winners, _costs(runs)[1]])
-    return table(("Task", "Random", "Preset", "Defaults", "Seeds 0, 1, 2", "From", "Time"), rows)
+    return table(("Task", "Random", "Preset", "Defaults", "Each seed", "From", "Time"), rows)
 
 
 def _ppo(groups: Groups) -> str:
