@@ -10,7 +10,15 @@ import torch
 from mujoco.batch import Batch
 
 from benchmarks.gpu_rows import FULL_TREES
-from benchmarks.measure import Figures, Settings, history, steady_rate, training_rate
+from benchmarks.measure import (
+    Figures,
+    Pair,
+    Settings,
+    history,
+    median_pair,
+    steady_rate,
+    training_rate,
+)
 from neuroevo.evaluation.lockstep.jax_worlds import jax_device
 from neuroevo.evaluation.lockstep.mujoco_cpu import MujocoWorlds
 from neuroevo.evaluation.lockstep.worlds import Step
@@ -138,16 +146,28 @@ def warp(device: str) -> Figures:
     return _accelerated("warp", device)
 
 
-def fused(device: str) -> Figures:
-    """Fused MuJoCo against --sim mujoco, with 128 members and a linear policy."""
-    figures = {}
+def _fused_and_mujoco_rates(env: str, device: str) -> Pair:
     settings = LINEAR | {"population": 128}
     shortened = {"Reacher-v5": None, "Ant-v5": 60, "Humanoid-v5": 60}  # None keeps the limit
+    return Pair(
+        training_rate(env, 3, sim="fused", device=device, **settings),
+        training_rate(env, 3, sim="mujoco", max_episode_steps=shortened.get(env, 200), **settings),
+    )
+
+
+def fused(device: str) -> Figures:
+    """Fused MuJoCo against --sim mujoco, with 128 members and a linear policy.
+
+    Each task reports the median of five pairs of runs.
+    """
+    figures = {}
     for env in (*PLANAR, *OTHER_FUSED):
-        ours = training_rate(env, 3, sim="fused", device=device, **settings)
-        steps = shortened.get(env, 200)
-        theirs = training_rate(env, 3, sim="mujoco", max_episode_steps=steps, **settings)
-        figures[env] = {"steps_per_second": ours, "mujoco": theirs, "ratio": ours / theirs}
+        rates = median_pair(_fused_and_mujoco_rates(env, device) for _ in range(5))
+        figures[env] = {
+            "steps_per_second": rates.ours,
+            "mujoco": rates.theirs,
+            "ratio": rates.ratio,
+        }
     return figures
 
 
