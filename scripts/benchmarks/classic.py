@@ -134,8 +134,7 @@ def workers(device: str) -> Figures:
                 generations=6,
             )
             pairs.append(Pair(steady_rate(rows), bare))
-    pair = median_pair(pairs)
-    return {"steps_per_second": pair.ours, "bare_gymnasium": pair.theirs, "ratio": pair.ratio}
+    return median_pair(pairs).figures("bare_gymnasium")
 
 
 def _growth(algo: str, device: str) -> Figures:

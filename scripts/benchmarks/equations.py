@@ -46,7 +46,7 @@ def reactor(device: str) -> Figures:
             )
             for _ in range(3)
         )
-    return {"fused": pair.ours, "as_env": pair.theirs, "ratio": pair.ratio}
+    return pair.figures("as_env", ours="fused")
 
 
 def _seconds_to_first_generation(algo: str, device: str) -> float:

@@ -61,7 +61,7 @@ def evaluator(device: str) -> Figures:
         )
         for seed in range(15)
     )
-    return {"steps_per_second": pair.ours, "trainer": pair.theirs, "share": pair.ratio}
+    return pair.figures("trainer")
 
 
 def _vector_env_rate(actions: np.ndarray) -> float:
@@ -96,7 +96,7 @@ def vector_env(device: str) -> Figures:
     pair = median_pair(
         Pair(_vector_env_rate(actions), _bare_batch_rate(actions)) for _ in range(REPEATS)
     )
-    return {"steps_per_second": pair.ours, "mujoco_batch": pair.theirs, "ratio": pair.ratio}
+    return pair.figures("mujoco_batch")
 
 
 def small_mlp(inputs: int, outputs: int) -> torch.nn.Module:
@@ -114,4 +114,4 @@ def module(device: str) -> Figures:
         )
         for _ in range(REPEATS)
     )
-    return {"steps_per_second": pair.ours, "mujoco": pair.theirs, "ratio": pair.ratio}
+    return pair.figures("mujoco")

@@ -56,6 +56,5 @@ def many_islands(device: str) -> Figures:
             Pair(_seconds_a_generation(algo, 256, device), _seconds_a_generation(algo, 1, device))
             for _ in range(3)
         ]
-        pair = median_pair(pairs)
-        figures[algo] = {"256 islands": pair.ours, "one": pair.theirs, "ratio": pair.ratio}
+        figures[algo] = median_pair(pairs).figures("one", ours="256 islands")
     return figures

@@ -153,5 +153,5 @@ def low_rank(device: str) -> Figures:
     for name, rank in (("rank 1", 1), ("full noise", 0)):
         mlp = _rate_meter(task, Network("mlp", *shape, (128, 128), noise_rank=rank), place)
         pair = median_pair(Pair(mlp(), linear()) for _ in range(5))
-        figures[name] = {"steps_per_second": pair.ours, "linear": pair.theirs, "share": pair.ratio}
+        figures[name] = pair.figures("linear")
     return figures

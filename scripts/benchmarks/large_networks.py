@@ -20,7 +20,7 @@ def low_rank_training(device: str) -> Figures:
     pair = median_pair(
         Pair(rate(hidden=(128, 128), noise_rank=1), rate(policy="linear")) for _ in range(3)
     )
-    return {"steps_per_second": pair.ours, "linear": pair.theirs, "share": pair.ratio}
+    return pair.figures("linear")
 
 
 def million(device: str) -> Figures:

@@ -28,6 +28,10 @@ class Pair(NamedTuple):
     def ratio(self) -> float:
         return self.ours / self.theirs
 
+    def figures(self, theirs: str, ours: str = "steps_per_second") -> Figures:
+        """Returns both figures under these names, and their ratio."""
+        return {ours: self.ours, theirs: self.theirs, "ratio": self.ratio}
+
 
 def median_pair(pairs: Iterable[Pair]) -> Pair:
     """The pair with the median ratio."""

@@ -120,7 +120,7 @@ def brax(device: str) -> Figures:
         "population": members,
     }
     ours = steady_rate(history("brax/ant", generations=7, **LINEAR | settings))
-    return {"steps_per_second": ours, "bare_loop": bare, "share": ours / bare}
+    return Pair(ours, bare).figures("bare_loop")
 
 
 def _accelerated(sim: str, device: str) -> Figures:
@@ -163,11 +163,7 @@ def fused(device: str) -> Figures:
     figures = {}
     for env in (*PLANAR, *OTHER_FUSED):
         rates = median_pair(_fused_and_mujoco_rates(env, device) for _ in range(5))
-        figures[env] = {
-            "steps_per_second": rates.ours,
-            "mujoco": rates.theirs,
-            "ratio": rates.ratio,
-        }
+        figures[env] = rates.figures("mujoco")
     return figures
 
 

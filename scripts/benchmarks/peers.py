@@ -47,7 +47,7 @@ def _theirs(group: str, script: str, *arguments: object) -> float:
 
 
 def _figures(pair: Pair) -> Figures:
-    return {"neuroevo": pair.ours, "peer": pair.theirs, "ratio": pair.ratio}
+    return pair.figures("peer", ours="neuroevo")
 
 
 def _compared(ours: Callable[[], float], theirs: Callable[[], float]) -> Figures:

@@ -111,9 +111,7 @@ def ppo_rate(device: str) -> Figures:
             ]
         pair = median_pair(Pair(one, plain) for plain, one, _ in rates)
         figures[env] = {
-            "rate": pair.ours,
-            "plain": pair.theirs,
-            "ratio": pair.ratio,
+            **pair.figures("plain"),
             "two_cores": statistics.median(two / one for _, one, two in rates),
         }
     return figures

@@ -106,9 +106,7 @@ def real_robots(device: str) -> Figures:
             for _ in range(3)
         )
         figures[name] = {
-            "steps_per_second": rates.ours,
-            "mujoco": rates.theirs,
-            "ratio": rates.ratio,
+            **rates.figures("mujoco"),
             "compile_seconds": _first_compile_seconds(env),
             **_returns(env, policy),
         }
@@ -122,7 +120,7 @@ def rough_ground(device: str) -> Figures:
         Pair(*(rate_of(env, policy, "fused", device) for env in (bumpy_quadruped, Walk)))
         for _ in range(3)
     )
-    return {"steps_per_second": rates.ours, "on_plane": rates.theirs, "share": rates.ratio}
+    return rates.figures("on_plane")
 
 
 def grips(device: str) -> Figures:

@@ -14,7 +14,7 @@ import mujoco
 import numpy as np
 
 import neuroevo
-from benchmarks.measure import Figures, training_rate
+from benchmarks.measure import Figures, Pair, training_rate
 from benchmarks.mujoco_tasks import LINEAR
 from neuroevo.evaluation.check.checking import BareModel, check, check_model
 from neuroevo.tasks.mujoco.arrays import Array
@@ -90,12 +90,7 @@ def training_rates(env: Any, device: str) -> Figures:
         compile_seconds = time.perf_counter() - began
     ours = training_rate(env, 3, sim="fused", device=device, **settings)
     theirs = training_rate(env, 3, sim="mujoco", max_episode_steps=60, **settings)
-    return {
-        "steps_per_second": ours,
-        "mujoco": theirs,
-        "ratio": ours / theirs,
-        "compile_seconds": compile_seconds,
-    }
+    return Pair(ours, theirs).figures("mujoco") | {"compile_seconds": compile_seconds}
 
 
 def robots(device: str) -> Figures:
