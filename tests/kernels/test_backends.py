@@ -145,6 +145,8 @@ def test_every_kernel_compiles_with_nvrtc_and_without_spills(architecture, monke
         kernels += kernels_of(
             patch, *(call for name, call in WORKLOADS.items() if name.startswith("data"))
         )
+    # The longest kernel takes six times as long for the newest architecture as for the oldest.
+    kernels.sort(key=lambda kernel: len(kernel.source), reverse=True)
     for kernel in in_turn(kernels, ARCHITECTURES.index(architecture), len(ARCHITECTURES), request):
         build = nvrtc.build(kernel, architecture)
         assert build.cubin.startswith(b"\x7fELF")

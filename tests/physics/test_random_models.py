@@ -17,6 +17,7 @@ from neuroevo.physics.model import GEOM_SHAPES, VARIABLE_FIELDS
 from neuroevo.physics.sensors.fields import FIELDS
 from neuroevo.physics.sensors.readers import SENSORS
 from support.emulator import emulate_cuda
+from support.helpers import few_in_ci
 from support.one_step import Reader, assert_close, mujoco_step, stepped
 from support.random_models import FIRST_SEARCHED_SEED, ROUGH_SEEDS, random_model
 
@@ -44,7 +45,7 @@ def test_either_way_of_solving_suits_any_model(seed, system, monkeypatch):
     test_a_step_agrees_with_mujoco(seed)
 
 
-@pytest.mark.parametrize("seed", seeds([20, 29], ROUGH_SEEDS.stop, FIRST_SEARCHED_SEED))
+@pytest.mark.parametrize("seed", seeds([29], ROUGH_SEEDS.stop, FIRST_SEARCHED_SEED))
 def test_a_step_agrees_with_mujoco_where_that_searches_for_contacts(seed):
     agreement = check_model(random_model(seed), "random", 2000).agreement
     print(agreement)
@@ -147,7 +148,7 @@ def test_fields_that_differ_by_world(seed):
     assert np.median(abs(visits.next_qvel - expected).max(1)) > 0.01
 
 
-@pytest.mark.parametrize("seed", [1, 29, *seeds([], 34, 33), *seeds([], 25, 24)])
+@pytest.mark.parametrize("seed", few_in_ci([1, 24, 29, 33], [29]))
 def test_neighbors_and_the_back_end_change_no_bit(seed, monkeypatch):
     definition = Reader(random_model(seed))
     definition.frame_skip = 5

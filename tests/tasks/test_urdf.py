@@ -36,6 +36,11 @@ def test_the_gait_and_the_exported_targets_keep_to_the_velocity_limits():
     assert abs(np.diff(targets, axis=0)).max() == pytest.approx(12 * 0.02, rel=1e-3)
 
 
+@pytest.fixture(scope="module")
+def puppy(tmp_path_factory):
+    return neuroevo.Walk(write_puppy(PUPPY, tmp_path_factory.mktemp("puppy")))
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -67,11 +72,10 @@ def test_the_gait_and_the_exported_targets_keep_to_the_velocity_limits():
         "names",
     ],
 )
-def test_other_ways_to_write_it_give_the_same_robot(change):
-    expected = neuroevo.Walk(write_puppy())
+def test_other_ways_to_write_it_give_the_same_robot(change, puppy):
     found = neuroevo.Walk(write_puppy(change(PUPPY), Path("other")))
     for name in ("height", "base_height"):
-        assert getattr(found, name) == pytest.approx(getattr(expected, name), abs=1e-4)
+        assert getattr(found, name) == pytest.approx(getattr(puppy, name), abs=1e-4)
     assert task_mirrors(task_of(found))
 
 
