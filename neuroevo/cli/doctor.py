@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from neuroevo.cli.flags import Parser
 from neuroevo.errors import TrainingError, UserError
+from neuroevo.system.console import counted, quietly
 from neuroevo.system.resources import usable_cores, usable_memory
 
 # Each extra, and a module that it brings.
@@ -44,7 +45,7 @@ def _compare_with_gymnasium(device: str) -> str:
 
 def _machine() -> str:
     memory = f"{usable_memory() / 2**30:.0f} GiB"
-    return f"{platform.system()} {platform.machine()}, {usable_cores()} cores, {memory}"
+    return f"{platform.system()} {platform.machine()}, {counted(usable_cores(), 'core')}, {memory}"
 
 
 def _extras() -> str:
@@ -77,7 +78,6 @@ def _gpu_checks() -> dict[str, Callable[[], object]]:
 def run() -> int:
     from neuroevo.kernels.cache import cache_folder
     from neuroevo.kernels.compiler import find_compiler
-    from neuroevo.system.console import quietly
     from neuroevo.system.versions import versions
 
     checks: dict[str, Callable[[], object]] = {

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from neuroevo.errors import UserError, missing_extra, unknown
 from neuroevo.tasks.jax_setup import import_jax
 from neuroevo.tasks.measures import SURVIVAL_BONUS, Measures
-from neuroevo.tasks.task import POSE_FIELDS
+from neuroevo.tasks.task import POSE_FIELDS, quiet_mujoco
 
 _BONUS_METRICS = ("reward_survive", "reward_healthy", "reward_alive")
 # Brax's swimmer and two of Playground's manipulation tasks.
@@ -118,6 +118,7 @@ def open_brax(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
     except ImportError:
         raise missing_extra(name, "jax") from None
     _mend_clips()
+    quiet_mujoco()
     with warnings.catch_warnings():
         # That its pipelines are no longer maintained.
         warnings.filterwarnings("ignore", "Brax System")
@@ -133,6 +134,7 @@ def open_playground(name: str, arguments: Mapping[str, Any]) -> JaxEnv:
     except ImportError:
         raise missing_extra(name, "jax") from None
     _mend_clips()
+    quiet_mujoco()
     short = _lookup(name, registry.ALL_ENVS)
     if short not in dm_control_suite.ALL_ENVS and not MENAGERIE_PATH.exists():
         raise UserError(

@@ -12,6 +12,7 @@ from evidence.jobs import Goal, Job
 from evidence.plots import plot_studies
 from evidence.records import Record
 from evidence.toys import SPACES
+from neuroevo.system.console import counted
 from neuroevo.system.numbers import count_text, duration_text
 
 SPEED = Path("results/speed.json")
@@ -252,7 +253,7 @@ def _peers() -> str:
 
 def _machine_line(machine: dict[str, Any]) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
-    return f"- {machine['processor']}, {machine['cores']} cores: {versions}"
+    return f"- {machine['processor']}, {counted(machine['cores'], 'core')}: {versions}"
 
 
 def _machines(records: Iterable[Record]) -> str:

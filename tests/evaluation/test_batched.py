@@ -275,6 +275,7 @@ class TestJax:
             .returns.isfinite()
             .all()
         )
+        assert not list(Path().iterdir())  # such as MUJOCO_LOG.TXT
 
 
 @pytest.mark.parametrize("algo", ["pgpe", "gp"])
