@@ -64,12 +64,12 @@ _SPARSE_HUMANOID = (
     "--gamma 0.995 --sigma 0.4"
 )
 _SPARSE_ANT = (
-    f"{_SPARSE_PPO} --pruning-generations 1000 --generations 1400 --anneal-generations 1400 "
+    f"{_SPARSE_PPO} --pruning-generations 2000 --generations 3000 --anneal-generations 3000 "
     "--gamma 0.99 --entropy-coef 0.006 --islands 3"
 )
 LONG = {
     "humanoid": Long(10_500, 6000, _SPARSE_HUMANOID, LATER_SEEDS),
-    "ant": Long(7600, 5000, _SPARSE_ANT),
+    "ant": Long(7600, 5000, _SPARSE_ANT, LATER_SEEDS),
     "halfcheetah": Long(10_500, 7000, "", LATER_SEEDS),
     "walker2d": Long(7400, 5500, "--preset long --policy linear"),
     "hopper": Long(4000, 3700, ""),
