@@ -58,6 +58,15 @@ def test_the_results_come_from_todays_presets(monkeypatch):
     assert sorted(records.read_records(jobs.all_jobs())) == sorted(recorded), "run scripts/results"
 
 
+def test_the_record_of_a_run_that_is_no_longer_reported_is_deleted():
+    Path("results").mkdir()
+    kept, retired = (jobs.Job("scores/cartpole/network", seed, "CartPole-v1") for seed in (0, 1))
+    for job in (kept, retired):
+        records.add_record({"name": job.name, "fingerprint": job.fingerprint})
+    records.keep_records_of([kept])
+    assert list(records.read_records([kept, retired])) == [kept.name]
+
+
 @pytest.mark.slow
 def test_a_job_is_recorded_and_shipped_and_a_changed_one_is_done_again():
     for folder in ("results", "policies"):

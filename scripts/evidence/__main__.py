@@ -4,7 +4,7 @@ import sys
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 
 from evidence.jobs import Job, all_jobs
-from evidence.records import Record, add_record, commit, read_records, run_job
+from evidence.records import Record, add_record, commit, keep_records_of, read_records, run_job
 from neuroevo.system.resources import usable_cores
 from neuroevo.system.signals import stopping_on_signals
 
@@ -79,6 +79,7 @@ def main() -> int:
     from evidence.page import write_page
     from evidence.zoo import write_zoo
 
+    keep_records_of(jobs)
     records = read_records(jobs)
     write_zoo(jobs, records)
     write_page(jobs, records)

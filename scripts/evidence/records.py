@@ -37,6 +37,10 @@ def _lines() -> list[str]:
     return RECORDS.read_text().splitlines() if RECORDS.exists() else []
 
 
+def _write_lines(lines: list[str]) -> None:
+    write_atomically(RECORDS, "".join(f"{line}\n" for line in sorted(lines)).encode())
+
+
 def read_records(jobs: list[Job]) -> dict[str, Record]:
     """Those that these jobs would make with the current presets."""
     saved = {record["name"]: record for record in map(json.loads, _lines())}
@@ -49,8 +53,13 @@ def read_records(jobs: list[Job]) -> dict[str, Record]:
 
 def add_record(record: Record) -> None:
     lines = [line for line in _lines() if json.loads(line)["name"] != record["name"]]
-    lines.append(json.dumps(record))
-    write_atomically(RECORDS, "".join(f"{line}\n" for line in sorted(lines)).encode())
+    _write_lines([*lines, json.dumps(record)])
+
+
+def keep_records_of(jobs: list[Job]) -> None:
+    """Deletes the lines of runs that are no longer reported."""
+    names = {job.name for job in jobs}
+    _write_lines([line for line in _lines() if json.loads(line)["name"] in names])
 
 
 def _command(job: Job, *words: object) -> str:
