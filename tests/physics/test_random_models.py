@@ -24,12 +24,7 @@ from support.random_models import FIRST_SEARCHED_SEED, ROUGH_SEEDS, random_model
 pytestmark = pytest.mark.slow
 
 
-def seeds(quick, end, first=0):
-    rest = sorted(set(range(first, end)) - set(quick))
-    return [*quick, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in rest)]
-
-
-@pytest.mark.parametrize("seed", seeds([1, 8], FIRST_SEARCHED_SEED))
+@pytest.mark.parametrize("seed", few_in_ci(range(FIRST_SEARCHED_SEED), [1, 8]))
 def test_a_step_agrees_with_mujoco(seed):
     agreement = check_model(random_model(seed), "random", 2000).agreement
     print(agreement)
@@ -38,14 +33,14 @@ def test_a_step_agrees_with_mujoco(seed):
     assert agreement.error_at_99_percent < 1e-2
 
 
-@pytest.mark.parametrize("seed", seeds([3], FIRST_SEARCHED_SEED))
+@pytest.mark.parametrize("seed", few_in_ci(range(FIRST_SEARCHED_SEED), [3]))
 @pytest.mark.parametrize("system", [ArticulatedSystem, DenseSystem])
 def test_either_way_of_solving_suits_any_model(seed, system, monkeypatch):
     monkeypatch.setattr(forward, "system_for", lambda pose, inertias, _: system(pose, inertias))
     test_a_step_agrees_with_mujoco(seed)
 
 
-@pytest.mark.parametrize("seed", seeds([29], ROUGH_SEEDS.stop, FIRST_SEARCHED_SEED))
+@pytest.mark.parametrize("seed", few_in_ci(range(FIRST_SEARCHED_SEED, ROUGH_SEEDS.stop), [29]))
 def test_a_step_agrees_with_mujoco_where_that_searches_for_contacts(seed):
     agreement = check_model(random_model(seed), "random", 2000).agreement
     print(agreement)
@@ -86,7 +81,7 @@ EVERY_SENSOR = f"""{frame_sensors()}
     <contact subtree1="body4" geom2="floor" reduce="netforce" data="found force torque pos"/>"""
 
 
-@pytest.mark.parametrize("seed", seeds([2], 6))
+@pytest.mark.parametrize("seed", few_in_ci(range(6), [2]))
 def test_every_field_and_sensor_agrees_with_mujoco(seed):
     model = random_model(seed, EVERY_SENSOR, gaps=False)
     assert set(model.sensor_type) == set(SENSORS)
@@ -123,7 +118,7 @@ class Varied(Reader):
         model.geom_quat[:2] /= np.linalg.norm(model.geom_quat[:2], axis=1, keepdims=True)
 
 
-@pytest.mark.parametrize("seed", seeds([4], 6))
+@pytest.mark.parametrize("seed", few_in_ci(range(6), [4]))
 def test_fields_that_differ_by_world(seed):
     model = random_model(seed)
     definition = Varied(model, frame_skip=5)
